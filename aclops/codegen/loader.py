@@ -1,0 +1,71 @@
+"""Gives the address of compiled code: from this process, the cache or the compiler."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import itertools
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache as once
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from aclops.codegen import backend, cache, ir
+from aclops.codegen.target import target
+
+_addresses: dict[str, int] = {}
+_library_numbers = itertools.count()
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    return hashlib.blake2b(b"\0".join(parts), digest_size=16).hexdigest()
+
+
+@once
+def _toolchain() -> bytes:
+    versions = f"{llvmlite.__version__} {sys.version_info[:2]} {target()}"
+    return versions.encode() + Path(backend.__file__).read_bytes()
+
+
+@once
+def source_digest() -> str:
+    """Covers all that a Numba kernel can refer to. Traced code is known by its IR instead."""
+    root = Path(__file__).parents[1]
+    paths = [p for layer in ("core", "codegen", "kernels") for p in (root / layer).rglob("*.py")]
+    return _digest(path.read_bytes() for path in sorted(paths))
+
+
+def _immortal(item: Any) -> Any:
+    """Pool threads still run the code while the interpreter shuts down."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(item))
+    return item
+
+
+@once
+def _linker() -> Any:
+    backend.machine(target())
+    return _immortal(llvm.create_lljit_compiler(use_jit_link=True))
+
+
+def _link(code: bytes, symbol: str) -> int:
+    """Each object is a library of its own, so names cannot clash, and a missing import fails."""
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    library = builder.export_symbol(symbol).link(_linker(), f"aclops{next(_library_numbers)}")
+    return int(_immortal(library)[symbol])
+
+
+def load(name: str, identity: str, modules: Callable[[str], list[str]], *, traced: bool) -> int:
+    """The address of the function that `modules(symbol)` defines. `identity` determines it."""
+    with ir.LOCK:
+        if identity not in _addresses:
+            symbol = f"{name}_{_digest([_toolchain(), identity.encode()])}"
+            code = cache.read(symbol)
+            if code is None:
+                code = backend.emit(backend.optimise(modules(symbol), symbol, traced=traced))
+                cache.write(symbol, code)
+            _addresses[identity] = _link(code, symbol)
+        return _addresses[identity]

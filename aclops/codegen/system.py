@@ -1,0 +1,97 @@
+"""What kernels need beyond arithmetic: addresses, atomics, faults and the C library."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aclops.codegen import ir
+from aclops.codegen.control import when
+from aclops.codegen.pointer import Ptr, at
+from aclops.codegen.target import target
+from aclops.codegen.traced import Inlined, traced, words
+from aclops.codegen.value import Value, index
+from aclops.core.dtypes import BOOL, INT32, INT64, DType
+
+
+def stack(count: int, dtype: DType) -> Ptr:
+    """In a Numba kernel, an array on the stack, aligned to 64 bytes. `count` is a constant."""
+    raise NotImplementedError("only a Numba kernel can call this; traced code has local()")
+
+
+@traced
+def pointer(address: Value | Ptr, dtype: DType) -> Ptr:
+    return at(address, dtype)
+
+
+@traced
+def address_of(target: Ptr) -> Value:
+    return target.address
+
+
+@traced
+def atomic_load(word: Ptr) -> Value:
+    return Value(INT64, 1, ir.assign(f"load atomic i64, ptr {word.ref} seq_cst, align 8"))
+
+
+def _atomic(operation: str, word: Ptr, operand: Value) -> Value:
+    text = f"atomicrmw {operation} ptr {word.ref}, {index(operand)} seq_cst"
+    return Value(INT64, 1, ir.assign(text))
+
+
+@traced
+def atomic_swap(word: Ptr, new: Value) -> Value:
+    """Returns the old value."""
+    return _atomic("xchg", word, new)
+
+
+@traced
+def atomic_add(word: Ptr, amount: Value) -> Value:
+    """Returns the old value."""
+    return _atomic("add", word, amount)
+
+
+@traced
+def atomic_replace(word: Ptr, old: Value, new: Value) -> Value:
+    """Stores `new` if the word holds `old`, and says whether it did."""
+    pair = ir.assign(f"cmpxchg ptr {word.ref}, {index(old)}, {index(new)} seq_cst seq_cst")
+    return Value(BOOL, 1, ir.assign(f"extractvalue {{i64, i1}} {pair}, 1"))
+
+
+@traced
+def pause() -> None:
+    """Tells the core that this is a spin loop."""
+    if target().is_x86:
+        ir.call("void", "llvm.x86.sse2.pause")
+    elif target().is_arm:
+        ir.call("void", "llvm.aarch64.hint", ("i32", "1"))
+
+
+@traced
+def report(fault: Ptr, first: Value, second: Value) -> None:
+    """Records a fault with two integers for its message. Later stages of the plan do not run."""
+    record = at(fault[0], INT64)
+    with when(atomic_replace(record, 0, fault[1])):
+        record[1], record[2] = first, second
+
+
+def c_function(name: str, returns: DType = INT32) -> Inlined:
+    """A function of the C library or of Python that takes integers and pointers."""
+
+    def body(*arguments: Any) -> Value:
+        return Value(returns, 1, ir.call(f"i{returns.bits}", name, *words(arguments)))
+
+    body.__name__ = name
+    return traced(body)
+
+
+@traced
+def copy_bytes(destination: Ptr, source: Ptr, count: Value) -> None:
+    """The ranges may overlap."""
+    arguments = words([destination, source, count])
+    ir.call("void", "llvm.memmove.p0.p0.i64", *arguments, ("i1", "false"))
+
+
+@traced
+def zero_bytes(destination: Ptr, count: Value) -> None:
+    arguments = destination.typed, ("i8", "0"), index(count).typed, ("i1", "false")
+    ir.call("void", "llvm.memset.p0.i64", *arguments)

@@ -1,0 +1,82 @@
+"""Facts about the CPU that code is compiled for."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import llvmlite.binding as llvm
+
+from aclops.core.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+
+    @cached_property
+    def _enabled(self) -> frozenset[str]:
+        return frozenset(f[1:] for f in self.features.split(",") if f.startswith("+"))
+
+    def has(self, feature: str) -> bool:
+        return feature in self._enabled
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether a partial load or store of any type is one instruction."""
+        return self.has("avx512bw") and self.has("avx512vl")
+
+    @property
+    def has_fma(self) -> bool:
+        return self.is_arm or self.has("fma")
+
+    @property
+    def has_half(self) -> bool:
+        """Whether float16 converts in hardware. LLVM's fallback calls missing symbols."""
+        return self.is_arm or self.has("f16c")
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has_masks else 32 if self.has("avx2") else 16
+
+    @property
+    def registers(self) -> int:
+        return 32 if self.has_masks or self.is_arm else 16
+
+
+# What the portable x86 levels imply. Any other name with an empty feature list counts as plain.
+_LEVEL_3 = "+avx2,+fma,+f16c"
+_IMPLIED = {
+    "x86-64-v3": _LEVEL_3,
+    "haswell": _LEVEL_3,
+    "x86-64-v4": _LEVEL_3 + ",+avx512bw,+avx512vl",
+}
+
+
+@cache
+def target() -> Target:
+    """This machine, or what NUMBA_CPU_NAME and NUMBA_CPU_FEATURES say, as in Numba."""
+    cpu = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+    features = os.environ.get("NUMBA_CPU_FEATURES", "" if cpu == "generic" else None)
+    if features is None:
+        try:
+            features = llvm.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot list them on some systems
+            features = ""
+    return Target(llvm.get_process_triple(), cpu, features or _IMPLIED.get(cpu, ""))
+
+
+def lanes_of(dtype: DType) -> int:
+    """How many values one register holds while computing on `dtype`."""
+    return target().vector_bytes // dtype.compute.real.size

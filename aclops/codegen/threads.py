@@ -1,0 +1,102 @@
+"""The thread count, the choice of driver, and the memory that the pool lives in."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import operator
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from aclops.codegen import ir, pool
+from aclops.codegen.kernel import export
+from aclops.core.status import bad_parameter
+
+# Called when the thread count changes. Plans are made for one count.
+on_change: list[Callable[[], None]] = []
+_chosen: int | None = None
+
+
+def _usable_cores() -> int:
+    """The cores of the affinity mask, or fewer under a container's quota."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no such file, or "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return min(cores, pool.MAX_THREADS)
+
+
+def _checked(count: Any, source: str, convert: Callable[[Any], int]) -> int:
+    with suppress(TypeError, ValueError):
+        if not isinstance(count, bool) and 1 <= convert(count) <= pool.MAX_THREADS:
+            return convert(count)
+    raise bad_parameter(f"{source} is {count!r}, not an integer from 1 to {pool.MAX_THREADS}")
+
+
+def get_num_threads() -> int:
+    """How many threads work on one operator, the caller included."""
+    global _chosen
+    if _chosen is None:
+        text = os.environ.get("ACLOPS_NUM_THREADS")
+        _chosen = _checked(text, "ACLOPS_NUM_THREADS", int) if text else _usable_cores()
+    return _chosen
+
+
+def set_num_threads(count: int) -> None:
+    """Sets the thread count, from 1 to 256. Executors that exist keep theirs."""
+    global _chosen
+    count, old = _checked(count, "the thread count", operator.index), _chosen
+    _chosen = count
+    if count != old:
+        for forget in on_change:
+            forget()
+
+
+def driver_name() -> str:
+    name = os.environ.get("ACLOPS_THREADING") or "pool"
+    if name not in ("pool", "numba"):
+        raise bad_parameter(f"ACLOPS_THREADING is {name!r}, not 'pool' or 'numba'")
+    return name
+
+
+@cache
+def _words() -> Any:
+    """Never freed: helpers still read it while the interpreter shuts down."""
+    calloc = ctypes.CDLL(None).calloc
+    calloc.restype = ctypes.c_void_p
+    start = calloc(pool.POOL_WORDS + 16, 8)
+    words = (ctypes.c_int64 * pool.POOL_WORDS).from_address(start + -start % 128)
+    for number in range(pool.MAX_THREADS):
+        words[pool.SEATS + pool.SEAT_WORDS * number + pool.NUMBER] = number
+    return words
+
+
+def pool_address() -> int:
+    """The pool, ready for parallel stages. Its threads start with the first one."""
+    with ir.LOCK:
+        words = _words()
+        if not (words[pool.OTHER_DRIVER] or words[pool.HELPER_ENTRY] or words[pool.SERIAL]):
+            if driver_name() == "numba":
+                from aclops.codegen.prange import driver
+
+                words[pool.OTHER_DRIVER] = driver().address
+            else:
+                words[pool.HELPER_ENTRY] = export(pool.help_forever)
+        return ctypes.addressof(words)
+
+
+def _after_fork() -> None:
+    """The child has none of the helpers. Numba's OpenMP layer would kill it."""
+    words = _words()
+    words[pool.BUSY] = words[pool.STARTED] = words[pool.GATE] = 0
+    words[pool.SERIAL] = os.environ.get("ACLOPS_THREADING") == "numba"
+    for number in range(pool.MAX_THREADS):
+        words[pool.SEATS + pool.SEAT_WORDS * number + pool.ASLEEP] = 0
+
+
+os.register_at_fork(after_in_child=_after_fork)

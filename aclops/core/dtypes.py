@@ -1,0 +1,148 @@
+"""The element types that kernels can read and write."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DType:
+    """One element type. Instances are singletons, so compare them with `is`."""
+
+    name: str
+    acl_name: str
+    code: int  # the aclDataType
+    kind: str  # b, u, i, f or c, as in NumPy
+    size: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.size
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "f"
+
+    @property
+    def is_complex(self) -> bool:
+        return self.kind == "c"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in "iu"
+
+    @property
+    def rung(self) -> int:
+        """Its place on the ladder bool, integer, float, complex."""
+        return {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}[self.kind]
+
+    @property
+    def compute(self) -> DType:
+        """The type that arithmetic is done in."""
+        return FLOAT32 if self in HALVES else self
+
+    @property
+    def real(self) -> DType:
+        """The type of the real part."""
+        return sized("f", self.size // 2) if self.is_complex else self
+
+    @property
+    def raw(self) -> DType:
+        """A type of the same size that moves the bits unchanged."""
+        return self if self is COMPLEX128 else sized("u", self.size)
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """The least and the greatest finite value."""
+        if self.kind in "fc":
+            fraction, exponent = _FLOAT_FORMATS[self.real.name]
+            top = (2 - 2.0**-fraction) * 2.0**exponent
+            return -top, top
+        if self.kind == "i":
+            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return 0, 1 if self is BOOL else (1 << self.bits) - 1
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """The NumPy dtype that users see."""
+        if self is BFLOAT16:
+            import ml_dtypes  # slow to import, so only on demand
+
+            dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return dtype
+        return np.dtype(self.name)
+
+    @cached_property
+    def carrier(self) -> np.dtype[Any]:
+        """A NumPy dtype that stands for this one inside the library, and costs no import."""
+        return np.dtype([(self.name, "u2")]) if self is BFLOAT16 else self.numpy
+
+
+# Fraction bits and greatest exponent.
+_FLOAT_FORMATS = {
+    "float16": (10, 15),
+    "bfloat16": (7, 127),
+    "float32": (23, 127),
+    "float64": (52, 1023),
+}
+
+BOOL = DType("bool", "BOOL", 12, "b", 1)
+UINT8 = DType("uint8", "UINT8", 4, "u", 1)
+UINT16 = DType("uint16", "UINT16", 7, "u", 2)
+UINT32 = DType("uint32", "UINT32", 8, "u", 4)
+UINT64 = DType("uint64", "UINT64", 10, "u", 8)
+INT8 = DType("int8", "INT8", 2, "i", 1)
+INT16 = DType("int16", "INT16", 6, "i", 2)
+INT32 = DType("int32", "INT32", 3, "i", 4)
+INT64 = DType("int64", "INT64", 9, "i", 8)
+FLOAT16 = DType("float16", "FLOAT16", 1, "f", 2)
+BFLOAT16 = DType("bfloat16", "BF16", 27, "f", 2)
+FLOAT32 = DType("float32", "FLOAT", 0, "f", 4)
+FLOAT64 = DType("float64", "DOUBLE", 11, "f", 8)
+COMPLEX64 = DType("complex64", "COMPLEX64", 16, "c", 8)
+COMPLEX128 = DType("complex128", "COMPLEX128", 17, "c", 16)
+
+DTypes = tuple[DType, ...]
+
+HALVES: DTypes = (FLOAT16, BFLOAT16)
+FLOATS: DTypes = (*HALVES, FLOAT32, FLOAT64)
+COMPLEXES: DTypes = (COMPLEX64, COMPLEX128)
+INEXACT: DTypes = (*FLOATS, *COMPLEXES)
+INTEGERS: DTypes = (UINT8, INT8, INT16, INT32, INT64)
+INTEGRAL: DTypes = (BOOL, *INTEGERS)
+REALS: DTypes = (*INTEGERS, *FLOATS)
+NUMBERS: DTypes = (*REALS, *COMPLEXES)
+ORDERED: DTypes = (BOOL, *REALS)
+STANDARD: DTypes = (BOOL, *NUMBERS)
+# PyTorch moves and converts the wide unsigned types, but does little arithmetic on them.
+EVERY: DTypes = (*STANDARD, UINT16, UINT32, UINT64)
+
+BY_CODE = {dtype.code: dtype for dtype in EVERY}
+_BY_SIZE = {(dtype.kind, dtype.size): dtype for dtype in EVERY if dtype is not BFLOAT16}
+_BY_CARRIER = {dtype.carrier: dtype for dtype in EVERY}
+
+
+def sized(kind: str, size: int) -> DType:
+    """The type of a kind that has `size` bytes."""
+    return _BY_SIZE[kind, size]
+
+
+def from_numpy(dtype: np.dtype[Any]) -> DType | None:
+    """The element type of a NumPy dtype, or None if kernels cannot read it."""
+    if dtype.type.__name__ == "bfloat16" and dtype.isnative:
+        return BFLOAT16
+    return _BY_CARRIER.get(dtype)
+
+
+def without(dtypes: DTypes, *excluded: DType) -> DTypes:
+    """`dtypes`, less some."""
+    return tuple(dtype for dtype in dtypes if dtype not in excluded)

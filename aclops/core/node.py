@@ -1,0 +1,52 @@
+"""What checking an operator's arguments gives: its results, and how to compute them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from aclops.core.dtypes import DType, DTypes
+from aclops.core.view import Shape, View
+
+
+@dataclass(frozen=True)
+class Result:
+    """The description of one output."""
+
+    shape: Shape
+    dtype: DType
+    # The axes from slowest to fastest, where the library allocates it. Row-major by default.
+    order: Shape | None = None
+    # The dtypes that an output may have. By default, any that is not lower on the ladder.
+    accepts: DTypes | None = None
+    # For a size that depends on the data: the axis, and the number of the plan's count that
+    # holds its length. `shape` is then the largest possible. The caller's output may have any
+    # length on that axis, so the kernel must check that the result fits.
+    counted: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """A condition on the values of scalars. They are bound late, so each call tests it."""
+
+    scalars: Sequence[View]
+    holds: Callable[..., bool]
+    message: str  # {0}, {1} and so on stand for the values
+
+
+@dataclass(frozen=True)
+class Node:
+    """`lower(plan, *outputs)` adds the steps. It is not called if all that it writes is empty.
+
+    An output has any strides, overlaps no input, and has the dtype of its result. Where a result
+    is None the output is None too, and the caller's is neither checked nor written. A list of
+    results stands for a list of tensors.
+    """
+
+    results: Sequence[Result | list[Result] | None]
+    lower: Callable[..., None]
+    # Inputs that may be the very same memory as an output. They are not staged then.
+    in_place: Sequence[View] = ()
+    # Whether `lower` also takes outputs whose dtype is not that of their result.
+    converts: bool = False
+    checks: Sequence[Check] = ()

@@ -1,0 +1,136 @@
+"""A plan is data: stages of steps, each a kernel, an argument block and a work range."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from aclops.core import frame
+from aclops.core.dtypes import INT64, Array, DType
+from aclops.core.view import View, dense_strides
+
+ALIGNMENT = 64
+
+
+class Fault(NamedTuple):
+    """A failure that a kernel can report. Make one with `Plan.fault`."""
+
+    number: int
+
+
+class Binding(NamedTuple):
+    """A kernel compiled for its arguments."""
+
+    name: str
+    address: int
+    words: list[int]
+    reads: list[View]
+    writes: list[View]
+
+
+class Bindable(Protocol):
+    def bind(self, arguments: Sequence[Any]) -> Binding: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One kernel over the items from 0 to `items`, which may run in any order and at once."""
+
+    name: str
+    binding: Binding
+    items: int
+    nanoseconds: float  # a rough time for all the items on one core
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, b: int) -> int:
+    return ceil_div(a, b) * b
+
+
+class Plan:
+    """What `lower` builds. Stages run in order; the steps of one stage share the threads."""
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self.stages: list[list[Step]] = []
+        self.faults: list[str] = []
+        self.constants: list[Array] = []
+        self.workspace = 0
+        self._top = 0
+        self._open: list[Step] | None = None
+
+    def step(
+        self, kernel: Bindable, items: int, cost: float, *arguments: Any, name: str = ""
+    ) -> None:
+        """Adds `kernel(begin, end, *arguments)`. An item takes about `cost` nanoseconds."""
+        if items <= 0:
+            return
+        binding = kernel.bind(arguments)
+        step = Step(name or binding.name, binding, items, items * cost)
+        if self._open is None:
+            self.stages.append([step])
+        else:
+            self._open.append(step)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """The steps added inside do not depend on each other, and form one stage."""
+        if self._open is not None:
+            yield
+            return
+        stage = self._open = []
+        yield
+        self._open = None
+        if stage:
+            self.stages.append(stage)
+
+    def scratch(
+        self,
+        shape: Sequence[int],
+        dtype: DType,
+        *,
+        per_worker: bool = False,
+        order: Sequence[int] | None = None,
+    ) -> View:
+        """An aligned piece of the workspace, without gaps. It starts out with any contents."""
+        size = round_up(math.prod(shape) * dtype.size, ALIGNMENT)
+        offset = self._top
+        self._top += size * (self.workers if per_worker else 1)
+        self.workspace = max(self.workspace, self._top)
+        layout = tuple(shape), dense_strides(shape, order)
+        pitch = size if per_worker else 0
+        return View(frame.WORKSPACE, dtype, *layout, offset, pitch, name="workspace")
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Scratch taken inside is reused by later stages."""
+        top = self._top
+        yield
+        if self._open is None:
+            self._top = top
+
+    def constant(self, values: Any, dtype: DType) -> View:
+        """A number or a small table that the plan owns."""
+        array = np.array(values, dtype.numpy, order="C")
+        self.constants.append(array)
+        layout = array.shape, dense_strides(array.shape)
+        return View(frame.ZERO, dtype, *layout, array.ctypes.data, name="constant")
+
+    def fault(self, message: str) -> Fault:
+        """A failure that depends on data. `{0}` and `{1}` stand for the values reported."""
+        if message not in self.faults:
+            self.faults.append(message)
+        return Fault(self.faults.index(message) + 1)
+
+    def count(self, number: int = 0) -> View:
+        """Where a kernel stores a size that depends on the data. It starts out as 0."""
+        assert number < frame.MAX_COUNTS
+        return View(frame.SELF, INT64, (), (), 8 * (frame.COUNTS + number), name="count")
