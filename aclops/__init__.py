@@ -1,0 +1,42 @@
+"""The aclnn operator API of Ascend NPUs, on any CPU.
+
+`aclops.acl` and `aclops.aclnn` have the C API. This module has a function for each operation,
+which takes and returns NumPy arrays. Other modules of the package are internal.
+"""
+
+from importlib import import_module as _import
+
+__version__ = "0.1.0"
+
+# Everything loads on first use, so that importing costs the same for any number of operators.
+_HOMES = {
+    "AclError": "core.status",
+    "Executor": "executor.executor",
+    "Generator": "calls.generator",
+    "Stream": "executor.stream",
+    "get_num_threads": "codegen.threads",
+    "plan": "calls.python_api",
+    "set_num_threads": "codegen.threads",
+}
+_MODULES = ("acl", "aclnn")
+
+
+def _load(name: str) -> object:
+    if name == "__all__":
+        names = " ".join(_import("aclops.ops.index").MODULES.values()).split()
+        return sorted([*_HOMES, *_MODULES, *(n for n in names if not n.startswith("aclnn"))])
+    if name in _MODULES:
+        return _import(f"aclops.{name}")
+    if name in _HOMES:
+        return getattr(_import(f"aclops.{_HOMES[name]}"), name)
+    if not name.startswith(("_", "aclnn")) and (form := _import("aclops.ops.catalogue").find(name)):
+        return _import("aclops.calls.python_api").function(form)
+    raise AttributeError(f"module 'aclops' has no attribute {name!r}")
+
+
+def __getattr__(name: str) -> object:
+    return globals().setdefault(name, _load(name))
+
+
+def __dir__() -> object:
+    return _load("__all__")

@@ -1,0 +1,170 @@
+"""Set-up, the one device, and contexts."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from aclops.acl.convention import as_seconds, live, status_only, with_status
+from aclops.core.status import AclError, aclError
+from aclops.executor import context as contexts
+from aclops.executor import errors
+from aclops.executor.context import Context
+from aclops.executor.memory import heap
+from aclops.executor.stream import Stream, live_streams
+
+_MAX_CONFIG_BYTES = 1 << 20
+_initialised = threading.Lock()  # held from aclInit to aclFinalize
+
+
+def _read_config(path: Any) -> None:
+    """It must be a JSON object. Its settings are for an NPU's dumps and profiler."""
+    try:
+        file = Path(os.fsdecode(path))
+        if not file.is_file() or file.stat().st_size > _MAX_CONFIG_BYTES:
+            raise ValueError("it is not a file of at most 1 MiB")
+        settings = json.loads(file.read_bytes().strip() or b"{}")
+        if not isinstance(settings, dict):
+            raise ValueError("it does not hold a JSON object")
+    except (OSError, TypeError, ValueError, RecursionError) as error:
+        message = f"configPath {path!r} cannot be used: {error}"
+        raise AclError(aclError.ACL_ERROR_INVALID_PARAM, message) from None
+    if settings:
+        message = f"configPath has the settings {list(settings)}, and none is supported"
+        raise AclError(aclError.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, message)
+
+
+@status_only
+def aclInit(configPath: Any = None) -> None:
+    """Optional. A second call returns 100002 and harms nothing. A config file must be empty."""
+    if configPath is not None and not (isinstance(configPath, str | bytes) and not configPath):
+        _read_config(configPath)
+    if not _initialised.acquire(blocking=False):
+        raise AclError(aclError.ACL_ERROR_REPEAT_INITIALIZE, "it was called already")
+
+
+def _close(closing: Iterable[Context]) -> None:
+    for context in closing:
+        for stream in list(context._streams):
+            stream._drain()
+            stream._live = False
+        context._live = False
+    contexts.contexts[:] = [c for c in contexts.contexts if c._live]
+
+
+def _reset() -> None:
+    old = list(contexts.contexts)
+    for context in old:
+        for stream in list(context._streams):
+            stream._drain()
+    contexts.contexts.insert(0, Context())
+    _close(old)
+
+
+@status_only
+def aclFinalize() -> None:
+    """Waits for queued work, then destroys all contexts and their streams and frees all memory."""
+    _reset()
+    heap.free_all()
+    _initialised.acquire(blocking=False)
+    _initialised.release()
+
+
+def aclGetRecentErrMsg() -> str | None:
+    """Why this thread's last failed call failed. Reading it clears it."""
+    return errors.take_message()
+
+
+def _check_device(deviceId: Any) -> None:
+    if errors.as_integer(deviceId, "deviceId") != 0:
+        message = f"deviceId is {deviceId}, but the only device is 0"
+        raise AclError(aclError.ACL_ERROR_RT_INVALID_DEVICEID, message)
+
+
+@with_status(0)
+def aclrtGetDeviceCount() -> int:
+    """There is one device: this CPU."""
+    return 1
+
+
+@status_only
+def aclrtSetDevice(deviceId: int) -> None:
+    """Makes the device's own context current on this thread."""
+    _check_device(deviceId)
+    contexts.thread.context = None
+
+
+@with_status(0)
+def aclrtGetDevice() -> int:
+    """The current device."""
+    return 0
+
+
+@status_only
+def aclrtResetDevice(deviceId: int) -> None:
+    """Waits for the device's own context. Other threads may be using it, so it stays usable."""
+    _check_device(deviceId)
+    for stream in list(contexts.contexts[0]._streams):
+        stream._drain()
+
+
+def aclrtGetSocName() -> str:
+    """A name that no NPU has."""
+    return "aclops-cpu"
+
+
+def synchronize(streams: Iterable[Stream], seconds: float | None) -> None:
+    """Waits for all the streams, then reports the first failure."""
+    streams, start = list(streams), time.monotonic()
+    for stream in streams:
+        if not stream._drain(None if seconds is None else start + seconds - time.monotonic()):
+            message = f"work was still queued after {1000 * (seconds or 0):g} ms"
+            raise AclError(aclError.ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, message)
+    for stream in streams:
+        stream._report()
+
+
+@status_only
+def aclrtSynchronizeDevice() -> None:
+    """Waits for all streams."""
+    synchronize(live_streams(), None)
+
+
+@status_only
+def aclrtSynchronizeDeviceWithTimeout(timeout: int) -> None:
+    """Waits for all streams, for at most `timeout` ms; -1 is no limit."""
+    synchronize(live_streams(), as_seconds(timeout))
+
+
+@with_status(None)
+def aclrtCreateContext(deviceId: int) -> Context:
+    """Makes a context, and makes it current on this thread."""
+    _check_device(deviceId)
+    context = contexts.thread.context = Context()
+    contexts.contexts.append(context)
+    return context
+
+
+@status_only
+def aclrtDestroyContext(context: Context) -> None:
+    """Waits for the context's streams, and destroys them with it."""
+    if live(context, Context, "context") is contexts.contexts[0]:
+        raise AclError(aclError.ACL_ERROR_RT_PARAM_INVALID, "the device's own context must stay")
+    _close([context])
+
+
+@status_only
+def aclrtSetCurrentContext(context: Context) -> None:
+    """A context may be current on several threads."""
+    contexts.thread.context = live(context, Context, "context")
+
+
+@with_status(None)
+def aclrtGetCurrentContext() -> Context:
+    """This thread's context, which is the device's own until it sets another."""
+    return contexts.current()

@@ -1,0 +1,123 @@
+"""Allocation, copies and fills. Device and host memory are the same kind here."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from aclops.acl.constants import aclrtMemAttr, aclrtMemcpyKind, aclrtMemMallocPolicy
+from aclops.acl.convention import member, pair_with_status, status_only, with_status
+from aclops.core.dtypes import Array
+from aclops.core.status import bad_parameter
+from aclops.executor.context import stream_or_default
+from aclops.executor.errors import as_integer, as_size
+from aclops.executor.foreign import as_bytes
+from aclops.executor.memory import capacity, heap
+from aclops.executor.stream import Stream
+from aclops.executor.tasks import Transfer
+
+_SMALL_BYTES = 1 << 19  # on an idle stream, this much is moved at once
+
+
+def _allocate(size: Any, *, is_host: bool) -> int:
+    if not as_size(size, "size"):
+        raise bad_parameter("size is 0")
+    return heap.allocate(int(size), is_host=is_host)
+
+
+@with_status(0)
+def aclrtMalloc(size: int, policy: int) -> int:
+    """The address of `size` uninitialised bytes, aligned to 512. The system picks the page size."""
+    member(policy, aclrtMemMallocPolicy, "policy")
+    return _allocate(size, is_host=False)
+
+
+@with_status(0)
+def aclrtMallocAlign32(size: int, policy: int) -> int:
+    """Like aclrtMalloc, with the size rounded up to a multiple of 32."""
+    member(policy, aclrtMemMallocPolicy, "policy")
+    return _allocate(as_size(size, "size") + 31 & -32, is_host=False)
+
+
+@with_status(0)
+def aclrtMallocHost(size: int) -> int:
+    """The address of `size` uninitialised bytes of host memory."""
+    return _allocate(size, is_host=True)
+
+
+@status_only
+def aclrtFree(ptr: int) -> None:
+    """The address dies at once. Queued work keeps the memory until it is done."""
+    heap.free(as_integer(ptr, "ptr"), is_host=False)
+
+
+@status_only
+def aclrtFreeHost(ptr: int) -> None:
+    """Frees what aclrtMallocHost gave."""
+    heap.free(as_integer(ptr, "ptr"), is_host=True)
+
+
+@pair_with_status
+def aclrtGetMemInfo(attr: int) -> tuple[int, int]:
+    """The bytes that can still be allocated, and the total."""
+    member(attr, aclrtMemAttr, "attr")
+    return capacity() - heap.used, capacity()
+
+
+def _span(item: Any, name: str, count: int, *, writable: bool) -> Array:
+    if not count and (item is None or (isinstance(item, int) and not item)):
+        return np.empty(0, np.uint8)
+    memory = as_bytes(item, name, writable=writable)
+    if memory.size < count:
+        raise bad_parameter(f"count is {count}, but {name} has only {memory.size} bytes")
+    return memory[:count]
+
+
+def _target(item: Any, name: str, most: Any, count: Any) -> Array:
+    count, most = as_size(count, "count"), as_size(most, f"the size of {name}")
+    if count > most:
+        raise bad_parameter(f"count is {count}, more than the {most} bytes given for {name}")
+    return _span(item, name, count, writable=True)
+
+
+def _copy(dst: Any, dstMax: Any, src: Any, count: Any, kind: Any) -> Transfer:
+    member(kind, aclrtMemcpyKind, "kind")
+    target = _target(dst, "dst", dstMax, count)
+    return Transfer(partial(np.copyto, target, _span(src, "src", target.size, writable=False)))
+
+
+def _fill(ptr: Any, maxCount: Any, value: Any, count: Any) -> Transfer:
+    byte = as_integer(value, "value") & 0xFF
+    return Transfer(partial(_target(ptr, "ptr", maxCount, count).fill, byte))
+
+
+@status_only
+def aclrtMemcpy(dst: Any, dstMax: int, src: Any, count: int, kind: int) -> None:
+    """Copies `count` bytes now. It waits for no stream."""
+    _copy(dst, dstMax, src, count, kind).run()
+
+
+@status_only
+def aclrtMemcpyAsync(
+    dst: Any, dstMax: int, src: Any, count: int, kind: int, stream: Stream | None
+) -> None:
+    """Queues a copy. Host objects are read and written when it runs."""
+    task = _copy(dst, dstMax, src, count, kind)
+    stream_or_default(stream)._submit(task, is_small=count <= _SMALL_BYTES)
+
+
+@status_only
+def aclrtMemset(ptr: Any, maxCount: int, value: int, count: int) -> None:
+    """Fills `count` bytes with the low byte of `value` now."""
+    _fill(ptr, maxCount, value, count).run()
+
+
+@status_only
+def aclrtMemsetAsync(
+    ptr: Any, maxCount: int, value: int, count: int, stream: Stream | None
+) -> None:
+    """Queues a fill."""
+    task = _fill(ptr, maxCount, value, count)
+    stream_or_default(stream)._submit(task, is_small=count <= _SMALL_BYTES)

@@ -1,0 +1,185 @@
+"""Streams and events."""
+
+from __future__ import annotations
+
+from aclops.acl.constants import (
+    aclrtEventRecordedStatus,
+    aclrtStreamFailureMode,
+    aclrtStreamFlag,
+    aclrtStreamStatus,
+)
+from aclops.acl.convention import SUCCESS, as_seconds, live, member, status_only, with_status
+from aclops.acl.device import synchronize
+from aclops.core.status import AclError, aclError, bad_parameter
+from aclops.executor import context
+from aclops.executor.context import stream_or_default
+from aclops.executor.errors import as_size, failed
+from aclops.executor.stream import Stream, checked
+from aclops.executor.tasks import Record, Wait
+
+_STREAM_FLAGS = int(aclrtStreamFlag.ACL_STREAM_FAST_LAUNCH | aclrtStreamFlag.ACL_STREAM_FAST_SYNC)
+_EVENT_FLAGS = 0xF  # clients send 0x0E, which has a bit without a known name
+
+
+class Event:
+    """It stands for its latest record. One that has none counts as complete."""
+
+    def __init__(self) -> None:
+        self._live = True
+        self._record: tuple[Stream, Record] | None = None
+
+    def __repr__(self) -> str:
+        return f"<aclrtEvent{'' if self._live else ' destroyed'}>"
+
+
+def _check_flags(flags: int, known: int) -> None:
+    if as_size(flags, "flags") & ~known:
+        raise bad_parameter(f"flags is {flags:#x}, but only the bits {known:#x} are supported")
+
+
+def _new_stream() -> Stream:
+    stream = Stream()
+    context.current()._streams.add(stream)
+    return stream
+
+
+@with_status(None)
+def aclrtCreateStream() -> Stream:
+    """Makes a stream in the current context."""
+    return _new_stream()
+
+
+@with_status(None)
+def aclrtCreateStreamWithConfig(priority: int, flags: int) -> Stream:
+    """The priority, from 0 to 7, and the flags tune an NPU's scheduler. They change no result."""
+    if as_size(priority, "priority") > 7:
+        raise bad_parameter(f"priority is {priority}, but must be from 0 to 7")
+    _check_flags(flags, _STREAM_FLAGS)
+    return _new_stream()
+
+
+@status_only
+def aclrtDestroyStream(stream: Stream) -> None:
+    """Waits for the queued work, and destroys the stream. It reports a failure of that work."""
+    checked(stream)._drain()
+    stream._live = False
+    stream._report()
+
+
+@status_only
+def aclrtDestroyStreamForce(stream: Stream) -> None:
+    """Destroys the stream at once. Work that has not started is dropped."""
+    checked(stream)._live = False
+    stream._discard()
+
+
+def aclrtSynchronizeStream(stream: Stream | None) -> aclError:
+    """Waits for the queued work. A failure of that work is reported once."""
+    try:  # written out, because every small call pays for it
+        stream_or_default(stream).synchronize()
+    except AclError as error:
+        return failed(error, "aclrtSynchronizeStream")
+    return SUCCESS
+
+
+@status_only
+def aclrtSynchronizeStreamWithTimeout(stream: Stream | None, timeout: int) -> None:
+    """Returns 507046 after `timeout` ms, and the work goes on; -1 is no limit."""
+    synchronize([stream_or_default(stream)], as_seconds(timeout))
+
+
+@with_status(aclrtStreamStatus.ACL_STREAM_STATUS_RESERVED)
+def aclrtStreamQuery(stream: Stream | None) -> aclrtStreamStatus:
+    """Whether the stream is idle."""
+    busy = any(not task.done for task in list(stream_or_default(stream)._queue))
+    return aclrtStreamStatus(busy)
+
+
+@status_only
+def aclrtSetStreamFailureMode(stream: Stream | None, mode: int) -> None:
+    """In mode 1, work after a failure is skipped until a synchronise has reported it."""
+    stops = member(mode, aclrtStreamFailureMode, "mode")
+    stream_or_default(stream)._stops_on_failure = bool(stops)
+
+
+@with_status(None)
+def aclrtCreateEvent() -> Event:
+    """Every event can be waited for and timed."""
+    return Event()
+
+
+@with_status(None)
+def aclrtCreateEventWithFlag(flags: int) -> Event:
+    """The flags ask for abilities that every event has here."""
+    _check_flags(flags, _EVENT_FLAGS)
+    return Event()
+
+
+@with_status(None)
+def aclrtCreateEventExWithFlag(flags: int) -> Event:
+    """The same as aclrtCreateEventWithFlag."""
+    _check_flags(flags, _EVENT_FLAGS)
+    return Event()
+
+
+@status_only
+def aclrtDestroyEvent(event: Event) -> None:
+    """Waits that are already queued still work."""
+    live(event, Event, "event")._live = False
+
+
+@status_only
+def aclrtRecordEvent(event: Event, stream: Stream | None) -> None:
+    """The event completes when the work queued before it has."""
+    live(event, Event, "event")
+    stream, record = stream_or_default(stream), Record()
+    stream._submit(record, is_small=True)
+    event._record = stream, record
+
+
+@status_only
+def aclrtResetEvent(event: Event, stream: Stream | None) -> None:
+    """Forgets the event's record. Waits that are already queued still wait for it."""
+    live(event, Event, "event")
+    stream_or_default(stream)
+    event._record = None
+
+
+@status_only
+def aclrtStreamWaitEvent(stream: Stream | None, event: Event) -> None:
+    """Later work on the stream waits for the event's latest record."""
+    stream, recorded = stream_or_default(stream), live(event, Event, "event")._record
+    if recorded and not recorded[1].done:
+        stream._submit(Wait(recorded[1]))
+
+
+@status_only
+def aclrtSynchronizeEvent(event: Event) -> None:
+    """Waits for the event's latest record."""
+    if recorded := live(event, Event, "event")._record:
+        recorded[0]._reach(recorded[1])
+
+
+@with_status(aclrtEventRecordedStatus.ACL_EVENT_RECORDED_STATUS_NOT_READY)
+def aclrtQueryEventStatus(event: Event) -> aclrtEventRecordedStatus:
+    """Whether the event's latest record has completed."""
+    recorded = live(event, Event, "event")._record
+    return aclrtEventRecordedStatus(recorded is None or recorded[1].done)
+
+
+def _time_of(event: Event, name: str) -> float:
+    recorded = live(event, Event, name)._record
+    if recorded is None or recorded[1].time is None:
+        status = aclError.ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID
+        raise AclError(status, f"{name} has no completed record")
+    return recorded[1].time
+
+
+@with_status(0.0)
+def aclrtEventElapsedTime(start: Event, end: Event) -> float:
+    """The milliseconds between two completed records."""
+    seconds = -_time_of(start, "start") + _time_of(end, "end")
+    if seconds < 0:
+        status = aclError.ACL_ERROR_RT_EVENT_TIMESTAMP_REVERSAL
+        raise AclError(status, "end completed before start")
+    return 1000 * seconds

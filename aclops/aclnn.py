@@ -1,0 +1,26 @@
+"""The operators under their C names.
+
+`aclnnXxxGetWorkspaceSize(...)` checks and plans, and returns `(size, executor, status)`.
+`aclnnXxx(workspace, size, executor, stream)` queues the work, and returns a status.
+"""
+
+from aclops.calls import c_api as _c_api
+from aclops.ops import catalogue as _catalogue
+from aclops.ops import index as _index
+
+_SUFFIX = "GetWorkspaceSize"
+
+
+def __dir__() -> list[str]:
+    names = " ".join(_index.MODULES.values()).split()
+    return sorted(name + end for name in names if name.startswith("aclnn") for end in ("", _SUFFIX))
+
+
+def __getattr__(name: str) -> object:
+    if name == "__all__":
+        return __dir__()
+    form = _catalogue.find(name.removesuffix(_SUFFIX)) if name.startswith("aclnn") else None
+    if form is None:
+        raise AttributeError(f"module 'aclops.aclnn' has no attribute {name!r}")
+    make = _c_api.phase_one if name.endswith(_SUFFIX) else _c_api.phase_two
+    return globals().setdefault(name, make(form))

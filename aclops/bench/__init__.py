@@ -1,0 +1,1 @@
+"""The benchmark cases, which `python -m aclops bench` and the asv suite share."""

@@ -1,0 +1,81 @@
+"""What a benchmark case is, and its data."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aclops import acl
+from aclops.calls.kinds import to_dtype
+from aclops.core.dtypes import Array
+
+
+@dataclass(frozen=True)
+class Case:
+    """A C call and its peers, each in its best form.
+
+    `torch(torch, *arguments)` and `numpy(*arguments)` get their own copies of the arguments, and
+    either return the outputs or write them. `prepared(torch, *arguments)` gives one more peer,
+    as a function of nothing, for one that needs its own layout. A slow peer may be left out.
+    """
+
+    name: str
+    operator: str
+    arguments: Callable[[], tuple[Any, ...]]
+    torch: Callable[..., Any] | None = None
+    numpy: Callable[..., Any] | None = None
+    prepared: Callable[..., Callable[[], Any]] | None = None
+    # The error allowed, relative to the largest output. By default it follows the dtype.
+    tolerance: float | None = None
+    # Replaces the comparison with a peer, for random results. It gets our arguments.
+    verify: Callable[..., bool] | None = None
+    flops: float = 0
+
+    @property
+    def group(self) -> str:
+        return self.name.split()[0]
+
+    def runner(self, arguments: Sequence[Any]) -> tuple[Callable[[], None], int]:
+        """A function that runs both phases and synchronises, and the size of its workspace."""
+        aclnn: Any = import_module("aclops.aclnn")
+        plan, launch = (
+            getattr(aclnn, f"{self.operator}GetWorkspaceSize"),
+            getattr(aclnn, self.operator),
+        )
+        size, _, status = plan(*arguments)
+        if status:
+            raise RuntimeError(f"{self.name}: {acl.aclGetRecentErrMsg()}")
+        workspace = np.zeros(size, np.uint8) if size else None
+        stream, synchronize = acl.aclrtCreateStream()[0], acl.aclrtSynchronizeStream
+
+        def run() -> None:
+            size, executor, _ = plan(*arguments)
+            if launch(workspace, size, executor, stream) or synchronize(stream):
+                raise RuntimeError(f"{self.name}: {acl.aclGetRecentErrMsg()}")
+
+        return run, size
+
+
+def all_cases() -> dict[str, list[Case]]:
+    """By the name of their module."""
+    names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "cases")])]
+    return {name: import_module(f"aclops.bench.cases.{name}").CASES for name in names}
+
+
+def normal(shape: int | Sequence[int], dtype: str = "float32", seed: int = 0) -> Array:
+    values = np.random.default_rng(seed).standard_normal(shape, np.float32)
+    return values.astype(to_dtype(dtype, "dtype").numpy, copy=False)
+
+
+def integers(shape: int | Sequence[int], bound: int, dtype: str = "int64", seed: int = 0) -> Array:
+    return np.random.default_rng(seed).integers(0, bound, shape).astype(dtype, copy=False)
+
+
+def empty(shape: int | Sequence[int], dtype: str = "float32") -> Array:
+    return np.zeros(shape, to_dtype(dtype, "dtype").numpy)

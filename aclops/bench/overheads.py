@@ -1,0 +1,67 @@
+"""Costs that are stated as a multiple of something else: small calls, starting, and a copy."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import aclops
+from aclops.bench.case import Case, empty, normal
+from aclops.bench.compare import race
+
+FIRST_RESULT = "import numpy, aclops; aclops.cos(numpy.ones(1 << 20, 'float32'))"
+Row = tuple[str, float, str, float]
+
+
+def process_seconds(code: str, cache: str | None = None) -> float:
+    """The time of a new Python process, with the kernel cache in a given folder."""
+    environment = os.environ | ({"ACLOPS_CACHE_DIR": cache} if cache else {})
+    # Leaving at once keeps the time of a large library's shutdown out of it.
+    command = [sys.executable, "-c", f"{code}; import os; os._exit(0)"]
+    start = time.perf_counter()
+    subprocess.run(command, env=environment, check=True)
+    return time.perf_counter() - start
+
+
+def cold_and_warm_seconds() -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as cache:
+        return process_seconds(FIRST_RESULT, cache), process_seconds(FIRST_RESULT, cache)
+
+
+def _two_phases(x: Any, out: Any) -> Any:
+    return Case("cos", "aclnnCos", tuple).runner((x, out))[0]
+
+
+def measure(torch: Any, rounds: int) -> Iterator[Row]:
+    x, out, cos, theirs = normal(32), empty(32), aclops.cos, torch.cos
+    tx, tout = torch.from_numpy(x), torch.empty(32)
+    large, target = normal(1 << 24), empty(1 << 24)
+    source, destination = torch.from_numpy(large).clone(), torch.zeros(1 << 24)
+    writing = {"torch.cos(out=)": lambda: theirs(tx, out=tout)}
+    races: dict[str, tuple[Any, dict[str, Any]]] = {
+        "aclops.cos, 32 elements": (lambda: cos(x), {"torch.cos": lambda: theirs(tx)}),
+        "aclops.cos(out=), 32 elements": (lambda: cos(x, out=out), writing),
+        "both phases and synchronise, 32 elements": (_two_phases(x, out), writing),
+        "cos float32 2^24": (
+            _two_phases(large, target),
+            {
+                "torch copy": lambda: destination.copy_(source),
+                "numpy copy": lambda: np.copyto(target, large),
+            },
+        ),
+    }
+    for name, (ours, peers) in races.items():
+        times = race({"aclops": ours, **peers}, rounds)
+        peer = min(peers, key=times.__getitem__)
+        yield name, times["aclops"], peer, times[peer]
+    starts = [(*cold_and_warm_seconds(), process_seconds("import torch")) for _ in range(rounds)]
+    cold, warm, peer_start = map(min, zip(*starts, strict=True))
+    yield "new process to first result, warm cache", warm, "import torch", peer_start
+    yield "new process to first result, empty cache", cold, "import torch", peer_start

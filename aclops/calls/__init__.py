@@ -1,0 +1,1 @@
+"""Turns a declaration into its Python function and its two C phases."""

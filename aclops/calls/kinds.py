@@ -1,0 +1,219 @@
+"""Converts callers' arguments to plain values: arrays, numbers, tuples of them, and None."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aclops.core import dtypes
+from aclops.core.formats import aclFormat
+from aclops.core.status import AclError, invalid, null
+from aclops.executor import descriptors
+from aclops.executor.foreign import as_array
+
+Convert = Callable[[Any, str], Any]
+
+
+class Unsigned(int):
+    """An integer that needs uint64."""
+
+
+def _wrong(value: Any, name: str, wanted: str) -> AclError:
+    return (
+        null(name)
+        if value is None
+        else invalid(f"{name} is a {type(value).__name__}, not {wanted}")
+    )
+
+
+def _unwrap(value: Any, name: str, handle: type[descriptors.Descriptor]) -> Any:
+    if type(value) is not handle:
+        return value
+    if not value._live:
+        raise invalid(f"{name} was destroyed")
+    return value._value
+
+
+def to_tensor(value: Any, name: str, formats: frozenset[aclFormat]) -> Any:
+    if type(value) is np.ndarray:
+        return value
+    if type(value) is descriptors.Tensor:
+        if not value._live or value._problem:
+            raise invalid(f"{name} {value._problem or 'was destroyed'}")
+        if value._block is not None and not value._block.live:
+            raise invalid(f"the memory of {name}, at {value._block.start:#x}, was freed")
+        if value._format not in formats:
+            allowed = ", ".join(sorted(f.name.removeprefix("ACL_FORMAT_") for f in formats))
+            raise invalid(f"{name} has format {value._format.name}, but must be one of {allowed}")
+        return value._value
+    if isinstance(value, np.generic):
+        array = np.array(value)
+        array.flags.writeable = False
+        return array
+    if value is None:
+        raise null(name)
+    try:
+        return as_array(value)
+    except ValueError as error:
+        raise invalid(f"{name} {error}") from None
+
+
+def to_scalar(value: Any, name: str) -> Any:
+    if type(value) is float or type(value) is bool:
+        return value
+    value = _unwrap(value, name, descriptors.Scalar)
+    if isinstance(value, np.generic) and dtypes.from_numpy(value.dtype):
+        value = value.item()
+    if isinstance(value, int) and not isinstance(value, bool):
+        if not -(1 << 63) <= value < 1 << 64:
+            raise invalid(f"{name} does not fit in 64 bits")
+        return int(value) if value < 1 << 63 else Unsigned(value)
+    plain: Any
+    for plain in (bool, float, complex):
+        if isinstance(value, plain):
+            return plain(value)
+    raise _wrong(value, name, "a scalar")
+
+
+def to_int(value: Any, name: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise _wrong(value, name, "an integer") from None
+    if not -(1 << 63) <= number < 1 << 63:
+        raise invalid(f"{name} does not fit in int64")
+    return int(number)
+
+
+def to_word(value: Any, name: str) -> int:
+    """An int64 or a uint64, such as a seed, as int64 with the same bits."""
+    if isinstance(value, int | np.integer) and 1 << 63 <= value < 1 << 64:
+        return int(value) - (1 << 64)
+    return to_int(value, name)
+
+
+def to_float(value: Any, name: str) -> float:
+    number = to_scalar(value, name)
+    if isinstance(number, complex):
+        raise _wrong(value, name, "a real number")
+    return float(number)
+
+
+def to_bool(value: Any, name: str) -> bool:
+    if isinstance(value, int | np.integer | np.bool_) and value in (0, 1):
+        return bool(value)
+    raise _wrong(value, name, "a bool")
+
+
+def to_str(value: Any, name: str) -> str:
+    if not isinstance(value, str | bytes):
+        raise _wrong(value, name, "a string")
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def to_dtype(value: Any, name: str) -> dtypes.DType:
+    """An aclDataType, or whatever names a dtype in NumPy or PyTorch."""
+    if value is None:
+        raise null(name)
+    found = None
+    if isinstance(value, int | np.integer):
+        found = dtypes.BY_CODE.get(int(value))
+    elif isinstance(value, str) or type(value).__module__ == "torch":
+        found = next((d for d in dtypes.EVERY if d.name == str(value).removeprefix("torch.")), None)
+    if found is None and isinstance(value, str | type | np.dtype):
+        with suppress(TypeError, ValueError, SyntaxError):
+            found = dtypes.from_numpy(np.dtype(value))
+    if found is None:
+        raise invalid(f"{name} is {value!r}, which is not a supported dtype")
+    return found
+
+
+def listing(
+    convert: Convert, handle: type[descriptors.Descriptor], *, bare: bool = False
+) -> Convert:
+    """Converts each entry of a list. With `bare`, one number stands for a list of one."""
+
+    def to_tuple(value: Any, name: str) -> tuple[Any, ...]:
+        value = _unwrap(value, name, handle)
+        if (
+            isinstance(value, np.ndarray)
+            and value.ndim == 1
+            and handle is not descriptors.TensorList
+        ):
+            value = value.tolist()
+        elif bare and isinstance(value, int | np.integer):
+            value = (value,)
+        if not isinstance(value, tuple | list | range):
+            raise _wrong(value, name, "a list")
+        try:
+            return tuple([convert(entry, name) for entry in value])
+        except AclError:  # again, to name the entry
+            return tuple(convert(entry, f"{name}[{k}]") for k, entry in enumerate(value))
+
+    return to_tuple
+
+
+def layout(value: Any) -> Any:
+    """What a plan depends on, for a value that is bound late."""
+    if type(value) is np.ndarray:
+        return value.shape, value.strides, value.dtype
+    return tuple(map(layout, value)) if type(value) is tuple else type(value)
+
+
+class Kind(NamedTuple):
+    convert: Convert
+    ready: str  # the type that needs no conversion, if there is one
+    key: str  # source code for its part of the plan's key, with {0} for the value
+    binds: str  # source code for its operands, if it is bound late
+    c_type: str
+    hint: str  # its type in the stubs
+
+
+def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
+    """By annotation."""
+
+    def tensor(value: Any, name: str) -> Any:
+        return to_tensor(value, name, formats)
+
+    def operand(value: Any, name: str) -> Any:
+        is_scalar = isinstance(value, int | float | complex | np.generic | descriptors.Scalar)
+        return to_scalar(value, name) if is_scalar else tensor(value, name)
+
+    one = Kind(tensor, "ndarray", "{0}.shape, {0}.strides, {0}.dtype", "{0}", "aclTensor", "Tensor")
+    many = Kind(
+        listing(tensor, descriptors.TensorList),
+        "",
+        "layout({0})",
+        "*{0}",
+        "aclTensorList",
+        "Tensors",
+    )
+    ints = listing(to_int, descriptors.IntArray, bare=True)
+    scalars = listing(to_scalar, descriptors.ScalarList)
+    floats, bools = (
+        listing(to_float, descriptors.FloatArray),
+        listing(to_bool, descriptors.BoolArray),
+    )
+    return {
+        **dict.fromkeys(("View", "Updated", "Out"), one),
+        **dict.fromkeys(("Views", "UpdatedViews", "Outs"), many),
+        "Operand": Kind(operand, "ndarray", "layout({0})", "{0}", "", "Tensor | Scalar"),
+        "Scalar": Kind(to_scalar, "float", "type({0})", "{0}", "aclScalar", "Scalar"),
+        "Real": Kind(to_float, "float", "type({0})", "{0}", "double", "float"),
+        "Integer": Kind(to_word, "", "type({0})", "{0}", "int64", "int"),
+        "Scalars": Kind(scalars, "", "layout({0})", "*{0}", "aclScalarList", "Scalars"),
+        # repr tells 0.0 from -0.0 and 1 from 1.0, and makes NaN equal to itself.
+        "Number": Kind(to_scalar, "float", "repr({0})", "", "aclScalar", "Scalar"),
+        "float": Kind(to_float, "float", "repr({0})", "", "double", "float"),
+        "Floats": Kind(floats, "", "repr({0})", "", "aclFloatArray", "Floats"),
+        "int": Kind(to_int, "", "{0}", "", "int64", "int"),
+        "bool": Kind(to_bool, "bool", "{0}", "", "bool", "bool"),
+        "str": Kind(to_str, "str", "{0}", "", "string", "str"),
+        "DType": Kind(to_dtype, "", "{0}", "", "aclDataType", "DType"),
+        "Ints": Kind(ints, "", "{0}", "", "aclIntArray", "Ints"),
+        "Bools": Kind(bools, "", "{0}", "", "aclBoolArray", "Bools"),
+    }

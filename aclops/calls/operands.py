@@ -1,0 +1,145 @@
+"""Turns converted arguments into views, and checks what is the same for all operators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from aclops.calls.kinds import Unsigned
+from aclops.codegen import bridge
+from aclops.core import dtypes, frame
+from aclops.core.dtypes import Array
+from aclops.core.node import Result
+from aclops.core.status import invalid, null, out_of_memory
+from aclops.core.view import MAX_RANK, View, dense_strides
+from aclops.executor.memory import capacity
+from aclops.ops.checks import check_dtype, check_shape, require
+
+_SCALAR_TYPES = {
+    bool: dtypes.BOOL,
+    int: dtypes.INT64,
+    Unsigned: dtypes.UINT64,
+    float: dtypes.FLOAT64,
+    complex: dtypes.COMPLEX128,
+}
+# Broadcasting makes a tensor of any size from one element. Past this, no run would end.
+MAX_ELEMENTS = 1 << 44
+
+
+def leaves(item: Any) -> Iterator[Any]:
+    """The entries of nested lists and tuples."""
+    if isinstance(item, tuple | list):
+        for entry in item:
+            yield from leaves(entry)
+    else:
+        yield item
+
+
+def view_of(array: Array, name: str, slot: int = 0) -> View:
+    dtype = dtypes.from_numpy(array.dtype)
+    if dtype is None:
+        raise invalid(f"{name} has dtype {array.dtype}, which is not supported")
+    require(array.size <= MAX_ELEMENTS, f"{name} has {array.size} elements; the limit is 2^44")
+    strides = dense_strides(array.shape)
+    if array.size:
+        # An axis of length 1 may have any stride, so give it the one that others expect.
+        steps = zip(array.shape, array.strides, strides, strict=True)
+        in_bytes = [stride if n > 1 else usual * dtype.size for n, stride, usual in steps]
+        if any(stride % dtype.size for stride in in_bytes):
+            raise invalid(
+                f"{name} has strides {array.strides}, not whole {dtype.size}-byte elements"
+            )
+        strides = tuple(stride // dtype.size for stride in in_bytes)
+    return View(slot, dtype, array.shape, strides, name=name)
+
+
+class Operands:
+    """The values that a call binds late, in the order of the frame."""
+
+    def __init__(self) -> None:
+        self.views: list[View | None] = []
+        self.written: set[int] = set()
+
+    def add(self, value: Any, name: str) -> Any:
+        """The view, or tuple of views, for a converted argument."""
+        if type(value) is tuple:
+            return tuple(self.add(entry, f"{name}[{k}]") for k, entry in enumerate(value))
+        slot, view = frame.slot_of(len(self.views)), None
+        if type(value) is np.ndarray:
+            view = view_of(value, name, slot)
+        elif value is not None:
+            view = View(frame.SELF, _SCALAR_TYPES[type(value)], (), (), 8 * slot, 0, True, name)
+        self.views.append(view)
+        return view
+
+    def allocate(self, result: Result | list[Result] | None, name: str) -> Any:
+        """The view, or tuple of views, of an output that the library makes."""
+        if isinstance(result, list):
+            return tuple(self.allocate(entry, f"{name}[{k}]") for k, entry in enumerate(result))
+        if result is None:
+            return None
+        slot, strides = frame.slot_of(len(self.views)), dense_strides(result.shape, result.order)
+        view = View(slot, result.dtype, result.shape, strides, name=name)
+        if view.size * view.dtype.size > capacity() or max((*view.shape, *strides, 0)) >> 58:
+            raise out_of_memory(f"{name} would have shape {view.shape}, more than memory holds")
+        self.views.append(view)
+        return view
+
+    def write(self, views: Any) -> None:
+        self.written.update(number_of(view) for view in leaves(views) if view is not None)
+
+    def tensors(self) -> dict[int, View]:
+        return {k: view for k, view in enumerate(self.views) if view and not view.is_scalar}
+
+    def check_ranks(self, any_if_contiguous: bool) -> None:
+        tensors = self.tensors().values()
+        if any_if_contiguous and all(view.is_contiguous for view in tensors):
+            return
+        rule = " unless all tensors are contiguous" if any_if_contiguous else ""
+        for view in tensors:
+            message = f"{view.name} has rank {view.ndim}, but the limit is {MAX_RANK}{rule}"
+            require(view.ndim <= MAX_RANK, message)
+
+    def table(self) -> Array:
+        """What the bridge's `bind` reads."""
+        rows = []
+        for number, view in enumerate(self.views):
+            if view is None:
+                rows.append((bridge.ABSENT, 0, 0))
+            elif view.is_scalar:
+                rows.append((bridge.NUMBER if view.dtype.kind in "fc" else bridge.INTEGER, 0, 0))
+            else:
+                rows.append(
+                    (bridge.WRITTEN if number in self.written else bridge.READ, *view.extent)
+                )
+        return np.array(rows, np.int64)
+
+
+def number_of(view: View) -> int:
+    """The place of an operand in its call."""
+    return ((view.offset // 8 if view.is_scalar else view.slot) - frame.OPERANDS) // 2
+
+
+def check_output(given: Any, result: Result | list[Result], name: str) -> None:
+    """Checks the caller's output, or list of them, against what the operator gives."""
+    if given is None:
+        raise null(name)
+    if isinstance(result, list):
+        count = len(given) if isinstance(given, tuple) else 1
+        is_list = isinstance(given, tuple) and count == len(result)
+        require(is_list, f"{name} has {count} tensors, but must be a list of {len(result)}")
+        for view, entry in zip(given, result, strict=True):
+            check_output(view, entry, name)
+        return
+    require(isinstance(given, View), f"{name} is a list, but must be one tensor")
+    shape = list(result.shape)
+    if result.counted and given.ndim == len(shape):
+        shape[result.counted[0]] = given.shape[result.counted[0]]
+    check_shape(given, shape)
+    if given.dtype is not result.dtype:
+        higher = tuple(dtype for dtype in dtypes.EVERY if dtype.rung >= result.dtype.rung)
+        # A result of unknown size cannot be converted afterwards.
+        allowed = result.accepts or ((result.dtype,) if result.counted else higher)
+        check_dtype(given.name, given.dtype, allowed)

@@ -1,0 +1,126 @@
+"""Makes an operator's Python function."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from aclops.calls.generator import draw
+from aclops.calls.kinds import to_tensor
+from aclops.calls.operands import leaves
+from aclops.calls.planned import PlannedCall
+from aclops.calls.source import Source
+from aclops.codegen.bridge import bridge
+from aclops.core.dtypes import Array
+from aclops.core.status import AclError, invalid, out_of_memory
+from aclops.core.view import View
+from aclops.executor.executor import Executor, run_now
+from aclops.ops.declare import REQUIRED, Form, Parameter
+
+_PLAN_ONLY = object()  # as `stream`, asks for the Executor
+_STATE = ("seed", "offset")  # parameters that a generator fills
+
+
+def _allocator(view: View) -> tuple[Callable[[Any, Any], Array], Any, Any]:
+    """A function and its two arguments that make an array with the layout of `view`."""
+    if view.is_contiguous:
+        return np.empty, view.shape, view.dtype.numpy
+    order = view.order
+    back = tuple(order.index(axis) for axis in range(view.ndim))
+    stored = view.permute(order).shape
+    return lambda *layout: np.empty(*layout).transpose(back), stored, view.dtype.numpy
+
+
+def _prepare(form: Form, values: Sequence[Any], out: Any) -> Callable[..., Any]:
+    call = PlannedCall(form, values, out)
+    allocators = [_allocator(view) for view in call.fresh]
+    bind, run = call.bind, bridge().run
+    # Most calls return their last operand as it is.
+    is_plain = form.operator.returns == "out" and not call.is_counted
+    is_plain &= out is None or (type(out) is np.ndarray and out.dtype.names is None)
+
+    def invoke(operands: tuple[Any, ...], stream: Any) -> Any:
+        for allocate, shape, dtype in allocators:
+            operands += (allocate(shape, dtype),)
+        if stream is not None:
+            executor = Executor(call, operands, ())
+            executor._repeatable = stream is _PLAN_ONLY
+            return executor if stream is _PLAN_ONLY else executor._run(stream)
+        program, frame = bind(operands)
+        if program.workspace or run(program.code, frame, 0):
+            run_now(program, frame)  # after a fault it only reports: a frame runs once
+        return operands[-1] if is_plain else call.results(operands, frame)
+
+    return invoke
+
+
+def _named(error: AclError | MemoryError, name: str) -> AclError:
+    return (error if isinstance(error, AclError) else out_of_memory(str(error))).within(name)
+
+
+def visible_parameters(form: Form) -> list[Parameter]:
+    """The parameters of the Python function, with the keywords that the library adds."""
+    parameters = [p for p in form.parameters if p.name not in _STATE]
+    added = [("generator", "Generator")] * (len(parameters) < len(form.parameters))
+    added += [("out", "Out")] * bool(form.operator.returns) + [("stream", "Stream")]
+    return parameters + [Parameter(name, "", kind, True, False, None, True) for name, kind in added]
+
+
+def signature(form: Form, describe: Callable[[Parameter], str]) -> str:
+    parts: list[str] = []
+    for parameter in visible_parameters(form):
+        if parameter.keyword_only and "*" not in parts:
+            parts.append("*")
+        parts.append(describe(parameter))
+    return ", ".join(parts)
+
+
+def function(form: Form) -> Callable[..., Any]:
+    source = Source(form, lambda values, out: _prepare(form, values, out))
+
+    def outputs(out: Any) -> Any:
+        if isinstance(out, tuple | list):
+            return tuple(map(outputs, out))
+        return to_tensor(out, "out", form.operator.formats)
+
+    def with_default(parameter: Parameter) -> str:
+        if parameter.default is REQUIRED:
+            return parameter.name
+        source.names[f"_default_{parameter.name}"] = parameter.default
+        return f"{parameter.name}=_default_{parameter.name}"
+
+    source.names |= {"_draw": draw, "_outputs": outputs, "_leaves": leaves, "_named": _named}
+    visible = [parameter.name for parameter in visible_parameters(form)]
+    key, operands = source.key, source.operands
+    body = [
+        *["seed, offset = _draw(generator)"] * ("generator" in visible),
+        *["out = None"] * ("out" not in visible),
+        *source.conversions,
+        f"if out is None: _key = ({key}); _operands = ({operands})",
+        "elif type(out) is ndarray:",
+        f" _key = ({key}out.shape, out.strides, out.dtype); _operands = ({operands}out,)",
+        "else:",
+        f" out = _outputs(out); _key = ({key}layout(out),); _operands = ({operands}*_leaves(out),)",
+        f"return (_find(_key) or _prepare(_key, ({source.values}), out))(_operands, stream)",
+    ]
+    handler = f"raise _named(_error, {form.name!r}) from None"
+    made = source.define(form.name, signature(form, with_default), body, handler)
+    names = ", ".join(form.operator.c_forms)
+    made.__doc__ = inspect.cleandoc(form.operator.infer.__doc__ or "")
+    made.__doc__ += f"\n\nC forms: {names}." if names else ""
+    made.__module__, made._form = "aclops", form
+    result: Callable[..., Any] = made
+    return result
+
+
+def plan(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Executor:
+    """Plans `function(*arguments, **keywords)` without running it, as a repeatable Executor."""
+    if not isinstance(getattr(function, "_form", None), Form):
+        raise invalid(f"plan: {function!r} is not an operator of aclops")
+    if "stream" in keywords:
+        raise invalid("plan: give the stream to the executor's run()")
+    executor: Executor = function(*arguments, **keywords, stream=_PLAN_ONLY)
+    return executor

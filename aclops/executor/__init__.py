@@ -1,0 +1,1 @@
+"""Executors, streams, events, device memory and descriptors."""

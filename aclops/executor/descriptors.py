@@ -1,0 +1,134 @@
+"""The handles that describe an operator's arguments: tensors, scalars, arrays and lists."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from aclops.core.dtypes import BY_CODE, Array
+from aclops.core.formats import PLAIN, aclFormat
+from aclops.core.status import bad_parameter
+from aclops.core.view import Shape, View
+from aclops.executor.foreign import as_bytes, public
+from aclops.executor.memory import allocation_of
+
+MAX_DESCRIPTOR_RANK = 32
+
+
+class Descriptor:
+    """A handle that holds one value, until it is destroyed."""
+
+    def __init__(self, value: Any) -> None:
+        self._value, self._live = value, True
+
+    def _end(self) -> None:
+        self._live = False
+
+    def __repr__(self) -> str:
+        return f"<acl{type(self).__name__} {self._value if self._live else 'destroyed'}>"
+
+
+class Scalar(Descriptor):
+    pass
+
+
+class IntArray(Descriptor):
+    pass
+
+
+class FloatArray(Descriptor):
+    pass
+
+
+class BoolArray(Descriptor):
+    pass
+
+
+class TensorList(Descriptor):
+    pass
+
+
+class ScalarList(Descriptor):
+    pass
+
+
+class Tensor(Descriptor):
+    """Its value is an array that views the storage, or None with `_problem` saying why not.
+
+    A negative dimension, a blocked format or a dtype without kernels is for the operator to
+    refuse, by its own status, so such a descriptor can be made.
+    """
+
+    def __init__(
+        self, shape: Shape, code: IntEnum, strides: Shape, offset: int, format_: aclFormat,
+        storage: Shape | None, data: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(None)
+        self._shape, self._dtype, self._strides = shape, BY_CODE.get(code), strides
+        self._offset, self._format, self._problem = offset, format_, ""
+        if min(shape + (storage or ()), default=0) < 0:
+            self._problem = f"has a negative dimension: shape {shape}, storage {storage}"
+        elif self._dtype is None:
+            self._problem = f"has dtype {code.name.removeprefix('ACL_')}, which is not supported"
+        elif format_ not in PLAIN:
+            self._problem = f"has format {format_.name}, but only plain layouts are supported"
+        else:
+            capacity = None if storage is None else math.prod(storage)
+            self._value = view_in(data, View(0, self._dtype, shape, strides), offset, capacity)
+        self._block = allocation_of(self._value)
+
+    def _end(self) -> None:
+        self._live, self._value, self._block = False, None, None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a device tensor can only be copied out")
+        if self._value is None or not self._live or (self._block and not self._block.live):
+            raise bad_parameter(
+                f"the tensor {self._problem or 'was destroyed, or its memory freed'}"
+            )
+        return np.array(public(self._value), dtype)
+
+    def __repr__(self) -> str:
+        layout = f"{self._dtype} {self._shape} strides {self._strides} {self._format.name}"
+        return f"<aclTensor {layout if self._live else 'destroyed'}>"
+
+
+def view_in(data: Any, view: View, offset: int, capacity: int | None = None) -> Array:
+    """An array with the layout of `view`, `offset` elements into a storage of `capacity`."""
+    size = view.dtype.size
+    try:
+        if not view.size:
+            return np.empty(view.shape, view.dtype.carrier)
+        memory = as_bytes(data, "the tensor's data", writable=False)
+        low, high = (offset * size + edge for edge in view.extent)
+        for limit, what in ((capacity and capacity * size, "storage"), (memory.size, "allocation")):
+            if limit is not None and (low < 0 or high > limit):
+                raise bad_parameter(
+                    f"the view covers bytes {low} to {high}; its {what} has {limit}"
+                )
+        strides = [s * size if n > 1 else 0 for n, s in zip(view.shape, view.strides, strict=True)]
+        return np.ndarray(view.shape, view.dtype.carrier, memory, offset * size, strides)
+    except (ValueError, OverflowError):
+        raise bad_parameter(f"the shape {view.shape} has too many elements") from None
+
+
+# For outputs whose size depends on the data: by the id of the caller's object, what gives its
+# true shape. NumPy arrays can be outputs too, and they take neither attributes nor a hash.
+_true_shapes: dict[int, Callable[[], Shape]] = {}
+
+
+def promise_shape(output: object, shape: Callable[[], Shape]) -> None:
+    if id(output) not in _true_shapes:
+        weakref.finalize(output, _true_shapes.pop, id(output), None)
+    _true_shapes[id(output)] = shape
+
+
+def promised_shape(output: object) -> Shape | None:
+    shape = _true_shapes.get(id(output))
+    return shape() if shape else None

@@ -1,0 +1,195 @@
+"""The Executor: a program with its bindings, which phase one returns and phase two launches."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from aclops.codegen.bridge import bridge
+from aclops.core.dtypes import Array
+from aclops.core.status import AclError, bad_handle, bad_parameter
+from aclops.executor.foreign import as_bytes
+from aclops.executor.memory import allocation_of, heap, new_bytes
+from aclops.executor.program import Program
+from aclops.executor.stream import Stream, checked
+
+# Fresh pages cost more than most kernels, so each thread keeps a workspace up to this size.
+_KEPT_WORKSPACE = 256 << 20
+_kept = threading.local()
+
+
+class Call(Protocol):
+    """One operator, planned for the layouts of its arguments."""
+
+    name: str
+    launchers: Collection[str]  # the C functions that may launch it
+    is_counted: bool  # the size of an output depends on the data
+
+    def bind(self, operands: Sequence[Any]) -> tuple[Program, bytearray]: ...
+    def results(self, operands: Sequence[Any], frame: bytearray | None) -> Any: ...
+    def outputs(self, operands: Sequence[Any]) -> tuple[Array, ...]: ...
+    def touches(self, frame: bytearray, start: int, size: int) -> bool: ...
+    def promise_shapes(self, arguments: Sequence[Any], frame: bytearray) -> None: ...
+    def redirect(
+        self, arguments: Sequence[Any], place: Sequence[int], among: str, data: Any
+    ) -> tuple[int, Array]: ...
+
+
+class StepInfo(NamedTuple):
+    """One step of an Executor. Steps of the same stage run side by side."""
+
+    stage: int
+    name: str
+    items: int
+    threads: int
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        flow = f"{', '.join(self.reads)} -> {', '.join(self.writes)}".strip()
+        return f"{self.stage}. {self.name}: {flow} (items: {self.items}, threads: {self.threads})"
+
+
+def run_now(program: Program, frame: bytearray) -> None:
+    """Runs on the calling thread, with a workspace of the library's."""
+    native, address = bridge(), 0
+    if program.workspace:
+        # Taken out while in use, in case a signal handler calls an operator.
+        workspace = _kept.__dict__.pop("workspace", None)
+        if workspace is None or workspace.size < program.workspace:
+            workspace = new_bytes(program.workspace)
+        address = native.address(workspace)
+    fault = native.run(program.code, frame, address)
+    if address and workspace.size <= _KEPT_WORKSPACE:
+        _kept.workspace = workspace
+    if fault:
+        raise program.failure(frame)
+
+
+class Executor:
+    """A planned call of an operator. Make one with `aclops.plan`, or with a C phase one."""
+
+    __module__ = "aclops"
+    __slots__ = (
+        "__weakref__", "_arguments", "_call", "_ended", "_frame", "_frees", "_operands",
+        "_program", "_repeatable", "_size",
+    )  # fmt: skip
+
+    def __init__(self, call: Call, operands: Sequence[Any], arguments: Sequence[Any]) -> None:
+        self._frees = heap.frees
+        self._program, self._frame = call.bind(operands)
+        self._call, self._operands, self._arguments = call, operands, arguments
+        self._size, self._repeatable = self._program.workspace, False
+        self._ended = ""
+
+    @property
+    def workspace_size(self) -> int:
+        """The bytes of scratch memory that a launch needs."""
+        return self._size
+
+    @property
+    def steps(self) -> tuple[StepInfo, ...]:
+        """What a launch does, in order."""
+
+        def names(views: Sequence[Any]) -> tuple[str, ...]:
+            return tuple(dict.fromkeys(v.name for v in views if v.name not in ("", "constant")))
+
+        stages = zip(self._program.stages, self._program.workers, strict=True)
+        return tuple(
+            StepInfo(k, s.name, s.items, workers, names(s.binding.reads), names(s.binding.writes))
+            for k, (stage, workers) in enumerate(stages, 1)
+            for s in stage
+        )
+
+    @property
+    def outputs(self) -> tuple[Array, ...]:
+        """The arrays that a launch writes."""
+        self._check()
+        return self._call.outputs(self._operands)
+
+    def __repr__(self) -> str:
+        state = self._ended or ("repeatable" if self._repeatable else "single-use")
+        head = f"Executor for {self._call.name} ({state}), workspace {self.workspace_size} bytes"
+        return "\n  ".join([head, *map(str, self.steps)])
+
+    def run(self, stream: Stream | None = None) -> Any:
+        """Computes the outputs from the inputs' current contents, and returns them.
+
+        With a stream it queues the work, and returns the outputs unfinished.
+        """
+        try:
+            return self._run(stream)
+        except AclError as error:
+            raise error.within(self._call.name) from None
+
+    def _run(self, stream: Stream | None) -> Any:
+        self._check()
+        operands = self._operands
+        if stream is None:
+            frame = self._take_frame()
+            run_now(self._program, frame)
+            return self._call.results(operands, frame)
+        stream, results = checked(stream), self._call.results(operands, None)
+        size = self.workspace_size
+        self._launch(new_bytes(size) if size else None, size, stream)
+        return results
+
+    def _check(self) -> None:
+        if self._ended:
+            raise bad_handle(f"the executor was {self._ended}")
+
+    def _end(self, how: str) -> None:
+        self._ended, self._operands, self._arguments = how, (), ()
+
+    def _take_frame(self) -> bytearray:
+        """The frame for a launch that nothing else will refuse."""
+        if self._frees != (frees := heap.frees):
+            blocks = map(allocation_of, self._operands)
+            if freed := [block for block in blocks if block and not block.live]:
+                raise bad_parameter(f"a tensor's memory at {freed[0].start:#x} was freed")
+            self._frees = frees
+        frame = self._frame[:] if self._repeatable else self._frame
+        if self._call.is_counted:
+            self._call.promise_shapes(self._arguments, frame)
+        if not self._repeatable:
+            self._end("spent by its launch")
+        return frame
+
+    def _launch(self, workspace: Any, size: int, stream: Stream) -> None:
+        program, operands, address = self._program, self._operands, 0
+        if self._ended:
+            self._check()
+        if program.workspace or size or workspace is not None:
+            workspace = self._checked_workspace(workspace, size)
+            address = 0 if workspace is None else bridge().address(workspace)
+        stream._launch(self._call.name, program, self._take_frame(), address, (operands, workspace))
+
+    def _checked_workspace(self, workspace: Any, size: int) -> Array | None:
+        needed = self._program.workspace
+        if size < needed:
+            raise bad_parameter(f"workspaceSize is {size}, but the executor needs {needed} bytes")
+        if not size:
+            return None
+        memory = as_bytes(workspace, "the workspace", writable=True)
+        if memory.size < size:
+            raise bad_parameter(
+                f"workspaceSize is {size}, but the workspace has {memory.size} bytes"
+            )
+        memory = memory[:needed]
+        if needed and self._call.touches(self._frame, bridge().address(memory), needed):
+            raise bad_parameter("the workspace overlaps one of the operator's tensors")
+        return memory
+
+    def _rebind(self, place: Sequence[int], among: str, data: Any) -> None:
+        """Points one tensor at other storage, or changes nothing."""
+        self._check()
+        number, array = self._call.redirect(self._arguments, place, among, data)
+        operands = (*self._operands[:number], array, *self._operands[number + 1 :])
+        try:
+            program, frame = self._call.bind(operands)
+        except AclError as error:
+            raise bad_parameter(error.message) from None
+        if program.workspace > self._size:
+            raise bad_parameter("the tensors would overlap in a way that needs more workspace")
+        self._program, self._frame, self._operands = program, frame, operands

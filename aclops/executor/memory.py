@@ -1,0 +1,109 @@
+"""Allocations with real addresses, and the checks that keep an address inside one."""
+
+from __future__ import annotations
+
+import os
+import threading
+from bisect import bisect_right, insort
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aclops.core.dtypes import Array
+from aclops.core.status import bad_parameter, out_of_memory
+
+_ALIGNMENT = 512
+
+
+@cache
+def capacity() -> int:
+    """The machine's memory, or a container's limit. Past it, the system would kill us later."""
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            total = min(total, int(Path("/sys/fs/cgroup", limit).read_text()))
+    return total
+
+
+def new_bytes(size: int, room: int | None = None) -> Array:
+    room = capacity() if room is None else room
+    if size <= room:
+        with suppress(MemoryError):
+            return np.empty(size, np.uint8)
+    raise out_of_memory(f"{size} bytes cannot be allocated; at most {room} are available")
+
+
+class Allocation:
+    """Arrays made from it keep its memory alive after it is freed, so queued work is safe."""
+
+    def __init__(self, size: int, room: int, is_host: bool) -> None:
+        self._memory = new_bytes(size + _ALIGNMENT, room + _ALIGNMENT)
+        self.start: int = self._memory.ctypes.data + -self._memory.ctypes.data % _ALIGNMENT
+        self.size, self.is_host, self.live = size, is_host, True
+        self.__array_interface__ = {
+            "version": 3, "data": (self.start, False), "typestr": "|u1", "shape": (size,),
+        }  # fmt: skip
+
+
+class Heap:
+    """The live allocations."""
+
+    def __init__(self) -> None:
+        self.used = 0
+        self.frees = 0  # while it stands still, nobody needs to look for freed memory
+        self._starts: list[int] = []
+        self._blocks: dict[int, tuple[Allocation, Array]] = {}
+        self._lock = threading.RLock()
+        os.register_at_fork(
+            before=self._lock.acquire,
+            after_in_parent=self._lock.release,
+            after_in_child=self._lock.release,
+        )
+
+    def allocate(self, size: int, *, is_host: bool) -> int:
+        with self._lock:
+            block = Allocation(size, capacity() - self.used, is_host)
+            self._blocks[block.start] = block, np.asarray(block)
+            insort(self._starts, block.start)
+            self.used += size
+            return block.start
+
+    def free(self, address: int, *, is_host: bool) -> None:
+        with self._lock:
+            if address not in self._blocks:
+                raise bad_parameter(f"{address:#x} is not the start of a live allocation")
+            block, _ = self._blocks[address]
+            if block.is_host != is_host:
+                right = "aclrtFreeHost" if block.is_host else "aclrtFree"
+                raise bad_parameter(f"the allocation at {address:#x} is freed with {right}")
+            del self._starts[bisect_right(self._starts, address) - 1], self._blocks[address]
+            block.live = False
+            self.used -= block.size
+            self.frees += 1
+
+    def free_all(self) -> None:
+        with self._lock:
+            for block, _ in list(self._blocks.values()):
+                self.free(block.start, is_host=block.is_host)
+
+    def bytes_from(self, address: int, name: str) -> Array:
+        """The rest of the allocation that an address lies in."""
+        with self._lock:
+            if place := bisect_right(self._starts, address):
+                block, memory = self._blocks[self._starts[place - 1]]
+                if address <= block.start + block.size:
+                    return memory[address - block.start :]
+        raise bad_parameter(f"{name} ({address:#x}) is not in a live allocation")
+
+
+heap = Heap()
+
+
+def allocation_of(array: Any) -> Allocation | None:
+    """The allocation that an array is a view of, if any."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if type(array) is Allocation else None

@@ -1,0 +1,67 @@
+"""A finished plan, laid out as the words that the parallel driver reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aclops.codegen import pool, threads
+from aclops.codegen.kernel import export
+from aclops.core import frame
+from aclops.core.plan import ALIGNMENT, Plan, Step, ceil_div
+from aclops.core.status import AclError, aclError
+
+# Thresholds in nanoseconds of one core's estimated work.
+_PER_WORKER = 2_500  # less than this does not pay for another thread
+_CHUNK_RANGE = 1_000, 100_000
+_SMALL = 30_000  # cheaper than handing over to a stream's thread, so it runs at launch
+_BRIEF = 20_000_000  # a caller who waits may run it, and still notice Ctrl-C in time
+# Taking the GIL back from a busy Python thread costs 5 ms, so short programs keep it.
+_KEEPS_GIL = 100_000
+
+
+def _duration(stage: Sequence[Step]) -> float:
+    return sum(step.nanoseconds for step in stage)
+
+
+def _share(stage: Sequence[Step], most: int) -> tuple[int, list[int]]:
+    """The workers of a stage, and the items in a chunk for each of its steps."""
+    workers = max(1, min(most, int(_duration(stage) / _PER_WORKER)))
+    chunk = min(max(_duration(stage) / (16 * workers), _CHUNK_RANGE[0]), _CHUNK_RANGE[1])
+    grains = [min(s.items, max(1, round(chunk * s.items / max(s.nanoseconds, 1)))) for s in stage]
+    chunks = sum(ceil_div(step.items, grain) for step, grain in zip(stage, grains, strict=True))
+    return min(workers, chunks), grains
+
+
+class Program:
+    """It is immutable and holds no tensor's address, so any number of launches can share it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.stages, self._faults, self._constants = plan.stages, plan.faults, plan.constants
+        # The slack lets the caller's workspace have any alignment.
+        self.workspace = plan.workspace + ALIGNMENT - 1 if plan.workspace else 0
+        duration = sum(map(_duration, plan.stages))
+        self.is_small, self.is_brief = duration <= _SMALL, duration <= _BRIEF
+        shares = [_share(stage, plan.workers) for stage in plan.stages]
+        self.workers = [workers for workers, _ in shares]
+
+        blocks = [word for stage in plan.stages for step in stage for word in step.binding.words]
+        self._blocks = np.array(blocks, np.int64)
+        block = self._blocks.ctypes.data
+        shared = threads.pool_address() if any(n > 1 for n in self.workers) else 0
+        words = [export(pool.run_program), shared, duration <= _KEEPS_GIL, len(plan.stages)]
+        for stage, (workers, grains) in zip(plan.stages, shares, strict=True):
+            steps, chunks = [], 0
+            for step, grain in zip(stage, grains, strict=True):
+                steps += [step.binding.address, block, step.items, grain, chunks]
+                block += 8 * len(step.binding.words)
+                chunks += ceil_div(step.items, grain)
+            words += [workers, len(stage), chunks, *steps]
+        self.code = np.array(words, np.int64)
+
+    def failure(self, words: bytearray) -> AclError:
+        """The fault that a run left in its frame."""
+        number, *values = memoryview(words).cast("q")[frame.FAULT : frame.COUNTS]
+        message = self._faults[number - 1].format(*values)
+        return AclError(aclError.ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, message)

@@ -1,0 +1,215 @@
+"""Streams: ordered queues of work, each with a thread that starts when it is first needed."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from aclops.codegen.bridge import bridge
+from aclops.core.status import AclError, aclError, bad_handle
+from aclops.executor.program import Program
+from aclops.executor.tasks import POLL_SECONDS, Launch, Task, Transfer
+
+# Waking the thread takes a core from a caller who synchronises at once. So after some work the
+# thread looks by itself for a while, and brief work is left for it or the caller to find.
+_LOOK_SECONDS, _LOOKS = 0.001, 50
+
+_streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+_registry = threading.Lock()
+
+
+class Stream:
+    """Work on one stream runs in order, while the caller goes on. It is also the C handle."""
+
+    __module__ = "aclops"
+
+    def __init__(self) -> None:
+        self._live = True
+        self._stops_on_failure = False
+        self._failure: AclError | None = None
+        self._reset()
+        with _registry:
+            _streams.add(self)
+
+    def _reset(self) -> None:
+        self._queue: deque[Task] = deque()  # a task stays at the head while it runs
+        self._turn = threading.Lock()  # held by whoever runs a task
+        self._bell: SimpleQueue[Stream | None] | None = None
+        self._looks = 0
+
+    def __repr__(self) -> str:
+        state = f"{len(self._queue)} queued" if self._live else "destroyed"
+        return f"<aclops.Stream, {state}>"
+
+    def synchronize(self) -> None:
+        """Waits for the work queued so far. Raises AclError, once, if some of it failed."""
+        if not self._live:
+            raise bad_handle("the stream was destroyed")
+        if self._queue:
+            self._drain()
+        if self._failure is not None:
+            self._report()
+
+    def _report(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
+
+    def _fail(self, failure: AclError) -> None:
+        self._failure = self._failure or failure
+
+    def _launch(
+        self, name: str, program: Program, frame: bytearray, workspace: int, memory: Any
+    ) -> None:
+        if program.is_small and not self._queue and self._failure is None:
+            with self._turn:
+                if bridge().run(program.code, frame, workspace):
+                    self._fail(program.failure(frame).within(name))
+        else:
+            self._submit(Launch(name, program, frame, workspace, memory))
+
+    def _submit(self, task: Task, *, is_small: bool = False) -> None:
+        if is_small and not self._queue:
+            with self._turn:
+                self._run(task)
+            task.finish()
+            return
+        bell = self._bell or self._start()
+        self._queue.append(task)
+        if self._looks and task.is_brief:
+            self._looks = _LOOKS
+        else:
+            bell.put(self)
+
+    def _start(self) -> SimpleQueue[Stream | None]:
+        bell: SimpleQueue[Stream | None] = SimpleQueue()
+        with _registry:
+            if self._bell is None:
+                try:
+                    threading.Thread(None, _serve, "aclops-stream", (bell,), daemon=True).start()
+                except RuntimeError as error:
+                    status = aclError.ACL_ERROR_RT_NO_STREAM_RESOURCE
+                    raise AclError(status, f"the stream's thread cannot start: {error}") from None
+                weakref.finalize(self, bell.put, None)
+                self._bell = bell
+            return self._bell
+
+    def _run(self, task: Task) -> None:
+        if task.is_marker or not (self._stops_on_failure and self._failure):
+            try:
+                task.run()
+            except AclError as failure:
+                self._fail(failure)
+
+    def _advance(self, *, brief_only: bool) -> None:
+        """Runs the head of the queue. Ctrl-C at any point leaves it to be run, or run once."""
+        with self._turn:
+            task = self._head()
+            if task is not None and (task.is_brief or not brief_only):
+                if not task.done:
+                    self._run(task)
+                self._queue.popleft()
+                task.finish()
+
+    def _head(self) -> Task | None:
+        try:
+            return self._queue[0]
+        except IndexError:
+            return None
+
+    def _drain(self, seconds: float | None = None) -> bool:
+        """Waits for what is queued now, and says whether it finished in time."""
+        with suppress(IndexError):
+            return self._reach(self._queue[-1], seconds)
+        return True
+
+    def _reach(self, last: Task, seconds: float | None = None) -> bool:
+        deadline = None if seconds is None else time.monotonic() + seconds
+        while not last.done and (head := self._head()) is not None:
+            if head.needs_thread == threading.get_ident():
+                message = "this thread would wait for ever: the stream waits for its callback"
+                raise AclError(aclError.ACL_ERROR_RT_THREAD_SUBSCRIBE, message)
+            if deadline is not None:
+                if (left := deadline - time.monotonic()) <= 0:
+                    return False
+                head.pause(min(left, POLL_SECONDS))
+            elif head.is_brief and not self._turn.locked():
+                self._advance(brief_only=True)
+            else:
+                self._ring()
+                head.pause()
+        return True
+
+    def _ring(self) -> None:
+        if self._bell is not None and not self._turn.locked():
+            self._bell.put(self)
+
+    def _discard(self) -> None:
+        """Drops the work that has not started."""
+        for task in list(self._queue):
+            task.finish()
+
+
+def _serve(bell: SimpleQueue[Stream | None]) -> None:
+    """A stream's thread. Between jobs it does not hold the stream, and ends when that goes."""
+    while (stream := bell.get()) is not None:
+        stream._looks = _LOOKS
+        while stream._looks or stream._queue:
+            if stream._queue and not stream._turn.locked():
+                stream._advance(brief_only=False)
+                stream._looks = _LOOKS
+                continue
+            with suppress(Empty):
+                if bell.get(timeout=_LOOK_SECONDS) is None:
+                    return
+                continue
+            stream._looks = max(stream._looks - 1, 0)
+        del stream
+
+
+def live_streams() -> list[Stream]:
+    with _registry:
+        return [stream for stream in _streams if stream._live]
+
+
+def checked(stream: object) -> Stream:
+    if type(stream) is not Stream:
+        raise bad_handle(f"stream is a {type(stream).__name__}, not a stream")
+    if not stream._live:
+        raise bad_handle("the stream was destroyed")
+    return stream
+
+
+@atexit.register
+def _at_exit() -> None:
+    """Nobody can read queued results now, but a running kernel must not outlive its memory."""
+    streams = list(_streams)
+    heads = [stream._head() for stream in streams]
+    for stream in streams:
+        stream._discard()
+    for stream, head in zip(streams, heads, strict=True):
+        while (
+            isinstance(head, Launch | Transfer) and stream._head() is head and stream._turn.locked()
+        ):
+            time.sleep(_LOOK_SECONDS)
+
+
+def _after_fork() -> None:
+    global _registry
+    _registry = threading.Lock()
+    for stream in _streams:
+        if stream._queue:
+            message = "work that was queued before the fork does not finish in the child"
+            stream._fail(AclError(aclError.ACL_ERROR_RT_INTERNAL_ERROR, message))
+            stream._discard()
+        stream._reset()
+
+
+os.register_at_fork(after_in_child=_after_fork)

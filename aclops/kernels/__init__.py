@@ -1,0 +1,1 @@
+"""The engines. Each adds steps to a plan and assumes that its arguments were checked."""

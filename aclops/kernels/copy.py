@@ -1,0 +1,61 @@
+"""Copies and fills, on the map engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from aclops.codegen.value import Value
+from aclops.core.dtypes import DType
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.map import map_elements
+
+
+def _identity(x: Value) -> Value:
+    return x
+
+
+def copy(plan: Plan, target: View, source: View, name: str = "copy") -> None:
+    """Broadcasts and converts `source` into `target`. The two are the same or do not overlap."""
+    if target == source:
+        return
+    if target.dtype is source.dtype and not source.is_scalar:
+        target, source = target.reinterpret(target.dtype.raw), source.reinterpret(source.dtype.raw)
+    map_elements(plan, _identity, [target], [source], name=name)
+
+
+def zero(plan: Plan, target: View) -> None:
+    raw = target.dtype.raw
+    copy(plan, target.reinterpret(raw), plan.constant(0, raw), "zero")
+
+
+def duplicate(plan: Plan, source: View) -> View:
+    """A copy in the workspace, with the same order of axes. Broadcast axes stay so."""
+    once = source
+    for axis, stride in enumerate(source.strides):
+        if not stride:
+            once = once.narrow(axis, 0, min(1, source.shape[axis]))
+    staged = plan.scratch(once.shape, once.dtype, order=once.order)
+    copy(plan, staged, once, f"stage {source.name}")
+    return staged.expand(source.shape).named(source.name)
+
+
+def dense(plan: Plan, source: View, dtype: DType | None = None) -> View:
+    """`source` as a contiguous view of `dtype`: itself if it is one, else a copy."""
+    if source.is_contiguous and dtype in (None, source.dtype):
+        return source.reshape(source.shape)
+    staged = plan.scratch(source.shape, dtype or source.dtype)
+    copy(plan, staged, source, f"pack {source.name}")
+    return staged
+
+
+@contextmanager
+def dense_output(plan: Plan, target: View, dtype: DType | None = None) -> Iterator[View]:
+    """A contiguous view of `dtype` to write. If it is not `target`, it is copied there after."""
+    if target.is_contiguous and dtype in (None, target.dtype):
+        yield target.reshape(target.shape)
+        return
+    staged = plan.scratch(target.shape, dtype or target.dtype)
+    yield staged
+    copy(plan, target, staged, f"store {target.name}")

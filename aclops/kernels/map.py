@@ -1,0 +1,193 @@
+"""The map engine: one traced expression over tensors of any layout."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from aclops.codegen.control import loop, vectors, when
+from aclops.codegen.kernel import Addresses
+from aclops.codegen.pointer import Ptr, at, finish_streaming
+from aclops.codegen.system import report
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import routine
+from aclops.codegen.value import Value, index
+from aclops.codegen.vector import any_lane, iota, lane, mask_bits, trailing_zeros, where
+from aclops.core import frame
+from aclops.core.dtypes import INT64, UINT8, DType
+from aclops.core.plan import Plan, round_up
+from aclops.core.view import View, dense_strides
+from aclops.kernels import adapters
+from aclops.kernels.tiling import BUFFER_BYTES, CURSOR_WORDS, Tiling, tile, walk_tiles
+
+# Gives one value for each output. It is traced, so it may depend on its closure but on no
+# other state, and each closure is compiled anew: pass sizes as `integer` operands.
+Expression: TypeAlias = Callable[..., "Value | tuple[Value, ...]"]
+
+# An output this large would only push the inputs out of the cache, so it goes around it.
+_STREAM_BYTES = 16 << 20
+# Rough nanoseconds on one core, for a byte in the cache and for a vector instruction.
+BYTE_COST, _INSTRUCTION_COST = 0.01, 0.15
+
+
+class Address(NamedTuple):
+    """An operand that gives the expression each element's int64 address, not its value.
+
+    `reaches` is the tensor that the expression will read through it.
+    """
+
+    view: View
+    reaches: View | None = None
+
+
+def positions(
+    shape: Sequence[int], strides: Sequence[int] | None = None, start: int = 0
+) -> Address:
+    """An int64 operand: `start + index . strides`, by default the row-major number."""
+    steps = dense_strides(shape) if strides is None else tuple(strides)
+    return Address(View(frame.ZERO, UINT8, tuple(shape), steps, start))
+
+
+def integer(number: int) -> Address:
+    """An int64 operand that is the same everywhere, and is not compiled in."""
+    return positions((), (), number)
+
+
+class _Context(NamedTuple):
+    mask: Value | None
+    fault: Ptr
+
+
+_contexts: list[_Context] = []
+
+
+def active(condition: Value) -> Value:
+    """In an expression: `condition`, but false in the lanes past the end of a row."""
+    mask = _contexts[-1].mask
+    return condition if mask is None else condition & mask
+
+
+def fail_where(bad: Value, first: Value | int = 0, second: Value | int = 0) -> None:
+    """In an expression: reports the step's fault with the values of the first bad lane."""
+    bad = active(bad)
+    with when(any_lane(bad), rare=True):
+        culprit = trailing_zeros(mask_bits(bad))
+        report(_contexts[-1].fault, lane(index(first), culprit), lane(index(second), culprit))
+
+
+@routine
+def map_tile(
+    cursors: Value, rows: Value, columns: Value, fault: Value, *,
+    expression: Expression, sources: Sequence[tuple[DType | None, bool]],
+    outputs: Sequence[DType], lanes: int, stream: bool,
+) -> None:  # fmt: skip
+    """A source is its dtype, or None for an address, and whether it is uniform along a row."""
+    words = at(cursors, INT64)
+    table = [
+        [words[CURSOR_WORDS * k + j] for j in range(3)] for k in range(len(sources) + len(outputs))
+    ]
+    for row in loop(0, rows):
+        starts = [address + row * row_stride for address, row_stride, _ in table]
+        fixed = {
+            k: (starts[k] if dtype is None else at(starts[k], dtype)[0]).spread(lanes)
+            for k, (dtype, uniform) in enumerate(sources)
+            if uniform
+        }
+        targets = [at(start, d) for start, d in zip(starts[len(sources) :], outputs, strict=True)]
+        # A store across two cache lines costs double, so long rows first align the output.
+        head = (-targets[0].address // outputs[0].size) & (lanes - 1)
+        for i, mask in vectors(
+            columns, lanes, where(columns >= (1 if stream else 8) * lanes, head, 0)
+        ):
+            values = [
+                fixed[k] if uniform
+                else starts[k] + i * table[k][2] + iota(lanes) * table[k][2] if dtype is None
+                else (at(starts[k], dtype) + i).load(lanes, mask)
+                for k, (dtype, uniform) in enumerate(sources)
+            ]  # fmt: skip
+            _contexts.append(_Context(mask, at(fault, INT64)))
+            try:
+                results = expression(*values)
+            finally:
+                _contexts.pop()
+            results = results if isinstance(results, tuple) else (results,)
+            for target, result in zip(targets, results, strict=True):
+                (target + i).store(result.spread(lanes), mask, stream=stream)
+    if stream:
+        finish_streaming()
+
+
+def _table(tiling: Tiling, inputs: int) -> list[int]:
+    """The walker's words for each operand."""
+    words: list[int] = []
+    used, columns = 0, tiling.tile_columns
+    for k, view in enumerate(tiling.views):
+        size, strides = view.dtype.size, (view.strides[tiling.row_axis], view.strides[0])
+        if tiling.buffered[k]:
+            pitch = (columns if tiling.flat else round_up(columns, 16)) * size
+            if k < inputs:
+                adapter = adapters.gatherer(view.dtype, *strides, tiling.tile_rows, columns)
+            else:
+                adapter = adapters.scatterer(view.dtype)
+            words += [adapter.address, used, pitch]
+            used += round_up(pitch * tiling.tile_rows, 64)
+        else:
+            words += [0, 0, 0]
+        steps = (stride * step for stride, step in zip(view.strides, tiling.steps, strict=True))
+        words += [stride * size for stride in (*strides, *steps)]
+    assert used <= BUFFER_BYTES
+    return words
+
+
+def map_elements(
+    plan: Plan,
+    expression: Expression,
+    outputs: Sequence[View],
+    sources: Sequence[View | Address],
+    *,
+    work: float = 1,
+    fault: str = "",
+    name: str = "",
+) -> None:
+    """Stores `expression(*sources)` in outputs of one shape, to which the sources broadcast.
+
+    The expression gets each source in its own compute type, and its values are converted on
+    store. `work` is roughly its number of instructions, and `fault` the message for `fail_where`.
+    """
+    shape, inputs = outputs[0].shape, len(sources)
+    if not outputs[0].size:
+        return
+    given = [(s.view if isinstance(s, Address) else s) for s in (*sources, *outputs)]
+    is_data = [not isinstance(s, Address) for s in (*sources, *outputs)]
+    data = [v for v, flag in zip(given, is_data, strict=True) if flag and not v.is_scalar]
+    lanes = min(lanes_of(view.dtype) for view in data)
+    tiling = tile([view.expand(shape) for view in given], inputs, is_data, lanes)
+    stream = (
+        outputs[0].size * outputs[0].dtype.size >= _STREAM_BYTES
+        and len(outputs) == 1
+        and not tiling.buffered[-1]
+        and (tiling.flat or tiling.tile_columns * outputs[0].dtype.size >= 2048)
+        and outputs[0] not in given[:inputs]
+    )
+    body = map_tile(
+        expression=expression,
+        sources=[
+            (given[k].dtype if is_data[k] else None, tiling.uniform[k]) for k in range(inputs)
+        ],
+        outputs=[view.dtype for view in outputs],
+        lanes=lanes,
+        stream=stream,
+    )
+    tiles, views = math.prod(tiling.grid), tiling.views
+    per_element = sum(view.dtype.size for view in data) * BYTE_COST + sum(tiling.buffered) * 0.15
+    per_element += work * _INSTRUCTION_COST / lanes
+    reached = [s.reaches for s in sources if isinstance(s, Address) and s.reaches]
+    plan.step(
+        walk_tiles, tiles, 20 + per_element * outputs[0].size / tiles,
+        Addresses(views[:inputs], views[inputs:], reached), inputs, len(views),
+        _table(tiling, inputs), tiling.grid, views[0].ndim,
+        tiling.row_axis, views[0].shape[tiling.row_axis], tiling.tile_rows,
+        views[0].shape[0], tiling.tile_columns, tiling.flat, body, plan.fault(fault),
+        name=name or "map",
+    )  # fmt: skip

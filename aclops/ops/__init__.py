@@ -1,0 +1,1 @@
+"""The operator declarations, one module for each family."""

@@ -1,0 +1,165 @@
+"""How an operator is declared. docs/adding-an-operator.md is the guide.
+
+The decorated function is the operator's `infer`: it checks views and returns a `Node`. Its name,
+parameters, defaults and docstring are those of the Python function, and its annotations say what
+each parameter takes. Each C form is a prototype that lists some of them, and the outputs.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from aclops.core.dtypes import EVERY, DTypes
+from aclops.core.formats import PLAIN, aclFormat
+from aclops.core.node import Node
+from aclops.core.view import View
+
+# Annotations, beside View, DType, int, float, bool and str. Any may be followed by `| None`.
+# These are bound at launch. `infer` sees a 0-d view, and a new value replans nothing:
+Scalar: TypeAlias = View  # an aclScalar
+Real: TypeAlias = View  # a C double
+Integer: TypeAlias = View  # a C int64
+Operand: TypeAlias = View  # a tensor or a scalar; a C form says which, and a tensor by default
+Updated: TypeAlias = View  # a tensor that the operator writes itself, and is not a result
+Views: TypeAlias = tuple[View, ...]
+UpdatedViews: TypeAlias = tuple[View, ...]
+Scalars: TypeAlias = tuple[View, ...]
+# These, like int, float, bool and str, are part of the plan:
+Number: TypeAlias = Any  # an aclScalar's value: a bool, int, float or complex
+Ints: TypeAlias = tuple[int, ...]
+Floats: TypeAlias = tuple[float, ...]
+Bools: TypeAlias = tuple[bool, ...]
+
+REQUIRED = inspect.Parameter.empty
+_ENTRY = re.compile(r"(\w+)(?:=(\w+))?(?:: (\w+))?(\?)?")
+
+
+class Parameter(NamedTuple):
+    name: str  # as the caller knows it
+    target: str  # the parameter of `infer` that it feeds, if any
+    kind: str  # an annotation, or Out or Outs
+    optional: bool = False
+    is_output: bool = False
+    default: Any = REQUIRED
+    keyword_only: bool = False
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to call an operator: a C prototype, or the Python function."""
+
+    name: str
+    operator: Operator = field(repr=False)
+    parameters: tuple[Parameter, ...]
+
+    @property
+    def is_c(self) -> bool:
+        return self.name.startswith("aclnn")
+
+
+@dataclass(eq=False)
+class Operator:
+    infer: Callable[..., Node]
+    prototypes: Sequence[str]
+    dtypes: DTypes
+    others: Mapping[str, DTypes]
+    returns: str
+    inplace: bool | Sequence[str]
+    formats: frozenset[aclFormat]
+    any_contiguous_rank: bool
+
+    @property
+    def name(self) -> str:
+        return self.infer.__name__
+
+    @property
+    def family(self) -> str:
+        return self.infer.__module__.split(".")[2]
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        found = {}
+        for name, given in inspect.signature(self.infer).parameters.items():
+            kind = given.annotation.removesuffix(" | None")
+            optional, keyword = kind != given.annotation, given.kind is given.KEYWORD_ONLY
+            found[name] = Parameter(name, name, kind, optional, False, given.default, keyword)
+        return found
+
+    @cached_property
+    def python_form(self) -> Form | None:
+        """A declaration whose name starts with an underscore has none."""
+        parameters = tuple(self.parameters.values())
+        return None if self.name.startswith("_") else Form(self.name, self, parameters)
+
+    @cached_property
+    def c_forms(self) -> dict[str, Form]:
+        forms = [self._parse(prototype) for prototype in self.prototypes]
+        for form in list(forms):
+            if self.inplace is True or form.name.removeprefix("aclnn") in (self.inplace or ()):
+                forms.append(_in_place(form))
+        return {form.name: form for form in forms}
+
+    def _parse(self, prototype: str) -> Form:
+        name, _, entries = prototype.removesuffix(")").partition("(")
+        return Form(f"aclnn{name}", self, tuple(map(self._entry, entries.split(", "))))
+
+    def _entry(self, text: str) -> Parameter:
+        match = _ENTRY.fullmatch(text)
+        assert match, f"{self.name}: cannot read {text!r}"
+        name, target, kind, optional = match.groups()
+        if not target and name in ("self", "selfRef"):
+            target = next(iter(self.parameters)) if kind not in ("Out", "Outs") else ""
+        target = target or re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
+        if kind in ("Out", "Outs") or (name == "out" and target not in self.parameters):
+            return Parameter(name, "", kind or "Out", bool(optional), True)
+        declared = self.parameters[target].kind
+        kind = kind or ("View" if declared == "Operand" else declared)
+        is_output = name == "selfRef" and not kind.startswith("Updated")
+        return Parameter(
+            "from_" if name == "from" else name, target, kind, bool(optional), is_output
+        )
+
+
+def _in_place(form: Form) -> Form:
+    first, *rest = (parameter for parameter in form.parameters if not parameter.is_output)
+    parameters = (first._replace(name="selfRef", is_output=True), *rest)
+    return Form(form.name.replace("aclnn", "aclnnInplace"), form.operator, parameters)
+
+
+declared: list[Operator] = []
+Infer = TypeVar("Infer", bound=Callable[..., Node])
+
+
+def operator(
+    *prototypes: str,
+    dtypes: DTypes = EVERY,
+    others: Mapping[str, DTypes] | None = None,
+    returns: str = "out",
+    inplace: bool | Sequence[str] = False,
+    formats: frozenset[aclFormat] = PLAIN,
+    any_contiguous_rank: bool = False,
+) -> Callable[[Infer], Infer]:
+    """Declares an operator, and leaves `infer` as it is for other operators to call.
+
+    A prototype is `Name(entry, ...)`, without the `aclnn`. An entry is `name[=target][: Kind][?]`:
+    `target` is the parameter of `infer`, by default the name in snake case, and the first one for
+    `self`. `selfRef` is the first output too. `out`, and any entry of kind `Out` or `Outs`, is an
+    output. `?` allows a null. Parameters that a prototype leaves out keep their defaults.
+
+    dtypes: what every input tensor may have, except those that `others` lists by parameter.
+    returns: the names of the results, with `*` before a list, or "" for none.
+    inplace: adds `InplaceName(selfRef, ...)` for all the prototypes, or for those named.
+    any_contiguous_rank: lifts the limit on rank if all tensors are contiguous, except in place.
+    """
+
+    def declare(infer: Infer) -> Infer:
+        settings = dtypes, others or {}, returns, inplace, formats, any_contiguous_rank
+        declared.append(Operator(infer, prototypes, *settings))
+        return infer
+
+    return declare

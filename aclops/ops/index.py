@@ -1,0 +1,7 @@
+"""The names that each module declares. Generated from the declarations by tools/generate.py."""
+
+MODULES = {
+    "unary": """
+        cos aclnnCos aclnnInplaceCos cosh aclnnCosh aclnnInplaceCosh
+    """,
+}

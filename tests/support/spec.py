@@ -1,0 +1,50 @@
+"""How a declaration is described to the generic tests."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+# 0-d, empty, shorter than a vector, with tails, and past the threshold for threads.
+SHAPES = [(), (0, 3), (1,), (37,), (5, 67), (3, 4, 35), (211, 333)]
+
+SPECS = {}
+
+
+class call:
+    """The arguments of one sample, as the declaration takes them."""
+
+    def __init__(self, *args, **kwargs):
+        self.args, self.kwargs = args, kwargs
+
+
+@dataclass
+class Spec:
+    name: str
+    samples: Callable
+    reference: Callable
+    slack: float
+
+
+def spec(name, samples, reference=None, *, slack=1):
+    """Gives a declaration the generic tests.
+
+    `samples(make)` yields calls, and between them they must suit every C form. `reference` takes
+    the same arguments as PyTorch tensors, and returns the results; for an operator that updates
+    its arguments, the results and then those. It defaults to PyTorch's function of the same name.
+    If it raises, we must refuse too. `slack` scales the tolerance, and 0 asks for equal values.
+    """
+    assert name not in SPECS
+    reference = reference or getattr(torch, name, None) or getattr(torch.nn.functional, name)
+    SPECS[name] = Spec(name, samples, reference, slack)
+
+
+def one_tensor(low=-9, high=9):
+    """Samples for a function of one tensor."""
+
+    def samples(make):
+        for shape in SHAPES:
+            yield call(make(shape, low, high))
+        yield call(make((50,), low, high, special=make.is_inexact))
+
+    return samples

@@ -1,0 +1,245 @@
+"""The generic tests, which every declaration gets through its spec."""
+
+import inspect
+import pkgutil
+import random
+import zlib
+from importlib import import_module
+
+import numpy as np
+import pytest
+import specs
+from support.arrays import (
+    Guarded,
+    Maker,
+    assert_close,
+    assert_same_bits,
+    each,
+    flat,
+    is_inexact,
+    np_dtype,
+    to_numpy,
+    to_torch,
+)
+from support.phases import assert_refused, run, status_of
+from support.spec import SPECS
+
+import aclops
+from aclops import acl
+from aclops.core.dtypes import EVERY
+from aclops.ops import catalogue
+
+for module in pkgutil.iter_modules(specs.__path__):
+    import_module(f"specs.{module.name}")
+
+OPERATORS = {operator.name: operator for operator in catalogue.operators()}
+TENSORS = ("View", "Updated", "Views", "UpdatedViews")
+
+
+def usual_dtype(name):
+    names = [dtype.name for dtype in OPERATORS[name].dtypes]
+    return next((dtype for dtype in ("float32", "int64") if dtype in names), names[0])
+
+
+def cases():
+    """Each declaration in its usual dtype and one other, chosen by its name; all are opt-in."""
+    for name in sorted(SPECS):
+        others = [d.name for d in OPERATORS[name].dtypes if d.name != usual_dtype(name)]
+        quick = {usual_dtype(name), *random.Random(name).sample(others, min(1, len(others)))}
+        for dtype in OPERATORS[name].dtypes:
+            marks = () if dtype.name in quick else pytest.mark.exhaustive
+            yield pytest.param(name, dtype.name, marks=marks, id=f"{name}-{dtype}")
+
+
+class Sample:
+    """One call, with the reference's results, or None if the reference refuses it."""
+
+    def __init__(self, name, given):
+        self.operator, self.slack = OPERATORS[name], SPECS[name].slack
+        signature = inspect.signature(self.operator.infer)
+        self.arguments = signature.bind_partial(*given.args, **given.kwargs).arguments
+        self.label = f"{name}({each(lambda a: f'{a.dtype}{a.shape}', self.arguments)})"
+        self.updated = [p.name for p in self.operator.parameters.values() if "Updated" in p.kind]
+        try:
+            want = to_numpy(SPECS[name].reference(*to_torch(given.args), **to_torch(given.kwargs)))
+        except (RuntimeError, IndexError, ValueError) as error:
+            self.want, self.label = None, f"{self.label}: the reference says {error}"
+            return
+        names = self.operator.returns.split(", ") if self.operator.returns else []
+        many = len(names) + len(self.updated) > 1 and isinstance(want, tuple)
+        self.want = list(want) if many else [want]
+        self.results = self.want[: len(self.want) - len(self.updated)]
+
+    def check(self, results, arguments, how):
+        got = [results, [arguments[name] for name in self.updated]]
+        assert_close(got, self.want, self.slack, f"{self.label} {how}")
+
+    def python(self, arguments, out=None):
+        """The Python function's results."""
+        if out is not None:
+            out = [item for item in out if item is not None]
+            arguments = {**arguments, "out": tuple(out) if len(out) > 1 else out[0]}
+        results = getattr(aclops, self.operator.name)(**arguments)
+        return results if self.operator.returns else []
+
+    def c_arguments(self, form, arguments, outputs):
+        """The arguments in a form's order, or None if the form cannot express this sample."""
+        declared = self.operator.parameters
+        targets = {parameter.target for parameter in form.parameters}
+        for name, value in arguments.items():
+            if name not in targets and (flat(value) or value != declared[name].default):
+                return None
+        values, outputs = [], iter(outputs)
+        for parameter in form.parameters:
+            out = next(outputs, None) if parameter.is_output else None
+            if not parameter.target:
+                values.append(out)
+            else:
+                value = arguments.get(parameter.target, declared[parameter.target].default)
+                if value is not None and bool(flat(value)) != (parameter.kind in TENSORS):
+                    return None
+                if parameter.kind in ("Real", "Integer") and isinstance(value, complex):
+                    return None
+                if parameter.is_output and (out.shape, out.dtype) != (value.shape, value.dtype):
+                    return None
+                values.append(value)
+            if values[-1] is inspect.Parameter.empty or (
+                values[-1] is None and not parameter.optional
+            ):
+                return None
+        return None if next(outputs, None) is not None else values
+
+    def c_calls(self, guard):
+        """Each form that suits the sample, with its arguments in guarded memory."""
+        for form in self.operator.c_forms.values():
+            if self.c_arguments(form, self.arguments, self.results) is not None:
+                arguments, outputs = (
+                    each(guard.copy, self.arguments),
+                    each(guard.like, self.results),
+                )
+                values = self.c_arguments(form, arguments, outputs)
+                written = [v for p, v in zip(form.parameters, values, strict=True) if p.is_output]
+                yield form, values, arguments, written
+
+    def has_python_call(self):
+        return self.operator.python_form and "seed" not in self.operator.parameters
+
+
+def samples(name, dtype):
+    make = Maker(dtype, zlib.crc32(f"{name} {dtype}".encode()))
+    return [Sample(name, given) for given in SPECS[name].samples(make)]
+
+
+def check_python(sample, seed):
+    arguments = each(np.copy, sample.arguments)
+    results = sample.python(arguments)
+    sample.check(results, arguments, "contiguous")
+    unchanged = [name for name in arguments if name not in sample.updated]
+    assert_same_bits([arguments[n] for n in unchanged], [sample.arguments[n] for n in unchanged])
+
+    guard = Guarded(seed)
+    arguments = each(guard.copy, sample.arguments)
+    out = each(guard.like, sample.results) if sample.operator.returns else None
+    sample.check(sample.python(arguments, out), arguments, "strided")
+    guard.check()
+
+    if max((array.size for array in flat([arguments, results])), default=0) > 10_000:
+        aclops.set_num_threads(1)
+        alone = sample.python(each(np.copy, sample.arguments))
+        aclops.set_num_threads(3)
+        assert_same_bits(alone, results, f"{sample.label} on one thread")
+
+
+def check_overlap(sample):
+    """The first output lies on the first input, exactly and then one element on."""
+    inputs = [n for n, v in sample.arguments.items() if flat(v) and n not in sample.updated]
+    if not inputs or not flat(sample.results):
+        return
+    for shift in (0, 1):
+        arguments, out = each(np.copy, sample.arguments), each(np.copy, sample.results)
+        source, target = flat(arguments[inputs[0]])[0], flat(out)[0]
+        memory = np.zeros(source.nbytes + target.nbytes + 16, np.uint8)
+        moved = np.ndarray(source.shape, source.dtype, memory)
+        moved[...] = source
+        onto = np.ndarray(target.shape, target.dtype, memory, shift * target.itemsize)
+        arguments = each(lambda a, old=source, new=moved: new if a is old else a, arguments)
+        out = each(lambda a, old=target, new=onto: new if a is old else a, out)
+        sample.check(sample.python(arguments, out), arguments, f"overlapping by {shift}")
+
+
+@pytest.mark.parametrize(("name", "dtype"), list(cases()))
+def test_values(name, dtype):
+    accepted, used = 0, set()
+    for seed, sample in enumerate(samples(name, dtype)):
+        if sample.want is None:
+            if sample.has_python_call():
+                with pytest.raises(aclops.AclError):
+                    sample.python(sample.arguments)
+                    pytest.fail(sample.label)
+            continue
+        accepted += 1
+        if sample.has_python_call():
+            check_python(sample, seed)
+            check_overlap(sample)
+        guard = Guarded(seed, strided=seed % 2)
+        for form, values, arguments, written in sample.c_calls(guard):
+            run(form.name, *values)
+            assert all(acl.aclGetViewShape(a) == (list(a.shape), 0) for a in flat(written))
+            sample.check(written, arguments, form.name)
+            used.add(form.name)
+        guard.check()
+    assert accepted, "the reference refuses this dtype"
+    if dtype == usual_dtype(name):
+        assert used == set(OPERATORS[name].c_forms), "a form has no sample"
+
+
+def replaced(values, place, function):
+    return [function(value) if k == place else value for k, value in enumerate(values)]
+
+
+def check_refusals(operator, form, values):
+    def refused(place, function, status=161002):
+        got = status_of(form.name, *replaced(values, place, function))
+        assert_refused(got, status, form.name, form.parameters[place].name)
+
+    for place, parameter in enumerate(form.parameters):
+        refused(place, lambda _: object())
+        if not parameter.optional:
+            refused(place, lambda _: None, 161001)
+        if not flat(values[place]):
+            continue
+        refused(place, lambda v: each(lambda a: np.zeros(a.shape, "M8[s]"), v))
+        allowed = operator.others.get(parameter.target, operator.dtypes)
+        for dtype in [d for d in EVERY if d not in allowed][: 2 if parameter.target else 0]:
+            refused(
+                place, lambda v, d=dtype: each(lambda a: np.zeros(a.shape, np_dtype(d.name)), v)
+            )
+        if parameter.is_output or "Updated" in parameter.kind:
+            refused(place, lambda v: each(lambda a: np.broadcast_to(a, a.shape), v))
+        if not parameter.target:
+            refused(place, lambda v: each(lambda a: np.zeros((*a.shape, 3), a.dtype), v))
+            if is_inexact(flat(values[place])[0].dtype):
+                refused(place, lambda v: each(lambda a: np.zeros(a.shape, np.int32), v))
+
+
+@pytest.mark.parametrize("name", [name for name in sorted(SPECS) if OPERATORS[name].c_forms])
+def test_refusals(name):
+    left = set(OPERATORS[name].c_forms)
+    for sample in samples(name, usual_dtype(name)):
+        if sample.want is None or not left or not all(a.size for a in flat(sample.want)):
+            continue
+        for form, values, _, _ in sample.c_calls(Guarded(0, strided=False)):
+            if form.name in left:
+                left.remove(form.name)
+                check_refusals(sample.operator, form, values)
+    assert not left
+
+
+def test_every_declaration_has_a_spec():
+    assert set(SPECS) == set(OPERATORS)
+
+
+def test_names_are_unique():
+    names = [form.name for o in catalogue.operators() for form in catalogue.forms(o)]
+    assert len(names) == len(set(names))
+    assert len(OPERATORS) == len(catalogue.operators())
