@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable
 from typing import TypeAlias
@@ -9,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from aclops.codegen import ir
-from aclops.core.dtypes import BOOL, FLOAT32, HALVES, INT32, INT64, DType, sized
+from aclops.core.dtypes import BOOL, FLOAT32, FLOAT64, HALVES, INT32, INT64, DType, sized
 
 Operand: TypeAlias = "Value | complex"
 
@@ -84,6 +85,7 @@ class Value:
     __lshift__ = _binary("", "shl", "shl")
     __rlshift__ = _binary("", "shl", "shl", swap=True)
     __rshift__ = _binary("", "ashr", "lshr")
+    __rrshift__ = _binary("", "ashr", "lshr", swap=True)
     __lt__, __le__ = _comparison("lt"), _comparison("le")
     __gt__, __ge__ = _comparison("gt"), _comparison("ge")
     __eq__ = _binary("fcmp oeq", "icmp eq", "icmp eq", "icmp eq")  # type: ignore[assignment]
@@ -158,7 +160,10 @@ class Value:
 
 
 class Complex(Value):
-    """Complex values, held as their real and imaginary parts."""
+    """Complex values, held as their real and imaginary parts.
+
+    As in C, a real factor or divisor scales each part, so an infinite part does not spread NaN.
+    """
 
     __slots__ = ("imag", "real")
 
@@ -184,9 +189,45 @@ class Complex(Value):
         return self.lift(other) - self
 
     def __mul__(self, other: Operand) -> Complex:
-        other = self.lift(other)
-        a, b, c, d = self.real, self.imag, other.real, other.imag
-        return Complex(a * c - b * d, a * d + b * c)
+        z = self.lift(other)
+        a, b, c, d = self.real, self.imag, z.real, z.imag
+        return Complex(a * c, b * c) if _is_real(other) else Complex(a * c - b * d, a * d + b * c)
+
+    def __truediv__(self, other: Operand) -> Complex:
+        """Smith's method, which forms no squares that could overflow."""
+        z = self.lift(other)
+        a, b, c, d = unify(self.real, self.imag, z.real, z.imag)
+        if _is_real(other):
+            return Complex(a / c, b / c)
+        # Multiplying both by -i brings the divisor's larger part to the front.
+        turn = abs(c) < abs(d)
+        p, q = _select(turn, b, a), _select(turn, -a, b)
+        large, small = _select(turn, d, c), _select(turn, -c, d)
+        zero, ratio = z == 0, small / large
+        size = _select(zero, abs(c), large + small * ratio)
+        return Complex(
+            _select(zero, a, p + q * ratio) / size, _select(zero, b, q - p * ratio) / size
+        )
+
+    def __rtruediv__(self, other: Operand) -> Complex:
+        return self.lift(other) / self
+
+    def __abs__(self) -> Value:
+        """The modulus, as a real value. It overflows or underflows only if the result does."""
+        x, y = abs(self.real), abs(self.imag)
+        if x.dtype is FLOAT32:
+            p, q = x.to(FLOAT64), y.to(FLOAT64)
+            size = intrinsic("sqrt", p * p + q * q).to(FLOAT32)
+        else:
+            one, up, down = unify(1.0, 2.0**600, 2.0**-600, x)[:3]
+            huge, tiny = x + y > 2.0**400, x + y < 2.0**-400
+            scale = _select(huge, down, _select(tiny, up, one))
+            p, q = x * scale, y * scale
+            size = intrinsic("sqrt", p * p + q * q) * _select(huge, up, _select(tiny, down, one))
+        return _select(x == math.inf, x, _select(y == math.inf, y, size))
+
+    def conjugate(self) -> Complex:
+        return Complex(self.real, -self.imag)
 
     def __radd__(self, other: Operand) -> Complex:
         return self + other
@@ -211,6 +252,14 @@ class Complex(Value):
 
     def spread(self, lanes: int) -> Complex:
         return Complex(self.real.spread(lanes), self.imag.spread(lanes))
+
+
+def _is_real(operand: Operand) -> bool:
+    return not isinstance(operand, Complex | complex)
+
+
+def _select(condition: Value, a: Value, b: Value) -> Value:
+    return a.like(f"select {condition}, {a}, {b}")
 
 
 def literal(number: complex, dtype: DType) -> str:
