@@ -98,6 +98,12 @@ class Sample:
                 value = arguments.get(parameter.target, declared[parameter.target].default)
                 if value is not None and bool(flat(value)) != (parameter.kind in TENSORS):
                     return None
+                is_list = parameter.kind in ("Views", "Scalars")
+                if (
+                    declared[parameter.target].kind == "Operands"
+                    and isinstance(value, list) != is_list
+                ):
+                    return None
                 if parameter.kind in ("Real", "Integer") and isinstance(value, complex):
                     return None
                 if parameter.is_output and (out.shape, out.dtype) != (value.shape, value.dtype):

@@ -183,6 +183,14 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         is_scalar = isinstance(value, int | float | complex | np.generic | descriptors.Scalar)
         return to_scalar(value, name) if is_scalar else tensor(value, name)
 
+    each_operand = listing(operand, descriptors.TensorList)
+
+    def operands(value: Any, name: str) -> Any:
+        value = _unwrap(value, name, descriptors.ScalarList)
+        is_list = isinstance(value, list | tuple | descriptors.TensorList)
+        return each_operand(value, name) if is_list else operand(value, name)
+
+    spread = "*({0} if type({0}) is tuple else ({0},))"
     one = Kind(tensor, "ndarray", "{0}.shape, {0}.strides, {0}.dtype", "{0}", "aclTensor", "Tensor")
     many = Kind(
         listing(tensor, descriptors.TensorList),
@@ -202,6 +210,9 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         **dict.fromkeys(("View", "Updated", "Out"), one),
         **dict.fromkeys(("Views", "UpdatedViews", "Outs"), many),
         "Operand": Kind(operand, "ndarray", "layout({0})", "{0}", "", "Tensor | Scalar"),
+        "Operands": Kind(
+            operands, "", "layout({0})", spread, "", "Tensors | Scalars | Tensor | Scalar"
+        ),
         "Scalar": Kind(to_scalar, "float", "type({0})", "{0}", "aclScalar", "Scalar"),
         "Real": Kind(to_float, "float", "type({0})", "{0}", "double", "float"),
         "Integer": Kind(to_word, "", "type({0})", "{0}", "int64", "int"),

@@ -11,19 +11,14 @@ from aclops.calls.kinds import Unsigned
 from aclops.codegen import bridge
 from aclops.core import dtypes, frame
 from aclops.core.dtypes import Array
+from aclops.core.literals import SCALAR_TYPES
 from aclops.core.node import Result
 from aclops.core.status import invalid, null, out_of_memory
 from aclops.core.view import MAX_RANK, View, dense_strides
 from aclops.executor.memory import capacity
 from aclops.ops.checks import check_dtype, check_shape, require
 
-_SCALAR_TYPES = {
-    bool: dtypes.BOOL,
-    int: dtypes.INT64,
-    Unsigned: dtypes.UINT64,
-    float: dtypes.FLOAT64,
-    complex: dtypes.COMPLEX128,
-}
+_SCALAR_TYPES = {**SCALAR_TYPES, Unsigned: dtypes.UINT64}
 # Broadcasting makes a tensor of any size from one element. Past this, no run would end.
 MAX_ELEMENTS = 1 << 44
 

@@ -17,6 +17,7 @@ from aclops.codegen.bridge import bridge
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame as layout
 from aclops.core.dtypes import UINT8, Array
+from aclops.core.literals import literal_value
 from aclops.core.node import Node, Result
 from aclops.core.overlap import overlap, overlaps_itself
 from aclops.core.plan import Plan
@@ -31,7 +32,7 @@ from aclops.ops.declare import Form
 
 _MAX_OVERLAPS = 32
 _MAX_WORKSPACE = 1 << 56
-_TENSOR_KINDS = ("View", "Updated", "Out", "Views", "UpdatedViews", "Outs", "Operand")
+_TENSOR_KINDS = ("View", "Updated", "Out", "Views", "UpdatedViews", "Outs", "Operand", "Operands")
 
 
 def _mapped(function: Callable[[View], Any], item: Any) -> Any:
@@ -84,7 +85,10 @@ class PlannedCall:
         pairs = zip(leaves(self._outputs), leaves(node.results), strict=True)
         self._counted = {number_of(v): r.counted for v, r in pairs if r and r.counted}
         self.is_counted = bool(self._counted)
-        self._checks = [(check, list(map(number_of, check.scalars))) for check in node.checks]
+        self._checks = [
+            (check, [(number_of(view), literal_value(view)) for view in check.scalars])
+            for check in node.checks
+        ]
         self.table, self._bind = operands.table(), bridge().bind
         self._by_addresses: dict[Hashable, Program] = {}
         self._by_overlap: dict[Hashable, Program] = {}
@@ -93,7 +97,7 @@ class PlannedCall:
         operator, known = self._operator, kinds(self._operator.formats)
         for position, (parameter, value) in enumerate(zip(form.parameters, values, strict=True)):
             binds = known[parameter.kind].binds
-            if binds and not (value is None and binds.startswith("*")):
+            if binds and not (value is None and binds == "*{0}"):
                 value = self._operands.add(value, parameter.name)
             if parameter.kind in _TENSOR_KINDS:
                 is_written = parameter.is_output or parameter.kind.startswith("Updated")
@@ -136,8 +140,8 @@ class PlannedCall:
     def bind(self, operands: Sequence[Any]) -> tuple[Program, bytearray]:
         """The frame for these operands, and the program for the way that they overlap."""
         frame = self._bind(self.table, *operands)
-        for check, numbers in self._checks:
-            values = [operands[number] for number in numbers]
+        for check, sources in self._checks:
+            values = [operands[number] if fixed is None else fixed for number, fixed in sources]
             if not check.holds(*values):
                 raise invalid(check.message.format(*values))
         program = None if frame[0] else self._by_addresses.get(frame[1])

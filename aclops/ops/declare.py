@@ -9,22 +9,25 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from aclops.core.dtypes import EVERY, DTypes
 from aclops.core.formats import PLAIN, aclFormat
+from aclops.core.literals import literal
 from aclops.core.node import Node
 from aclops.core.view import View
 
 # Annotations, beside View, DType, int, float, bool and str. Any may be followed by `| None`.
-# These are bound at launch. `infer` sees a 0-d view, and a new value replans nothing:
-Scalar: TypeAlias = View  # an aclScalar
-Real: TypeAlias = View  # a C double
-Integer: TypeAlias = View  # a C int64
-Operand: TypeAlias = View  # a tensor or a scalar; a C form says which, and a tensor by default
+# These are bound at launch. `infer` sees a 0-d view, and a new value replans nothing. They are
+# typed as Any so that a number can be their default; it reaches `infer` as a view too.
+Scalar: TypeAlias = Any  # an aclScalar
+Real: TypeAlias = Any  # a C double
+Integer: TypeAlias = Any  # a C int64
+Operand: TypeAlias = Any  # a tensor or a scalar; a C form says which, and a tensor by default
+Operands: TypeAlias = Any  # an Operand or a tuple of them; a list of tensors by default
 Updated: TypeAlias = View  # a tensor that the operator writes itself, and is not a result
 Views: TypeAlias = tuple[View, ...]
 UpdatedViews: TypeAlias = tuple[View, ...]
@@ -35,6 +38,8 @@ Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
 Bools: TypeAlias = tuple[bool, ...]
 
+_LATE_SCALARS = ("Scalar", "Real", "Integer", "Operand", "Operands")
+_C_DEFAULTS = {"Operand": "View", "Operands": "Views"}
 REQUIRED = inspect.Parameter.empty
 _ENTRY = re.compile(r"(\w+)(?:=(\w+))?(?:: (\w+))?(\?)?")
 
@@ -118,7 +123,7 @@ class Operator:
         if kind in ("Out", "Outs") or (name == "out" and target not in self.parameters):
             return Parameter(name, "", kind or "Out", bool(optional), True)
         declared = self.parameters[target].kind
-        kind = kind or ("View" if declared == "Operand" else declared)
+        kind = kind or _C_DEFAULTS.get(declared, declared)
         is_output = name == "selfRef" and not kind.startswith("Updated")
         return Parameter(
             "from_" if name == "from" else name, target, kind, bool(optional), is_output
@@ -129,6 +134,18 @@ def _in_place(form: Form) -> Form:
     first, *rest = (parameter for parameter in form.parameters if not parameter.is_output)
     parameters = (first._replace(name="selfRef", is_output=True), *rest)
     return Form(form.name.replace("aclnn", "aclnnInplace"), form.operator, parameters)
+
+
+def _wrap_defaults(infer: Any, parameters: Iterable[Parameter]) -> None:
+    positional, keywords = [], {}
+    for parameter in (p for p in parameters if p.default is not REQUIRED):
+        is_late = parameter.kind in _LATE_SCALARS and parameter.default is not None
+        default = literal(parameter.default) if is_late else parameter.default
+        if parameter.keyword_only:
+            keywords[parameter.name] = default
+        else:
+            positional.append(default)
+    infer.__defaults__, infer.__kwdefaults__ = tuple(positional), keywords
 
 
 declared: list[Operator] = []
@@ -160,6 +177,7 @@ def operator(
     def declare(infer: Infer) -> Infer:
         settings = dtypes, others or {}, returns, inplace, formats, any_contiguous_rank
         declared.append(Operator(infer, prototypes, *settings))
+        _wrap_defaults(infer, declared[-1].parameters.values())
         return infer
 
     return declare
