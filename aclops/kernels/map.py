@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 from aclops.codegen.control import loop, vectors, when
-from aclops.codegen.kernel import Addresses
 from aclops.codegen.pointer import Ptr, at, finish_streaming
 from aclops.codegen.system import report
 from aclops.codegen.target import lanes_of
@@ -16,10 +15,9 @@ from aclops.codegen.value import Value, index
 from aclops.codegen.vector import any_lane, iota, lane, mask_bits, trailing_zeros, where
 from aclops.core import frame
 from aclops.core.dtypes import INT64, UINT8, DType
-from aclops.core.plan import Plan, round_up
+from aclops.core.plan import Plan
 from aclops.core.view import View, dense_strides
-from aclops.kernels import adapters
-from aclops.kernels.tiling import BUFFER_BYTES, CURSOR_WORDS, Tiling, tile, walk_tiles
+from aclops.kernels.tiling import CURSOR_WORDS, tile, walk
 
 # Gives one value for each output. It is traced, so it may depend on its closure but on no
 # other state, and each closure is compiled anew: pass sizes as `integer` operands.
@@ -60,6 +58,16 @@ class _Context(NamedTuple):
 
 
 _contexts: list[_Context] = []
+
+
+@contextmanager
+def expression_scope(mask: Value | None, fault: Ptr) -> Iterator[None]:
+    """An engine traces an expression inside this, so that `active` and `fail_where` work."""
+    _contexts.append(_Context(mask, fault))
+    try:
+        yield
+    finally:
+        _contexts.pop()
 
 
 def active(condition: Value) -> Value:
@@ -106,38 +114,13 @@ def map_tile(
                 else (at(starts[k], dtype) + i).load(lanes, mask)
                 for k, (dtype, uniform) in enumerate(sources)
             ]  # fmt: skip
-            _contexts.append(_Context(mask, at(fault, INT64)))
-            try:
+            with expression_scope(mask, at(fault, INT64)):
                 results = expression(*values)
-            finally:
-                _contexts.pop()
             results = results if isinstance(results, tuple) else (results,)
             for target, result in zip(targets, results, strict=True):
                 (target + i).store(result.spread(lanes), mask, stream=stream)
     if stream:
         finish_streaming()
-
-
-def _table(tiling: Tiling, inputs: int) -> list[int]:
-    """The walker's words for each operand."""
-    words: list[int] = []
-    used, columns = 0, tiling.tile_columns
-    for k, view in enumerate(tiling.views):
-        size, strides = view.dtype.size, (view.strides[tiling.row_axis], view.strides[0])
-        if tiling.buffered[k]:
-            pitch = (columns if tiling.flat else round_up(columns, 16)) * size
-            if k < inputs:
-                adapter = adapters.gatherer(view.dtype, *strides, tiling.tile_rows, columns)
-            else:
-                adapter = adapters.scatterer(view.dtype)
-            words += [adapter.address, used, pitch]
-            used += round_up(pitch * tiling.tile_rows, 64)
-        else:
-            words += [0, 0, 0]
-        steps = (stride * step for stride, step in zip(view.strides, tiling.steps, strict=True))
-        words += [stride * size for stride in (*strides, *steps)]
-    assert used <= BUFFER_BYTES
-    return words
 
 
 def map_elements(
@@ -179,15 +162,7 @@ def map_elements(
         lanes=lanes,
         stream=stream,
     )
-    tiles, views = math.prod(tiling.grid), tiling.views
     per_element = sum(view.dtype.size for view in data) * BYTE_COST + sum(tiling.buffered) * 0.15
     per_element += work * _INSTRUCTION_COST / lanes
     reached = [s.reaches for s in sources if isinstance(s, Address) and s.reaches]
-    plan.step(
-        walk_tiles, tiles, 20 + per_element * outputs[0].size / tiles,
-        Addresses(views[:inputs], views[inputs:], reached), inputs, len(views),
-        _table(tiling, inputs), tiling.grid, views[0].ndim,
-        tiling.row_axis, views[0].shape[tiling.row_axis], tiling.tile_rows,
-        views[0].shape[0], tiling.tile_columns, tiling.flat, body, plan.fault(fault),
-        name=name or "map",
-    )  # fmt: skip
+    walk(plan, tiling, inputs, body, per_element, fault=fault, name=name or "map", reached=reached)

@@ -10,12 +10,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aclops.codegen.kernel import In, kernel
+from aclops.codegen.kernel import Addresses, In, kernel
 from aclops.codegen.system import address_of, stack
-from aclops.codegen.traced import call
+from aclops.codegen.traced import Routine, call
 from aclops.core.dtypes import INT64, UINT8
-from aclops.core.plan import ceil_div, round_up
+from aclops.core.plan import Plan, ceil_div, round_up
 from aclops.core.view import View, merge_axes
+from aclops.kernels import adapters
 
 MAX_OPERANDS = 64
 MAX_AXES = 16
@@ -29,7 +30,7 @@ _TRANSPOSED_BYTES = 512
 ADAPTER, BUFFER, PITCH, ROW_STRIDE, STRIDE, OPERAND_WORDS = range(6)
 # What the body gets for an operand: the tile's address, and its strides in bytes.
 CURSOR_WORDS = 3
-_ALL_CURSORS = CURSOR_WORDS * MAX_OPERANDS
+ALL_CURSORS = CURSOR_WORDS * MAX_OPERANDS
 
 
 @kernel
@@ -40,7 +41,7 @@ def walk_tiles(
 ) -> None:  # fmt: skip
     """Calls `body(cursors, rows, columns, fault)` for tiles. The grid's axis 0 is the columns."""
     buffers = stack(BUFFER_BYTES, UINT8)
-    cursors = stack(_ALL_CURSORS, INT64)
+    cursors = stack(ALL_CURSORS, INT64)
     place = stack(MAX_AXES, INT64)
     width = OPERAND_WORDS + axes
     rest = begin
@@ -80,9 +81,9 @@ class Tiling:
     row_axis: int
     tile_rows: int
     tile_columns: int
-    flat: bool  # rows are shorter than a vector, so the body sees a tile as one row
-    uniform: list[bool]  # the operand is the same along a row
-    buffered: list[bool]
+    flat: bool = False  # rows are shorter than a vector, so the body sees a tile as one row
+    uniform: Sequence[bool] = ()  # the operand is the same along a row
+    buffered: Sequence[bool] = ()
 
     @property
     def steps(self) -> list[int]:
@@ -142,3 +143,50 @@ def tile(views: Sequence[View], inputs: int, is_data: Sequence[bool], lanes: int
         tile_rows = tile_rows // 16 * 16 or tile_rows
     assert len(views) <= MAX_OPERANDS and views[0].ndim <= MAX_AXES
     return Tiling(views, row_axis, tile_rows, tile_columns, flat, uniform, buffered)
+
+
+def _table(tiling: Tiling, inputs: int) -> list[int]:
+    """The walker's words for each operand."""
+    words: list[int] = []
+    used, columns = 0, tiling.tile_columns
+    for k, view in enumerate(tiling.views):
+        size, strides = view.dtype.size, (view.strides[tiling.row_axis], view.strides[0])
+        if tiling.buffered and tiling.buffered[k]:
+            pitch = (columns if tiling.flat else round_up(columns, 16)) * size
+            if k < inputs:
+                adapter = adapters.gatherer(view.dtype, *strides, tiling.tile_rows, columns)
+            else:
+                adapter = adapters.scatterer(view.dtype)
+            words += [adapter.address, used, pitch]
+            used += round_up(pitch * tiling.tile_rows, 64)
+        else:
+            words += [0, 0, 0]
+        steps = (stride * step for stride, step in zip(view.strides, tiling.steps, strict=True))
+        words += [stride * size for stride in (*strides, *steps)]
+    assert used <= BUFFER_BYTES
+    return words
+
+
+def walk(
+    plan: Plan,
+    tiling: Tiling,
+    inputs: int,
+    body: Routine,
+    cost: float,
+    *,
+    fault: str = "",
+    name: str = "",
+    reached: Sequence[View] = (),
+) -> None:
+    """Adds a step that calls `body(cursors, rows, columns, fault)` for each tile.
+
+    An element takes about `cost` nanoseconds. `reached` is as in `Addresses`.
+    """
+    tiles, views = math.prod(tiling.grid), tiling.views
+    plan.step(
+        walk_tiles, tiles, 20 + cost * views[0].size / max(tiles, 1),
+        Addresses(views[:inputs], views[inputs:], reached), inputs, len(views),
+        _table(tiling, inputs), tiling.grid, views[0].ndim,
+        tiling.row_axis, views[0].shape[tiling.row_axis], tiling.tile_rows,
+        views[0].shape[0], tiling.tile_columns, tiling.flat, body, plan.fault(fault), name=name,
+    )  # fmt: skip
