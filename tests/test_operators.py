@@ -33,7 +33,7 @@ for module in pkgutil.iter_modules(specs.__path__):
     import_module(f"specs.{module.name}")
 
 OPERATORS = {operator.name: operator for operator in catalogue.operators()}
-TENSORS = ("View", "Updated", "Views", "UpdatedViews")
+TENSORS = ("View", "Updated", "Views", "UpdatedViews", "OptionalViews")
 
 
 def usual_dtype(name):

@@ -183,6 +183,9 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         is_scalar = isinstance(value, int | float | complex | np.generic | descriptors.Scalar)
         return to_scalar(value, name) if is_scalar else tensor(value, name)
 
+    def optional(value: Any, name: str) -> Any:
+        return None if value is None else tensor(value, name)
+
     each_operand = listing(operand, descriptors.TensorList)
 
     def operands(value: Any, name: str) -> Any:
@@ -209,6 +212,7 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
     return {
         **dict.fromkeys(("View", "Updated", "Out"), one),
         **dict.fromkeys(("Views", "UpdatedViews", "Outs"), many),
+        "OptionalViews": many._replace(convert=listing(optional, descriptors.TensorList)),
         "Operand": Kind(operand, "ndarray", "layout({0})", "{0}", "", "Tensor | Scalar"),
         "Operands": Kind(
             operands, "", "layout({0})", spread, "", "Tensors | Scalars | Tensor | Scalar"

@@ -32,7 +32,7 @@ from aclops.ops.declare import Form
 
 _MAX_OVERLAPS = 32
 _MAX_WORKSPACE = 1 << 56
-_TENSOR_KINDS = ("View", "Updated", "Out", "Views", "UpdatedViews", "Outs", "Operand", "Operands")
+_TENSOR_KINDS = ("View", "Updated", "Out", "Operand", "OptionalViews")  # by their first letters
 
 
 def _mapped(function: Callable[[View], Any], item: Any) -> Any:
@@ -99,7 +99,7 @@ class PlannedCall:
             binds = known[parameter.kind].binds
             if binds and not (value is None and binds == "*{0}"):
                 value = self._operands.add(value, parameter.name)
-            if parameter.kind in _TENSOR_KINDS:
+            if parameter.kind.startswith(_TENSOR_KINDS):
                 is_written = parameter.is_output or parameter.kind.startswith("Updated")
                 roles = "inputs" * bool(parameter.target) + "outputs" * is_written
                 self._places.append((position, value, roles))
@@ -181,7 +181,8 @@ class PlannedCall:
     def _lower(self, twins: dict[int, int], staged: set[int]) -> Program:
         """Inputs that an output overlaps are copied to the workspace first."""
         plan, node = Plan(get_num_threads()), self._node
-        if not any(self._tensors[number].size for number in self._operands.written):
+        writes = any(self._tensors[number].size for number in self._operands.written)
+        if not (writes or self.is_counted):
             return Program(plan)
         outputs = {number_of(view) for view in leaves(self._outputs) if view}
         read = {number_of(v) for v in leaves(list(self._arguments.values())) if isinstance(v, View)}

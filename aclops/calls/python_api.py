@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -57,6 +59,15 @@ def _prepare(form: Form, values: Sequence[Any], out: Any) -> Callable[..., Any]:
     return invoke
 
 
+def _measured(form: Form, stream: Any, *values: Any) -> Iterable[Any]:
+    assert form.operator.measure
+    arguments = {p.name: value for p, value in zip(form.parameters, values, strict=True)}
+    sizes = form.operator.measure(import_module("aclops"), **arguments)
+    if sizes and stream is not None:
+        raise invalid("the size of the result depends on the data, so it cannot be queued")
+    return {**arguments, **sizes}.values()
+
+
 def _named(error: AclError | MemoryError, name: str) -> AclError:
     return (error if isinstance(error, AclError) else out_of_memory(str(error))).within(name)
 
@@ -92,6 +103,7 @@ def function(form: Form) -> Callable[..., Any]:
         source.names[f"_default_{parameter.name}"] = parameter.default
         return f"{parameter.name}=_default_{parameter.name}"
 
+    source.names["_measured"] = partial(_measured, form)
     source.names |= {"_draw": draw, "_outputs": outputs, "_leaves": leaves, "_named": _named}
     visible = [parameter.name for parameter in visible_parameters(form)]
     key, operands = source.key, source.operands
@@ -99,6 +111,7 @@ def function(form: Form) -> Callable[..., Any]:
         *["seed, offset = _draw(generator)"] * ("generator" in visible),
         *["out = None"] * ("out" not in visible),
         *source.conversions,
+        *[f"{source.values} = _measured(stream, {source.values})"] * bool(form.operator.measure),
         f"if out is None: _key = ({key}); _operands = ({operands})",
         "elif type(out) is ndarray:",
         f" _key = ({key}out.shape, out.strides, out.dtype); _operands = ({operands}out,)",

@@ -36,7 +36,9 @@ class Check:
 
 @dataclass(frozen=True)
 class Node:
-    """`lower(plan, *outputs)` adds the steps. It is not called if all that it writes is empty.
+    """`lower(plan, *outputs)` adds the steps.
+
+    It is not called if all that it writes is empty and no result is counted.
 
     An output has any strides, overlaps no input, and has the dtype of its result. Where a result
     is None the output is None too, and the caller's is neither checked nor written. A list of

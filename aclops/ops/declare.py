@@ -30,6 +30,7 @@ Operand: TypeAlias = Any  # a tensor or a scalar; a C form says which, and a ten
 Operands: TypeAlias = Any  # an Operand or a tuple of them; a list of tensors by default
 Updated: TypeAlias = View  # a tensor that the operator writes itself, and is not a result
 Views: TypeAlias = tuple[View, ...]
+OptionalViews: TypeAlias = tuple[View | None, ...]  # entries may be null
 UpdatedViews: TypeAlias = tuple[View, ...]
 Scalars: TypeAlias = tuple[View, ...]
 # These, like int, float, bool and str, are part of the plan:
@@ -40,6 +41,7 @@ Bools: TypeAlias = tuple[bool, ...]
 
 _LATE_SCALARS = ("Scalar", "Real", "Integer", "Operand", "Operands")
 _C_DEFAULTS = {"Operand": "View", "Operands": "Views"}
+Measure: TypeAlias = Callable[..., Mapping[str, Any]]
 REQUIRED = inspect.Parameter.empty
 _ENTRY = re.compile(r"(\w+)(?:=(\w+))?(?:: (\w+))?(\?)?")
 
@@ -77,6 +79,7 @@ class Operator:
     inplace: bool | Sequence[str]
     formats: frozenset[aclFormat]
     any_contiguous_rank: bool
+    measure: Measure | None
 
     @property
     def name(self) -> str:
@@ -160,6 +163,7 @@ def operator(
     inplace: bool | Sequence[str] = False,
     formats: frozenset[aclFormat] = PLAIN,
     any_contiguous_rank: bool = False,
+    measure: Measure | None = None,
 ) -> Callable[[Infer], Infer]:
     """Declares an operator, and leaves `infer` as it is for other operators to call.
 
@@ -172,10 +176,13 @@ def operator(
     returns: the names of the results, with `*` before a list, or "" for none.
     inplace: adds `InplaceName(selfRef, ...)` for all the prototypes, or for those named.
     any_contiguous_rank: lifts the limit on rank if all tensors are contiguous, except in place.
+    measure: for a Python function whose result has no upper bound. It gets the `aclops` module and
+        the arguments by name, may run operators on them, and returns the arguments to replace.
+        It returns none if the size is known, and only then can the call be queued or planned.
     """
 
     def declare(infer: Infer) -> Infer:
-        settings = dtypes, others or {}, returns, inplace, formats, any_contiguous_rank
+        settings = dtypes, others or {}, returns, inplace, formats, any_contiguous_rank, measure
         declared.append(Operator(infer, prototypes, *settings))
         _wrap_defaults(infer, declared[-1].parameters.values())
         return infer
