@@ -1,0 +1,139 @@
+"""The random engine: a map whose first operand is drawn into the L1 cache.
+
+Element i, counted in row-major order, gets item i of the generator's stream, whatever the layout,
+the threads or the width of the vectors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from aclops.codegen.control import loop
+from aclops.codegen.kernel import Addresses, In, kernel
+from aclops.codegen.math.libm import each_lane
+from aclops.codegen.philox import BLOCK_BYTES, philox
+from aclops.codegen.pointer import at
+from aclops.codegen.system import address_of, stack
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import Routine, call, routine
+from aclops.codegen.value import Complex, Value
+from aclops.codegen.vector import interleave, iota, mad, sqrt
+from aclops.core.dtypes import INT64, UINT8, UINT64, DType, sized
+from aclops.core.plan import Plan, ceil_div
+from aclops.core.view import View
+from aclops.kernels.map import BYTE_COST, Expression, map_elements, map_tile
+from aclops.kernels.tiling import ALL_CURSORS, CURSOR_WORDS
+
+# Elements that are drawn at once, and the room for the widest of them.
+BATCH = 1024
+BATCH_BYTES = 16 * BATCH
+# Rough nanoseconds for a byte of plain bits.
+DRAW_COST = 0.05
+# Vectors of blocks in flight, to hide the latency of a round.
+_CHAINS = 4
+
+
+class State(NamedTuple):
+    """Where a stream comes from: 64-bit integers, each a scalar or a tensor of one element."""
+
+    seed: View
+    offset: View
+    increment: View | None = None  # added to the offset
+
+    def words(self, plan: Plan) -> Addresses:
+        """The argument that a kernel passes on to a `drawer`."""
+        return Addresses([self.seed, self.offset, self.increment or plan.constant(0, INT64)])
+
+
+def _box_muller(pairs: Value, size: Value, dtype: DType) -> None:
+    """Replaces `size` bytes of random bits with standard normal values, two at a time."""
+    both, lanes, scale = sized("c", 2 * dtype.size), lanes_of(dtype), 2.0**-dtype.bits
+    for i in loop(0, size, lanes * both.size):
+        bits = at(pairs + i, both).load(lanes)
+        assert isinstance(bits, Complex)
+        radius = sqrt(-2 * each_lane("log", mad(bits.real.bits("u").to(dtype), scale, scale / 2)))
+        angle = bits.imag.bits("i").to(dtype) * (6.283185307179586 * scale)
+        sine, cosine = each_lane("sin", angle), each_lane("cos", angle)
+        at(pairs + i, both).store(Complex(radius * cosine, radius * sine))
+
+
+@routine
+def _draw(buffer: Value, state: Value, start: Value, size: Value, *, normal: DType | None) -> None:
+    seed, offset, increment = (at(at(state, INT64)[k], INT64)[0] for k in range(3))
+    lanes = _CHAINS * lanes_of(UINT64)
+    for i in loop(0, size, lanes * BLOCK_BYTES):
+        blocks = (start + i) // BLOCK_BYTES + iota(lanes)
+        at(buffer + i, UINT64).store(interleave(*philox(seed, offset + increment, blocks)))
+    if normal:
+        _box_muller(buffer, size, normal)
+
+
+def drawer(dtype: DType) -> Routine:
+    """A routine `(buffer, state, start, size)` that gives `size` bytes of a stream, from `start`.
+
+    An integer type has uniform bits, and a float or the parts of a complex one are standard
+    normal. `start` is a multiple of 16, and the buffer's size one of 512.
+    """
+    return _draw(normal=dtype.real if dtype.kind in "fc" else None)
+
+
+@kernel
+def draw_batches(
+    begin: int, end: int, state: In, draw: int, size: int,
+    addresses: In, strides: In, operands: int, count: int, body: int,
+) -> None:  # fmt: skip
+    """Calls the body of a map on flat operands, the first of which is drawn."""
+    buffer = stack(BATCH_BYTES, UINT8)
+    cursors = stack(ALL_CURSORS, INT64)
+    cursors[0] = address_of(buffer)
+    for batch in range(begin, end):
+        first = batch * BATCH
+        length = min(BATCH, count - first)
+        call(draw, buffer, state, first * size, length * size)
+        for k in range(operands):
+            cursors[(k + 1) * CURSOR_WORDS] = addresses[k] + first * strides[k]
+        call(body, cursors, 1, length, 0)
+
+
+def _same(x: Value) -> Value:
+    return x
+
+
+def draw(plan: Plan, out: View, state: State) -> None:
+    """Fills an integer tensor with random bits, or a float32 or float64 one with normal values."""
+    map_draws(plan, _same, [out], [], state, out.dtype)
+
+
+def map_draws(
+    plan: Plan,
+    expression: Expression,
+    outputs: Sequence[View],
+    sources: Sequence[View],
+    state: State,
+    drawn: DType,
+    name: str = "draw",
+) -> None:
+    """Like `map_elements`, for `expression(drawn value, *sources)`. See `drawer` for the dtypes."""
+    shape, count = outputs[0].shape, outputs[0].size
+    views = [view.expand(shape) for view in (*sources, *outputs)]
+    uniform = [k < len(sources) and not any(view.strides) for k, view in enumerate(views)]
+    if not all(same or view.is_contiguous for view, same in zip(views, uniform, strict=True)):
+        values = plan.scratch(shape, drawn)
+        draw(plan, values, state)
+        map_elements(plan, expression, outputs, [values, *sources], name=name)
+        return
+    body = map_tile(
+        expression=expression,
+        sources=[(drawn, False), *((view.dtype, uniform[k]) for k, view in enumerate(sources))],
+        outputs=[view.dtype for view in outputs],
+        lanes=min(lanes_of(dtype) for dtype in (drawn, *(view.dtype for view in outputs))),
+        stream=False,
+    )
+    strides = [0 if same else view.dtype.size for view, same in zip(views, uniform, strict=True)]
+    cost = drawn.size * DRAW_COST * (1 if drawn.is_integer else 2) + sum(strides) * BYTE_COST
+    plan.step(
+        draw_batches, ceil_div(count, BATCH), 30 + cost * min(count, BATCH),
+        state.words(plan), drawer(drawn), drawn.size,
+        Addresses(sources, outputs), strides, len(views), count, body, name=name,
+    )  # fmt: skip

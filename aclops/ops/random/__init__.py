@@ -1,0 +1,1 @@
+"""Random numbers, which depend only on a seed, an offset and the index of the element."""
