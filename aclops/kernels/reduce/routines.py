@@ -1,0 +1,156 @@
+"""The vector loops of a reduction.
+
+They keep the accumulators of a tile of outputs in a *state*: one array for each accumulator, of
+`capacity` elements, which is a whole number of vectors. Terms are summed in short groups and the
+groups in blocks, which the walker merges pairwise, so no chain of additions is long.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import NamedTuple, TypeAlias
+
+from aclops.codegen.control import Var, loop, vectors, when
+from aclops.codegen.pointer import Ptr, at, local
+from aclops.codegen.traced import routine
+from aclops.codegen.value import Value
+from aclops.codegen.vector import greater, lesser, shuffle, where
+from aclops.core.dtypes import DType
+from aclops.kernels.cursors import UNROLL, Access, Values, cursors_at, evaluate, strips
+from aclops.kernels.map import Expression
+from aclops.kernels.reduce.reducers import Reducer, Running
+
+# Terms in a group. Long rows are separate streams, of which the prefetcher follows only a few.
+_GROUP, _STREAMS = 16, 8
+
+# Gives the terms at a row and column, with a number of lanes and a mask.
+Reader: TypeAlias = Callable[[Value, Value, int, "Value | None"], Values]
+
+
+class Terms(NamedTuple):
+    """What is reduced: an expression of the sources."""
+
+    reducer: Reducer
+    expression: Expression | None
+    sources: tuple[Access, ...]
+
+    def reader(self, words: Value, fault: Value) -> Reader:
+        cursors = cursors_at(words, self.sources)
+
+        def read(row: Value, column: Value, lanes: int, mask: Value | None) -> Values:
+            values = [cursor.read(row, column, lanes, mask) for cursor in cursors]
+            return self.reducer.admit(evaluate(self.expression, values, mask, fault), lanes)
+
+        return read
+
+
+class Arrays:
+    """One array for each accumulator."""
+
+    def __init__(self, pointers: Sequence[Ptr]) -> None:
+        self._pointers = pointers
+
+    def load(self, start: Value | int, lanes: int, mask: Value | None = None) -> Values:
+        return tuple((pointer + start).load(lanes, mask) for pointer in self._pointers)
+
+    def store(self, start: Value | int, state: Values) -> None:
+        for pointer, value in zip(self._pointers, state, strict=True):
+            (pointer + start).store(value)
+
+
+def state_at(address: Value, capacity: Value, reducer: Reducer) -> Arrays:
+    offsets = accumulate((dtype.size for dtype in reducer.dtypes), initial=0)
+    pairs = zip(offsets, reducer.dtypes, strict=False)
+    return Arrays([at(address + capacity * offset, dtype) for offset, dtype in pairs])
+
+
+def _row_lanes(reducer: Reducer, read: Reader, row: Value, columns: Value, lanes: int) -> Values:
+    """Reduces a row to one vector."""
+    wide = UNROLL * lanes
+    whole = columns & -wide
+    running = Running(reducer, reducer.identity(lanes))
+    for start in loop(0, whole, _GROUP * wide):
+        group = Running(reducer, reducer.identity(wide))
+        for column in loop(start, lesser(start + _GROUP * wide, whole), wide):
+            group.append(read(row, column, wide, None))
+        running.merge(reducer.narrowed(group.state, lanes))
+    for column, mask in vectors(columns - whole, lanes):
+        running.append(read(row, whole + column, lanes, mask), mask)
+    return running.state
+
+
+def _fold_rows(reducer: Reducer, partial: Arrays, rows: Value, lanes: int) -> Values:
+    """Reduces a vector for each row to a lane for each row, halving two vectors at a time."""
+    count = Var(rows)
+    for _ in loop(0, lanes.bit_length() - 1):
+        last = count.value - 1
+        count.value = (last >> 1) + 1
+        for k in loop(0, count.value):
+            low, high = (partial.load(n * lanes, lanes) for n in (2 * k, lesser(2 * k + 1, last)))
+            evens, odds = (
+                tuple(shuffle(a, b, range(n, 2 * lanes, 2)) for a, b in zip(low, high, strict=True))
+                for n in (0, 1)
+            )
+            partial.store(k * lanes, reducer.merge(evens, odds))
+    return partial.load(0, lanes)
+
+
+@routine
+def reduce_rows(
+    words: Value, rows: Value, columns: Value, state: Value, capacity: Value, fault: Value, *,
+    terms: Terms, lanes: int,
+) -> None:  # fmt: skip
+    """Makes a state with an entry for each row."""
+    reducer, read = terms.reducer, terms.reader(words, fault)
+    results = state_at(state, capacity, reducer)
+    partial = Arrays([local(lanes * lanes, dtype) for dtype in reducer.dtypes])
+    for first in loop(0, rows, lanes):
+        count = lesser(rows - first, lanes)
+        for k in loop(0, count):
+            partial.store(k * lanes, _row_lanes(reducer, read, first + k, columns, lanes))
+        results.store(first, _fold_rows(reducer, partial, count, lanes))
+
+
+@routine
+def reduce_columns(
+    words: Value, rows: Value, columns: Value, state: Value, capacity: Value, fault: Value, *,
+    terms: Terms, lanes: int,
+) -> None:  # fmt: skip
+    """Makes a state with an entry for each column. There may be no rows."""
+    reducer, read = terms.reducer, terms.reader(words, fault)
+    results = state_at(state, capacity, reducer)
+    height = where(columns > 2 * UNROLL * lanes, _STREAMS, _GROUP)
+    for first in loop(0, greater(rows, 1), height):
+        for column, width, mask in strips(columns, lanes):
+            group = Running(reducer, reducer.identity(width))
+            for row in loop(first, lesser(first + height, rows)):
+                group.append(read(row, column, width, mask))
+            with when(first > 0):
+                group.state = reducer.append(results.load(column, width), group.state)
+            results.store(column, group.state)
+
+
+@routine
+def merge_states(
+    state: Value, later: Value, count: Value, capacity: Value, *, reducer: Reducer, lanes: int
+) -> None:
+    a, b = state_at(state, capacity, reducer), state_at(later, capacity, reducer)
+    for i in loop(0, count, lanes):
+        a.store(i, reducer.merge(a.load(i, lanes), b.load(i, lanes)))
+
+
+@routine
+def finish_state(
+    words: Value, count: Value, state: Value, capacity: Value, fault: Value, *,
+    reducer: Reducer, finish: Expression | None, extras: Sequence[Access],
+    outputs: Sequence[DType], lanes: int,
+) -> None:  # fmt: skip
+    """Stores a row of each output. The cursors are those of the extras, then of the outputs."""
+    cursors = cursors_at(words, [*extras, *map(Access, outputs)])
+    totals = state_at(state, capacity, reducer)
+    for i, mask in vectors(count, lanes):
+        values = [cursor.read(0, i, lanes, mask) for cursor in cursors[: len(extras)]]
+        results = evaluate(finish, [*totals.load(i, lanes), *values], mask, fault)
+        for cursor, result in zip(cursors[len(extras) :], results, strict=True):
+            cursor.pointer(0, i).store(result.spread(lanes), mask)
