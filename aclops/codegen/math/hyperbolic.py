@@ -1,55 +1,75 @@
-"""Hyperbolic functions. The coefficients come from tools/minimax.py."""
+"""Hyperbolic functions and their inverses."""
 
 from __future__ import annotations
 
 import math
 
-from aclops.codegen.math.floats import nearest_multiple, power_of_two
+from aclops.codegen.math.coefficients import COSH, SINH
+from aclops.codegen.math.exponential import SATURATED, expm1_moderate, reduced
+from aclops.codegen.math.floats import power_of_two, scaled
 from aclops.codegen.math.libm import each_lane
+from aclops.codegen.math.logarithm import log1p
 from aclops.codegen.value import Value
-from aclops.codegen.vector import fma, lesser, mad, polynomial
-from aclops.core.dtypes import FLOAT32, FLOAT64
+from aclops.codegen.vector import copysign, lesser, mad, polynomial, sqrt, where
 
-LN2 = {
-    FLOAT32: (0.6931471824645996, -1.9046542121259336e-09),
-    FLOAT64: (0.6931471805599453, 2.3190468138462996e-17),
-}
-_OVERFLOWS = {FLOAT32: 90.0, FLOAT64: 711.0}
-# (cosh r - 1) / r^2 and (sinh r - r) / r^3 in r^2, for |r| up to ln(2) / 2.
-_COSH = {
-    FLOAT32: (0.5, 0.04166646, 0.0013935426),
-    FLOAT64: (
-        0.5, 0.041666666666666685, 0.0013888888888873283, 2.4801587349202164e-05,
-        2.755725182081566e-07, 2.092176883568662e-09,
-    ),
-}  # fmt: skip
-_SINH = {
-    FLOAT32: (0.16666667, 0.008333175, 0.00019974087),
-    FLOAT64: (
-        0.16666666666666677, 0.008333333333321376, 0.00019841269886867197,
-        2.755724337641325e-06, 2.5109355060232676e-08,
-    ),
-}  # fmt: skip
+# From here on, asinh x and acosh x round to log 2x. A float32 can still be squared.
+_LARGE = 2.0**60
 
 
-def _reduced(x: Value) -> tuple[Value, Value, Value, Value]:
-    """For |x| = n ln 2 + r: cosh r - 1, sinh r, 4^-n and 2^(n-4).
-
-    The small scale keeps the exponent in range for as long as the result is finite.
-    """
-    r = lesser(_OVERFLOWS[x.dtype], abs(x))
-    n, bits = nearest_multiple(r, 1 / math.log(2))
-    for part in LN2[x.dtype]:
-        r = fma(n, -part, r)
+def _parts(x: Value) -> tuple[Value, Value, Value, Value]:
+    """For |x| = n ln 2 + r: cosh r - 1, sinh r, 4^-n and n."""
+    n, bits, r = reduced(lesser(SATURATED[x.dtype], abs(x)))
     z = r * r
-    even = z * polynomial(z, _COSH[x.dtype])
-    odd = mad(polynomial(z, _SINH[x.dtype]), z * r, r)
-    return even, odd, power_of_two(-2 * lesser(bits & 0xFFF, 32)), power_of_two(bits - 4)
+    even = z * polynomial(z, COSH[x.dtype])
+    odd = mad(polynomial(z, SINH[x.dtype]), z * r, r)
+    return even, odd, power_of_two(-2 * lesser(bits & 0xFFF, 32)), n
 
 
 def cosh(x: Value) -> Value:
     """2^(n-1) ((1 + 4^-n) cosh r + (1 - 4^-n) sinh r), which needs no division."""
     if x.dtype.is_complex:
         return each_lane("ccosh", x)
-    even, odd, tail, scale = _reduced(x)
-    return (1 + mad(1 - tail, odd, mad(1 + tail, even, tail))) * scale * 8
+    even, odd, tail, n = _parts(x)
+    return scaled(1 + mad(1 - tail, odd, mad(1 + tail, even, tail)), n - 1)
+
+
+def sinh(x: Value) -> Value:
+    """2^(n-1) ((1 - 4^-n) cosh r + (1 + 4^-n) sinh r)."""
+    if x.dtype.is_complex:
+        return each_lane("csinh", x)
+    even, odd, tail, n = _parts(x)
+    return copysign(scaled(1 - tail + mad(1 + tail, odd, (1 - tail) * even), n - 1), x)
+
+
+def tanh(x: Value) -> Value:
+    if x.dtype.is_complex:
+        return each_lane("ctanh", x)
+    grown = expm1_moderate(2 * lesser(20, abs(x)))
+    return copysign(grown / (grown + 2), x)
+
+
+def _log1p_or_large(usual: Value, x: Value) -> Value:
+    result = log1p(where(x > _LARGE, x, usual))
+    return where(x > _LARGE, result + math.log(2), result)
+
+
+def asinh(x: Value) -> Value:
+    if x.dtype.is_complex:
+        return each_lane("casinh", x)
+    size = abs(x)
+    excess = mad(size, size / (1 + sqrt(mad(size, size, 1))), size)
+    return copysign(_log1p_or_large(excess, size), x)
+
+
+def acosh(x: Value) -> Value:
+    if x.dtype.is_complex:
+        return each_lane("cacosh", x)
+    t = where(x < 1, math.nan, x - 1)
+    return _log1p_or_large(t + sqrt(mad(t, t, t + t)), x)
+
+
+def atanh(x: Value) -> Value:
+    if x.dtype.is_complex:
+        return each_lane("catanh", x)
+    size = abs(x)
+    return copysign(0.5 * log1p((size + size) / (1 - size)), x)

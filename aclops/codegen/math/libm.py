@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from aclops.codegen import ir
-from aclops.codegen.control import Var, loop, when
+from aclops.codegen.control import loop
 from aclops.codegen.pointer import local
 from aclops.codegen.value import Complex, Value
-from aclops.codegen.vector import any_lane, where
 from aclops.core.dtypes import COMPLEX128, FLOAT64
 
 
@@ -30,11 +29,3 @@ def each_lane(name: str, *operands: Value) -> Value:
     for k in loop(0, lanes):
         buffers[0][k] = _call(name, [buffer[k] for buffer in buffers])
     return buffers[0].load(lanes).to(first.dtype)
-
-
-def patched(fast: Value, unusual: Value, name: str, *operands: Value) -> Value:
-    """`fast`, except in the `unusual` lanes. A lane's result never depends on its neighbours."""
-    result = Var(fast)
-    with when(any_lane(unusual), rare=True):
-        result.value = where(unusual, each_lane(name, *operands), fast)
-    return result.value

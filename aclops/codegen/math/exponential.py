@@ -1,0 +1,80 @@
+"""Exponentials."""
+
+from __future__ import annotations
+
+import math
+
+from aclops.codegen.math.coefficients import EXP, EXP2
+from aclops.codegen.math.floats import (
+    LN2,
+    clamp,
+    long_polynomial,
+    nearest_multiple,
+    power_of_two,
+    scaled,
+)
+from aclops.codegen.math.libm import each_lane
+from aclops.codegen.math.trigonometric import sin, sincos
+from aclops.codegen.value import Complex, Value
+from aclops.codegen.vector import copysign, mad, polynomial, where
+from aclops.core.dtypes import COMPLEX128, FLOAT32, FLOAT64
+
+# Well beyond where e^x is 0 or infinite, and within the reach of `scaled`.
+SATURATED = {FLOAT32: 128.0, FLOAT64: 800.0}
+
+
+def reduced(x: Value, low: Value | None = None) -> tuple[Value, Value, Value]:
+    """For x + low = n ln 2 + r: n, its low bits as an integer, and r."""
+    n, bits = nearest_multiple(x, 1 / math.log(2))
+    first, second = LN2[x.dtype]
+    r = mad(n, -first, x)
+    return n, bits, mad(n, -second, r) if low is None else r + mad(n, -second, low)
+
+
+def expm1_reduced(r: Value) -> Value:
+    """e^r - 1, for |r| up to ln(2) / 2."""
+    return mad(long_polynomial(r, EXP[r.dtype]), r * r, r)
+
+
+def exp(x: Value, low: Value | None = None) -> Value:
+    """e^x. `low` is a small correction to a real `x`."""
+    if x.dtype.is_complex:
+        return each_lane("cexp", x)
+    n, _, r = reduced(clamp(x, -SATURATED[x.dtype], SATURATED[x.dtype]), low)
+    return scaled(polynomial(r, (1.0, 1.0, *EXP[x.dtype])), n)
+
+
+def exp2_moderate(x: Value) -> Value:
+    """2^x, for an `x` within the reach of `scaled`."""
+    n, _ = nearest_multiple(x, 1)
+    return scaled(polynomial(x - n, (1.0, *EXP2[x.dtype])), n)
+
+
+def exp2(x: Value) -> Value:
+    if x.dtype.is_complex:
+        wide = x.to(COMPLEX128)
+        assert isinstance(wide, Complex)
+        return exp(Complex(wide.real * math.log(2), wide.imag * math.log(2))).to(x.dtype)
+    limit = 1.5 * SATURATED[x.dtype]
+    return exp2_moderate(clamp(x, -limit, limit))
+
+
+def expm1_moderate(x: Value) -> Value:
+    """e^x - 1, for |x| up to 80. A zero loses its sign."""
+    _, bits, r = reduced(x)
+    scale = power_of_two(bits)
+    return mad(expm1_reduced(r), scale, scale - 1)
+
+
+def expm1(x: Value) -> Value:
+    if isinstance(x, Complex):
+        (sine, cosine), half = sincos(x.imag), sin(x.imag * 0.5)
+        return Complex(expm1(x.real) * cosine - 2 * half * half, exp(x.real) * sine)
+    n, _, r = reduced(clamp(x, -40, SATURATED[x.dtype]))
+    return copysign(scaled(expm1_reduced(r) + (1 - scaled(1, -n)), n), x)
+
+
+def sigmoid(x: Value) -> Value:
+    """1 / (1 + e^-x), for a real `x`. The exponential never overflows."""
+    small = exp(-abs(x))
+    return where(x < 0, small, 1) / (1 + small)
