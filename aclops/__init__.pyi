@@ -15,6 +15,104 @@ from aclops.codegen.threads import set_num_threads as set_num_threads
 
 __version__: _b.str
 
+def add(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input + alpha * other`."""
+def add_relu(input: _t.Tensor, other: _t.Tensor, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`relu(input + alpha * other)`. As in PyTorch, it stops at the largest finite value."""
+def addcdiv(input: _t.Tensor, tensor1: _t.Tensor, tensor2: _t.Tensor, *, value: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input + value * tensor1 / tensor2`, where `tensor1` and `tensor2` are not both integers."""
+def addcmul(input: _t.Tensor, tensor1: _t.Tensor, tensor2: _t.Tensor, *, value: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input + value * tensor1 * tensor2`."""
+def atan2(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The angle of the point with abscissa `other` and ordinate `input`."""
+def bitwise_and(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The bits that are set in both."""
+def bitwise_left_shift(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input << other`. A count that is negative or past the width shifts every bit out."""
+def bitwise_or(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The bits that are set in either."""
+def bitwise_right_shift(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input >> other`. A count that is negative or past the width leaves only the sign."""
+def bitwise_xor(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The bits that are set in just one."""
+def clamp(input: _t.Tensor, min: _t.Tensor | _t.Scalar | None = None, max: _t.Tensor | _t.Scalar | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input`, but at least `min` and then at most `max`."""
+def clamp_max(input: _t.Tensor, max: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input`, but at most `max`."""
+def clamp_min(input: _t.Tensor, min: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input`, but at least `min`."""
+def complex(real: _t.Tensor, imag: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Complex numbers from their parts."""
+def div(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, rounding_mode: _b.str | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The quotient. `rounding_mode` is None, "trunc" or "floor".
+
+    With rounding, a zero integer divisor is a fault."""
+def floor_divide(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The quotient, rounded down. A zero integer divisor is a fault."""
+def fmod(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The exact remainder with the sign of `input`. A zero integer divisor is a fault."""
+def gcd(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The greatest common divisor."""
+def lerp(input: _t.Tensor, end: _t.Tensor, weight: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input + weight * (end - input)`."""
+def logaddexp(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`log(exp(input) + exp(other))`, without overflow."""
+def logaddexp2(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`log2(2 ** input + 2 ** other)`, without overflow."""
+def masked_scale(input: _t.Tensor, mask: _t.Tensor, scale: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input * mask * scale`, in the dtype of `input`."""
+def maximum(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The greater of the two, or NaN if either is."""
+def minimum(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The lesser of the two, or NaN if either is."""
+def mul(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The product."""
+def polar(abs: _t.Tensor, angle: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Complex numbers from their moduli and angles."""
+def pow(input: _t.Tensor | _t.Scalar, exponent: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` to the power `exponent`. Integers refuse a negative scalar exponent."""
+def remainder(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The remainder with the sign of `other`. A zero integer divisor is a fault."""
+def rsub(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`other - alpha * input`."""
+def sub(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input - alpha * other`."""
+def xlogy(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input * log(other)`, but 0 where `input` is 0 and `other` is not NaN."""
+def eq(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input == other`."""
+def equal(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether the shapes and all the elements are equal. The answer has shape (1,)."""
+def ge(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input >= other`."""
+def gt(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input > other`."""
+def isclose(input: _t.Tensor, other: _t.Tensor, rtol: _b.float = 1e-05, atol: _b.float = 1e-08, equal_nan: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether the two are equal, or at most `atol + rtol * abs(other)` apart."""
+def isfinite(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether it is neither infinite nor NaN."""
+def isin(elements: _t.Tensor | _t.Scalar, test_elements: _t.Tensor | _t.Scalar, *, assume_unique: _b.bool = False, invert: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether each element is among `test_elements`.
+
+    It compares every pair, so the hint `assume_unique` saves nothing."""
+def isneginf(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether it is negative infinity."""
+def isposinf(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether it is positive infinity."""
+def le(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input <= other`."""
+def logical_and(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether both are not zero."""
+def logical_not(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether it is zero."""
+def logical_or(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether either is not zero."""
+def logical_xor(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether just one is not zero."""
+def lt(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input < other`."""
+def ne(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input != other`."""
 def argsort(input: _t.Tensor, dim: _b.int = -1, descending: _b.bool = False, *, stable: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The indices that `sort` gives."""
 def bucketize(input: _t.Tensor | _t.Scalar, boundaries: _t.Tensor, *, out_int32: _b.bool = False, right: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

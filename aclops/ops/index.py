@@ -1,6 +1,51 @@
 """The names that each module declares. Generated from the declarations by tools/generate.py."""
 
 MODULES = {
+    "binary.arithmetic": """
+        add aclnnAdd aclnnAdds aclnnAddV3 aclnnInplaceAdd aclnnInplaceAdds add_relu aclnnAddRelu
+        aclnnInplaceAddRelu addcdiv aclnnAddcdiv aclnnInplaceAddcdiv addcmul aclnnAddcmul
+        aclnnInplaceAddcmul lerp aclnnLerp aclnnLerps aclnnInplaceLerp aclnnInplaceLerps
+        masked_scale aclnnMaskedScale mul aclnnMul aclnnMuls aclnnInplaceMul aclnnInplaceMuls rsub
+        aclnnRsub aclnnRsubs sub aclnnSub aclnnSubs aclnnInplaceSub aclnnInplaceSubs
+    """,
+    "binary.bitwise": """
+        bitwise_and aclnnBitwiseAndTensor aclnnBitwiseAndScalar aclnnInplaceBitwiseAndTensor
+        aclnnInplaceBitwiseAndScalar bitwise_left_shift aclnnLeftShift aclnnLeftShifts bitwise_or
+        aclnnBitwiseOrTensor aclnnBitwiseOrScalar bitwise_right_shift aclnnRightShift bitwise_xor
+        aclnnBitwiseXorTensor aclnnBitwiseXorScalar aclnnInplaceBitwiseXorTensor
+        aclnnInplaceBitwiseXorScalar
+    """,
+    "binary.bounds": """
+        clamp aclnnClamp aclnnClampTensor clamp_max aclnnClampMax aclnnClampMaxTensor
+        aclnnInplaceClampMax aclnnInplaceClampMaxTensor clamp_min aclnnClampMin aclnnClampMinTensor
+        aclnnInplaceClampMinTensor maximum aclnnMaximum minimum aclnnMinimum
+    """,
+    "binary.functions": """
+        atan2 aclnnAtan2 aclnnInplaceAtan2 complex aclnnComplex logaddexp aclnnLogAddExp logaddexp2
+        aclnnLogAddExp2 polar aclnnPolar pow aclnnPowTensorTensor aclnnPowTensorScalar
+        aclnnPowScalarTensor aclnnInplacePowTensorTensor aclnnInplacePowTensorScalar xlogy
+        aclnnXLogYTensor aclnnXLogYScalarOther aclnnXLogYScalarSelf aclnnInplaceXLogYScalarOther
+    """,
+    "binary.quotients": """
+        div aclnnDiv aclnnDivs aclnnInplaceDiv aclnnInplaceDivs aclnnDivMod aclnnDivMods
+        aclnnInplaceDivMod aclnnInplaceDivMods floor_divide aclnnFloorDivide aclnnFloorDivides
+        aclnnInplaceFloorDivide aclnnInplaceFloorDivides fmod aclnnFmodTensor aclnnFmodScalar
+        aclnnInplaceFmodTensor aclnnInplaceFmodScalar gcd aclnnGcd remainder
+        aclnnRemainderTensorTensor aclnnRemainderTensorScalar aclnnRemainderScalarTensor
+        aclnnInplaceRemainderTensorTensor aclnnInplaceRemainderTensorScalar
+    """,
+    "compare": """
+        eq aclnnEqTensor aclnnEqScalar aclnnInplaceEqTensor aclnnInplaceEqScalar equal aclnnEqual ge
+        aclnnGeTensor aclnnGeScalar aclnnInplaceGeTensor aclnnInplaceGeScalar gt aclnnGtTensor
+        aclnnGtScalar aclnnInplaceGtTensor aclnnInplaceGtScalar isclose aclnnIsClose isfinite
+        aclnnIsFinite isin aclnnIsInTensorScalar aclnnIsInScalarTensor isneginf aclnnIsNegInf
+        isposinf aclnnIsPosInf le aclnnLeTensor aclnnLeScalar aclnnInplaceLeTensor
+        aclnnInplaceLeScalar logical_and aclnnLogicalAnd aclnnInplaceLogicalAnd logical_not
+        aclnnLogicalNot aclnnInplaceLogicalNot logical_or aclnnLogicalOr aclnnInplaceLogicalOr
+        logical_xor aclnnLogicalXor lt aclnnLtTensor aclnnLtScalar aclnnLessScalar
+        aclnnInplaceLtTensor aclnnInplaceLtScalar ne aclnnNeTensor aclnnNeScalar
+        aclnnInplaceNeTensor aclnnInplaceNeScalar
+    """,
     "sort.order": """
         argsort aclnnArgsort kthvalue aclnnKthvalue median aclnnMedianDim aclnnMedian nanmedian
         aclnnNanMedianDim aclnnNanMedian sort aclnnSort topk aclnnTopk

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from aclops.codegen.halves import rounded
 from aclops.codegen.value import Value
-from aclops.core.dtypes import DType, DTypes
+from aclops.core.dtypes import BOOL, HALVES, INT64, DType, DTypes
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast, inexact, result_type
-from aclops.core.view import View
+from aclops.core.status import invalid
+from aclops.core.view import Shape, View
 from aclops.kernels.map import Expression, map_elements
+from aclops.ops.checks import names
 
 
 def pointwise(
@@ -20,29 +24,61 @@ def pointwise(
     dtype: DType | None = None,
     result: DType | None = None,
     accepts: DTypes | None = None,
+    precise: Sequence[View] | None = None,
     work: float = 1,
     fault: str = "",
     checks: Sequence[Check] = (),
 ) -> Node:
     """`expression` of the operands, converted to `dtype`: by default their common type.
 
-    The output has dtype `result`, by default the same. Scalars keep float32 precision beside
-    16-bit tensors. `work` and `fault` are as in `map_elements`.
+    The output has dtype `result`, by default the same. `precise` lists the operands that keep
+    float32 precision beside 16-bit tensors: by default the scalars. `work` and `fault` are as in
+    `map_elements`.
     """
-    common, shape = dtype or result_type(*operands), broadcast(*operands)
-    exact = tuple(view.is_scalar or view.dtype is common for view in operands)
+    common = dtype or result_type(*operands)
+    rounds = tuple(
+        common in HALVES
+        and view.dtype is not common
+        and not (view.is_scalar if precise is None else view in precise)
+        for view in operands
+    )
 
     def converted(*values: Value) -> Value | tuple[Value, ...]:
-        pairs = zip(values, exact, strict=True)
-        return expression(*(x.to(common) if keep else rounded(x, common) for x, keep in pairs))
+        pairs = zip(values, rounds, strict=True)
+        return expression(*(rounded(x, common) if flag else x.to(common) for x, flag in pairs))
+
+    converted.__name__ = expression.__name__
+    output = result or common
+    return mapped(converted, operands, output, accepts, work=work, fault=fault, checks=checks)
+
+
+def mapped(
+    expression: Expression,
+    operands: Sequence[View],
+    result: DType,
+    accepts: DTypes | None = None,
+    *,
+    work: float = 1,
+    fault: str = "",
+    checks: Sequence[Check] = (),
+) -> Node:
+    """Like `pointwise`, but each operand arrives in its own compute type."""
+    shape = broadcast(*operands)
 
     def lower(plan: Plan, out: View) -> None:
         name = expression.__name__.strip("_").replace("<lambda>", "")
-        map_elements(plan, converted, [out], operands, work=work, fault=fault, name=name)
+        map_elements(plan, expression, [out], operands, work=work, fault=fault, name=name)
 
-    model = next((v for v in operands if v.shape == shape and all(v.strides)), None)
-    output = Result(shape, result or common, model.order if model else None, accepts)
+    output = Result(shape, result, _order(shape, operands), accepts)
     return Node([output], lower, in_place=operands, converts=True, checks=checks)
+
+
+def _order(shape: Shape, operands: Sequence[View]) -> Shape | None:
+    """A new output is laid out like the first operand that is not broadcast."""
+    for view in operands:
+        if view.size == math.prod(shape) and all(view.strides):
+            return None if view.is_contiguous else view.expand(shape).order
+    return None
 
 
 def floating(
@@ -51,3 +87,40 @@ def floating(
     """A function that computes integers and bools in float32."""
     dtype = inexact(result_type(*operands))
     return pointwise(expression, *operands, dtype=dtype, work=work, accepts=accepts)
+
+
+def common_type(allowed: DTypes, *operands: View) -> DType:
+    """The type that the operands promote to, which must be one of `allowed`."""
+    dtype = result_type(*operands)
+    if dtype not in allowed:
+        given = " and ".join(f"{view.name} ({view.dtype.acl_name})" for view in operands)
+        raise invalid(
+            f"the common type of {given} is {dtype.acl_name}, but must be one of {names(allowed)}"
+        )
+    return dtype
+
+
+def fitting(dtype: DType, *operands: View) -> list[Check]:
+    """Checks that the scalars among the operands convert to `dtype` without overflow.
+
+    As in PyTorch, infinities and NaN fit any float, and small negative numbers wrap to unsigned.
+    """
+    wide = dtype is BOOL or dtype.limits[1] >= INT64.limits[1]
+    return [
+        Check((view,), _fits(dtype), f"{view.name} is {{0}}, which does not fit {dtype.acl_name}")
+        for view in operands
+        if view.is_scalar and not (wide and view.dtype in (BOOL, INT64))
+    ]
+
+
+@cache
+def _fits(dtype: DType) -> Callable[[complex], bool]:
+    low, high = dtype.limits
+    low = -high if dtype.kind == "u" else low
+
+    def fits(number: complex) -> bool:
+        if not isinstance(number, complex):
+            return low <= number <= high or (dtype.rung > 1 and not math.isfinite(number))
+        return fits(number.real) and (fits(number.imag) if dtype.is_complex else not number.imag)
+
+    return fits

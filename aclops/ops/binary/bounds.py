@@ -1,0 +1,74 @@
+"""Minima, maxima and clamps. NaN in any operand gives NaN."""
+
+from __future__ import annotations
+
+from aclops.codegen import vector
+from aclops.codegen.value import Value
+from aclops.core.dtypes import ORDERED, REALS
+from aclops.core.node import Node
+from aclops.core.status import invalid
+from aclops.core.view import View
+from aclops.kernels.map import Expression
+from aclops.ops.declare import Operand, operator
+from aclops.ops.pointwise import common_type, fitting, pointwise
+
+
+def _bounded(expression: Expression, input: View, *bounds: View) -> Node:
+    # PyTorch takes bools only against one tensor.
+    is_pair = len(bounds) == 1 and not bounds[0].is_scalar
+    dtype = common_type(ORDERED if is_pair else REALS, input, *bounds)
+    return pointwise(expression, input, *bounds, work=3, checks=fitting(dtype, *bounds))
+
+
+def _clamp(x: Value, low: Value, high: Value) -> Value:
+    return vector.minimum(vector.maximum(x, low), high)
+
+
+@operator("Maximum(self, other, out)", dtypes=ORDERED)
+def maximum(input: View, other: View) -> Node:
+    """The greater of the two, or NaN if either is."""
+    return _bounded(vector.maximum, input, other)
+
+
+@operator("Minimum(self, other, out)", dtypes=ORDERED)
+def minimum(input: View, other: View) -> Node:
+    """The lesser of the two, or NaN if either is."""
+    return _bounded(vector.minimum, input, other)
+
+
+@operator(
+    "ClampMin(self, min: Scalar, out)",
+    "ClampMinTensor(self, min, out)",
+    dtypes=ORDERED,
+    inplace=("ClampMinTensor",),
+)
+def clamp_min(input: View, min: Operand) -> Node:
+    """`input`, but at least `min`."""
+    return _bounded(vector.maximum, input, min)
+
+
+@operator(
+    "ClampMax(self, max: Scalar, out)",
+    "ClampMaxTensor(self, max, out)",
+    dtypes=ORDERED,
+    inplace=True,
+)
+def clamp_max(input: View, max: Operand) -> Node:
+    """`input`, but at most `max`."""
+    return _bounded(vector.minimum, input, max)
+
+
+@operator(
+    "Clamp(self, min: Scalar?, max: Scalar?, out)",
+    "ClampTensor(self, min?, max?, out)",
+    dtypes=ORDERED,
+)
+def clamp(input: View, min: Operand | None = None, max: Operand | None = None) -> Node:
+    """`input`, but at least `min` and then at most `max`."""
+    if min and max:
+        return _bounded(_clamp, input, min, max)
+    if min:
+        return clamp_min(input, min)
+    if max:
+        return clamp_max(input, max)
+    raise invalid("min and max are both null, but one must be given")
