@@ -21,6 +21,7 @@ from aclops.kernels.sort.words import Words, WordType
 
 # The smaller part of a split goes first, so each waiting range is twice as long as the next.
 _MAX_WAITING = 64
+_UNROLL = 4
 
 
 def _leaf_vectors(word: WordType) -> int:
@@ -61,12 +62,21 @@ def _partition(word: WordType, to: Value, source: Value, count: Value, pivot: Wo
     word.store(to, lows, low_count)
     word.store(to + (count - high_count) * size, highs, high_count)
     front = Var(low_count)
-    for i in loop(odd, count, lanes):
-        words = word.load(source + i * size)
-        words, low_count = _split(words, words <= pivot, keep_rest=True)
-        word.store(to + front.value * size, words)
-        word.store(to + (front.value + (count - lanes - i)) * size, words)
-        front.value += low_count
+
+    def move(start: Value, vectors: int) -> None:
+        # All the loads come before the stores, whose addresses are known late.
+        loaded = [word.load(source + start * size, None, k * lanes) for k in range(vectors)]
+        splits = [_split(words, words <= pivot, keep_rest=True) for words in loaded]
+        for k, (words, low_count) in enumerate(splits, 1):
+            word.store(to + front.value * size, words)
+            word.store(to + (front.value + (count - start - k * lanes)) * size, words)
+            front.value += low_count
+
+    singles = count & (_UNROLL * lanes - 1)
+    for i in loop(odd, singles, lanes):
+        move(i, 1)
+    for i in loop(singles, count, _UNROLL * lanes):
+        move(i, _UNROLL)
     return front.value
 
 
