@@ -14,14 +14,14 @@ def promote(a: DType, b: DType) -> DType:
     if a is b:
         return a
     low, high = sorted((a, b), key=lambda dtype: (dtype.rung, dtype.size))
+    if not high.is_float and any(dtype.kind == "u" and dtype.size > 1 for dtype in (a, b)):
+        raise invalid(f"{a.acl_name} and {b.acl_name} have no common type")
     if high.is_complex:
         return sized("c", max(high.size, 2 * low.size)) if low.is_float else high
     if low.rung < high.rung:
         return high
     if high.is_float:
         return FLOAT32 if low.size == high.size else high
-    if any(dtype.kind == "u" and dtype.size > 1 for dtype in (a, b)):
-        raise invalid(f"{a.acl_name} and {b.acl_name} have no common type")
     return sized("i", 2) if low.size == high.size else high
 
 

@@ -32,7 +32,7 @@ def rsub(input, other, alpha=1):
 
 def add_relu(input, other, alpha=1):
     """PyTorch's own loses NaN in a row's tail, and lacks some dtypes."""
-    total = torch.add(input, other, alpha=alpha)
+    total = in_float32(torch.add)(input, other, alpha=alpha)
     limits = torch.finfo if total.is_floating_point() else torch.iinfo
     return total.clamp(0, limits(total.dtype).max)
 
@@ -46,7 +46,7 @@ def add_relu_samples(make):
 spec("add", with_alpha("lr"))
 spec("sub", with_alpha("lr"))
 spec("rsub", with_alpha("r"), rsub)
-spec("add_relu", add_relu_samples, in_float32(add_relu))
+spec("add_relu", add_relu_samples, add_relu)
 spec("mul", two_operands(scalars="lr"))
 
 
