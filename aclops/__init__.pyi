@@ -15,6 +15,14 @@ from aclops.codegen.threads import set_num_threads as set_num_threads
 
 __version__: _b.str
 
+def log_softmax(input: _t.Tensor, dim: _b.int, dtype: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The logarithm of `softmax`, without its underflow."""
+def log_softmax_backward(grad_output: _t.Tensor, output: _t.Tensor, dim: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `log_softmax`, given its output."""
+def softmax(input: _t.Tensor, dim: _b.int, dtype: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The exponentials, scaled to sum to 1 along `dim`. Integers need a floating `dtype`."""
+def softmax_backward(grad_output: _t.Tensor, output: _t.Tensor, dim: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `softmax`, given its output."""
 def add(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input + alpha * other`."""
 def add_relu(input: _t.Tensor, other: _t.Tensor, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -113,6 +121,64 @@ def lt(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None
     """`input < other`."""
 def ne(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input != other`."""
+def all(input: _t.Tensor, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether no element is zero. As in PyTorch, an empty `dim` reduces no axis."""
+def amax(input: _t.Tensor, dim: _t.Ints = (), keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The maximum, or NaN if there is one."""
+def amin(input: _t.Tensor, dim: _t.Ints = (), keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The minimum, or NaN if there is one."""
+def aminmax(input: _t.Tensor, *, dim: _t.Ints | None = None, keepdim: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The minimum and the maximum, in one pass. `dim` may list several axes."""
+def any(input: _t.Tensor, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether some element is not zero. As in PyTorch, an empty `dim` reduces no axis."""
+def argmax(input: _t.Tensor, dim: _b.int | None = None, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The index of the first maximum, or of the first NaN. The output may be int32."""
+def argmin(input: _t.Tensor, dim: _b.int | None = None, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The index of the first minimum, or of the first NaN. The output may be int32."""
+def bincount(input: _t.Tensor, weights: _t.Tensor | None = None, minlength: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """How often each value occurs, or the sum of its weights, taken in float64.
+
+    In C the output may have any length from `minlength` up: spare bins are zero, and
+    `aclGetViewShape` gives the length needed. A value that is negative or has no bin is a fault."""
+def histc(input: _t.Tensor, bins: _b.int = 100, min: _t.Scalar = 0, max: _t.Scalar = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The number of elements in each of `bins` equal bins from `min` to `max`.
+
+    If the two are equal the range is that of the data, and it is a fault if that is not finite.
+    Counts are exact until they are stored."""
+def linalg_vector_norm(input: _t.Tensor, ord: _t.Scalar = 2, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The vector norm, as `torch.linalg.vector_norm`. `dtype` may widen the input."""
+def logsumexp(input: _t.Tensor, dim: _t.Ints, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The logarithm of the sum of the exponentials, without overflow."""
+def max(input: _t.Tensor, dim: _b.int | None = None, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The maximum along `dim` and its first index. Without `dim`, the maximum of all, alone."""
+def mean(input: _t.Tensor, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The mean. An integer or bool input needs a floating `dtype`."""
+def min(input: _t.Tensor, dim: _b.int | None = None, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The minimum along `dim` and its first index. Without `dim`, the minimum of all, alone."""
+def nansum(input: _t.Tensor, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The sum of the elements that are not NaN."""
+def norm(input: _t.Tensor, p: _t.Scalar = 2, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The vector norm of order `p`, which is a number: 2 stands for PyTorch's "fro"."""
+def prod(input: _t.Tensor, dim: _b.int | None = None, keepdim: _b.bool = False, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The product."""
+def std(input: _t.Tensor, dim: _t.Ints | None = None, *, correction: _b.float = 1, keepdim: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The standard deviation."""
+def std_mean(input: _t.Tensor, dim: _t.Ints | None = None, *, correction: _b.float = 1, keepdim: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The standard deviation and the mean."""
+def sum(input: _t.Tensor, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The sum. It is taken in blocks and pairwise, so its error hardly grows with the length."""
+def var(input: _t.Tensor, dim: _t.Ints | None = None, *, correction: _b.float = 1, keepdim: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The variance. It stays accurate when the mean is large."""
+def var_mean(input: _t.Tensor, dim: _t.Ints | None = None, *, correction: _b.float = 1, keepdim: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The variance and the mean."""
+def cummax(input: _t.Tensor, dim: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The running maximum and its latest index. NaN is greater than any number."""
+def cummin(input: _t.Tensor, dim: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The running minimum and its latest index. NaN is less than any number."""
+def cumprod(input: _t.Tensor, dim: _b.int, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The running product. Floats accumulate in float64."""
+def cumsum(input: _t.Tensor, dim: _b.int, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The running sum. As in PyTorch, float32 accumulates in float64."""
 def argsort(input: _t.Tensor, dim: _b.int = -1, descending: _b.bool = False, *, stable: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The indices that `sort` gives."""
 def bucketize(input: _t.Tensor | _t.Scalar, boundaries: _t.Tensor, *, out_int32: _b.bool = False, right: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

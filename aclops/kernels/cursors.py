@@ -13,13 +13,15 @@ from aclops.codegen.vector import iota
 from aclops.core.dtypes import INT32, INT64, DType
 from aclops.core.view import View, dense_strides
 from aclops.kernels.map import Address, Expression, expression_scope, positions
+from aclops.kernels.tiling import CURSOR_WORDS
 
 Values: TypeAlias = tuple[Value, ...]
 
 # A walker gives a routine these words for each operand. The strides count bytes.
-ADDRESS, ROW_STRIDE, COLUMN_STRIDE, CURSOR_WORDS = range(4)
+ADDRESS, ROW_STRIDE, COLUMN_STRIDE = range(CURSOR_WORDS)
 # Long loops work on vectors this many registers wide, so that their chains overlap.
 UNROLL = 4
+CACHE_LINE = 64
 
 
 class Numbering(NamedTuple):
@@ -70,7 +72,7 @@ class Cursor:
     def pointer(self, row: Value | int, column: Value | int = 0) -> Ptr:
         return at(self._address + row * self._row_stride, self._access.dtype) + column
 
-    def read(self, row: Value | int, column: Value, lanes: int, mask: Value | None) -> Value:
+    def read(self, row: Value | int, column: Value | int, lanes: int, mask: Value | None) -> Value:
         dtype, is_data, uniform = self._access
         if is_data and uniform:
             return self.pointer(row).load(1).spread(lanes)
@@ -81,6 +83,12 @@ class Cursor:
             return first.to(dtype).spread(lanes)
         offsets: Value = iota(lanes, dtype) * self._column_stride.to(dtype)
         return offsets + (first + column * self._column_stride).to(dtype)
+
+    def prefetch(self, row: Value, column: Value, lanes: int) -> None:
+        dtype, is_data, uniform = self._access
+        if is_data and not uniform:
+            for offset in range(0, lanes, CACHE_LINE // dtype.size):
+                self.pointer(row, column + offset).prefetch(2)
 
 
 def cursors_at(address: Value, accesses: Sequence[Access]) -> list[Cursor]:

@@ -1,6 +1,10 @@
 """The names that each module declares. Generated from the declarations by tools/generate.py."""
 
 MODULES = {
+    "activation.softmax": """
+        log_softmax aclnnLogSoftmax log_softmax_backward aclnnLogSoftmaxBackward softmax
+        aclnnSoftmax softmax_backward aclnnSoftmaxBackward
+    """,
     "binary.arithmetic": """
         add aclnnAdd aclnnAdds aclnnAddV3 aclnnInplaceAdd aclnnInplaceAdds add_relu aclnnAddRelu
         aclnnInplaceAddRelu addcdiv aclnnAddcdiv aclnnInplaceAddcdiv addcmul aclnnAddcmul
@@ -45,6 +49,26 @@ MODULES = {
         logical_xor aclnnLogicalXor lt aclnnLtTensor aclnnLtScalar aclnnLessScalar
         aclnnInplaceLtTensor aclnnInplaceLtScalar ne aclnnNeTensor aclnnNeScalar
         aclnnInplaceNeTensor aclnnInplaceNeScalar
+    """,
+    "reduce.extremes": """
+        amax aclnnAmax aclnnMax amin aclnnAmin aclnnMin aminmax aclnnAminmax aclnnAminmaxAll
+        aclnnAminmaxDim argmax aclnnArgMax argmin aclnnArgMin max aclnnMaxDim min aclnnMinDim
+    """,
+    "reduce.histograms": """
+        bincount aclnnBincount histc aclnnHistc
+    """,
+    "reduce.moments": """
+        std aclnnStd std_mean aclnnStdMeanCorrection var aclnnVarCorrection var_mean aclnnVarMean
+    """,
+    "reduce.norms": """
+        linalg_vector_norm aclnnLinalgVectorNorm logsumexp aclnnLogSumExp norm aclnnNorm
+    """,
+    "reduce.sums": """
+        all aclnnAll any aclnnAny mean aclnnMean nansum aclnnReduceNansum prod aclnnProd
+        aclnnProdDim sum aclnnReduceSum
+    """,
+    "scan": """
+        cummax aclnnCummax cummin aclnnCummin cumprod aclnnCumprod cumsum aclnnCumsum
     """,
     "sort.order": """
         argsort aclnnArgsort kthvalue aclnnKthvalue median aclnnMedianDim aclnnMedian nanmedian

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from aclops.core.plan import ceil_div, round_up
 from aclops.core.view import View, merge_axes
+from aclops.kernels.cursors import CACHE_LINE
 from aclops.kernels.reduce.walker import BUFFER_BYTES, STATE_BYTES
 
 # Elements in a block: enough to hide the calls, few enough to share out and to keep chains short.
 _BLOCK = 16384
 _MIN_ROWS, _MAX_ROWS = 32, 256
-_CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ def _bytes_touched(view: View, row: int, column: int) -> float:
     if not view.strides[near]:
         return 0
     count = max(view.shape[near], 1)
-    run = count * min(abs(view.strides[near]) * size, _CACHE_LINE)
-    return min(max(run, abs(view.strides[far]) * size), run + _CACHE_LINE) / count
+    run = count * min(abs(view.strides[near]) * size, CACHE_LINE)
+    return min(max(run, abs(view.strides[far]) * size), run + CACHE_LINE) / count
 
 
 def _cost(data: Sequence[View], row: int, column: int, along: bool, lanes: int) -> float:

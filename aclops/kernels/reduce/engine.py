@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from aclops.codegen.kernel import Addresses
 from aclops.codegen.target import lanes_of
-from aclops.core.dtypes import UINT8
+from aclops.core.dtypes import UINT8, DType
 from aclops.core.plan import Plan, ceil_div, round_up
 from aclops.core.view import Shape, View
 from aclops.kernels import adapters
@@ -29,10 +29,18 @@ def common_shape(sources: Sequence[Source]) -> Shape:
     return tuple(next((n for n in axis if n != 1), 1) for axis in lengths)
 
 
+def _tensors(operands: Sequence[Source]) -> list[View]:
+    return [view for view in operands if isinstance(view, View) and not view.is_scalar]
+
+
+def common_lanes(sources: Sequence[Source], dtypes: Sequence[DType]) -> int:
+    return min(map(lanes_of, [*dtypes, *(view.dtype for view in _tensors(sources))]))
+
+
 def element_cost(operands: Sequence[Source], work: float, lanes: int) -> float:
     """Rough nanoseconds for an element, given the number of instructions for a vector."""
-    data = [view for view in operands if isinstance(view, View) and not view.is_scalar]
-    return sum(view.dtype.size for view in data) * BYTE_COST + work * _INSTRUCTION_COST / lanes
+    size = sum(view.dtype.size for view in _tensors(operands))
+    return size * BYTE_COST + work * _INSTRUCTION_COST / lanes
 
 
 def _aligned(view: View, outputs: Shape, shape: Shape, axes: Collection[int]) -> View:
@@ -99,8 +107,7 @@ def reduce_axes(
     views = [view_of(source).expand(shape) for source in sources]
     views += [_aligned(view_of(v), outputs[0].shape, shape, axes) for v in operands[count:]]
     data = [k for k, source in enumerate(sources) if isinstance(source, View)]
-    loaded = [views[k].dtype for k in data if not views[k].is_scalar]
-    lanes = min(map(lanes_of, [*loaded, *reducer.dtypes]))
+    lanes = common_lanes(sources, reducer.dtypes)
     output_size = max(reducer.size, ceil_div(sum(v.dtype.size for v in views[count:]), 3))
     blocking = choose_blocking(views, data, axes, lanes, output_size)
     views, grid, kept = blocking.views, blocking.grid, blocking.reduced_axes
@@ -108,10 +115,11 @@ def reduce_axes(
 
     column = blocking.row_and_column[1]
     accesses = tuple(access(sources[k], views[k].strides[column]) for k in range(count))
-    absorb = routines.reduce_rows if blocking.along else routines.reduce_columns
     tiles, blocks = math.prod(grid[kept:]), math.prod(grid[:kept])
     bodies = (
-        absorb(terms=routines.Terms(reducer, terms, accesses), lanes=lanes),
+        routines.reduce_block(
+            terms=routines.Terms(reducer, terms, accesses), along=blocking.along, lanes=lanes
+        ),
         routines.merge_states(reducer=reducer, lanes=lanes) if blocks > 1 else 0,
         routines.finish_state(
             reducer=reducer,

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from aclops.codegen.control import Var, loop, vectors, when
 from aclops.codegen.pointer import Ptr, at, local
@@ -25,7 +25,7 @@ from aclops.kernels.reduce.reducers import Reducer, Running
 _GROUP, _STREAMS = 16, 8
 
 # Gives the terms at a row and column, with a number of lanes and a mask.
-Reader: TypeAlias = Callable[[Value, Value, int, "Value | None"], Values]
+Reader: TypeAlias = Callable[[Any, Any, int, "Value | None"], Values]
 
 
 class Terms(NamedTuple):
@@ -65,6 +65,10 @@ def state_at(address: Value, capacity: Value, reducer: Reducer) -> Arrays:
     return Arrays([at(address + capacity * offset, dtype) for offset, dtype in pairs])
 
 
+def local_state(capacity: int, reducer: Reducer) -> Arrays:
+    return Arrays([local(capacity, dtype) for dtype in reducer.dtypes])
+
+
 def _row_lanes(reducer: Reducer, read: Reader, row: Value, columns: Value, lanes: int) -> Values:
     """Reduces a row to one vector."""
     wide = UNROLL * lanes
@@ -96,15 +100,11 @@ def _fold_rows(reducer: Reducer, partial: Arrays, rows: Value, lanes: int) -> Va
     return partial.load(0, lanes)
 
 
-@routine
 def reduce_rows(
-    words: Value, rows: Value, columns: Value, state: Value, capacity: Value, fault: Value, *,
-    terms: Terms, lanes: int,
-) -> None:  # fmt: skip
-    """Makes a state with an entry for each row."""
-    reducer, read = terms.reducer, terms.reader(words, fault)
-    results = state_at(state, capacity, reducer)
-    partial = Arrays([local(lanes * lanes, dtype) for dtype in reducer.dtypes])
+    reducer: Reducer, read: Reader, rows: Value, columns: Value, results: Arrays, lanes: int
+) -> None:
+    """Traces the loops that give a result for each row."""
+    partial = local_state(lanes * lanes, reducer)
     for first in loop(0, rows, lanes):
         count = lesser(rows - first, lanes)
         for k in loop(0, count):
@@ -112,14 +112,10 @@ def reduce_rows(
         results.store(first, _fold_rows(reducer, partial, count, lanes))
 
 
-@routine
 def reduce_columns(
-    words: Value, rows: Value, columns: Value, state: Value, capacity: Value, fault: Value, *,
-    terms: Terms, lanes: int,
-) -> None:  # fmt: skip
-    """Makes a state with an entry for each column. There may be no rows."""
-    reducer, read = terms.reducer, terms.reader(words, fault)
-    results = state_at(state, capacity, reducer)
+    reducer: Reducer, read: Reader, rows: Value, columns: Value, results: Arrays, lanes: int
+) -> None:
+    """Traces the loops that give a result for each column. There may be no rows."""
     height = where(columns > 2 * UNROLL * lanes, _STREAMS, _GROUP)
     for first in loop(0, greater(rows, 1), height):
         for column, width, mask in strips(columns, lanes):
@@ -129,6 +125,15 @@ def reduce_columns(
             with when(first > 0):
                 group.state = reducer.append(results.load(column, width), group.state)
             results.store(column, group.state)
+
+
+@routine
+def reduce_block(
+    words: Value, rows: Value, columns: Value, state: Value, capacity: Value, fault: Value, *,
+    terms: Terms, along: bool, lanes: int,
+) -> None:  # fmt: skip
+    read, results = terms.reader(words, fault), state_at(state, capacity, terms.reducer)
+    (reduce_rows if along else reduce_columns)(terms.reducer, read, rows, columns, results, lanes)
 
 
 @routine

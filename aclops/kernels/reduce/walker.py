@@ -11,7 +11,8 @@ from aclops.codegen.pointer import Ptr
 from aclops.codegen.system import address_of, copy_bytes, pointer, stack
 from aclops.codegen.traced import call, subroutine
 from aclops.core.dtypes import INT64, UINT8
-from aclops.kernels.cursors import ADDRESS, COLUMN_STRIDE, CURSOR_WORDS, ROW_STRIDE
+from aclops.kernels.cursors import ADDRESS, COLUMN_STRIDE, ROW_STRIDE
+from aclops.kernels.tiling import CURSOR_WORDS
 
 MAX_OPERANDS = 32
 MAX_AXES = 16

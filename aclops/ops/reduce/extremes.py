@@ -1,0 +1,104 @@
+"""The greatest and least elements, and where they are."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from aclops.core.dtypes import INT32, INT64, ORDERED, REALS
+from aclops.core.node import Node, Result
+from aclops.core.view import Shape, View
+from aclops.kernels.cursors import Numbering, numbering
+from aclops.kernels.reduce.reducers import extreme_and_index, greatest, least, together
+from aclops.ops.declare import Ints, operator
+from aclops.ops.reduce.axes import Reduction, over
+
+
+def _filled(input: View, dim: Ints | int | None, keepdim: bool) -> Reduction:
+    reduction = over(input, dim, keepdim)
+    reduction.require_elements()
+    return reduction
+
+
+@operator("Amax(self, dim, keepdim, out)", "Max(self, out)", dtypes=ORDERED)
+def amax(input: View, dim: Ints = (), keepdim: bool = False) -> Node:
+    """The maximum, or NaN if there is one."""
+    return _filled(input, dim, keepdim).node(greatest(input.dtype), input.dtype)
+
+
+@operator("Amin(self, dim, keepdim, out)", "Min(self, out)", dtypes=ORDERED)
+def amin(input: View, dim: Ints = (), keepdim: bool = False) -> Node:
+    """The minimum, or NaN if there is one."""
+    return _filled(input, dim, keepdim).node(least(input.dtype), input.dtype)
+
+
+@operator(
+    "Aminmax(self, dim, keepdim, min: Out, max: Out)",
+    "AminmaxAll(self, min: Out, max: Out)",
+    "AminmaxDim(self, dim: int, keepdim, min: Out, max: Out)",
+    dtypes=ORDERED,
+    returns="min, max",
+)
+def aminmax(input: View, *, dim: Ints | None = None, keepdim: bool = False) -> Node:
+    """The minimum and the maximum, in one pass. `dim` may list several axes."""
+    dtype = input.dtype
+    both = together(least(dtype), greatest(dtype))
+    return _filled(input, dim, keepdim).node(both, dtype, dtype, terms=lambda x: (x, x), work=4)
+
+
+def index_result(shape: Shape, numbers: Numbering) -> Result:
+    """Indices are int64, and an output may be int32 if they all fit."""
+    return Result(shape, INT64, accepts=(INT32, INT64) if numbers.dtype is INT32 else (INT64,))
+
+
+def _located(input: View, dim: int | None, keepdim: bool, *, largest: bool, values: bool) -> Node:
+    reduction = _filled(input, dim, keepdim)
+    numbers = numbering(input.shape, reduction.axes)
+    ordered = dim is not None or input.is_contiguous
+    return reduction.node(
+        extreme_and_index(input.dtype, numbers.dtype, largest=largest, ordered=ordered),
+        *[input.dtype] * values,
+        index_result(reduction.shape, numbers),
+        others=[numbers],
+        finish=None if values else lambda _, index: index,
+        work=5,
+    )
+
+
+@operator("ArgMax(self, dim, keepdim, out)", dtypes=REALS)
+def argmax(input: View, dim: int | None = None, keepdim: bool = False) -> Node:
+    """The index of the first maximum, or of the first NaN. The output may be int32."""
+    return _located(input, dim, keepdim, largest=True, values=False)
+
+
+@operator("ArgMin(self, dim, keepdim, out)", dtypes=REALS)
+def argmin(input: View, dim: int | None = None, keepdim: bool = False) -> Node:
+    """The index of the first minimum, or of the first NaN. The output may be int32."""
+    return _located(input, dim, keepdim, largest=False, values=False)
+
+
+def _without_indices(node: Node) -> Node:
+    return replace(node, results=[*node.results, None])
+
+
+@operator(
+    "MaxDim(self, dim, keepdim, values: Out, indices: Out)",
+    dtypes=ORDERED,
+    returns="values, indices",
+)
+def max(input: View, dim: int | None = None, keepdim: bool = False) -> Node:
+    """The maximum along `dim` and its first index. Without `dim`, the maximum of all, alone."""
+    if dim is None:
+        return _without_indices(amax(input, (), keepdim))
+    return _located(input, dim, keepdim, largest=True, values=True)
+
+
+@operator(
+    "MinDim(self, dim, keepdim, values: Out, indices: Out)",
+    dtypes=ORDERED,
+    returns="values, indices",
+)
+def min(input: View, dim: int | None = None, keepdim: bool = False) -> Node:
+    """The minimum along `dim` and its first index. Without `dim`, the minimum of all, alone."""
+    if dim is None:
+        return _without_indices(amin(input, (), keepdim))
+    return _located(input, dim, keepdim, largest=False, values=True)

@@ -1,0 +1,88 @@
+"""Sums, products and truth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from aclops.codegen.halves import rounded
+from aclops.codegen.value import Value
+from aclops.codegen.vector import isnan, where
+from aclops.core.dtypes import BOOL, INEXACT, INT64, ORDERED, STANDARD, UINT8, DType
+from aclops.core.node import Node
+from aclops.core.view import View
+from aclops.kernels.map import integer
+from aclops.kernels.reduce.reducers import ALL, ANY, Reducer, product, total
+from aclops.ops.checks import check_dtype
+from aclops.ops.declare import Ints, operator
+from aclops.ops.reduce.axes import Reduction, over
+
+
+def accumulated(input: View, dtype: DType | None) -> tuple[DType, Callable[[Value], Value]]:
+    """The dtype of a sum or product, by default int64 for integers, and the conversion to it."""
+    chosen = dtype or (input.dtype if input.dtype in INEXACT else INT64)
+    check_dtype("the result", chosen, STANDARD)
+    return chosen, (lambda x: x) if chosen is input.dtype else lambda x: rounded(x, chosen)
+
+
+@operator("ReduceSum(self, dim, keepdim, dtype, out)", dtypes=STANDARD)
+def sum(
+    input: View, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Node:
+    """The sum. It is taken in blocks and pairwise, so its error hardly grows with the length."""
+    dtype, convert = accumulated(input, dtype)
+    return over(input, dim, keepdim).node(total(dtype), dtype, terms=convert)
+
+
+@operator("ReduceNansum(self, dim, keepdim, dtype, out)", dtypes=ORDERED)
+def nansum(
+    input: View, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Node:
+    """The sum of the elements that are not NaN."""
+    if not input.dtype.is_float:
+        return sum(input, dim, keepdim, dtype=dtype)
+    result, convert = accumulated(input, dtype)
+    check_dtype("the result", result, ORDERED)
+    return over(input, dim, keepdim).node(
+        total(result), result, terms=lambda x: convert(where(isnan(x), 0, x))
+    )
+
+
+@operator("Mean(self, dim, keepdim, dtype, out)", dtypes=STANDARD)
+def mean(
+    input: View, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Node:
+    """The mean. An integer or bool input needs a floating `dtype`."""
+    check_dtype("the result" if dtype else input.name, dtype or input.dtype, INEXACT)
+    dtype, reduction = dtype or input.dtype, over(input, dim, keepdim)
+    return reduction.node(
+        total(dtype),
+        dtype,
+        finish=lambda summed, count: summed / count.to(summed.dtype.real),
+        extras=[integer(reduction.count)],
+    )
+
+
+@operator("Prod(self, dtype, out)", "ProdDim(self, dim, keepdim, dtype, out)", dtypes=STANDARD)
+def prod(
+    input: View, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Node:
+    """The product."""
+    dtype, convert = accumulated(input, dtype)
+    return over(input, dim, keepdim).node(product(dtype), dtype, terms=convert)
+
+
+def _truth(reducer: Reducer, input: View, dim: Ints | None, keepdim: bool) -> Node:
+    reduction = Reduction(input, (), keepdim) if dim == () else over(input, dim, keepdim)
+    return reduction.node(reducer, UINT8 if input.dtype is UINT8 else BOOL)
+
+
+@operator("All(self, dim, keepdim, out)", dtypes=STANDARD)
+def all(input: View, dim: Ints | None = None, keepdim: bool = False) -> Node:
+    """Whether no element is zero. As in PyTorch, an empty `dim` reduces no axis."""
+    return _truth(ALL, input, dim, keepdim)
+
+
+@operator("Any(self, dim, keepdim, out)", dtypes=STANDARD)
+def any(input: View, dim: Ints | None = None, keepdim: bool = False) -> Node:
+    """Whether some element is not zero. As in PyTorch, an empty `dim` reduces no axis."""
+    return _truth(ANY, input, dim, keepdim)
