@@ -15,14 +15,16 @@ from aclops import acl
 from aclops.calls.kinds import to_dtype
 from aclops.core.dtypes import Array
 
+Prepare = Callable[..., Callable[[], Any]]
+
 
 @dataclass(frozen=True)
 class Case:
     """A C call and its peers, each in its best form.
 
     `torch(torch, *arguments)` and `numpy(*arguments)` get their own copies of the arguments, and
-    either return the outputs or write them. `prepared(torch, *arguments)` gives one more peer,
-    as a function of nothing, for one that needs its own layout. A slow peer may be left out.
+    either return the outputs or write them. Each `prepared(torch, *arguments)` gives one more
+    peer, as a function of nothing, for one that needs its own layout. A slow peer may be left out.
     """
 
     name: str
@@ -30,7 +32,9 @@ class Case:
     arguments: Callable[[], tuple[Any, ...]]
     torch: Callable[..., Any] | None = None
     numpy: Callable[..., Any] | None = None
-    prepared: Callable[..., Callable[[], Any]] | None = None
+    prepared: Prepare | tuple[Prepare, ...] = ()
+    # Like `torch`, but it only gives the right results. By default the first peer does.
+    judge: Callable[..., Any] | None = None
     # The error allowed, relative to the largest output. By default it follows the dtype.
     tolerance: float | None = None
     # Replaces the comparison with a peer, for random results. It gets our arguments.

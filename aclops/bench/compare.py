@@ -96,8 +96,9 @@ def measure(torch: Any, case: Case, rounds: int = 5) -> Timing:
     given = {"torch": [_for_torch(torch, item) for item in ours]}
     if case.torch:
         sides["torch"] = partial(case.torch, torch, *given["torch"])
-    if case.prepared:
-        sides["torch*"], given["torch*"] = case.prepared(torch, *given["torch"]), given["torch"]
+    for k, prepare in enumerate(filter(None, leaves(case.prepared)), 1):
+        name = "torch" + "*" * k
+        sides[name], given[name] = prepare(torch, *given["torch"]), given["torch"]
     if case.numpy:
         given["numpy"] = list(case.arguments())
         sides["numpy"] = partial(case.numpy, *given["numpy"])
@@ -106,7 +107,7 @@ def measure(torch: Any, case: Case, rounds: int = 5) -> Timing:
         is_correct = case.verify(*ours)
     else:
         judge = list(sides)[1]
-        returned = sides[judge]()
+        returned = case.judge(torch, *given["torch"]) if case.judge else sides[judge]()
         theirs = _outputs(case, given[judge]) if returned is None else list(leaves(returned))
         is_correct = _agree(case, _outputs(case, ours), theirs)
     times = race(sides, rounds)

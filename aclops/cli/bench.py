@@ -27,7 +27,7 @@ def _summary(label: str, ratios: list[float]) -> None:
 
 def _race(torch: Any, suites: dict[str, list[Case]], rounds: int) -> bool:
     total, ratios, all_correct = sum(map(len, suites.values())), [], True  # type: ignore[var-annotated]
-    print(f"{'':9} {'case':52} {'aclops':>10} {'peer':>10} {'':6} {'ratio':>6}")
+    print(f"{'':9} {'case':52} {'aclops':>10} {'peer':>10} {'':7} {'ratio':>6}")
     for suite, cases in suites.items():
         for case in cases:
             print(f"{f'[{len(ratios) + 1}/{total}]':9} {case.name:52}", end=" ", flush=True)
@@ -37,7 +37,7 @@ def _race(torch: Any, suites: dict[str, list[Case]], rounds: int) -> bool:
             rate = f"  {case.flops / timing.seconds / 1e9:.0f} GFLOP/s" if case.flops else ""
             print(
                 f"{_duration(timing.seconds):>10} {_duration(timing.peer_seconds):>10} "
-                f"{timing.peer:6} {timing.ratio:6.2f}{rate}{'' if timing.is_correct else '  WRONG'}"
+                f"{timing.peer:7} {timing.ratio:6.2f}{rate}{'' if timing.is_correct else '  WRONG'}"
             )
         _summary(suite, ratios[-len(cases) :])
     if len(suites) > 1:
@@ -67,7 +67,7 @@ def run(options: argparse.Namespace) -> int:
         return 2
     torch.set_num_threads(get_num_threads())
     print(f"{target().cpu}, {get_num_threads()} threads, PyTorch {torch.__version__}.")
-    print("The ratio is the faster peer's time over ours. torch* works in its preferred layout.\n")
+    print("The ratio is the faster peer's time over ours. Starred peers have their own layout.\n")
     correct = not suites or _race(torch, suites, options.rounds)
     if wanted("overheads"):
         for name, ours, peer, theirs in overheads.measure(torch, options.rounds):

@@ -138,7 +138,7 @@ def assert_close(got, want, slack=1, context=""):
         tolerance = slack * TOLERANCES[a.dtype.name]
         wide = np.complex128 if a.dtype.kind == "c" else np.float64
         a, b = a.astype(wide), b.astype(wide)
-        finite = np.abs(b[np.isfinite(b)])
+        finite = np.abs(b[np.isfinite(b) & (b != 0)])
         scale = np.median(finite) if finite.size else 0
         np.testing.assert_allclose(a, b, tolerance, tolerance * max(scale, 1e-3), err_msg=context)
 
