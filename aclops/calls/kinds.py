@@ -193,6 +193,9 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         is_list = isinstance(value, list | tuple | descriptors.TensorList)
         return each_operand(value, name) if is_list else operand(value, name)
 
+    def int_or_tensor(value: Any, name: str) -> Any:
+        return to_int(value, name) if isinstance(value, int | np.integer) else tensor(value, name)
+
     spread = "*({0} if type({0}) is tuple else ({0},))"
     one = Kind(tensor, "ndarray", "{0}.shape, {0}.strides, {0}.dtype", "{0}", "aclTensor", "Tensor")
     many = Kind(
@@ -213,6 +216,10 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         **dict.fromkeys(("View", "Updated", "Out"), one),
         **dict.fromkeys(("Views", "UpdatedViews", "Outs"), many),
         "OptionalViews": many._replace(convert=listing(optional, descriptors.TensorList)),
+        "IntOrView": Kind(
+            int_or_tensor, "ndarray", "{0} if type({0}) is int else layout({0})",
+            "*[{0}][type({0}) is int :]", "", "Tensor | Index",
+        ),
         "Operand": Kind(operand, "ndarray", "layout({0})", "{0}", "", "Tensor | Scalar"),
         "Operands": Kind(
             operands, "", "layout({0})", spread, "", "Tensors | Scalars | Tensor | Scalar"
@@ -231,4 +238,4 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         "DType": Kind(to_dtype, "", "{0}", "", "aclDataType", "DType"),
         "Ints": Kind(ints, "", "{0}", "", "aclIntArray", "Ints"),
         "Bools": Kind(bools, "", "{0}", "", "aclBoolArray", "Bools"),
-    }
+    }  # fmt: skip

@@ -32,7 +32,14 @@ from aclops.ops.declare import Form
 
 _MAX_OVERLAPS = 32
 _MAX_WORKSPACE = 1 << 56
-_TENSOR_KINDS = ("View", "Updated", "Out", "Operand", "OptionalViews")  # by their first letters
+_TENSOR_KINDS = (
+    "View",
+    "Updated",
+    "Out",
+    "Operand",
+    "OptionalViews",
+    "IntOrView",
+)  # by their first letters
 
 
 def _mapped(function: Callable[[View], Any], item: Any) -> Any:
@@ -97,7 +104,8 @@ class PlannedCall:
         operator, known = self._operator, kinds(self._operator.formats)
         for position, (parameter, value) in enumerate(zip(form.parameters, values, strict=True)):
             binds = known[parameter.kind].binds
-            if binds and not (value is None and binds == "*{0}"):
+            is_absent_list = value is None and binds == "*{0}"
+            if binds and not is_absent_list and (parameter.kind, type(value)) != ("IntOrView", int):
                 value = self._operands.add(value, parameter.name)
             if parameter.kind.startswith(_TENSOR_KINDS):
                 is_written = parameter.is_output or parameter.kind.startswith("Updated")
@@ -105,7 +113,7 @@ class PlannedCall:
                 self._places.append((position, value, roles))
                 allowed = operator.others.get(parameter.target, operator.dtypes)
                 for view in leaves(value):
-                    if parameter.target and view and not view.is_scalar:
+                    if parameter.target and isinstance(view, View) and not view.is_scalar:
                         check_dtype(view.name, view.dtype, allowed)
             if parameter.target:
                 self._arguments[parameter.target] = value

@@ -47,7 +47,7 @@ class Source:
             key, binds = kind.key, kind.binds
             if parameter.optional:
                 tests.append(f"{name} is not None")
-                key = "layout({0})" if binds else key
+                key = "layout({0})" if ".shape" in key else key
                 binds = binds.replace("*{0}", "*({0} or ())")
             self.names[f"_to_{name}"] = kind.convert
             line = f"{name} = _to_{name}({name}, {name!r})"

@@ -28,6 +28,7 @@ Real: TypeAlias = Any  # a C double
 Integer: TypeAlias = Any  # a C int64
 Operand: TypeAlias = Any  # a tensor or a scalar; a C form says which, and a tensor by default
 Operands: TypeAlias = Any  # an Operand or a tuple of them; a list of tensors by default
+IntOrView: TypeAlias = Any  # a tensor, or an int that is part of the plan
 Updated: TypeAlias = View  # a tensor that the operator writes itself, and is not a result
 Views: TypeAlias = tuple[View, ...]
 OptionalViews: TypeAlias = tuple[View | None, ...]  # entries may be null
