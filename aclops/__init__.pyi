@@ -121,6 +121,16 @@ def lt(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None
     """`input < other`."""
 def ne(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input != other`."""
+def conv_tbc(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, pad: _b.int = 0, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Cross-correlation over time, with `pad` zeros at both ends.
+
+    input is (T, B, Cin), weight (K, Cin, Cout), bias (Cout) and the output (T + 2 pad - K + 1, B,
+    Cout). The bias may have either dtype; the others agree. Formats: ND and NCL.
+
+    cubeMathType 0 keeps full accuracy. 1 to 4 allow Winograd's method for K = 3: its error is
+    below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbouring outputs."""
+def conv_tbc_backward(grad_output: _t.Tensor, input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, pad: _b.int = 0, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `conv_tbc`, each with the shape and dtype of its tensor."""
 def all(input: _t.Tensor, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Whether no element is zero. As in PyTorch, an empty `dim` reduces no axis."""
 def amax(input: _t.Tensor, dim: _t.Ints = (), keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -22,3 +22,10 @@ def pytest_collection_modifyitems(config, items):
 def three_threads():
     """An odd count, the same on every machine."""
     aclops.set_num_threads(3)
+
+
+@pytest.fixture
+def stream():
+    made, _ = aclops.acl.aclrtCreateStream()
+    yield made
+    aclops.acl.aclrtDestroyStreamForce(made)

@@ -44,13 +44,16 @@ class _Handover(Task):
         super().__init__()
         self._stream, self._call, self._thread = stream, call, _subscribers[stream]
         self._inbox = _inboxes[self._thread]
-        self.needs_thread = self._thread if blocks else None
+        self._blocks = blocks
+
+    def needs(self, thread: int) -> bool:
+        return self._blocks and thread == self._thread and not self._call.done
 
     def run(self) -> None:
         self._inbox.put((self._stream, self._call))
-        while self.needs_thread is not None and not (self._call.done or self.done):
+        while self.needs(self._thread) and not self.done:
             self._call.pause()
-            if not self._is_served() and not self._call.done and not self._call.needs_thread:
+            if not self._is_served() and not self._call.needs(self._thread):
                 self._call.finish()
                 message = "a callback was dropped, because its thread ended or unsubscribed"
                 raise AclError(aclError.ACL_ERROR_RT_STREAM_NO_CB_REG, message)

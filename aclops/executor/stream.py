@@ -115,6 +115,7 @@ class Stream:
             if task is not None and (task.is_brief or not brief_only):
                 if not task.done:
                     self._run(task)
+                task.done = True
                 self._queue.popleft()
                 task.finish()
 
@@ -133,7 +134,7 @@ class Stream:
     def _reach(self, last: Task, seconds: float | None = None) -> bool:
         deadline = None if seconds is None else time.monotonic() + seconds
         while not last.done and (head := self._head()) is not None:
-            if head.needs_thread == threading.get_ident():
+            if head.needs(threading.get_ident()):
                 message = "this thread would wait for ever: the stream waits for its callback"
                 raise AclError(aclError.ACL_ERROR_RT_THREAD_SUBSCRIBE, message)
             if deadline is not None:

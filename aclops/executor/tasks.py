@@ -20,20 +20,22 @@ class Task:
     is_brief = False
     # Whether it runs in a stream that has stopped on a failure.
     is_marker = False
-    # The thread that it cannot finish without. That thread must not wait for it.
-    needs_thread: int | None = None
 
     def __init__(self) -> None:
-        self.done = False
+        self.done = self._signalled = False
         self._pending = threading.Lock()
         self._pending.acquire()
 
     def run(self) -> None:
         """Raises AclError for a failure, which the next synchronise reports."""
 
+    def needs(self, thread: int) -> bool:
+        """Whether it cannot finish without that thread, which then must not wait for it."""
+        return False
+
     def finish(self) -> None:
-        if not self.done:
-            self.done = True
+        if not self._signalled:
+            self.done = self._signalled = True
             self._pending.release()
 
     def pause(self, seconds: float = POLL_SECONDS) -> None:
@@ -80,9 +82,13 @@ class HostCall(Task):
     def __init__(self, function: Callable[[Any], object], argument: Any) -> None:
         super().__init__()
         self._function, self._argument = function, argument
+        self._thread: int | None = None
+
+    def needs(self, thread: int) -> bool:
+        return thread == self._thread
 
     def run(self) -> None:
-        self.needs_thread = threading.get_ident()
+        self._thread = threading.get_ident()
         try:
             self._function(self._argument)
         except (Exception, SystemExit) as error:

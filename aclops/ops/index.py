@@ -50,6 +50,9 @@ MODULES = {
         aclnnInplaceLtTensor aclnnInplaceLtScalar ne aclnnNeTensor aclnnNeScalar
         aclnnInplaceNeTensor aclnnInplaceNeScalar
     """,
+    "conv": """
+        conv_tbc aclnnConvTbc conv_tbc_backward aclnnConvTbcBackward
+    """,
     "reduce.extremes": """
         amax aclnnAmax aclnnMax amin aclnnAmin aclnnMin aminmax aclnnAminmax aclnnAminmaxAll
         aclnnAminmaxDim argmax aclnnArgMax argmin aclnnArgMin max aclnnMaxDim min aclnnMinDim

@@ -1,0 +1,219 @@
+"""Set-up, contexts, streams, events and callbacks. Gates, not clocks, fix the order."""
+
+import gc
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import aclops
+from aclops import acl, aclnn
+from support.device import download, held, malloc, tensor_at, upload
+from support.phases import assert_refused, phase_one
+
+
+def launch(name, stream, *arguments):
+    size, executor, _ = phase_one(name, *arguments)
+    assert getattr(aclnn, name)(bytearray(size), size, executor, stream) == 0
+
+
+def test_set_up_can_be_repeated():
+    acl.aclFinalize()
+    assert (acl.aclInit(None), acl.aclInit(None)) == (0, 100002)
+    assert (acl.aclrtGetDeviceCount(), acl.aclrtSetDevice(0)) == ((1, 0), 0)
+    assert_refused(acl.aclrtSetDevice(1), 107001, "deviceId")
+    assert acl.aclrtGetDevice() == (0, 0)
+    ptr, (stream, _), (context, _) = malloc(8), acl.aclrtCreateStream(), acl.aclrtCreateContext(0)
+    assert (acl.aclrtResetDevice(0), acl.aclFinalize(), acl.aclFinalize()) == (0, 0, 0)
+    assert acl.aclrtFree(ptr) == 107000
+    assert acl.aclrtSynchronizeStream(stream) == acl.aclrtSetCurrentContext(context) == 107017
+    assert (acl.aclrtSynchronizeStream(None), acl.aclInit(None)) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("content", "status"),
+    [(b"{}", 0), (b"", 0), (b"\xef\xbb\xbf{ }\r\n", 0), (b'{"dump": {}}', 207000), (b"[", 100000)],
+)
+def test_a_config_file_is_read(tmp_path, content, status):
+    acl.aclFinalize()
+    assert acl.aclInit(tmp_path / "acl.json") == 100000
+    (tmp_path / "acl.json").write_bytes(content)
+    assert acl.aclInit(str(tmp_path / "acl.json")) == status
+
+
+def test_a_context_is_per_thread_and_owns_its_streams():
+    own, _ = acl.aclrtGetCurrentContext()
+    context, _ = acl.aclrtCreateContext(0)
+    stream, _ = acl.aclrtCreateStreamWithConfig(0, acl.ACL_STREAM_FAST_LAUNCH)
+    assert acl.aclrtGetCurrentContext() == (context, 0)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(acl.aclrtGetCurrentContext).result() == (own, 0)
+        assert other.submit(acl.aclrtSetCurrentContext, context).result() == 0
+    assert (acl.aclrtDestroyContext(context), acl.aclrtDestroyContext(context)) == (0, 107017)
+    assert acl.aclrtSynchronizeStream(stream) == 107017
+    assert acl.aclrtGetCurrentContext() == (own, 0)
+
+
+def test_a_message_belongs_to_its_thread_and_is_read_once():
+    acl.aclrtFree(1)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(acl.aclGetRecentErrMsg).result() is None
+    assert "aclrtFree" in acl.aclGetRecentErrMsg()
+    assert acl.aclGetRecentErrMsg() is None
+
+
+def test_work_waits_its_turn(stream):
+    x = np.zeros(8, np.float32)
+    with held(stream):
+        launch("aclnnInplaceCos", stream, x)
+        launch("aclnnInplaceCosh", stream, x)
+        assert acl.aclrtStreamQuery(stream) == (acl.ACL_STREAM_STATUS_NOT_READY, 0)
+        assert_refused(acl.aclrtSynchronizeStreamWithTimeout(stream, 5), 507046, "5 ms")
+        assert acl.aclrtSynchronizeDeviceWithTimeout(0) == 507046
+        assert not x.any()
+    assert acl.aclrtSynchronizeDevice() == 0
+    assert acl.aclrtStreamQuery(stream) == (acl.ACL_STREAM_STATUS_COMPLETE, 0)
+    np.testing.assert_allclose(x, np.cosh(1), 1e-6)
+
+
+def test_large_work_finishes_without_a_synchronise(stream):
+    for _ in range(3):
+        x = np.zeros(1 << 21, np.float32)
+        launch("aclnnInplaceCos", stream, x)
+        while acl.aclrtStreamQuery(stream)[0]:
+            time.sleep(0.001)
+        assert (x == 1).all()
+
+
+def test_queued_work_outlives_its_memory_and_descriptors(stream):
+    ptr, out = upload(np.zeros(1 << 20, np.float32)), malloc(4 << 20)
+    with held(stream):
+        tensors = tensor_at(ptr, [1 << 20]), tensor_at(out, [1 << 20])
+        launch("aclnnCos", stream, *tensors)
+        assert [*map(acl.aclDestroyTensor, tensors), acl.aclrtFree(ptr)] == [0, 0, 0]
+        gc.collect()
+        upload(np.full(1 << 20, np.nan, np.float32))
+    assert acl.aclrtDestroyStream(stream) == 0
+    assert (download(out, 1 << 20) == 1).all()
+    assert_refused(acl.aclrtDestroyStream(stream), 107017, "destroyed")
+
+
+def test_a_forced_destroy_drops_what_has_not_started(stream):
+    x, (event, _) = np.zeros(8, np.float32), acl.aclrtCreateEvent()
+    with held(stream):
+        launch("aclnnInplaceCos", stream, x)
+        acl.aclrtRecordEvent(event, stream)
+        assert acl.aclrtDestroyStreamForce(stream) == 0
+        assert acl.aclrtSynchronizeEvent(event) == 0
+    time.sleep(0.05)
+    assert not x.any()
+
+
+def test_an_event_orders_two_streams(stream):
+    x, other, (event, _) = np.zeros(8, np.float32), aclops.Stream(), acl.aclrtCreateEvent()
+    with held(stream):
+        launch("aclnnInplaceCos", stream, x)
+        assert acl.aclrtRecordEvent(event, stream) == acl.aclrtStreamWaitEvent(other, event) == 0
+        launch("aclnnInplaceCosh", other, x)
+        assert acl.aclrtQueryEventStatus(event) == (acl.ACL_EVENT_RECORDED_STATUS_NOT_READY, 0)
+        assert acl.aclrtResetEvent(event, other) == acl.aclrtDestroyEvent(event) == 0
+        assert acl.aclrtSynchronizeStreamWithTimeout(other, 5) == 507046
+    other.synchronize()
+    np.testing.assert_allclose(x, np.cosh(1), 1e-6)
+    assert acl.aclrtRecordEvent(event, stream) == 107017
+
+
+def test_events_time_the_work_between_them(stream):
+    start, end = (acl.aclrtCreateEventWithFlag(acl.ACL_EVENT_TIME_LINE)[0] for _ in range(2))
+    acl.aclrtRecordEvent(start, stream)
+    assert acl.aclrtEventElapsedTime(start, end) == (0, 107006)
+    acl.aclrtLaunchHostFunc(stream, time.sleep, 0.02)
+    acl.aclrtRecordEvent(end, stream)
+    assert acl.aclrtSynchronizeEvent(end) == 0
+    assert acl.aclrtQueryEventStatus(end) == (acl.ACL_EVENT_RECORDED_STATUS_COMPLETE, 0)
+    assert acl.aclrtEventElapsedTime(start, end)[0] >= 20
+    assert acl.aclrtEventElapsedTime(end, start) == (0, 107007)
+
+
+@pytest.mark.parametrize("stops", [0, 1])
+def test_a_failure_is_reported_once(stream, stops):
+    seen = []
+    assert acl.aclrtSetStreamFailureMode(stream, stops) == 0
+    acl.aclrtLaunchHostFunc(stream, int, "not a number")
+    acl.aclrtLaunchHostFunc(stream, seen.append, "before")
+    assert_refused(acl.aclrtSynchronizeStream(stream), 507000, "ValueError", "not a number")
+    acl.aclrtLaunchHostFunc(stream, seen.append, "after")
+    assert acl.aclrtSynchronizeStream(stream) == 0
+    assert seen == ["before", "after"][stops:]
+
+
+def test_a_host_function_cannot_wait_for_itself(stream):
+    seen = []
+    acl.aclrtLaunchHostFunc(stream, lambda s: seen.append(acl.aclrtSynchronizeStream(s)), stream)
+    assert acl.aclrtSynchronizeStream(stream) == 0
+    assert seen == [107012]
+
+
+def test_callbacks_run_on_the_subscribed_thread(stream):
+    seen, me = [], threading.get_ident()
+
+    def note(word):
+        seen.append((word, threading.get_ident() == me))
+
+    assert acl.aclrtLaunchCallback(note, "", acl.ACL_CALLBACK_BLOCK, stream) == 107015
+    assert acl.aclrtProcessReport(0) == 107012
+    assert (acl.aclrtSubscribeReport(me, stream), acl.aclrtSubscribeReport(me, stream)) == (
+        0,
+        107011,
+    )
+    assert acl.aclrtProcessReport(1) == 107019
+    acl.aclrtLaunchCallback(note, "free", acl.ACL_CALLBACK_NO_BLOCK, stream)
+    assert (acl.aclrtSynchronizeStream(stream), seen) == (0, [])
+    acl.aclrtLaunchCallback(note, "blocking", acl.ACL_CALLBACK_BLOCK, stream)
+    acl.aclrtLaunchHostFunc(stream, note, "later")
+    assert_refused(acl.aclrtSynchronizeStream(stream), 107012, "for ever")
+    assert acl.aclrtProcessReport(-1) == acl.aclrtProcessReport(-1) == 0
+    assert acl.aclrtSynchronizeStream(stream) == 0
+    assert seen == [("free", True), ("blocking", True), ("later", False)]
+    assert acl.aclrtUnSubscribeReport(me + 1, stream) == 107012
+    assert (acl.aclrtUnSubscribeReport(me, stream), acl.aclrtUnSubscribeReport(me, stream)) == (
+        0,
+        107011,
+    )
+
+
+def test_a_callback_for_a_thread_that_ended_is_a_failure(stream):
+    thread = threading.Thread(target=int)
+    thread.start()
+    thread.join()
+    acl.aclrtSubscribeReport(thread.ident + 1, stream)
+    acl.aclrtLaunchCallback(print, "", acl.ACL_CALLBACK_BLOCK, stream)
+    assert_refused(acl.aclrtSynchronizeStream(stream), 107015, "dropped")
+
+
+def test_a_stream_takes_its_thread_with_it():
+    before, stream = set(threading.enumerate()), aclops.Stream()
+    acl.aclrtLaunchHostFunc(stream, int, 0)
+    stream.synchronize()
+    (thread,) = set(threading.enumerate()) - before
+    del stream
+    thread.join(30)
+    assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_eight_threads(shared):
+    common = aclops.Stream()
+
+    def work(seed):
+        rng, stream = np.random.default_rng(seed), common if shared else aclops.Stream()
+        for _ in range(60):
+            x = rng.standard_normal(int(2 ** rng.uniform(0, 19)), np.float32)
+            y = aclops.cosh(aclops.cos(x, stream=stream), stream=stream)
+            stream.synchronize()
+            np.testing.assert_allclose(y, np.cosh(np.cos(x)), 1e-6)
+
+    with ThreadPoolExecutor(8) as threads:
+        assert len(list(threads.map(work, range(8)))) == 8
