@@ -213,7 +213,83 @@ def unique(input: _t.Tensor, sorted: _b.bool = True, return_inverse: _b.bool = F
     Every NaN is distinct, and comes last. An output that is not asked for may be null."""
 def unique_consecutive(input: _t.Tensor, return_inverse: _b.bool = False, return_counts: _b.bool = False, dim: _b.int | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The first of each run of equal elements, or slices along `dim`. A `dim` of 1000 is None."""
+def abs(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The absolute value, which is real for a complex input."""
+def acos(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The inverse cosine."""
+def acosh(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The inverse hyperbolic cosine."""
+def angle(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The argument of a complex number. It is pi for a negative real number, else 0."""
+def asin(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The inverse sine."""
+def asinh(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The inverse hyperbolic sine."""
+def atan(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The inverse tangent."""
+def atanh(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The inverse hyperbolic tangent."""
+def bitwise_not(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Every bit inverted."""
+def ceil(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Rounds up."""
 def cos(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The cosine."""
 def cosh(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The hyperbolic cosine."""
+def erf(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The error function."""
+def erfc(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`1 - erf(input)`, precise where that is small."""
+def erfinv(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The inverse error function."""
+def exp(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The exponential."""
+def exp2(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Two to the power of `input`."""
+def expm1(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`exp(input) - 1`, precise near zero."""
+def floor(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Rounds down."""
+def frac(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input - trunc(input)`."""
+def log(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The natural logarithm."""
+def log10(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The logarithm to base 10."""
+def log1p(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`log(1 + input)`, precise near zero."""
+def log2(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The logarithm to base 2."""
+def logit(input: _t.Tensor, eps: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`log(p / (1 - p))`, with `p` clamped to `[eps, 1 - eps]`. A negative `eps` means none."""
+def logit_grad(input: _t.Tensor, grad_output: _t.Tensor, eps: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `logit`: 0 where `eps` clamps, and NaN outside `[0, 1]` without it."""
+def nan_to_num(input: _t.Tensor, nan: _b.float | None = 0.0, posinf: _b.float | None = None, neginf: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Replaces NaN, and the infinities by default with the dtype's extremes."""
+def neg(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The negative."""
+def reciprocal(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`1 / input`."""
+def round(input: _t.Tensor, *, decimals: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Rounds to the nearest, and ties to even. Integers take only `decimals=0`."""
+def rsqrt(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The reciprocal of the square root."""
+def sign(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """-1, 0 or 1, and 0 for NaN. A complex input gives `input / abs(input)`, like `torch.sgn`."""
+def signbit(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whether the sign bit is set, as it is in -0.0."""
+def sin(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The sine."""
+def sinc(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`sin(pi * input) / (pi * input)`, and 1 at zero."""
+def sinh(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The hyperbolic sine."""
+def sqrt(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The square root."""
+def tan(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The tangent."""
+def tanh(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The hyperbolic tangent."""
+def trunc(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Rounds towards zero."""

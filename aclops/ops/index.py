@@ -83,7 +83,26 @@ MODULES = {
     "sort.unique": """
         unique aclnnUnique2 unique_consecutive aclnnUniqueConsecutive aclnnUniqueDim aclnnUnique
     """,
-    "unary": """
-        cos aclnnCos aclnnInplaceCos cosh aclnnCosh aclnnInplaceCosh
+    "unary.arithmetic": """
+        abs aclnnAbs angle aclnnAngleV2 bitwise_not aclnnBitwiseNot ceil aclnnCeil aclnnInplaceCeil
+        floor aclnnFloor aclnnInplaceFloor frac aclnnFrac aclnnInplaceFrac nan_to_num aclnnNanToNum
+        aclnnInplaceNanToNum neg aclnnNeg aclnnInplaceNeg reciprocal aclnnReciprocal
+        aclnnInplaceReciprocal round aclnnRound aclnnRoundDecimals aclnnInplaceRoundDecimals sign
+        aclnnSign signbit aclnnSignbit trunc aclnnTrunc
+    """,
+    "unary.functions": """
+        acos aclnnAcos aclnnInplaceAcos acosh aclnnAcosh aclnnInplaceAcosh asin aclnnAsin
+        aclnnInplaceAsin asinh aclnnAsinh aclnnInplaceAsinh atan aclnnAtan aclnnInplaceAtan atanh
+        aclnnAtanh aclnnInplaceAtanh cos aclnnCos aclnnInplaceCos cosh aclnnCosh aclnnInplaceCosh
+        erf aclnnErf aclnnInplaceErf erfc aclnnErfc aclnnInplaceErfc erfinv aclnnErfinv
+        aclnnInplaceErfinv exp aclnnExp aclnnInplaceExp exp2 aclnnExp2 aclnnInplaceExp2 expm1
+        aclnnExpm1 aclnnInplaceExpm1 log aclnnLog aclnnInplaceLog log10 aclnnLog10 aclnnInplaceLog10
+        log1p aclnnLog1p aclnnInplaceLog1p log2 aclnnLog2 aclnnInplaceLog2 rsqrt aclnnRsqrt
+        aclnnInplaceRsqrt sin aclnnSin aclnnInplaceSin sinc aclnnSinc aclnnInplaceSinc sinh
+        aclnnSinh aclnnInplaceSinh sqrt aclnnSqrt aclnnInplaceSqrt tan aclnnTan aclnnInplaceTan tanh
+        aclnnTanh aclnnInplaceTanh
+    """,
+    "unary.logit": """
+        logit aclnnLogit logit_grad aclnnLogitGrad
     """,
 }

@@ -52,9 +52,7 @@ def exp2_moderate(x: Value) -> Value:
 
 def exp2(x: Value) -> Value:
     if x.dtype.is_complex:
-        wide = x.to(COMPLEX128)
-        assert isinstance(wide, Complex)
-        return exp(Complex(wide.real * math.log(2), wide.imag * math.log(2))).to(x.dtype)
+        return exp(x.to(COMPLEX128) * math.log(2)).to(x.dtype)
     limit = 1.5 * SATURATED[x.dtype]
     return exp2_moderate(clamp(x, -limit, limit))
 
@@ -75,6 +73,7 @@ def expm1(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    """1 / (1 + e^-x), for a real `x`. The exponential never overflows."""
-    small = exp(-abs(x))
+    if x.dtype.is_complex:
+        return 1 / (1 + exp(-x))
+    small = exp(-abs(x))  # never overflows, so the lower tail keeps its subnormals
     return where(x < 0, small, 1) / (1 + small)

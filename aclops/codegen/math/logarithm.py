@@ -30,12 +30,6 @@ def _log1p_reduced(f: Value) -> Value:
     return mad(s, mad(polynomial(z, LOG_RATIO[f.dtype]), z, -f), f)
 
 
-def _complex_log(x: Value, base: float) -> Value:
-    z = each_lane("clog", x)
-    assert isinstance(z, Complex)
-    return Complex(z.real / math.log(base), z.imag / math.log(base))
-
-
 def log(x: Value) -> Value:
     if x.dtype.is_complex:
         return each_lane("clog", x)
@@ -45,14 +39,14 @@ def log(x: Value) -> Value:
 
 def log2(x: Value) -> Value:
     if x.dtype.is_complex:
-        return _complex_log(x, 2)
+        return log(x) / math.log(2)
     m, e = decompose(x)
     return mad(_log1p_reduced(m - 1), 1 / math.log(2), e)
 
 
 def log10(x: Value) -> Value:
     if x.dtype.is_complex:
-        return _complex_log(x, 10)
+        return log(x) / math.log(10)
     m, e = decompose(x)
     first, second = _LOG10_2[x.dtype]
     return mad(e, first, mad(_log1p_reduced(m - 1), math.log10(math.e), e * second))

@@ -95,7 +95,9 @@ def tan(x: Value) -> Value:
 
 
 def sinc(x: Value) -> Value:
-    """sin(pi x) / (pi x), for a real `x`. The remainder of `x` is exact, so the zeros are too."""
+    """sin(pi x) / (pi x). The remainder of a real `x` is exact, so the zeros are too."""
+    if x.dtype.is_complex:
+        return where(x == 0, 1, sin(x * math.pi) / (x * math.pi))
     n = rint(x)
     r = x - n
     half = n * 0.5

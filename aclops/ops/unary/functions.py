@@ -1,0 +1,172 @@
+"""Roots, exponentials, and the trigonometric, hyperbolic and error functions."""
+
+from __future__ import annotations
+
+from aclops.codegen.math import (
+    error_function,
+    exponential,
+    hyperbolic,
+    inverse_trigonometric,
+    logarithm,
+    power,
+    trigonometric,
+)
+from aclops.core.dtypes import BFLOAT16, ORDERED, STANDARD, without
+from aclops.core.node import Node
+from aclops.core.promotion import inexact
+from aclops.core.view import View
+from aclops.ops.declare import operator
+from aclops.ops.pointwise import floating
+
+_COSH_TYPES = without(STANDARD, BFLOAT16)
+
+
+@operator("Sqrt(self, out)", dtypes=STANDARD, inplace=True)
+def sqrt(input: View) -> Node:
+    """The square root."""
+    return floating(power.root, input, work=10)
+
+
+@operator("Rsqrt(self, out)", dtypes=STANDARD, inplace=True)
+def rsqrt(input: View) -> Node:
+    """The reciprocal of the square root."""
+    return floating(power.rsqrt, input)
+
+
+@operator("Exp(self, out)", dtypes=STANDARD, inplace=True)
+def exp(input: View) -> Node:
+    """The exponential."""
+    return floating(exponential.exp, input)
+
+
+@operator("Exp2(self, out)", dtypes=STANDARD, inplace=True)
+def exp2(input: View) -> Node:
+    """Two to the power of `input`."""
+    return floating(exponential.exp2, input)
+
+
+@operator("Expm1(self, out)", dtypes=STANDARD, inplace=True)
+def expm1(input: View) -> Node:
+    """`exp(input) - 1`, precise near zero."""
+    return floating(exponential.expm1, input)
+
+
+@operator("Log(self, out)", dtypes=STANDARD, inplace=True)
+def log(input: View) -> Node:
+    """The natural logarithm."""
+    return floating(logarithm.log, input)
+
+
+@operator("Log2(self, out)", dtypes=STANDARD, inplace=True)
+def log2(input: View) -> Node:
+    """The logarithm to base 2."""
+    return floating(logarithm.log2, input)
+
+
+@operator("Log10(self, out)", dtypes=STANDARD, inplace=True)
+def log10(input: View) -> Node:
+    """The logarithm to base 10."""
+    return floating(logarithm.log10, input)
+
+
+@operator("Log1p(self, out)", dtypes=STANDARD, inplace=True)
+def log1p(input: View) -> Node:
+    """`log(1 + input)`, precise near zero."""
+    return floating(logarithm.log1p, input)
+
+
+@operator("Sin(self, out)", dtypes=STANDARD, inplace=True)
+def sin(input: View) -> Node:
+    """The sine."""
+    return floating(trigonometric.sin, input)
+
+
+@operator("Cos(self, out)", dtypes=STANDARD, inplace=True, any_contiguous_rank=True)
+def cos(input: View) -> Node:
+    """The cosine."""
+    return floating(trigonometric.cos, input)
+
+
+@operator("Tan(self, out)", dtypes=STANDARD, inplace=True)
+def tan(input: View) -> Node:
+    """The tangent."""
+    return floating(trigonometric.tan, input, work=30)
+
+
+@operator("Sinc(self, out)", dtypes=STANDARD, inplace=True)
+def sinc(input: View) -> Node:
+    """`sin(pi * input) / (pi * input)`, and 1 at zero."""
+    return floating(trigonometric.sinc, input)
+
+
+@operator("Asin(self, out)", dtypes=STANDARD, inplace=True)
+def asin(input: View) -> Node:
+    """The inverse sine."""
+    return floating(inverse_trigonometric.asin, input)
+
+
+@operator("Acos(self, out)", dtypes=STANDARD, inplace=True)
+def acos(input: View) -> Node:
+    """The inverse cosine."""
+    return floating(inverse_trigonometric.acos, input)
+
+
+@operator("Atan(self, out)", dtypes=STANDARD, inplace=True)
+def atan(input: View) -> Node:
+    """The inverse tangent."""
+    return floating(inverse_trigonometric.atan, input)
+
+
+@operator("Sinh(self, out)", dtypes=STANDARD, inplace=True)
+def sinh(input: View) -> Node:
+    """The hyperbolic sine."""
+    return floating(hyperbolic.sinh, input)
+
+
+@operator("Cosh(self, out)", dtypes=_COSH_TYPES, inplace=True)
+def cosh(input: View) -> Node:
+    """The hyperbolic cosine."""
+    accepts = tuple(dtype for dtype in _COSH_TYPES if dtype.rung >= inexact(input.dtype).rung)
+    return floating(hyperbolic.cosh, input, accepts=accepts)
+
+
+@operator("Tanh(self, out)", dtypes=STANDARD, inplace=True)
+def tanh(input: View) -> Node:
+    """The hyperbolic tangent."""
+    return floating(hyperbolic.tanh, input)
+
+
+@operator("Asinh(self, out)", dtypes=STANDARD, inplace=True)
+def asinh(input: View) -> Node:
+    """The inverse hyperbolic sine."""
+    return floating(hyperbolic.asinh, input, work=40)
+
+
+@operator("Acosh(self, out)", dtypes=STANDARD, inplace=True)
+def acosh(input: View) -> Node:
+    """The inverse hyperbolic cosine."""
+    return floating(hyperbolic.acosh, input, work=40)
+
+
+@operator("Atanh(self, out)", dtypes=STANDARD, inplace=True)
+def atanh(input: View) -> Node:
+    """The inverse hyperbolic tangent."""
+    return floating(hyperbolic.atanh, input, work=40)
+
+
+@operator("Erf(self, out)", dtypes=ORDERED, inplace=True)
+def erf(input: View) -> Node:
+    """The error function."""
+    return floating(error_function.erf, input, work=40)
+
+
+@operator("Erfc(self, out)", dtypes=ORDERED, inplace=True)
+def erfc(input: View) -> Node:
+    """`1 - erf(input)`, precise where that is small."""
+    return floating(error_function.erfc, input, work=40)
+
+
+@operator("Erfinv(self, out)", dtypes=ORDERED, inplace=True)
+def erfinv(input: View) -> Node:
+    """The inverse error function."""
+    return floating(error_function.erfinv, input, work=40)
