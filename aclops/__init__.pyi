@@ -131,6 +131,13 @@ def conv_tbc(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, pad: _b.int =
     below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbouring outputs."""
 def conv_tbc_backward(grad_output: _t.Tensor, input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, pad: _b.int = 0, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `conv_tbc`, each with the shape and dtype of its tensor."""
+def multinomial(input: _t.Tensor, num_samples: _b.int, replacement: _b.bool = False, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Draws indices in proportion to the weights in each row.
+
+    A weight that is negative, infinite or NaN is a fault, as is a row of zeros. Without
+    replacement, a category of weight zero is drawn only when no other is left."""
+def randperm(n: _b.int, *, dtype: _t.DType | None = None, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The numbers below `n` in a random order. The dtype, int64 by default, must hold them all."""
 def all(input: _t.Tensor, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Whether no element is zero. As in PyTorch, an empty `dim` reduces no axis."""
 def amax(input: _t.Tensor, dim: _t.Ints = (), keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -53,6 +53,9 @@ MODULES = {
     "conv": """
         conv_tbc aclnnConvTbc conv_tbc_backward aclnnConvTbcBackward
     """,
+    "random.sampling": """
+        multinomial aclnnMultinomial aclnnMultinomialTensor randperm aclnnRandperm
+    """,
     "reduce.extremes": """
         amax aclnnAmax aclnnMax amin aclnnAmin aclnnMin aminmax aclnnAminmax aclnnAminmaxAll
         aclnnAminmaxDim argmax aclnnArgMax argmin aclnnArgMin max aclnnMaxDim min aclnnMinDim

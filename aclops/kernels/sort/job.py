@@ -71,6 +71,9 @@ def candidates(job: Ptr, words: Out, spare: Out, source: In, start: int, count: 
     found: int = call(
         job[SHORTLIST], words, spare, source, start, count, last, job[GROUPS], job[SORT_KEYS]
     )
+    if found < last:
+        call(job[PACK], words, source, start, count)
+        return count
     return found
 
 

@@ -14,6 +14,7 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import dense, dense_output
 from aclops.kernels.sort.buckets import sort_in_buckets
+from aclops.kernels.sort.counting import count_sort
 from aclops.kernels.sort.job import (
     FIRST,
     FIXED,
@@ -29,7 +30,7 @@ from aclops.kernels.sort.job import (
     first_rank,
     row_of,
 )
-from aclops.kernels.sort.keys import coding_for, pack, unpack
+from aclops.kernels.sort.keys import Coding, coding_for, pack, unpack
 from aclops.kernels.sort.quicksort import partition, sort_words
 from aclops.kernels.sort.shortlist import groups_for, key_word, shortlist
 
@@ -37,6 +38,7 @@ from aclops.kernels.sort.shortlist import groups_for, key_word, shortlist
 _LONG_ROW = 1 << 14
 # A shortlist reads its elements twice, so it takes a long row in pieces that stay in the cache.
 _PIECE = 1 << 15
+_COUNTED_ROW = 1 << 11
 _STREAM_BYTES = 16 << 20
 
 
@@ -98,6 +100,31 @@ def _select_by_pieces(plan: Plan, job: Job, rows: int, pieces: int, *tensors: Vi
     plan.step(best_of_rows, rows, 20 + count, job, *tensors, best, count, *buffers)
 
 
+def _sort_words(
+    plan: Plan, values: View | None, indices: View | None, x: View, ranks: Ranks, coding: Coding
+) -> None:
+    length, rows = x.shape[-1], x.size // x.shape[-1]
+    groups = groups_for(ranks.first + ranks.wanted, length, x.dtype) if ranks.rule == FIXED else 0
+    stream = ranks.wanted >= 512 and rows * ranks.wanted * INT64.size >= _STREAM_BYTES
+    job = Job(
+        length, *ranks, x.dtype.size, coding.word.size,
+        pack(coding=coding), sort_words(word=coding.word),
+        unpack(coding=coding, has_values=values is not None, stream=stream),
+        groups, groups and shortlist(coding=coding), groups and sort_words(word=key_word(x.dtype)),
+    )  # fmt: skip
+    # An output that is not wanted is never written, so the other stands in for it.
+    outputs = [view for view in (values, indices) if view]
+    tensors = [view.as_bytes() for view in (x, outputs[0], outputs[-1])]
+    pieces = length // max(_PIECE, 64 * groups)
+    if groups and pieces > 1:
+        _select_by_pieces(plan, job, rows, pieces, *tensors)
+    elif length >= _LONG_ROW and rows < 4 * plan.workers and not groups:
+        sort_in_buckets(plan, job, rows, partition(word=coding.word), *tensors)
+    else:
+        buffers = [job.buffer(plan, length) for _ in range(2)]
+        plan.step(sort_whole_rows, rows, job.cost(length), job, *tensors, *buffers)
+
+
 def sort_rows(
     plan: Plan,
     values: View | None,
@@ -110,33 +137,21 @@ def sort_rows(
 ) -> None:
     """Sorts `x` stably along its last axis, and stores the wanted ranks: by default, all.
 
-    NaN is the greatest value. `key_bits` promises that `x` holds signed integers of that width.
+    NaN is the greatest value. For random keys, `key_bits` lets it ignore all but so many low bits.
     """
     length = x.shape[-1]
-    ranks, rows = ranks or Ranks(0, length), x.size // max(length, 1)
-    if not rows * ranks.wanted:
+    ranks = ranks or Ranks(0, length)
+    if not x.size * ranks.wanted:
         return
-    coding = coding_for(
-        x.dtype, length, descending=descending, has_indices=indices is not None, key_bits=key_bits
-    )
-    last = ranks.first + ranks.wanted
-    groups = groups_for(last, length, x.dtype) if ranks.rule == FIXED else 0
-    stream = ranks.wanted >= 512 and rows * ranks.wanted * INT64.size >= _STREAM_BYTES
-    job = Job(
-        length, *ranks, x.dtype.size, coding.word.size,
-        pack(coding=coding), sort_words(word=coding.word),
-        unpack(coding=coding, has_values=values is not None, stream=stream),
-        groups, groups and shortlist(coding=coding), groups and sort_words(word=key_word(x.dtype)),
-    )  # fmt: skip
-    with plan.scope(), ExitStack() as stack:
-        outputs = [stack.enter_context(dense_output(plan, v)) for v in (values, indices) if v]
-        # An output that is not wanted is never written, so the other stands in for it.
-        tensors = [view.as_bytes() for view in (dense(plan, x), outputs[0], outputs[-1])]
-        pieces = length // max(_PIECE, 64 * groups)
-        if groups and pieces > 1:
-            _select_by_pieces(plan, job, rows, pieces, *tensors)
-        elif length >= _LONG_ROW and rows < 4 * plan.workers and not groups:
-            sort_in_buckets(plan, job, rows, partition(word=coding.word), *tensors)
-        else:
-            buffers = [job.buffer(plan, length) for _ in range(2)]
-            plan.step(sort_whole_rows, rows, job.cost(length), job, *tensors, *buffers)
+    with plan.scope(), ExitStack() as staging:
+        values, indices = (
+            v and staging.enter_context(dense_output(plan, v)) for v in (values, indices)
+        )
+        x = dense(plan, x)
+        if indices and x.dtype.size == 1 and ranks.wanted == length >= _COUNTED_ROW:
+            count_sort(plan, values, indices, x, descending)
+            return
+        coding = coding_for(
+            x.dtype, length, descending=descending, has_indices=bool(indices), key_bits=key_bits
+        )
+        _sort_words(plan, values, indices, x, ranks, coding)
