@@ -15,14 +15,100 @@ from aclops.codegen.threads import set_num_threads as set_num_threads
 
 __version__: _b.str
 
+def celu(input: _t.Tensor, alpha: _t.Scalar = 1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` above zero, else `alpha * expm1(input / alpha)`."""
+def elu(input: _t.Tensor, alpha: _t.Scalar = 1.0, *, scale: _t.Scalar = 1, input_scale: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`scale` times: `input` above zero, else `alpha * expm1(input * input_scale)`."""
+def elu_backward(grad_output: _t.Tensor, alpha: _t.Scalar, scale: _t.Scalar, input_scale: _t.Scalar, is_result: _b.bool, self_or_result: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `elu`, from its input or from its result."""
+def ge_glu_v3(input: _t.Tensor, dim: _b.int = -1, approximate: _b.int = 0, activate_left: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`gelu` of one half along `dim` times the other, and that `gelu` alone.
+
+    The first half is activated if `activate_left`, else the second. `approximate` is 0 for the erf
+    form and 1 for the tanh form, as in aclnnGeluV2 and torch_npu; ggml assumes the opposite."""
+def ge_glu_v3_backward(grad_output: _t.Tensor, input: _t.Tensor, gelu: _t.Tensor, dim: _b.int = -1, approximate: _b.int = 0, activate_left: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of the first result of `ge_glu_v3`. `gelu` is its second."""
+def gelu(input: _t.Tensor, approximate: _b.str = 'none', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The Gaussian error linear unit. `approximate` is "none" or "tanh"; aclnnGelu is "none"."""
+def gelu_backward(grad_output: _t.Tensor, input: _t.Tensor, approximate: _b.str = 'none', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `gelu`."""
+def glu(input: _t.Tensor, dim: _b.int = -1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The first half along `dim`, times the sigmoid of the second."""
+def glu_backward(grad_output: _t.Tensor, input: _t.Tensor, dim: _b.int = -1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `glu`."""
+def hardshrink(input: _t.Tensor, lambd: _t.Scalar = 0.5, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """0 where `abs(input)` is at most `lambd`, else `input`."""
+def hardshrink_backward(grad_output: _t.Tensor, input: _t.Tensor, lambd: _t.Scalar = 0.5, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `hardshrink`."""
+def hardsigmoid(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`clamp(input + 3, 0, 6) / 6`."""
+def hardsigmoid_backward(grad_output: _t.Tensor, input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `hardsigmoid`."""
+def hardswish(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input * hardsigmoid(input)`."""
+def hardswish_backward(grad_output: _t.Tensor, input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `hardswish`. Both C forms take the slope as 0 at -3 and 1 at 3."""
+def hardtanh(input: _t.Tensor, min_val: _t.Scalar = -1.0, max_val: _t.Scalar = 1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input`, clamped. Bounds in the wrong order give `max_val` everywhere."""
+def hardtanh_backward(grad_output: _t.Tensor, input: _t.Tensor, min_val: _t.Scalar = -1.0, max_val: _t.Scalar = 1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `hardtanh`."""
+def leaky_relu(input: _t.Tensor, negative_slope: _t.Scalar = 0.01, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` above zero, else `negative_slope * input`."""
+def leaky_relu_backward(grad_output: _t.Tensor, input: _t.Tensor, negative_slope: _t.Scalar = 0.01, self_is_result: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `leaky_relu`, from its input or, unless the slope is negative, its result."""
+def log_sigmoid_backward(grad_output: _t.Tensor, input: _t.Tensor, buffer: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `logsigmoid`, with the buffer from `log_sigmoid_forward`."""
+def log_sigmoid_forward(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`logsigmoid`, and `exp(-abs(input))` as the buffer for the gradient."""
 def log_softmax(input: _t.Tensor, dim: _b.int, dtype: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The logarithm of `softmax`, without its underflow."""
 def log_softmax_backward(grad_output: _t.Tensor, output: _t.Tensor, dim: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `log_softmax`, given its output."""
+def logsigmoid(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`log(sigmoid(input))`, without overflow."""
+def mish(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input * tanh(softplus(input))`."""
+def mish_backward(grad_output: _t.Tensor, input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `mish`."""
+def prelu(input: _t.Tensor, weight: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` above zero, else `weight * input`.
+
+    `weight` has one element, one for each channel (axis 1), or the rank of `input`, to which it
+    then broadcasts."""
+def prelu_backward(grad_output: _t.Tensor, input: _t.Tensor, weight: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `prelu`. That of the weight has the weight's shape."""
+def relu(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`max(input, 0)`."""
+def sigmoid(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`1 / (1 + exp(-input))`."""
+def sigmoid_backward(grad_output: _t.Tensor, output: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `sigmoid`, from its result."""
+def silu(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input * sigmoid(input)`."""
+def silu_backward(grad_output: _t.Tensor, input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `silu`."""
 def softmax(input: _t.Tensor, dim: _b.int, dtype: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The exponentials, scaled to sum to 1 along `dim`. Integers need a floating `dtype`."""
 def softmax_backward(grad_output: _t.Tensor, output: _t.Tensor, dim: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `softmax`, given its output."""
+def softplus(input: _t.Tensor, beta: _t.Scalar = 1.0, threshold: _t.Scalar = 20.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input > threshold`."""
+def softplus_backward(grad_output: _t.Tensor, input: _t.Tensor, beta: _t.Scalar = 1.0, threshold: _t.Scalar = 20.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `softplus`."""
+def softshrink(input: _t.Tensor, lambd: _t.Scalar = 0.5, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input`, moved towards 0 by at most `lambd`."""
+def softshrink_backward(grad_output: _t.Tensor, input: _t.Tensor, lambd: _t.Scalar = 0.5, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `softshrink`."""
+def swi_glu(input: _t.Tensor, dim: _b.int = -1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`silu` of the first half along `dim`, times the second."""
+def swi_glu_grad(grad_output: _t.Tensor, input: _t.Tensor, dim: _b.int = -1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `swi_glu`."""
+def tanh_backward(grad_output: _t.Tensor, output: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `tanh`, from its result."""
+def threshold(input: _t.Tensor, threshold: _t.Scalar, value: _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`value` where `input` is at most `threshold`, else `input`."""
+def threshold_backward(grad_output: _t.Tensor, input: _t.Tensor, threshold: _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `threshold`, and with a threshold of 0 that of `relu`."""
 def add(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input + alpha * other`."""
 def add_relu(input: _t.Tensor, other: _t.Tensor, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -182,7 +182,7 @@ FITS = {
         "erfinv(x) / x - sqrt(w) in 1 / sqrt(w) - 5/16, for greater w",
         lambda t: erfinv_ratio((t + 0.3125) ** -2) - 1 / (t + 0.3125),
         lambda t: t + 0.3125,
-        (-0.0625, 0.096, 7), (-0.146, 0.096, 26),
+        (-0.0625, 0.096, 7), (-0.146, 0.096, 28),
     ),
     "NORMAL_TAIL": Fit(
         "log2 of the normal distribution's tail beyond x, up to 14.5; coarser where that is tiny",

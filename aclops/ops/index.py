@@ -1,6 +1,32 @@
 """The names that each module declares. Generated from the declarations by tools/generate.py."""
 
 MODULES = {
+    "activation.gated": """
+        ge_glu_v3 aclnnGeGluV3 ge_glu_v3_backward aclnnGeGluV3Backward glu aclnnGlu glu_backward
+        aclnnGluBackward swi_glu aclnnSwiGlu swi_glu_grad aclnnSwiGluGrad
+    """,
+    "activation.piecewise": """
+        hardshrink aclnnHardshrink hardshrink_backward aclnnHardshrinkBackward hardsigmoid
+        aclnnHardsigmoid aclnnInplaceHardsigmoid hardsigmoid_backward aclnnHardsigmoidBackward
+        hardswish aclnnHardswish aclnnInplaceHardswish hardswish_backward aclnnHardswishBackward
+        aclnnHardswishBackwardV2 hardtanh aclnnHardtanh aclnnInplaceHardtanh hardtanh_backward
+        aclnnHardtanhBackward leaky_relu aclnnLeakyRelu aclnnInplaceLeakyRelu leaky_relu_backward
+        aclnnLeakyReluBackward relu aclnnRelu aclnnInplaceRelu softshrink aclnnSoftshrink
+        softshrink_backward aclnnSoftshrinkBackward threshold aclnnThreshold aclnnInplaceThreshold
+        threshold_backward aclnnThresholdBackward
+    """,
+    "activation.prelu": """
+        prelu aclnnPrelu prelu_backward aclnnPreluBackward
+    """,
+    "activation.smooth": """
+        celu aclnnCelu aclnnInplaceCelu elu aclnnElu aclnnInplaceElu elu_backward aclnnEluBackward
+        gelu aclnnGelu gelu_backward aclnnGeluBackward aclnnGeluBackwardV2 aclnnGeluV2
+        log_sigmoid_backward aclnnLogSigmoidBackward log_sigmoid_forward aclnnLogSigmoidForward
+        logsigmoid mish aclnnMish aclnnInplaceMish mish_backward aclnnMishBackward sigmoid
+        aclnnSigmoid aclnnInplaceSigmoid sigmoid_backward aclnnSigmoidBackward silu aclnnSilu
+        silu_backward aclnnSiluBackward softplus aclnnSoftplus softplus_backward
+        aclnnSoftplusBackward tanh_backward aclnnTanhBackward
+    """,
     "activation.softmax": """
         log_softmax aclnnLogSoftmax log_softmax_backward aclnnLogSoftmaxBackward softmax
         aclnnSoftmax softmax_backward aclnnSoftmaxBackward

@@ -1,0 +1,88 @@
+"""The smooth activations and their slopes, as expressions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from aclops.codegen.math.error_function import normal_cdf
+from aclops.codegen.math.exponential import exp, sigmoid
+from aclops.codegen.value import Value
+from aclops.codegen.vector import lesser, mad, where
+from aclops.core.status import invalid
+
+# In the tanh form of GELU, (1 + tanh u) / 2 is the sigmoid of x (_LINEAR + _CUBIC x^2).
+_LINEAR = 2 * math.sqrt(2 / math.pi)
+_CUBIC = 0.044715 * _LINEAR
+# From here on, tanh(softplus(x)) is 1 even in float64.
+_MISH_IS_LINEAR = 21.0
+
+
+class Curve(NamedTuple):
+    value: Callable[[Value], Value]
+    slope: Callable[[Value], Value]
+
+
+def _sigmoid_and_slope(x: Value) -> tuple[Value, Value]:
+    """The slope is s (1 - s), in a form that does not cancel."""
+    small = exp(-abs(x))
+    inverse = 1 / (1 + small)
+    return where(x < 0, small, 1) * inverse, small * inverse * inverse
+
+
+def _silu(x: Value) -> Value:
+    return x * sigmoid(x)
+
+
+def _silu_slope(x: Value) -> Value:
+    s, slope = _sigmoid_and_slope(x)
+    return mad(x, slope, s)
+
+
+def _gelu(x: Value) -> Value:
+    return x * normal_cdf(x)
+
+
+def _gelu_slope(x: Value) -> Value:
+    return mad(x * (2 * math.pi) ** -0.5, exp(-0.5 * x * x), normal_cdf(x))
+
+
+def _gelu_tanh(x: Value) -> Value:
+    return x * sigmoid(x * mad(x * x, _CUBIC, _LINEAR))
+
+
+def _gelu_tanh_slope(x: Value) -> Value:
+    s, slope = _sigmoid_and_slope(x * mad(x * x, _CUBIC, _LINEAR))
+    return mad(slope * x, mad(x * x, 3 * _CUBIC, _LINEAR), s)
+
+
+def _mish(x: Value) -> Value:
+    """With e = exp(x) and n = e (e + 2), tanh(softplus(x)) is n / (n + 2)."""
+    e = exp(lesser(_MISH_IS_LINEAR, x))
+    n = e * (e + 2)
+    return x * (n / (n + 2))
+
+
+def _mish_slope(x: Value) -> Value:
+    e = exp(lesser(_MISH_IS_LINEAR, x))
+    n = e * (e + 2)
+    inverse = 1 / (n + 2)
+    bend = where(x < _MISH_IS_LINEAR, 4 * e * (e + 1) * inverse, 0)
+    return mad(x, bend, n) * inverse
+
+
+SIGMOID = Curve(sigmoid, lambda x: _sigmoid_and_slope(x)[1])
+SILU = Curve(_silu, _silu_slope)
+MISH = Curve(_mish, _mish_slope)
+_GELUS = {"none": Curve(_gelu, _gelu_slope), "tanh": Curve(_gelu_tanh, _gelu_tanh_slope)}
+
+
+def gelu_curve(approximate: str | int) -> Curve:
+    """The form of GELU with a name or a number."""
+    forms = dict(enumerate(_GELUS.values())) if isinstance(approximate, int) else _GELUS
+    for key, curve in forms.items():
+        if key == approximate:
+            return curve
+    allowed = " or ".join(map(repr, forms))
+    raise invalid(f"approximate is {approximate!r}, but must be {allowed}")
