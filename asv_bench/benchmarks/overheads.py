@@ -1,0 +1,36 @@
+"""Small calls, and the start of a process."""
+
+import aclops
+from aclops.bench.case import Case, empty, normal
+from aclops.bench.overheads import cold_and_warm_seconds, process_seconds
+
+
+class SmallCall:
+    def setup(self) -> None:
+        self.x = normal(32)
+        self.run, _ = Case("cos", "aclnnCos", tuple).runner((self.x, empty(32)))
+        aclops.cos(self.x)
+
+    def time_python(self) -> None:
+        aclops.cos(self.x)
+
+    def time_both_phases(self) -> None:
+        self.run()
+
+
+class Start:
+    unit = "seconds"
+
+    def setup_cache(self) -> list[float]:
+        return [
+            min(times) for times in zip(*(cold_and_warm_seconds() for _ in range(5)), strict=True)
+        ]
+
+    def track_cold(self, times: list[float]) -> float:
+        return times[0]
+
+    def track_warm(self, times: list[float]) -> float:
+        return times[1]
+
+    def track_import(self, times: list[float]) -> float:
+        return min(process_seconds("import aclops") for _ in range(20))

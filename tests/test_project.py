@@ -1,0 +1,96 @@
+"""The command line, the demo, the generated files and the snippets in the docs."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import aclops
+from aclops.bench.case import all_cases
+from aclops.cli.main import main
+from aclops.ops.catalogue import find
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["core", "codegen", "kernels", "executor", "ops", "calls", "acl", "bench", "cli"]
+
+
+def python(*arguments):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_generated_files_are_current():
+    python("tools/generate.py", "--check")
+
+
+def test_importing_loads_nothing_and_a_call_loads_one_family():
+    code = """if True:
+        import sys, aclops
+        assert [m for m in sys.modules if m.startswith(("aclops", "numpy"))] == ["aclops"]
+        aclops.conv_tbc
+        assert not [m for m in sys.modules if m.startswith(("aclops.ops.unary", "aclops.ops.sort"))]
+    """
+    python("-c", code)
+
+
+def test_imports_point_down():
+    for rank, layer in enumerate(LAYERS):
+        for path in (ROOT / "aclops" / layer).rglob("*.py"):
+            used = set(re.findall(r"from aclops\.(\w+)", path.read_text()))
+            assert used <= set(LAYERS[: rank + 1]), path
+
+
+def test_every_listed_name_resolves_and_has_help():
+    for module in (aclops, aclops.aclnn):
+        for name in dir(module):
+            assert getattr(module, name).__doc__, name
+        assert not hasattr(module, "aclnnNothing")
+
+
+def test_the_demo(capsys):
+    runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
+    assert "Recovered the filter" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/porting.md", "docs/python-api.md"])
+def test_snippets_run(page):
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert snippets
+    exec("\n".join(snippets), {})
+
+
+def test_info():
+    assert re.search(r"target .*threads .*cache ", python("-m", "aclops", "info"), re.DOTALL)
+
+
+def test_ops(capsys):
+    assert main(["ops"]) == 0
+    assert "aclnnInplaceCosh" in capsys.readouterr().out
+    for name in ("conv_tbc", "aclnnConvTbcGetWorkspaceSize"):
+        assert main(["ops", name]) == 0
+        shown = capsys.readouterr().out
+        assert "int64 pad, aclTensor output" in shown and "dtypes: FLOAT, FLOAT16" in shown
+    assert main(["ops", "conv_tcb"]) == 2
+    assert "did you mean conv_tbc" in capsys.readouterr().err
+
+
+def test_the_benchmark_checks_results(capsys, monkeypatch):
+    command = ["bench", "--rounds", "1", "cos: cos float32 2^16"]
+    assert main(command) == 0
+    assert "geometric mean" in capsys.readouterr().out
+    monkeypatch.setattr(aclops.aclnn, "aclnnCos", lambda *_: 0, raising=False)
+    assert main(command) == 1
+    assert "WRONG" in capsys.readouterr().out
+    assert main(["bench", "no such case"]) == 2
+
+
+def test_benchmark_cases_are_distinct_and_have_peers():
+    cases = [case for suite in all_cases().values() for case in suite]
+    assert len({case.name for case in cases}) == len(cases)
+    assert all(
+        find(case.operator) and (case.torch or case.numpy or case.prepared) for case in cases
+    )
