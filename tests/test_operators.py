@@ -224,7 +224,7 @@ def check_refusals(operator, form, values):
             refused(place, lambda v: each(lambda a: np.broadcast_to(a, a.shape), v))
         if not parameter.target:
             refused(place, lambda v: each(lambda a: np.zeros((*a.shape, 3), a.dtype), v))
-            if is_inexact(flat(values[place])[0].dtype):
+            if is_inexact(flat(values[place])[0].dtype) and not SPECS[operator.name].any_output:
                 refused(place, lambda v: each(lambda a: np.zeros(a.shape, np.int32), v))
 
 

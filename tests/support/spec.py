@@ -24,19 +24,21 @@ class Spec:
     samples: Callable
     reference: Callable
     slack: float
+    any_output: bool
 
 
-def spec(name, samples, reference=None, *, slack=1):
+def spec(name, samples, reference=None, *, slack=1, any_output=False):
     """Gives a declaration the generic tests.
 
     `samples(make)` yields calls, and between them they must suit every C form. `reference` takes
     the same arguments as PyTorch tensors, and returns the results; for an operator that updates
     its arguments, the results and then those. It defaults to PyTorch's function of the same name.
     If it raises, we must refuse too. `slack` scales the tolerance, and 0 asks for equal values.
+    `any_output` is for operators that take their dtype from the output.
     """
     assert name not in SPECS
     reference = reference or getattr(torch, name, None) or getattr(torch.nn.functional, name)
-    SPECS[name] = Spec(name, samples, reference, slack)
+    SPECS[name] = Spec(name, samples, reference, slack, any_output)
 
 
 def one_tensor(low=-9, high=9):
