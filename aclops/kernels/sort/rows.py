@@ -144,9 +144,8 @@ def sort_rows(
     if not x.size * ranks.wanted:
         return
     with plan.scope(), ExitStack() as staging:
-        values, indices = (
-            v and staging.enter_context(dense_output(plan, v)) for v in (values, indices)
-        )
+        values = values and staging.enter_context(dense_output(plan, values))
+        indices = indices and staging.enter_context(dense_output(plan, indices, INT64))
         x = dense(plan, x)
         if indices and x.dtype.size == 1 and ranks.wanted == length >= _COUNTED_ROW:
             count_sort(plan, values, indices, x, descending)
