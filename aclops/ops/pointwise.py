@@ -103,7 +103,7 @@ def common_type(allowed: DTypes, *operands: View) -> DType:
 def fitting(dtype: DType, *operands: View) -> list[Check]:
     """Checks that the scalars among the operands convert to `dtype` without overflow.
 
-    As in PyTorch, infinities and NaN fit any float, and small negative numbers wrap to unsigned.
+    As in PyTorch, infinities and NaN fit any float, and small negative integers wrap to unsigned.
     """
     wide = dtype is BOOL or dtype.limits[1] >= INT64.limits[1]
     return [
@@ -116,9 +116,11 @@ def fitting(dtype: DType, *operands: View) -> list[Check]:
 @cache
 def _fits(dtype: DType) -> Callable[[complex], bool]:
     low, high = dtype.limits
-    low = -high if dtype.kind == "u" else low
+    lowest_integer = -high if dtype.kind == "u" else low
 
     def fits(number: complex) -> bool:
+        if isinstance(number, int):
+            return bool(lowest_integer <= number <= high)
         if not isinstance(number, complex):
             return low <= number <= high or (dtype.rung > 1 and not math.isfinite(number))
         return fits(number.real) and (fits(number.imag) if dtype.is_complex else not number.imag)

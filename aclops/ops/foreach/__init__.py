@@ -1,0 +1,1 @@
+"""Operators on lists of tensors. A call is one plan and one launch."""

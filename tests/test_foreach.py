@@ -1,0 +1,66 @@
+"""What lists add: one stage, entries that share memory, and refusals that name an entry."""
+
+import numpy as np
+import pytest
+from support.arrays import assert_same_bits
+from support.phases import assert_refused, run, status_of
+
+import aclops
+
+
+def arrays(count, size=70):
+    rng = np.random.default_rng(count)
+    return [rng.standard_normal(size + k % 5, np.float32) for k in range(count)]
+
+
+def test_a_long_list_in_place_is_one_stage_without_workspace():
+    x, y = arrays(1000), arrays(1000)[::-1]
+    y = [np.resize(b, a.shape) for a, b in zip(x, y, strict=True)]
+    want = [a + 2 * b for a, b in zip(x, y, strict=True)]
+    executor = aclops.plan(aclops.foreach_add, x, y, alpha=2, out=x)
+    assert {step.stage for step in executor.steps} == {1} and not executor.workspace_size
+    executor.run()
+    assert_same_bits(x, want)
+
+
+def test_entries_may_differ_in_dtype():
+    x = [np.arange(3, dtype=dtype) for dtype in ("int8", "float16", "float64")]
+    assert_same_bits(aclops.foreach_mul(x, 3), [a * 3 for a in x])
+
+
+def test_inputs_are_read_before_any_output_is_written():
+    a, b = (np.full(50, value, np.float32) for value in (1, 2))
+    aclops.foreach_neg([a, b], out=[b, a])
+    assert (a == -2).all() and (b == -1).all()
+    aclops.foreach_add([a, b], [b, a], out=[a, b])
+    assert (a == -3).all() and (b == -3).all()
+    b[:] = 5
+    aclops.foreach_copy([a, b], [b, a])
+    assert (a == 5).all() and (b == -3).all()
+
+
+def test_the_scalar_tensor_may_be_an_output():
+    scale, x = np.array([3], np.float32), np.ones(9, np.float32)
+    run("aclnnForeachMulScalar", [scale, x], scale, [scale, x])
+    assert scale == 9 and (x == 3).all()
+
+
+def test_refusals_name_their_cause():
+    x, out = arrays(3), arrays(3)
+    for arguments, words in [
+        ((x, x[:2], out), ["other has 2 entries", "self has 3"]),
+        ((x, [x[0], x[0], x[2]], out), ["self[1]", "other[1]"]),
+        ((x, x, out[:2]), ["out has 2 tensors"]),
+        (([x[0], x[0]], [x[0], x[0]], [out[0], out[0]]), ["out[0]", "overlap"]),
+        (([], [], []), ["empty"]),
+    ]:
+        assert_refused(status_of("aclnnForeachMulList", *arguments), 161002, *words)
+    assert_refused(status_of("aclnnForeachMulScalar", x, x[0], out), 161002, "one element")
+
+
+@pytest.mark.parametrize(("dtype", "mode"), [("float32", 4), ("int32", 7)])
+def test_an_unknown_round_mode(dtype, mode):
+    x, message = [np.ones(5, dtype)], f"round_mode is {mode}"
+    assert_refused(status_of("aclnnForeachRoundOffNumberV2", x, mode, x), 161002, message)
+    in_tensor = np.array([mode], np.int8)
+    assert_refused(status_of("aclnnForeachRoundOffNumber", x, in_tensor, x), 507035, message)
