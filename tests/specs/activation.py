@@ -1,22 +1,9 @@
 import torch
 import torch.nn.functional as F
+from support.precise import precisely
 from support.spec import SHAPES, call, one_tensor, spec
 
 aten = torch.ops.aten
-
-
-def precisely(function):
-    """In double precision, rounded once: PyTorch's 16-bit and oneDNN kernels are coarser."""
-
-    def reference(*arguments, **keywords):
-        dtype = arguments[0].dtype
-        wide = torch.complex128 if dtype.is_complex else torch.float64
-        results = function(
-            *(a.to(wide) if torch.is_tensor(a) else a for a in arguments), **keywords
-        )
-        return tuple(r.to(dtype) for r in results) if type(results) is tuple else results.to(dtype)
-
-    return reference
 
 
 def with_options(*options, tensors=1):
@@ -46,11 +33,15 @@ spec("logsigmoid", one_tensor())
 spec("log_sigmoid_forward", one_tensor(), aten.log_sigmoid_forward)
 for name in ("silu", "mish", "hardsigmoid", "hardswish"):
     spec(name, one_tensor(), precisely(getattr(F, name)))
+for name in ("sigmoid", "tanh", "silu", "mish", "hardswish"):
     backward(f"{name}_backward")
-backward("sigmoid_backward")
-backward("tanh_backward")
+spec(
+    "hardsigmoid_backward",
+    with_options((), tensors=2),
+    lambda grad, x: torch.where(x.abs() < 3, grad / 6, 0),  # aten's 1/6 is always a float32
+)
 
-spec("threshold", with_options((1, 3), (0.3, -2.5), (1e40, 0), (0, 1j)), slack=0)
+spec("threshold", with_options((1, 3), (0.3, 2.5), (0, -2), (1e40, 0), (0, 1j)), slack=0)
 backward("threshold_backward", (0,), (2.5,), precise=False)
 spec("leaky_relu", with_options((0.2,), (), (-3,)))
 backward("leaky_relu_backward", (0.2, False), (0.2, True), (-1, False), (-1, True))

@@ -1,13 +1,14 @@
 import numpy as np
 import torch
+from support.precise import precisely
 from support.spec import SHAPES, call, one_tensor, spec
 
-for name in "abs neg bitwise_not signbit floor ceil trunc frac".split():
-    spec(name, one_tensor(), slack=name == "abs")
-for name in """
-    angle reciprocal sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan atan
-    sinh cosh tanh asinh acosh erf erfc
-""".split():
+for name in ("neg", "bitwise_not", "signbit", "floor", "ceil", "trunc", "frac"):
+    spec(name, one_tensor(), slack=0)
+for name in (
+    "abs", "angle", "reciprocal", "sqrt", "rsqrt", "exp", "exp2", "expm1", "log", "log2", "log10",
+    "log1p", "sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "erf", "erfc",
+):  # fmt: skip
     spec(name, one_tensor())
 for name in ("asin", "acos", "atanh", "erfinv"):
     spec(name, one_tensor(-1.1, 1.1))
@@ -40,8 +41,9 @@ spec("nan_to_num", nan_to_num_samples, slack=0)
 def logit_samples(make):
     for shape in SHAPES:
         yield call(make(shape, -0.1, 1.1), 0.125)
+    # No tail: there PyTorch treats NaN differently.
     for eps in (None, -1.0, 0.0, 0.25):
-        yield call(make((50,), -0.1, 1.1, special=make.is_inexact), eps)
+        yield call(make((128,), -0.1, 1.1, special=make.is_inexact), eps)
 
 
 def logit_grad_samples(make):
@@ -51,8 +53,12 @@ def logit_grad_samples(make):
 
 
 def logit_grad(input, grad_output, eps):
-    return torch.ops.aten.logit_backward(grad_output, input + 0.0, eps)  # its tails treat -0 apart
+    return torch.ops.aten.logit_backward(grad_output, input + 0.0, eps)  # without -0.0
 
 
-spec("logit", logit_samples, slack=2)
-spec("logit_grad", logit_grad_samples, logit_grad)
+def logit(input, eps):
+    return (precisely(torch.logit) if input.is_floating_point() else torch.logit)(input, eps)
+
+
+spec("logit", logit_samples, logit)
+spec("logit_grad", logit_grad_samples, precisely(logit_grad))
