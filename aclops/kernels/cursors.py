@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import NamedTuple, TypeAlias
 
 from aclops.codegen.control import loop, vectors
@@ -68,6 +69,12 @@ class Cursor:
         self._access = access
         self._address, self._row_stride = words[ADDRESS], words[ROW_STRIDE]
         self._column_stride = words[COLUMN_STRIDE]
+
+    def moved(self, distance: Value) -> Cursor:
+        """The same cursor some bytes further on."""
+        other = copy(self)
+        other._address = self._address + distance
+        return other
 
     def pointer(self, row: Value | int, column: Value | int = 0) -> Ptr:
         return at(self._address + row * self._row_stride, self._access.dtype) + column

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 from aclops.codegen.control import loop, vectors
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value
-from aclops.codegen.vector import lane, lesser, shuffle
-from aclops.core.dtypes import DType
+from aclops.codegen.vector import lane, lesser, listed, shuffle
+from aclops.core.dtypes import BOOL, DType
 from aclops.core.plan import Plan, round_up
 from aclops.core.view import View
 from aclops.kernels.copy import copy
@@ -18,9 +18,9 @@ from aclops.kernels.cursors import Access, Source, Values, cursors_at, strips, v
 from aclops.kernels.lines import Lines, lines_of, without_gaps
 from aclops.kernels.map import Expression
 from aclops.kernels.reduce.engine import common_lanes, element_cost, reduce_axes
-from aclops.kernels.reduce.reducers import Reducer, Running
+from aclops.kernels.reduce.reducers import Reducer, Running, select
 from aclops.kernels.reduce.routines import Reader, Terms, local_state
-from aclops.kernels.tiling import CURSOR_WORDS, Tiling, walk
+from aclops.kernels.tiling import Tiling, walk
 
 _TILE = 4096  # elements, for lines that are rows
 _NARROWEST, _WIDEST = 128, 1024  # lines in a tile, for those that are columns
@@ -40,13 +40,12 @@ class _Tile(NamedTuple):
 
 
 def _prefixes(reducer: Reducer, state: Values) -> Values:
-    """Scans the lanes of a vector, doubling the distance each time."""
-    lanes, distance = state[0].lanes, 1
-    while distance < lanes:
-        shifted = range(lanes - distance, 2 * lanes - distance)
-        pairs = zip(reducer.identity(lanes), state, strict=True)
-        state = reducer.append(tuple(shuffle(pad, x, shifted) for pad, x in pairs), state)
-        distance *= 2
+    """Scans the lanes. In ever larger groups, the upper half takes on the total of the lower."""
+    lanes = state[0].lanes
+    for half in (1 << level for level in range(lanes.bit_length() - 1)):
+        ends = [k & -2 * half | half - 1 for k in range(lanes)]
+        joined = reducer.append(tuple(shuffle(x, x, ends) for x in state), state)
+        state = select(listed([k & half for k in range(lanes)], BOOL), joined, state)
     return state
 
 
@@ -79,18 +78,19 @@ def scan_tile(
     words: Value, rows: Value, columns: Value, fault: Value, *,
     terms: Terms, starts: tuple[Access, ...], outputs: Sequence[DType], along: bool, lanes: int,
 ) -> None:  # fmt: skip
-    """The cursors are those of the sources, of the starting accumulators if any, and the outputs."""
-    reducer, later = terms.reducer, words + 8 * CURSOR_WORDS * len(terms.sources)
-    targets = cursors_at(later, [*starts, *map(Access, outputs)])[len(starts) :]
+    """The cursors are those of the sources, any starting accumulators, and the outputs."""
+    cursors = cursors_at(words, [*terms.sources, *starts, *map(Access, outputs)])
+    reducer, count, targets = terms.reducer, len(terms.sources), cursors[-len(outputs) :]
 
     def write(row: Value, column: Value, state: Values, mask: Value | None) -> None:
         for target, value in zip(targets, state, strict=True):
             target.pointer(row, column).store(value, mask)
 
-    start: Reader = Terms(reducer, None, starts).reader(later, fault)
-    if not starts:
-        start = lambda row, column, lanes, mask: reducer.identity(lanes)  # noqa: E731
-    tile = _Tile(rows, columns, terms.reader(words, fault), start, write)
+    def start(row: Value, column: Value, lanes: int, mask: Value | None) -> Values:
+        given = cursors[count : -len(outputs)]
+        return tuple(c.read(row, column, lanes, mask) for c in given) or reducer.identity(lanes)
+
+    tile = _Tile(rows, columns, terms.reader(cursors[:count], fault), start, write)
     (_scan_rows if along else _scan_columns)(reducer, tile, lanes)
 
 

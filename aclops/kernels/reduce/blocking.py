@@ -18,13 +18,14 @@ _MIN_ROWS, _MAX_ROWS = 32, 256
 
 @dataclass(frozen=True)
 class Blocking:
-    """A block spans axis 0, the first of those that are reduced, and the first that is kept."""
+    """A block spans axis 0, the first of those that are reduced, and the first two that are kept."""
 
     views: list[View]
     reduced_axes: int
     along: bool  # vectors lie along the reduced axis
     block_length: int
     tile_outputs: int
+    tile_slabs: int
 
     @property
     def row_and_column(self) -> tuple[int, int]:
@@ -34,7 +35,8 @@ class Blocking:
     def steps(self) -> list[int]:
         """A block's length on each axis."""
         steps = [1] * self.views[0].ndim
-        steps[0], steps[self.reduced_axes] = self.block_length, self.tile_outputs
+        steps[0] = self.block_length
+        steps[self.reduced_axes : self.reduced_axes + 2] = self.tile_outputs, self.tile_slabs
         return steps
 
     @property
@@ -70,7 +72,8 @@ def _bytes_touched(view: View, row: int, column: int) -> float:
 def _cost(data: Sequence[View], row: int, column: int, along: bool, lanes: int) -> float:
     """Rough nanoseconds for an element."""
     rows, columns = max(data[0].shape[row], 1), data[0].shape[column]
-    cost = 20 / min(rows * columns, _BLOCK) + (0.5 * ceil_div(columns, lanes) + along) / columns
+    calls = 30 if any(has_gaps(view, column) for view in data) else 5
+    cost = calls / min(rows * columns, _BLOCK) + (0.5 * ceil_div(columns, lanes) + along) / columns
     for view in data:
         cost += 0.02 * _bytes_touched(view, row, column)
         if has_gaps(view, column):
@@ -132,7 +135,12 @@ def choose_blocking(
 
     first, second = sorted((row, column))
     views = [view.move(first, 0).move(second, count) for view in views]
-    return Blocking(views, count, along, *((columns, rows) if along else (rows, columns)))
+    if rank == count + 1:
+        views = [view.unsqueeze(rank) for view in views]
+    length, outputs = (columns, rows) if along else (rows, columns)
+    room = min(most_outputs // round_up(outputs, max(lanes, 16)), _BLOCK // (rows * columns))
+    slabs = 1 if buffered else _even(views[0].shape[count + 1], max(room, 1), 1)
+    return Blocking(views, count, along, length, outputs, slabs)
 
 
 def _distinct(view: View) -> int:

@@ -55,10 +55,10 @@ def _aligned(view: View, outputs: Shape, shape: Shape, axes: Collection[int]) ->
 def _table(blocking: Blocking, operands: Sequence[Source], sources: int, inputs: int) -> list[int]:
     """The walker's words for each operand. The sources share the buffers, and later the rest."""
     words: list[int] = []
-    used, steps = 0, blocking.steps
+    used, steps, kept = 0, blocking.steps, blocking.reduced_axes
     for k, view in enumerate(blocking.views):
-        row, column = blocking.row_and_column if k < sources else (0, blocking.reduced_axes)
-        rows, columns = steps[row] if k < sources else 1, steps[column]
+        row, column = blocking.row_and_column if k < sources else (kept + 1, kept)
+        rows, columns = steps[row], steps[column]
         size, strides = view.dtype.size, (view.strides[row], view.strides[column])
         used = 0 if k == sources else used
         if isinstance(operands[k], View) and has_gaps(view, column):
@@ -132,13 +132,14 @@ def reduce_axes(
     gathered = sum(has_gaps(views[k], column) for k in data)
     block_cost = element_cost(sources, work, lanes) + 0.15 * gathered
     block_cost = 20 + block_cost * math.prod(shape) / (tiles * blocks)
-    block_cost += blocking.tile_outputs * (1 if blocking.along else 0.05)
+    block_cost += blocking.tile_slabs * (3 + blocking.tile_outputs * (1 if blocking.along else 0.05))
     per_piece = max(ceil_div(blocks, ceil_div(_ITEMS, tiles)), int(_PIECE_NANOSECONDS / block_cost))
     pieces = ceil_div(blocks, per_piece) if blocks >= 2 * per_piece else 1
 
     table = _table(blocking, operands, count, inputs)
     reached = [s.reaches for s in operands if isinstance(s, Address) and s.reaches]
-    capacity = round_up(blocking.tile_outputs, lanes)
+    slab_strides = [view.strides[kept + 1] * view.dtype.size for view in views[:count]]
+    capacity = blocking.tile_slabs * round_up(blocking.tile_outputs, lanes)
     state_size = round_up(capacity * reducer.size, 64)
 
     def step(stage: int, blocks: int, per_piece: int, cost: float, *states: View) -> None:
@@ -147,7 +148,8 @@ def reduce_axes(
             Addresses(views[:inputs], [*views[inputs:], *states], reached),
             stage, count, inputs, len(views), table, grid, kept, len(grid), tiles, blocks,
             per_piece, views[0].shape[0], blocking.block_length, views[0].shape[kept],
-            blocking.tile_outputs, blocking.along, capacity, state_size, *bodies,
+            blocking.tile_outputs, views[0].shape[kept + 1], blocking.tile_slabs, slab_strides,
+            blocking.along, capacity, state_size, *bodies,
             plan.fault(fault),
             name=(name or "reduce") + " (join)" * (stage == walker.JOIN),
         )  # fmt: skip

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from aclops.codegen.control import Var
 from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import isnan, maximum, minimum, shuffle, where
+from aclops.codegen.vector import greater, isnan, lesser, shuffle, where
 from aclops.core.dtypes import BOOL, DType, DTypes
 from aclops.kernels.cursors import Values
 
@@ -115,14 +115,19 @@ def _bounds(dtype: DType) -> tuple[float, float]:
     return (-math.inf, math.inf) if dtype.is_float else dtype.limits
 
 
+def _keeping_nan(pick: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    """Unlike `maximum` it gives a constant NaN, and so has one instruction in the chain."""
+    return lambda a, b: where(isnan(b), math.nan, pick(b, a)) if a.dtype.is_float else pick(b, a)
+
+
 def greatest(dtype: DType) -> Reducer:
     """The maximum, or NaN if there is one."""
-    return simple(dtype, _bounds(dtype)[0], maximum)
+    return simple(dtype, _bounds(dtype)[0], _keeping_nan(greater))
 
 
 def least(dtype: DType) -> Reducer:
     """The minimum, or NaN if there is one."""
-    return simple(dtype, _bounds(dtype)[1], minimum)
+    return simple(dtype, _bounds(dtype)[1], _keeping_nan(lesser))
 
 
 def extreme_and_index(

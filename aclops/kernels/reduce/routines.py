@@ -1,8 +1,9 @@
 """The vector loops of a reduction.
 
 They keep the accumulators of a tile of outputs in a *state*: one array for each accumulator, of
-`capacity` elements, which is a whole number of vectors. Terms are summed in short groups and the
-groups in blocks, which the walker merges pairwise, so no chain of additions is long.
+`capacity` elements. A tile is one or more *slabs*, rows of outputs that each start a new vector.
+Terms are summed in short groups and the groups in blocks, which the walker merges pairwise, so no
+chain of additions is long.
 """
 
 from __future__ import annotations
@@ -16,8 +17,8 @@ from aclops.codegen.pointer import Ptr, at, local
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value
 from aclops.codegen.vector import greater, lesser, shuffle, where
-from aclops.core.dtypes import DType
-from aclops.kernels.cursors import UNROLL, Access, Values, cursors_at, evaluate, strips
+from aclops.core.dtypes import INT64, DType
+from aclops.kernels.cursors import UNROLL, Access, Cursor, Values, cursors_at, evaluate, strips
 from aclops.kernels.map import Expression
 from aclops.kernels.reduce.reducers import Reducer, Running
 
@@ -35,9 +36,7 @@ class Terms(NamedTuple):
     expression: Expression | None
     sources: tuple[Access, ...]
 
-    def reader(self, words: Value, fault: Value) -> Reader:
-        cursors = cursors_at(words, self.sources)
-
+    def reader(self, cursors: Sequence[Cursor], fault: Value) -> Reader:
         def read(row: Value, column: Value, lanes: int, mask: Value | None) -> Values:
             values = [cursor.read(row, column, lanes, mask) for cursor in cursors]
             return self.reducer.admit(evaluate(self.expression, values, mask, fault), lanes)
@@ -50,6 +49,9 @@ class Arrays:
 
     def __init__(self, pointers: Sequence[Ptr]) -> None:
         self._pointers = pointers
+
+    def __add__(self, start: Value) -> Arrays:
+        return Arrays([pointer + start for pointer in self._pointers])
 
     def load(self, start: Value | int, lanes: int, mask: Value | None = None) -> Values:
         return tuple((pointer + start).load(lanes, mask) for pointer in self._pointers)
@@ -67,6 +69,10 @@ def state_at(address: Value, capacity: Value, reducer: Reducer) -> Arrays:
 
 def local_state(capacity: int, reducer: Reducer) -> Arrays:
     return Arrays([local(capacity, dtype) for dtype in reducer.dtypes])
+
+
+def _pitch(count: Value, lanes: int) -> Value:
+    return (count + (lanes - 1)) & -lanes
 
 
 def _row_lanes(reducer: Reducer, read: Reader, row: Value, columns: Value, lanes: int) -> Values:
@@ -127,13 +133,33 @@ def reduce_columns(
             results.store(column, group.state)
 
 
+def _prefetching(
+    read: Reader, cursors: Sequence[Cursor], rows: int, columns: int
+) -> Reader:
+    def read_ahead(row: Value, column: Value, lanes: int, mask: Value | None) -> Values:
+        for cursor in cursors:
+            cursor.prefetch(row + rows, column + columns, lanes)
+        return read(row, column, lanes, mask)
+
+    return read_ahead
+
+
 @routine
 def reduce_block(
-    words: Value, rows: Value, columns: Value, state: Value, capacity: Value, fault: Value, *,
-    terms: Terms, along: bool, lanes: int,
+    words: Value, slab_strides: Value, slabs: Value, rows: Value, columns: Value,
+    state: Value, capacity: Value, fault: Value, *, terms: Terms, along: bool, lanes: int,
 ) -> None:  # fmt: skip
-    read, results = terms.reader(words, fault), state_at(state, capacity, terms.reducer)
-    (reduce_rows if along else reduce_columns)(terms.reducer, read, rows, columns, results, lanes)
+    reducer, reduce = terms.reducer, reduce_rows if along else reduce_columns
+    cursors, strides = cursors_at(words, terms.sources), at(slab_strides, INT64)
+    results, pitch = state_at(state, capacity, reducer), _pitch(rows if along else columns, lanes)
+    for slab in loop(0, slabs):
+        moved = [cursor.moved(slab * strides[k]) for k, cursor in enumerate(cursors)]
+        read = terms.reader(moved, fault)
+        import os
+        PF = int(os.environ.get("PF", 0))
+        if PF:
+            read = _prefetching(read, moved, *((0, PF * lanes) if along else (_STREAMS, 0) if PF > 16 else (0, PF * lanes)))
+        reduce(reducer, read, rows, columns, results + slab * pitch, lanes)
 
 
 @routine
@@ -147,15 +173,16 @@ def merge_states(
 
 @routine
 def finish_state(
-    words: Value, count: Value, state: Value, capacity: Value, fault: Value, *,
+    words: Value, slabs: Value, count: Value, state: Value, capacity: Value, fault: Value, *,
     reducer: Reducer, finish: Expression | None, extras: Sequence[Access],
     outputs: Sequence[DType], lanes: int,
 ) -> None:  # fmt: skip
-    """Stores a row of each output. The cursors are those of the extras, then of the outputs."""
+    """Stores a row for each slab. The cursors are those of the extras, then of the outputs."""
     cursors = cursors_at(words, [*extras, *map(Access, outputs)])
-    totals = state_at(state, capacity, reducer)
-    for i, mask in vectors(count, lanes):
-        values = [cursor.read(0, i, lanes, mask) for cursor in cursors[: len(extras)]]
-        results = evaluate(finish, [*totals.load(i, lanes), *values], mask, fault)
-        for cursor, result in zip(cursors[len(extras) :], results, strict=True):
-            cursor.pointer(0, i).store(result.spread(lanes), mask)
+    for slab in loop(0, slabs):
+        totals = state_at(state, capacity, reducer) + slab * _pitch(count, lanes)
+        for i, mask in vectors(count, lanes):
+            values = [cursor.read(slab, i, lanes, mask) for cursor in cursors[: len(extras)]]
+            results = evaluate(finish, [*totals.load(i, lanes), *values], mask, fault)
+            for cursor, result in zip(cursors[len(extras) :], results, strict=True):
+                cursor.pointer(slab, i).store(result.spread(lanes), mask)

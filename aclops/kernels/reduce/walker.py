@@ -66,7 +66,8 @@ def _aim(
 def walk_blocks(
     begin: int, end: int, addresses: In, stage: int, sources: int, inputs: int, operands: int,
     table: In, grid: In, reduced_axes: int, axes: int, tiles: int, blocks: int, per_piece: int,
-    length: int, block_length: int, outputs: int, tile_outputs: int, along: int,
+    length: int, block_length: int, outputs: int, tile_outputs: int, all_slabs: int,
+    tile_slabs: int, slab_strides: In, along: int,
     capacity: int, state_size: int, absorb: int, merge: int, finish: int, fault: In,
 ) -> None:  # fmt: skip
     """`addresses` has the sources, extras and outputs, and then the states of the pieces."""
@@ -81,6 +82,7 @@ def walk_blocks(
             piece = item // tiles
             _seek(place, grid, 0, reduced_axes, piece * per_piece)
         count = min(tile_outputs, outputs - place[reduced_axes] * tile_outputs)
+        slabs = min(tile_slabs, all_slabs - place[reduced_axes + 1] * tile_slabs)
         steps, depth = min(per_piece, blocks - piece * per_piece), 0
         for step in range(steps):
             top = states + depth * state_size
@@ -93,14 +95,14 @@ def walk_blocks(
                 for k in range(sources):
                     cursor, facts = cursors + k * CURSOR_WORDS, table + k * width
                     _aim(cursor, facts, addresses[k], place, axes, buffers, True, rows, columns)
-                call(absorb, cursors, rows, columns, top, capacity, fault)
+                call(absorb, cursors, slab_strides, slabs, rows, columns, top, capacity, fault)
                 _advance(place, grid, 0, reduced_axes)
             # States merge as the bits of a counter carry, and all of them after the last block.
             carries = step if step + 1 < steps else -1
             while depth and (carries & 1 or depth + 1 == _LEVELS):
                 depth, carries = depth - 1, carries >> 1
                 top = states + depth * state_size
-                call(merge, top, top + state_size, count, capacity)
+                call(merge, top, top + state_size, capacity if slabs > 1 else count, capacity)
             depth += 1
         if stage == PIECES:
             copy_bytes(pointer(addresses[operands] + item * state_size, UINT8), states, state_size)
@@ -109,7 +111,7 @@ def walk_blocks(
                 for k in range(inputs if after else sources, operands):
                     cursor, facts = cursors + k * CURSOR_WORDS, table + k * width
                     moves = after == 1 or k < inputs
-                    _aim(cursor, facts, addresses[k], place, axes, buffers, moves, 1, count)
+                    _aim(cursor, facts, addresses[k], place, axes, buffers, moves, slabs, count)
                 if not after:
-                    call(finish, cursors + sources * CURSOR_WORDS, count, states, capacity, fault)
+                    call(finish, cursors + sources * CURSOR_WORDS, slabs, count, states, capacity, fault)
         _advance(place, grid, reduced_axes, axes)
