@@ -93,6 +93,13 @@ class View:
     def flip(self, axis: int) -> View:
         return self.narrow(axis, max(self.shape[axis] - 1, 0), self.shape[axis], -1)
 
+    def diagonal(self, offset: int = 0) -> View:
+        """A diagonal of a matrix, `offset` places above the main one."""
+        (rows, columns), (down, across) = self.shape, self.strides
+        length = max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
+        skip = offset * across if offset > 0 else -offset * down
+        return self.strided([length], [down + across], skip if length else 0)
+
     def unsqueeze(self, axis: int) -> View:
         return self.strided((*self.shape, 1), (*self.strides, 0)).move(self.ndim, axis)
 

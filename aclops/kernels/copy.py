@@ -4,25 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
-from aclops.codegen.value import Value
 from aclops.core.dtypes import DType
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import map_elements
+from aclops.kernels.map import identity, map_elements
 
 
-def _identity(x: Value) -> Value:
-    return x
+def as_bits(target: View, source: View) -> tuple[View, View]:
+    """The sides of a copy. Unless it converts, their dtype only tells their item size."""
+    if target.dtype is not source.dtype or source.is_scalar:
+        return target, source
+    return target.reinterpret(target.dtype.raw), source.reinterpret(source.dtype.raw)
 
 
 def copy(plan: Plan, target: View, source: View, name: str = "copy") -> None:
     """Broadcasts and converts `source` into `target`. The two are the same or do not overlap."""
     if target == source:
         return
-    if target.dtype is source.dtype and not source.is_scalar:
-        target, source = target.reinterpret(target.dtype.raw), source.reinterpret(source.dtype.raw)
-    map_elements(plan, _identity, [target], [source], name=name)
+    target, source = as_bits(target, source)
+    map_elements(plan, identity, [target], [source], name=name)
+
+
+def number(plan: Plan, value: complex, dtype: DType) -> View:
+    """A scalar operand that the plan owns."""
+    return replace(plan.constant(value, dtype), is_scalar=True)
 
 
 def zero(plan: Plan, target: View) -> None:

@@ -12,21 +12,26 @@ from aclops.codegen.system import report
 from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value, index
-from aclops.codegen.vector import any_lane, iota, lane, mask_bits, trailing_zeros, where
+from aclops.codegen.vector import any_lane, first_lanes, iota, lane, mask_bits, trailing_zeros, where
 from aclops.core import frame
 from aclops.core.dtypes import INT64, UINT8, DType
 from aclops.core.plan import Plan
 from aclops.core.view import View, dense_strides
-from aclops.kernels.tiling import CURSOR_WORDS, tile, walk
+from aclops.kernels.tile_choice import tile
+from aclops.kernels.tiling import CURSOR_WORDS, Walk, add_walks
 
 # Gives one value for each output. It is traced, so it may depend on its closure but on no
 # other state, and each closure is compiled anew: pass sizes as `integer` operands.
 Expression: TypeAlias = Callable[..., "Value | tuple[Value, ...]"]
 
 # An output this large would only push the inputs out of the cache, so it goes around it.
-_STREAM_BYTES = 16 << 20
+STREAM_BYTES = 16 << 20
+# In shorter runs than this, too many lines are written only in part.
+_STREAM_RUN = 512
 # Rough nanoseconds on one core, for a byte in the cache and for a vector instruction.
 BYTE_COST, _INSTRUCTION_COST = 0.01, 0.15
+# The same for an element that goes through a buffer, and for starting a row.
+_BUFFER_COST, _ROW_COST = 0.1, 1.0
 
 
 class Address(NamedTuple):
@@ -88,9 +93,12 @@ def fail_where(bad: Value, first: Value | int = 0, second: Value | int = 0) -> N
 def map_tile(
     cursors: Value, rows: Value, columns: Value, fault: Value, *,
     expression: Expression, sources: Sequence[tuple[DType | None, bool]],
-    outputs: Sequence[DType], lanes: int, stream: bool,
+    outputs: Sequence[DType], lanes: int, stream: bool, short: bool = False,
 ) -> None:  # fmt: skip
-    """A source is its dtype, or None for an address, and whether it is uniform along a row."""
+    """A source is its dtype, or None for an address, and whether it is uniform along a row.
+
+    `short` promises that a row fits in one vector.
+    """
     words = at(cursors, INT64)
     table = [
         [words[CURSOR_WORDS * k + j] for j in range(3)] for k in range(len(sources) + len(outputs))
@@ -105,9 +113,9 @@ def map_tile(
         targets = [at(start, d) for start, d in zip(starts[len(sources) :], outputs, strict=True)]
         # A store across two cache lines costs double, so long rows first align the output.
         head = (-targets[0].address // outputs[0].size) & (lanes - 1)
-        for i, mask in vectors(
-            columns, lanes, where(columns >= (1 if stream else 8) * lanes, head, 0)
-        ):
+        head = where(columns >= (1 if stream else 8) * lanes, head, 0)
+        whole_row = [(index(0), first_lanes(columns, lanes))]
+        for i, mask in whole_row if short else vectors(columns, lanes, head):
             values = [
                 fixed[k] if uniform
                 else starts[k] + i * table[k][2] + iota(lanes) * table[k][2] if dtype is None
@@ -121,6 +129,50 @@ def map_tile(
                 (target + i).store(result.spread(lanes), mask, stream=stream)
     if stream:
         finish_streaming()
+
+
+def identity(x: Value) -> Value:
+    return x
+
+
+def prepare(
+    expression: Expression,
+    outputs: Sequence[View],
+    sources: Sequence[View | Address],
+    work: float = 1,
+    written: int | None = None,
+) -> Walk:
+    """The walk of a map that is not empty. Its whole operator writes `written` bytes."""
+    first, inputs = outputs[0], len(sources)
+    given = [(s.view if isinstance(s, Address) else s) for s in (*sources, *outputs)]
+    is_data = [not isinstance(s, Address) for s in (*sources, *outputs)]
+    data = [v for v, flag in zip(given, is_data, strict=True) if flag and not v.is_scalar]
+    lanes = min(lanes_of(view.dtype) for view in data)
+    tiling = tile([view.expand(first.shape) for view in given], inputs, is_data, lanes, work)
+    stream = (
+        (first.size * first.dtype.size if written is None else written) >= STREAM_BYTES
+        and len(outputs) == 1
+        and not tiling.buffered[-1]
+        and (tiling.flat or tiling.tile_columns * first.dtype.size >= _STREAM_RUN)
+        and first not in given[:inputs]
+    )
+    cost = sum(view.dtype.size for view in data) * BYTE_COST + sum(tiling.buffered) * _BUFFER_COST
+    cost += work * _INSTRUCTION_COST / min(lanes, lanes if tiling.flat else tiling.tile_columns)
+    cost += 0 if tiling.flat else _ROW_COST / tiling.tile_columns
+    moves_bits = expression is identity and is_data[0] and given[0].dtype is first.dtype
+    if moves_bits and sum(tiling.buffered) == 1 and not any(tiling.uniform) and not stream:
+        return Walk(tiling, inputs, None, cost)
+    body = map_tile(
+        expression=expression,
+        sources=[
+            (given[k].dtype if is_data[k] else None, tiling.uniform[k]) for k in range(inputs)
+        ],
+        outputs=[view.dtype for view in outputs],
+        lanes=lanes,
+        stream=stream,
+        short=not tiling.flat and tiling.tile_columns <= lanes and tiling.tile_rows >= 64,
+    )
+    return Walk(tiling, inputs, body, cost)
 
 
 def map_elements(
@@ -138,31 +190,7 @@ def map_elements(
     The expression gets each source in its own compute type, and its values are converted on
     store. `work` is roughly its number of instructions, and `fault` the message for `fail_where`.
     """
-    shape, inputs = outputs[0].shape, len(sources)
-    if not outputs[0].size:
-        return
-    given = [(s.view if isinstance(s, Address) else s) for s in (*sources, *outputs)]
-    is_data = [not isinstance(s, Address) for s in (*sources, *outputs)]
-    data = [v for v, flag in zip(given, is_data, strict=True) if flag and not v.is_scalar]
-    lanes = min(lanes_of(view.dtype) for view in data)
-    tiling = tile([view.expand(shape) for view in given], inputs, is_data, lanes)
-    stream = (
-        outputs[0].size * outputs[0].dtype.size >= _STREAM_BYTES
-        and len(outputs) == 1
-        and not tiling.buffered[-1]
-        and (tiling.flat or tiling.tile_columns * outputs[0].dtype.size >= 2048)
-        and outputs[0] not in given[:inputs]
-    )
-    body = map_tile(
-        expression=expression,
-        sources=[
-            (given[k].dtype if is_data[k] else None, tiling.uniform[k]) for k in range(inputs)
-        ],
-        outputs=[view.dtype for view in outputs],
-        lanes=lanes,
-        stream=stream,
-    )
-    per_element = sum(view.dtype.size for view in data) * BYTE_COST + sum(tiling.buffered) * 0.15
-    per_element += work * _INSTRUCTION_COST / lanes
-    reached = [s.reaches for s in sources if isinstance(s, Address) and s.reaches]
-    walk(plan, tiling, inputs, body, per_element, fault=fault, name=name or "map", reached=reached)
+    if outputs[0].size:
+        reached = [s.reaches for s in sources if isinstance(s, Address) and s.reaches]
+        walk = prepare(expression, outputs, sources, work)
+        add_walks(plan, [walk], fault=fault, name=name or "map", reached=reached)

@@ -6,12 +6,14 @@ the threads or the width of the vectors.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from aclops.codegen.control import loop
 from aclops.codegen.kernel import Addresses, In, kernel
-from aclops.codegen.math.libm import each_lane
+from aclops.codegen.math.logarithm import log
+from aclops.codegen.math.trigonometric import sincos
 from aclops.codegen.philox import BLOCK_BYTES, philox
 from aclops.codegen.pointer import at
 from aclops.codegen.system import address_of, stack
@@ -19,10 +21,10 @@ from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import Routine, call, routine
 from aclops.codegen.value import Complex, Value
 from aclops.codegen.vector import interleave, iota, mad, sqrt
-from aclops.core.dtypes import INT64, UINT8, UINT64, DType, sized
+from aclops.core.dtypes import COMPLEX128, FLOAT32, INT64, UINT8, UINT64, DType, sized
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
-from aclops.kernels.map import BYTE_COST, Expression, map_elements, map_tile
+from aclops.kernels.map import BYTE_COST, Expression, identity, map_elements, map_tile
 from aclops.kernels.tiling import ALL_CURSORS, CURSOR_WORDS
 
 # Elements that are drawn at once, and the room for the widest of them.
@@ -30,6 +32,8 @@ BATCH = 1024
 BATCH_BYTES = 16 * BATCH
 # Rough nanoseconds for a byte of plain bits.
 DRAW_COST = 0.05
+# Draws 128 bits for an element, as the bits of its two parts.
+WIDE_BITS = COMPLEX128
 # Vectors of blocks in flight, to hide the latency of a round.
 _CHAINS = 4
 
@@ -46,15 +50,25 @@ class State(NamedTuple):
         return Addresses([self.seed, self.offset, self.increment or plan.constant(0, INT64)])
 
 
+def happens(word: Value, chance: Value) -> Value:
+    """True for that share of all uint32 words: for none at 0, and for all at 1."""
+    return word.to(FLOAT32) < chance.to(FLOAT32) * (2.0**32 + 2.0**9)
+
+
+def open_unit(word: Value) -> Value:
+    """A float of the word's size, above 0 and at most 1, with all its precision near 0."""
+    scale = 2.0**-word.dtype.bits
+    return mad(word.to(sized("f", word.dtype.size)), scale, scale / 2)
+
+
 def _box_muller(pairs: Value, size: Value, dtype: DType) -> None:
     """Replaces `size` bytes of random bits with standard normal values, two at a time."""
     both, lanes, scale = sized("c", 2 * dtype.size), lanes_of(dtype), 2.0**-dtype.bits
     for i in loop(0, size, lanes * both.size):
         bits = at(pairs + i, both).load(lanes)
         assert isinstance(bits, Complex)
-        radius = sqrt(-2 * each_lane("log", mad(bits.real.bits("u").to(dtype), scale, scale / 2)))
-        angle = bits.imag.bits("i").to(dtype) * (6.283185307179586 * scale)
-        sine, cosine = each_lane("sin", angle), each_lane("cos", angle)
+        radius = sqrt(-2 * log(open_unit(bits.real.bits("u"))))
+        sine, cosine = sincos(bits.imag.bits("i").to(dtype) * (math.tau * scale))
         at(pairs + i, both).store(Complex(radius * cosine, radius * sine))
 
 
@@ -72,16 +86,16 @@ def _draw(buffer: Value, state: Value, start: Value, size: Value, *, normal: DTy
 def drawer(dtype: DType) -> Routine:
     """A routine `(buffer, state, start, size)` that gives `size` bytes of a stream, from `start`.
 
-    An integer type has uniform bits, and a float or the parts of a complex one are standard
-    normal. `start` is a multiple of 16, and the buffer's size one of 512.
+    An integer type has uniform bits, and so has WIDE_BITS. A float is standard normal.
+    `start` is a multiple of 16, and the buffer's size one of 512.
     """
-    return _draw(normal=dtype.real if dtype.kind in "fc" else None)
+    return _draw(normal=dtype if dtype.is_float else None)
 
 
 @kernel
 def draw_batches(
     begin: int, end: int, state: In, draw: int, size: int,
-    addresses: In, strides: In, operands: int, count: int, body: int,
+    addresses: In, strides: In, operands: int, count: int, body: int, fault: In,
 ) -> None:  # fmt: skip
     """Calls the body of a map on flat operands, the first of which is drawn."""
     buffer = stack(BATCH_BYTES, UINT8)
@@ -93,16 +107,12 @@ def draw_batches(
         call(draw, buffer, state, first * size, length * size)
         for k in range(operands):
             cursors[(k + 1) * CURSOR_WORDS] = addresses[k] + first * strides[k]
-        call(body, cursors, 1, length, 0)
-
-
-def _same(x: Value) -> Value:
-    return x
+        call(body, cursors, 1, length, fault)
 
 
 def draw(plan: Plan, out: View, state: State) -> None:
     """Fills an integer tensor with random bits, or a float32 or float64 one with normal values."""
-    map_draws(plan, _same, [out], [], state, out.dtype)
+    map_draws(plan, identity, [out], [], state, out.dtype)
 
 
 def map_draws(
@@ -113,6 +123,7 @@ def map_draws(
     state: State,
     drawn: DType,
     name: str = "draw",
+    fault: str = "",
 ) -> None:
     """Like `map_elements`, for `expression(drawn value, *sources)`. See `drawer` for the dtypes."""
     shape, count = outputs[0].shape, outputs[0].size
@@ -121,7 +132,7 @@ def map_draws(
     if not all(same or view.is_contiguous for view, same in zip(views, uniform, strict=True)):
         values = plan.scratch(shape, drawn)
         draw(plan, values, state)
-        map_elements(plan, expression, outputs, [values, *sources], name=name)
+        map_elements(plan, expression, outputs, [values, *sources], name=name, fault=fault)
         return
     body = map_tile(
         expression=expression,
@@ -131,9 +142,9 @@ def map_draws(
         stream=False,
     )
     strides = [0 if same else view.dtype.size for view, same in zip(views, uniform, strict=True)]
-    cost = drawn.size * DRAW_COST * (1 if drawn.is_integer else 2) + sum(strides) * BYTE_COST
+    cost = drawn.size * DRAW_COST * (2 if drawn.is_float else 1) + sum(strides) * BYTE_COST
     plan.step(
         draw_batches, ceil_div(count, BATCH), 30 + cost * min(count, BATCH),
         state.words(plan), drawer(drawn), drawn.size,
-        Addresses(sources, outputs), strides, len(views), count, body, name=name,
+        Addresses(sources, outputs), strides, len(views), count, body, plan.fault(fault), name=name,
     )  # fmt: skip

@@ -1,7 +1,7 @@
-"""Cuts an element-wise problem into tiles, and walks over them.
+"""Walks over the tiles of an element-wise problem.
 
 A tile has columns along the axis that the output stores fastest, and rows along one more axis.
-An operand whose columns have gaps goes through a buffer that stays in the L1 cache.
+An operand whose columns have gaps goes through a buffer that stays in the cache.
 """
 
 from __future__ import annotations
@@ -9,70 +9,91 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from aclops.codegen.kernel import Addresses, In, kernel
 from aclops.codegen.system import address_of, stack
-from aclops.codegen.traced import Routine, call
+from aclops.codegen.traced import Routine, call, subroutine
 from aclops.core.dtypes import INT64, UINT8
 from aclops.core.plan import Plan, ceil_div, round_up
-from aclops.core.view import View, merge_axes
+from aclops.core.view import View
 from aclops.kernels import adapters
 
 MAX_OPERANDS = 64
-MAX_AXES = 16
-BUFFER_BYTES = 40 << 10
-# Elements in a tile: enough to hide the cost of the calls, few enough to share out.
-_TILE = 8192
-# The length of a transposed tile along the source's fast axis.
-_TRANSPOSED_BYTES = 512
+MAX_AXES = 24
+BUFFER_BYTES = 560 << 10
+# Rough nanoseconds to start a walk, and to start a tile.
+_WALK_COST, _TILE_COST = 30, 15
 
-# What the walker knows of an operand. Its stride on each axis of the grid of tiles follows.
-ADAPTER, BUFFER, PITCH, ROW_STRIDE, STRIDE, OPERAND_WORDS = range(6)
+# A walk is a header, the number of tiles on each axis, and the words of each operand.
+WORDS, TILES, INPUTS, OPERANDS, AXES, ROW_AXIS, FLAT, BODY = range(8)
+ROWS, TILE_ROWS, COLUMNS, TILE_COLUMNS, GRID = range(8, 13)
+# An operand's words. Its stride on each axis of the grid of tiles follows.
+NUMBER, SLAB_STRIDE, ADAPTER, BUFFER, PITCH, ROW_STRIDE, STRIDE, OPERAND_WORDS = range(8)
 # What the body gets for an operand: the tile's address, and its strides in bytes.
 CURSOR_WORDS = 3
 ALL_CURSORS = CURSOR_WORDS * MAX_OPERANDS
 
 
-@kernel
-def walk_tiles(
-    begin: int, end: int, addresses: In, inputs: int, operands: int, table: In,
-    grid: In, axes: int, row_axis: int, rows: int, tile_rows: int, columns: int, tile_columns: int,
-    flat: int, body: int, fault: In,
-) -> None:  # fmt: skip
+@subroutine
+def adapt(facts: In, tile: In, address: int, rows: int, columns: int) -> None:
+    call(facts[ADAPTER], tile[0], tile[1], address, facts[ROW_STRIDE], facts[STRIDE], rows, columns)
+
+
+@subroutine
+def walk_range(begin: int, end: int, slab: int, addresses: In, walk: In, fault: In) -> None:
     """Calls `body(cursors, rows, columns, fault)` for tiles. The grid's axis 0 is the columns."""
-    buffers = stack(BUFFER_BYTES, UINT8)
-    cursors = stack(ALL_CURSORS, INT64)
-    place = stack(MAX_AXES, INT64)
-    width = OPERAND_WORDS + axes
-    rest = begin
+    buffers, cursors = stack(BUFFER_BYTES, UINT8), stack(ALL_CURSORS, INT64)
+    place, held = stack(MAX_AXES, INT64), stack(MAX_OPERANDS, INT64)
+    axes, inputs, body = walk[AXES], walk[INPUTS], walk[BODY]
+    table, width = walk + (GRID + axes), OPERAND_WORDS + axes
+    rest, last_rows, last_columns = begin, 0, 0
     for axis in range(axes):
-        place[axis] = rest % grid[axis]
-        rest //= grid[axis]
+        place[axis] = rest % walk[GRID + axis] if rest else 0
+        rest = rest // walk[GRID + axis] if rest else 0
     for _ in range(begin, end):
-        height = min(tile_rows, rows - place[row_axis] * tile_rows)
-        length = min(tile_columns, columns - place[0] * tile_columns)
-        for after in range(2):
-            for k in range(inputs * after, operands):
-                facts, cursor, address = table + k * width, cursors + k * CURSOR_WORDS, addresses[k]
-                for axis in range(axes):
-                    address += place[axis] * facts[OPERAND_WORDS + axis]
-                cursor[0], cursor[1], cursor[2] = address, facts[ROW_STRIDE], facts[STRIDE]
-                if facts[ADAPTER]:
-                    cursor[0], cursor[1] = address_of(buffers) + facts[BUFFER], facts[PITCH]
-                    if after or k < inputs:
-                        call(
-                            facts[ADAPTER], cursor[0], cursor[1], address,
-                            facts[ROW_STRIDE], facts[STRIDE], height, length,
-                        )  # fmt: skip
-            if not after:
-                call(
-                    body, cursors, 1 if flat else height, length * height if flat else length, fault
-                )
+        rows = min(walk[TILE_ROWS], walk[ROWS] - place[walk[ROW_AXIS]] * walk[TILE_ROWS])
+        columns = min(walk[TILE_COLUMNS], walk[COLUMNS] - place[0] * walk[TILE_COLUMNS])
+        resized = rows != last_rows or columns != last_columns
+        last_rows, last_columns = rows, columns
+        for k in range(walk[OPERANDS]):
+            facts, cursor = table + k * width, cursors + k * CURSOR_WORDS
+            address = addresses[facts[NUMBER]] + slab * facts[SLAB_STRIDE]
+            for axis in range(axes):
+                address += place[axis] * facts[OPERAND_WORDS + axis]
+            cursor[0], cursor[1], cursor[2] = address, facts[ROW_STRIDE], facts[STRIDE]
+            if facts[ADAPTER] and body:
+                cursor[0], cursor[1] = address_of(buffers) + facts[BUFFER], facts[PITCH]
+                # The buffer of a broadcast operand often holds this tile already.
+                if k < inputs and (resized or held[k] != address):
+                    adapt(facts, cursor, address, rows, columns)
+            held[k] = address
+        if not body:
+            k = 0 if table[ADAPTER] else 1
+            adapt(table + k * width, cursors + (1 - k) * CURSOR_WORDS, held[k], rows, columns)
+        else:
+            height = 1 if walk[FLAT] else rows
+            call(body, cursors, height, rows * columns if walk[FLAT] else columns, fault)
+            for k in range(inputs, walk[OPERANDS]):
+                if table[k * width + ADAPTER]:
+                    adapt(table + k * width, cursors + k * CURSOR_WORDS, held[k], rows, columns)
         for axis in range(axes):
             place[axis] += 1
-            if place[axis] < grid[axis]:
+            if place[axis] < walk[GRID + axis]:
                 break
             place[axis] = 0
+
+
+@kernel
+def walk_tiles(begin: int, end: int, addresses: In, walks: In, count: int, fault: In) -> None:
+    """An item is a tile if there is one walk. Otherwise it is a slab of all of them, in turn."""
+    alone = count == 1
+    for slab in range(0 if alone else begin, 1 if alone else end):
+        walk = walks
+        for _ in range(count):
+            first, last = (begin, end) if alone else (0, walk[TILES])
+            walk_range(first, last, slab, addresses, walk, fault)
+            walk = walk + walk[WORDS]
 
 
 @dataclass(frozen=True)
@@ -81,7 +102,7 @@ class Tiling:
     row_axis: int
     tile_rows: int
     tile_columns: int
-    flat: bool = False  # rows are shorter than a vector, so the body sees a tile as one row
+    flat: bool = False  # no operand has gaps between its rows, so the body sees one long row
     uniform: Sequence[bool] = ()  # the operand is the same along a row
     buffered: Sequence[bool] = ()
 
@@ -96,75 +117,83 @@ class Tiling:
     def grid(self) -> list[int]:
         return [ceil_div(n, step) for n, step in zip(self.views[0].shape, self.steps, strict=True)]
 
-
-def _arranged(views: Sequence[View], output: int) -> list[View]:
-    """The views with merged axes, from the output's fastest to its slowest, all forwards."""
-    for axis, stride in enumerate(views[output].strides):
-        if stride < 0:
-            views = [view.flip(axis) for view in views]
-    order = views[output].order
-    views = merge_axes(*(view.permute(order) for view in views))
-    if not views[0].shape:
-        views = [view.strided((1,), (0 if view.is_scalar else 1,)) for view in views]
-    views = [view.permute(range(view.ndim - 1, -1, -1)) for view in views]
-    return [view.unsqueeze(1) for view in views] if views[0].ndim == 1 else views
+    @property
+    def pitch(self) -> int:
+        """The elements from one row of a buffer to the next."""
+        return self.tile_columns if self.flat else round_up(self.tile_columns, 16)
 
 
-def _row_axis(data: Sequence[View]) -> tuple[int, int]:
-    """The axis of the rows, and the item size of a transposed operand if there is one."""
-    shape = data[0].shape
-    for view in data:
-        if abs(view.strides[0]) > 2:
-            fastest = min(range(view.ndim), key=lambda a: abs(view.strides[a]) or math.inf)
-            if fastest:
-                return fastest, view.dtype.size
-    # A tile of two short axes would be all overhead.
-    long_enough = (a for a in range(1, len(shape)) if shape[0] * shape[a] >= 256)
-    return next(long_enough, max(range(1, len(shape)), key=lambda a: shape[a])), 0
+class Walk(NamedTuple):
+    """A tiling and what to do with each tile.
+
+    Without a body it is a copy of which one side is buffered, and the other stands in as the buffer.
+    """
+
+    tiling: Tiling
+    inputs: int
+    body: Routine | None
+    cost: float  # nanoseconds for an element
+    slab_strides: Sequence[int] = ()  # in bytes, for each operand
+
+    @property
+    def nanoseconds(self) -> float:
+        return _TILE_COST * math.prod(self.tiling.grid) + self.cost * self.tiling.views[0].size
 
 
-def tile(views: Sequence[View], inputs: int, is_data: Sequence[bool], lanes: int) -> Tiling:
-    """Tiles views of one shape, inputs first. Those that are not data are never buffered."""
-    views = _arranged(views, inputs)
-    row_axis, transposed = _row_axis([v for v, data in zip(views, is_data, strict=True) if data])
-    columns, rows = views[0].shape[0], views[0].shape[row_axis]
-    flat = rows > 1 and columns < lanes and all(is_data)
-    uniform = [not v.strides[0] and not (flat and v.strides[row_axis]) for v in views]
-    direct = [v.strides[0] == 1 and not (flat and v.strides[row_axis] != columns) for v in views]
-    buffered = [data and not (u or d) for data, u, d in zip(is_data, uniform, direct, strict=True)]
-
-    sizes = [view.dtype.size for view, needed in zip(views, buffered, strict=True) if needed]
-    room = min(_TILE, (BUFFER_BYTES * 4 // 5 - 64 * len(sizes)) // sum(sizes)) if sizes else _TILE
-    most = max(room // min(rows, _TRANSPOSED_BYTES // transposed), 16) if transposed else room
-    most = 1 << most.bit_length() - 1
-    tile_columns = columns if flat or columns <= most else most
-    tile_rows = min(rows, max(1, room // (columns if flat else round_up(tile_columns, 16))))
-    if tile_rows < rows:
-        tile_rows = tile_rows // 16 * 16 or tile_rows
-    assert len(views) <= MAX_OPERANDS and views[0].ndim <= MAX_AXES
-    return Tiling(views, row_axis, tile_rows, tile_columns, flat, uniform, buffered)
+def _adapter(walk: Walk, k: int) -> Routine:
+    tiling = walk.tiling
+    view, rows, columns = tiling.views[k], tiling.tile_rows, tiling.tile_columns
+    if k >= walk.inputs:
+        return adapters.scatterer(view.dtype, view.strides[0], columns)
+    strides = view.strides[tiling.row_axis], view.strides[0]
+    return adapters.gatherer(view.dtype, *strides, rows, columns, flat=tiling.flat)
 
 
-def _table(tiling: Tiling, inputs: int) -> list[int]:
-    """The walker's words for each operand."""
-    words: list[int] = []
-    used, columns = 0, tiling.tile_columns
-    for k, view in enumerate(tiling.views):
-        size, strides = view.dtype.size, (view.strides[tiling.row_axis], view.strides[0])
+def _words(walk: Walk, numbers: Sequence[int]) -> list[int]:
+    """`numbers` are the places of the operands among the step's addresses."""
+    tiling, views, grid, steps = walk.tiling, walk.tiling.views, walk.tiling.grid, walk.tiling.steps
+    shape, used = views[0].shape, 0
+    words = [math.prod(grid), walk.inputs, len(views), len(grid), tiling.row_axis, tiling.flat]
+    words += [walk.body.address if walk.body else 0]
+    words += [shape[tiling.row_axis], tiling.tile_rows, shape[0], tiling.tile_columns, *grid]
+    for k, view in enumerate(views):
+        size = view.dtype.size
+        words += [numbers[k], walk.slab_strides[k] if walk.slab_strides else 0]
         if tiling.buffered and tiling.buffered[k]:
-            pitch = (columns if tiling.flat else round_up(columns, 16)) * size
-            if k < inputs:
-                adapter = adapters.gatherer(view.dtype, *strides, tiling.tile_rows, columns)
-            else:
-                adapter = adapters.scatterer(view.dtype)
-            words += [adapter.address, used, pitch]
-            used += round_up(pitch * tiling.tile_rows, 64)
+            words += [_adapter(walk, k).address, used, tiling.pitch * size]
+            used += round_up(tiling.pitch * size * tiling.tile_rows, 64)
         else:
             words += [0, 0, 0]
-        steps = (stride * step for stride, step in zip(view.strides, tiling.steps, strict=True))
-        words += [stride * size for stride in (*strides, *steps)]
-    assert used <= BUFFER_BYTES
-    return words
+        words += [view.strides[tiling.row_axis] * size, view.strides[0] * size]
+        words += [stride * step * size for stride, step in zip(view.strides, steps, strict=True)]
+    assert used <= BUFFER_BYTES and len(views) <= MAX_OPERANDS and len(grid) <= MAX_AXES
+    return [len(words) + 1, *words]
+
+
+def add_walks(
+    plan: Plan,
+    walks: Sequence[Walk],
+    slabs: int = 1,
+    *,
+    fault: str = "",
+    name: str = "",
+    reached: Sequence[View] = (),
+) -> None:
+    """Adds one step. Several walks each describe the first of `slabs` parts of their problem."""
+    assert slabs == 1 or len(walks) > 1
+    reads = [view for walk in walks for view in walk.tiling.views[: walk.inputs]]
+    writes = [view for walk in walks for view in walk.tiling.views[walk.inputs :]]
+    places = iter(range(len(reads))), iter(range(len(reads), len(reads) + len(writes)))
+    words: list[int] = []
+    for walk in walks:
+        words += _words(walk, [next(places[k >= walk.inputs]) for k in range(len(walk.tiling.views))])
+    if len(walks) == 1:
+        items = math.prod(walks[0].tiling.grid)
+        cost = walks[0].nanoseconds / max(items, 1)
+    else:
+        items, cost = slabs, sum(_WALK_COST + walk.nanoseconds for walk in walks)
+    addresses = Addresses(reads, writes, reached)
+    plan.step(walk_tiles, items, cost, addresses, words, len(walks), plan.fault(fault), name=name)
 
 
 def walk(
@@ -182,11 +211,4 @@ def walk(
 
     An element takes about `cost` nanoseconds. `reached` is as in `Addresses`.
     """
-    tiles, views = math.prod(tiling.grid), tiling.views
-    plan.step(
-        walk_tiles, tiles, 20 + cost * views[0].size / max(tiles, 1),
-        Addresses(views[:inputs], views[inputs:], reached), inputs, len(views),
-        _table(tiling, inputs), tiling.grid, views[0].ndim,
-        tiling.row_axis, views[0].shape[tiling.row_axis], tiling.tile_rows,
-        views[0].shape[0], tiling.tile_columns, tiling.flat, body, plan.fault(fault), name=name,
-    )  # fmt: skip
+    add_walks(plan, [Walk(tiling, inputs, body, cost)], fault=fault, name=name, reached=reached)

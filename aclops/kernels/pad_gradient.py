@@ -1,0 +1,149 @@
+"""The gradient of reflection and replication padding.
+
+Each element sums its own copies in a fixed order, so nothing is scattered and no two threads
+write one place.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from aclops.codegen.control import Var, either, loop, vectors, when
+from aclops.codegen.kernel import In, Out, kernel
+from aclops.codegen.pointer import Ptr, at
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import call, routine
+from aclops.codegen.value import Value, constant
+from aclops.codegen.vector import greater, lesser, where
+from aclops.core.dtypes import INT64, DType
+from aclops.core.plan import Plan, ceil_div
+from aclops.core.view import View
+from aclops.kernels.copy import dense, dense_output
+from aclops.kernels.map import BYTE_COST
+
+# Elements in an item, and rough nanoseconds for a row and for an element at a border.
+_BLOCK = 4096
+_ROW_COST, _BORDER_COST = 4, 1
+
+
+class _Axis(NamedTuple):
+    """Indices count from the start of the input, so those of the padding before it are negative."""
+
+    length: Value
+    before: Value
+    after: Value
+    reflects: bool
+
+    @property
+    def padded(self) -> Value:
+        return self.before + self.length + self.after
+
+    def holds(self, index: Value) -> Value:
+        return (index >= -self.before) & (index < self.length + self.after)
+
+    def plain(self) -> tuple[Value, Value]:
+        """The range of the indices that are their own and only copy."""
+        start, stop = (
+            where(width > 0, width + 1 if self.reflects else 1, -width)
+            for width in (self.before, self.after)
+        )
+        return start, self.length - stop
+
+    def copies(self, i: Value, *, unrolled: bool = False) -> Iterator[Value]:
+        """Loops over the indices that the padding fills from `i`, itself included."""
+        last = self.length - 1
+        if not self.reflects:
+            start = where(i == 0, -self.before, greater(i, -self.before))
+            stop = where(i == last, last + self.after, lesser(i, last + self.after))
+            yield from loop(start, stop + 1)
+            return
+        for k in (constant(n, INT64) for n in range(3)) if unrolled else loop(0, 3):
+            index = where(k == 0, i, where(k == 1, -i, 2 * last - i))
+            with when(((k == 0) | (index != i)) & self.holds(index)):
+                yield index
+
+
+def _fold_row(
+    out: Ptr, rows: Callable[[], Iterable[Ptr]], axis: _Axis, first: Value, stop: Value
+) -> None:
+    """Sums some columns of the rows, each of which points at its index 0."""
+    lanes = lanes_of(out.dtype)
+    low, high = axis.plain()
+    low = lesser(greater(low, first), stop)
+    high = greater(lesser(high, stop), low)
+    for i, mask in vectors(high - low, lanes):
+        total = Var(constant(0, out.dtype, lanes))
+        for row in rows():
+            total.value += (row + (low + i)).load(lanes, mask)
+        (out + (low + i)).store(total.value, mask)
+    for k in loop(first, stop - (high - low)):
+        column, total = where(k < low, k, k + (high - low)), Var(constant(0, out.dtype))
+        for row in rows():
+            for index in axis.copies(column, unrolled=True):
+                total.value += row[index]
+        out[column] = total.value
+
+
+@routine
+def _fold_block(
+    out: Value, grad: Value, sizes: Value, layer: Value, top: Value, bottom: Value,
+    first: Value, stop: Value, *, dtype: DType, reflects: bool,
+) -> None:  # fmt: skip
+    """Some rows and columns of one layer of the output. Layers count through all the volumes."""
+    depth, height, width = (
+        _Axis(at(sizes, INT64)[k], at(sizes, INT64)[k + 1], at(sizes, INT64)[k + 2], reflects)
+        for k in (0, 3, 6)
+    )
+    z = layer % depth.length
+    front = layer // depth.length * depth.padded + depth.before
+
+    def source(z: Value, y: Value) -> Ptr:
+        row = (front + z) * height.padded + height.before + y
+        return at(grad, dtype) + (row * width.padded + width.before)
+
+    def only(y: Value) -> Callable[[], Iterable[Ptr]]:
+        return lambda: [source(z, y)]
+
+    def every(y: Value) -> Callable[[], Iterable[Ptr]]:
+        return lambda: (source(i, j) for i in depth.copies(z) for j in height.copies(y))
+
+    (near, far), (low, high) = depth.plain(), height.plain()
+    for y in loop(top, bottom):
+        row = at(out, dtype) + (layer * height.length + y) * width.length
+        for is_plain in either((z >= near) & (z < far) & (y >= low) & (y < high)):
+            _fold_row(row, only(y) if is_plain else every(y), width, first, stop)
+
+
+@kernel
+def fold_blocks(
+    begin: int, end: int, out: Out, grad: In, sizes: In, rows: int, columns: int, body: int
+) -> None:
+    height, width = sizes[3], sizes[6]
+    down, across = (height + rows - 1) // rows, (width + columns - 1) // columns
+    for item in range(begin, end):
+        layer, top, first = item // (down * across), item // across % down * rows, item % across * columns
+        bottom, stop = min(top + rows, height), min(first + columns, width)
+        call(body, out, grad, sizes, layer, top, bottom, first, stop)
+
+
+def fold_borders(
+    plan: Plan, out: View, grad: View, widths: Sequence[tuple[int, int]], *, reflects: bool
+) -> None:
+    """`widths` is the padding of the last one, two or three axes."""
+    axes = [(n, *pair) for n, pair in zip(out.shape[-len(widths) :], widths, strict=True)]
+    # The batch stands in for an axis that is not padded.
+    axes = [(1, 0, 0), (math.prod(out.shape[: -len(widths)]), 0, 0), *axes][-3:]
+    height, width = axes[1][0], axes[2][0]
+    columns = min(width, _BLOCK)
+    rows = min(height, _BLOCK // columns)
+    items = out.size // (height * width) * ceil_div(height, rows) * ceil_div(width, columns)
+    cost = (out.size + grad.size) * out.dtype.size * BYTE_COST
+    cost += out.size // width * _ROW_COST + abs(grad.size - out.size) * _BORDER_COST
+    grad, body = dense(plan, grad), _fold_block(dtype=out.dtype, reflects=reflects)
+    with dense_output(plan, out) as sums:
+        plan.step(
+            fold_blocks, items, 20 + cost / items, sums.as_bytes(), grad.as_bytes(),
+            [n for axis in axes for n in axis], rows, columns, body, name="pad gradient",
+        )  # fmt: skip
