@@ -1,0 +1,1 @@
+"""The engines whose addresses depend on data: gather, scatter and compaction."""

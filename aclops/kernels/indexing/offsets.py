@@ -1,0 +1,147 @@
+"""Turns indices that span several axes into a lookup on one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from aclops.codegen.value import Value
+from aclops.codegen.vector import where
+from aclops.core.dtypes import INT64
+from aclops.core.plan import Plan
+from aclops.core.view import Shape, View, merge_axes
+from aclops.kernels.indexing.compaction import coordinates, mark
+from aclops.kernels.indexing.lookup import (
+    Lookup,
+    below,
+    out_of_range,
+    reshaped,
+    slices,
+    unravel,
+)
+from aclops.kernels.map import Address, fail_where, integer, map_elements, positions
+
+
+def _joined(table: View, axes: Sequence[int], place: int) -> tuple[View, Shape, int]:
+    """Replaces `axes` by one at `place` that reaches all their elements, and any gaps between.
+
+    Also gives each old axis's stride along the new one, and where element zero lies on it.
+    """
+    lengths = [table.shape[axis] for axis in axes]
+    strides = [table.strides[axis] * (table.shape[axis] > 1) for axis in axes]
+    unit = math.gcd(*strides) or 1
+    spans = [max(n - 1, 0) * stride // unit for n, stride in zip(lengths, strides, strict=True)]
+    origin = -sum(span for span in spans if span < 0)
+    length = sum(map(abs, spans)) + 1 if all(lengths) else 0
+    rest = table.permute([axis for axis in range(table.ndim) if axis not in axes])
+    view = table.strided((length, *rest.shape), (unit, *rest.strides), -origin * unit)
+    return view.move(0, place), tuple(stride // unit for stride in strides), origin
+
+
+def _wrapped(given: Value, bound: Value, used: Value | None = None) -> Value:
+    given = given.to(INT64)
+    place = given + (given >> 63 & bound)
+    bad = ~below(place, bound)
+    fail_where(bad if used is None else bad & used, given, bound)
+    return place
+
+
+def _flat_offset(index: Value, size: Value, origin: Value, *axes: Value) -> Value:
+    """`axes` has each one's length and stride."""
+    places = unravel(_wrapped(index, size), axes[2::2])
+    return sum((place * stride for place, stride in zip(places, axes[1::2], strict=True)), origin)
+
+
+def by_number(plan: Plan, table: View, index: View) -> Lookup:
+    """The elements with these row-major numbers, as a vector. Negative ones wrap."""
+    fault = out_of_range(index, f"the elements of {table.name}", wraps=True)
+    if table.can_reshape((table.size,)):
+        vector = reshaped(plan, index, (index.size,))
+        return slices(table.reshape((table.size,)), 0, vector, fault, wraps=True)
+    (table,) = merge_axes(table)
+    line, strides, origin = _joined(table, range(table.ndim), 0)
+    numbers = [table.size, origin, *(n for a in zip(table.shape, strides, strict=True) for n in a)]
+    offsets = plan.scratch(index.shape, INT64)
+    sources: list[View | Address] = [index, *map(integer, numbers)]
+    map_elements(plan, _flat_offset, [offsets], sources, work=20, fault=fault, name="offsets")
+    return slices(line, 0, offsets.reshape((index.size,)), fault)
+
+
+def _offset(position: Value, count: Value, origin: Value, *axes: Value) -> Value:
+    """`axes` has each one's index, length and stride."""
+    used, offset = position < count, origin
+    for k in range(0, len(axes), 3):
+        offset += _wrapped(axes[k], axes[k + 1], used) * axes[k + 2]
+    return where(used, offset, -1)
+
+
+def by_coordinates(
+    plan: Plan,
+    table: View,
+    indices: dict[int, View],
+    shape: Shape,
+    place: int,
+    count: View | None = None,
+) -> Lookup:
+    """The slices that indices name on some axes. They broadcast to `shape`, and wrap.
+
+    The lookup has one axis for them all, at `place`. With a `count`, only so many entries along
+    the last axis of `shape` are in use.
+    """
+    size, (axis, first) = math.prod(shape), next(iter(indices.items()))
+    if len(indices) == 1 and not count:
+        fault = out_of_range(first, f"axis {axis} of {table.name}", wraps=True)
+        return slices(table, axis, reshaped(plan, first, (size,)), fault, wraps=True)
+    line, strides, origin = _joined(table, list(indices), place)
+    sources: list[View | Address] = [positions(shape[-1:]), count or integer(size), integer(origin)]
+    for (axis, index), stride in zip(indices.items(), strides, strict=True):
+        sources += [index, integer(table.shape[axis]), integer(stride)]
+    offsets = plan.scratch(shape, INT64)
+    fault = out_of_range(first.named("an index"), f"its axis of {table.name}", wraps=True)
+    work = 6 * len(indices)
+    map_elements(plan, _offset, [offsets], sources, work=work, fault=fault, name="offsets")
+    return slices(line, place, offsets.reshape((size,)), "")
+
+
+def _common_count(length: Value, *counts: Value) -> Value:
+    for count in counts:
+        length = where(length == 1, count, length)
+        fail_where((count != 1) & (count != length), count, length)
+    return length
+
+
+def _within(count: Value, least: Value, most: Value) -> Value:
+    fail_where((count < least) | (count > most), count, most)
+    return count
+
+
+def _repeat_single(listing: Value, first: Value, count: Value) -> Value:
+    return where(count == 1, first, listing)
+
+
+def mask_coordinates(
+    plan: Plan,
+    masks: dict[int, View],
+    length: int,
+    allowed: tuple[int, int],
+    fault: str,
+    count: View,
+) -> dict[int, View]:
+    """The indices that masks stand for, by axis. They broadcast with each other and `length`.
+
+    Their common length goes in `count`. It must be within `allowed`, as for `mark`.
+    """
+    marks = {axis: mark(plan, mask) for axis, mask in masks.items()}
+    totals = [found.total for found in marks.values()]
+    mismatch = "a mask selects {0} elements, which do not broadcast with the other indices' {1}"
+    map_elements(plan, _common_count, [count], [integer(length), *totals], fault=mismatch)
+    map_elements(plan, _within, [count], [count, *map(integer, allowed)], fault=fault)
+    indices, room = {}, allowed[1]
+    for axis, mask in masks.items():
+        listing = plan.scratch((max(room, 1), mask.ndim), INT64)
+        coordinates(plan, marks[axis], listing, mask.shape)
+        if room > 1 and (len(masks) > 1 or length != 1):
+            rest, first = listing.narrow(0, 1, room - 1), listing.select(0, 0)
+            map_elements(plan, _repeat_single, [rest], [rest, first, marks[axis].total])
+        indices |= {axis + k: listing.select(1, k).narrow(0, 0, room) for k in range(mask.ndim)}
+    return indices

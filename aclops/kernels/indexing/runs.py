@@ -1,0 +1,61 @@
+"""Expands counts into runs: each position, as many times as its count says."""
+
+from __future__ import annotations
+
+from aclops.codegen.control import Var, loop, vectors
+from aclops.codegen.pointer import Ptr, at
+from aclops.codegen.target import lanes_of
+from aclops.codegen.value import Value
+from aclops.codegen.vector import first_lanes, lesser
+from aclops.core.dtypes import INT64, DType
+from aclops.core.plan import Plan, ceil_div
+from aclops.core.view import View
+from aclops.kernels.copy import dense, dense_output
+from aclops.kernels.indexing.compaction import sum_counts
+from aclops.kernels.indexing.lookup import below
+from aclops.kernels.ranges import ranged, run_ranges, stop_if
+
+_BLOCK = 1024
+
+
+@ranged
+def _sum_blocks(
+    begin: Value, end: Value, fault: Ptr, counts: Value, size: Value, total: Value, sums: Value, *,
+    dtype: DType,
+) -> None:  # fmt: skip
+    for block in loop(begin, end):
+        partial = Var(0)
+        for i in loop(block * _BLOCK, lesser((block + 1) * _BLOCK, size)):
+            count = at(counts, dtype)[i].to(INT64)
+            stop_if(~below(count, total + 1), fault, count, total)
+            partial.value += count
+        at(sums, INT64)[block] = partial.value
+
+
+@ranged
+def _fill_runs(
+    begin: Value, end: Value, fault: Ptr, counts: Value, size: Value, starts: Value, out: Value, *,
+    dtype: DType, result: DType,
+) -> None:  # fmt: skip
+    lanes, done = lanes_of(result), Var(at(starts, INT64)[begin])
+    for i in loop(begin * _BLOCK, lesser(end * _BLOCK, size)):
+        count, run = at(counts, dtype)[i].to(INT64), at(out, result) + done.value
+        # Most runs fit one vector, and then no branch depends on their length.
+        run.store(i.spread(lanes), first_lanes(lesser(count, lanes), lanes))
+        for j, mask in vectors(count - lanes, lanes):
+            (run + (lanes + j)).store(i.spread(lanes), mask)
+        done.value += count
+
+
+def fill_runs(plan: Plan, out: View, counts: View) -> None:
+    """Both are vectors, and the counts must add up to the length of `out`."""
+    size, total, name = counts.size, out.size, counts.name
+    blocks, counts = ceil_div(size, _BLOCK), dense(plan, counts)
+    starts = plan.scratch((blocks + 1,), INT64)
+    fault = f"{name} has the value {{0}}, but must be from 0 to the output's size, {{1}}"
+    body = _sum_blocks(dtype=counts.dtype)
+    run_ranges(plan, body, blocks, 0.4 * _BLOCK, [counts, size, total], [starts], fault)
+    sum_counts(plan, starts, (total, total), f"{name} adds up to {{0}}, but output_size is {{1}}")
+    body, cost = _fill_runs(dtype=counts.dtype, result=out.dtype), size + 0.1 * total
+    with dense_output(plan, out) as runs:
+        run_ranges(plan, body, blocks, cost / max(blocks, 1), [counts, size, starts], [runs])

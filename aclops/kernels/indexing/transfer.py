@@ -1,0 +1,145 @@
+"""Gather and scatter: cuts a lookup into tiles for the map engine's walker.
+
+Two elements of a scatter can meet only if they differ on the indexed axis alone. So a tile
+covers that axis in order, and threads share out the other axes or, failing that, the targets.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from aclops.codegen.target import lanes_of
+from aclops.core.dtypes import INT64
+from aclops.core.plan import Plan, ceil_div, round_up
+from aclops.core.view import View
+from aclops.kernels.indexing.lookup import Lookup, axis_first
+from aclops.kernels.indexing.moves import Combine, Move, move_elements, move_rows
+from aclops.kernels.map import BYTE_COST
+from aclops.kernels.tiling import Tiling, walk
+
+_TILE_RANGE = 2048, 65536  # elements
+_SHORT = 8  # a loop over fewer elements is mostly overhead
+_CACHE_BYTES = 1 << 20  # a larger table makes a random access slow
+_STREAM_BYTES = 16 << 20
+_PREFETCH_BYTES = 4096
+# The narrowest strip of columns that is worth a thread, for whole rows and for elements.
+_ROW_STRIP_BYTES, _ELEMENT_STRIP_BYTES = 2048, 64
+# Threads that share out the targets all read every index, which shorter rows do not repay.
+_SHARED_ROW_BYTES = 128
+
+
+def gather(plan: Plan, out: View, lookup: Lookup) -> None:
+    """Copies the elements that `lookup` names into `out`, which has its shape."""
+    _transfer(plan, lookup, out, scatters=False)
+
+
+def scatter(
+    plan: Plan,
+    lookup: Lookup,
+    source: View,
+    combine: Combine | None = None,
+    factor: View | None = None,
+) -> None:
+    """Stores `source` in the elements named, or `combine(old, factor * source)`, in order."""
+    _transfer(plan, lookup, source.expand(lookup.shape), True, combine, factor)
+
+
+def _has_rows(index: View, source: View, target: View, constant: bool) -> bool:
+    """Whether the last axis is a run of elements that move together."""
+    packed = target.strides[-1] == 1 and (constant or source.strides[-1] == 1)
+    return packed and not index.strides[-1] and index.shape[-1] > 1
+
+
+def _tile_axes(index: View, plain: View, by_rows: bool, ordered: bool) -> tuple[int, int, bool]:
+    """The axes of a tile's rows and columns, and whether it moves whole rows."""
+    shape, last = index.shape, index.ndim - 1
+
+    def longest(axes: Sequence[int]) -> int:
+        return max(axes, key=lambda axis: shape[axis])
+
+    if by_rows:
+        rows = 0 if ordered or shape[0] >= _SHORT else longest(range(last))
+        if shape[rows] * shape[last] >= _SHORT**2 or longest(range(last)) == rows:
+            return rows, last, True
+
+    def distance(axis: int) -> float:
+        return abs(plain.strides[axis]) + abs(index.strides[axis]) or math.inf
+
+    long_enough = [axis for axis in range(last + 1) if shape[axis] >= _SHORT]
+    columns = min(long_enough, key=distance) if long_enough else longest(range(last + 1))
+    return (0 if columns else longest(range(1, last + 1))), columns, False
+
+
+def _tile_shape(
+    shape: Sequence[int], whole_axis: int | None, strip: int, workers: int
+) -> tuple[int, int]:
+    """A tile's rows and columns. `shape` starts with the columns and then the rows."""
+    columns, rows, *others = shape
+    room = min(max(math.prod(shape) // (8 * workers), _TILE_RANGE[0]), _TILE_RANGE[1])
+    if whole_axis == 1:
+        strips = min(ceil_div(workers, math.prod(others)), max(columns // strip, 1))
+        width = min(round_up(ceil_div(columns, strips), 16), max(room // rows, 1024))
+        return rows, min(columns, width)
+    width = columns if whole_axis == 0 else min(columns, room)
+    return min(rows, max(room // width, 1)), width
+
+
+def _transfer(
+    plan: Plan,
+    lookup: Lookup,
+    plain: View,
+    scatters: bool,
+    combine: Combine | None = None,
+    factor: View | None = None,
+) -> None:
+    if not plain.size:
+        return
+    table, size, bound = lookup.table, lookup.table.dtype.size, lookup.bound
+    strides = list(table.strides)
+    step, strides[lookup.axis] = strides[lookup.axis] * size, 0
+    origin = table.strided(lookup.shape, strides)
+    target, source = (origin, plain) if scatters else (plain, origin)
+    target, source, index = axis_first(lookup.axis, [target, source, lookup.index])
+
+    constant = scatters and not any(source.strides)
+    ordered = scatters and index.shape[0] > 1
+    by_rows = _has_rows(index, source, target, constant)
+    *axes, by_rows = _tile_axes(index, source if scatters else target, by_rows, ordered)
+    order = [*reversed(axes), *(a for a in reversed(range(index.ndim)) if a not in axes)]
+    index, source, target = (view.permute(order) for view in (index, source, target))
+    strip = (_ROW_STRIP_BYTES if by_rows else _ELEMENT_STRIP_BYTES) // size
+    tile = _tile_shape(index.shape, order.index(0) if ordered else None, strip, plan.workers)
+
+    row_bytes, is_far = tile[1] * size, bound * (tile[1] if order[0] else 1) * size > _CACHE_BYTES
+    parts = 1
+    if ordered and (is_far or (by_rows and row_bytes >= _SHARED_ROW_BYTES)):
+        tiles = math.prod(Tiling([index], 1, *tile).grid)
+        parts = max(min(plan.workers // tiles, bound), 1)
+    owned, ahead = ceil_div(bound, parts), min(ceil_div(_PREFETCH_BYTES, row_bytes), 16)
+    numbers = plan.constant([(step, bound, k * owned, owned, ahead) for k in range(parts)], INT64)
+
+    dtypes = source.dtype, target.dtype
+    if source.dtype is target.dtype and not combine:
+        dtypes = source.dtype.raw, source.dtype.raw
+    scale = factor.dtype if factor else None
+    move = Move(lookup.reader, *dtypes, scatters, combine, scale, constant, parts > 1)
+    if by_rows:
+        lanes = min(lanes_of(move.target), 1 << (index.shape[0] - 1).bit_length())
+        stream = not scatters and plain.size * size >= _STREAM_BYTES and row_bytes % 16 == 0
+        # Rows seldom start on a cache line, but narrow streaming stores join up again.
+        lanes = min(lanes, 16 // move.target.real.size) if stream else lanes
+        body = move_rows(move=move, lanes=lanes, stream=stream)
+        cost = (6 if is_far else 2) / tile[1] + 3 * size * BYTE_COST
+    else:
+        steps = index.strides[0], 1 if constant else plain.strides[lookup.axis], step // size
+        body = move_elements(move=move, packed=order[0] == 0 and steps == (1, 1, 1))
+        cost = 1.5 if is_far else 0.5
+
+    shape = (*index.shape, parts)
+    operands = [index, numbers.select(1, 0), factor or numbers.select(1, 0), source, target]
+    views = [(v if k in (1, 2) else v.unsqueeze(v.ndim)) for k, v in enumerate(operands)]
+    walk(
+        plan, Tiling([view.expand(shape) for view in views], 1, *tile), 4, body, cost / parts,
+        fault=lookup.fault, name="scatter" if scatters else "gather", reached=[table],
+    )  # fmt: skip

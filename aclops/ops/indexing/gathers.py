@@ -1,0 +1,82 @@
+"""Operators that read by integer indices."""
+
+from __future__ import annotations
+
+from aclops.core.dtypes import STANDARD
+from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.indexing import transfer
+from aclops.kernels.indexing.lookup import elements, reshaped, reshaped_output, slices
+from aclops.kernels.indexing.offsets import by_number
+from aclops.ops.checks import axis_of, check_rank, require
+from aclops.ops.declare import operator
+from aclops.ops.indexing.arguments import (
+    INDEX,
+    axis_fault,
+    check_covers,
+    check_reachable,
+    ranked,
+    vector,
+)
+
+
+@operator("Gather(self, dim, index, out)", dtypes=STANDARD, others={"index": INDEX})
+def gather(input: View, dim: int, index: View) -> Node:
+    """The elements that `index` names along `dim`."""
+    axis = axis_of(dim, input.ndim)
+    check_covers(input, index, axis)
+    fault = axis_fault(index, input, axis)
+
+    def lower(plan: Plan, out: View) -> None:
+        transfer.gather(plan, ranked(out), elements(ranked(input), axis, ranked(index), fault))
+
+    return Node([Result(index.shape, input.dtype)], lower)
+
+
+def select_slices(input: View, axis: int, index: View) -> Node:
+    """The axes of `index` take the place of `axis`."""
+    table, fault = ranked(input), axis_fault(index, input, axis)
+    shape = (*table.shape[:axis], *index.shape, *table.shape[axis + 1 :]) if input.ndim else ()
+    require(
+        input.ndim or index.size == 1,
+        f"{index.name} has {index.size} elements, but must have 1, as {input.name} is 0-d",
+    )
+
+    def lower(plan: Plan, out: View) -> None:
+        lookup = slices(table, axis, reshaped(plan, index, (index.size,)), fault)
+        with reshaped_output(plan, out, lookup.shape) as rows:
+            transfer.gather(plan, rows, lookup)
+
+    return Node([Result(shape, input.dtype)], lower)
+
+
+@operator("IndexSelect(self, dim, index, out)", others={"index": INDEX})
+def index_select(input: View, dim: int, index: View) -> Node:
+    """The slices that the vector `index` names along `dim`."""
+    return select_slices(input, axis_of(dim, input.ndim), vector(index))
+
+
+@operator("GatherV2(self, dim, index, out)", others={"index": INDEX})
+def _gather_v2(input: View, dim: int, index: View) -> Node:
+    """`index_select`, but the axes of an index of rank 2 or more take the place of `dim`."""
+    return select_slices(input, axis_of(dim, input.ndim), ranked(index))
+
+
+@operator("Embedding(weight, indices, out)", others={"indices": INDEX})
+def embedding(weight: View, indices: View) -> Node:
+    """The rows of `weight` that `indices` names. The arguments are ordered as in `torch`."""
+    check_rank(weight, 2)
+    return select_slices(weight, 0, indices)
+
+
+@operator("Take(self, index, out)", dtypes=STANDARD, others={"index": INDEX})
+def take(input: View, index: View) -> Node:
+    """The elements with these row-major numbers."""
+    check_reachable(index, input.size, input.name)
+
+    def lower(plan: Plan, out: View) -> None:
+        with reshaped_output(plan, out, (out.size,)) as line:
+            transfer.gather(plan, line, by_number(plan, input, index))
+
+    return Node([Result(index.shape, input.dtype)], lower)
