@@ -50,6 +50,8 @@ def gathers(make):
         yield call(x, dim, index)
     yield call(make((3, 4)), 0, make.index((2, 5), 3))
     yield call(make((3, 4)), 0, make.index(2, 3))
+    yield call(make((3, 4)), 0, make.index((2, 4), 3, "uint8"))
+    yield call(make((3, 4)), 0, make.index(0, 3, "uint8"))
 
 
 def selections(make):
@@ -354,7 +356,8 @@ def one_hot(x, num_classes=-1):
 spec("embedding_bag", bags(None), embedding_bag)
 spec("_embedding_bag", bags(-1), embedding_bag)
 spec("embedding_dense_backward", gradients, wide(aten.embedding_dense_backward))
-spec("embedding_renorm_", renorms, wide(torch.embedding_renorm_))
+# PyTorch scales a row twice if it is named from both ends.
+spec("embedding_renorm_", renorms, wide(lambda x, i, *norm: torch.embedding_renorm_(x, i % len(x), *norm)))
 spec("one_hot", classes, one_hot)
 spec(
     "_one_hot",

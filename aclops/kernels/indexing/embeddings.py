@@ -7,18 +7,19 @@ import operator
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from aclops.codegen.control import Var, loop, when
+from aclops.codegen.control import Var, loop, vectors, when
 from aclops.codegen.math.power import pow
 from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.target import lanes_of
 from aclops.codegen.value import Value, constant
 from aclops.codegen.vector import fold, lesser, mad, maximum, minimum, sqrt, where
-from aclops.core.dtypes import FLOAT64, INT64, DType
+from aclops.core.dtypes import BOOL, FLOAT64, INT64, UINT8, DType
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import copy, dense, dense_output
-from aclops.kernels.indexing.groups import average, column_blocks, link
-from aclops.kernels.indexing.lookup import Lookup, below, out_of_range
+from aclops.kernels.indexing.blocks import Blocks, blocks
+from aclops.kernels.indexing.groups import average, link
+from aclops.kernels.indexing.lookup import FAR_BYTES, Lookup, below, out_of_range
 from aclops.kernels.map import BYTE_COST
 from aclops.kernels.ranges import ranged, run_ranges, stop_if
 
@@ -42,38 +43,37 @@ def _reduce_bags(
     row_stride: Value, stride: Value, indices: Value, count: Value, offsets: Value, ends: Value,
     weights: Value, padding: Value, numbered: Value,
     out: Value, offset2bag: Value, bag_size: Value, max_indices: Value, *,
-    dtype: DType, index_type: DType, mode: int, weighted: bool, lanes: int,
+    dtype: DType, index_type: DType, mode: int, weighted: bool, padded: bool,
+    strided: bool, prefetches: bool, row_blocks: Blocks,
 ) -> None:  # fmt: skip
     """The offsets are valid. `ends` is their number, and `numbered` the length of offset2bag."""
+    lanes = row_blocks.lanes
 
     def number(address: Value, k: Value) -> Value:
         value: Value = at(address, index_type)[k].to(INT64)
         return value
 
     def element(row: Value, i: Value) -> Ptr:
-        return at(table + row * row_stride, dtype) + (i * stride if lanes == 1 else i)
+        return at(table + row * row_stride, dtype) + (i * stride if strided else i)
 
     for bag in loop(begin, end):
-        first, size = number(offsets, bag), Var(0)
+        first = number(offsets, bag)
         stop = where(bag + 1 < ends, number(offsets, lesser(bag + 1, ends - 1)), count)
-        for j in loop(first, stop):
-            row = number(indices, j)
-            stop_if(~below(row, bound), fault, row, bound)
-            size.value += (row != padding).to(INT64)
-        for j in loop(first, lesser(stop, numbered)):
-            at(offset2bag, index_type)[j] = bag
-        at(bag_size, index_type)[bag] = size.value
-        if mode != MAX:
-            at(max_indices, index_type)[bag] = size.value
-        for block, mask in column_blocks(columns, lanes, 4 if mode == MAX else 8):
-            totals = [Var(constant(0, dtype, lanes)) for _ in block]
+        for j, mask in vectors(lesser(stop, numbered) - first, lanes_of(index_type)):
+            (at(offset2bag, index_type) + (first + j)).store(bag.spread(lanes_of(index_type)), mask)
+        for block in row_blocks.cover(columns):
+            size, totals = Var(stop - first), [Var(constant(0, dtype, lanes)) for _ in block]
             winners = [Var(constant(-1, index_type, lanes)) for _ in block if mode == MAX]
             for j in loop(first, stop):
                 row, later = number(indices, j), number(indices, lesser(j + _AHEAD, count - 1))
-                with when(row != padding):
-                    for k, (i, total) in enumerate(zip(block, totals, strict=True)):
-                        if k * lanes * dtype.size % 64 == 0:
-                            element(later, i).prefetch()
+                stop_if(~below(row, bound), fault, row, bound)
+                if prefetches:
+                    for line in range(0, len(block) * lanes * dtype.size + 63, 64):
+                        (at(element(later, block[0][0]), UINT8) + line).prefetch()
+                is_used = row != padding if padded else constant(True, BOOL)
+                size.value -= (~is_used).to(INT64)
+                with when(is_used):
+                    for k, ((i, mask), total) in enumerate(zip(block, totals, strict=True)):
                         value = element(row, i).load(lanes, mask)
                         if mode == MAX:
                             wins = (winners[k].value < 0) | (value > total.value)
@@ -83,12 +83,15 @@ def _reduce_bags(
                             total.value = mad(value, at(weights, dtype)[j], total.value)
                         else:
                             total.value += value
-            for k, (i, total) in enumerate(zip(block, totals, strict=True)):
+            for k, ((i, mask), total) in enumerate(zip(block, totals, strict=True)):
                 result = average(total.value, size.value) if mode == MEAN else total.value
                 (at(out, dtype) + (bag * columns + i)).store(result, mask)
                 if mode == MAX:
                     winner = maximum(winners[k].value, 0)
                     (at(max_indices, index_type) + (bag * columns + i)).store(winner, mask)
+            at(bag_size, index_type)[bag] = size.value
+            if mode != MAX:
+                at(max_indices, index_type)[bag] = size.value
 
 
 @ranged
@@ -100,6 +103,13 @@ def _check_offsets(
         stop_if(
             (offset < before) | (offset > where(k > 0, count, 0)) | (offset < 0), fault, offset, k
         )
+
+
+def _row_blocks(table: View, width: int) -> Blocks:
+    """A row with gaps goes by single elements, and an empty one is a vector with no lane set."""
+    if not table.shape[1]:
+        return Blocks(2, 0, 1, True)
+    return blocks(table.shape[1], lanes_of(table.dtype) if table.strides[1] == 1 else 1, width)
 
 
 def reduce_bags(
@@ -125,7 +135,9 @@ def reduce_bags(
     (bound, columns), (row_stride, stride) = table.shape, table.strides
     body = _reduce_bags(
         dtype=dtype, index_type=index_type, mode=mode, weighted=weights is not None,
-        lanes=lanes_of(dtype) if stride == 1 else 1,
+        padded=padding >= 0, strided=stride != 1,
+        prefetches=stride == 1 and table.size * dtype.size > FAR_BYTES,
+        row_blocks=_row_blocks(table, 4 if mode == MAX else 8),
     )  # fmt: skip
     inputs: list[View | int] = [table, bound, columns, row_stride * dtype.size, stride]
     inputs += [indices, count, offsets, offsets.size, dense(plan, weights) if weights else 0]
@@ -137,12 +149,13 @@ def reduce_bags(
         run_ranges(plan, body, items, cost, inputs, outputs, fault)
 
 
-def _norm(row: Ptr, step: Value | int, columns: Value, p: Value, kind: float, lanes: int) -> Value:
+def _norm(row: Ptr, step: Value | int, columns: Value, p: Value, kind: float, row_blocks: Blocks) -> Value:
     """`kind` is `p` for the norms that have their own formula."""
     combine = {math.inf: maximum, -math.inf: minimum}.get(kind, operator.add)
+    lanes = row_blocks.lanes
     start = math.inf if kind == -math.inf else 0
     total = Var(constant(start, FLOAT64, lanes))
-    for (i,), mask in column_blocks(columns, lanes, 1):
+    for ((i, mask),) in row_blocks.cover(columns):
         size = abs((row + i * step).load(lanes, mask).to(FLOAT64))
         if kind in (0, 2):
             size = size * size if kind else (size != 0).to(FLOAT64)
@@ -156,17 +169,19 @@ def _norm(row: Ptr, step: Value | int, columns: Value, p: Value, kind: float, la
 @ranged
 def _renormalise_rows(
     begin: Value, end: Value, fault: Ptr, rows: Value, columns: Value, row_stride: Value,
-    stride: Value, max_norm: Value, p: Value, table: Value, *, dtype: DType, kind: float, lanes: int,
+    stride: Value, max_norm: Value, p: Value, table: Value, *,
+    dtype: DType, kind: float, row_blocks: Blocks,
 ) -> None:  # fmt: skip
+    lanes = row_blocks.lanes
     limit, step = at(max_norm, FLOAT64)[0], stride if lanes == 1 else 1
     for k in loop(begin, end):
         number = at(rows, INT64)[k]
         with when(number >= 0):
             row = at(table, dtype) + number * row_stride
-            norm = _norm(row, step, columns, at(p, FLOAT64)[0], kind, lanes)
+            norm = _norm(row, step, columns, at(p, FLOAT64)[0], kind, row_blocks)
             with when(norm > limit):
                 scale = (limit / (norm + _RENORM_EPSILON)).to(dtype)
-                for (i,), mask in column_blocks(columns, lanes, 1):
+                for ((i, mask),) in row_blocks.cover(columns):
                     (row + i * step).store((row + i * step).load(lanes, mask) * scale, mask)
 
 
@@ -174,8 +189,7 @@ def renormalise(plan: Plan, lookup: Lookup, max_norm: View, p: float) -> None:
     """Scales each row that is named, once, so that its p-norm is at most `max_norm`."""
     table, rows = lookup.table, link(plan, lookup).values
     kind = p if p in (0, 1, 2, math.inf, -math.inf) else math.nan
-    lanes = lanes_of(table.dtype) if table.strides[1] == 1 else 1
-    body = _renormalise_rows(dtype=table.dtype, kind=kind, lanes=lanes)
+    body = _renormalise_rows(dtype=table.dtype, kind=kind, row_blocks=_row_blocks(table, 1))
     inputs = [rows, table.shape[1], *table.strides, max_norm, plan.constant(p, FLOAT64)]
     cost = 20 + table.shape[1] * (2 if math.isnan(kind) else 0.2)
     run_ranges(plan, body, rows.size, cost, inputs, [table])

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from aclops.codegen.control import Var, loop, repeat_while, when
 from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.target import lanes_of
 from aclops.codegen.value import Complex, Value, constant, index
-from aclops.codegen.vector import first_lanes, where
+from aclops.codegen.vector import where
 from aclops.core.dtypes import INT64, DType
 from aclops.core.plan import Plan
 from aclops.core.view import View
+from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.lookup import Lookup, Reader, axis_first
 from aclops.kernels.indexing.moves import Combine
 from aclops.kernels.map import BYTE_COST
@@ -21,20 +21,6 @@ from aclops.kernels.ranges import ranged, run_ranges
 
 _NONE = -1
 _MIN_COLUMNS = 8
-
-
-def column_blocks(
-    columns: Value, lanes: int, widest: int = 8
-) -> Iterator[tuple[list[Value], Value | None]]:
-    """Covers a row with blocks of vectors. Gives their positions, and the mask of the last."""
-    done = Var(0)
-    for count in (widest >> k for k in range(widest.bit_length())):
-        with repeat_while(lambda n=count: done.value + n * lanes <= columns):  # type: ignore[misc]
-            yield [done.value + k * lanes for k in range(count)], None
-            done.value += count * lanes
-    if lanes > 1:
-        with when(done.value < columns):
-            yield [done.value], first_lanes(columns - done.value, lanes)
 
 
 def average(total: Value, count: Value) -> Value:
@@ -94,33 +80,34 @@ def _reduce_chains(
     columns: Value, factor: Value, source: Value, source_layer: Value, source_row: Value,
     target_layer: Value, target_row: Value, target: Value, *,
     dtype: DType, combine: Combine, start: float | None, mean: bool, scale: DType | None,
+    row_blocks: Blocks,
 ) -> None:  # fmt: skip
     """An item is one chain in one layer. It starts from `start`, or else from the target."""
-    lanes = lanes_of(dtype)
+    lanes = row_blocks.lanes
     multiplier = scale and at(factor, scale)[0].to(dtype)
     for item in loop(begin, end):
         layer, place = item // room, at(values, INT64)[item % room]
         with when(place != _NONE):
             out = at(target + layer * target_layer + place * target_row, dtype)
-            for block, mask in column_blocks(columns, lanes):
+            for block in row_blocks.cover(columns):
                 totals = [
                     Var(
                         (out + i).load(lanes, mask)
                         if start is None
                         else constant(start, dtype, lanes)
                     )
-                    for i in block
+                    for i, mask in block
                 ]
                 member, count = Var(at(heads, INT64)[place]), Var(index(start is None))
                 with repeat_while(lambda j=member: j.value != _NONE):  # type: ignore[misc]
                     row = at(source + layer * source_layer + member.value * source_row, dtype)
-                    for i, total in zip(block, totals, strict=True):
+                    for (i, mask), total in zip(block, totals, strict=True):
                         value = (row + i).load(lanes, mask)
                         value = value if multiplier is None else value * multiplier
                         total.value = combine(total.value, value)
                     member.value = at(links, INT64)[member.value]
                     count.value += 1
-                for i, total in zip(block, totals, strict=True):
+                for (i, mask), total in zip(block, totals, strict=True):
                     result = average(total.value, count.value) if mean else total.value
                     (out + i).store(result, mask)
 
@@ -148,7 +135,7 @@ def reduce_rows(
     chains, dtype = link(plan, lookup), target.dtype
     (count, layers, columns), room = source.shape, chains.values.size
     scale = factor.dtype if factor else None
-    body = _reduce_chains(dtype=dtype, combine=combine, start=start, mean=mean, scale=scale)
+    body = _reduce_chains(dtype=dtype, combine=combine, start=start, mean=mean, scale=scale, row_blocks=blocks(columns, lanes_of(dtype), 8))
     strides = [view.strides[axis] * dtype.size for view in (source, target) for axis in (1, 0)]
     cost = (1 + count / max(room, 1)) * (4 + 3 * columns * dtype.size * BYTE_COST)
     inputs = [*chains, room, columns, factor or 0, source, *strides]

@@ -16,6 +16,9 @@ from aclops.core.view import Shape, View, merge_axes
 from aclops.kernels.copy import dense, dense_output
 from aclops.kernels.ranges import stop_if
 
+# A table larger than this is not in a core's cache, so a random access is worth a prefetch.
+FAR_BYTES = 1 << 20
+
 
 def out_of_range(index: View, axis: str, wraps: bool = False) -> str:
     """The message of a fault that reports an index and its bound."""
@@ -61,6 +64,7 @@ class Lookup:
     index: View
     fault: str
     wraps: bool = False
+    has_gaps: bool = False  # the axis passes over memory that is not the table's to touch
 
     @property
     def shape(self) -> Shape:

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import NamedTuple, TypeAlias
 
-from aclops.codegen.control import loop, vectors, when
+from aclops.codegen.control import Var, loop, vectors
 from aclops.codegen.pointer import Ptr, at, finish_streaming, local
+from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value, index
-from aclops.codegen.vector import lesser, where
+from aclops.codegen.vector import lesser
 from aclops.core.dtypes import INT64, DType
+from aclops.kernels.indexing.blocks import Blocks
 from aclops.kernels.indexing.lookup import Reader, below
 from aclops.kernels.tiling import CURSOR_WORDS
 
 # Gives the new value of a target from its old one and the source's.
 Combine: TypeAlias = Callable[[Value, Value], Value]
 
+# The longest row of 16-bit floats that can be widened on the stack.
+MAX_WIDENED = 16384
 _UNROLL = 4
-_SPARES = 64
+_BATCH = 1024  # indices that a thread sifts at once for those that it owns
 
 
 class Move(NamedTuple):
@@ -33,6 +37,11 @@ class Move(NamedTuple):
     factor: DType | None  # of a number that multiplies the source
     constant: bool  # the source is one number
     shared: bool  # other threads see the same indices, and this one owns a range of them
+    prefetches: bool  # the hardware cannot guess what later indices name
+
+
+# An index, and its position in a line of them.
+_Visit: TypeAlias = tuple[Value, Value]
 
 
 class _Cursor(NamedTuple):
@@ -47,7 +56,7 @@ class _Cursor(NamedTuple):
 class _Tile:
     """The walker's operands: the index, a row of numbers, the factor, the source, the target."""
 
-    def __init__(self, cursors: Value, move: Move) -> None:
+    def __init__(self, cursors: Value, fault: Value, move: Move) -> None:
         words = at(cursors, INT64)
         self.index, numbers, factor, self.source, self.target = (
             _Cursor(*(words[CURSOR_WORDS * k + j] for j in range(3))) for k in range(5)
@@ -55,13 +64,44 @@ class _Tile:
         self.step, self.bound, self.first_owned, self.owned, self.ahead = (
             at(numbers.address, INT64)[k] for k in range(5)
         )
-        self._move = move
+        self._move, self._fault = move, at(fault, INT64)
         self._factor = move.factor and at(factor.address, move.factor)[0].to(move.target)
         if move.constant:
             self._constant = at(self.source.address, move.source)[0]
 
-    def owns(self, place: Value) -> Value:
-        return below(place - self.first_owned, self.owned)
+    def checked(self, address: Value) -> AbstractContextManager[Value]:
+        return self._move.reader.read(address, self.bound, self._fault)
+
+    def visits(
+        self, start: Value, stride: Value, count: Value, unroll: int
+    ) -> Iterator[tuple[_Visit, _Visit]]:
+        """Covers a line of indices in order. Gives each, and a later one that is not checked."""
+        if self._move.shared:
+            yield from self._owned_visits(start, stride, count)
+            return
+        whole = count & -unroll
+        for first, stop, step in [(index(0), whole, unroll), (whole, count, 1)][: 1 + (unroll > 1)]:
+            for base in loop(first, stop, step):
+                for k in (base + k for k in range(step)):
+                    later = lesser(k + self.ahead, count - 1)
+                    guess = at(start + later * stride, self._move.reader.dtype)[0].to(INT64)
+                    with self.checked(start + k * stride) as place:
+                        yield (place, k), (guess, later)
+
+    def _owned_visits(
+        self, start: Value, stride: Value, count: Value
+    ) -> Iterator[tuple[_Visit, _Visit]]:
+        """A branch on ownership would be a coin toss, so this first lists the owned ones."""
+        places, positions = local(_BATCH, INT64), local(_BATCH, INT64)
+        for first in loop(0, count, _BATCH):
+            found = Var(0)
+            for k in loop(first, lesser(first + _BATCH, count)):
+                with self.checked(start + k * stride) as place:
+                    places[found.value], positions[found.value] = place, k
+                    found.value += below(place - self.first_owned, self.owned).to(INT64)
+            for n in loop(0, found.value):
+                later = lesser(n + self.ahead, found.value - 1)
+                yield (places[n], positions[n]), (places[later], positions[later])
 
     def ends(self, place: Value, row: Value, column: Value | int = 0) -> tuple[Ptr, Ptr]:
         """Where an element goes, and where it comes from."""
@@ -84,58 +124,65 @@ class _Tile:
 @routine
 def move_rows(
     cursors: Value, rows: Value, columns: Value, fault: Value, *,
-    move: Move, lanes: int, stream: bool,
+    move: Move, short: Blocks | None, stream: bool,
 ) -> None:  # fmt: skip
-    """For rows that have one index each, and no gaps."""
-    tile = _Tile(cursors, move)
-    for row in loop(0, rows):
-        # The hardware cannot guess a later row. A bad index is harmless to a prefetch.
-        later_row = lesser(row + tile.ahead, rows - 1)
-        later_place = at(tile.index.place(later_row), move.reader.dtype)[0].to(INT64)
-        later = tile.ends(later_place, later_row)[0 if move.scatters else 1]
-        with (
-            move.reader.read(tile.index.place(row), tile.bound, at(fault, INT64)) as place,
-            when(tile.owns(place)) if move.shared else nullcontext(),
-        ):
-            target, source = tile.ends(place, row)
-            for i, mask in vectors(columns, lanes):
-                if not move.shared:
-                    (later + i).prefetch()
-                value = tile.result(target + i, source + i, lanes, mask)
-                (target + i).store(value, mask, stream=stream)
+    """For rows that have one index each, and no gaps. Long ones first align their stores."""
+    tile = _Tile(cursors, fault, move)
+    lanes = short.lanes if short else lanes_of(move.target)
+    for visit, later in tile.visits(tile.index.address, tile.index.row_stride, rows, 1):
+        target, source = tile.ends(*visit)
+        wanted = [
+            row
+            for row, is_random in zip(tile.ends(*later), (move.scatters, move.shared or not move.scatters), strict=True)
+            if is_random and move.prefetches
+        ]
+        for row in wanted:
+            (row + (columns - 1)).prefetch()
+        head = lesser(-target.address // move.target.size & lanes - 1, columns)
+        pieces = (block[0] for block in short.cover(columns)) if short else vectors(columns, lanes, head)
+        for i, mask in pieces:
+            for row in wanted:
+                (row + i).prefetch()
+            value = tile.result(target + i, source + i, lanes, mask)
+            (target + i).store(value, mask, stream=stream)
     if stream:
         finish_streaming()
 
 
+def _convert(target: Ptr, source: Ptr, count: Value) -> None:
+    lanes = lanes_of(source.dtype)
+    for i, mask in vectors(count, lanes):
+        (target + i).store((source + i).load(lanes, mask), mask)
+
+
 @routine
 def move_elements(
-    cursors: Value, rows: Value, columns: Value, fault: Value, *, move: Move, packed: bool
-) -> None:
-    """For any strides. With `packed`, the columns are the indexed axis and nothing has gaps.
+    cursors: Value, rows: Value, columns: Value, fault: Value, *,
+    move: Move, packed: bool, widens: bool,
+) -> None:  # fmt: skip
+    """For any strides. Scalar accesses are as fast as gather instructions, and keep the order.
 
-    Scalar accesses are as fast as the gather instructions, and they keep a scatter's order.
+    With `packed`, the columns are the indexed axis and nothing has gaps. With `widens`, they are
+    that axis too, and each row of the target is updated in a float32 copy.
     """
-    tile, spares = _Tile(cursors, move), local(_SPARES, move.target)
+    tile = _Tile(cursors, fault, move)
     if packed:
         sizes = (0, move.source.size) if move.scatters else (move.target.size, 0)
         tile.index = tile.index._replace(stride=index(move.reader.dtype.size))
         tile.target = tile.target._replace(stride=index(sizes[0]))
         tile.source = tile.source._replace(stride=index(sizes[1]))
         tile.step = index(move.target.size if move.scatters else move.source.size)
-
-    def move_one(row: Value, column: Value) -> None:
-        with move.reader.read(tile.index.place(row, column), tile.bound, at(fault, INT64)) as place:
-            target, source = tile.ends(place, row, column)
-            if move.shared:
-                # A branch would be a coin toss, so others' elements go to the stack.
-                spare = spares + (column & _SPARES - 1)
-                target = at(where(tile.owns(place), target.address, spare.address), move.target)
-            target.store(tile.result(target, source, 1))
-
-    whole = columns & -_UNROLL
+    wide = local(MAX_WIDENED if widens else 0, move.target.compute)
     for row in loop(0, rows):
-        for column in loop(0, whole, _UNROLL):
-            for k in range(_UNROLL):
-                move_one(row, column + k)
-        for column in loop(whole, columns):
-            move_one(row, column)
+        narrow = at(tile.target.place(row), move.target)
+        if widens:
+            _convert(wide, narrow, tile.bound)
+        indices = tile.index.place(row), tile.index.stride
+        for (place, column), (guess, later) in tile.visits(*indices, columns, _UNROLL):
+            if move.prefetches:
+                tile.ends(guess, row, later)[0 if move.scatters else 1].prefetch()
+            target, source = tile.ends(place, row, column)
+            target = wide + place if widens else target
+            target.store(tile.result(target, source, 1))
+        if widens:
+            _convert(narrow, wide, tile.bound)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where
@@ -64,7 +65,7 @@ def by_number(plan: Plan, table: View, index: View) -> Lookup:
     offsets = plan.scratch(index.shape, INT64)
     sources: list[View | Address] = [index, *map(integer, numbers)]
     map_elements(plan, _flat_offset, [offsets], sources, work=20, fault=fault, name="offsets")
-    return slices(line, 0, offsets.reshape((index.size,)), fault)
+    return replace(slices(line, 0, offsets.reshape((index.size,)), fault), has_gaps=True)
 
 
 def _offset(position: Value, count: Value, origin: Value, *axes: Value) -> Value:
@@ -100,7 +101,7 @@ def by_coordinates(
     fault = out_of_range(first.named("an index"), f"its axis of {table.name}", wraps=True)
     work = 6 * len(indices)
     map_elements(plan, _offset, [offsets], sources, work=work, fault=fault, name="offsets")
-    return slices(line, place, offsets.reshape((size,)), "")
+    return replace(slices(line, place, offsets.reshape((size,)), ""), has_gaps=line.size != table.size)
 
 
 def _common_count(length: Value, *counts: Value) -> Value:

@@ -15,7 +15,7 @@ from aclops.kernels.copy import copy
 from aclops.kernels.indexing.groups import average, reduce_rows
 from aclops.kernels.indexing.lookup import Lookup
 from aclops.kernels.indexing.moves import Combine
-from aclops.kernels.indexing.transfer import gather, scatter
+from aclops.kernels.indexing.transfer import gather, scatter, scatter_widened
 from aclops.kernels.map import map_elements
 
 # Names the same elements in the target, or in any other tensor of its shape.
@@ -63,6 +63,8 @@ def scatter_reduce(
         scatter(plan, lookup, plan.constant(start, dtype.compute))
     if not mean and not widens:
         scatter(plan, lookup, source, combine, factor)
+        return
+    if not mean and scatter_widened(plan, lookup, source, combine, factor):
         return
 
     def like_target(dtype: DType) -> View:

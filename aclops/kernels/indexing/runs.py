@@ -1,4 +1,4 @@
-"""Expands counts into runs: each position, as many times as its count says."""
+"""Runs of equal values: of each element of a tensor, or of each position in a list of counts."""
 
 from __future__ import annotations
 
@@ -11,11 +11,32 @@ from aclops.core.dtypes import INT64, DType
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.copy import dense, dense_output
+from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.compaction import sum_counts
 from aclops.kernels.indexing.lookup import below
+from aclops.kernels.map import BYTE_COST
 from aclops.kernels.ranges import ranged, run_ranges, stop_if
 
 _BLOCK = 1024
+
+
+@ranged
+def _repeat_elements(
+    begin: Value, end: Value, fault: Ptr, source: Value, times: Value, out: Value, *,
+    dtype: DType, run_blocks: Blocks,
+) -> None:  # fmt: skip
+    for k in loop(begin, end):
+        run, value = at(out, dtype) + k * times, at(source, dtype)[k].spread(run_blocks.lanes)
+        for ((i, mask),) in run_blocks.cover(times):
+            (run + i).store(value, mask)
+
+
+def repeat_elements(plan: Plan, out: View, source: View) -> None:
+    """Fills a contiguous `out` with a run of each element of `source`, in row-major order."""
+    times, dtype = out.size // source.size, out.dtype.raw
+    body = _repeat_elements(dtype=dtype, run_blocks=blocks(times, lanes_of(dtype)))
+    cost = 0.3 + times * dtype.size * BYTE_COST
+    run_ranges(plan, body, source.size, cost, [dense(plan, source), times], [out])
 
 
 @ranged
@@ -50,12 +71,12 @@ def _fill_runs(
 def fill_runs(plan: Plan, out: View, counts: View) -> None:
     """Both are vectors, and the counts must add up to the length of `out`."""
     size, total, name = counts.size, out.size, counts.name
-    blocks, counts = ceil_div(size, _BLOCK), dense(plan, counts)
-    starts = plan.scratch((blocks + 1,), INT64)
+    items, counts = ceil_div(size, _BLOCK), dense(plan, counts)
+    starts = plan.scratch((items + 1,), INT64)
     fault = f"{name} has the value {{0}}, but must be from 0 to the output's size, {{1}}"
     body = _sum_blocks(dtype=counts.dtype)
-    run_ranges(plan, body, blocks, 0.4 * _BLOCK, [counts, size, total], [starts], fault)
+    run_ranges(plan, body, items, 0.4 * _BLOCK, [counts, size, total], [starts], fault)
     sum_counts(plan, starts, (total, total), f"{name} adds up to {{0}}, but output_size is {{1}}")
     body, cost = _fill_runs(dtype=counts.dtype, result=out.dtype), size + 0.1 * total
     with dense_output(plan, out) as runs:
-        run_ranges(plan, body, blocks, cost / max(blocks, 1), [counts, size, starts], [runs])
+        run_ranges(plan, body, items, cost / max(items, 1), [counts, size, starts], [runs])

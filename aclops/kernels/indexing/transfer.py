@@ -13,20 +13,23 @@ from aclops.codegen.target import lanes_of
 from aclops.core.dtypes import INT64
 from aclops.core.plan import Plan, ceil_div, round_up
 from aclops.core.view import View
-from aclops.kernels.indexing.lookup import Lookup, axis_first
-from aclops.kernels.indexing.moves import Combine, Move, move_elements, move_rows
+from aclops.kernels.indexing.blocks import blocks
+from aclops.kernels.indexing.lookup import FAR_BYTES, Lookup, axis_first
+from aclops.kernels.indexing.moves import MAX_WIDENED, Combine, Move, move_elements, move_rows
 from aclops.kernels.map import BYTE_COST
 from aclops.kernels.tiling import Tiling, walk
 
 _TILE_RANGE = 2048, 65536  # elements
 _SHORT = 8  # a loop over fewer elements is mostly overhead
-_CACHE_BYTES = 1 << 20  # a larger table makes a random access slow
 _STREAM_BYTES = 16 << 20
-_PREFETCH_BYTES = 4096
+import os
+X=os.environ.get("X","")
+_PREFETCH_BYTES, _MAX_AHEAD = 4096, 32
 # The narrowest strip of columns that is worth a thread, for whole rows and for elements.
 _ROW_STRIP_BYTES, _ELEMENT_STRIP_BYTES = 2048, 64
 # Threads that share out the targets all read every index, which shorter rows do not repay.
 _SHARED_ROW_BYTES = 128
+_WIDENED_PER_INDEX = 64
 
 
 def gather(plan: Plan, out: View, lookup: Lookup) -> None:
@@ -43,6 +46,18 @@ def scatter(
 ) -> None:
     """Stores `source` in the elements named, or `combine(old, factor * source)`, in order."""
     _transfer(plan, lookup, source.expand(lookup.shape), True, combine, factor)
+
+
+def scatter_widened(
+    plan: Plan, lookup: Lookup, source: View, combine: Combine, factor: View | None
+) -> bool:
+    """Scatters into 16-bit floats and rounds once, if the axis is a row that is short enough to
+    widen. Says whether it was."""
+    most = min(MAX_WIDENED, _WIDENED_PER_INDEX * lookup.shape[lookup.axis])
+    suits = lookup.table.strides[lookup.axis] == 1 and lookup.bound <= most and not lookup.has_gaps
+    if suits:
+        _transfer(plan, lookup, source.expand(lookup.shape), True, combine, factor, widens=True)
+    return suits
 
 
 def _has_rows(index: View, source: View, target: View, constant: bool) -> bool:
@@ -76,10 +91,12 @@ def _tile_shape(
 ) -> tuple[int, int]:
     """A tile's rows and columns. `shape` starts with the columns and then the rows."""
     columns, rows, *others = shape
-    room = min(max(math.prod(shape) // (8 * workers), _TILE_RANGE[0]), _TILE_RANGE[1])
+    room = min(round_up(ceil_div(math.prod(shape), 8 * workers), _TILE_RANGE[0]), _TILE_RANGE[1])
     if whole_axis == 1:
+        # Whole vectors, so that only the last strip can end in a partial one.
+        unit = min(strip, 64)
         strips = min(ceil_div(workers, math.prod(others)), max(columns // strip, 1))
-        width = min(round_up(ceil_div(columns, strips), 16), max(room // rows, 1024))
+        width = min(round_up(ceil_div(columns, strips), unit), round_up(ceil_div(room, rows), 1024))
         return rows, min(columns, width)
     width = columns if whole_axis == 0 else min(columns, room)
     return min(rows, max(room // width, 1)), width
@@ -92,6 +109,7 @@ def _transfer(
     scatters: bool,
     combine: Combine | None = None,
     factor: View | None = None,
+    widens: bool = False,
 ) -> None:
     if not plain.size:
         return
@@ -103,37 +121,44 @@ def _transfer(
     target, source, index = axis_first(lookup.axis, [target, source, lookup.index])
 
     constant = scatters and not any(source.strides)
-    ordered = scatters and index.shape[0] > 1
+    ordered = widens or (scatters and index.shape[0] > 1)
     by_rows = _has_rows(index, source, target, constant)
     *axes, by_rows = _tile_axes(index, source if scatters else target, by_rows, ordered)
+    if widens:
+        axes, by_rows = [index.ndim - 1, 0], False
     order = [*reversed(axes), *(a for a in reversed(range(index.ndim)) if a not in axes)]
     index, source, target = (view.permute(order) for view in (index, source, target))
     strip = (_ROW_STRIP_BYTES if by_rows else _ELEMENT_STRIP_BYTES) // size
     tile = _tile_shape(index.shape, order.index(0) if ordered else None, strip, plan.workers)
 
-    row_bytes, is_far = tile[1] * size, bound * (tile[1] if order[0] else 1) * size > _CACHE_BYTES
+    row_bytes, is_far = tile[1] * size, bound * (tile[1] if order[0] else 1) * size > FAR_BYTES
     parts = 1
     if ordered and (is_far or (by_rows and row_bytes >= _SHARED_ROW_BYTES)):
         tiles = math.prod(Tiling([index], 1, *tile).grid)
         parts = max(min(plan.workers // tiles, bound), 1)
-    owned, ahead = ceil_div(bound, parts), min(ceil_div(_PREFETCH_BYTES, row_bytes), 16)
+    owned = ceil_div(bound, parts)
+    ahead = min(ceil_div(_PREFETCH_BYTES, row_bytes if by_rows else 1), _MAX_AHEAD)
     numbers = plan.constant([(step, bound, k * owned, owned, ahead) for k in range(parts)], INT64)
 
     dtypes = source.dtype, target.dtype
     if source.dtype is target.dtype and not combine:
         dtypes = source.dtype.raw, source.dtype.raw
     scale = factor.dtype if factor else None
-    move = Move(lookup.reader, *dtypes, scatters, combine, scale, constant, parts > 1)
+    move = Move(lookup.reader, *dtypes, scatters, combine, scale, constant, parts > 1, is_far and "p" not in X)
     if by_rows:
-        lanes = min(lanes_of(move.target), 1 << (index.shape[0] - 1).bit_length())
-        stream = not scatters and plain.size * size >= _STREAM_BYTES and row_bytes % 16 == 0
-        # Rows seldom start on a cache line, but narrow streaming stores join up again.
-        lanes = min(lanes, 16 // move.target.real.size) if stream else lanes
-        body = move_rows(move=move, lanes=lanes, stream=stream)
+        lanes, is_long = lanes_of(move.target), row_bytes >= (512 if "a" in X else 100000000 if "n" in X else 2048)
+        stream = not scatters and plain.size * size >= _STREAM_BYTES and "s" not in X
+        if stream and not is_long:
+            # Short rows seldom start on a cache line, but narrow streaming stores join up again.
+            stream = row_bytes % 16 == 0
+            lanes = 16 // move.target.real.size if stream else lanes
+        if "h" in X and not stream: lanes //= 2
+        short = None if is_long else blocks(index.shape[0], lanes)
+        body = move_rows(move=move, short=short, stream=stream)
         cost = (6 if is_far else 2) / tile[1] + 3 * size * BYTE_COST
     else:
         steps = index.strides[0], 1 if constant else plain.strides[lookup.axis], step // size
-        body = move_elements(move=move, packed=order[0] == 0 and steps == (1, 1, 1))
+        body = move_elements(move=move, packed=order[0] == 0 and steps == (1, 1, 1), widens=widens)
         cost = 1.5 if is_far else 0.5
 
     shape = (*index.shape, parts)

@@ -20,6 +20,12 @@ def vector(index: View) -> View:
     return ranked(index)
 
 
+def check_index(index: View) -> None:
+    """As in PyTorch, the empty index of a gather or a scatter may have any dtype."""
+    if index.size:
+        check_dtype(index.name, index.dtype, INDEX)
+
+
 def check_reachable(index: View, bound: int, what: str) -> None:
     """No kernel runs on an empty tensor, so none could report this."""
     require(bound or not index.size, f"{index.name} has elements, but {what} has none")

@@ -15,16 +15,18 @@ from aclops.ops.indexing.arguments import (
     INDEX,
     axis_fault,
     check_covers,
+    check_index,
     check_reachable,
     ranked,
     vector,
 )
 
 
-@operator("Gather(self, dim, index, out)", dtypes=STANDARD, others={"index": INDEX})
+@operator("Gather(self, dim, index, out)", dtypes=STANDARD)
 def gather(input: View, dim: int, index: View) -> Node:
     """The elements that `index` names along `dim`."""
     axis = axis_of(dim, input.ndim)
+    check_index(index)
     check_covers(input, index, axis)
     fault = axis_fault(index, input, axis)
 

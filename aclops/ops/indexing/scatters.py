@@ -19,6 +19,7 @@ from aclops.ops.indexing.arguments import (
     INDEX,
     axis_fault,
     check_covers,
+    check_index,
     check_reachable,
     check_single,
     ranked,
@@ -54,6 +55,7 @@ def _scatter_elements(
 ) -> Node:
     axis = axis_of(dim, input.ndim)
     fault = axis_fault(index, input, axis)
+    check_index(index)
     check_covers(input, index, axis)
     if not src.is_scalar:
         same_dtype(input, src)
@@ -72,7 +74,7 @@ def _scatter_elements(
     return updating(input, update, fitting(input.dtype, src))
 
 
-@operator(dtypes=STANDARD, others=_INDEXED)
+@operator(dtypes=STANDARD)
 def scatter(input: View, dim: int, index: View, src: Operand, *, reduce: str | None = None) -> Node:
     """Writes a tensor or a number where `index` says along `dim`. The last of equal indices wins.
 
@@ -86,7 +88,6 @@ def scatter(input: View, dim: int, index: View, src: Operand, *, reduce: str | N
     "Scatter(self, dim, index, src, reduce, out)",
     "ScatterValue(self, dim, index, value=src: Scalar, reduce, out)",
     dtypes=STANDARD,
-    others=_INDEXED,
     inplace=True,
 )
 def _scatter(input: View, dim: int, index: View, src: Operand, reduce: int) -> Node:
@@ -95,13 +96,13 @@ def _scatter(input: View, dim: int, index: View, src: Operand, reduce: int) -> N
     return _scatter_elements(input, dim, index, src, reduction)
 
 
-@operator("ScatterAdd(self, dim, index, src, out)", dtypes=STANDARD, others=_INDEXED)
+@operator("ScatterAdd(self, dim, index, src, out)", dtypes=STANDARD)
 def scatter_add(input: View, dim: int, index: View, src: View) -> Node:
     """Adds `src` where `index` says along `dim`."""
     return _scatter_elements(input, dim, index, src, "sum")
 
 
-@operator(dtypes=STANDARD, others=_INDEXED)
+@operator(dtypes=STANDARD)
 def scatter_reduce(
     input: View, dim: int, index: View, src: View, reduce: str, *, include_self: bool = True
 ) -> Node:
@@ -113,7 +114,6 @@ def scatter_reduce(
 @operator(
     "ScatterReduce(self, dim, index, src, reduce, include_self, out)",
     dtypes=STANDARD,
-    others=_INDEXED,
     inplace=True,
 )
 def _scatter_reduce(

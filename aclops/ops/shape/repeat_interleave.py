@@ -10,12 +10,13 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import copy
 from aclops.kernels.indexing.lookup import reshaped, slices
-from aclops.kernels.indexing.runs import fill_runs
+from aclops.kernels.indexing.runs import fill_runs, repeat_elements
 from aclops.kernels.indexing.transfer import gather
 from aclops.ops.checks import axis_of, check_dtype, check_rank, require
 from aclops.ops.declare import IntOrView, operator
 
 _COUNTS = (INT32, INT64)
+_SHORT_RUN = 256  # longer ones are rows to the map engine
 
 
 def _total(
@@ -77,6 +78,9 @@ def repeat_interleave(
     length = shape[axis]
 
     def lower_fixed(plan: Plan, out: View) -> None:
+        if out.is_contiguous and axis == out.ndim - 1 and 1 < repeats <= _SHORT_RUN:
+            repeat_elements(plan, out, input)
+            return
         lengths, last = (input.shape, input.ndim) if dim is None else ((length,), axis + 1)
         copy(plan, out.split(axis, *lengths, repeats), input.unsqueeze(last), "repeat")
 
