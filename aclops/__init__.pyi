@@ -217,13 +217,193 @@ def conv_tbc(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, pad: _b.int =
     below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbouring outputs."""
 def conv_tbc_backward(grad_output: _t.Tensor, input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, pad: _b.int = 0, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `conv_tbc`, each with the shape and dtype of its tensor."""
+def arange(start: _t.Scalar, end: _t.Scalar | None = None, step: _t.Scalar = 1, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The numbers from `start` up to but not including `end`. A lone argument is the end."""
+def eye(n: _b.int, m: _b.int | None = None, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Ones on the diagonal. Without `dtype` it has that of the output, or float32."""
+def fill(input: _t.Tensor, value: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """A number or a 0-d tensor, in the shape and dtype of `input`."""
+def fill_diagonal(input: _t.Tensor, fill_value: _t.Scalar, wrap: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` with a number on its main diagonal, as from `Tensor.fill_diagonal_`."""
+def linspace(start: _t.Scalar, end: _t.Scalar, steps: _b.int, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`steps` numbers from `start` to `end`, computed in float64."""
+def logspace(start: _t.Scalar, end: _t.Scalar, steps: _b.int, base: _b.float = 10.0, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`base` to the powers that `linspace` gives."""
+def ones_like(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Ones."""
+def zeros_like(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Zeros."""
+def foreach_abs(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`abs` for each tensor of a list."""
+def foreach_acos(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`acos` for each tensor of a list."""
+def foreach_add(input: _t.Tensors, other: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, *, alpha: _t.Tensor | _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`add` for each tensor of a list."""
+def foreach_addcdiv(input: _t.Tensors, tensor1: _t.Tensors, tensor2: _t.Tensors, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`addcdiv` for each tensor of a list. `value` may be a vector with an element for each."""
+def foreach_addcmul(input: _t.Tensors, tensor1: _t.Tensors, tensor2: _t.Tensors, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`addcmul` for each tensor of a list. `value` may be a vector with an element for each."""
+def foreach_asin(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`asin` for each tensor of a list."""
+def foreach_atan(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`atan` for each tensor of a list."""
+def foreach_ceil(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`ceil` for each tensor of a list."""
+def foreach_copy(input: _t.Tensors, src: _t.Tensors, *, stream: Stream | None = None) -> _t.Results:
+    """Broadcasts and converts each tensor of `src` into its place in `input`."""
+def foreach_cos(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`cos` for each tensor of a list."""
+def foreach_cosh(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`cosh` for each tensor of a list."""
+def foreach_div(input: _t.Tensors, other: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`div` for each tensor of a list."""
+def foreach_erf(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`erf` for each tensor of a list."""
+def foreach_erfc(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`erfc` for each tensor of a list."""
+def foreach_exp(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`exp` for each tensor of a list."""
+def foreach_expm1(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`expm1` for each tensor of a list."""
+def foreach_floor(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`floor` for each tensor of a list."""
+def foreach_frac(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`frac` for each tensor of a list."""
+def foreach_lerp(input: _t.Tensors, tensors1: _t.Tensors, weight: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`lerp` for each tensor of a list."""
+def foreach_log(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`log` for each tensor of a list."""
+def foreach_log10(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`log10` for each tensor of a list."""
+def foreach_log1p(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`log1p` for each tensor of a list."""
+def foreach_log2(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`log2` for each tensor of a list."""
+def foreach_maximum(input: _t.Tensors, other: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`maximum` for each tensor of a list."""
+def foreach_minimum(input: _t.Tensors, other: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`minimum` for each tensor of a list."""
+def foreach_mul(input: _t.Tensors, other: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`mul` for each tensor of a list."""
+def foreach_neg(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`neg` for each tensor of a list."""
+def foreach_non_finite_check_and_unscale(input: _t.Tensors, found_inf: _t.Tensor, inv_scale: _t.Tensor, *, stream: Stream | None = None) -> _t.Results:
+    """Multiplies each tensor by `inv_scale`. Sets `found_inf` to 1 if one held inf or NaN."""
+def foreach_norm(input: _t.Tensors, ord: _t.Scalar = 2, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """The vector norm of each tensor of a list, as a 0-d tensor."""
+def foreach_pow(input: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, exponent: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`pow` for each tensor of a list, which may be that of the bases or of the exponents."""
+def foreach_reciprocal(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`reciprocal` for each tensor of a list."""
+def foreach_round(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`round` for each tensor of a list."""
+def foreach_sign(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`sign` for each tensor of a list."""
+def foreach_sin(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`sin` for each tensor of a list."""
+def foreach_sinh(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`sinh` for each tensor of a list."""
+def foreach_sqrt(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`sqrt` for each tensor of a list."""
+def foreach_sub(input: _t.Tensors, other: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, *, alpha: _t.Tensor | _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`sub` for each tensor of a list."""
+def foreach_tan(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`tan` for each tensor of a list."""
+def foreach_tanh(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`tanh` for each tensor of a list."""
+def foreach_trunc(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`trunc` for each tensor of a list."""
+def foreach_zero(input: _t.Tensors, *, stream: Stream | None = None) -> _t.Results:
+    """Fills each tensor of a list with zeros."""
+def embedding(weight: _t.Tensor, indices: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The rows of `weight` that `indices` names. The arguments are ordered as in `torch`."""
+def embedding_bag(weight: _t.Tensor, indices: _t.Tensor, offsets: _t.Tensor, scale_grad_by_freq: _b.bool = False, mode: _b.int = 0, sparse: _b.bool = False, per_sample_weights: _t.Tensor | None = None, include_last_offset: _b.bool = False, padding_idx: _b.int | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The sum (`mode` 0), mean (1) or maximum (2) of each bag of rows, as `torch.embedding_bag`.
+
+    All four results are filled in every mode, and `max_indices` repeats `bag_size` except in
+    mode 2. `scale_grad_by_freq` and `sparse` concern only the gradient."""
+def embedding_dense_backward(grad_output: _t.Tensor, indices: _t.Tensor, num_weights: _b.int, padding_idx: _b.int = -1, scale_grad_by_freq: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `embedding` for its weight. An index out of range is an error."""
+def embedding_renorm_(input: _t.Tensor, indices: _t.Tensor, max_norm: _b.float, norm_type: _b.float, *, stream: Stream | None = None) -> _t.Results:
+    """Scales the rows that `indices` names, in place, so that their norm is at most `max_norm`."""
+def gather(input: _t.Tensor, dim: _b.int, index: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The elements that `index` names along `dim`."""
+def index(input: _t.Tensor, indices: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input[indices]`, for a list of integer tensors, masks, and None for a whole axis."""
+def index_add(input: _t.Tensor, dim: _b.int, index: _t.Tensor, source: _t.Tensor, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Adds `alpha * source` to the slices that `index` names along `dim`."""
+def index_copy(input: _t.Tensor, dim: _b.int, index: _t.Tensor, source: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Copies `source` to the slices that `index` names along `dim`. The last of equals wins."""
+def index_fill(input: _t.Tensor, dim: _b.int, index: _t.Tensor, value: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Fills the slices that `index` names along `dim`."""
+def index_put(input: _t.Tensor, indices: _t.Tensors, values: _t.Tensor, accumulate: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` after `input[indices] = values`, or `+=`. The last of equal indices wins."""
+def index_select(input: _t.Tensor, dim: _b.int, index: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The slices that the vector `index` names along `dim`."""
+def masked_fill(input: _t.Tensor, mask: _t.Tensor, value: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`value` where `mask` holds. A value in a tensor is converted with no check for overflow."""
+def masked_scatter(input: _t.Tensor, mask: _t.Tensor, source: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Writes the first elements of `source`, in order, where `mask` holds."""
+def masked_select(input: _t.Tensor, mask: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The elements where `mask` holds, as a vector."""
+def nonzero(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The coordinates of the elements that are not zero, one row for each."""
+def one_hot(tensor: _t.Tensor, num_classes: _b.int = -1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """A last axis that is 1 at each class and 0 elsewhere. By default the largest class ends it."""
+def put(input: _t.Tensor, index: _t.Tensor, source: _t.Tensor, accumulate: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Writes or adds `source` at the elements with these row-major numbers."""
+def scatter(input: _t.Tensor, dim: _b.int, index: _t.Tensor, src: _t.Tensor | _t.Scalar, *, reduce: _b.str | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Writes a tensor or a number where `index` says along `dim`. The last of equal indices wins.
+
+    `reduce` may be "add" or "multiply"."""
+def scatter_add(input: _t.Tensor, dim: _b.int, index: _t.Tensor, src: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Adds `src` where `index` says along `dim`."""
+def scatter_reduce(input: _t.Tensor, dim: _b.int, index: _t.Tensor, src: _t.Tensor, reduce: _b.str, *, include_self: _b.bool = True, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Reduces `src` where `index` says along `dim`: "sum", "prod", "amax", "amin" or "mean"."""
+def take(input: _t.Tensor, index: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The elements with these row-major numbers."""
+def where(condition: _t.Tensor, input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` where `condition` holds, and `other` elsewhere."""
+def bernoulli(input: _t.Tensor, p: _t.Tensor | _t.Scalar | None = None, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Ones with probability `p`, and zeros, in the shape and dtype of `input`.
+
+    Without `p`, `input` holds the probabilities."""
+def dropout(input: _t.Tensor, p: _b.float = 0.5, training: _b.bool = True, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Zeroes each element with probability `p`, and scales the others by `1 / (1 - p)`."""
+def dropout_do_mask(input: _t.Tensor, mask: _t.Tensor, p: _b.float = 0.5, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Dropout with a mask from `dropout_gen_mask`. It is also its own gradient."""
+def dropout_gen_mask(size: _t.Ints, p: _b.float = 0.5, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The mask that `dropout` would use for a tensor of shape `size`.
+
+    It is uint8. Bit `i % 8` of byte `i // 8` is set if element `i` is kept, and zero bits fill it
+    up to a multiple of 16 bytes."""
+def exponential(input: _t.Tensor, lambd: _b.float = 1.0, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Exponential values of rate `lambd`, in the shape and dtype of `input`."""
 def multinomial(input: _t.Tensor, num_samples: _b.int, replacement: _b.bool = False, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Draws indices in proportion to the weights in each row.
 
     A weight that is negative, infinite or NaN is a fault, as is a row of zeros. Without
     replacement, a category of weight zero is drawn only when no other is left."""
+def normal(mean: _t.Tensor | _t.Scalar = 0.0, std: _t.Tensor | _t.Scalar = 1.0, size: _t.Ints | None = None, *, dtype: _t.DType | None = None, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Normal values. `size` and `dtype` are for a `mean` and a `std` that are both numbers.
+
+    Types narrower than float64 reach 6.7 standard deviations."""
+def random(input: _t.Tensor, from_: _b.int = 0, to: _b.int | None = None, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Whole numbers from [from_, to), in the shape and dtype of `input`.
+
+    Without `to` they reach the dtype's maximum, or for a float 2 to the power of its precision.
+    No number is more likely than another by over one part in 2^24."""
 def randperm(n: _b.int, *, dtype: _t.DType | None = None, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The numbers below `n` in a random order. The dtype, int64 by default, must hold them all."""
+def rrelu_with_noise(input: _t.Tensor, noise: _t.Tensor, lower: _t.Scalar = 0.125, upper: _t.Scalar = 0.3333333333333333, training: _b.bool = False, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """A leaky ReLU whose slopes are uniform from `lower` to `upper`.
+
+    In training, `noise` gets the slope of each element, which is 1 where it is positive.
+    Otherwise the slope is the middle of the range, and `noise` is left alone."""
+def uniform(input: _t.Tensor, from_: _b.float = 0.0, to: _b.float = 1.0, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Uniform values in the shape and dtype of `input`, which lie in [from_, to) once rounded.
+
+    If the dtype has no value in that range, they are the one nearest to `from_`."""
 def all(input: _t.Tensor, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Whether no element is zero. As in PyTorch, an empty `dim` reduces no axis."""
 def amax(input: _t.Tensor, dim: _t.Ints = (), keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -282,6 +462,77 @@ def cumprod(input: _t.Tensor, dim: _b.int, *, dtype: _t.DType | None = None, out
     """The running product. Floats accumulate in float64."""
 def cumsum(input: _t.Tensor, dim: _b.int, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The running sum. As in PyTorch, float32 accumulates in float64."""
+def cast(input: _t.Tensor, dtype: _t.DType, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` converted to `dtype`. A float outside an integer type's range gives some integer."""
+def cat(tensors: _t.Tensors, dim: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Joins tensors along an axis that they have. Those of shape (0,) are left out."""
+def channel_shuffle(input: _t.Tensor, groups: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Splits axis 1 into `groups`, and takes one channel from each in turn."""
+def chunk_cat(tensors: _t.Tensors, dim: _b.int, num_chunks: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Cuts each tensor into chunks along `dim`, and joins those of each number, flattened.
+
+    Zeros fill an axis up to a multiple of `num_chunks`, as in `torch._chunk_cat`."""
+def constant_pad_nd(input: _t.Tensor, pad: _t.Ints, value: _t.Scalar = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Pads with a number."""
+def copy(input: _t.Tensor, src: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`src`, broadcast and converted to the shape and dtype of `input`."""
+def diag(input: _t.Tensor, diagonal: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """A diagonal of a matrix, or the matrix that has a vector on a diagonal."""
+def expand(input: _t.Tensor, size: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` broadcast to `size`, in which -1 keeps an axis as it is."""
+def flip(input: _t.Tensor, dims: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` reversed along `dims`."""
+def pad(input: _t.Tensor, pad: _t.Ints, mode: _b.str = 'constant', value: _t.Scalar | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Pads in the mode "constant", "reflect", "replicate" or "circular", which does not crop."""
+def permute(input: _t.Tensor, dims: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` with its axes in the order `dims`."""
+def reflection_pad1d(input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Pads the last axis with mirror images."""
+def reflection_pad1d_backward(grad_output: _t.Tensor, input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `reflection_pad1d`."""
+def reflection_pad2d(input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Pads the last two axes with mirror images."""
+def reflection_pad2d_backward(grad_output: _t.Tensor, input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `reflection_pad2d`."""
+def reflection_pad3d(input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Pads the last three axes with mirror images."""
+def reflection_pad3d_backward(grad_output: _t.Tensor, input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `reflection_pad3d`."""
+def repeat(input: _t.Tensor, repeats: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` tiled `repeats` times along each axis, as from `Tensor.repeat`."""
+def repeat_interleave(input: _t.Tensor, repeats: _t.Tensor | _t.Index | None = None, dim: _b.int | None = None, *, output_size: _b.int | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Repeats each slice along `dim`, or each element of the flattened tensor.
+
+    Without `repeats`, `input` says how often to repeat each of its own positions. With counts in
+    a tensor, the call can be queued only if `output_size` is given."""
+def replication_pad1d(input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Pads the last axis with copies of the edge."""
+def replication_pad1d_backward(grad_output: _t.Tensor, input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `replication_pad1d`."""
+def replication_pad2d(input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Pads the last two axes with copies of the edge."""
+def replication_pad2d_backward(grad_output: _t.Tensor, input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `replication_pad2d`."""
+def replication_pad3d(input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Pads the last three axes with copies of the edge."""
+def replication_pad3d_backward(grad_output: _t.Tensor, input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `replication_pad3d`."""
+def roll(input: _t.Tensor, shifts: _t.Ints, dims: _t.Ints = (), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Rotates along `dims`, or without them as if flattened."""
+def slice(input: _t.Tensor, dim: _b.int = 0, start: _b.int | None = None, end: _b.int | None = None, step: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`start:end:step` of one axis, for a positive step."""
+def split(tensor: _t.Tensor, split_size_or_sections: _t.Ints, dim: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """Copies of the parts of `tensor`. One size, even in a list, is the length of every part."""
+def split_with_sizes(input: _t.Tensor, split_sizes: _t.Ints, dim: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """Copies of the parts of `input` that have these lengths along `dim`."""
+def stack(tensors: _t.Tensors, dim: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Joins tensors of one shape along a new axis."""
+def tril(input: _t.Tensor, diagonal: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The lower triangle of each matrix, and zeros above it."""
+def triu(input: _t.Tensor, diagonal: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The upper triangle of each matrix, and zeros below it."""
+def unfold_grad(grad_in: _t.Tensor, input_sizes: _t.Ints, dim: _b.int, size: _b.int, step: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `Tensor.unfold(dim, size, step)` for a tensor of shape `input_sizes`."""
 def argsort(input: _t.Tensor, dim: _b.int = -1, descending: _b.bool = False, *, stable: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The indices that `sort` gives."""
 def bucketize(input: _t.Tensor | _t.Scalar, boundaries: _t.Tensor, *, out_int32: _b.bool = False, right: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -141,13 +141,14 @@ def prepare(
     sources: Sequence[View | Address],
     work: float = 1,
     written: int | None = None,
+    lanes: int = 0,
 ) -> Walk:
     """The walk of a map that is not empty. Its whole operator writes `written` bytes."""
     first, inputs = outputs[0], len(sources)
     given = [(s.view if isinstance(s, Address) else s) for s in (*sources, *outputs)]
     is_data = [not isinstance(s, Address) for s in (*sources, *outputs)]
     data = [v for v, flag in zip(given, is_data, strict=True) if flag and not v.is_scalar]
-    lanes = min(lanes_of(view.dtype) for view in data)
+    lanes = lanes or min(lanes_of(view.dtype) for view in data)
     tiling = tile([view.expand(first.shape) for view in given], inputs, is_data, lanes, work)
     stream = (
         (first.size * first.dtype.size if written is None else written) >= STREAM_BYTES
@@ -182,6 +183,7 @@ def map_elements(
     sources: Sequence[View | Address],
     *,
     work: float = 1,
+    lanes: int = 0,
     fault: str = "",
     name: str = "",
 ) -> None:
@@ -189,8 +191,9 @@ def map_elements(
 
     The expression gets each source in its own compute type, and its values are converted on
     store. `work` is roughly its number of instructions, and `fault` the message for `fail_where`.
+    `lanes` sets the length of its vectors, which is one register by default.
     """
     if outputs[0].size:
         reached = [s.reaches for s in sources if isinstance(s, Address) and s.reaches]
-        walk = prepare(expression, outputs, sources, work)
+        walk = prepare(expression, outputs, sources, work, lanes=lanes)
         add_walks(plan, [walk], fault=fault, name=name or "map", reached=reached)

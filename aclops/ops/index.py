@@ -79,6 +79,83 @@ MODULES = {
     "conv": """
         conv_tbc aclnnConvTbc conv_tbc_backward aclnnConvTbcBackward
     """,
+    "create.fills": """
+        eye aclnnEye fill aclnnInplaceFillScalar aclnnInplaceFillTensor fill_diagonal
+        aclnnInplaceFillDiagonal ones_like aclnnInplaceOne zeros_like aclnnInplaceZero
+    """,
+    "create.sequences": """
+        arange aclnnArange linspace aclnnLinspace logspace aclnnLogSpace aclnnRange
+    """,
+    "foreach.binary": """
+        foreach_add aclnnForeachAddList aclnnForeachAddListV2 aclnnForeachAddScalar
+        aclnnForeachAddScalarV2 aclnnForeachAddScalarList foreach_addcdiv aclnnForeachAddcdivScalar
+        aclnnForeachAddcdivScalarV2 aclnnForeachAddcdivScalarList foreach_addcmul
+        aclnnForeachAddcmulScalar aclnnForeachAddcmulScalarV2 aclnnForeachAddcmulScalarList
+        foreach_div aclnnForeachDivList aclnnForeachDivScalar aclnnForeachDivScalarV2
+        aclnnForeachDivScalarList foreach_lerp aclnnForeachLerpList aclnnForeachLerpScalar
+        foreach_maximum aclnnForeachMaximumList aclnnForeachMaximumScalar
+        aclnnForeachMaximumScalarV2 aclnnForeachMaximumScalarList foreach_minimum
+        aclnnForeachMinimumList aclnnForeachMinimumScalar aclnnForeachMinimumScalarV2
+        aclnnForeachMinimumScalarList foreach_mul aclnnForeachMulList aclnnForeachMulScalar
+        aclnnForeachMulScalarV2 aclnnForeachMulScalarList foreach_pow aclnnForeachPowList
+        aclnnForeachPowScalarAndTensor aclnnForeachPowScalar aclnnForeachPowScalarV2
+        aclnnForeachPowScalarList foreach_sub aclnnForeachSubList aclnnForeachSubListV2
+        aclnnForeachSubScalar aclnnForeachSubScalarV2 aclnnForeachSubScalarList
+    """,
+    "foreach.unary": """
+        foreach_abs aclnnForeachAbs foreach_acos aclnnForeachAcos foreach_asin aclnnForeachAsin
+        foreach_atan aclnnForeachAtan foreach_ceil foreach_cos aclnnForeachCos foreach_cosh
+        aclnnForeachCosh foreach_erf aclnnForeachErf foreach_erfc aclnnForeachErfc foreach_exp
+        aclnnForeachExp foreach_expm1 aclnnForeachExpm1 foreach_floor foreach_frac foreach_log
+        aclnnForeachLog foreach_log10 aclnnForeachLog10 foreach_log1p aclnnForeachLog1p foreach_log2
+        aclnnForeachLog2 foreach_neg aclnnForeachNeg foreach_norm aclnnForeachNorm
+        foreach_reciprocal aclnnForeachReciprocal foreach_round aclnnForeachRoundOffNumber
+        aclnnForeachRoundOffNumberV2 foreach_sign aclnnForeachSign foreach_sin aclnnForeachSin
+        foreach_sinh aclnnForeachSinh foreach_sqrt aclnnForeachSqrt foreach_tan aclnnForeachTan
+        foreach_tanh aclnnForeachTanh foreach_trunc
+    """,
+    "foreach.updates": """
+        foreach_copy aclnnForeachCopy foreach_non_finite_check_and_unscale
+        aclnnForeachNonFiniteCheckAndUnscale foreach_zero aclnnForeachZeroInplace
+    """,
+    "indexing.advanced": """
+        index aclnnIndex index_put aclnnIndexPutImpl
+    """,
+    "indexing.embeddings": """
+        embedding_bag aclnnEmbeddingBag embedding_dense_backward aclnnEmbeddingDenseBackward
+        embedding_renorm_ aclnnEmbeddingRenorm aclnnOneHot one_hot
+    """,
+    "indexing.gathers": """
+        embedding aclnnEmbedding gather aclnnGather aclnnGatherV2 index_select aclnnIndexSelect take
+        aclnnTake
+    """,
+    "indexing.masks": """
+        masked_fill aclnnInplaceMaskedFillScalar aclnnInplaceMaskedFillTensor masked_scatter
+        aclnnInplaceMaskedScatter masked_select aclnnMaskedSelect nonzero aclnnNonzero
+        aclnnNonzeroV2 where aclnnSWhere
+    """,
+    "indexing.scatters": """
+        index_add aclnnIndexAdd index_copy aclnnIndexCopy aclnnInplaceIndexCopy index_fill
+        aclnnIndexFill aclnnInplaceIndexFill aclnnIndexFillTensor aclnnInplaceIndexFillTensor put
+        aclnnInplacePut scatter aclnnScatter aclnnScatterValue aclnnInplaceScatter
+        aclnnInplaceScatterValue scatter_add aclnnScatterAdd scatter_reduce aclnnScatterReduce
+        aclnnInplaceScatterReduce
+    """,
+    "random.continuous": """
+        exponential aclnnSimThreadExponential normal aclnnNormalTensorTensor aclnnNormalTensorFloat
+        aclnnNormalFloatTensor aclnnInplaceNormal aclnnNormalFloatFloat aclnnInplaceNormalTensor
+        rrelu_with_noise aclnnRReluWithNoise aclnnInplaceRReluWithNoise uniform aclnnInplaceUniform
+        aclnnInplaceUniformTensor
+    """,
+    "random.discrete": """
+        bernoulli aclnnInplaceBernoulli aclnnInplaceBernoulliTensor random aclnnInplaceRandom
+        aclnnInplaceRandomWithoutFromTo aclnnInplaceRandomTensor
+        aclnnInplaceRandomWithoutFromToTensor
+    """,
+    "random.dropout": """
+        dropout dropout_do_mask aclnnDropoutDoMask dropout_gen_mask aclnnDropoutGenMask
+        aclnnDropoutGenMaskV2 aclnnDropoutV3
+    """,
     "random.sampling": """
         multinomial aclnnMultinomial aclnnMultinomialTensor randperm aclnnRandperm
     """,
@@ -101,6 +178,34 @@ MODULES = {
     """,
     "scan": """
         cummax aclnnCummax cummin aclnnCummin cumprod aclnnCumprod cumsum aclnnCumsum
+    """,
+    "shape.copies": """
+        cast aclnnCast channel_shuffle aclnnChannelShuffle copy aclnnInplaceCopy expand aclnnExpand
+        flip aclnnFlip permute aclnnPermute repeat aclnnRepeat slice aclnnSlice
+    """,
+    "shape.joins": """
+        cat aclnnCat chunk_cat aclnnChunkCat roll aclnnRoll split aclnnSplitTensor split_with_sizes
+        aclnnSplitWithSize stack aclnnStack
+    """,
+    "shape.matrices": """
+        diag aclnnDiag tril aclnnTril aclnnInplaceTril triu aclnnTriu aclnnInplaceTriu
+    """,
+    "shape.padding": """
+        constant_pad_nd aclnnConstantPadNd pad reflection_pad1d aclnnReflectionPad1d
+        reflection_pad1d_backward aclnnReflectionPad1dBackward reflection_pad2d aclnnReflectionPad2d
+        reflection_pad2d_backward aclnnReflectionPad2dBackward reflection_pad3d aclnnReflectionPad3d
+        reflection_pad3d_backward aclnnReflectionPad3dBackward replication_pad1d
+        aclnnReplicationPad1d replication_pad1d_backward aclnnReplicationPad1dBackward
+        replication_pad2d aclnnReplicationPad2d replication_pad2d_backward
+        aclnnReplicationPad2dBackward replication_pad3d aclnnReplicationPad3d
+        replication_pad3d_backward aclnnReplicationPad3dBackward
+    """,
+    "shape.repeat_interleave": """
+        repeat_interleave aclnnRepeatInterleave aclnnRepeatInterleaveWithDim
+        aclnnRepeatInterleaveInt aclnnRepeatInterleaveIntWithDim aclnnRepeatInterleaveTensor
+    """,
+    "shape.unfold": """
+        unfold_grad aclnnUnfoldGrad
     """,
     "sort.order": """
         argsort aclnnArgsort kthvalue aclnnKthvalue median aclnnMedianDim aclnnMedian nanmedian

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from aclops.codegen.control import Var, loop
+from aclops.codegen.control import Var, repeat_while, when
 from aclops.codegen.halves import rounded
-from aclops.codegen.pointer import gather
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import lane, where
-from aclops.core.dtypes import INT64
+from aclops.codegen.pointer import at, gather
+from aclops.codegen.target import lanes_of
+from aclops.codegen.value import Value, index
+from aclops.codegen.vector import any_lane, lane, where
+from aclops.core.dtypes import INT32, INT64
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.map import Address, active, integer, map_elements
+
+# Each step waits for a gather, so several vectors of queries go at once.
+_CHAINS = 4
 
 
 def row_starts(table: View) -> Address:
@@ -25,18 +29,43 @@ def search(plan: Plan, out: View, table: View, queries: View, *, right: bool) ->
 
     It probes what PyTorch's search does, so the two agree on NaN and on unsorted rows too.
     """
-    dtype, steps = table.dtype, table.shape[-1].bit_length()
+    dtype, is_shared = table.dtype, table.ndim == 1
+    counter = INT32 if table.shape[-1] <= INT32.limits[1] else INT64
 
-    def bisect(query: Value, row: Value, length: Value, steps: Value) -> Value:
-        query = rounded(query, dtype)
-        low, left = Var(constant(0, INT64, query.lanes)), Var(length)
-        for _ in loop(0, lane(steps, 0)):
+    def is_before(middle: Value, query: Value) -> Value:
+        return ~(middle > query if right else middle >= query)
+
+    def descend_together(query: Value, row: Value, length: Value) -> tuple[Value, Value]:
+        """Takes the steps on which all lanes agree, as for ordered queries, with plain loads."""
+        low, left, agree = Var(0), Var(length), Var(length > 0)
+        with repeat_while(lambda: agree.value):
+            half = left.value >> 1
+            after = is_before(at(row, dtype)[low.value + half], query)
+            some, others = any_lane(active(after)), any_lane(active(~after))
+            with when(~others):
+                low.value, left.value = low.value + half + 1, left.value - half - 1
+            with when(~some):
+                left.value = half
+            agree.value = (some != others) & (left.value > 0)
+        return low.value, left.value
+
+    def bisect(query: Value, row: Value, length: Value) -> Value:
+        query, start, count = rounded(query, dtype), index(0), lane(length, 0)
+        if is_shared:
+            row = lane(row, 0)
+            start, count = descend_together(query, row, count)
+        low, left = (Var(x.to(counter).spread(query.lanes)) for x in (start, count))
+        longest = Var(count)
+        with repeat_while(lambda: longest.value > 0):
             half, is_open = left.value >> 1, active(left.value > 0)
-            middle = gather(row + (low.value + half) * dtype.size, dtype, is_open)
-            is_after = is_open & ~(middle > query if right else middle >= query)
-            low.value = where(is_after, low.value + half + 1, low.value)
-            left.value = where(is_after, left.value - half - 1, half)
+            middle = gather(row + (low.value + half).to(INT64) * dtype.size, dtype, is_open)
+            after = is_open & is_before(middle, query)
+            low.value = where(after, low.value + half + 1, low.value)
+            left.value = where(after, left.value - half - 1, half)
+            longest.value >>= 1
         return low.value
 
-    sources = [queries, row_starts(table), integer(table.shape[-1]), integer(steps)]
-    map_elements(plan, bisect, [out], sources, work=80 * steps, name="search")
+    map_elements(
+        plan, bisect, [out], [queries, row_starts(table), integer(table.shape[-1])],
+        work=100 * table.shape[-1].bit_length(), lanes=_CHAINS * lanes_of(INT64), name="search",
+    )  # fmt: skip
