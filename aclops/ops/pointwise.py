@@ -105,7 +105,9 @@ def fitting(dtype: DType, *operands: View) -> list[Check]:
 
     As in PyTorch, infinities and NaN fit any float, and small negative integers wrap to unsigned.
     """
-    wide = dtype is BOOL or dtype.limits[1] >= INT64.limits[1]
+    if dtype is BOOL:
+        return []
+    wide = dtype.limits[1] >= INT64.limits[1]
     return [
         Check((view,), _fits(dtype), f"{view.name} is {{0}}, which does not fit {dtype.acl_name}")
         for view in operands
