@@ -1,4 +1,4 @@
-"""The sort engine at each of its thresholds, on orders that trouble quicksort, and on odd values."""
+"""The sort engine at its thresholds, on orders that trouble quicksort, and on odd values."""
 
 import itertools
 

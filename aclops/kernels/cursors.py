@@ -88,8 +88,9 @@ class Cursor:
         first: Value = self._address + row * self._row_stride
         if uniform:
             return first.to(dtype).spread(lanes)
-        offsets: Value = iota(lanes, dtype) * self._column_stride.to(dtype)
-        return offsets + (first + column * self._column_stride).to(dtype)
+        first += column * self._column_stride
+        numbers: Value = iota(lanes, dtype) * self._column_stride.to(dtype) + first.to(dtype)
+        return numbers
 
     def prefetch(self, row: Value, column: Value, lanes: int) -> None:
         dtype, is_data, uniform = self._access

@@ -357,7 +357,11 @@ spec("embedding_bag", bags(None), embedding_bag)
 spec("_embedding_bag", bags(-1), embedding_bag)
 spec("embedding_dense_backward", gradients, wide(aten.embedding_dense_backward))
 # PyTorch scales a row twice if it is named from both ends.
-spec("embedding_renorm_", renorms, wide(lambda x, i, *norm: torch.embedding_renorm_(x, i % len(x), *norm)))
+spec(
+    "embedding_renorm_",
+    renorms,
+    wide(lambda x, i, *norm: torch.embedding_renorm_(x, i % len(x), *norm)),
+)
 spec("one_hot", classes, one_hot)
 spec(
     "_one_hot",

@@ -76,7 +76,9 @@ CASES = [
     Case(
         "searchsorted float32 65536 in 1000",
         "aclnnSearchSorted",
-        lambda: (np.sort(normal(1000)), normal(65536, seed=1), False, False, None, empty(65536, "int64")),
+        lambda: (
+            np.sort(normal(1000)), normal(65536, seed=1), False, False, None, empty(65536, "int64"),
+        ),
         torch=lambda torch, table, x, *rest: torch.searchsorted(table, x, out=rest[-1]),
         numpy=lambda table, x, *_: np.searchsorted(table, x),
     ),

@@ -251,7 +251,7 @@ def coordinates(
     pitch = marks.total if out.is_contiguous else plan.constant(out.shape[-1], INT64)
     body = _list_marked(rank=len(shape), by_axis=by_axis)
     with dense_output(plan, out) as listing:
-        inputs = [*marks, plan.constant(shape, INT64), pitch]
+        inputs: list[View | int] = [*marks, plan.constant(shape, INT64), pitch]
         run_ranges(plan, body, marks.blocks, _BLOCK * 0.1 * len(shape), inputs, [listing])
 
 

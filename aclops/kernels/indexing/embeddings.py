@@ -149,7 +149,9 @@ def reduce_bags(
         run_ranges(plan, body, items, cost, inputs, outputs, fault)
 
 
-def _norm(row: Ptr, step: Value | int, columns: Value, p: Value, kind: float, row_blocks: Blocks) -> Value:
+def _norm(
+    row: Ptr, step: Value | int, columns: Value, p: Value, kind: float, row_blocks: Blocks
+) -> Value:
     """`kind` is `p` for the norms that have their own formula."""
     combine = {math.inf: maximum, -math.inf: minimum}.get(kind, operator.add)
     lanes = row_blocks.lanes
@@ -190,6 +192,7 @@ def renormalise(plan: Plan, lookup: Lookup, max_norm: View, p: float) -> None:
     table, rows = lookup.table, link(plan, lookup).values
     kind = p if p in (0, 1, 2, math.inf, -math.inf) else math.nan
     body = _renormalise_rows(dtype=table.dtype, kind=kind, row_blocks=_row_blocks(table, 1))
-    inputs = [rows, table.shape[1], *table.strides, max_norm, plan.constant(p, FLOAT64)]
+    inputs: list[View | int] = [rows, table.shape[1], *table.strides]
+    inputs += [max_norm, plan.constant(p, FLOAT64)]
     cost = 20 + table.shape[1] * (2 if math.isnan(kind) else 0.2)
     run_ranges(plan, body, rows.size, cost, inputs, [table])

@@ -84,7 +84,7 @@ def _reduce_chains(
 ) -> None:  # fmt: skip
     """An item is one chain in one layer. It starts from `start`, or else from the target."""
     lanes = row_blocks.lanes
-    multiplier = scale and at(factor, scale)[0].to(dtype)
+    multiplier = at(factor, scale)[0].to(dtype) if scale else None
     for item in loop(begin, end):
         layer, place = item // room, at(values, INT64)[item % room]
         with when(place != _NONE):
@@ -135,7 +135,10 @@ def reduce_rows(
     chains, dtype = link(plan, lookup), target.dtype
     (count, layers, columns), room = source.shape, chains.values.size
     scale = factor.dtype if factor else None
-    body = _reduce_chains(dtype=dtype, combine=combine, start=start, mean=mean, scale=scale, row_blocks=blocks(columns, lanes_of(dtype), 8))
+    body = _reduce_chains(
+        dtype=dtype, combine=combine, start=start, mean=mean, scale=scale,
+        row_blocks=blocks(columns, lanes_of(dtype), 8),
+    )  # fmt: skip
     strides = [view.strides[axis] * dtype.size for view in (source, target) for axis in (1, 0)]
     cost = (1 + count / max(room, 1)) * (4 + 3 * columns * dtype.size * BYTE_COST)
     inputs = [*chains, room, columns, factor or 0, source, *strides]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 from aclops.codegen.control import Var, loop, vectors
@@ -65,7 +66,7 @@ class _Tile:
             at(numbers.address, INT64)[k] for k in range(5)
         )
         self._move, self._fault = move, at(fault, INT64)
-        self._factor = move.factor and at(factor.address, move.factor)[0].to(move.target)
+        self._factor = at(factor.address, move.factor)[0].to(move.target) if move.factor else None
         if move.constant:
             self._constant = at(self.source.address, move.source)[0]
 
@@ -131,15 +132,15 @@ def move_rows(
     lanes = short.lanes if short else lanes_of(move.target)
     for visit, later in tile.visits(tile.index.address, tile.index.row_stride, rows, 1):
         target, source = tile.ends(*visit)
-        wanted = [
-            row
-            for row, is_random in zip(tile.ends(*later), (move.scatters, move.shared or not move.scatters), strict=True)
-            if is_random and move.prefetches
-        ]
+        # A thread that owns some of the targets also reads the source out of order.
+        is_random = move.scatters, move.shared or not move.scatters
+        wanted = list(compress(tile.ends(*later), is_random)) if move.prefetches else []
         for row in wanted:
             (row + (columns - 1)).prefetch()
         head = lesser(-target.address // move.target.size & lanes - 1, columns)
-        pieces = (block[0] for block in short.cover(columns)) if short else vectors(columns, lanes, head)
+        pieces = (
+            (block[0] for block in short.cover(columns)) if short else vectors(columns, lanes, head)
+        )
         for i, mask in pieces:
             for row in wanted:
                 (row + i).prefetch()

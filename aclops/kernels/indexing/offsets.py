@@ -101,7 +101,9 @@ def by_coordinates(
     fault = out_of_range(first.named("an index"), f"its axis of {table.name}", wraps=True)
     work = 6 * len(indices)
     map_elements(plan, _offset, [offsets], sources, work=work, fault=fault, name="offsets")
-    return replace(slices(line, place, offsets.reshape((size,)), ""), has_gaps=line.size != table.size)
+    return replace(
+        slices(line, place, offsets.reshape((size,)), ""), has_gaps=line.size != table.size
+    )
 
 
 def _common_count(length: Value, *counts: Value) -> Value:
@@ -137,7 +139,8 @@ def mask_coordinates(
     mismatch = "a mask selects {0} elements, which do not broadcast with the other indices' {1}"
     map_elements(plan, _common_count, [count], [integer(length), *totals], fault=mismatch)
     map_elements(plan, _within, [count], [count, *map(integer, allowed)], fault=fault)
-    indices, room = {}, allowed[1]
+    indices: dict[int, View] = {}
+    room = allowed[1]
     for axis, mask in masks.items():
         listing = plan.scratch((max(room, 1), mask.ndim), INT64)
         coordinates(plan, marks[axis], listing, mask.shape)

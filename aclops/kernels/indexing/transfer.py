@@ -16,14 +16,12 @@ from aclops.core.view import View
 from aclops.kernels.indexing.blocks import blocks
 from aclops.kernels.indexing.lookup import FAR_BYTES, Lookup, axis_first
 from aclops.kernels.indexing.moves import MAX_WIDENED, Combine, Move, move_elements, move_rows
-from aclops.kernels.map import BYTE_COST
+from aclops.kernels.map import BYTE_COST, STREAM_BYTES
 from aclops.kernels.tiling import Tiling, walk
 
 _TILE_RANGE = 2048, 65536  # elements
 _SHORT = 8  # a loop over fewer elements is mostly overhead
-_STREAM_BYTES = 16 << 20
-import os
-X=os.environ.get("X","")
+_LONG_ROW_BYTES = 2048
 _PREFETCH_BYTES, _MAX_AHEAD = 4096, 32
 # The narrowest strip of columns that is worth a thread, for whole rows and for elements.
 _ROW_STRIP_BYTES, _ELEMENT_STRIP_BYTES = 2048, 64
@@ -144,15 +142,14 @@ def _transfer(
     if source.dtype is target.dtype and not combine:
         dtypes = source.dtype.raw, source.dtype.raw
     scale = factor.dtype if factor else None
-    move = Move(lookup.reader, *dtypes, scatters, combine, scale, constant, parts > 1, is_far and "p" not in X)
+    move = Move(lookup.reader, *dtypes, scatters, combine, scale, constant, parts > 1, is_far)
     if by_rows:
-        lanes, is_long = lanes_of(move.target), row_bytes >= (512 if "a" in X else 100000000 if "n" in X else 2048)
-        stream = not scatters and plain.size * size >= _STREAM_BYTES and "s" not in X
+        lanes, is_long = lanes_of(move.target), row_bytes >= _LONG_ROW_BYTES
+        stream = not scatters and plain.size * size >= STREAM_BYTES
         if stream and not is_long:
             # Short rows seldom start on a cache line, but narrow streaming stores join up again.
             stream = row_bytes % 16 == 0
             lanes = 16 // move.target.real.size if stream else lanes
-        if "h" in X and not stream: lanes //= 2
         short = None if is_long else blocks(index.shape[0], lanes)
         body = move_rows(move=move, short=short, stream=stream)
         cost = (6 if is_far else 2) / tile[1] + 3 * size * BYTE_COST

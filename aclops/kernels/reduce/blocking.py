@@ -18,7 +18,7 @@ _MIN_ROWS, _MAX_ROWS = 32, 256
 
 @dataclass(frozen=True)
 class Blocking:
-    """A block spans axis 0, the first of those that are reduced, and the first two that are kept."""
+    """A block spans axis 0, the first that is reduced, and the first two that are kept."""
 
     views: list[View]
     reduced_axes: int
@@ -69,7 +69,7 @@ def _bytes_touched(view: View, row: int, column: int) -> float:
     return min(max(run, abs(view.strides[far]) * size), run + CACHE_LINE) / count
 
 
-def _cost(data: Sequence[View], row: int, column: int, along: bool, lanes: int) -> float:
+def _cost(data: Sequence[View], lanes: int, row: int, column: int, along: bool) -> float:
     """Rough nanoseconds for an element."""
     rows, columns = max(data[0].shape[row], 1), data[0].shape[column]
     calls = 30 if any(has_gaps(view, column) for view in data) else 5
@@ -126,8 +126,9 @@ def choose_blocking(
     loaded = [views[k] for k in data] or views[:1]
 
     pairs = [(r, k) for r in range(count) for k in range(count, rank)]
-    choices = [(r, k, False) for r, k in pairs] + [(k, r, True) for r, k in pairs if main.size]
-    row, column, along = min(choices, key=lambda choice: _cost(loaded, *choice, lanes))
+    choices = [(r, k, False) for r, k in pairs]
+    choices += [(k, r, True) for r, k in pairs if main.size]
+    row, column, along = min(choices, key=lambda choice: _cost(loaded, lanes, *choice))
     buffered = sum(views[k].dtype.size for k in data if has_gaps(views[k], column))
     most_outputs = STATE_BYTES // output_size // lanes * lanes
     shape = views[0].shape

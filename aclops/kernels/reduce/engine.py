@@ -132,7 +132,9 @@ def reduce_axes(
     gathered = sum(has_gaps(views[k], column) for k in data)
     block_cost = element_cost(sources, work, lanes) + 0.15 * gathered
     block_cost = 20 + block_cost * math.prod(shape) / (tiles * blocks)
-    block_cost += blocking.tile_slabs * (3 + blocking.tile_outputs * (1 if blocking.along else 0.05))
+    block_cost += blocking.tile_slabs * (
+        3 + blocking.tile_outputs * (1 if blocking.along else 0.05)
+    )
     per_piece = max(ceil_div(blocks, ceil_div(_ITEMS, tiles)), int(_PIECE_NANOSECONDS / block_cost))
     pieces = ceil_div(blocks, per_piece) if blocks >= 2 * per_piece else 1
 

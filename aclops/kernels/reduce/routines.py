@@ -133,17 +133,6 @@ def reduce_columns(
             results.store(column, group.state)
 
 
-def _prefetching(
-    read: Reader, cursors: Sequence[Cursor], rows: int, columns: int
-) -> Reader:
-    def read_ahead(row: Value, column: Value, lanes: int, mask: Value | None) -> Values:
-        for cursor in cursors:
-            cursor.prefetch(row + rows, column + columns, lanes)
-        return read(row, column, lanes, mask)
-
-    return read_ahead
-
-
 @routine
 def reduce_block(
     words: Value, slab_strides: Value, slabs: Value, rows: Value, columns: Value,
@@ -155,10 +144,6 @@ def reduce_block(
     for slab in loop(0, slabs):
         moved = [cursor.moved(slab * strides[k]) for k, cursor in enumerate(cursors)]
         read = terms.reader(moved, fault)
-        import os
-        PF = int(os.environ.get("PF", 0))
-        if PF:
-            read = _prefetching(read, moved, *((0, PF * lanes) if along else (_STREAMS, 0) if PF > 16 else (0, PF * lanes)))
         reduce(reducer, read, rows, columns, results + slab * pitch, lanes)
 
 

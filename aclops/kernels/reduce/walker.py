@@ -113,5 +113,6 @@ def walk_blocks(
                     moves = after == 1 or k < inputs
                     _aim(cursor, facts, addresses[k], place, axes, buffers, moves, slabs, count)
                 if not after:
-                    call(finish, cursors + sources * CURSOR_WORDS, slabs, count, states, capacity, fault)
+                    others = cursors + sources * CURSOR_WORDS
+                    call(finish, others, slabs, count, states, capacity, fault)
         _advance(place, grid, reduced_axes, axes)

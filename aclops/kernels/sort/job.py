@@ -51,7 +51,8 @@ PACK, SORT, UNPACK, GROUPS, SHORTLIST, SORT_KEYS = range(6, 12)
 
 @subroutine
 def row_of(job: Ptr, x: In, row: int) -> Ptr:
-    return x + row * job[LENGTH] * job[ITEM_SIZE]
+    row_bytes: int = job[LENGTH] * job[ITEM_SIZE]
+    return x + row * row_bytes
 
 
 @subroutine

@@ -21,7 +21,8 @@ def bits_type(dtype: DType) -> DType:
 
 
 def is_nan(bits: Value, dtype: DType) -> Value:
-    return bits & bits.dtype.limits[1] > _INFINITIES[dtype]
+    magnitude: Value = bits & bits.dtype.limits[1]
+    return magnitude > _INFINITIES[dtype]
 
 
 def key_of(bits: Value, dtype: DType, *, signed_zeros: bool = False) -> Value:

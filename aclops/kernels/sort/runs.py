@@ -172,7 +172,8 @@ def store_groups(
                 copy(plan, staged, view)  # so that the part past the result comes back as it was
         # What is not wanted is never touched, so `counts` stands in for it.
         firsts, lengths, inverse = (view or counts for view in outputs)
+        cost = (2 if groups.inverse else 0.5) * x.size / chunks
         plan.step(
-            store_runs, chunks, (2 if groups.inverse else 0.5) * x.size / chunks, body, heads, counts, starts,
+            store_runs, chunks, cost, body, heads, counts, starts,
             order or counts, x.as_bytes(), firsts.as_bytes(), lengths, inverse, shape, pitch,
         )  # fmt: skip

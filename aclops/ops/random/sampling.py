@@ -22,7 +22,7 @@ from aclops.core.dtypes import (
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import fail_where, map_elements, positions
+from aclops.kernels.map import Address, fail_where, map_elements, positions
 from aclops.kernels.random import State, draw, map_draws
 from aclops.kernels.sort.rows import Ranks, sort_rows
 from aclops.kernels.sort.search import search
@@ -94,7 +94,7 @@ def _without_replacement(plan: Plan, out: View, weights: View, state: State) -> 
         return score
 
     first, rows = best.select(1, 0), positions(out.shape[:1])
-    sources = [first, rows, out.select(1, 0)]
+    sources: list[View | Address] = [first, rows, out.select(1, 0)]
     map_elements(plan, check_weights, [first], sources, fault=BAD_WEIGHT, name="check")
     map_elements(plan, check_total, [first], [first, rows], fault=BAD_TOTAL, name="check")
 

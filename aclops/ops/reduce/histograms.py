@@ -12,6 +12,7 @@ from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import dense
+from aclops.kernels.cursors import Source
 from aclops.kernels.histogram import histogram
 from aclops.kernels.map import fail_where, integer
 from aclops.kernels.reduce import reduce_axes
@@ -55,7 +56,8 @@ def bincount(input: View, weights: View | None = None, minlength: int = 0) -> No
     def lower(plan: Plan, out: View) -> None:
         short = f"{out.name} has length {out.size}, but must have at least minlength, {minlength}"
         require(out.size >= minlength, short)
-        rows = [dense(plan, input), integer(out.size), *([dense(plan, weights)] if weights else [])]
+        rows: list[Source] = [dense(plan, input), integer(out.size)]
+        rows += [dense(plan, weights)] if weights else []
         fault = f"{input.name} holds {{0}}, but must not be negative, and must be less than {{1}}"
         tops = histogram(plan, _checked_bin, out, rows, weighted=bool(weights), fault=fault)
         reduce_axes(

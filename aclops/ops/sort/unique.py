@@ -20,10 +20,7 @@ _ALL_THREE = "output, inverse_indices, counts"
 
 def _group_elements(plan: Plan, groups: Groups, input: View, *, sorts: bool) -> None:
     order = plan.scratch([input.size], INT64) if sorts and groups.inverse else None
-    if sorts and not order:
-        x = flattened(plan, input)
-    else:
-        x = dense(plan, input).reshape([input.size])
+    x = flattened(plan, input) if sorts and not order else dense(plan, input).reshape([input.size])
     if sorts:
         unsorted, x = x, plan.scratch(x.shape, x.dtype)
         sort_rows(plan, x, order, unsorted)
@@ -66,7 +63,8 @@ def _distinct(
 
 
 @operator(
-    "Unique2(self, sorted, return_inverse, return_counts, out, inverse_indices: Out?, counts: Out?)",
+    "Unique2(self, sorted, return_inverse, return_counts, out, inverse_indices: Out?, "
+    "counts: Out?)",
     dtypes=SORTABLE,
     returns=_ALL_THREE,
 )
