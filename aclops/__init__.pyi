@@ -297,6 +297,8 @@ def foreach_reciprocal(input: _t.Tensors, *, out: _t.Outputs | None = None, stre
     """`reciprocal` for each tensor of a list."""
 def foreach_round(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
     """`round` for each tensor of a list."""
+def foreach_sigmoid(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """`sigmoid` for each tensor of a list."""
 def foreach_sign(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
     """`sign` for each tensor of a list."""
 def foreach_sin(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
@@ -482,6 +484,10 @@ def expand(input: _t.Tensor, size: _t.Ints, *, out: _t.Outputs | None = None, st
     """`input` broadcast to `size`, in which -1 keeps an axis as it is."""
 def flip(input: _t.Tensor, dims: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input` reversed along `dims`."""
+def fold(input: _t.Tensor, output_size: _t.Ints, kernel_size: _t.Ints, dilation: _t.Ints = (1,), padding: _t.Ints = (0,), stride: _t.Ints = (1,), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Sums columns into the image that `unfold` takes them from. It is the gradient of `unfold`.
+
+    Unlike PyTorch, it sums the 16-bit types in float32. `output_size` must be positive."""
 def pad(input: _t.Tensor, pad: _t.Ints, mode: _b.str = 'constant', value: _t.Scalar | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Pads in the mode "constant", "reflect", "replicate" or "circular", which does not crop."""
 def permute(input: _t.Tensor, dims: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -531,6 +537,10 @@ def tril(input: _t.Tensor, diagonal: _b.int = 0, *, out: _t.Outputs | None = Non
     """The lower triangle of each matrix, and zeros above it."""
 def triu(input: _t.Tensor, diagonal: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The upper triangle of each matrix, and zeros below it."""
+def unfold(input: _t.Tensor, kernel_size: _t.Ints, dilation: _t.Ints = (1,), padding: _t.Ints = (0,), stride: _t.Ints = (1,), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """A column for each window of an image, as from `torch.nn.functional.unfold`.
+
+    Each setting is one number or a pair, below 2^31."""
 def unfold_grad(grad_in: _t.Tensor, input_sizes: _t.Ints, dim: _b.int, size: _b.int, step: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `Tensor.unfold(dim, size, step)` for a tensor of shape `input_sizes`."""
 def argsort(input: _t.Tensor, dim: _b.int = -1, descending: _b.bool = False, *, stable: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -141,7 +141,10 @@ def test_pieces_cover_their_slabs():
 
         def lower(plan, out, *views):
             starts = np.cumsum([0] + [view.shape[-1] for view in views]).tolist()
-            pieces = [(out.narrow(out.ndim - 1, s, v.shape[-1]), v) for s, v in zip(starts, views)]
+            pieces = [
+                (out.narrow(out.ndim - 1, s, v.shape[-1]), v)
+                for s, v in zip(starts, views, strict=False)
+            ]
             copy_pieces(plan, pieces, out, "cat")
 
         run_steps(lower, [out], parts)

@@ -1,4 +1,4 @@
-"""Fits the polynomials in aclops/codegen/math/coefficients.py: `python tools/minimax.py [NAME ...]`.
+"""Fits aclops/codegen/math/coefficients.py: `python tools/minimax.py [NAME ...]`.
 
 Each fit minimises the greatest weighted error, by the Remez exchange. Coefficients are rounded
 one at a time, lowest first, and the rest are fitted again to absorb the rounding.

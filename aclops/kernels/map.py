@@ -12,7 +12,15 @@ from aclops.codegen.system import report
 from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value, index
-from aclops.codegen.vector import any_lane, first_lanes, iota, lane, mask_bits, trailing_zeros, where
+from aclops.codegen.vector import (
+    any_lane,
+    first_lanes,
+    iota,
+    lane,
+    mask_bits,
+    trailing_zeros,
+    where,
+)
 from aclops.core import frame
 from aclops.core.dtypes import INT64, UINT8, DType
 from aclops.core.plan import Plan

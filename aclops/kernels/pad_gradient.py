@@ -123,7 +123,11 @@ def fold_blocks(
     height, width = sizes[3], sizes[6]
     down, across = (height + rows - 1) // rows, (width + columns - 1) // columns
     for item in range(begin, end):
-        layer, top, first = item // (down * across), item // across % down * rows, item % across * columns
+        layer, top, first = (
+            item // (down * across),
+            item // across % down * rows,
+            item % across * columns,
+        )
         bottom, stop = min(top + rows, height), min(first + columns, width)
         call(body, out, grad, sizes, layer, top, bottom, first, stop)
 

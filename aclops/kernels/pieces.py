@@ -38,12 +38,16 @@ def _common_axis(pieces: Sequence[Piece], order: Sequence[int]) -> list[Piece] |
     return list(zip(views[::2], views[1::2], strict=True))
 
 
-def _add_slabs(plan: Plan, pieces: Sequence[Piece], start: int, slabs: int, length: int, name: str) -> None:
+def _add_slabs(
+    plan: Plan, pieces: Sequence[Piece], start: int, slabs: int, length: int, name: str
+) -> None:
     walks = []
     for piece in pieces:
         target, source = (view.narrow(0, start, length) for view in piece)
         strides = [length * view.strides[0] * view.dtype.size for view in (source, target)]
-        walks.append(prepare(identity, [target], [source], written=0)._replace(slab_strides=strides))
+        walks.append(
+            prepare(identity, [target], [source], written=0)._replace(slab_strides=strides)
+        )
     add_walks(plan, walks, slabs, name=name)
 
 

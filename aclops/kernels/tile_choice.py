@@ -99,4 +99,6 @@ def tile(
     tile_rows = min(rows, max(1, room // (columns if chosen.flat else round_up(tile_columns, 16))))
     if tile_rows < rows:
         tile_rows = tile_rows // 64 * 64 or tile_rows // 16 * 16 or tile_rows
-    return Tiling(views, axis, tile_rows, tile_columns, chosen.flat, chosen.uniform, chosen.buffered)
+    return Tiling(
+        views, axis, tile_rows, tile_columns, chosen.flat, chosen.uniform, chosen.buffered
+    )

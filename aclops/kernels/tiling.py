@@ -126,7 +126,7 @@ class Tiling:
 class Walk(NamedTuple):
     """A tiling and what to do with each tile.
 
-    Without a body it is a copy of which one side is buffered, and the other stands in as the buffer.
+    Without a body it is a copy with one side buffered, and the other stands in as the buffer.
     """
 
     tiling: Tiling
@@ -186,7 +186,9 @@ def add_walks(
     places = iter(range(len(reads))), iter(range(len(reads), len(reads) + len(writes)))
     words: list[int] = []
     for walk in walks:
-        words += _words(walk, [next(places[k >= walk.inputs]) for k in range(len(walk.tiling.views))])
+        words += _words(
+            walk, [next(places[k >= walk.inputs]) for k in range(len(walk.tiling.views))]
+        )
     if len(walks) == 1:
         items = math.prod(walks[0].tiling.grid)
         cost = walks[0].nanoseconds / max(items, 1)

@@ -110,9 +110,9 @@ MODULES = {
         aclnnForeachLog foreach_log10 aclnnForeachLog10 foreach_log1p aclnnForeachLog1p foreach_log2
         aclnnForeachLog2 foreach_neg aclnnForeachNeg foreach_norm aclnnForeachNorm
         foreach_reciprocal aclnnForeachReciprocal foreach_round aclnnForeachRoundOffNumber
-        aclnnForeachRoundOffNumberV2 foreach_sign aclnnForeachSign foreach_sin aclnnForeachSin
-        foreach_sinh aclnnForeachSinh foreach_sqrt aclnnForeachSqrt foreach_tan aclnnForeachTan
-        foreach_tanh aclnnForeachTanh foreach_trunc
+        aclnnForeachRoundOffNumberV2 foreach_sigmoid aclnnForeachSigmoid foreach_sign
+        aclnnForeachSign foreach_sin aclnnForeachSin foreach_sinh aclnnForeachSinh foreach_sqrt
+        aclnnForeachSqrt foreach_tan aclnnForeachTan foreach_tanh aclnnForeachTanh foreach_trunc
     """,
     "foreach.updates": """
         foreach_copy aclnnForeachCopy foreach_non_finite_check_and_unscale
@@ -199,6 +199,9 @@ MODULES = {
         replication_pad2d aclnnReplicationPad2d replication_pad2d_backward
         aclnnReplicationPad2dBackward replication_pad3d aclnnReplicationPad3d
         replication_pad3d_backward aclnnReplicationPad3dBackward
+    """,
+    "shape.patches": """
+        fold aclnnIm2colBackward unfold aclnnIm2col
     """,
     "shape.repeat_interleave": """
         repeat_interleave aclnnRepeatInterleave aclnnRepeatInterleaveWithDim

@@ -5,7 +5,7 @@ from support.spec import call, spec
 
 SHAPES = [(37,), (), (2, 1, 3), (5, 67)]
 UNARY = """abs acos asin atan ceil cos cosh erf erfc exp expm1 floor frac log log10 log1p log2 neg
-reciprocal round sign sin sinh sqrt tan tanh trunc"""
+reciprocal round sigmoid sign sin sinh sqrt tan tanh trunc"""
 
 
 def tensors(make, low=-9, high=9, shapes=SHAPES):

@@ -6,7 +6,9 @@ aten = torch.ops.aten
 
 
 def cast_samples(make):
-    for shape, dtype in zip(SHAPES, ["bool", "int8", "int64", "float16", "f8", "c8", "f4"]):
+    for shape, dtype in zip(
+        SHAPES, ["bool", "int8", "int64", "float16", "f8", "c8", "f4"], strict=True
+    ):
         yield call(make(shape, 0, 99), np.dtype(dtype))
 
 
@@ -26,7 +28,9 @@ def exact(name, reference, *calls):
 
     def samples(make):
         for shape, *others in calls:
-            yield call([make(s) for s in shape] if isinstance(shape, list) else make(shape), *others)
+            yield call(
+                [make(s) for s in shape] if isinstance(shape, list) else make(shape), *others
+            )
 
     spec(name, samples, reference, slack=0)
 
@@ -68,17 +72,20 @@ exact(
 )  # fmt: skip
 exact(
     "diag", None,
-    ((5,), 0), ((37,), -3), ((0,), 2), ((5, 67), 64), ((5, 67), -2), ((3, 3), 9), ((), 0), ((2, 2, 2), 0),
+    ((5,), 0), ((37,), -3), ((0,), 2), ((5, 67), 64), ((5, 67), -2), ((3, 3), 9), ((), 0),
+    ((2, 2, 2), 0),
 )  # fmt: skip
 for name in ("tril", "triu"):
     exact(
         name, as_bits(getattr(torch, name)),
-        ((5, 67), 3), ((3, 35, 4), -2), ((0, 3), 0), ((211, 333), 0), ((3, 4), 99), ((3, 4), -99), ((4,), 0),
+        ((5, 67), 3), ((3, 35, 4), -2), ((0, 3), 0), ((211, 333), 0), ((3, 4), 99),
+        ((3, 4), -99), ((4,), 0),
     )  # fmt: skip
 exact(
     "cat", None,
     ([(5, 3), (5, 67), (0,), (5, 0), (5, 1)], -1), ([(2, 35), (1, 35)], 0), ([(0,), (0,)], 0),
-    ([(2111, 3), (2111, 30)], 1), ([(2, 3), (3, 3)], 1), ([(2, 3), (2,)], 1), ([()], 0), ([], 0), ([(2,)], 1),
+    ([(2111, 3), (2111, 30)], 1), ([(2, 3), (3, 3)], 1), ([(2, 3), (2,)], 1), ([()], 0), ([], 0),
+    ([(2,)], 1),
 )  # fmt: skip
 exact(
     "stack", None,
@@ -92,7 +99,8 @@ exact(
 )  # fmt: skip
 exact(
     "split", lambda *arguments: list(torch.split(*arguments)),
-    ((5, 67), 20, 1), ((6,), 2, 0), ((6,), 99, 0), ((0, 3), 0, 0), ((0, 3), 2, 0), ((2111, 33), 30, -1),
+    ((5, 67), 20, 1), ((6,), 2, 0), ((6,), 99, 0), ((0, 3), 0, 0), ((0, 3), 2, 0),
+    ((2111, 33), 30, -1),
     ((6,), 0, 0), ((6,), -1, 0), ((), 1, 0),
 )  # fmt: skip
 exact(
@@ -106,7 +114,8 @@ exact(
 )  # fmt: skip
 exact(
     "constant_pad_nd", None,
-    ((3, 4, 35), [1, 2, 0, 3], 1), ((5, 67), [-3, 20, 2, -1], 0), ((), [], 0), ((0, 3), [1, 1, 1, 1], 1),
+    ((3, 4, 35), [1, 2, 0, 3], 1), ((5, 67), [-3, 20, 2, -1], 0), ((), [], 0),
+    ((0, 3), [1, 1, 1, 1], 1),
     ((64, 30, 30), [1, 1, 1, 1], 1), ((4,), [-4, 2], 1),
     ((4,), [-5, 3], 0), ((4,), [1], 0), ((4,), [1, 1, 1, 1], 0),
 )  # fmt: skip
@@ -165,8 +174,10 @@ for kind in ("reflection", "replication"):
 
 def unfold_samples(make):
     for shape, dim, size, step in [
-        ((3, 37), 1, 5, 2), ((37, 19), 0, 4, 1), ((12,), 0, 3, 3), ((2, 13), -1, 2, 5), ((), 0, 1, 1),
-        ((9,), 0, 9, 2**40), ((0, 4), 1, 2, 1), ((5,), 0, 0, 2), ((99, 333), 1, 7, 3), ((40,), 0, 37, 1),
+        ((3, 37), 1, 5, 2), ((37, 19), 0, 4, 1), ((12,), 0, 3, 3), ((2, 13), -1, 2, 5),
+        ((), 0, 1, 1),
+        ((9,), 0, 9, 2**40), ((0, 4), 1, 2, 1), ((5,), 0, 0, 2), ((99, 333), 1, 7, 3),
+        ((40,), 0, 37, 1),
     ]:  # fmt: skip
         unfolded = torch.empty(shape).unfold(dim, size, step).shape
         yield call(make(tuple(unfolded), 0, 5), list(shape), dim, size, step)

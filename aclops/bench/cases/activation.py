@@ -12,7 +12,11 @@ from aclops.core.dtypes import Array
 
 
 def _case(
-    name: str, dtype: str, shape: tuple[int, ...], label: str, form: Callable[[Array], Array] = np.asarray
+    name: str,
+    dtype: str,
+    shape: tuple[int, ...],
+    label: str,
+    form: Callable[[Array], Array] = np.asarray,
 ) -> Case:
     return Case(
         f"{name} {dtype} {label}",
@@ -44,7 +48,9 @@ CASES = [
         "gelu_backward float32 2^20",
         "aclnnGeluBackward",
         lambda: (normal(1 << 20, seed=1), normal(1 << 20), empty(1 << 20)),
-        torch=lambda torch, grad, x, out: torch.ops.aten.gelu_backward.grad_input(grad, x, grad_input=out),
+        torch=lambda torch, grad, x, out: torch.ops.aten.gelu_backward.grad_input(
+            grad, x, grad_input=out
+        ),
     ),
     Case(
         "relu float32 2^24",

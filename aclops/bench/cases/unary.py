@@ -11,7 +11,11 @@ from aclops.core.dtypes import Array
 
 
 def _case(
-    name: str, dtype: str, shape: tuple[int, ...], label: str, form: Callable[[Array], Array] = np.asarray
+    name: str,
+    dtype: str,
+    shape: tuple[int, ...],
+    label: str,
+    form: Callable[[Array], Array] = np.asarray,
 ) -> Case:
     """`form` brings normal values into the function's domain, or into another layout."""
     function = getattr(np, name, None) if dtype != "bfloat16" else None
@@ -25,7 +29,7 @@ def _case(
 
 
 def _positive(x: Array) -> Array:
-    return np.exp(x)  # type: ignore[no-any-return]
+    return np.exp(x)
 
 
 CASES = [

@@ -79,7 +79,12 @@ def _range(start: Number, end: Number, step: Number) -> Node:
 
 
 def _spaced(
-    start: View, end: View, steps: int, dtype: DType | None, finish: Callable[..., Value], *more: View
+    start: View,
+    end: View,
+    steps: int,
+    dtype: DType | None,
+    finish: Callable[..., Value],
+    *more: View,
 ) -> Node:
     """`finish(term, whether the output is of integers, *more)` of each term."""
     require(steps >= 0, f"steps is {steps}, but must not be negative")
@@ -97,7 +102,7 @@ def _spaced(
             distance = where(early, i, i - last).to(FLOAT64)
             return finish(where(early, start, end) + step * distance, whole, *more)
 
-        sources = [positions(out.shape), integer(steps - 1), start, end, *more]
+        sources = (positions(out.shape), integer(steps - 1), start, end, *more)
         map_elements(plan, term, [out], sources, work=120 if more else 14, name="space")
 
     return Node([result], lower, converts=True)

@@ -12,13 +12,13 @@ from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.map import fail_where
+from aclops.ops.activation.smooth import sigmoid
 from aclops.ops.checks import check_dtype
 from aclops.ops.declare import Number, Operand, Views, declared, operator
 from aclops.ops.foreach.combinator import entries, foreach
 from aclops.ops.pointwise import floating, mapped
 from aclops.ops.reduce.norms import linalg_vector_norm
 from aclops.ops.unary import arithmetic, functions
-#from SIGMOID import sigmoid
 
 
 def _declare(
@@ -45,7 +45,7 @@ for _single in (
     arithmetic.abs, arithmetic.neg, arithmetic.reciprocal, functions.sqrt,
     functions.exp, functions.expm1, functions.log, functions.log2, functions.log10, functions.log1p,
     functions.sin, functions.cos, functions.tan, functions.asin, functions.acos, functions.atan,
-    functions.sinh, functions.tanh, functions.erf, functions.erfc, #sigmoid,
+    functions.sinh, functions.tanh, functions.erf, functions.erfc, sigmoid,
 ):  # fmt: skip
     _declare(_single)
 _declare(arithmetic.sign, dtypes=ORDERED)

@@ -9,9 +9,9 @@ from aclops.codegen.vector import any_lane, lane
 from aclops.core.dtypes import FLOAT32, FLOATS
 from aclops.core.node import Node
 from aclops.core.plan import Plan
+from aclops.core.view import View
 from aclops.kernels.copy import copy, zero
 from aclops.kernels.map import Address, active, map_elements
-from aclops.core.view import View
 from aclops.ops.checks import check_expands
 from aclops.ops.compare import is_finite
 from aclops.ops.declare import Updated, UpdatedViews, Views, operator

@@ -98,7 +98,7 @@ def _draw_normal(plan: Plan, out: View, mean: View, std: View, state: State) -> 
     def expression(z: Value, mean: Value, std: Value) -> Value:
         if checked:
             fail_where(~(std >= 0))
-        return mad(z, (std * share).to(dtype), mean.to(dtype))
+        return mad(z, std.to(dtype) * share, mean.to(dtype))
 
     fault = "std has an element that is negative or NaN"
     map_draws(plan, expression, [_parts(out)], [mean, std], state, dtype, "normal", fault)
@@ -132,7 +132,9 @@ def normal(
     for view in (mean, std):
         require(not (view.is_scalar and view.dtype.is_complex), f"{view.name} must be real")
     if tensors:
-        require(size is None and dtype is None, "size and dtype need a mean and std that are numbers")
+        require(
+            size is None and dtype is None, "size and dtype need a mean and std that are numbers"
+        )
     require(min(size or (0,)) >= 0, f"size is {size}, but must not be negative")
     result = Result(size or broadcast(mean, std), tensors[0].dtype if tensors else dtype or FLOAT32)
     check_dtype("the result", result.dtype, INEXACT)

@@ -23,9 +23,13 @@ def stored_state(seed: View, offset: View, increment: View) -> State:
 
 
 def is_probability(p: View) -> Check:
-    return Check([p], lambda x: x.imag == 0 and 0 <= x.real <= 1, "p is {0}, but must be from 0 to 1")
+    return Check(
+        [p], lambda x: x.imag == 0 and 0 <= x.real <= 1, "p is {0}, but must be from 0 to 1"
+    )
 
 
-def drawn_like(input: View, lower: Callable[[Plan, View], None], checks: Sequence[Check] = ()) -> Node:
+def drawn_like(
+    input: View, lower: Callable[[Plan, View], None], checks: Sequence[Check] = ()
+) -> Node:
     """The node of a result that has the shape and dtype of `input`."""
     return Node([Result(input.shape, input.dtype)], lower, in_place=[input], checks=checks)

@@ -107,7 +107,9 @@ def chunk_cat(tensors: Views, dim: int, num_chunks: int) -> Node:
 
     def lower(plan: Plan, out: View) -> None:
         with plan.together():
-            for part, view, chunk in zip(_parts(out, axis + 1, widths), tensors, chunks, strict=True):
+            for part, view, chunk in zip(
+                _parts(out, axis + 1, widths), tensors, chunks, strict=True
+            ):
                 _copy_chunks(plan, part.split(axis + 1, *chunk), view, axis)
 
     return Node([Result((*lead, num_chunks, sum(widths)), dtype)], lower, converts=True)
@@ -129,7 +131,9 @@ def split_with_sizes(input: View, split_sizes: Ints, dim: int = 0) -> Node:
     return Node([[Result(part.shape, input.dtype) for part in parts]], lower, converts=True)
 
 
-@operator("SplitTensor(self, split_size=split_size_or_sections: int, dim, out: Outs)", returns="*out")
+@operator(
+    "SplitTensor(self, split_size=split_size_or_sections: int, dim, out: Outs)", returns="*out"
+)
 def split(tensor: View, split_size_or_sections: Ints, dim: int = 0) -> Node:
     """Copies of the parts of `tensor`. One size, even in a list, is the length of every part."""
     sizes = split_size_or_sections

@@ -9,7 +9,7 @@ from aclops.codegen.vector import lane, lesser
 from aclops.core.dtypes import FLOAT64, INT64, STANDARD, DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import View, dense_strides
+from aclops.core.view import View
 from aclops.kernels.copy import copy, zero
 from aclops.kernels.map import Address, Expression, active, integer, map_elements, positions
 from aclops.ops.checks import axis_of, check_shape, require
