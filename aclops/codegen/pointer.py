@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeGuard
 
 from aclops.codegen import ir
-from aclops.codegen.control import either
+from aclops.codegen.control import Var, either, when
 from aclops.codegen.halves import narrow, widen
 from aclops.codegen.target import target
 from aclops.codegen.value import Complex, Operand, Value, constant, index, suffix
-from aclops.codegen.vector import interleave, shuffle
+from aclops.codegen.vector import Prefix, first_lanes, interleave, shuffle
 from aclops.core.dtypes import BOOL, HALVES, INT64, UINT8, DType
 
 
@@ -52,6 +52,8 @@ class Ptr:
         zero = constant(0, _stored(self.dtype), lanes)
         if mask is None:
             bits = zero.like(f"load {zero.type}, ptr {self.ref}, align 1")
+        elif _is_prefix(mask, lanes) and (self.dtype.size < 4 or not target().has("avx2")):
+            bits = _load_pieces(Ptr(zero.dtype, self.ref), lanes, mask.count)
         else:
             name = f"llvm.masked.load.{suffix(zero)}.p0"
             ref = ir.call(zero.type, name, self.typed, mask.spread(lanes).typed, zero.typed)
@@ -68,7 +70,9 @@ class Ptr:
         bits = _encode(value, self.dtype)
         plain = f"store {bits}, ptr {self.ref}, align 1"
         size = min(bits.lanes * self.dtype.size, target().vector_bytes)
-        if mask is not None:
+        if _is_prefix(mask, bits.lanes):
+            _store_pieces(Ptr(bits.dtype, self.ref), bits, mask.count)
+        elif mask is not None:
             name = f"llvm.masked.store.{suffix(bits)}.p0"
             ir.call("void", name, bits.typed, self.typed, mask.spread(bits.lanes).typed)
         elif stream and size >= 16 and target().is_x86:
@@ -85,6 +89,43 @@ class Ptr:
         ir.call("void", "llvm.prefetch.p0", self.typed, *hints)
 
 
+def _is_prefix(mask: Value | None, lanes: int) -> TypeGuard[Prefix]:
+    return isinstance(mask, Prefix) and mask.lanes == lanes
+
+
+def _widths(lanes: int) -> list[int]:
+    return [1 << level for level in range(lanes.bit_length() - 1)]
+
+
+def _load_pieces(source: Ptr, lanes: int, count: Value) -> Value:
+    """One plain load for each bit of `count`, where LLVM would branch on every lane."""
+    result = Var(constant(0, source.dtype, lanes))
+    for is_whole in either(count >= lanes):
+        found = source.load(lanes) if is_whole else constant(0, source.dtype)
+        for width in () if is_whole else _widths(lanes):
+            both = Var(shuffle(found, constant(0, source.dtype, width), range(2 * width)))
+            with when(count & width != 0):
+                piece = (source + (count & -2 * width)).load(width)
+                both.value = shuffle(piece, found, range(2 * width))
+            found = both.value
+        result.value = found
+    return result.value
+
+
+def _store_pieces(place: Ptr, bits: Value, count: Value) -> None:
+    """The same for stores. AMD runs even the masked ones of AVX2 as microcode."""
+    for is_whole in either(count >= bits.lanes):
+        if is_whole:
+            place.store(bits)
+        left = bits
+        for width in () if is_whole else reversed(_widths(bits.lanes)):
+            rest = Var(shuffle(left, left, range(width)))
+            with when(count & width != 0):
+                (place + (count & -2 * width)).store(rest.value)
+                rest.value = shuffle(left, left, range(width, 2 * width))
+            left = rest.value
+
+
 def _stored(dtype: DType) -> DType:
     return dtype.raw if dtype is BOOL or dtype in HALVES else dtype
 
@@ -98,6 +139,8 @@ def _encode(value: Value, dtype: DType) -> Value:
 
 
 def _doubled(mask: Value | None) -> Value | None:
+    if isinstance(mask, Prefix):
+        return first_lanes(2 * mask.count, 2 * mask.lanes)
     return None if mask is None else interleave(mask, mask)
 
 

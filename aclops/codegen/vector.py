@@ -101,12 +101,24 @@ def iota(lanes: int, dtype: DType = INT64) -> Value:
     return listed(range(lanes), dtype)
 
 
+class Prefix(Value):
+    """A mask that is known to be the first `count` lanes."""
+
+    __slots__ = ("count",)
+
+    def __init__(self, mask: Value, count: Value) -> None:
+        super().__init__(mask.dtype, mask.lanes, mask.ref)
+        self.count = count
+
+
 def first_lanes(count: Value, lanes: int) -> Value:
     """A mask of the first `count` lanes, for a count from 0 to `lanes`."""
     if target().has_masks and 1 < lanes < 64:
         word = ir.assign(f"trunc {(1 << count.to(INT64)) - 1} to i{lanes}")
         return Value(BOOL, lanes, ir.assign(f"bitcast i{lanes} {word} to <{lanes} x i1>"))
-    return iota(lanes, INT32) < count.to(INT32)
+    mask: Value = iota(lanes, INT32) < count.to(INT32)
+    has_pieces = not target().has_masks and lanes.bit_count() == 1
+    return Prefix(mask, greater(count.to(INT64), 0)) if has_pieces else mask
 
 
 def lane(x: Value, number: Value | int) -> Value:
