@@ -78,9 +78,10 @@ class PlannedCall:
         for k, result in enumerate(node.results):
             if result is None:
                 self._outputs[k] = None
-            else:
+            elif self._outputs[k] is not None or not getattr(result, "optional", False):
                 check_output(self._outputs[k], result, self._output_names(form)[k])
-        operands.write([self._outputs, self._updated])
+        updated = [view for view in leaves(self._updated) if view not in node.only_read]
+        operands.write([self._outputs, updated])
 
         self._tensors = operands.tensors()
         for number in operands.written:

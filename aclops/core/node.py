@@ -23,6 +23,8 @@ class Result:
     # holds its length. `shape` is then the largest possible. The caller's output may have any
     # length on that axis, so the kernel must check that the result fits.
     counted: tuple[int, int] | None = None
+    # Whether a C caller may pass a null for it. `lower` then gets None.
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,3 +54,5 @@ class Node:
     # Whether `lower` also takes outputs whose dtype is not that of their result.
     converts: bool = False
     checks: Sequence[Check] = ()
+    # `Updated` arguments that this call does not write, and so may be read-only.
+    only_read: Sequence[View] = ()
