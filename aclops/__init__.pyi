@@ -366,6 +366,58 @@ def take(input: _t.Tensor, index: _t.Tensor, *, out: _t.Outputs | None = None, s
     """The elements with these row-major numbers."""
 def where(condition: _t.Tensor, input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input` where `condition` holds, and `other` elsewhere."""
+def add_layer_norm(x1: _t.Tensor, x2: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, add_bias: _t.Tensor | None = None, eps: _b.float = 1e-05, additional_output: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`native_layer_norm` of `x1 + x2` over the axes that `weight` covers, and that sum.
+
+    The sum is rounded to its dtype first. Without `additional_output`, a C caller may pass a null
+    for `sum_out`. `add_bias` has no documented meaning, and is refused."""
+def add_layer_norm_grad(grad_out: _t.Tensor, x1: _t.Tensor, x2: _t.Tensor, rstd: _t.Tensor, mean: _t.Tensor, weight: _t.Tensor, grad_sum: _t.Tensor | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `add_layer_norm`. `grad_sum` is that of its last result.
+
+    `x1` and `x2` have the same gradient, `grad_input`."""
+def add_rms_norm(x1: _t.Tensor, x2: _t.Tensor, weight: _t.Tensor, eps: _b.float = 1e-06, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`native_rms_norm` of `x1 + x2`, and that sum. The sum is rounded to its dtype first."""
+def batch_norm(input: _t.Tensor, running_mean: _t.Tensor | None, running_var: _t.Tensor | None, weight: _t.Tensor | None = None, bias: _t.Tensor | None = None, training: _b.bool = False, momentum: _b.float = 0.1, eps: _b.float = 1e-05, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Normalises each channel, on axis 1. The arguments are those of `torch.nn.functional`.
+
+    Training uses the batch's statistics and updates the running ones. It stays accurate when the
+    mean is large. The parameters may have any floating dtype."""
+def batch_norm_backward(grad_out: _t.Tensor, input: _t.Tensor, weight: _t.Tensor | None, running_mean: _t.Tensor | None, running_var: _t.Tensor | None, save_mean: _t.Tensor | None, save_invstd: _t.Tensor | None, train: _b.bool, eps: _b.float = 1e-05, output_mask: _t.Bools = (True, True, True), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `batch_norm` that `output_mask` asks for.
+
+    With `train` it uses the saved statistics, and otherwise the running ones and `eps`."""
+def gemma_rms_norm(input: _t.Tensor, weight: _t.Tensor, eps: _b.float = 1e-06, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`native_rms_norm` that scales by `1 + weight`."""
+def group_norm(input: _t.Tensor, num_groups: _b.int, weight: _t.Tensor | None = None, bias: _t.Tensor | None = None, eps: _b.float = 1e-05, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Normalises each group of a sample's channels, then scales and shifts each channel.
+
+    It stays accurate when the mean is large. The parameters may have any floating dtype."""
+def group_norm_backward(grad_out: _t.Tensor, input: _t.Tensor, mean: _t.Tensor, rstd: _t.Tensor, weight: _t.Tensor | None, N: _b.int, C: _b.int, HxW: _b.int, group: _b.int, output_mask: _t.Bools = (True, True, True), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `group_norm` that `output_mask` asks for."""
+def group_norm_silu(input: _t.Tensor, weight: _t.Tensor | None, bias: _t.Tensor | None, group: _b.int, eps: _b.float = 1e-05, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`silu` of `group_norm`, with the mean and the inverse deviation."""
+def layer_norm(input: _t.Tensor, normalized_shape: _t.Ints, weight: _t.Tensor | None = None, bias: _t.Tensor | None = None, eps: _b.float = 1e-05, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Brings the last axes to mean 0 and variance 1, then scales and shifts each element.
+
+    It stays accurate when the mean is large. The parameters may have any floating dtype."""
+def layer_norm_backward(grad_out: _t.Tensor, input: _t.Tensor, normalized_shape: _t.Ints, mean: _t.Tensor, rstd: _t.Tensor, weight: _t.Tensor | None = None, bias: _t.Tensor | None = None, output_mask: _t.Bools = (True, True, True), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `layer_norm` that `output_mask` asks for. `bias` gives only its dtype."""
+def native_batch_norm(input: _t.Tensor, weight: _t.Tensor | None, bias: _t.Tensor | None, running_mean: _t.Tensor | None, running_var: _t.Tensor | None, training: _b.bool, momentum: _b.float, eps: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`batch_norm`, with the batch's mean and inverse deviation. For 16 bits those are float32.
+
+    Outside training there is only the first result, and the other outputs are left alone."""
+def native_group_norm(input: _t.Tensor, weight: _t.Tensor | None, bias: _t.Tensor | None, N: _b.int, C: _b.int, HxW: _b.int, group: _b.int, eps: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`group_norm`, with the mean and the inverse deviation. For 16 bits those are float32."""
+def native_layer_norm(input: _t.Tensor, normalized_shape: _t.Ints, weight: _t.Tensor | None, bias: _t.Tensor | None, eps: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`layer_norm`, with the mean and the inverse deviation. For 16 bits those are float32."""
+def native_rms_norm(input: _t.Tensor, weight: _t.Tensor, eps: _b.float = 1e-06, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`rms_norm` over the axes that `weight` covers, with the inverse root mean square."""
+def rms_norm(input: _t.Tensor, normalized_shape: _t.Ints, weight: _t.Tensor | None = None, eps: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Divides the last axes by their root mean square, then scales each element.
+
+    `eps` defaults to the machine epsilon of the compute type, which for 16 bits is float32."""
+def rms_norm_grad(grad_out: _t.Tensor, input: _t.Tensor, rstd: _t.Tensor, weight: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `native_rms_norm`."""
 def bernoulli(input: _t.Tensor, p: _t.Tensor | _t.Scalar | None = None, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Ones with probability `p`, and zeros, in the shape and dtype of `input`.
 

@@ -141,6 +141,22 @@ MODULES = {
         aclnnInplaceScatterValue scatter_add aclnnScatterAdd scatter_reduce aclnnScatterReduce
         aclnnInplaceScatterReduce
     """,
+    "norm.batch": """
+        batch_norm batch_norm_backward aclnnBatchNormBackward native_batch_norm aclnnBatchNorm
+    """,
+    "norm.group": """
+        group_norm group_norm_backward aclnnGroupNormBackward group_norm_silu aclnnGroupNormSilu
+        native_group_norm aclnnGroupNorm
+    """,
+    "norm.layer": """
+        add_layer_norm aclnnAddLayerNorm add_layer_norm_grad aclnnAddLayerNormGrad layer_norm
+        layer_norm_backward aclnnLayerNormBackward native_layer_norm aclnnLayerNorm
+        aclnnFastLayerNorm
+    """,
+    "norm.rms": """
+        add_rms_norm aclnnAddRmsNorm gemma_rms_norm aclnnGemmaRmsNorm aclnnInplaceAddRmsNorm
+        native_rms_norm aclnnRmsNorm rms_norm rms_norm_grad aclnnRmsNormGrad
+    """,
     "random.continuous": """
         exponential aclnnSimThreadExponential normal aclnnNormalTensorTensor aclnnNormalTensorFloat
         aclnnNormalFloatTensor aclnnInplaceNormal aclnnNormalFloatFloat aclnnInplaceNormalTensor

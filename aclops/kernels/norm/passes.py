@@ -1,0 +1,231 @@
+"""Normalises in passes over the whole tensor, whatever its layout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from aclops.codegen.value import Value
+from aclops.codegen.vector import greater, mad, sqrt
+from aclops.core.dtypes import DType
+from aclops.core.plan import Plan, ceil_div
+from aclops.core.view import Shape, View
+from aclops.kernels.copy import copy
+from aclops.kernels.map import Address, Expression, integer, map_elements
+from aclops.kernels.norm.problem import Backward, Forward
+from aclops.kernels.reduce import reduce_axes
+from aclops.kernels.reduce.reducers import Reducer, together, total
+
+_WITHIN = (2, 3)
+# The mean of one part in so many is at most the root of that many deviations from the whole mean.
+_SAMPLE = 16
+
+
+def _totals(dtype: DType, count: int = 2) -> Reducer:
+    return together(total(dtype), total(dtype)) if count == 2 else total(dtype)
+
+
+def _scratch(plan: Plan, x: View, count: int, shape: Shape | None = None) -> list[View]:
+    """Arrays in the compute type, by default with a value for each set."""
+    return [plan.scratch(shape or (*x.shape[:2], 1, 1), x.dtype.compute) for _ in range(count)]
+
+
+def _is_interleaved(x: View) -> bool:
+    """Whether the runs of a set lie side by side, as the channels of a channels-last image do."""
+    return min(x.shape[2:]) > 1 and x.strides[2] == 1
+
+
+def _per_run(plan: Plan, x: View, statistic: View) -> View:
+    """A statistic repeated for each run, where that lets vectors span several sets."""
+    if not _is_interleaved(x):
+        return statistic
+    (repeated,) = _scratch(plan, x, 1, (*x.shape[:3], 1))
+    copy(plan, repeated, statistic)
+    return repeated
+
+
+def _sum_sets(
+    plan: Plan, outputs: Sequence[View], sources: Sequence[View], count: int,
+    terms: Expression | None, finish: Expression, extras: Sequence[View | Address],
+) -> None:  # fmt: skip
+    x, reducer = sources[0], _totals(sources[0].dtype, count)
+    if _is_interleaved(x):
+        runs = _scratch(plan, x, count, (*x.shape[:3], 1))
+        reduce_axes(plan, reducer, runs, sources, [3], terms=terms, work=3, name="sum channels")
+        sources, terms = runs, None
+    reduce_axes(
+        plan, reducer, outputs, sources, _WITHIN, terms=terms, finish=finish, extras=extras,
+        work=3, name="sum sets",
+    )  # fmt: skip
+
+
+def _average(summed: Value, count: Value) -> Value:
+    return summed / count.to(summed.dtype)
+
+
+def _distances(x: Value, centre: Value) -> tuple[Value, Value]:
+    return x - centre, (x - centre) * (x - centre)
+
+
+def _spread(first: Value, second: Value, count: Value) -> tuple[Value, Value]:
+    shift = _average(first, count)
+    return shift, greater(0, _average(second, count) - shift * shift)
+
+
+def moments(plan: Plan, x: View) -> list[View]:
+    """For each set: a centre, the mean's distance from it, and the variance."""
+    centre, shift, variance = _scratch(plan, x, 3)
+    long = [axis for axis in x.order if axis in _WITHIN and x.shape[axis] >= _SAMPLE]
+    sample = x.narrow(long[0], 0, ceil_div(x.shape[long[0]], _SAMPLE)) if long else x
+    taken, count = (integer(view.shape[2] * view.shape[3]) for view in (sample, x))
+    _sum_sets(plan, [centre], [sample], 1, None, _average, [taken])
+    sources = [x, _per_run(plan, x, centre)]
+    _sum_sets(plan, [shift, variance], sources, 2, _distances, _spread, [count])
+    return [centre, shift, variance]
+
+
+def inverse_deviation(variance: Value, eps: Value) -> Value:
+    return 1 / sqrt(variance + eps.to(variance.dtype))
+
+
+def statistics(plan: Plan, found: Sequence[View], eps: View, mean: View, rstd: View) -> None:
+    """Stores the usual two statistics, given the `moments`."""
+
+    def expression(centre: Value, shift: Value, variance: Value, eps: Value) -> tuple[Value, ...]:
+        return centre + shift, inverse_deviation(variance, eps)
+
+    map_elements(plan, expression, [mean, rstd], [*found, eps], work=12, name="statistics")
+
+
+def rescale(
+    plan: Plan, out: View, x: View, centre: View, scale: View, offset: View,
+    activation: Callable[[Value], Value] | None = None,
+) -> None:  # fmt: skip
+    def expression(x: Value, centre: Value, scale: Value, offset: Value) -> Value:
+        y = mad(x - centre, scale, offset)
+        return activation(y) if activation else y
+
+    work = 22 if activation else 2
+    map_elements(plan, expression, [out], [x, centre, scale, offset], work=work, name="rescale")
+
+
+def _folded(centre: Value, shift: Value, rstd: Value, w: Value, b: Value) -> tuple[Value, ...]:
+    return centre, rstd * w, b - shift * rstd * w
+
+
+def _affine(x: Value, centre: Value, shift: Value, rstd: Value, w: Value, b: Value) -> Value:
+    return mad((x - centre - shift) * rstd, w, b)
+
+
+def forward(plan: Plan, job: Forward) -> None:
+    x, (mean, rstd) = job.input, _scratch(plan, job.input, 2)
+    mean, rstd = job.mean or mean, job.rstd or rstd
+    if job.addend and job.summed:
+        map_elements(plan, lambda a, b: a + b, [job.summed], [x, job.addend], name="add")
+        x = job.summed
+    if job.bias is None:
+        _sum_sets(
+            plan, [rstd], [x], 1, lambda x: x * x,
+            lambda squares, count, eps: inverse_deviation(_average(squares, count), eps),
+            [integer(job.count), job.eps],
+        )  # fmt: skip
+        map_elements(
+            plan, lambda x, r, w: x * r * w, [job.out], [x, rstd, job.weight], name="rescale"
+        )
+        return
+    centre, shift, variance = found = moments(plan, x)
+    statistics(plan, found, job.eps, mean, rstd)
+    if job.variance:
+        copy(plan, job.variance, variance)
+    operands = [centre, shift, rstd, job.weight, job.bias]
+    if job.by_element:
+        map_elements(plan, _affine, [job.out], [x, *operands], work=4, name="rescale")
+        return
+    centre, scale, offset = _scratch(plan, x, 3, (*x.shape[:2], job.weight.shape[2], 1))
+    map_elements(plan, _folded, [centre, scale, offset], operands, name="fold parameters")
+    rescale(plan, job.out, x, centre, scale, offset, job.activation)
+
+
+def sum_gradients(
+    plan: Plan, job: Backward, sources: Sequence[View], terms: Expression | None = None
+) -> None:
+    """Sums the terms of the weight's gradient, and of the bias's if there is a mean."""
+    wanted = [job.grad_weight, job.grad_bias]
+    if not any(wanted):
+        return
+    count = 1 + (job.mean is not None)
+    outputs = [view or _scratch(plan, job.input, 1, job.weight.shape)[0] for view in wanted[:count]]
+    axes = [axis for axis, length in enumerate(job.weight.shape) if length == 1]
+    reducer = _totals(job.input.dtype, count)
+    reduce_axes(plan, reducer, outputs, sources, axes, terms=terms, work=3, name="sum gradients")
+
+
+def channel_sums(plan: Plan, grad: View, x: View, mean: View, shape: Shape) -> list[View]:
+    """The sums of `grad * (x - mean)` and of `grad`, over the axes where `shape` has 1."""
+    sums, axes = _scratch(plan, x, 2, shape), [axis for axis in _WITHIN if shape[axis] == 1]
+    reduce_axes(
+        plan, _totals(x.dtype), sums, [grad, x, mean], axes,
+        terms=lambda g, x, mean: (g * (x - mean), g), work=4, name="sum channels",
+    )  # fmt: skip
+    return sums
+
+
+def project(plan: Plan, out: View, grad: View, x: View, coefficients: Sequence[View]) -> None:
+    """Stores the input's gradient. The coefficients are a mean, a scale, a slope and an offset."""
+
+    def expression(
+        g: Value, x: Value, mean: Value, scale: Value, slope: Value, offset: Value
+    ) -> Value:
+        return mad(g, scale, mad(x - mean, slope, offset))
+
+    map_elements(plan, expression, [out], [grad, x, *coefficients], work=3, name="project")
+
+
+def _line(product: Value, summed: Value, rstd: Value, count: Value) -> tuple[Value, Value]:
+    """The slope and offset that the statistics add to the input's gradient."""
+    return -_average(product, count) * rstd * rstd * rstd, -_average(summed, count) * rstd
+
+
+def _backward_by_element(plan: Plan, job: Backward) -> None:
+    x, centred = job.input, job.mean is not None
+    mean = job.mean or plan.constant(0, x.dtype.compute)
+    sum_gradients(
+        plan, job, [job.grad, x, mean, job.rstd],
+        lambda g, x, mean, rstd: (g * (x - mean) * rstd, g)[: 1 + centred],
+    )  # fmt: skip
+    if not job.grad_input:
+        return
+    line, operands = _scratch(plan, x, 2), [job.grad, x, mean, job.weight]
+    _sum_sets(
+        plan, line, operands, 2, lambda g, x, mean, w: (g * w * (x - mean), g * w), _line,
+        [job.rstd, integer(job.count)],
+    )  # fmt: skip
+
+    def expression(
+        g: Value, x: Value, mean: Value, w: Value, rstd: Value, slope: Value, offset: Value
+    ) -> Value:
+        return mad(g * w, rstd, mad(x - mean, slope, offset if centred else 0))
+
+    map_elements(
+        plan, expression, [job.grad_input], [*operands, job.rstd, *line], work=4, name="project"
+    )
+
+
+def backward(plan: Plan, job: Backward) -> None:
+    if job.by_element or not job.mean:
+        _backward_by_element(plan, job)
+        return
+    x, shape = job.input, (*job.input.shape[:2], job.weight.shape[2], 1)
+    sums = channel_sums(plan, job.grad, x, _per_run(plan, x, job.mean), shape)
+    sum_gradients(plan, job, [*sums, job.rstd], lambda product, g, rstd: (product * rstd, g))
+    if not job.grad_input:
+        return
+    line, coefficients = _scratch(plan, x, 2), _scratch(plan, x, 4, shape)
+    _sum_sets(
+        plan, line, [*sums, job.weight], 2, lambda product, g, w: (product * w, g * w), _line,
+        [job.rstd, integer(job.count)],
+    )  # fmt: skip
+    map_elements(
+        plan, lambda mean, rstd, w, *line: (mean, rstd * w, *line), coefficients,
+        [job.mean, job.rstd, job.weight, *line], name="fold parameters",
+    )  # fmt: skip
+    project(plan, job.grad_input, job.grad, x, coefficients)

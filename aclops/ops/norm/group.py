@@ -1,0 +1,87 @@
+"""Group norm."""
+
+from __future__ import annotations
+
+import math
+
+from aclops.codegen.math.exponential import sigmoid
+from aclops.codegen.value import Value
+from aclops.core.dtypes import FLOATS
+from aclops.core.node import Node
+from aclops.core.view import View
+from aclops.ops.checks import require
+from aclops.ops.declare import Bools, Real, operator
+from aclops.ops.norm.arrangement import Arrangement, backward, by_groups, forward
+
+_SIZES = "N=N, C=C, HxW=HxW, group"
+_OUTPUTS = "out, mean: Out, rstd: Out"
+
+
+def _sized(input: View, sizes: tuple[int, int, int], group: int) -> Arrangement:
+    how, actual = by_groups(input, group), (*input.shape[:2], math.prod(input.shape[2:]))
+    require(sizes == actual, f"N, C and HxW are {sizes}, but must be those of input, {actual}")
+    return how
+
+
+def _silu(x: Value) -> Value:
+    return x * sigmoid(x)
+
+
+@operator(dtypes=FLOATS)
+def group_norm(
+    input: View,
+    num_groups: int,
+    weight: View | None = None,
+    bias: View | None = None,
+    eps: Real = 1e-5,
+) -> Node:
+    """Normalises each group of a sample's channels, then scales and shifts each channel.
+
+    It stays accurate when the mean is large. The parameters may have any floating dtype.
+    """
+    how = by_groups(input, num_groups, "num_groups")
+    return Node([how.result()], forward(how, weight, bias, eps), in_place=[input])
+
+
+@operator(
+    f"GroupNorm(input, weight?, bias?, {_SIZES}, eps, {_OUTPUTS})",
+    dtypes=FLOATS,
+    returns="out, mean, rstd",
+)
+def native_group_norm(
+    input: View, weight: View | None, bias: View | None, N: int, C: int, HxW: int, group: int,
+    eps: Real,
+) -> Node:  # fmt: skip
+    """`group_norm`, with the mean and the inverse deviation. For 16 bits those are float32."""
+    how = _sized(input, (N, C, HxW), group)
+    results = [how.result(), how.statistic(), how.statistic()]
+    return Node(results, forward(how, weight, bias, eps), in_place=[input])
+
+
+@operator(
+    f"GroupNormSilu(input, weight?, bias?, group, eps, {_OUTPUTS})",
+    dtypes=FLOATS,
+    returns="out, mean, rstd",
+)
+def group_norm_silu(
+    input: View, weight: View | None, bias: View | None, group: int, eps: Real = 1e-5
+) -> Node:
+    """`silu` of `group_norm`, with the mean and the inverse deviation."""
+    how = by_groups(input, group)
+    results = [how.result(), how.statistic(), how.statistic()]
+    return Node(results, forward(how, weight, bias, eps, activation=_silu), in_place=[input])
+
+
+@operator(
+    f"GroupNormBackward(grad_out, input, mean, rstd, weight?, {_SIZES}, output_mask,"
+    " grad_input: Out?, grad_weight: Out?, grad_bias: Out?)",
+    dtypes=FLOATS,
+    returns="grad_input, grad_weight, grad_bias",
+)
+def group_norm_backward(
+    grad_out: View, input: View, mean: View, rstd: View, weight: View | None,
+    N: int, C: int, HxW: int, group: int, output_mask: Bools = (True, True, True),
+) -> Node:  # fmt: skip
+    """The gradients of `group_norm` that `output_mask` asks for."""
+    how = _sized(input, (N, C, HxW), group)
+    return backward(how, grad_out, mean, rstd, weight, None, output_mask)
