@@ -207,6 +207,12 @@ def lt(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None
     """`input < other`."""
 def ne(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input != other`."""
+def conv1d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, stride: _t.Ints = (1,), padding: _t.Ints | _t.Text = (0,), dilation: _t.Ints = (1,), groups: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Cross-correlation, as `convolution`. The padding may also be "same" or "valid"."""
+def conv2d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, stride: _t.Ints = (1,), padding: _t.Ints | _t.Text = (0,), dilation: _t.Ints = (1,), groups: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Cross-correlation, as `convolution`. The padding may also be "same" or "valid"."""
+def conv3d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, stride: _t.Ints = (1,), padding: _t.Ints | _t.Text = (0,), dilation: _t.Ints = (1,), groups: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Cross-correlation, as `convolution`. The padding may also be "same" or "valid"."""
 def conv_tbc(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, pad: _b.int = 0, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Cross-correlation over time, with `pad` zeros at both ends.
 
@@ -217,6 +223,23 @@ def conv_tbc(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, pad: _b.int =
     below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbouring outputs."""
 def conv_tbc_backward(grad_output: _t.Tensor, input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, pad: _b.int = 0, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `conv_tbc`, each with the shape and dtype of its tensor."""
+def conv_transpose1d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, stride: _t.Ints = (1,), padding: _t.Ints = (0,), output_padding: _t.Ints = (0,), groups: _b.int = 1, dilation: _t.Ints = (1,), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """A transposed convolution, as `convolution`."""
+def conv_transpose2d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, stride: _t.Ints = (1,), padding: _t.Ints = (0,), output_padding: _t.Ints = (0,), groups: _b.int = 1, dilation: _t.Ints = (1,), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """A transposed convolution, as `convolution`."""
+def conv_transpose3d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, stride: _t.Ints = (1,), padding: _t.Ints = (0,), output_padding: _t.Ints = (0,), groups: _b.int = 1, dilation: _t.Ints = (1,), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """A transposed convolution, as `convolution`."""
+def convolution(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None, stride: _t.Ints, padding: _t.Ints, dilation: _t.Ints, transposed: _b.bool, output_padding: _t.Ints, groups: _b.int, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Cross-correlation of (N, C, ...) over one to three axes, or its transpose.
+
+    The input and the weight have one dtype, and the bias has any float dtype. `output_padding`
+    has a meaning only for the transpose. Strides, padding and dilation are below 2^31, and may cut
+    the filter of a transpose into 1024 phases at most, which only a dilated one can reach.
+
+    cubeMathType 0 keeps full accuracy. 1 to 4 allow Winograd's method along an axis with 3 taps:
+    its error is below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbours."""
+def convolution_backward(grad_output: _t.Tensor, input: _t.Tensor, weight: _t.Tensor, bias_sizes: _t.Ints | None, stride: _t.Ints, padding: _t.Ints, dilation: _t.Ints, transposed: _b.bool, output_padding: _t.Ints, groups: _b.int, output_mask: _t.Bools = (True, True, True), *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `convolution` that `output_mask` asks for. The others are not written."""
 def arange(start: _t.Scalar, end: _t.Scalar | None = None, step: _t.Scalar = 1, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The numbers from `start` up to but not including `end`. A lone argument is the end."""
 def eye(n: _b.int, m: _b.int | None = None, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -366,6 +389,31 @@ def take(input: _t.Tensor, index: _t.Tensor, *, out: _t.Outputs | None = None, s
     """The elements with these row-major numbers."""
 def where(condition: _t.Tensor, input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input` where `condition` holds, and `other` elsewhere."""
+def addbmm(input: _t.Tensor, batch1: _t.Tensor, batch2: _t.Tensor, *, beta: _t.Scalar = 1, alpha: _t.Scalar = 1, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`beta * input + alpha *` the sum of a batch's products."""
+def addmm(input: _t.Tensor, mat1: _t.Tensor, mat2: _t.Tensor, *, beta: _t.Scalar = 1, alpha: _t.Scalar = 1, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`beta * input + alpha * mat1 @ mat2`. If beta is 0, a NaN in `input` does not spread."""
+def addmv(input: _t.Tensor, mat: _t.Tensor, vec: _t.Tensor, *, beta: _t.Scalar = 1, alpha: _t.Scalar = 1, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`beta * input + alpha * mat @ vec`. The C form takes alpha before beta."""
+def addr(input: _t.Tensor, vec1: _t.Tensor, vec2: _t.Tensor, *, beta: _t.Scalar = 1, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`beta * input + alpha *` the outer product of two vectors."""
+def baddbmm(input: _t.Tensor, batch1: _t.Tensor, batch2: _t.Tensor, *, beta: _t.Scalar = 1, alpha: _t.Scalar = 1, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`addmm` for each matrix of a batch."""
+def bmm(input: _t.Tensor, mat2: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The products of two batches of matrices. A batch of one broadcasts."""
+def dot(input: _t.Tensor, tensor: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The inner product of two vectors."""
+def linear(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input @ weight.T + bias`."""
+def matmul(input: _t.Tensor, other: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The product of vectors, matrices, or batches that broadcast.
+
+    In all the products, the tensors have one dtype, and every cubeMathType from 0 to 4 gives full
+    accuracy."""
+def mm(input: _t.Tensor, mat2: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The product of two matrices."""
+def mv(input: _t.Tensor, vec: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The product of a matrix and a vector."""
 def add_layer_norm(x1: _t.Tensor, x2: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, add_bias: _t.Tensor | None = None, eps: _b.float = 1e-05, additional_output: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`native_layer_norm` of `x1 + x2` over the axes that `weight` covers, and that sum.
 

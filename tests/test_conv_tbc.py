@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from specs.conv import conv_tbc, conv_tbc_backward
+from specs.conv_tbc import conv_tbc, conv_tbc_backward
 from support.arrays import Guarded, Maker, assert_close, assert_same_bits, to_numpy, to_torch
 from support.phases import assert_refused, phase_one, run, status_of
 

@@ -22,6 +22,7 @@ Outputs: TypeAlias = Tensor | Sequence[Tensor | Tensors]
 Scalar: TypeAlias = complex | np.generic | descriptors.Scalar | None
 Scalars: TypeAlias = Sequence[Scalar] | descriptors.ScalarList | None
 Index: TypeAlias = int
+Text: TypeAlias = str
 Ints: TypeAlias = int | Sequence[int] | descriptors.IntArray | None
 Floats: TypeAlias = Sequence[float] | descriptors.FloatArray | None
 Bools: TypeAlias = Sequence[bool] | descriptors.BoolArray | None

@@ -207,6 +207,10 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         "Tensors",
     )
     ints = listing(to_int, descriptors.IntArray, bare=True)
+
+    def ints_or_str(value: Any, name: str) -> Any:
+        return to_str(value, name) if isinstance(value, str) else ints(value, name)
+
     scalars = listing(to_scalar, descriptors.ScalarList)
     floats, bools = (
         listing(to_float, descriptors.FloatArray),
@@ -237,5 +241,6 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         "str": Kind(to_str, "str", "{0}", "", "string", "str"),
         "DType": Kind(to_dtype, "", "{0}", "", "aclDataType", "DType"),
         "Ints": Kind(ints, "", "{0}", "", "aclIntArray", "Ints"),
+        "IntsOrStr": Kind(ints_or_str, "", "{0}", "", "", "Ints | Text"),
         "Bools": Kind(bools, "", "{0}", "", "aclBoolArray", "Bools"),
     }  # fmt: skip

@@ -23,7 +23,7 @@ _MAX_SQUARE = 16
 _MAX_PERIOD = 8
 
 
-class _Grid(NamedTuple):
+class Grid(NamedTuple):
     """Elements in rows and columns. The strides count bytes."""
 
     address: Value
@@ -35,7 +35,7 @@ class _Grid(NamedTuple):
         return at(self.address + row * self.row_stride + column * self.stride, self.dtype)
 
 
-def _move_each(to: _Grid, source: _Grid, rows: Value, columns: Value) -> None:
+def move_each(to: Grid, source: Grid, rows: Value, columns: Value) -> None:
     """One element at a time, with the longer side in the inner loop."""
     turn = (columns < 8) & (rows > columns)
     to, source = (
@@ -86,9 +86,9 @@ def _gather_rows(
     tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
     rows: Value, columns: Value, *, dtype: DType, step: int | None,
 ) -> None:  # fmt: skip
-    to, source = _Grid(tile, pitch, dtype.size, dtype), _Grid(tensor, row_stride, stride, dtype)
+    to, source = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
     if step is None:
-        _move_each(to, source, rows, columns)
+        move_each(to, source, rows, columns)
         return
     lanes, source = lanes_of(dtype), source._replace(stride=step * dtype.size)
     for is_long in either(columns >= lanes):
@@ -104,13 +104,13 @@ def _gather_periodic(
     rows: Value, columns: Value, *, dtype: DType, step: int, group: int,
 ) -> None:  # fmt: skip
     """For columns `step` apart. Each `group` of rows shares its loads, as they are neighbours."""
-    to, source = _Grid(tile, pitch, dtype.size, dtype), _Grid(tensor, row_stride, stride, dtype)
+    to, source = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
     lanes = lanes_of(dtype)
     # The last load starts early, so that it ends with the last element wanted.
     early, last = step - group, (step - 1) * lanes
     for fits in either((columns >= lanes) & (rows % group == 0)):
         if not fits:
-            _move_each(to, source, rows, columns)
+            move_each(to, source, rows, columns)
             continue
         for row in loop(0, rows, group):
             for i in _whole_vectors(columns, lanes):
@@ -127,12 +127,12 @@ def _gather_narrow(
     rows: Value, columns: Value, *, dtype: DType, width: int, repeats: bool,
 ) -> None:  # fmt: skip
     """Interleaves `width` columns without gaps, or `repeats` one, into a tile without gaps."""
-    to, source = _Grid(tile, pitch, dtype.size, dtype), _Grid(tensor, row_stride, stride, dtype)
+    to, source = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
     lanes = lanes_of(dtype)
     order = [row + (0 if repeats else k * lanes) for row in range(lanes) for k in range(width)]
     for fits in either((rows >= lanes) & (columns == width) & (pitch == width * dtype.size)):
         if not fits:
-            _move_each(to, source, rows, columns)
+            move_each(to, source, rows, columns)
             continue
         for row in _whole_vectors(rows, lanes):
             parts = [source.at(row, k).load(lanes) for k in range(1 if repeats else width)]
@@ -140,14 +140,9 @@ def _gather_narrow(
                 to.at(row, start).store(_picked(parts, order[start : start + lanes]))
 
 
-@routine
-def _gather_columns(
-    tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
-    rows: Value, columns: Value, *, dtype: DType,
-) -> None:  # fmt: skip
-    """For a tensor whose columns have no gaps: transposes squares in registers."""
-    to, source = _Grid(tile, pitch, dtype.size, dtype), _Grid(tensor, dtype.size, stride, dtype)
-    side = min(lanes_of(dtype), _MAX_SQUARE)
+def move_transposed(to: Grid, source: Grid, rows: Value, columns: Value) -> None:
+    """From columns without gaps to rows without gaps: transposes squares in registers."""
+    side = min(lanes_of(source.dtype), _MAX_SQUARE)
     for whole in either((rows >= side) & (columns >= side)):
         if whole:
             for column in _whole_vectors(columns, side):
@@ -156,7 +151,7 @@ def _gather_columns(
                     for n, line in enumerate(transpose(square)):
                         to.at(row + n, column).store(line)
         elif not target().has_masks:
-            _move_each(to, source, rows, columns)
+            move_each(to, source, rows, columns)
         else:
             for column in loop(0, columns, side):
                 for row in loop(0, rows, side):
@@ -171,14 +166,23 @@ def _gather_columns(
 
 
 @routine
+def _gather_columns(
+    tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
+    rows: Value, columns: Value, *, dtype: DType,
+) -> None:  # fmt: skip
+    to, source = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, dtype.size, stride, dtype)
+    move_transposed(to, source, rows, columns)
+
+
+@routine
 def _scatter_rows(
     tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
     rows: Value, columns: Value, *, dtype: DType, step: int | None,
 ) -> None:  # fmt: skip
     """With a `step`, spreads each vector out over masked stores."""
-    source, to = _Grid(tile, pitch, dtype.size, dtype), _Grid(tensor, row_stride, stride, dtype)
+    source, to = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
     if step is None:
-        _move_each(to, source, rows, columns)
+        move_each(to, source, rows, columns)
         return
     lanes = lanes_of(dtype)
     for row in loop(0, rows):

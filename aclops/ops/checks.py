@@ -61,3 +61,9 @@ def axes_of(dims: Sequence[int], rank: int, name: str = "dim") -> tuple[int, ...
     axes = tuple(axis_of(dim, rank, name) for dim in dims)
     require(len(set(axes)) == len(axes), f"{name} is {list(dims)}, which names an axis twice")
     return axes
+
+
+def may_round(cube_math_type: int) -> bool:
+    """Whether a cubeMathType permits a faster, less exact method."""
+    require(0 <= cube_math_type <= 4, f"cubeMathType is {cube_math_type}, but must be from 0 to 4")
+    return cube_math_type != 0

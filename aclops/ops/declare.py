@@ -37,6 +37,7 @@ Scalars: TypeAlias = tuple[View, ...]
 # These, like int, float, bool and str, are part of the plan:
 Number: TypeAlias = Any  # an aclScalar's value: a bool, int, float or complex
 Ints: TypeAlias = tuple[int, ...]
+IntsOrStr: TypeAlias = Any
 Floats: TypeAlias = tuple[float, ...]
 Bools: TypeAlias = tuple[bool, ...]
 

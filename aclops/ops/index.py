@@ -76,7 +76,11 @@ MODULES = {
         aclnnInplaceLtTensor aclnnInplaceLtScalar ne aclnnNeTensor aclnnNeScalar
         aclnnInplaceNeTensor aclnnInplaceNeScalar
     """,
-    "conv": """
+    "conv.general": """
+        conv1d conv2d conv3d aclnnConvDepthwise2d conv_transpose1d conv_transpose2d conv_transpose3d
+        convolution aclnnConvolution convolution_backward aclnnConvolutionBackward
+    """,
+    "conv.tbc": """
         conv_tbc aclnnConvTbc conv_tbc_backward aclnnConvTbcBackward
     """,
     "create.fills": """
@@ -140,6 +144,11 @@ MODULES = {
         aclnnInplacePut scatter aclnnScatter aclnnScatterValue aclnnInplaceScatter
         aclnnInplaceScatterValue scatter_add aclnnScatterAdd scatter_reduce aclnnScatterReduce
         aclnnInplaceScatterReduce
+    """,
+    "matmul": """
+        addbmm aclnnAddbmm addmm aclnnAddmm aclnnInplaceAddmm addmv aclnnAddmv addr aclnnAddr
+        aclnnInplaceAddr baddbmm aclnnBaddbmm aclnnInplaceBaddbmm bmm aclnnBatchMatMul dot aclnnDot
+        linear matmul aclnnMatmul mm aclnnMm mv aclnnMv
     """,
     "norm.batch": """
         batch_norm batch_norm_backward aclnnBatchNormBackward native_batch_norm aclnnBatchNorm

@@ -1,56 +1,130 @@
-"""Chooses the blocks of a temporal convolution.
+"""Chooses the blocks of a product.
 
 An item of work is a block of the output. It packs both operands itself, a chunk of the depth at a
 time, so there is no shared packing step and the workspace is only each thread's panels. Chunks
-depend on the problem alone, and blocks never split a sum, so any thread count gives the same bits.
+and parts depend on the problem alone, so any thread count gives the same bits.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
-from aclops.codegen.traced import subroutine
+from aclops.codegen.target import lanes_of
+from aclops.core.dtypes import DType
 from aclops.core.plan import ceil_div, round_up
+from aclops.core.view import Shape
+from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, ROWS
+from aclops.kernels.gemm.micro import Tile, best_tile
+from aclops.kernels.gemm.patches import Reach, patch_size
+from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
 
-# The panels of one thread should stay in its L2 cache.
-CACHE_FLOATS = (640 << 10) // 4
-DEPTH = 384  # of one chunk
-MAX_TAPS = 16  # in one chunk
-# Cycles to pack or store a float that comes from beyond L2, and to start an item.
-MOVE_CYCLES, ITEM_CYCLES = 0.25, 1000
-CYCLE_NANOSECONDS = 0.33
+_PATCH_BYTES = 320 << 10  # it should stay in the L2 cache, beside the patch that is prefetched
+_SUMS_BYTES = 512 << 10
+_CHUNK_BYTES = 1280  # of depth
+_MAX_TAPS = 64  # in one chunk
+# Cycles to pack or store a float that comes from beyond L2, and to start a chunk.
+_MOVE_CYCLES, _CHUNK_CYCLES = 0.25, 600
+# A small output has too few blocks for the threads, so its sums are cut into this many parts at
+# most, which together have this many elements at most.
+_MAX_PARTS, _PARTS_ELEMENTS = 32, 1 << 18
+
+
+class Problem(NamedTuple):
+    shape: Shape  # on the axes of a box
+    batches: int
+    reaches: tuple[Reach, ...]
+    fastest: Shape  # the axes of the rows and the depth, in the order in which a box takes them
+    dtype: DType
+    is_diagonal: bool
+    is_winograd: bool
+
+
+class Blocks(NamedTuple):
+    block: Shape
+    tile: Tile
+    count: int  # in one part
+    chunks: int
+    parts: int
+    cycles: float  # of one block in one part
 
 
 def even_share(total: int, most: int, unit: int = 1) -> int:
     """The length of near-equal parts of about `most` at most, in whole units."""
-    return round_up(ceil_div(total, ceil_div(total, max(most, 1))), unit)
+    return min(round_up(ceil_div(total, ceil_div(total, max(most, 1))), unit), total)
 
 
-def shares(total: int, unit: int, most: int) -> Iterator[int]:
+def _shares(total: int, most: int, least: int) -> Iterator[int]:
     """Lengths worth trying for the parts of `total`."""
-    units, seen = ceil_div(total, unit), set()
-    for length in (most, most // 2, most // 4, most // 8):
-        parts = ceil_div(total, max(length, unit))
-        for count in (parts, parts + 1, 2 * parts, 3 * parts, 4 * parts):
-            seen.add(ceil_div(units, count) * unit)
-    yield from sorted(seen)
+    counts = {ceil_div(total, max(most >> shift, least)) for shift in range(5)}
+    counts |= {more for count in counts for more in (count + 1, 2 * count, 3 * count)}
+    yield from sorted({max(ceil_div(total, count), min(least, total)) for count in counts})
 
 
-def time_and_batch(times: int, batch: int, taps: int, rows: int, unit: int = 1) -> tuple[int, int]:
-    """A block of about `rows` rows, long enough in time that the filter's overlap is small."""
-    span = min(times, max(rows // batch, min(8 * (taps - 1), rows), 1))
-    width = even_share(batch, rows // span)
-    return even_share(times, max(rows // width, unit), unit), width
+def _fill(problem: Problem, first: int, target: int, unit: int, widest: int) -> list[int]:
+    """A box of about `target` places on four axes. It takes the taps of a filter first."""
+    taps = {reach.minor for reach in problem.reaches}
+    axes = [a for a in problem.fastest if first <= a < first + 4 and problem.shape[a] > 1]
+    box, places = [1] * 4, 1
+    for axis in sorted(axes, key=lambda axis: axis not in taps):
+        most, step = min(target // places, widest), unit if places == 1 else 1
+        if problem.is_winograd and axis == first:
+            most, step = max(most, OUTPUTS), OUTPUTS
+        elif axis in taps:
+            most, step = max(_MAX_TAPS, target * problem.is_diagonal) // places, 1
+        elif taps.intersection(axes):  # channels, which move in whole vectors
+            step = lanes_of(problem.dtype)
+        box[axis - first] = even_share(problem.shape[axis], most, step)
+        places, widest = places * box[axis - first], target
+    return box
 
 
-@subroutine
-def locate_chunk(number: int, outers: int, inners: int, outer: int, inner: int) -> tuple[int, ...]:
-    """The start and length on each axis of a chunk of `outer` by `inner`, counted row by row."""
-    across = -(-inners // inner)
-    first, second = number // across * outer, number % across * inner
-    return first, min(outer, outers - first), second, min(inner, inners - second)
+def _count(shape: Sequence[int], block: Sequence[int], axes: Sequence[int]) -> int:
+    return math.prod(ceil_div(shape[axis], block[axis]) for axis in axes)
 
 
-def makespan(items: int, cycles: float, workers: int) -> float:
-    """With a part of an item more, because threads neither start nor run evenly."""
-    return (ceil_div(items, workers) + (0.6 if workers > 1 else 0)) * (cycles + ITEM_CYCLES)
+def _chunk_cycles(problem: Problem, block: Shape, tile: Tile, chunks: int) -> float:
+    rows, depth, width = math.prod(block[:DEPTH]), math.prod(block[DEPTH:COLUMNS]), block[COLUMNS]
+    patch, size = patch_size(problem.reaches, block), problem.dtype.size
+    moves, sums = patch + depth * width, rows * width
+    cycles = tile.cycles(rows, width) * (depth + 2)
+    if problem.is_winograd:
+        cycles = tile.cycles(ceil_div(rows, OUTPUTS), width) * (depth + 8) * PRODUCTS / TAPS
+        moves, patch, sums = 2 * moves, 2.5 * patch, 1.5 * sums
+    # Sums that leave the cache between chunks cost a little, as they are prefetched.
+    moves += sums * (1 / chunks + 0.1 * (chunks > 1 and sums * size > _SUMS_BYTES))
+    cycles += moves * _MOVE_CYCLES * size / 4 + _CHUNK_CYCLES
+    return cycles * max(1, patch * size / _PATCH_BYTES) ** 0.3
+
+
+@lru_cache(256)
+def choose_blocks(problem: Problem, workers: int) -> Blocks:
+    shape, dtype = problem.shape, problem.dtype
+    rows, columns = math.prod(shape[:DEPTH]), shape[COLUMNS]
+    target = _CHUNK_BYTES // dtype.size
+    has_halo = any(reach.minor != NO_AXIS for reach in problem.reaches)
+    chunk = _fill(problem, DEPTH, target, 16, target // 4 if has_halo else target)
+    chunks = _count(shape[DEPTH:], chunk, range(4))
+    parts = min(chunks // 2, _MAX_PARTS, _PARTS_ELEMENTS // (problem.batches * rows * columns))
+    parts = 1 if problem.is_winograd or parts < 4 else 1 << parts.bit_length() - 1
+
+    tile = best_tile(ceil_div(rows, OUTPUTS) if problem.is_winograd else rows, columns, dtype)
+    boxes = {
+        tuple(_fill(problem, ROWS, height, tile.rows, widest))
+        for height in _shares(rows, 1024, 24)
+        for widest in (height, height // 6)[: 1 + has_halo]
+    }
+    widths = {min(round_up(n, tile.columns), columns) for n in _shares(columns, 1024, tile.columns)}
+    candidates = []
+    for block in sorted((*box, *chunk, width, 1) for box in boxes for width in widths):
+        count = problem.batches * _count(shape, block, [*range(DEPTH), COLUMNS])
+        cycles = _chunk_cycles(problem, block, tile, chunks // parts) * chunks / parts
+        candidates.append(Blocks(block, tile, count, chunks, parts, cycles))
+
+    def makespan(blocks: Blocks) -> float:
+        """With a part of an item more, because threads neither start nor run evenly."""
+        return (ceil_div(blocks.count * parts, workers) + 0.4 * (workers > 1)) * blocks.cycles
+
+    return min(candidates, key=makespan)

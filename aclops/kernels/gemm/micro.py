@@ -1,59 +1,89 @@
-"""The micro-kernel. It knows no dtypes, edges or strides of tensors: packing absorbs those."""
+"""The micro-kernel under matrix products, convolutions and attention."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from aclops.codegen.control import Var, loop
-from aclops.codegen.pointer import at
+from aclops.codegen.control import Var, loop, when
+from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.target import lanes_of, target
 from aclops.codegen.traced import Routine, routine
 from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import lesser, mad
-from aclops.core.dtypes import FLOAT32, INT64
-from aclops.core.plan import round_up
+from aclops.codegen.vector import first_lanes, lesser, mad
+from aclops.core.dtypes import INT64, DType
+from aclops.core.plan import ceil_div
 
 _MAX_ROWS = 8  # each row takes a general register for its address
 _MAX_VECTORS = 4
 _HIDES_PREFETCH = 12  # a smaller tile is limited by its loads
+CYCLE_NANOSECONDS = 0.3
 
 
 @routine
 def multiply(
     c: Value, c_pitch: Value, start: Value, start_pitch: Value,
-    a: Value, a_row: Value, a_step: Value, a_tap: Value, b: Value,
-    height: Value, last: Value, taps: Value, depth: Value, lines: Value, count: Value, *,
-    rows: int, vectors: int,
+    a: Value, a_row: Value, a_step: Value, b: Value, b_pitch: Value,
+    height: Value, width: Value, depth: Value, ahead: Value, count: Value, *,
+    rows: int, vectors: int, dtype: DType, ragged: bool,
+    listed: bool = False, diagonal: bool = False, prefetch: str = "",
 ) -> None:  # fmt: skip
-    """C = start + A B, for one panel of B, in whole tiles. No tile starts after row `last`.
+    """C = start + A B. B has `dtype`, the others its compute type, and pitches count bytes.
 
-    A[row, tap, k] is at `a + row * a_row + tap * a_tap + k * a_step`, and B is [tap, k, column]
-    without gaps. `start` may be C. It is added last, so long sums are summed in blocks.
-    It prefetches `count` listed lines at an even pace. With none, it reads the first entry.
+    A[row, k] is at `a + row * a_row + k * a_step`, and `depth` is at least 1. `width` is whole
+    tiles, or with `ragged` one tile whose last vector is partial. `start` may be C, or 0 for none.
+    It is added last, so long sums are summed in blocks.
+
+    listed: `a_row` and `a_step` are tables of offsets, and B is one tile wide, without gaps.
+    diagonal: A has a value for each column too, as in a depthwise convolution.
+    prefetch: "lines" fetches the `count` lines listed at `ahead`, at an even pace; it reads the
+        first entry in any case. "stream" fetches what lies `ahead` bytes past each load of B.
     """
-    lanes = lanes_of(FLOAT32)
-    pace, progress = (count << 16) // ((height + (rows - 1)) // rows * taps * depth), Var(0)
-    for place in loop(0, height, rows):
-        top = lesser(place, last)
-        sums = [[Var(constant(0, FLOAT32, lanes)) for _ in range(vectors)] for _ in range(rows)]
-        for tap in loop(0, taps):
-            left = [a + (top + r) * a_row + tap * a_tap for r in range(rows)]
-            panel = at(b, FLOAT32) + tap * depth * (vectors * lanes)
+    compute, lanes = dtype.compute, lanes_of(dtype)
+    masks: list[Value | None] = [None] * vectors
+    if ragged:
+        masks[-1] = first_lanes(width - (vectors - 1) * lanes, lanes)
+
+    def read(line: Ptr) -> list[Value]:
+        return [(line + v * lanes).load(lanes, mask) for v, mask in enumerate(masks)]
+
+    def offset(table: Value, number: Value) -> Any:
+        return at(table, INT64)[number] if listed else table * number
+
+    is_paced = prefetch == "lines" and rows * vectors >= _HIDES_PREFETCH
+    pace = (count << 16) // ((height + (rows - 1)) // rows * depth) if is_paced else 0
+    progress = Var(0)
+    for left in loop(0, width, vectors * lanes):
+        for top in loop(0, height, rows):
+            # Past the edge, the last row is computed and stored again.
+            numbers = [lesser(top + r, height - 1) for r in range(rows)]
+            origins = [a + offset(a_row, number) for number in numbers]
+            sums = [[Var(constant(0, compute, lanes)) for _ in masks] for _ in numbers]
+            for number in numbers if is_paced else ():
+                for column in range(0, vectors * lanes, 64 // compute.size):
+                    (at(c + number * c_pitch, compute) + left + column).prefetch(2)
             for k in loop(0, depth):
-                if rows * vectors >= _HIDES_PREFETCH:
-                    at(at(lines, INT64)[progress.value >> 16], FLOAT32).prefetch(2)
+                if is_paced:
+                    at(at(ahead, INT64)[progress.value >> 16], dtype).prefetch(2)
                     progress.value += pace
-                line = panel + k * (vectors * lanes)
-                right = [(line + v * lanes).load(lanes) for v in range(vectors)]
-                for r in range(rows):
-                    factor = at(left[r] + k * a_step, FLOAT32)[0]
-                    for total, column in zip(sums[r], right, strict=True):
-                        total.value = mad(factor, column, total.value)
-        for r in range(rows):
-            old = at(start + (top + r) * start_pitch, FLOAT32)
-            new = at(c + (top + r) * c_pitch, FLOAT32)
-            for v, total in enumerate(sums[r]):
-                (new + v * lanes).store(total.value + (old + v * lanes).load(lanes))
+                line = b + k * (vectors * lanes * dtype.size if listed else b_pitch)
+                right, step = read(at(line, dtype) + left), offset(a_step, k)
+                for column in range(0, vectors * lanes * (prefetch == "stream"), 64 // dtype.size):
+                    (at(line + ahead, dtype) + left + column).prefetch(2)
+                for origin, totals in zip(origins, sums, strict=True):
+                    source = at(origin + step, compute)
+                    factors = read(source + left) if diagonal else [source[0]] * vectors
+                    for total, factor, other in zip(totals, factors, right, strict=True):
+                        total.value = mad(factor, other, total.value)
+            with when(start != 0):
+                for number, totals in zip(numbers, sums, strict=True):
+                    olds = read(at(start + number * start_pitch, compute) + left)
+                    for total, old in zip(totals, olds, strict=True):
+                        total.value += old
+            for number, totals in zip(numbers, sums, strict=True):
+                new = at(c + number * c_pitch, compute) + left
+                for v, total in enumerate(totals):
+                    (new + v * lanes).store(total.value, masks[v])
 
 
 class Tile(NamedTuple):
@@ -61,26 +91,35 @@ class Tile(NamedTuple):
 
     rows: int
     vectors: int
+    dtype: DType  # of B
 
     @property
     def columns(self) -> int:
-        return self.vectors * lanes_of(FLOAT32)
+        return self.vectors * lanes_of(self.dtype)
 
-    @property
-    def routine(self) -> Routine:
-        return multiply(rows=self.rows, vectors=self.vectors)
+    def routines(self, columns: int, **settings: Any) -> list[Routine | int]:
+        """`multiply` for the whole tiles of a row, and for the rest. 0 where there is none."""
+        lanes, rest = lanes_of(self.dtype), columns % self.columns
+        shapes = [(self.vectors * (columns >= self.columns), 0), (ceil_div(rest, lanes), rest)]
+        settings |= {"rows": self.rows, "dtype": self.dtype}
+        return [n and multiply(vectors=n, ragged=bool(m % lanes), **settings) for n, m in shapes]
 
     def cycles(self, rows: int, columns: int) -> float:
         """For each step of depth: two multiply-adds a cycle, and a little for each load."""
-        tiles = (
-            round_up(rows, self.rows) * round_up(columns, self.columns) / (self.rows * self.columns)
-        )
-        return tiles * (max(self.rows * self.vectors, 8) / 2 + (self.rows + self.vectors) / 8)
+
+        def one(vectors: int) -> float:
+            return vectors and max(self.rows * vectors, 8) / 2 + (self.rows + 2 * vectors) / 8
+
+        whole, rest = divmod(ceil_div(columns, lanes_of(self.dtype)), self.vectors)
+        return ceil_div(rows, self.rows) * (whole * one(self.vectors) + one(rest))
 
 
-def best_tile(rows: int, columns: int) -> Tile:
+@lru_cache(1024)
+def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
     """The tile that wastes least on a block of C. Every tile gives the same bits."""
     spare = target().registers - (1 if target().has_fma else 2)
-    widths = range(1, _MAX_VECTORS + 1)
-    tiles = [Tile(r, v) for v in widths for r in (4, 6, _MAX_ROWS) if (r + 1) * v <= spare]
+    # Each height is compiled, so only few rows get odd ones.
+    heights = range(1, _MAX_ROWS + 1) if rows <= 64 else (4, 6, _MAX_ROWS)
+    widths = range(1, min(_MAX_VECTORS, ceil_div(columns, lanes_of(dtype))) + 1)
+    tiles = [Tile(r, v, dtype) for v in widths for r in heights if (r + 1) * v <= spare]
     return min(tiles, key=lambda tile: tile.cycles(rows, columns))

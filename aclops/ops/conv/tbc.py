@@ -1,4 +1,4 @@
-"""Convolutions."""
+"""The convolution over (time, batch, channel)."""
 
 from __future__ import annotations
 
@@ -7,20 +7,24 @@ from aclops.core.dtypes import FLOAT16, FLOAT32
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels.gemm.correlate import correlate
-from aclops.kernels.gemm.filter_gradient import filter_gradient
+from aclops.kernels import conv
+from aclops.kernels.conv import Output, Window
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
-from aclops.ops.checks import check_rank, check_shape, require, same_dtype
+from aclops.ops.checks import check_rank, check_shape, may_round, require, same_dtype
 from aclops.ops.declare import operator
 
 _TBC_TYPES = (FLOAT32, FLOAT16)
 _TBC_FORMATS = formats.named("ND", "NCL")
 
 
-def _may_round(cube_math_type: int) -> bool:
-    require(0 <= cube_math_type <= 4, f"cubeMathType is {cube_math_type}, but must be from 0 to 4")
-    return cube_math_type != 0
+def _image(view: View) -> View:
+    """As one image, whose rows are the times and whose columns are the batch."""
+    return view.permute((2, 0, 1)).unsqueeze(0)
+
+
+def _filter(weight: View) -> View:
+    return weight.permute((2, 1, 0)).unsqueeze(3)
 
 
 def _tbc_shape(input: View, weight: View, bias: View, pad: int) -> Shape:
@@ -59,10 +63,12 @@ def conv_tbc(
     cubeMathType 0 keeps full accuracy. 1 to 4 allow Winograd's method for K = 3: its error is
     below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbouring outputs.
     """
-    shape, may_round = _tbc_shape(input, weight, bias, pad), _may_round(cube_math_type)
+    shape, rounds = _tbc_shape(input, weight, bias, pad), may_round(cube_math_type)
+    windows = Window(pad=pad), Window()
 
     def lower(plan: Plan, out: View) -> None:
-        correlate(plan, out, input, weight, bias, pad, may_round=may_round)
+        image = Output(_image(out), bias)
+        conv.convolve(plan, image, _image(input), _filter(weight), windows, may_round=rounds)
 
     return Node([_like(input, shape)], lower)
 
@@ -86,14 +92,12 @@ def conv_tbc_backward(
     """The gradients of `conv_tbc`, each with the shape and dtype of its tensor."""
     check_shape(grad_output, _tbc_shape(input, weight, bias, pad))
     same_dtype(input, grad_output)
-    may_round = _may_round(cube_math_type)
+    rounds, windows = may_round(cube_math_type), (Window(pad=pad), Window())
 
     def lower(plan: Plan, grad_input: View, grad_weight: View, grad_bias: View) -> None:
-        mirrored, overhang = weight.flip(0).permute((0, 2, 1)), weight.shape[0] - 1 - pad
-        with plan.scope():
-            correlate(plan, grad_input, grad_output, mirrored, None, overhang, may_round=may_round)
-        with plan.scope():
-            filter_gradient(plan, grad_weight, input, grad_output, pad)
+        grad, image = _image(grad_output), Output(_image(grad_input))
+        conv.convolve_transposed(plan, image, grad, _filter(weight), windows, may_round=rounds)
+        conv.filter_gradient(plan, _filter(grad_weight), _image(input), grad, windows)
         reduce_axes(plan, total(FLOAT32), [grad_bias], [grad_output], (0, 1), name="bias gradient")
 
     return Node([_like(input), _like(weight), _like(bias)], lower)

@@ -1,0 +1,150 @@
+"""The kernel of large products and of convolutions. `contract` plans it."""
+
+from __future__ import annotations
+
+from aclops.codegen.kernel import In, Out, kernel
+from aclops.codegen.pointer import Ptr
+from aclops.codegen.system import address_of, stack
+from aclops.codegen.traced import call, subroutine
+from aclops.core.dtypes import INT64
+from aclops.kernels.gemm.boxes import (
+    ALL_PARTS, BASE, BOX_WORDS, COLUMNS, DEPTH, LENGTH, NO_AXIS, PART_WORDS, ROWS,
+    each_slab, enter_batch, locate, panel_part, tensor_part, volume,
+)  # fmt: skip
+from aclops.kernels.gemm.movers import LIST_WORDS, MOVER_WORDS
+from aclops.kernels.gemm.patches import PITCH, fetch_patch, list_offsets, move_patch
+from aclops.kernels.gemm.winograd import (
+    OUTPUTS, PRODUCTS, multiply_transformed, transform_patch, transform_sums,
+)  # fmt: skip
+
+# The operands. The epilogue's sources follow, and the output is last.
+LEFT, RIGHT, BIAS, SOURCES = range(4)
+# The movers.
+PACK_LEFT, LIST_LEFT, PACK_RIGHT, LIST_RIGHT, TURN, STORE, LIST_OUT = range(
+    0, 7 * MOVER_WORDS, MOVER_WORDS
+)
+# The words of a job: the shape, the block, these counts, and the batch's lengths from the last.
+BLOCK = LENGTH
+OPERANDS, CHUNKS, PARTS, PART_ITEMS, BATCH_AXES, BATCH = range(2 * LENGTH, 2 * LENGTH + 6)
+TABLE_HEAD = 5
+
+
+@subroutine
+def _enter(box: Ptr, job: Ptr, addresses: Ptr, strides: Ptr, item: int, chunk: int) -> None:
+    box[NO_AXIS], box[LENGTH + NO_AXIS] = 0, 1
+    locate(box, job, job + BLOCK, DEPTH, 4, chunk)
+    item = locate(box, job, job + BLOCK, COLUMNS, 1, item)
+    item = locate(box, job, job + BLOCK, ROWS, 4, item)
+    axes = job[BATCH_AXES]
+    enter_batch(box + BASE, addresses, job[OPERANDS], strides + 5, 5 + axes, job + BATCH, axes, item)
+
+
+@subroutine
+def _list_panel(
+    lister: Ptr, lines: Ptr, box: Ptr, operand: int, strides: Ptr, axis: int, left: int, width: int
+) -> None:
+    part = stack(PART_WORDS, INT64)
+    tensor_part(part, box[BASE + operand], strides, box + axis, box[COLUMNS] + left)
+    width = min(width, box[LENGTH + COLUMNS] - left)
+    each_slab(lister, part, 1, box + (LENGTH + axis), width, lines)
+
+
+@subroutine
+def _store(
+    movers: Ptr, box: Ptr, job: Ptr, strides: Ptr, sums: int, pitch: int, size: int, turned: Ptr,
+    left: int, width: int, fault: Ptr,
+) -> None:  # fmt: skip
+    """An epilogue that runs along the rows gets the sums transposed."""
+    parts, lengths = stack(ALL_PARTS, INT64), box + LENGTH
+    panel_part(parts, sums, lengths, pitch, size)
+    if movers[TURN]:
+        line = ((volume(lengths) * size + 63) & -64) | 64
+        panel_part(parts + PART_WORDS, address_of(turned), lengths, size, line)
+        each_slab(movers + TURN, parts, 2, lengths, width, fault)
+        panel_part(parts, address_of(turned), lengths, size, line)
+    for k in range(SOURCES, job[OPERANDS]):
+        part, own = parts + (k - SOURCES + 1) * PART_WORDS, strides + k * (5 + job[BATCH_AXES])
+        tensor_part(part, box[BASE + k], own, box, box[COLUMNS] + left)
+    each_slab(movers + STORE, parts, job[OPERANDS] - SOURCES + 1, lengths, width, fault)
+
+
+@kernel
+def multiply_blocks(
+    begin: int, end: int, addresses: In, strides: In, job: In, axes: In, movers: In,
+    multiply: In, tile_columns: int, lanes: int, size: int, out_pitch: int, column_step: int,
+    patch: Out, b: Out, c: Out, c_step: int, turned: Out, row_table: Out, step_table: Out,
+    transforms: In, v: Out, u: Out, m: Out, fault: In,
+) -> None:  # fmt: skip
+    """`b` is a panel of the right operand, and `c` the sums: a panel for each tile of columns.
+
+    Without a mover to store them, the sums are in the output, whose rows are `out_pitch` apart.
+    Winograd's method, if there are `transforms`, turns the three panels to `v`, `u` and `m`.
+    """
+    box, later, lines = stack(BOX_WORDS, INT64), stack(BOX_WORDS, INT64), stack(LIST_WORDS, INT64)
+    parts, lengths = stack(ALL_PARTS, INT64), stack(COLUMNS, INT64)
+    row_offsets, step_offsets = row_table + TABLE_HEAD, step_table + TABLE_HEAD
+    row_offsets[-1] = step_offsets[-1] = 0
+    lines[1], out, words = address_of(lines), job[OPERANDS] - 1, 5 + job[BATCH_AXES]
+    right_strides, out_strides = strides + RIGHT * words, strides + out * words
+    for item in range(begin, end):
+        part = item // job[PART_ITEMS]
+        first, last = job[CHUNKS] * part // job[PARTS], job[CHUNKS] * (part + 1) // job[PARTS] - 1
+        for chunk in range(first, last + 1):
+            is_first, is_last = chunk == first, chunk == last
+            _enter(box, job, addresses, strides, item, chunk)
+            _enter(later, job, addresses, strides, item + is_last, first if is_last else chunk + 1)
+            a, steps = fetch_patch(movers + PACK_LEFT, patch, box[BASE + LEFT], axes, box)
+            for axis in range(COLUMNS):
+                lengths[axis] = box[LENGTH + axis]
+            if transforms is not None:
+                lengths[ROWS], lengths[DEPTH] = -(-lengths[ROWS] // OUTPUTS), 1
+                transform_patch(
+                    transforms, address_of(v), address_of(patch), axes[PITCH], lengths[ROWS]
+                )
+            list_offsets(row_offsets, lengths, axes + steps)
+            list_offsets(step_offsets, lengths + DEPTH, axes + (steps + DEPTH))
+            rows, depth, columns = volume(lengths), volume(lengths + DEPTH), box[LENGTH + COLUMNS]
+
+            for left in range(0, columns, tile_columns):
+                width, column = min(tile_columns, columns - left), box[COLUMNS] + left
+                pitch = ((width + lanes - 1) & -lanes) * size
+                tensor_part(parts, box[BASE + RIGHT], right_strides, box + DEPTH, column)
+                panel_part(parts + PART_WORDS, address_of(b), box + (LENGTH + DEPTH), pitch, size)
+                each_slab(movers + PACK_RIGHT, parts, 2, box + (LENGTH + DEPTH), width, lines)
+
+                lines[0], is_end = 0, left + width == columns
+                coming, place = (later, 0) if is_end else (box, left + width)
+                _list_panel(
+                    movers + LIST_RIGHT, lines, coming, RIGHT, right_strides, DEPTH, place,
+                    tile_columns,
+                )  # fmt: skip
+                if is_end and movers[LIST_LEFT]:
+                    move_patch(movers + LIST_LEFT, patch, later[BASE + LEFT], axes, later, lines)
+                if is_last:
+                    _list_panel(movers + LIST_OUT, lines, box, out, out_strides, ROWS, left, width)
+
+                sums, sums_pitch = address_of(c) + left * c_step, pitch
+                if not movers[STORE]:
+                    tensor_part(parts, box[BASE + out], out_strides, box, column)
+                    sums, sums_pitch = parts[0], out_pitch
+                bias = box[BASE + BIAS] and box[BASE + BIAS] + column * size
+                body = multiply[1 if width < tile_columns else 0]
+                if transforms is None:
+                    call(
+                        body, sums, sums_pitch,
+                        bias if is_first else sums, 0 if is_first else sums_pitch,
+                        a + left * column_step, row_offsets, step_offsets, b, pitch,
+                        rows, width, depth, lines + 1, lines[0],
+                    )  # fmt: skip
+                else:
+                    products = address_of(m) + left * PRODUCTS * rows * size
+                    multiply_transformed(
+                        transforms, body, products, is_first, bias,
+                        address_of(v), lengths[ROWS] * axes[PITCH], row_offsets, step_offsets,
+                        address_of(u), address_of(b), pitch, rows, width, depth, lines,
+                    )  # fmt: skip
+                    if is_last:
+                        line = rows // lengths[ROWS] * pitch
+                        transform_sums(transforms, sums, products, line, lengths[ROWS])
+                if is_last and movers[STORE]:
+                    _store(movers, box, job, strides, sums, pitch, size, turned, left, width, fault)

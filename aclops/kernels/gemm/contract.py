@@ -1,0 +1,231 @@
+"""Plans a product whose left operand is a window on a tensor: the work of `multiply_blocks`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from aclops.codegen.kernel import Addresses
+from aclops.codegen.target import lanes_of
+from aclops.core import frame
+from aclops.core.dtypes import INT64, UINT8
+from aclops.core.plan import Plan, round_up
+from aclops.core.view import View, merge_axes
+from aclops.kernels.copy import copy, dense
+from aclops.kernels.gemm import winograd
+from aclops.kernels.gemm.blocked import TABLE_HEAD, multiply_blocks
+from aclops.kernels.gemm.blocking import Blocks, Problem, choose_blocks
+from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, byte_strides
+from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS
+from aclops.kernels.gemm.movers import NO_MOVER, lister, mover
+from aclops.kernels.gemm.patches import PATCH_BYTES, Reach, patch_words
+from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
+
+# With fewer channels or rows, Winograd's transforms cost more than they save.
+_WINOGRAD_CHANNELS, _WINOGRAD_ROWS = 64, 96
+_PANEL = (0, 1)  # a panel's strides, as far as the choice of a mover goes
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """out[row, column] = epilogue(bias[column] + the sum of x[row, k] * right[k, column]).
+
+    All the views have the same batch axes, and five more: see `boxes`. `reaches` index those of
+    `x`. The bias has the output's shape, and varies only with the batch and the column.
+    """
+
+    out: View
+    x: View
+    reaches: Sequence[Reach]
+    right: View
+    bias: View | None = None
+    epilogue: Epilogue = PLAIN
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.out.shape[-5:-1], *self.right.shape[-5:], 1)
+
+    @property
+    def is_diagonal(self) -> bool:
+        return any(reach.major == COLUMNS for reach in self.reaches)
+
+
+def _slow_to_fast(view: View, count: int, first: int | None = None) -> list[int]:
+    """Its first `count` own axes in the order of memory, except that `first` leads."""
+    shape, strides = view.shape[-5:], view.strides[-5:]
+    return sorted(range(count), key=lambda a: (a != first, shape[a] > 1, -abs(strides[a])))
+
+
+def _permuted(view: View, order: Sequence[int]) -> View:
+    batch = view.ndim - 5
+    return view.permute([*range(batch), *(batch + a for a in order), view.ndim - 1][: view.ndim])
+
+
+def _winograd_axis(work: Contraction) -> int | None:
+    shape = work.shape
+    depth, rows = math.prod(shape[DEPTH:COLUMNS]), math.prod(shape[:DEPTH])
+    is_large = min(depth // TAPS, shape[COLUMNS]) >= _WINOGRAD_CHANNELS and rows >= _WINOGRAD_ROWS
+    for axis, reach in enumerate(work.reaches if is_large and work.out.dtype.size <= 4 else ()):
+        is_plain = (shape[reach.minor], reach.step, abs(reach.dilation)) == (TAPS, 1, 1)
+        if is_plain and reach.major < DEPTH and shape[reach.major] >= OUTPUTS:
+            return axis
+    return None
+
+
+def _arranged(work: Contraction, lead: int | None) -> Contraction:
+    """With the axes in the order of memory, but Winograd's first, and a patch's columns last."""
+    reach = Reach() if lead is None else work.reaches[lead]
+    rows = _slow_to_fast(work.out, 4, reach.major)
+    depth = _slow_to_fast(work.right, 4, reach.minor - DEPTH)
+    inputs = sorted(_slow_to_fast(work.x, 5, lead), key=lambda a: work.reaches[a].major == COLUMNS)
+    place = [*rows, *(DEPTH + axis for axis in depth), COLUMNS, NO_AXIS].index
+    reaches = [
+        r._replace(major=place(r.major), minor=place(r.minor), unit=OUTPUTS if a == lead else 1)
+        for a, r in ((a, work.reaches[a]) for a in inputs)
+    ]
+    return Contraction(
+        _permuted(work.out, rows), _permuted(work.x, inputs), reaches, _permuted(work.right, depth),
+        work.bias and _permuted(work.bias, rows),
+        work.epilogue.viewed(lambda source: _permuted(source, rows)),
+    )  # fmt: skip
+
+
+def _moves_slowly(right: View) -> bool:
+    """Whether its panels would be packed an element at a time, or from very short runs."""
+    (depth,) = merge_axes(right.strided(right.shape[-5:-1], right.strides[-5:-1]))
+    is_run = depth.ndim and depth.strides[-1] == 1 and (depth.shape[-1] >= 8 or depth.ndim == 1)
+    return right.strides[-1] != 1 and not is_run and right.shape[-1] > 1
+
+
+def _may_stay(work: Contraction, blocks: Blocks) -> bool:
+    """Whether the micro-kernel reads the input as well where it lies as from a patch."""
+    x, block = work.x, blocks.block
+    last = work.reaches[-1]
+    if x.dtype is not x.dtype.compute or x.strides[-1] != 1 or work.reaches[0].unit > 1:
+        return False
+    pairs = zip(work.reaches, x.strides[-5:], strict=True)
+    pitches = [abs(stride) * x.dtype.size for reach, stride in pairs if reach.extent(block) > 8]
+    if last.major < DEPTH:  # each step of depth would touch another page
+        return all(pitch <= 1024 for pitch in pitches)
+    return block[COLUMNS] <= 2 * blocks.tile.columns or all(pitch % 2048 for pitch in pitches)
+
+
+def _out_pitch(work: Contraction, block: Sequence[int]) -> int | None:
+    """The bytes from row to row, if the sums can be kept in the output itself."""
+    out = work.out
+    (rows,) = merge_axes(out.strided(block[:DEPTH], out.strides[-5:-1]))
+    is_panel = out.dtype is out.dtype.compute and (out.strides[-1] == 1 or out.shape[-1] == 1)
+    if is_panel and rows.ndim <= 1 and work.epilogue.is_plain and work.reaches[0].unit == 1:
+        return sum(rows.strides) * out.dtype.size
+    return None
+
+
+def _storing(work: Contraction) -> list[int]:
+    """The movers that turn the sums, store them, and list the output's lines."""
+    out, epilogue, compute = work.out, work.epilogue, work.out.dtype.compute
+    if epilogue.is_plain:
+        return [*NO_MOVER, *mover(compute, _PANEL, out.dtype, out.strides), *lister(out)]
+    turned = not epilogue.runs_along(out, -1)
+    turn = mover(compute, _PANEL, compute, _PANEL[::-1]) if turned else NO_MOVER
+    return [*turn, epilogue.routine(out, -1 - turned), turned, *lister(out)]
+
+
+def _bias_rows(plan: Plan, work: Contraction) -> View:
+    """The bias as the micro-kernel takes it. An address of 0 stands for none."""
+    shape, bias = work.out.shape, work.bias
+    if bias is None:
+        return View(frame.ZERO, UINT8, (), ()).expand(shape)
+    for axis, stride in enumerate(bias.strides[:-1]):
+        bias = bias if stride else bias.narrow(axis, 0, 1)
+    return dense(plan, bias, work.out.dtype.compute).expand(shape)
+
+
+def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
+    """The first batch axis is that of the parts."""
+    out, x, right, compute = work.out, work.x, work.right, work.out.dtype.compute
+    block, tile, size = blocks.block, blocks.tile, compute.size
+    is_winograd, batch = work.reaches[0].unit > 1, out.shape[:-5]
+    axes, pitches = patch_words(x, work.reaches, block, may_stay=_may_stay(work, blocks))
+    steps = [r.step if r.extent(block) < r.window(block) else 1 for r in work.reaches]
+    x_strides = [stride * step for stride, step in zip(x.strides[-5:], steps, strict=True)]
+    out_pitch = _out_pitch(work, block)
+    movers = [*mover(x.dtype, x_strides, compute, pitches), *lister(x)]
+    movers += [*mover(right.dtype, right.strides, compute, _PANEL), *lister(right)]
+    movers += _storing(work) if out_pitch is None else NO_MOVER * 3
+    if work.is_diagonal:  # too little arithmetic to hide prefetching behind
+        movers[2:4] = movers[6:8] = movers[12:] = NO_MOVER
+    operands = [x, right, _bias_rows(plan, work), *work.epilogue.sources, out]
+
+    def panel(*lengths: int) -> View:
+        return plan.scratch((math.prod(lengths),), UINT8, per_worker=True)
+
+    rows = round_up(block[0], work.reaches[0].unit) * math.prod(block[1:DEPTH])
+    depth, width = math.prod(block[DEPTH:COLUMNS]), round_up(block[COLUMNS], tile.columns)
+    keeps_sums = blocks.chunks > blocks.parts and not is_winograd
+    groups, line = round_up(block[0], OUTPUTS) // OUTPUTS, pitches[0] * size
+    plan.step(
+        multiply_blocks, blocks.count * blocks.parts, blocks.cycles * CYCLE_NANOSECONDS,
+        Addresses(operands[:-1], [out]), [s for view in operands for s in byte_strides(view, 5)],
+        [*work.shape, *block, len(operands), blocks.chunks, blocks.parts, blocks.count,
+         len(batch), *reversed(batch)],
+        axes, movers,
+        tile.routines(out.shape[-1], listed=True, diagonal=work.is_diagonal,
+                      prefetch="" if work.is_diagonal else "lines"),
+        tile.columns, lanes_of(compute), size, out_pitch or 0, size * work.is_diagonal,
+        panel(axes[PATCH_BYTES]), panel(depth, tile.columns, size),
+        panel(out_pitch is None, rows, width if keeps_sums else tile.columns, size),
+        rows * size * keeps_sums, panel(bool(movers[8]), rows * size + 128, tile.columns),
+        *(plan.scratch((TABLE_HEAD + n,), INT64, per_worker=True) for n in (rows, depth)),
+        winograd.transforms(is_mirrored=work.reaches[0].dilation < 0) if is_winograd else None,
+        panel(is_winograd, PRODUCTS, groups, line),
+        panel(is_winograd, PRODUCTS, depth // TAPS, tile.columns, size),
+        panel(is_winograd, PRODUCTS, rows // OUTPUTS, width, size),
+        plan.fault(""), name=f"Winograd {name}" if is_winograd else name,
+    )  # fmt: skip
+
+
+def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = False) -> None:
+    """Nothing is empty. `may_round` allows Winograd's method, whose error is a few times larger."""
+    lead = _winograd_axis(work) if may_round and not work.is_diagonal else None
+    work = _arranged(work, lead)
+    out, epilogue, compute = work.out, work.epilogue, work.out.dtype.compute
+    fastest = [
+        *reversed(_slow_to_fast(out, 4)),
+        *(DEPTH + axis for axis in reversed(_slow_to_fast(work.right, 4))),
+    ]
+    problem = Problem(
+        work.shape, math.prod(out.shape[:-5]), tuple(work.reaches), tuple(fastest), compute,
+        work.is_diagonal, lead is not None,
+    )  # fmt: skip
+    blocks = choose_blocks(problem, plan.workers)
+    with plan.scope():
+        if _moves_slowly(work.right):
+            work = replace(work, right=_repacked(plan, work.right))
+        is_fused = epilogue.is_plain or epilogue.runs_along(out, -1) or epilogue.runs_along(out, -2)
+        if blocks.parts == 1 and is_fused:
+            _add_step(plan, _in_parts(work, out.unsqueeze(0)), blocks, name)
+            return
+        parts = plan.scratch((blocks.parts, *out.shape), compute)
+        _add_step(plan, _in_parts(replace(work, bias=None, epilogue=PLAIN), parts), blocks, name)
+        epilogue.after_bias(work.bias).finish(plan, out, parts)
+
+
+def _repacked(plan: Plan, right: View) -> View:
+    once = right
+    for axis, stride in enumerate(right.strides[:-1]):
+        once = once if stride else once.narrow(axis, 0, 1)
+    packed = plan.scratch(once.shape, once.dtype)
+    copy(plan, packed, once, f"pack {right.name}")
+    return packed.expand(right.shape)
+
+
+def _in_parts(work: Contraction, parts: View) -> Contraction:
+    def spread(view: View) -> View:
+        return view.expand((parts.shape[0], *view.shape))
+
+    return Contraction(
+        parts, spread(work.x), work.reaches, spread(work.right),
+        work.bias and spread(work.bias), work.epilogue.viewed(spread),
+    )  # fmt: skip

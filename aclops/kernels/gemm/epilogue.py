@@ -1,0 +1,73 @@
+"""What happens to a product's sums on their way to the output, while they are in the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from aclops.codegen.target import lanes_of
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.map import Expression, identity, map_elements, map_tile
+from aclops.kernels.reduce import reduce_axes
+from aclops.kernels.reduce.reducers import total
+
+
+class Epilogue(NamedTuple):
+    """The output is `expression(sums, *sources)`, as in `map_elements`.
+
+    The sources have the output's shape. One may be the output itself.
+    """
+
+    expression: Expression = identity
+    sources: Sequence[View] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        return self.expression is identity
+
+    def viewed(self, change: Callable[[View], View]) -> Epilogue:
+        """For an output that is viewed in another way."""
+        return self._replace(sources=[change(source) for source in self.sources])
+
+    def runs_along(self, out: View, axis: int) -> bool:
+        """Whether no operand has gaps on this axis."""
+        is_dense = out.strides[axis] == 1 and all(s.strides[axis] in (0, 1) for s in self.sources)
+        return is_dense or out.shape[axis] == 1
+
+    def routine(self, out: View, axis: int) -> int:
+        """A body of the map engine, whose columns lie along the axis."""
+        compute = out.dtype.compute
+        sources = [(compute, False), *((s.dtype, not s.strides[axis]) for s in self.sources)]
+        return map_tile(
+            expression=self.expression, sources=sources, outputs=[out.dtype],
+            lanes=lanes_of(compute), stream=False,
+        ).address  # fmt: skip
+
+    def finish(self, plan: Plan, out: View, parts: View) -> None:
+        """As a step of its own, on sums that are cut into parts along their first axis."""
+        if parts.shape[0] == 1:
+            sources = [parts.select(0, 0), *self.sources]
+            map_elements(plan, self.expression, [out], sources, name="epilogue")
+            return
+        reduce_axes(
+            plan, total(parts.dtype), [out], [parts], (0,),
+            finish=self.expression, extras=self.sources, name="sum of the parts",
+        )  # fmt: skip
+
+    def fill(self, plan: Plan, out: View) -> None:
+        """For sums without terms."""
+        self.finish(plan, out, plan.constant([0], out.dtype.compute))
+
+    def after_bias(self, bias: View | None) -> Epilogue:
+        """One that first adds a bias of the output's shape."""
+        if bias is None:
+            return self
+        expression = self.expression
+        return Epilogue(
+            lambda sums, bias, *rest: expression(sums + bias.to(sums.dtype), *rest),
+            [bias, *self.sources],
+        )
+
+
+PLAIN = Epilogue()

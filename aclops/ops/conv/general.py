@@ -1,0 +1,248 @@
+"""Convolutions over one to three axes: strided, dilated, grouped and transposed."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aclops.core.dtypes import FLOATS
+from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
+from aclops.core.view import Shape, View
+from aclops.kernels import conv
+from aclops.kernels.conv import Output, Window
+from aclops.kernels.reduce import reduce_axes
+from aclops.kernels.reduce.reducers import total
+from aclops.ops.checks import check_rank, check_shape, may_round, require, same_dtype
+from aclops.ops.declare import Bools, Ints, IntsOrStr, operator
+
+_MAX_SETTING = (1 << 31) - 1
+_MAX_PHASES = 1024  # each is a step
+
+
+def _per_axis(name: str, values: Sequence[int], axes: int, least: int) -> Shape:
+    require(len(values) in (1, axes), f"{name} is {list(values)}, but must have 1 or {axes} values")
+    fits = all(least <= value <= _MAX_SETTING for value in values)
+    require(fits, f"{name} is {list(values)}, but must be from {least} to 2^31 - 1")
+    return tuple(values) * (axes // len(values))
+
+
+def _layout(shape: Shape, *operands: View) -> Result:
+    """As in PyTorch, channels-last if an operand is."""
+    is_last = any(v.shape[1] > 1 and v.strides[1] == 1 and not v.is_contiguous for v in operands)
+    return Result(shape, operands[0].dtype, (0, *range(2, len(shape)), 1) if is_last else None)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A checked convolution."""
+
+    input: View
+    weight: View
+    windows: list[Window]
+    groups: int
+    transposed: bool
+    shape: Shape  # of the output
+
+    def check_phases(self, shape: Shape) -> None:
+        """For a transposed convolution into this shape."""
+        axes = zip(shape[2:], self.weight.shape[2:], self.windows, strict=True)
+        counts = (len(list(itertools.islice(conv.phases(*a), _MAX_PHASES + 1))) for a in axes)
+        message = f"stride and dilation cut the filter into more than {_MAX_PHASES} phases"
+        require(math.prod(counts) <= _MAX_PHASES, message)
+
+
+def geometry(
+    input: View, weight: View, stride: Ints, padding: IntsOrStr, dilation: Ints,
+    transposed: bool, output_padding: Ints, groups: int,
+) -> Geometry:  # fmt: skip
+    check_rank(weight, 3, 4, 5)
+    check_rank(input, weight.ndim)
+    same_dtype(input, weight)
+    axes, taps = weight.ndim - 2, weight.shape[2:]
+    strides, gaps = _per_axis("stride", stride, axes, 1), _per_axis("dilation", dilation, axes, 1)
+    spans = [(k - 1) * gap + 1 for k, gap in zip(taps, gaps, strict=True)]
+    require(all(taps), f"weight has shape {weight.shape}, but must have at least one tap")
+    require(max(spans) <= 1 << 44, f"the dilated filter spans {spans}; the limit is 2^44")
+    if isinstance(padding, str):
+        require(padding in ("same", "valid"), f"padding is {padding!r}, not 'same' or 'valid'")
+        require(padding == "valid" or set(strides) == {1}, "padding 'same' needs a stride of 1")
+        both = [(span - 1) * (padding == "same") for span in spans]
+    else:
+        both = [2 * pad for pad in _per_axis("padding", padding, axes, 0)]
+    require(groups > 0, f"groups is {groups}, but must be positive")
+    require(
+        weight.shape[0] % groups == 0 and weight.shape[0] > 0,
+        f"weight has shape {weight.shape}, whose first axis must be a positive multiple of "
+        f"groups ({groups})",
+    )
+    expected, channels = weight.shape[1] * groups, weight.shape[0]
+    if transposed:
+        expected, channels = channels, expected
+    require(
+        input.shape[1] == expected,
+        f"{input.name} has {input.shape[1]} channels, but weight takes {expected}",
+    )
+    sizes = list(zip(input.shape[2:], spans, both, strides, strict=True))
+    if transposed:
+        extras = _per_axis("output_padding", output_padding, axes, 0)
+        require(
+            all(extra < max(s, d) for extra, s, d in zip(extras, strides, gaps, strict=True)),
+            f"output_padding is {list(extras)}, but must be less than the stride or the dilation",
+        )
+        lengths = [(n - 1) * s - pads + span for n, span, pads, s in sizes]
+        lengths = [length + extra for length, extra in zip(lengths, extras, strict=True)]
+    else:
+        lengths = [(n + pads - span) // s + 1 for n, span, pads, s in sizes]
+    require(
+        min(lengths) > 0,
+        f"{input.name} has shape {input.shape}, too small for a filter that spans {spans} with "
+        f"padding {padding}",
+    )
+    windows = [Window(s, pads // 2, d) for s, pads, d in zip(strides, both, gaps, strict=True)]
+    return Geometry(input, weight, windows, groups, transposed, (input.shape[0], channels, *lengths))
+
+
+def convolved(g: Geometry, bias: View | None, cube_math_type: int) -> Node:
+    rounds = may_round(cube_math_type)
+    if bias:
+        check_shape(bias, g.shape[1:2])
+    if g.transposed:
+        g.check_phases(g.shape)
+
+    def lower(plan: Plan, out: View) -> None:
+        run = conv.convolve_transposed if g.transposed else conv.convolve
+        run(plan, Output(out, bias), g.input, g.weight, g.windows, g.groups, may_round=rounds)
+
+    return Node([_layout(g.shape, g.input, g.weight)], lower)
+
+
+@operator(
+    "Convolution(input, weight, bias?, stride, padding, dilation, transposed, output_padding, "
+    "groups, out, cubeMathType)",
+    dtypes=FLOATS,
+)
+def convolution(
+    input: View, weight: View, bias: View | None, stride: Ints, padding: Ints, dilation: Ints,
+    transposed: bool, output_padding: Ints, groups: int, *, cube_math_type: int = 0,
+) -> Node:  # fmt: skip
+    """Cross-correlation of (N, C, ...) over one to three axes, or its transpose.
+
+    The input and the weight have one dtype, and the bias has any float dtype. `output_padding`
+    has a meaning only for the transpose. Strides, padding and dilation are below 2^31, and may cut
+    the filter of a transpose into 1024 phases at most, which only a dilated one can reach.
+
+    cubeMathType 0 keeps full accuracy. 1 to 4 allow Winograd's method along an axis with 3 taps:
+    its error is below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbours.
+    """
+    g = geometry(input, weight, stride, padding, dilation, transposed, output_padding, groups)
+    return convolved(g, bias, cube_math_type)
+
+
+@operator(
+    "ConvDepthwise2d(self, weight, kernel_size, bias?, stride, padding, dilation, out, "
+    "cubeMathType)",
+    dtypes=FLOATS,
+)
+def _conv_depthwise2d(
+    input: View, weight: View, kernel_size: Ints, bias: View | None, stride: Ints, padding: Ints,
+    dilation: Ints, *, cube_math_type: int = 0,
+) -> Node:  # fmt: skip
+    """A convolution with a group for each channel of the input."""
+    check_rank(input, 4)
+    check_rank(weight, 4)
+    check_shape(weight, (weight.shape[0], 1, *_per_axis("kernel_size", kernel_size, 2, 1)))
+    g = geometry(input, weight, stride, padding, dilation, False, (0,), input.shape[1])
+    return convolved(g, bias, cube_math_type)
+
+
+@operator(
+    "ConvolutionBackward(grad_output, input, weight, bias_sizes?, stride, padding, dilation, "
+    "transposed, output_padding, groups, output_mask, cubeMathType, "
+    "grad_input: Out?, grad_weight: Out?, grad_bias: Out?)",
+    dtypes=FLOATS,
+    returns="grad_input, grad_weight, grad_bias",
+)
+def convolution_backward(
+    grad_output: View, input: View, weight: View, bias_sizes: Ints | None, stride: Ints,
+    padding: Ints, dilation: Ints, transposed: bool, output_padding: Ints, groups: int,
+    output_mask: Bools = (True, True, True), *, cube_math_type: int = 0,
+) -> Node:  # fmt: skip
+    """The gradients of `convolution` that `output_mask` asks for. The others are not written."""
+    g = geometry(input, weight, stride, padding, dilation, transposed, output_padding, groups)
+    require(len(output_mask) == 3, f"output_mask has {len(output_mask)} values, but must have 3")
+    require(
+        not output_mask[2] or bias_sizes in (None, (), (0,), g.shape[1:2]),
+        f"bias_sizes is {bias_sizes}, but the output has {g.shape[1]} channels",
+    )
+    return gradients(g, grad_output, output_mask, cube_math_type)
+
+
+def gradients(g: Geometry, grad: View, wanted: Sequence[bool], cube_math_type: int) -> Node:
+    input, weight, rounds = g.input, g.weight, may_round(cube_math_type)
+    check_shape(grad, g.shape)
+    same_dtype(input, grad)
+    if wanted[0] and not g.transposed:
+        g.check_phases(input.shape)
+
+    def lower(plan: Plan, of_input: View | None, of_weight: View | None, of_bias: View | None) -> None:
+        if of_input:
+            run = conv.convolve if g.transposed else conv.convolve_transposed
+            run(plan, Output(of_input), grad, weight, g.windows, g.groups, may_round=rounds)
+        if of_weight:
+            x, other = (grad, input) if g.transposed else (input, grad)
+            conv.filter_gradient(plan, of_weight, x, other, g.windows, g.groups)
+        if of_bias:
+            axes, reducer = (0, *range(2, grad.ndim)), total(grad.dtype.compute)
+            reduce_axes(plan, reducer, [of_bias], [grad], axes, name="bias gradient")
+
+    results = [_layout(v.shape, input, weight) for v in (input, weight)]
+    results.append(Result(g.shape[1:2], weight.dtype))
+    return Node([r if flag else None for r, flag in zip(results, wanted, strict=True)], lower)
+
+
+def _functional(
+    axes: int, input: View, weight: View, bias: View | None, stride: Ints, padding: IntsOrStr,
+    dilation: Ints, output_padding: Ints | None, groups: int,
+) -> Node:  # fmt: skip
+    """The functions of PyTorch, which also take one image without its batch axis."""
+    check_rank(weight, axes + 2)
+    check_rank(input, axes + 1, axes + 2)
+    batch = input if input.ndim == weight.ndim else input.unsqueeze(0)
+    settings = stride, padding, dilation, output_padding is not None, output_padding or (), groups
+    node = convolved(geometry(batch, weight, *settings), bias, 0)
+    if batch is input:
+        return node
+    (result,) = node.results
+    assert isinstance(result, Result)
+    return Node(
+        [Result(result.shape[1:], result.dtype)],
+        lambda plan, out: node.lower(plan, out.unsqueeze(0)),
+    )
+
+
+def _declare(axes: int) -> None:
+    def plain(
+        input: View, weight: View, bias: View | None = None, stride: Ints = (1,),
+        padding: IntsOrStr = (0,), dilation: Ints = (1,), groups: int = 1,
+    ) -> Node:  # fmt: skip
+        """Cross-correlation, as `convolution`. The padding may also be "same" or "valid"."""
+        return _functional(axes, input, weight, bias, stride, padding, dilation, None, groups)
+
+    def transpose(
+        input: View, weight: View, bias: View | None = None, stride: Ints = (1,),
+        padding: Ints = (0,), output_padding: Ints = (0,), groups: int = 1, dilation: Ints = (1,),
+    ) -> Node:  # fmt: skip
+        """A transposed convolution, as `convolution`."""
+        settings = stride, padding, dilation, output_padding, groups
+        return _functional(axes, input, weight, bias, *settings)
+
+    for infer, name in ((plain, "conv"), (transpose, "conv_transpose")):
+        infer.__name__ = f"{name}{axes}d"
+        operator(dtypes=FLOATS)(infer)
+
+
+for _axes in (1, 2, 3):
+    _declare(_axes)

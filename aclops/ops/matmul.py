@@ -1,0 +1,183 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from aclops.codegen.value import Value
+from aclops.codegen.vector import mad, where
+from aclops.core.dtypes import FLOATS, STANDARD
+from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
+from aclops.core.promotion import broadcast, result_type
+from aclops.core.view import Shape, View
+from aclops.kernels.gemm import matmul as engine
+from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.ops.checks import check_expands, check_rank, may_round, require, same_dtype
+from aclops.ops.declare import Scalar, operator
+from aclops.ops.pointwise import pointwise
+
+
+def _shape(a: View, b: View) -> Shape:
+    """Checks a product of vectors, matrices or batches, and gives its shape."""
+    same_dtype(a, b)
+    for view in (a, b):
+        require(view.ndim, f"{view.name} has rank 0, but must have rank 1 or more")
+    require(
+        a.shape[-1] == b.shape[max(b.ndim - 2, 0)],
+        f"{a.name} {a.shape} and {b.name} {b.shape} cannot be multiplied",
+    )
+    batch = broadcast(*(view.strided(view.shape[:-2], view.strides[:-2]) for view in (a, b)))
+    return (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
+
+
+def _product(a: View, b: View, cube_math_type: int, epilogue: Epilogue = PLAIN) -> Node:
+    shape = _shape(a, b)
+    may_round(cube_math_type)  # it is always exact
+    for source in epilogue.sources:
+        check_expands(source, shape)
+
+    def as_matrices(view: View) -> View:
+        view = view.expand(shape)
+        view = view if b.ndim > 1 else view.unsqueeze(view.ndim)
+        return view if a.ndim > 1 else view.unsqueeze(view.ndim - 1)
+
+    def lower(plan: Plan, out: View) -> None:
+        left, right = a if a.ndim > 1 else a.unsqueeze(0), b if b.ndim > 1 else b.unsqueeze(1)
+        engine.matmul(plan, as_matrices(out), left, right, epilogue.viewed(as_matrices))
+
+    return Node([Result(shape, a.dtype)], lower, in_place=epilogue.sources)
+
+
+def _ranks(*pairs: tuple[View, int]) -> None:
+    for view, rank in pairs:
+        check_rank(view, rank)
+
+
+def _batches(a: View, b: View) -> None:
+    _ranks((a, 3), (b, 3))
+    require(a.shape[0] == b.shape[0], f"{a.name} {a.shape} and {b.name} {b.shape} differ in batch")
+
+
+def _blend(sums: Value, addend: Value, beta: Value, alpha: Value) -> Value:
+    """A factor of 0 drops its term, NaN and all."""
+    beta, alpha = beta.to(sums.dtype), alpha.to(sums.dtype)
+    scaled = where(alpha == 0, 0, sums * alpha)
+    return where(beta == 0, scaled, mad(addend, beta, scaled))
+
+
+def _blending(input: View, first: View, beta: View, alpha: View) -> Epilogue:
+    same_dtype(first, input)
+    for factor in (beta, alpha):
+        require(not factor.dtype.is_complex, f"{factor.name} is complex, but must be real")
+    return Epilogue(_blend, [input, beta, alpha])
+
+
+@operator("Matmul(self, other, out, cubeMathType)", dtypes=FLOATS)
+def matmul(input: View, other: View, *, cube_math_type: int = 0) -> Node:
+    """The product of vectors, matrices, or batches that broadcast.
+
+    In all the products, the tensors have one dtype, and every cubeMathType from 0 to 4 gives full
+    accuracy.
+    """
+    return _product(input, other, cube_math_type)
+
+
+@operator("Mm(self, mat2, out, cubeMathType)", dtypes=FLOATS)
+def mm(input: View, mat2: View, *, cube_math_type: int = 0) -> Node:
+    """The product of two matrices."""
+    _ranks((input, 2), (mat2, 2))
+    return _product(input, mat2, cube_math_type)
+
+
+@operator("BatchMatMul(self, mat2, out, cubeMathType)", dtypes=FLOATS)
+def bmm(input: View, mat2: View, *, cube_math_type: int = 0) -> Node:
+    """The products of two batches of matrices. A batch of one broadcasts."""
+    _ranks((input, 3), (mat2, 3))
+    return _product(input, mat2, cube_math_type)
+
+
+@operator("Mv(self, vec, out, cubeMathType)", dtypes=FLOATS)
+def mv(input: View, vec: View, *, cube_math_type: int = 0) -> Node:
+    """The product of a matrix and a vector."""
+    _ranks((input, 2), (vec, 1))
+    return _product(input, vec, cube_math_type)
+
+
+@operator("Dot(self, tensor, out)", dtypes=FLOATS)
+def dot(input: View, tensor: View) -> Node:
+    """The inner product of two vectors."""
+    _ranks((input, 1), (tensor, 1))
+    return _product(input, tensor, 0)
+
+
+@operator(dtypes=FLOATS)
+def linear(input: View, weight: View, bias: View | None = None) -> Node:
+    """`input @ weight.T + bias`."""
+    check_rank(weight, 1, 2)
+    same_dtype(input, *filter(None, [bias]))
+    return _product(input, weight.move(0, weight.ndim - 1), 0, PLAIN.after_bias(bias))
+
+
+@operator("Addmm(self, mat1, mat2, beta, alpha, out, cubeMathType)", dtypes=FLOATS, inplace=True)
+def addmm(
+    input: View, mat1: View, mat2: View, *,
+    beta: Scalar = 1, alpha: Scalar = 1, cube_math_type: int = 0,
+) -> Node:  # fmt: skip
+    """`beta * input + alpha * mat1 @ mat2`. If beta is 0, a NaN in `input` does not spread."""
+    _ranks((mat1, 2), (mat2, 2))
+    return _product(mat1, mat2, cube_math_type, _blending(input, mat1, beta, alpha))
+
+
+@operator("Addmv(self, mat, vec, alpha, beta, out, cubeMathType)", dtypes=FLOATS)
+def addmv(
+    input: View, mat: View, vec: View, *,
+    beta: Scalar = 1, alpha: Scalar = 1, cube_math_type: int = 0,
+) -> Node:  # fmt: skip
+    """`beta * input + alpha * mat @ vec`. The C form takes alpha before beta."""
+    _ranks((mat, 2), (vec, 1))
+    return _product(mat, vec, cube_math_type, _blending(input, mat, beta, alpha))
+
+
+@operator(
+    "Baddbmm(self, batch1, batch2, beta, alpha, out, cubeMathType)", dtypes=FLOATS, inplace=True
+)
+def baddbmm(
+    input: View, batch1: View, batch2: View, *,
+    beta: Scalar = 1, alpha: Scalar = 1, cube_math_type: int = 0,
+) -> Node:  # fmt: skip
+    """`addmm` for each matrix of a batch."""
+    _batches(batch1, batch2)
+    return _product(batch1, batch2, cube_math_type, _blending(input, batch1, beta, alpha))
+
+
+@operator("Addbmm(self, batch1, batch2, beta, alpha, out, cubeMathType)", dtypes=FLOATS)
+def addbmm(
+    input: View, batch1: View, batch2: View, *,
+    beta: Scalar = 1, alpha: Scalar = 1, cube_math_type: int = 0,
+) -> Node:  # fmt: skip
+    """`beta * input + alpha *` the sum of a batch's products."""
+    _batches(batch1, batch2)
+    may_round(cube_math_type)
+    shape, epilogue = _shape(batch1, batch2)[1:], _blending(input, batch1, beta, alpha)
+    check_expands(input, shape)
+
+    def lower(plan: Plan, out: View) -> None:
+        engine.summed_products(plan, out, batch1, batch2, epilogue)
+
+    return Node([Result(shape, input.dtype)], lower)
+
+
+@operator("Addr(self, vec1, vec2, beta, alpha, out)", dtypes=STANDARD, inplace=True)
+def addr(input: View, vec1: View, vec2: View, *, beta: Scalar = 1, alpha: Scalar = 1) -> Node:
+    """`beta * input + alpha *` the outer product of two vectors."""
+    _ranks((vec1, 1), (vec2, 1))
+    check_expands(input, (vec1.size, vec2.size))
+    dtype = result_type(input, vec1, vec2)
+    for factor in (beta, alpha):
+        fits = factor.dtype.rung <= max(dtype.rung, 1) and (factor.dtype.rung or not dtype.rung)
+        require(fits, f"{factor.name} is a {factor.dtype}, but the result is {dtype.acl_name}")
+
+    def outer(addend: Value, x: Value, y: Value, beta: Value, alpha: Value) -> Value:
+        return where(beta == 0, alpha * x * y, beta * addend + alpha * x * y)
+
+    node = pointwise(outer, input, vec1.unsqueeze(1), vec2, beta, alpha, dtype=dtype)
+    return Node(node.results, node.lower, in_place=[input], converts=True)
