@@ -131,6 +131,16 @@ def test_in_place_and_overlapping_layouts():
         guard.check()
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int32"])
+def test_overlapping_vectors_update_each_element_once(dtype):
+    for rows, columns in [*((1, n) for n in range(0, 700, 7)), *((40, n) for n in (3, 7, 17, 70))]:
+        for start in (0, 3):
+            x = np.zeros((rows, columns + 5), dtype)
+            part = x[:, start : start + columns]
+            aclops.add(part, 1, out=part)
+            assert (part == 1).all() and x.sum() == part.size
+
+
 def test_pieces_cover_their_slabs():
     for seed in range(20):
         rng, guard = np.random.default_rng(seed), Guarded(seed, strided=seed % 2)

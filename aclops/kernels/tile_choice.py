@@ -15,7 +15,7 @@ _TILE = 8192
 # What the buffers of a tile may take of the L1 cache.
 _ROOM = 16 << 10
 # The bytes that a transposed tile has along the source's fast axis, and along the output's.
-_TRANSPOSED = 512, 512
+_TRANSPOSED = 1024, 256
 # A tile with fewer elements would be all overhead.
 _SMALL_TILE = 256
 
