@@ -10,22 +10,26 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from aclops.codegen.control import Var, either, loop, vectors, when
-from aclops.codegen.kernel import In, Out, kernel
 from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import call, routine
 from aclops.codegen.value import Value, constant
 from aclops.codegen.vector import greater, lesser, where
-from aclops.core.dtypes import INT64, DType
+from aclops.core.dtypes import INT64, Array, DType
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.copy import dense, dense_output
 from aclops.kernels.map import BYTE_COST
+from aclops.kernels.planes import MAX_PLANE, sum_planes
+from aclops.kernels.ranges import ranged, run_ranges
 
 # Elements in an item, and rough nanoseconds for a row and for an element at a border.
 _BLOCK = 4096
 _ROW_COST, _BORDER_COST = 4, 1
+# Below this width, the borders cost more than going by a table.
+_SHORT_ROW = 40
 
 
 class _Axis(NamedTuple):
@@ -86,10 +90,9 @@ def _fold_row(
         out[column] = total.value
 
 
-@routine
 def _fold_block(
     out: Value, grad: Value, sizes: Value, layer: Value, top: Value, bottom: Value,
-    first: Value, stop: Value, *, dtype: DType, reflects: bool,
+    first: Value, stop: Value, dtype: DType, reflects: bool,
 ) -> None:  # fmt: skip
     """Some rows and columns of one layer of the output. Layers count through all the volumes."""
     depth, height, width = (
@@ -116,20 +119,27 @@ def _fold_block(
             _fold_row(row, only(y) if is_plain else every(y), width, first, stop)
 
 
-@kernel
-def fold_blocks(
-    begin: int, end: int, out: Out, grad: In, sizes: In, rows: int, columns: int, body: int
-) -> None:
-    height, width = sizes[3], sizes[6]
+@ranged
+def _pad_gradient(
+    begin: Value, end: Value, fault: Ptr, grad: Value, sizes: Value, rows: Value, columns: Value,
+    out: Value, *, dtype: DType, reflects: bool,
+) -> None:  # fmt: skip
+    height, width = at(sizes, INT64)[3], at(sizes, INT64)[6]
     down, across = (height + rows - 1) // rows, (width + columns - 1) // columns
-    for item in range(begin, end):
-        layer, top, first = (
-            item // (down * across),
-            item // across % down * rows,
-            item % across * columns,
-        )
-        bottom, stop = min(top + rows, height), min(first + columns, width)
-        call(body, out, grad, sizes, layer, top, bottom, first, stop)
+    for item in loop(begin, end):
+        top, first = item // across % down * rows, item % across * columns
+        block = top, lesser(top + rows, height), first, lesser(first + columns, width)
+        _fold_block(out, grad, sizes, item // (down * across), *block, dtype, reflects)
+
+
+def _table(axes: Sequence[tuple[int, ...]], reflects: bool) -> Array:
+    """The place that each element of the padded axes is a copy of."""
+    places = np.zeros((), np.int64)
+    for n, before, after in axes:
+        i = np.arange(-before, n + after)
+        copied = n - 1 - abs(n - 1 - abs(i)) if reflects else i.clip(0, n - 1)
+        places = np.add.outer(places * n, copied)
+    return places
 
 
 def fold_borders(
@@ -137,6 +147,10 @@ def fold_borders(
 ) -> None:
     """`widths` is the padding of the last one, two or three axes."""
     axes = [(n, *pair) for n, pair in zip(out.shape[-len(widths) :], widths, strict=True)]
+    volumes = math.prod(axis[0] for axis in axes), math.prod(map(sum, axes))
+    if max(volumes) <= MAX_PLANE and out.shape[-1] < _SHORT_ROW:
+        sum_planes(plan, out, grad, _table(axes, reflects))
+        return
     # The batch stands in for an axis that is not padded.
     axes = [(1, 0, 0), (math.prod(out.shape[: -len(widths)]), 0, 0), *axes][-3:]
     height, width = axes[1][0], axes[2][0]
@@ -145,9 +159,7 @@ def fold_borders(
     items = out.size // (height * width) * ceil_div(height, rows) * ceil_div(width, columns)
     cost = (out.size + grad.size) * out.dtype.size * BYTE_COST
     cost += out.size // width * _ROW_COST + abs(grad.size - out.size) * _BORDER_COST
-    grad, body = dense(plan, grad), _fold_block(dtype=out.dtype, reflects=reflects)
+    body = _pad_gradient(dtype=out.dtype, reflects=reflects)
+    sources = dense(plan, grad), plan.constant(axes, INT64), rows, columns
     with dense_output(plan, out) as sums:
-        plan.step(
-            fold_blocks, items, 20 + cost / items, sums.as_bytes(), grad.as_bytes(),
-            [n for axis in axes for n in axis], rows, columns, body, name="pad gradient",
-        )  # fmt: skip
+        run_ranges(plan, body, items, 20 + cost / items, sources, [sums])

@@ -9,19 +9,23 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from aclops.codegen.control import loop, vectors
 from aclops.codegen.pointer import Ptr, at, gather
 from aclops.codegen.target import lanes_of, target
 from aclops.codegen.value import Value, constant
 from aclops.codegen.vector import first_lanes, greater, iota, lesser, listed, shuffle
-from aclops.core.dtypes import BOOL, INT64, DType
+from aclops.core.dtypes import BOOL, INT64, Array, DType
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.copy import as_bits, dense, dense_output
+from aclops.kernels.planes import MAX_PLANE, spread_planes, sum_planes
 from aclops.kernels.ranges import ranged, run_ranges
 
 # The elements of an image in one item, which stay in the L1 cache while every tap visits them.
 _BAND = 4096
+_SHORT_ROW = 16
 
 
 class Sliding(NamedTuple):
@@ -37,6 +41,12 @@ class Sliding(NamedTuple):
     def places(self) -> int:
         reach = self.dilation * (self.taps - 1) + 1
         return (self.length + 2 * self.padding - reach) // self.stride + 1
+
+    def indices(self) -> Array:
+        """The index that each tap reads in each window, or -1 in the padding."""
+        taps, places = np.ogrid[: self.taps, : self.places]
+        found = taps * self.dilation + places * self.stride - self.padding
+        return np.where((found >= 0) & (found < self.length), found, -1)
 
 
 class _Axis:
@@ -141,6 +151,16 @@ def _fold(
                     )
 
 
+def _table(down: Sliding, across: Sliding) -> Array | None:
+    """For `planes`, if the image is small and its rows of windows are short."""
+    entries = down.taps * down.places * across.taps * across.places
+    is_short = across.places < _SHORT_ROW or across.stride > 1
+    if not is_short or max(entries, down.length * across.length) > MAX_PLANE:
+        return None
+    y, x = down.indices()[:, None, :, None], across.indices()[:, None, :]
+    return np.where((y < 0) | (x < 0), -1, y * across.length + x)
+
+
 def _run(plan: Plan, out: View, source: View, axes: Sequence[Sliding], *, folds: bool) -> None:
     down, across = axes
     image, columns = (out, source) if folds else (source, out)
@@ -157,6 +177,9 @@ def _run(plan: Plan, out: View, source: View, axes: Sequence[Sliding], *, folds:
 
 def unfold_patches(plan: Plan, out: View, image: View, axes: Sequence[Sliding]) -> None:
     """`axes` are the last two of `image`. Padding reads as zero."""
+    if (table := _table(*axes)) is not None:
+        spread_planes(plan, out, image, table)
+        return
     source = dense(plan, image)
     with dense_output(plan, out) as columns:
         _run(plan, *as_bits(columns, source), axes, folds=False)
@@ -164,6 +187,9 @@ def unfold_patches(plan: Plan, out: View, image: View, axes: Sequence[Sliding]) 
 
 def fold_patches(plan: Plan, out: View, columns: View, axes: Sequence[Sliding]) -> None:
     """The adjoint of `unfold_patches`. Each element sums its terms in the order of the taps."""
+    if (table := _table(*axes)) is not None:
+        sum_planes(plan, out, columns, table)
+        return
     source = dense(plan, columns)
     with dense_output(plan, out, out.dtype.compute) as image:
         _run(plan, image, source, axes, folds=True)
