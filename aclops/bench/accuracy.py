@@ -146,3 +146,15 @@ def sample(name: str, dtype: str, count: int, seed: int = 0) -> list[Array]:
 def max_ulps(name: str, dtype: str, count: int = 1 << 16, seed: int = 0) -> float:
     """The greatest error on a seeded sample."""
     return float(errors(name, *sample(name, dtype, count, seed)).max())
+
+
+def max_ulps_of_all(name: str) -> float:
+    """The greatest error of a function of one argument, over all 2^32 float32 values."""
+    low = np.arange(1 << 14, dtype=np.uint32)
+    blocks = ((low + start).view(np.float32) for start in range(0, 1 << 32, low.size))
+    return max(float(errors(name, block).max()) for block in blocks)
+
+
+def bound(name: str, dtype: str) -> float:
+    """The error that a function promises not to pass."""
+    return FUNCTIONS[name].bound if dtype in ("float32", "float64") else 1

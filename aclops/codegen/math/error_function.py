@@ -14,6 +14,8 @@ from aclops.core.dtypes import FLOAT32, FLOAT64
 
 _ERF_IS_ONE = {FLOAT32: 4.0, FLOAT64: 6.0}
 _ERFC_IS_ZERO = {FLOAT32: 10.25, FLOAT64: 27.5}
+# Here the float32 fit of log2 of the normal tail is near -127, which `exp2_moderate` takes to 0.
+_TAIL_IS_ZERO = 13.0
 
 
 def erf(x: Value) -> Value:
@@ -53,9 +55,9 @@ def normal_cdf(x: Value) -> Value:
     """The standard normal distribution function.
 
     In float32 it is built for speed: the error is about 1e-7, and in the lower tail also at most
-    a thousandth of the value.
+    0.2% of the value, until that is subnormal and becomes 0.
     """
     if x.dtype is FLOAT64:
         return 0.5 * erfc(x * -math.sqrt(0.5))
-    tail = exp2_moderate(polynomial(lesser(14.5, abs(x)), NORMAL_TAIL[FLOAT32]))
+    tail = exp2_moderate(polynomial(lesser(_TAIL_IS_ZERO, abs(x)), NORMAL_TAIL[FLOAT32]))
     return where(x < 0, tail, 1 - tail)

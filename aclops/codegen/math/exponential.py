@@ -45,16 +45,18 @@ def exp(x: Value, low: Value | None = None) -> Value:
 
 
 def exp2_moderate(x: Value) -> Value:
-    """2^x, for an `x` within the reach of `scaled`."""
-    n, _ = nearest_multiple(x, 1)
-    return scaled(polynomial(x - n, (1.0, *EXP2[x.dtype])), n)
+    """2^x, if it is normal. It is 0 if `x` rounds to one below the least normal exponent."""
+    n, bits = nearest_multiple(x, 1)
+    return polynomial(x - n, (1.0, *EXP2[x.dtype])) * power_of_two(bits)
 
 
 def exp2(x: Value) -> Value:
     if x.dtype.is_complex:
         return exp(x.to(COMPLEX128) * math.log(2)).to(x.dtype)
     limit = 1.5 * SATURATED[x.dtype]
-    return exp2_moderate(clamp(x, -limit, limit))
+    x = clamp(x, -limit, limit)
+    n, _ = nearest_multiple(x, 1)
+    return scaled(polynomial(x - n, (1.0, *EXP2[x.dtype])), n)
 
 
 def expm1_moderate(x: Value) -> Value:

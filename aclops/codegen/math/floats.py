@@ -10,7 +10,7 @@ from aclops.codegen.control import Var, when
 from aclops.codegen.target import target
 from aclops.codegen.value import Operand, Value, constant, unify
 from aclops.codegen.vector import any_lane, greater, lesser, mad, polynomial, shuffle, where
-from aclops.core.dtypes import FLOAT32, FLOAT64, INT32
+from aclops.core.dtypes import FLOAT32, FLOAT64
 
 FRACTION_BITS = {FLOAT32: 23, FLOAT64: 52}
 EXPONENT_BIAS = {FLOAT32: 127, FLOAT64: 1023}
@@ -90,9 +90,18 @@ def scaled(x: Operand, n: Value) -> Value:
     x, n = unify(x, n)
     if _has_avx512(x):
         return _avx512("scalef", x, n)
-    whole = (n + 1.5 * 2.0 ** FRACTION_BITS[x.dtype]).bits("i")
-    half = whole >> 1
-    return x * power_of_two(half) * power_of_two(whole - half)
+    # Each factor's exponent field takes half of the sum.
+    whole = (n + (1.5 * 2.0 ** FRACTION_BITS[x.dtype] + 2 * EXPONENT_BIAS[x.dtype])).bits("u")
+    first, second = (part << FRACTION_BITS[x.dtype] for part in (whole >> 1, whole - (whole >> 1)))
+    return x * first.bits("f") * second.bits("f")
+
+
+def _decompose_normal(x: Value) -> tuple[Value, Value]:
+    places = FRACTION_BITS[x.dtype]
+    low, one, shift = (constant(n, x.dtype).bits("u") for n in (0.75, 1, 2.0**places))
+    word = x.bits("u") + (one - low)
+    m = (word & (1 << places) - 1) + low
+    return m.bits("f"), (word >> places | shift).bits("f") - (2.0**places + EXPONENT_BIAS[x.dtype])
 
 
 def decompose(x: Value) -> tuple[Value, Value]:
@@ -100,11 +109,10 @@ def decompose(x: Value) -> tuple[Value, Value]:
     if _has_avx512(x):
         m = _avx512("getmant", x, mode=0b1111)
         return m, _avx512("getexp", x) - _avx512("getexp", m)
-    places = FRACTION_BITS[x.dtype]
-    subnormal = x < 2.0 ** (1 - EXPONENT_BIAS[x.dtype])
-    word = where(subnormal, x * 2.0**places, x).bits("i")
-    exponent = word - constant(0.75, x.dtype).bits("i") >> places
-    e = exponent.to(INT32).to(x.dtype)
-    e = where(x < math.inf, where(subnormal, e - places, e), x)
-    e = where(x < 0, math.nan, where(x == 0, -math.inf, e))
-    return (word - (exponent << places)).bits("f"), e
+    places, least = FRACTION_BITS[x.dtype], 2.0 ** (1 - EXPONENT_BIAS[x.dtype])
+    fraction, exponent = map(Var, _decompose_normal(x))
+    with when(any_lane(~((x >= least) & (x < math.inf))), rare=True):
+        fraction.value, e = _decompose_normal(where(x < least, x * 2.0**places, x))
+        e = where(x < math.inf, where(x < least, e - places, e), x)
+        exponent.value = where(x < 0, math.nan, where(x == 0, -math.inf, e))
+    return fraction.value, exponent.value

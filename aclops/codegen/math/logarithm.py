@@ -7,7 +7,13 @@ import math
 import numpy as np
 
 from aclops.codegen.math.coefficients import LOG1P, LOG_RATIO, LOG_TAIL
-from aclops.codegen.math.floats import LN2, decompose, long_polynomial, scaled
+from aclops.codegen.math.floats import (
+    LN2,
+    decompose,
+    long_polynomial,
+    nearest_multiple,
+    power_of_two,
+)
 from aclops.codegen.math.inverse_trigonometric import atan2
 from aclops.codegen.math.libm import each_lane
 from aclops.codegen.value import Complex, Value
@@ -59,7 +65,7 @@ def log1p(x: Value) -> Value:
         return where(abs(a) + abs(b) < 0.5, near, log(Complex(1 + a, b)))
     m, e = decompose(1 + x)
     # Where the rounding of 1 + x matters, m - 1 comes from x itself.
-    scale = scaled(1, -e)
+    scale = power_of_two(nearest_multiple(e, -1)[1])
     f = where(abs(e) < 3, mad(x, scale, scale - 1), m - 1)
     return copysign(mad(e, math.log(2), _log1p_reduced(f)), x)
 
