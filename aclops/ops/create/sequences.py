@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from aclops.codegen.math import power
 from aclops.codegen.math.libm import each_lane
-from aclops.codegen.value import Value
+from aclops.codegen.value import Value, constant
 from aclops.codegen.vector import greater, mad, where
 from aclops.core.dtypes import (
     COMPLEX64,
@@ -43,9 +43,15 @@ def _check_range(start: float, end: float, step: float) -> None:
     require(start == end or (start < end) == (step > 0), f"{given}, but step must lead to end")
 
 
+def _as_float64(i: Value) -> Value:
+    """An int64 of less than 2^51 in size. Before AVX-512, x86 converts only one at a time."""
+    shift = constant(1.5 * 2.0**52, FLOAT64)
+    return (i + shift.bits(INT64)).bits(FLOAT64) - shift
+
+
 def _progression(start: float, step: float, result: Result) -> Node:
     def term(i: Value, start: Value, step: Value) -> Value:
-        return mad(i.to(start.dtype), step, start)
+        return mad(_as_float64(i) if start.dtype.is_float else i, step, start)
 
     def lower(plan: Plan, out: View) -> None:
         if out.dtype.is_float:
@@ -99,7 +105,7 @@ def _spaced(
             step = (end - start) / greater(last, 1).to(FLOAT64)
             # Each half counts from its own end, so both ends are exact.
             early = i < greater(last + 1 >> 1, 1)
-            distance = where(early, i, i - last).to(FLOAT64)
+            distance = _as_float64(where(early, i, i - last))
             return finish(where(early, start, end) + step * distance, whole, *more)
 
         sources = (positions(out.shape), integer(steps - 1), start, end, *more)

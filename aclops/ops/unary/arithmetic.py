@@ -4,31 +4,59 @@ from __future__ import annotations
 
 import builtins
 import math
+from dataclasses import replace
 
 from aclops.codegen.math import floats, rounding
 from aclops.codegen.math.inverse_trigonometric import atan2
 from aclops.codegen.value import Complex, Value, constant
 from aclops.codegen.vector import isnan, where
-from aclops.core.dtypes import BOOL, FLOATS, INTEGRAL, NUMBERS, ORDERED, REALS, STANDARD
+from aclops.core.dtypes import (
+    BOOL,
+    FLOATS,
+    HALVES,
+    INTEGRAL,
+    NUMBERS,
+    ORDERED,
+    REALS,
+    STANDARD,
+    DType,
+)
 from aclops.core.literals import literal
 from aclops.core.node import Node
+from aclops.core.plan import Plan
 from aclops.core.promotion import inexact
 from aclops.core.view import View
+from aclops.kernels.copy import as_bits
+from aclops.kernels.map import Expression, map_elements
 from aclops.ops.checks import check_dtype
 from aclops.ops.declare import Real, operator
 from aclops.ops.pointwise import floating, pointwise
 
 
+def _signed(expression: Expression, on_bits: Expression, input: View, result: DType) -> Node:
+    """A change of sign. Between 16-bit floats of one type, it needs no conversion."""
+    node = pointwise(expression, input, result=result)
+
+    def lower(plan: Plan, out: View) -> None:
+        if out.dtype is input.dtype and out.dtype in HALVES:
+            target, source = as_bits(out, input)
+            map_elements(plan, on_bits, [target], [source], name="sign bit")
+        else:
+            node.lower(plan, out)
+
+    return replace(node, lower=lower)
+
+
 @operator("Abs(self, out)", dtypes=NUMBERS)
 def abs(input: View) -> Node:
     """The absolute value, which is real for a complex input."""
-    return pointwise(builtins.abs, input, result=input.dtype.real)
+    return _signed(builtins.abs, lambda bits: bits & 0x7FFF, input, input.dtype.real)
 
 
 @operator("Neg(self, out)", dtypes=NUMBERS, inplace=True)
 def neg(input: View) -> Node:
     """The negative."""
-    return pointwise(lambda x: -x, input)
+    return _signed(lambda x: -x, lambda bits: bits ^ 0x8000, input, input.dtype)
 
 
 @operator("BitwiseNot(self, out)", dtypes=INTEGRAL)
