@@ -145,7 +145,7 @@ def listing(
             and handle is not descriptors.TensorList
         ):
             value = value.tolist()
-        elif bare and isinstance(value, int | np.integer):
+        elif bare and isinstance(value, int | float | np.number):
             value = (value,)
         if not isinstance(value, tuple | list | range):
             raise _wrong(value, name, "a list")
@@ -196,6 +196,9 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
     def int_or_tensor(value: Any, name: str) -> Any:
         return to_int(value, name) if isinstance(value, int | np.integer) else tensor(value, name)
 
+    def optional_int(value: Any, name: str) -> int | None:
+        return None if value is None else to_int(value, name)
+
     spread = "*({0} if type({0}) is tuple else ({0},))"
     one = Kind(tensor, "ndarray", "{0}.shape, {0}.strides, {0}.dtype", "{0}", "aclTensor", "Tensor")
     many = Kind(
@@ -213,7 +216,7 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
 
     scalars = listing(to_scalar, descriptors.ScalarList)
     floats, bools = (
-        listing(to_float, descriptors.FloatArray),
+        listing(to_float, descriptors.FloatArray, bare=True),
         listing(to_bool, descriptors.BoolArray),
     )
     return {
@@ -242,5 +245,9 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         "DType": Kind(to_dtype, "", "{0}", "", "aclDataType", "DType"),
         "Ints": Kind(ints, "", "{0}", "", "aclIntArray", "Ints"),
         "IntsOrStr": Kind(ints_or_str, "", "{0}", "", "", "Ints | Text"),
+        "OptionalInts": Kind(
+            listing(optional_int, descriptors.IntArray, bare=True), "", "{0}", "", "aclIntArray",
+            "OptionalInts",
+        ),
         "Bools": Kind(bools, "", "{0}", "", "aclBoolArray", "Bools"),
     }  # fmt: skip

@@ -38,6 +38,7 @@ Scalars: TypeAlias = tuple[View, ...]
 Number: TypeAlias = Any  # an aclScalar's value: a bool, int, float or complex
 Ints: TypeAlias = tuple[int, ...]
 IntsOrStr: TypeAlias = Any
+OptionalInts: TypeAlias = tuple[int | None, ...]
 Floats: TypeAlias = tuple[float, ...]
 Bools: TypeAlias = tuple[bool, ...]
 
