@@ -340,6 +340,59 @@ def foreach_trunc(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: S
     """`trunc` for each tensor of a list."""
 def foreach_zero(input: _t.Tensors, *, stream: Stream | None = None) -> _t.Results:
     """Fills each tensor of a list with zeros."""
+def interpolate(input: _t.Tensor, size: _t.Ints | None = None, scale_factor: _t.Floats | None = None, mode: _b.str = 'nearest', align_corners: _b.bool | None = None, recompute_scale_factor: _b.bool | None = None, antialias: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes the one to three spatial axes of (N, C, ...), to `size` or by `scale_factor`.
+
+    The modes are nearest, nearest-exact, area, linear, bilinear, trilinear and bicubic. Bilinear
+    and bicubic can antialias. Lengths must be below 2^31. Integer images are refused."""
+def upsample_bicubic2d(input: _t.Tensor, output_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, H, W) by cubic convolution. A scale that is not positive is none."""
+def upsample_bicubic2d_aa(input: _t.Tensor, output_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`upsample_bicubic2d` with antialiasing. A scale that is not positive is none."""
+def upsample_bicubic2d_aa_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_bicubic2d_aa`."""
+def upsample_bicubic2d_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_bicubic2d`."""
+def upsample_bilinear2d(input: _t.Tensor, output_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, H, W) linearly. A scale that is not positive is none."""
+def upsample_bilinear2d_aa(input: _t.Tensor, output_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`upsample_bilinear2d` with antialiasing. A scale that is not positive is none."""
+def upsample_bilinear2d_aa_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_bilinear2d_aa`."""
+def upsample_bilinear2d_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_bilinear2d`."""
+def upsample_linear1d(input: _t.Tensor, output_size: _t.Ints, align_corners: _b.bool = False, scales: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, L) linearly. A scale that is not positive is none."""
+def upsample_linear1d_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, align_corners: _b.bool = False, scales: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_linear1d`."""
+def upsample_nearest1d(input: _t.Tensor, output_size: _t.Ints, scales: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, L), rounding positions down. A scale that is not positive is none."""
+def upsample_nearest1d_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, scales: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_nearest1d`."""
+def upsample_nearest2d(input: _t.Tensor, output_size: _t.Ints, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, H, W), rounding positions down. A scale that is not positive is none."""
+def upsample_nearest2d_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_nearest2d`."""
+def upsample_nearest3d(input: _t.Tensor, output_size: _t.Ints, scales_d: _b.float | None = None, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, D, H, W), rounding positions down. A scale that is not positive is none."""
+def upsample_nearest3d_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, scales_d: _b.float | None = None, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_nearest3d`."""
+def upsample_nearest_exact1d(input: _t.Tensor, output_size: _t.Ints, scales: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, L) by the nearest centres. A scale that is not positive is none."""
+def upsample_nearest_exact1d_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, scales: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_nearest_exact1d`."""
+def upsample_nearest_exact2d(input: _t.Tensor, output_size: _t.Ints, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, H, W) by the nearest centres. A scale that is not positive is none."""
+def upsample_nearest_exact2d_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_nearest_exact2d`."""
+def upsample_nearest_exact3d(input: _t.Tensor, output_size: _t.Ints, scales_d: _b.float | None = None, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, D, H, W) by the nearest centres. A scale that is not positive is none."""
+def upsample_nearest_exact3d_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, scales_d: _b.float | None = None, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_nearest_exact3d`."""
+def upsample_trilinear3d(input: _t.Tensor, output_size: _t.Ints, align_corners: _b.bool = False, scales_d: _b.float | None = None, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, D, H, W) linearly. A scale that is not positive is none."""
+def upsample_trilinear3d_backward(grad_output: _t.Tensor, output_size: _t.Ints, input_size: _t.Ints, align_corners: _b.bool = False, scales_d: _b.float | None = None, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `upsample_trilinear3d`."""
 def embedding(weight: _t.Tensor, indices: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The rows of `weight` that `indices` names. The arguments are ordered as in `torch`."""
 def embedding_bag(weight: _t.Tensor, indices: _t.Tensor, offsets: _t.Tensor, scale_grad_by_freq: _b.bool = False, mode: _b.int = 0, sparse: _b.bool = False, per_sample_weights: _t.Tensor | None = None, include_last_offset: _b.bool = False, padding_idx: _b.int | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
@@ -466,6 +519,71 @@ def rms_norm(input: _t.Tensor, normalized_shape: _t.Ints, weight: _t.Tensor | No
     `eps` defaults to the machine epsilon of the compute type, which for 16 bits is float32."""
 def rms_norm_grad(grad_out: _t.Tensor, input: _t.Tensor, rstd: _t.Tensor, weight: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `native_rms_norm`."""
+def adaptive_avg_pool1d(input: _t.Tensor, output_size: _t.OptionalInts, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The means of `output_size` windows that cover the last axis of (N, C, L) or (C, L)."""
+def adaptive_avg_pool2d(input: _t.Tensor, output_size: _t.OptionalInts, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The means of windows that cover the last two axes. A size of None keeps the input's."""
+def adaptive_avg_pool2d_backward(grad_output: _t.Tensor, input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `adaptive_avg_pool2d`. The input gives only its shape and layout."""
+def adaptive_avg_pool3d(input: _t.Tensor, output_size: _t.OptionalInts, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The means of windows that cover the last three axes. A size of None keeps the input's."""
+def adaptive_avg_pool3d_backward(grad_output: _t.Tensor, input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `adaptive_avg_pool3d`. The input gives only its shape and layout."""
+def adaptive_max_pool1d(input: _t.Tensor, output_size: _t.OptionalInts, return_indices: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The maxima of windows that cover the last axis. Indices are as in `max_pool2d`."""
+def adaptive_max_pool2d(input: _t.Tensor, output_size: _t.OptionalInts, return_indices: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The maxima of windows that cover the last two axes. Indices are as in `max_pool2d`."""
+def adaptive_max_pool2d_backward(grad_output: _t.Tensor, input: _t.Tensor, indices: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `adaptive_max_pool2d`. A bad index is an error at synchronise."""
+def adaptive_max_pool3d(input: _t.Tensor, output_size: _t.OptionalInts, return_indices: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The maxima of windows that cover the last three axes. Indices are as in `max_pool2d`."""
+def adaptive_max_pool3d_backward(grad_output: _t.Tensor, input: _t.Tensor, indices: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `adaptive_max_pool3d`. A bad index is an error at synchronise."""
+def avg_pool1d(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), ceil_mode: _b.bool = False, count_include_pad: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The mean of each window over the last axis of (N, C, L) or (C, L)."""
+def avg_pool2d(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), ceil_mode: _b.bool = False, count_include_pad: _b.bool = True, divisor_override: _b.int | None = None, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The mean of each window over the last two axes of (N, C, H, W) or (C, H, W).
+
+    An empty stride is the kernel's size, and a divisor_override of 0 is none. Every cubeMathType,
+    from 0 to 4, keeps full accuracy. Lengths and window settings must be below 2^31."""
+def avg_pool2d_backward(grad_output: _t.Tensor, input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), ceil_mode: _b.bool = False, count_include_pad: _b.bool = True, divisor_override: _b.int | None = None, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `avg_pool2d`. The input gives only its shape and layout."""
+def avg_pool3d(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), ceil_mode: _b.bool = False, count_include_pad: _b.bool = True, divisor_override: _b.int | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`avg_pool2d` over three axes. Unlike in PyTorch, padding may make room for the kernel."""
+def avg_pool3d_backward(grad_output: _t.Tensor, input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), ceil_mode: _b.bool = False, count_include_pad: _b.bool = True, divisor_override: _b.int | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `avg_pool3d`. The input gives only its shape and layout."""
+def max_pool1d(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), dilation: _t.Ints = (1,), ceil_mode: _b.bool = False, return_indices: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`max_pool2d` over the last axis of (N, C, L) or (C, L)."""
+def max_pool2d(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), dilation: _t.Ints = (1,), ceil_mode: _b.bool = False, return_indices: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The maximum of each window over the last two axes of (N, C, H, W) or (C, H, W).
+
+    An index counts row by row within a plane, and names a window's first maximum or its last NaN.
+    An empty stride is the kernel's size. Lengths and window settings must be below 2^31, and with
+    indices the size of a plane too."""
+def max_pool2d_with_indices(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), dilation: _t.Ints = (1,), ceil_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`max_pool2d` with its indices, which may be int32 or int64."""
+def max_pool2d_with_indices_backward(grad_output: _t.Tensor, input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), dilation: _t.Ints = (1,), ceil_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `max_pool2d`. An index outside its plane is an error at synchronise."""
+def max_pool2d_with_mask(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), dilation: _t.Ints = (1,), ceil_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`max_pool2d` with a buffer that only `max_pool2d_with_mask_backward` can read.
+
+    The buffer is int8, of shape (N, C, kH kW, 32 (ceil(Hout Wout / 16) + 1))."""
+def max_pool2d_with_mask_backward(grad_output: _t.Tensor, input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), dilation: _t.Ints = (1,), ceil_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `max_pool2d_with_mask`, from the buffer that it wrote."""
+def max_pool3d(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), dilation: _t.Ints = (1,), ceil_mode: _b.bool = False, return_indices: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`max_pool2d` over the last three axes of (N, C, D, H, W) or (C, D, H, W)."""
+def max_pool3d_with_indices(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), dilation: _t.Ints = (1,), ceil_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`max_pool3d` with its indices, which may be int32 or int64."""
+def max_pool3d_with_indices_backward(grad_output: _t.Tensor, input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), dilation: _t.Ints = (1,), ceil_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `max_pool3d`. An index outside its plane is an error at synchronise."""
+def max_unpool1d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), output_size: _t.Ints | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`max_unpool2d` over the last axis."""
+def max_unpool2d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), output_size: _t.Ints | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Zeros, with each value at its index in a plane.
+
+    Of values with one index, the last stays. An index outside its plane is an error at synchronise."""
+def max_unpool3d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), output_size: _t.Ints | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`max_unpool2d` over the last three axes."""
 def bernoulli(input: _t.Tensor, p: _t.Tensor | _t.Scalar | None = None, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Ones with probability `p`, and zeros, in the shape and dtype of `input`.
 

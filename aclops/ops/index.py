@@ -122,6 +122,32 @@ MODULES = {
         foreach_copy aclnnForeachCopy foreach_non_finite_check_and_unscale
         aclnnForeachNonFiniteCheckAndUnscale foreach_zero aclnnForeachZeroInplace
     """,
+    "image.blending": """
+        upsample_bicubic2d aclnnUpsampleBicubic2d upsample_bicubic2d_aa aclnnUpsampleBicubic2dAA
+        upsample_bicubic2d_aa_backward aclnnUpsampleBicubic2dAAGrad upsample_bicubic2d_backward
+        aclnnUpsampleBicubic2dBackward upsample_bilinear2d aclnnUpsampleBilinear2d
+        upsample_bilinear2d_aa aclnnUpsampleBilinear2dAA upsample_bilinear2d_aa_backward
+        aclnnUpsampleBilinear2dAABackward upsample_bilinear2d_backward
+        aclnnUpsampleBilinear2dBackward aclnnUpsampleBilinear2dBackwardV2 upsample_linear1d
+        aclnnUpsampleLinear1d upsample_linear1d_backward aclnnUpsampleLinear1dBackward
+        upsample_trilinear3d aclnnUpsampleTrilinear3d upsample_trilinear3d_backward
+        aclnnUpsampleTrilinear3dBackward
+    """,
+    "image.nearest": """
+        upsample_nearest1d aclnnUpsampleNearest1d aclnnUpsampleNearest1dV2
+        upsample_nearest1d_backward aclnnUpsampleNearest1dBackward upsample_nearest2d
+        aclnnUpsampleNearest2d aclnnUpsampleNearest2dV2 upsample_nearest2d_backward
+        aclnnUpsampleNearest2dBackward upsample_nearest3d aclnnUpsampleNearest3d
+        upsample_nearest3d_backward aclnnUpsampleNearest3dBackward upsample_nearest_exact1d
+        aclnnUpsampleNearestExact1d upsample_nearest_exact1d_backward
+        aclnnUpsampleNearestExact1dBackward upsample_nearest_exact2d aclnnUpsampleNearestExact2d
+        upsample_nearest_exact2d_backward aclnnUpsampleNearestExact2dBackward
+        upsample_nearest_exact3d aclnnUpsampleNearestExact3d upsample_nearest_exact3d_backward
+        aclnnUpsampleNearestExact3dBackward
+    """,
+    "image.resize": """
+        interpolate
+    """,
     "indexing.advanced": """
         index aclnnIndex index_put aclnnIndexPutImpl
     """,
@@ -165,6 +191,31 @@ MODULES = {
     "norm.rms": """
         add_rms_norm aclnnAddRmsNorm gemma_rms_norm aclnnGemmaRmsNorm aclnnInplaceAddRmsNorm
         native_rms_norm aclnnRmsNorm rms_norm rms_norm_grad aclnnRmsNormGrad
+    """,
+    "pool.adaptive_maximum": """
+        adaptive_max_pool1d adaptive_max_pool2d aclnnAdaptiveMaxPool2d adaptive_max_pool2d_backward
+        aclnnAdaptiveMaxPool2dBackward adaptive_max_pool3d aclnnAdaptiveMaxPool3d
+        adaptive_max_pool3d_backward aclnnAdaptiveMaxPool3dBackward
+    """,
+    "pool.average": """
+        adaptive_avg_pool1d adaptive_avg_pool2d aclnnAdaptiveAvgPool2d adaptive_avg_pool2d_backward
+        aclnnAdaptiveAvgPool2dBackward adaptive_avg_pool3d aclnnAdaptiveAvgPool3d
+        adaptive_avg_pool3d_backward aclnnAdaptiveAvgPool3dBackward avg_pool1d avg_pool2d
+        aclnnAvgPool2d avg_pool2d_backward aclnnAvgPool2dBackward avg_pool3d aclnnAvgPool3d
+        avg_pool3d_backward aclnnAvgPool3dBackward
+    """,
+    "pool.masked": """
+        max_pool2d_with_mask aclnnMaxPool2dWithMask max_pool2d_with_mask_backward
+        aclnnMaxPool2dWithMaskBackward
+    """,
+    "pool.maximum": """
+        aclnnMaxPool max_pool1d max_pool2d max_pool2d_with_indices aclnnMaxPool2dWithIndices
+        max_pool2d_with_indices_backward aclnnMaxPool2dWithIndicesBackward max_pool3d
+        max_pool3d_with_indices aclnnMaxPool3dWithArgmax max_pool3d_with_indices_backward
+        aclnnMaxPool3dWithArgmaxBackward
+    """,
+    "pool.unpool": """
+        max_unpool1d max_unpool2d aclnnMaxUnpool2d max_unpool3d aclnnMaxUnpool3d
     """,
     "random.continuous": """
         exponential aclnnSimThreadExponential normal aclnnNormalTensorTensor aclnnNormalTensorFloat

@@ -1,0 +1,107 @@
+"""The nodes of resizing, and `interpolate`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from aclops.core.dtypes import FLOATS
+from aclops.core.node import Node
+from aclops.core.view import Shape, View
+from aclops.kernels.window.axes import Axis, resizing
+from aclops.ops.checks import check_rank, require
+from aclops.ops.declare import Floats, Ints, operator
+from aclops.ops.planes import check_lengths, per_axis, spatial_shape, windowed, windowed_gradient
+from aclops.ops.pool.average import adaptive_means
+
+# The modes of `interpolate` that blend samples: their kind, and their number of spatial axes.
+_BLENDING = {
+    "linear": ("linear", 1),
+    "bilinear": ("linear", 2),
+    "trilinear": ("linear", 3),
+    "bicubic": ("cubic", 2),
+}
+_MODES = ("nearest", "nearest-exact", "area", *_BLENDING)
+
+
+def _axes(
+    mode: str, view: View, lengths: Shape, output_size: Ints, scales: Sequence[float | None],
+    aligned: bool,
+) -> list[Axis]:  # fmt: skip
+    require(
+        len(output_size) == len(scales),
+        f"output_size is {list(output_size)}, but must have {len(scales)} entries",
+    )
+    check_lengths("output_size", output_size)
+    return [
+        resizing(mode, length, n, view.dtype, scale or 0, aligned)
+        for length, n, scale in zip(lengths, output_size, scales, strict=True)
+    ]
+
+
+def resize(
+    mode: str, input: View, output_size: Ints, *scales: float | None, aligned: bool = False
+) -> Node:
+    """There is one of `scales` for each spatial axis."""
+    lengths = spatial_shape(input, len(scales), needs_batch=True)
+    return windowed(input, _axes(mode, input, lengths, output_size, scales, aligned))
+
+
+def resize_gradient(
+    mode: str, grad_output: View, output_size: Ints, input_size: Ints, *scales: float | None,
+    aligned: bool = False,
+) -> Node:  # fmt: skip
+    require(
+        len(input_size) == len(scales) + 2,
+        f"input_size is {list(input_size)}, but must have {len(scales) + 2} entries",
+    )
+    check_lengths("the spatial part of input_size", input_size[2:])
+    axes = _axes(mode, grad_output, input_size[2:], output_size, scales, aligned)
+    return windowed_gradient(grad_output, input_size, axes)
+
+
+def _scaled(lengths: Shape, factors: Floats) -> Shape:
+    require(
+        len(factors) == len(lengths) and all(0 < factor < 2.0**32 for factor in factors),
+        f"scale_factor is {list(factors)}, but must be 1 or {len(lengths)} numbers in (0, 2^32)",
+    )
+    return tuple(math.floor(n * factor) for n, factor in zip(lengths, factors, strict=True))
+
+
+@operator(dtypes=FLOATS)
+def interpolate(
+    input: View, size: Ints | None = None, scale_factor: Floats | None = None,
+    mode: str = "nearest", align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None, antialias: bool = False,
+) -> Node:  # fmt: skip
+    """Resizes the one to three spatial axes of (N, C, ...), to `size` or by `scale_factor`.
+
+    The modes are nearest, nearest-exact, area, linear, bilinear, trilinear and bicubic. Bilinear
+    and bicubic can antialias. Lengths must be below 2^31. Integer images are refused.
+    """
+    check_rank(input, 3, 4, 5)
+    rank = input.ndim - 2
+    require(mode in _MODES, f"mode is {mode!r}, but must be one of {', '.join(_MODES)}")
+    kind, suits = _BLENDING.get(mode, (mode, rank))
+    require(suits == rank, f"mode {mode} needs rank {suits + 2}, but input has shape {input.shape}")
+    require(
+        align_corners is None or mode in _BLENDING,
+        f"align_corners is set, but mode {mode} has no use for it",
+    )
+    require(
+        not antialias or mode in ("bilinear", "bicubic"),
+        f"antialias is set, but needs mode bilinear or bicubic, not {mode}",
+    )
+    require((size is None) != (scale_factor is None), "give exactly one of size and scale_factor")
+    scales: Sequence[float | None] = [None] * rank
+    if scale_factor is None:
+        require(not recompute_scale_factor, "recompute_scale_factor is set, but size is given")
+        size = per_axis("size", size or (), rank)
+    else:
+        factors = scale_factor * rank if len(scale_factor) == 1 else scale_factor
+        size = _scaled(input.shape[2:], factors)
+        scales = scales if recompute_scale_factor else factors
+    if mode == "area":
+        return adaptive_means(input, rank, size)
+    kind += "-antialiased" * antialias
+    return resize(kind, input, size, *scales, aligned=bool(align_corners))

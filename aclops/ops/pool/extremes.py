@@ -1,0 +1,59 @@
+"""The nodes of max pooling and of its gradient."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from aclops.core.dtypes import INT32, INT64
+from aclops.core.node import Node
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.window.axes import MAX_LENGTH, Axis, Fold
+from aclops.kernels.window.engine import apply_windows
+from aclops.kernels.window.unpool import unpool
+from aclops.ops.checks import check_shape, require, same_dtype
+from aclops.ops.planes import batched, resized, windowed
+
+INDEX_TYPES = (INT32, INT64)
+INDEXED = {"indices": INDEX_TYPES}
+
+
+def maxima_and_indices(input: View, axes: Sequence[Axis]) -> Node:
+    rank, lengths = len(axes), [axis.outputs for axis in axes]
+    size = math.prod(input.shape[-rank:])
+    require(
+        size <= MAX_LENGTH,
+        f"a plane of {input.name} has {size} elements, but indices reach only {MAX_LENGTH}",
+    )
+    axes = [replace(axis, fold=Fold.ARGMAX) for axis in axes]
+
+    def lower(plan: Plan, out: View, indices: View) -> None:
+        apply_windows(plan, batched(out, rank), batched(input, rank), axes, batched(indices, rank))
+
+    results = resized(input, lengths), resized(input, lengths, INT64, INDEX_TYPES)
+    return Node(results, lower, converts=True)
+
+
+def maxima(input: View, axes: Sequence[Axis], return_indices: bool) -> Node:
+    """The second result is None without `return_indices`."""
+    if return_indices:
+        return maxima_and_indices(input, axes)
+    node = windowed(input, axes)
+    return Node([*node.results, None], lambda plan, out, _: node.lower(plan, out))
+
+
+def scattered(values: View, indices: View, lengths: Sequence[int], like: View, adds: bool) -> Node:
+    check_shape(indices, values.shape)
+
+    def lower(plan: Plan, out: View) -> None:
+        unpool(plan, *(batched(view, len(lengths)) for view in (out, values, indices)), adds=adds)
+
+    return Node([resized(like, lengths)], lower)
+
+
+def maxima_gradient(grad_output: View, input: View, indices: View, axes: Sequence[Axis]) -> Node:
+    same_dtype(input, grad_output)
+    check_shape(grad_output, resized(input, [axis.outputs for axis in axes]).shape)
+    return scattered(grad_output, indices, input.shape[-len(axes) :], input, adds=True)
