@@ -151,13 +151,29 @@ def interleave(a: Value, b: Value, start: int = 0, count: int | None = None) -> 
     return shuffle(a, b, (k + side for k in numbers for side in (0, a.lanes)))
 
 
-def transpose(rows: Sequence[Value]) -> list[Value]:
-    """Transposes a square of vectors whose length is a power of two."""
-    half = len(rows) // 2
+def _riffled(rows: Sequence[Value], unit: int, span: int) -> list[Value]:
+    """Transposes the squares that the rows form within each `span` of lanes, `unit` at a time."""
+    half, lanes = len(rows) // 2, rows[0].lanes
+    low = [
+        k // span * span + k % span // (2 * unit) * unit + k % unit + k // unit % 2 * lanes
+        for k in range(lanes)
+    ]
     for _ in range(half.bit_length()):
         pairs = zip(rows[:half], rows[half:], strict=True)
-        rows = [interleave(a, b, start, half) for a, b in pairs for start in (0, half)]
+        rows = [shuffle(a, b, (k + up for k in low)) for a, b in pairs for up in (0, span // 2)]
     return list(rows)
+
+
+def transpose(rows: Sequence[Value]) -> list[Value]:
+    """Transposes a square of vectors whose length is a power of two.
+
+    Shuffles within 16 bytes are the cheap ones, so only the last rounds move whole such blocks.
+    """
+    side = len(rows)
+    block = min(side, max(16 // rows[0].dtype.size, 1))
+    groups = [_riffled(rows[k : k + block], 1, block) for k in range(0, side, block)]
+    columns = [_riffled(column, block, side) for column in zip(*groups, strict=True)]
+    return [row for group in zip(*columns, strict=True) for row in group]
 
 
 def fold(x: Value, combine: Callable[[Value, Value], Value]) -> Value:
