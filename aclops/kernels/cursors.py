@@ -46,6 +46,10 @@ def view_of(source: Source) -> View:
     return source if isinstance(source, View) else source.view
 
 
+def with_view(source: Source, view: View) -> Source:
+    return view if isinstance(source, View) else source._replace(view=view)
+
+
 def dtype_of(source: Source) -> DType:
     return INT64 if isinstance(source, Address) else source.dtype
 

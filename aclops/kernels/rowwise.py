@@ -9,7 +9,8 @@ it in turn. Otherwise each pass is a step over the whole tensor.
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from aclops.codegen import ir
@@ -19,23 +20,24 @@ from aclops.codegen.target import target
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value, constant
 from aclops.codegen.vector import where
-from aclops.core.dtypes import DType
+from aclops.core.dtypes import UINT8, DType
 from aclops.core.plan import Plan, round_up
 from aclops.core.view import View
 from aclops.kernels.cursors import Access, Cursor, Values, cursors_at
-from aclops.kernels.lines import Lines, lines_of, without_gaps
-from aclops.kernels.map import map_elements
+from aclops.kernels.lines import Lines, lines_of, walk_turned, without_gaps
+from aclops.kernels.map import STREAM_BYTES, map_elements
 from aclops.kernels.reduce.engine import common_lanes, element_cost, reduce_axes
 from aclops.kernels.reduce.reducers import Reducer
 from aclops.kernels.reduce.routines import local_state, reduce_columns, reduce_rows
-from aclops.kernels.tiling import walk
+from aclops.kernels.tiling import Walk, add_walks
 
 _TILE_BYTES = 12 << 10  # of one operand, where lines are short
-_KEPT_BYTES = 256 << 10
+_STACK_BYTES = 256 << 10
 _MOST_LINES = 1024
 # The longest line that a tile holds, as a column and as a row, and as a row if there are few.
 _COLUMN, _ROW, _LONE_ROW, _FEW_ROWS = 512, 1 << 18, 1 << 16, 2
-_STREAM_BYTES, _STREAM_ROW_BYTES = 16 << 20, 2048
+_STREAM_ROW_BYTES = 2048
+_SHORT_ROW = 56  # up to here, rows are faster as columns
 
 
 class Statistic(NamedTuple):
@@ -85,16 +87,27 @@ class _Pass(NamedTuple):
     dtype: DType  # of the statistic
 
 
-def _passes(program: Program, dtypes: Sequence[DType]) -> list[_Pass]:
-    """Finds a program's statistics by tracing it into a function that is thrown away."""
+class _Outline(NamedTuple):
+    passes: list[_Pass]
+    keeps: bool
+
+
+def _outline(program: Program, sources: Sequence[Access | View]) -> _Outline:
+    """Finds what a program asks for, by tracing it into a function that is thrown away."""
     passes: list[_Pass] = []
     known: list[Value] = []
+    kept: list[Value] = []
+
+    def keep(value: Value, is_new: bool) -> Value:
+        kept.append(value)
+        return value
+
     with ir.function():
-        values = [constant(0, dtype, 4) for dtype in dtypes]
-        while isinstance(request := _resume(program, values, known), Statistic):
+        values = [constant(0, source.dtype, 4) for source in sources]
+        while isinstance(request := _resume(program, values, known, keep), Statistic):
             known.append(request.finish(*request.reducer.identity(4)))
             passes.append(_Pass(request.reducer, request.finish, known[-1].dtype))
-    return passes
+    return _Outline(passes, bool(kept))
 
 
 @dataclass
@@ -104,15 +117,13 @@ class _Tile:
     program: Program
     sources: Sequence[Cursor]
     along: bool
-    memory: Ptr | None  # for the kept value
+    memory: Ptr  # for the kept value
     pitch: Value
     ahead: tuple[Value | int, Value | int]  # the rows and columns to the next tile
     statistics: list[Ptr]
 
     def read(self, row: Value, column: Value, lanes: int, mask: Value | None) -> Values:
         def keep(value: Value, is_new: bool) -> Value:
-            if self.memory is None:
-                return value
             place = Ptr(value.dtype, self.memory.ref) + (row * self.pitch + column)
             if is_new:
                 place.store(value)
@@ -132,15 +143,19 @@ class _Tile:
 @routine
 def rowwise_tile(
     words: Value, rows: Value, columns: Value, fault: Value, *,
-    program: Program, sources: Sequence[Access], output: DType, along: bool, keeps: bool,
+    program: Program, sources: Sequence[Access], output: DType, along: bool, spills: bool,
     stream: bool, lanes: int,
 ) -> None:  # fmt: skip
-    *inputs, out = cursors_at(words, [*sources, Access(output)])
-    # The last pass may start its vectors anywhere, so arrays have a vector to spare.
-    memory = local(_KEPT_BYTES // output.size + target().vector_bytes, output) if keeps else None
+    """If it `spills`, one more cursor has the memory for a kept value that outgrows the stack.
+
+    The last pass may start its vectors anywhere, so arrays have a vector to spare.
+    """
+    cursors = cursors_at(words, [*sources, Access(output), *[Access(UINT8)] * spills])
+    inputs, out = cursors[: len(sources)], cursors[len(sources)]
+    memory = cursors[-1].pointer(0) if spills else local(_STACK_BYTES, UINT8)
     ahead = (rows, 0) if along else (0, columns)
     tile = _Tile(program, inputs, along, memory, (columns + lanes - 1) & -lanes, ahead, [])
-    for reducer, finish, dtype in _passes(program, [source.dtype for source in sources]):
+    for reducer, finish, dtype in _outline(program, sources).passes:
         totals, statistic = local_state(_MOST_LINES, reducer), local(_MOST_LINES + lanes, dtype)
         reduce = reduce_rows if along else reduce_columns
         reduce(reducer, tile.read, rows, columns, totals, lanes)
@@ -162,29 +177,31 @@ def _fits(lines: Lines) -> bool:
     return lines.length <= _COLUMN
 
 
-def _by_tiles(
-    plan: Plan, program: Program, out: View, sources: Sequence[View], axis: int,
-    work: float, name: str,
-) -> None:  # fmt: skip
-    lines, lanes = lines_of([out], sources, axis), common_lanes(sources, [out.dtype])
+def _walk(plan: Plan, program: Program, lines: Lines, work: float, stream: bool) -> Walk:
+    views, out = lines.views, lines.outputs[0]
+    lanes = common_lanes(views, [out.dtype])
     size = target().vector_bytes // lanes
     if lines.along:
         count = max(1, _TILE_BYTES // size // round_up(lines.length, lanes))
     else:
         count = max(8 * lanes, _TILE_BYTES // size // lines.length // lanes * lanes)
     tiling = lines.tiling(min(count, _MOST_LINES))
-    is_large = out.size * out.dtype.size >= _STREAM_BYTES and out not in sources
+    kept = tiling.tile_rows * round_up(tiling.tile_columns, lanes) + lanes
+    spills = kept * size > _STACK_BYTES and _outline(program, lines.accesses).keeps
+    if spills:
+        memory = plan.scratch((kept * size,), UINT8, per_worker=True)
+        tiling = replace(tiling, views=[*views, memory.select(0, 0).expand(out.shape)])
     body = rowwise_tile(
         program=program,
-        sources=lines.sources,
+        sources=lines.accesses,
         output=out.dtype,
         along=lines.along,
-        keeps=tiling.tile_rows * round_up(tiling.tile_columns, lanes) * size <= _KEPT_BYTES,
-        stream=is_large and tiling.tile_columns * out.dtype.size >= _STREAM_ROW_BYTES,
+        spills=spills,
+        stream=stream and tiling.tile_columns * out.dtype.size >= _STREAM_ROW_BYTES,
         lanes=lanes,
     )
-    cost = element_cost([*sources, out], work, lanes) + 5 / tiling.tile_columns
-    walk(plan, tiling, len(sources), body, cost, name=name)
+    cost = element_cost(views, work, lanes) + 5 / tiling.tile_columns
+    return Walk(tiling, len(lines.sources), body, cost)
 
 
 def _by_passes(
@@ -197,7 +214,7 @@ def _by_passes(
         return _wanted(_resume(program, values[:count], values[count:]))
 
     shape = out.narrow(axis, 0, 1).shape
-    for reducer, finish, dtype in _passes(program, [source.dtype for source in sources]):
+    for reducer, finish, dtype in _outline(program, sources).passes:
         statistic = plan.scratch(shape, dtype, order=out.order)
         reduce_axes(
             plan, reducer, [statistic], operands, [axis], terms=expression, finish=finish,
@@ -217,8 +234,11 @@ def rowwise(
     """
     if not out.size:
         return
-    if not _fits(lines_of([out], sources, axis)):
+    lines = lines_of([out], sources, axis)
+    walker = partial(_walk, plan, program, work=work, stream=False)
+    if not _fits(lines):
         _by_passes(plan, program, out, sources, axis, work, name)
-        return
-    with without_gaps(plan, [out], sources) as ((packed,), inputs):
-        _by_tiles(plan, program, packed, inputs, axis, work, name)
+    elif not walk_turned(plan, lines, walker, _SHORT_ROW, name):
+        stream = out.size * out.dtype.size >= STREAM_BYTES and out not in sources
+        with without_gaps(plan, [out], sources) as (packed, inputs):
+            add_walks(plan, [walker(lines_of(packed, inputs, axis), stream=stream)], name=name)

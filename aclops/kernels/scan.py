@@ -9,22 +9,33 @@ from typing import NamedTuple, TypeAlias
 from aclops.codegen.control import loop, vectors
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value
-from aclops.codegen.vector import lane, lesser, listed, shuffle
+from aclops.codegen.vector import lane, lesser, listed, shuffle, where
 from aclops.core.dtypes import BOOL, DType
 from aclops.core.plan import Plan, round_up
 from aclops.core.view import View
 from aclops.kernels.copy import copy
-from aclops.kernels.cursors import Access, Source, Values, cursors_at, strips, view_of
-from aclops.kernels.lines import Lines, lines_of, without_gaps
+from aclops.kernels.cursors import (
+    UNROLL,
+    Access,
+    Source,
+    Values,
+    cursors_at,
+    strips,
+    view_of,
+    with_view,
+)
+from aclops.kernels.lines import Lines, lines_of, walk_turned, without_gaps
 from aclops.kernels.map import Expression
 from aclops.kernels.reduce.engine import common_lanes, element_cost, reduce_axes
 from aclops.kernels.reduce.reducers import Reducer, Running, select
 from aclops.kernels.reduce.routines import Reader, Terms, local_state
-from aclops.kernels.tiling import Tiling, walk
+from aclops.kernels.tiling import Tiling, Walk, add_walks
 
 _TILE = 4096  # elements, for lines that are rows
 _NARROWEST, _WIDEST = 128, 1024  # lines in a tile, for those that are columns
 _STREAMS = 4  # rows that are read and written side by side
+_NARROW_ROWS = 64  # the same, where they are so short that they are one stream
+_SHORT_ROW = 32  # up to here, rows are faster as columns
 # Fewer tiles than this are cut into pieces of some elements, at the price of a second reading.
 _FEW_TILES, _PIECE, _MOST_PIECES = 4, 32768, 128
 
@@ -64,10 +75,11 @@ def _scan_columns(reducer: Reducer, tile: _Tile, lanes: int) -> None:
     carries = local_state(_WIDEST, reducer)
     for column, mask in vectors(tile.columns, lanes):
         carries.store(column, tile.start(0, column, lanes, mask))
-    for first in loop(0, tile.rows, _STREAMS):
+    height = where(tile.columns > UNROLL * lanes, _STREAMS, _NARROW_ROWS)
+    for first in loop(0, tile.rows, height):
         for column, width, mask in strips(tile.columns, lanes):
             carry = Running(reducer, carries.load(column, width))
-            for row in loop(first, lesser(first + _STREAMS, tile.rows)):
+            for row in loop(first, lesser(first + height, tile.rows)):
                 carry.append(tile.read(row, column, width, mask))
                 tile.write(row, column, carry.state, mask)
             carries.store(column, carry.state)
@@ -103,8 +115,7 @@ def _tiling(lines: Lines) -> Tiling:
 def _part(source: Source, shape: Sequence[int], axis: int, start: int, *lengths: int) -> Source:
     """The elements from `start` on, with the axis split in two."""
     view = view_of(source).expand(shape).narrow(axis, start, math.prod(lengths))
-    view = view.split(axis, *lengths)
-    return view if isinstance(source, View) else source._replace(view=view)
+    return with_view(source, view.split(axis, *lengths))
 
 
 def scan(
@@ -129,21 +140,27 @@ def scan(
     lanes = common_lanes(sources, reducer.dtypes)
     cost = element_cost([*sources, *outputs], work, lanes)
 
-    def run(operands: Sequence[Source], starts: Sequence[View], axis: int) -> None:
-        inputs, targets = operands[: len(sources)], [view_of(v) for v in operands[len(sources) :]]
-        lines = lines_of(targets, [*inputs, *starts], axis)
+    def walker(lines: Lines) -> Walk:
+        """Any sources after the caller's are the starting accumulators."""
         width = min(lanes, regroups or lanes) if lines.along else lanes
         body = scan_tile(
-            terms=Terms(reducer, terms, lines.sources[: len(inputs)]),
-            starts=lines.sources[len(inputs) :],
-            outputs=[view.dtype for view in targets],
+            terms=Terms(reducer, terms, lines.accesses[: len(sources)]),
+            starts=lines.accesses[len(sources) :],
+            outputs=[view.dtype for view in lines.outputs],
             along=lines.along,
             lanes=width,
         )
         shuffles = work * 1.5 / width if lines.along else 0
         per_row = 2 / lines.views[0].shape[0]
-        walk(plan, _tiling(lines), len(lines.sources), body, cost + shuffles + per_row, name=name)
+        return Walk(_tiling(lines), len(lines.sources), body, cost + shuffles + per_row)
 
+    def run(operands: Sequence[Source], starts: Sequence[View], axis: int) -> None:
+        inputs, targets = operands[: len(sources)], [view_of(v) for v in operands[len(sources) :]]
+        add_walks(plan, [walker(lines_of(targets, [*inputs, *starts], axis))], name=name)
+
+    short = _WIDEST if regroups == 1 else _SHORT_ROW
+    if walk_turned(plan, lines_of(outputs, sources, axis), walker, short, name):
+        return
     with without_gaps(plan, outputs, sources) as (outputs, sources):
         operands, shape = [*sources, *outputs], outputs[0].shape
         tiles = math.prod(_tiling(lines_of(outputs, sources, axis)).grid)

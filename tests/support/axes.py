@@ -1,5 +1,8 @@
 """Shapes and references for operators that work along axes."""
 
+import math
+
+import pytest
 import torch
 
 from support.arrays import each
@@ -16,6 +19,21 @@ LINES = [
     ((211, 333), 0),
     ((5, 67), 2),
 ]
+
+
+def seeds(quick, total):
+    """Parameters for a property test. Those after the first few are opt-in."""
+    later = (pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(quick, total))
+    return [*range(quick), *later]
+
+
+def random_shape(rng, most=150_000):
+    """Up to five axes, with lengths around those of vectors, tiles and blocks."""
+    lengths = [1, 2, 3, 5, 8, 9, 16, 17, 33, 64, 70, 257, 1030, 17_001]
+    while True:
+        shape = tuple(int(n) for n in rng.choice(lengths, rng.integers(1, 6)))
+        if math.prod(shape) <= most:
+            return shape
 
 
 def widened(function):

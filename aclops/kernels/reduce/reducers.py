@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from aclops.codegen.control import Var
 from aclops.codegen.value import Value, constant
 from aclops.codegen.vector import greater, isnan, lesser, shuffle, where
-from aclops.core.dtypes import BOOL, DType, DTypes
+from aclops.core.dtypes import UINT8, DType, DTypes
 from aclops.kernels.cursors import Values
 
 Merge: TypeAlias = Callable[[Values, Values], Values]
@@ -23,6 +23,8 @@ class Reducer(NamedTuple):
     merge: Merge
     # The same as `merge`, given that the second set comes from later elements than the first.
     append: Merge
+    # Whether no further element can change the result, so that a reduction may stop early.
+    is_settled: Callable[..., Value] | None = None
 
     @property
     def size(self) -> int:
@@ -108,7 +110,10 @@ def product(dtype: DType) -> Reducer:
     return simple(dtype, 1, lambda a, b: a * b)
 
 
-ALL, ANY = product(BOOL), total(BOOL)
+# Their terms are bools or bytes, and their accumulator is a byte that is true unless it is zero.
+# LLVM would take a vector of bools apart to carry it through a loop.
+ALL = simple(UINT8, 1, lesser)._replace(is_settled=lambda byte: byte == 0)
+ANY = simple(UINT8, 0, greater)._replace(is_settled=lambda byte: byte != 0)
 
 
 def _bounds(dtype: DType) -> tuple[float, float]:

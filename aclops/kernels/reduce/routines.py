@@ -137,7 +137,8 @@ def reduce_columns(
 def reduce_block(
     words: Value, slab_strides: Value, slabs: Value, rows: Value, columns: Value,
     state: Value, capacity: Value, fault: Value, *, terms: Terms, along: bool, lanes: int,
-) -> None:  # fmt: skip
+) -> Value | None:  # fmt: skip
+    """Fills a state. Says whether it has only one output, which later blocks cannot change."""
     reducer, reduce = terms.reducer, reduce_rows if along else reduce_columns
     cursors, strides = cursors_at(words, terms.sources), at(slab_strides, INT64)
     results, pitch = state_at(state, capacity, reducer), _pitch(rows if along else columns, lanes)
@@ -145,6 +146,10 @@ def reduce_block(
         moved = [cursor.moved(slab * strides[k]) for k, cursor in enumerate(cursors)]
         read = terms.reader(moved, fault)
         reduce(reducer, read, rows, columns, results + slab * pitch, lanes)
+    if not along or not reducer.is_settled:
+        return None
+    is_alone: Value = slabs * rows == 1
+    return is_alone & reducer.is_settled(*results.load(0, 1))
 
 
 @routine

@@ -85,7 +85,7 @@ def walk_blocks(
         slabs = min(tile_slabs, all_slabs - place[reduced_axes + 1] * tile_slabs)
         steps, depth = min(per_piece, blocks - piece * per_piece), 0
         for step in range(steps):
-            top = states + depth * state_size
+            top, is_last = states + depth * state_size, step + 1 == steps
             if stage == JOIN:
                 saved = addresses[operands] + (step * tiles + item) * state_size
                 copy_bytes(top, pointer(saved, UINT8), state_size)
@@ -95,15 +95,19 @@ def walk_blocks(
                 for k in range(sources):
                     cursor, facts = cursors + k * CURSOR_WORDS, table + k * width
                     _aim(cursor, facts, addresses[k], place, axes, buffers, True, rows, columns)
-                call(absorb, cursors, slab_strides, slabs, rows, columns, top, capacity, fault)
                 _advance(place, grid, 0, reduced_axes)
+                if call(absorb, cursors, slab_strides, slabs, rows, columns, top, capacity, fault):
+                    _seek(place, grid, 0, reduced_axes, 0)
+                    is_last = True
             # States merge as the bits of a counter carry, and all of them after the last block.
-            carries = step if step + 1 < steps else -1
+            carries = -1 if is_last else step
             while depth and (carries & 1 or depth + 1 == _LEVELS):
                 depth, carries = depth - 1, carries >> 1
                 top = states + depth * state_size
                 call(merge, top, top + state_size, capacity if slabs > 1 else count, capacity)
             depth += 1
+            if is_last:
+                break
         if stage == PIECES:
             copy_bytes(pointer(addresses[operands] + item * state_size, UINT8), states, state_size)
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from aclops.core.dtypes import INT32, INT64, ORDERED, REALS
+from aclops.core.dtypes import BOOL, INT32, INT64, ORDERED, REALS, UINT8
 from aclops.core.node import Node, Result
 from aclops.core.view import Shape, View
 from aclops.kernels.cursors import Numbering, numbering
@@ -14,7 +14,8 @@ from aclops.ops.reduce.axes import Reduction, over
 
 
 def _filled(input: View, dim: Ints | int | None, keepdim: bool) -> Reduction:
-    reduction = over(input, dim, keepdim)
+    """Bools are compared as bytes, which is many times faster."""
+    reduction = over(input.reinterpret(UINT8) if input.dtype is BOOL else input, dim, keepdim)
     reduction.require_elements()
     return reduction
 
@@ -22,13 +23,15 @@ def _filled(input: View, dim: Ints | int | None, keepdim: bool) -> Reduction:
 @operator("Amax(self, dim, keepdim, out)", "Max(self, out)", dtypes=ORDERED)
 def amax(input: View, dim: Ints = (), keepdim: bool = False) -> Node:
     """The maximum, or NaN if there is one."""
-    return _filled(input, dim, keepdim).node(greatest(input.dtype), input.dtype)
+    reduction = _filled(input, dim, keepdim)
+    return reduction.node(greatest(reduction.input.dtype), input.dtype)
 
 
 @operator("Amin(self, dim, keepdim, out)", "Min(self, out)", dtypes=ORDERED)
 def amin(input: View, dim: Ints = (), keepdim: bool = False) -> Node:
     """The minimum, or NaN if there is one."""
-    return _filled(input, dim, keepdim).node(least(input.dtype), input.dtype)
+    reduction = _filled(input, dim, keepdim)
+    return reduction.node(least(reduction.input.dtype), input.dtype)
 
 
 @operator(
@@ -40,9 +43,9 @@ def amin(input: View, dim: Ints = (), keepdim: bool = False) -> Node:
 )
 def aminmax(input: View, *, dim: Ints | None = None, keepdim: bool = False) -> Node:
     """The minimum and the maximum, in one pass. `dim` may list several axes."""
-    dtype = input.dtype
-    both = together(least(dtype), greatest(dtype))
-    return _filled(input, dim, keepdim).node(both, dtype, dtype, terms=lambda x: (x, x), work=4)
+    reduction = _filled(input, dim, keepdim)
+    both = together(least(reduction.input.dtype), greatest(reduction.input.dtype))
+    return reduction.node(both, input.dtype, input.dtype, terms=lambda x: (x, x), work=4)
 
 
 def index_result(shape: Shape, numbers: Numbering) -> Result:
@@ -55,7 +58,7 @@ def _located(input: View, dim: int | None, keepdim: bool, *, largest: bool, valu
     numbers = numbering(input.shape, reduction.axes)
     ordered = dim is not None or input.is_contiguous
     return reduction.node(
-        extreme_and_index(input.dtype, numbers.dtype, largest=largest, ordered=ordered),
+        extreme_and_index(reduction.input.dtype, numbers.dtype, largest=largest, ordered=ordered),
         *[input.dtype] * values,
         index_result(reduction.shape, numbers),
         others=[numbers],

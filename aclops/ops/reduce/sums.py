@@ -71,9 +71,19 @@ def prod(
     return over(input, dim, keepdim).node(product(dtype), dtype, terms=convert)
 
 
+def _is_true(x: Value) -> Value:
+    return x.to(BOOL)
+
+
 def _truth(reducer: Reducer, input: View, dim: Ints | None, keepdim: bool) -> Node:
-    reduction = Reduction(input, (), keepdim) if dim == () else over(input, dim, keepdim)
-    return reduction.node(reducer, UINT8 if input.dtype is UINT8 else BOOL)
+    source = input.reinterpret(UINT8) if input.dtype.size == 1 else input
+    reduction = Reduction(source, (), keepdim) if dim == () else over(source, dim, keepdim)
+    return reduction.node(
+        reducer,
+        UINT8 if input.dtype is UINT8 else BOOL,
+        terms=None if source.dtype is UINT8 else _is_true,
+        finish=_is_true,
+    )
 
 
 @operator("All(self, dim, keepdim, out)", dtypes=STANDARD)
