@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from aclops.codegen import ir
 from aclops.codegen.control import Var, loop, repeat_while, vectors, when
+from aclops.codegen.permute import chosen_first
 from aclops.codegen.pointer import Ptr, at, local
 from aclops.codegen.system import copy_bytes
 from aclops.codegen.target import lanes_of, target
-from aclops.codegen.value import Value, constant, index, suffix
+from aclops.codegen.value import Value, constant, suffix
 from aclops.codegen.vector import (
     count_ones,
     first_lanes,
@@ -32,7 +33,7 @@ from aclops.core.dtypes import BOOL, INT32, INT64, UINT8, DType
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.copy import copy, dense, dense_output
-from aclops.kernels.indexing.lookup import unravel
+from aclops.kernels.indexing.lookup import counter, unravel
 from aclops.kernels.map import BYTE_COST
 from aclops.kernels.ranges import ranged, run_ranges, stop_if
 
@@ -114,32 +115,43 @@ def mark(
 
 
 def _packing_lanes(dtype: DType) -> int:
-    """How many elements one instruction packs or spreads: 1 where there is none."""
+    """How many elements one shuffle packs: 1 where there is none. Narrow ones are widened."""
+    return lanes_of(_widened(dtype)) if target().has("avx2") and not dtype.is_complex else 1
+
+
+def _spreading_lanes(dtype: DType) -> int:
     has_instruction = target().has_masks and (dtype.size >= 4 or target().has("avx512vbmi2"))
     return lanes_of(dtype) if has_instruction and not dtype.is_complex else 1
 
 
+def _widened(dtype: DType) -> DType:
+    return dtype if dtype.size >= 4 else INT32
+
+
+def _up_to(count: Value, lanes: int) -> Value:
+    return first_lanes(lesser(greater(count, 0), lanes), lanes)
+
+
 def _marked(
     bits: Value, size: Value, block: Value, lanes: int
-) -> Iterator[tuple[Value, Value, Value | None, Value]]:
+) -> Iterator[tuple[Value, Value, Value | None]]:
     """Covers the marks of a block by vectors, or one at a time.
 
-    Gives the position in the block, the marks before it in the block, a mask and its count.
+    Gives the position in the block, the marks before it in the block, and a mask.
     """
     done = Var(0)
     for start in loop(0, lesser(size - block * _BLOCK, _BLOCK), _WORD):
         word = Var(at(bits, INT64)[(block * _BLOCK + start) >> 6])
         with repeat_while(lambda w=word: w.value != 0):  # type: ignore[misc]
             if lanes == 1:
-                yield start + trailing_zeros(word.value), done.value, None, index(1)
+                yield start + trailing_zeros(word.value), done.value, None
                 done.value += 1
                 word.value &= word.value - 1
             else:
                 for first in range(0, _WORD, lanes):
                     piece = (word.value >> first) & ((1 << lanes) - 1)
-                    count = count_ones(piece)
-                    yield start + first, done.value, _as_mask(piece, lanes), count
-                    done.value += count
+                    yield start + first, done.value, _as_mask(piece, lanes)
+                    done.value += count_ones(piece)
                 word.value = 0
 
 
@@ -150,10 +162,7 @@ def _as_mask(word: Value, lanes: int) -> Value:
 
 def _packed(x: Value, mask: Value | None) -> Value:
     """The lanes in the mask, moved to the front."""
-    if mask is None:
-        return x
-    name = f"llvm.experimental.vector.compress.{suffix(x)}"
-    return Value(x.dtype, x.lanes, ir.call(x.type, name, x.typed, mask.typed, x.typed))
+    return x if mask is None else chosen_first(x.to(_widened(x.dtype)), mask, keep_rest=False)
 
 
 def _spread(source: Ptr, mask: Value | None) -> Value:
@@ -171,16 +180,20 @@ def _move_marked(
     begin: Value, end: Value, fault: Ptr, bits: Value, starts: Value, size: Value,
     source: Value, out: Value, *, dtype: DType, packs: bool,
 ) -> None:  # fmt: skip
-    lanes = _packing_lanes(dtype)
+    lanes = _packing_lanes(dtype) if packs else _spreading_lanes(dtype)
     for block in loop(begin, end):
         whole = at(source if packs else out, dtype) + block * _BLOCK
-        few = at(out if packs else source, dtype) + at(starts, INT64)[block]
-        for i, done, mask, count in _marked(bits, size, block, lanes):
-            if packs:
-                kept = None if mask is None else first_lanes(count, lanes)
-                (few + done).store(_packed((whole + i).load(lanes, mask), mask), kept)
-            else:
+        start, stop = (at(starts, INT64)[block + k] for k in (0, 1))
+        few = at(out if packs else source, dtype) + start
+        for i, done, mask in _marked(bits, size, block, lanes):
+            if not packs:
                 (whole + i).store(_spread(few + done, mask), mask)
+            elif mask is None:
+                few[done] = whole[i]
+            else:
+                # Whole vectors are stored where they fit, as the next one covers what is spoilt.
+                values = (whole + i).load(lanes, _up_to(size - block * _BLOCK - i, lanes))
+                (few + done).store(_packed(values, mask), _up_to(stop - start - done, lanes))
 
 
 def _move(plan: Plan, marks: Marks, source: View, out: View, packs: bool) -> None:
@@ -218,24 +231,24 @@ def _interleaved(columns: Sequence[Value]) -> Iterator[Value]:
 @ranged
 def _list_marked(
     begin: Value, end: Value, fault: Ptr, bits: Value, starts: Value, size: Value,
-    shape: Value, pitch: Value, out: Value, *, rank: int, by_axis: bool,
+    shape: Value, pitch: Value, out: Value, *, rank: int, by_axis: bool, number: DType,
 ) -> None:  # fmt: skip
-    narrow, lanes, found = _packing_lanes(INT32), lanes_of(INT64), local(_BLOCK + _WORD, INT32)
-    lengths = [at(shape, INT64)[axis] for axis in range(1, rank)]
+    narrow, lanes, found = _packing_lanes(INT32), lanes_of(number), local(_BLOCK + _WORD, INT32)
+    lengths = [at(shape, INT64)[axis].to(number) for axis in range(1, rank)]
     for block in loop(begin, end):
-        for i, done, mask, _ in _marked(bits, size, block, narrow):
+        for i, done, mask in _marked(bits, size, block, narrow):
             (found + done).store(_packed(iota(narrow, INT32) + i.to(INT32), mask))
         start = at(starts, INT64)[block]
         count = at(starts, INT64)[block + 1] - start
         for i, mask in vectors(count, lanes):
-            columns = unravel((found + i).load(lanes, mask).to(INT64) + block * _BLOCK, lengths)
+            flat = (found + i).load(lanes).to(number) + (block * _BLOCK).to(number)
+            columns = unravel(flat, lengths)
             if by_axis:
                 for axis, column in enumerate(columns):
                     (at(out, INT64) + (axis * at(pitch, INT64)[0] + start + i)).store(column, mask)
                 continue
             for k, vector in enumerate(_interleaved(columns)):
-                left = lesser(greater((count - i) * rank - k * lanes, 0), lanes)
-                kept = None if mask is None else first_lanes(left, lanes)
+                kept = None if mask is None else _up_to((count - i) * rank - k * lanes, lanes)
                 (at(out, INT64) + ((start + i) * rank + k * lanes)).store(vector, kept)
 
 
@@ -249,7 +262,7 @@ def coordinates(
     if not out.size:
         return
     pitch = marks.total if out.is_contiguous else plan.constant(out.shape[-1], INT64)
-    body = _list_marked(rank=len(shape), by_axis=by_axis)
+    body = _list_marked(rank=len(shape), by_axis=by_axis, number=counter(marks.size))
     with dense_output(plan, out) as listing:
         inputs: list[View | int] = [*marks, plan.constant(shape, INT64), pitch]
         run_ranges(plan, body, marks.blocks, _BLOCK * 0.1 * len(shape), inputs, [listing])

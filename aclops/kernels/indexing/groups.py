@@ -79,7 +79,7 @@ def _reduce_chains(
     begin: Value, end: Value, fault: Ptr, values: Value, heads: Value, links: Value, room: Value,
     columns: Value, factor: Value, source: Value, source_layer: Value, source_row: Value,
     target_layer: Value, target_row: Value, target: Value, *,
-    dtype: DType, combine: Combine, start: float | None, mean: bool, scale: DType | None,
+    dtype: DType, combine: Combine, start: complex | None, mean: bool, scale: DType | None,
     row_blocks: Blocks,
 ) -> None:  # fmt: skip
     """An item is one chain in one layer. It starts from `start`, or else from the target."""
@@ -117,7 +117,7 @@ def reduce_rows(
     lookup: Lookup,
     source: View,
     combine: Combine = operator.add,
-    start: float | None = None,
+    start: complex | None = None,
     mean: bool = False,
     factor: View | None = None,
 ) -> bool:

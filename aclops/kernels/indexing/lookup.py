@@ -10,7 +10,7 @@ from typing import NamedTuple
 from aclops.codegen.control import when
 from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.value import Value
-from aclops.core.dtypes import FLOAT64, INT64, UINT64, DType
+from aclops.core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View, merge_axes
 from aclops.kernels.copy import dense, dense_output
@@ -108,6 +108,11 @@ def axis_first(axis: int, views: Sequence[View]) -> list[View]:
     ]
 
 
+def counter(size: int) -> DType:
+    """The type for numbers up to `size`. Vectors of int32 convert and multiply much faster."""
+    return INT32 if size < 1 << 31 else INT64
+
+
 def unravel(flat: Value, lengths: Sequence[Value]) -> list[Value]:
     """The coordinates of row-major numbers. `lengths` leaves out the first axis.
 
@@ -115,7 +120,7 @@ def unravel(flat: Value, lengths: Sequence[Value]) -> list[Value]:
     """
     coordinates = []
     for length in reversed(lengths):
-        outer = ((flat.to(FLOAT64) + 0.5) * (1 / length.to(FLOAT64))).to(INT64)
+        outer = ((flat.to(FLOAT64) + 0.5) * (1 / length.to(FLOAT64))).to(flat.dtype)
         coordinates.append(flat - outer * length)
         flat = outer
     return [flat, *reversed(coordinates)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from itertools import compress
+from itertools import compress, product
 from typing import NamedTuple, TypeAlias
 
 from aclops.codegen.control import Var, loop, vectors
@@ -14,6 +14,7 @@ from aclops.codegen.traced import routine
 from aclops.codegen.value import Value, index
 from aclops.codegen.vector import lesser
 from aclops.core.dtypes import INT64, DType
+from aclops.kernels.cursors import CACHE_LINE
 from aclops.kernels.indexing.blocks import Blocks
 from aclops.kernels.indexing.lookup import Reader, below
 from aclops.kernels.tiling import CURSOR_WORDS
@@ -130,6 +131,7 @@ def move_rows(
     """For rows that have one index each, and no gaps. Long ones first align their stores."""
     tile = _Tile(cursors, fault, move)
     lanes = short.lanes if short else lanes_of(move.target)
+    vector_bytes = lanes * move.target.size
     for visit, later in tile.visits(tile.index.address, tile.index.row_stride, rows, 1):
         target, source = tile.ends(*visit)
         # A thread that owns some of the targets also reads the source out of order.
@@ -138,14 +140,13 @@ def move_rows(
         for row in wanted:
             (row + (columns - 1)).prefetch()
         head = lesser(-target.address // move.target.size & lanes - 1, columns)
-        pieces = (
-            (block[0] for block in short.cover(columns)) if short else vectors(columns, lanes, head)
-        )
-        for i, mask in pieces:
-            for row in wanted:
+        long = ([piece] for piece in vectors(columns, lanes, head))
+        for block in short.cover(columns) if short else long:
+            for row, (i, _) in product(wanted, block[:: max(CACHE_LINE // vector_bytes, 1)]):
                 (row + i).prefetch()
-            value = tile.result(target + i, source + i, lanes, mask)
-            (target + i).store(value, mask, stream=stream)
+            values = [tile.result(target + i, source + i, lanes, mask) for i, mask in block]
+            for (i, mask), value in zip(block, values, strict=True):
+                (target + i).store(value, mask, stream=stream)
     if stream:
         finish_streaming()
 

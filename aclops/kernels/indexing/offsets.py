@@ -15,6 +15,7 @@ from aclops.kernels.indexing.compaction import coordinates, mark
 from aclops.kernels.indexing.lookup import (
     Lookup,
     below,
+    counter,
     out_of_range,
     reshaped,
     slices,
@@ -47,12 +48,6 @@ def _wrapped(given: Value, bound: Value, used: Value | None = None) -> Value:
     return place
 
 
-def _flat_offset(index: Value, size: Value, origin: Value, *axes: Value) -> Value:
-    """`axes` has each one's length and stride."""
-    places = unravel(_wrapped(index, size), axes[2::2])
-    return sum((place * stride for place, stride in zip(places, axes[1::2], strict=True)), origin)
-
-
 def by_number(plan: Plan, table: View, index: View) -> Lookup:
     """The elements with these row-major numbers, as a vector. Negative ones wrap."""
     fault = out_of_range(index, f"the elements of {table.name}", wraps=True)
@@ -62,9 +57,17 @@ def by_number(plan: Plan, table: View, index: View) -> Lookup:
     (table,) = merge_axes(table)
     line, strides, origin = _joined(table, range(table.ndim), 0)
     numbers = [table.size, origin, *(n for a in zip(table.shape, strides, strict=True) for n in a)]
-    offsets = plan.scratch(index.shape, INT64)
+    narrow = counter(max(table.size, line.size))
+
+    def offset(index: Value, size: Value, origin: Value, *axes: Value) -> Value:
+        """`axes` has each one's length and stride."""
+        total, *layout = (number.to(narrow) for number in (origin, *axes))
+        places = unravel(_wrapped(index, size).to(narrow), layout[2::2])
+        return sum((place * step for place, step in zip(places, layout[1::2], strict=True)), total)
+
+    offsets = plan.scratch(index.shape, narrow)
     sources: list[View | Address] = [index, *map(integer, numbers)]
-    map_elements(plan, _flat_offset, [offsets], sources, work=20, fault=fault, name="offsets")
+    map_elements(plan, offset, [offsets], sources, work=20, fault=fault, name="offsets")
     return replace(slices(line, 0, offsets.reshape((index.size,)), fault), has_gaps=True)
 
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from typing import TypeAlias
 
-from aclops.codegen.vector import maximum, minimum
 from aclops.core.dtypes import HALVES, INT32, INT64, DType
 from aclops.core.plan import Plan
 from aclops.core.view import View
@@ -17,26 +15,18 @@ from aclops.kernels.indexing.lookup import Lookup
 from aclops.kernels.indexing.moves import Combine
 from aclops.kernels.indexing.transfer import gather, scatter, scatter_widened
 from aclops.kernels.map import map_elements
+from aclops.kernels.reduce.reducers import Reducer, greatest, least, product, total
 
 # Names the same elements in the target, or in any other tensor of its shape.
 Locate: TypeAlias = Callable[[View], Lookup]
 
-_COMBINE: dict[str, Combine] = {
-    "sum": operator.add,
-    "mean": operator.add,
-    "prod": operator.mul,
-    "amax": maximum,
-    "amin": minimum,
-}
+_REDUCERS = {"sum": total, "mean": total, "prod": product, "amax": greatest, "amin": least}
 # A target this many times larger than the source is not passed over as a whole.
 _SPARSE = 8
 
 
-def _identity(reduction: str, dtype: DType) -> float:
-    if reduction not in ("amax", "amin"):
-        return int(reduction == "prod")
-    least, greatest = (-math.inf, math.inf) if dtype.is_float else dtype.limits
-    return least if reduction == "amax" else greatest
+def _combining(reducer: Reducer) -> Combine:
+    return lambda old, new: reducer.merge((old,), (new,))[0]
 
 
 def scatter_reduce(
@@ -53,9 +43,10 @@ def scatter_reduce(
     if reduction is None or not lookup.index.size:
         scatter(plan, lookup, source)
         return
-    combine, mean = _COMBINE[reduction], reduction == "mean"
+    reducer = _REDUCERS[reduction](dtype)
+    combine, mean = _combining(reducer), reduction == "mean"
     widens = dtype in HALVES and reduction not in ("amax", "amin")
-    start = None if include_self else _identity(reduction, dtype)
+    start = None if include_self else reducer.identities[0]
     takes_passes = mean or widens or not include_self
     if takes_passes and reduce_rows(plan, lookup, source, combine, start, mean, factor):
         return

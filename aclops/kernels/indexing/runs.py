@@ -59,10 +59,11 @@ def _fill_runs(
     dtype: DType, result: DType,
 ) -> None:  # fmt: skip
     lanes, done = lanes_of(result), Var(at(starts, INT64)[begin])
+    stop = at(starts, INT64)[end]
     for i in loop(begin * _BLOCK, lesser(end * _BLOCK, size)):
         count, run = at(counts, dtype)[i].to(INT64), at(out, result) + done.value
-        # Most runs fit one vector, and then no branch depends on their length.
-        run.store(i.spread(lanes), first_lanes(lesser(count, lanes), lanes))
+        # Most runs fit one vector, whose excess the next covers. No branch depends on their length.
+        run.store(i.spread(lanes), first_lanes(lesser(stop - done.value, lanes), lanes))
         for j, mask in vectors(count - lanes, lanes):
             (run + (lanes + j)).store(i.spread(lanes), mask)
         done.value += count

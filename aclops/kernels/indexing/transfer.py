@@ -22,6 +22,8 @@ from aclops.kernels.tiling import Tiling, walk
 _TILE_RANGE = 2048, 65536  # elements
 _SHORT = 8  # a loop over fewer elements is mostly overhead
 _LONG_ROW_BYTES = 2048
+_UNROLL = 2
+_STRIDED_COLUMNS = 256  # each is in a cache line of its own, which the next rows will want again
 _PREFETCH_BYTES, _MAX_AHEAD = 4096, 32
 # The narrowest strip of columns that is worth a thread, for whole rows and for elements.
 _ROW_STRIP_BYTES, _ELEMENT_STRIP_BYTES = 2048, 64
@@ -126,8 +128,13 @@ def _transfer(
         axes, by_rows = [index.ndim - 1, 0], False
     order = [*reversed(axes), *(a for a in reversed(range(index.ndim)) if a not in axes)]
     index, source, target = (view.permute(order) for view in (index, source, target))
+    plain_stride = abs((source if scatters else target).strides[0])
     strip = (_ROW_STRIP_BYTES if by_rows else _ELEMENT_STRIP_BYTES) // size
     tile = _tile_shape(index.shape, order.index(0) if ordered else None, strip, plan.workers)
+
+    if order[0] and plain_stride > 1 and tile[1] > _STRIDED_COLUMNS:
+        rows = max(tile[0], min(index.shape[1], math.prod(tile) // _STRIDED_COLUMNS))
+        tile = rows, _STRIDED_COLUMNS
 
     row_bytes, is_far = tile[1] * size, bound * (tile[1] if order[0] else 1) * size > FAR_BYTES
     parts = 1
@@ -150,7 +157,7 @@ def _transfer(
             # Short rows seldom start on a cache line, but narrow streaming stores join up again.
             stream = row_bytes % 16 == 0
             lanes = 16 // move.target.real.size if stream else lanes
-        short = None if is_long else blocks(index.shape[0], lanes)
+        short = None if is_long else blocks(index.shape[0], lanes, _UNROLL)
         body = move_rows(move=move, short=short, stream=stream)
         cost = (6 if is_far else 2) / tile[1] + 3 * size * BYTE_COST
     else:
