@@ -2,12 +2,21 @@ import pytest
 import torch
 
 import aclops
+from aclops.codegen.target import Target
 
 torch.set_num_threads(1)
 
 
 def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="all dtypes, and the long sweeps")
+    parser.addoption("--wide", action="store_true", help="trace as for AVX-512, on any CPU")
+
+
+def pytest_configure(config):
+    """LLVM splits vectors that are too wide, so this tests all but the x86 intrinsics."""
+    if config.getoption("--wide"):
+        Target.has_masks, Target.is_x86 = True, False
+        Target.__repr__ = lambda target: f"wide {target.cpu}"  # it is part of the cache's key
 
 
 def pytest_collection_modifyitems(config, items):

@@ -66,7 +66,8 @@ def power_of_two(n: Value) -> Value:
 
 
 def _has_avx512(x: Value) -> bool:
-    return target().has_masks and x.lanes * x.dtype.size >= 16 and x.lanes.bit_count() == 1
+    has_instructions = target().has_masks and target().is_x86
+    return has_instructions and x.lanes * x.dtype.size >= 16 and x.lanes.bit_count() == 1
 
 
 def _avx512(name: str, *operands: Value, mode: int | None = None) -> Value:
