@@ -340,6 +340,23 @@ def foreach_trunc(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: S
     """`trunc` for each tensor of a list."""
 def foreach_zero(input: _t.Tensors, *, stream: Stream | None = None) -> _t.Results:
     """Fills each tensor of a list with zeros."""
+def affine_grid(theta: _t.Tensor, size: _t.Ints, align_corners: _b.bool | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The grid that matrices (N, 2, 3) or (N, 3, 4) map the pixels of images of `size` to."""
+def grid_sample(input: _t.Tensor, grid: _t.Tensor, mode: _b.str = 'bilinear', padding_mode: _b.str = 'zeros', align_corners: _b.bool | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Samples (N, C, H, W) or (N, C, D, H, W) at the grid's points, (x, y[, z]) from -1 to 1.
+
+    The modes are bilinear, nearest and, in 2-D, bicubic. The paddings are zeros, border and
+    reflection. With zeros, a point with a NaN or infinite coordinate gives 0, where PyTorch may
+    give NaN. With the others such a coordinate reads the first pixel, except that border takes
+    positive infinity to the last, and that bicubic gives NaN."""
+def grid_sampler_2d(input: _t.Tensor, grid: _t.Tensor, interpolation_mode: _b.int, padding_mode: _b.int, align_corners: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`grid_sample` in 2-D, with its modes and paddings numbered from 0."""
+def grid_sampler_2d_backward(grad_output: _t.Tensor, input: _t.Tensor, grid: _t.Tensor, interpolation_mode: _b.int, padding_mode: _b.int, align_corners: _b.bool, output_mask: _t.Bools = (True, True), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `grid_sampler_2d`. One that the mask leaves out is not written."""
+def grid_sampler_3d(input: _t.Tensor, grid: _t.Tensor, interpolation_mode: _b.int, padding_mode: _b.int, align_corners: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`grid_sampler_2d` in 3-D, which has no bicubic mode."""
+def grid_sampler_3d_backward(grad_output: _t.Tensor, input: _t.Tensor, grid: _t.Tensor, interpolation_mode: _b.int, padding_mode: _b.int, align_corners: _b.bool, output_mask: _t.Bools = (True, True), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `grid_sampler_3d`. One that the mask leaves out is not written."""
 def interpolate(input: _t.Tensor, size: _t.Ints | None = None, scale_factor: _t.Floats | None = None, mode: _b.str = 'nearest', align_corners: _b.bool | None = None, recompute_scale_factor: _b.bool | None = None, antialias: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Resizes the one to three spatial axes of (N, C, ...), to `size` or by `scale_factor`.
 

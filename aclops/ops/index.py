@@ -133,6 +133,11 @@ MODULES = {
         upsample_trilinear3d aclnnUpsampleTrilinear3d upsample_trilinear3d_backward
         aclnnUpsampleTrilinear3dBackward
     """,
+    "image.grids": """
+        affine_grid aclnnAffineGrid grid_sample grid_sampler_2d aclnnGridSampler2D
+        grid_sampler_2d_backward aclnnGridSampler2DBackward grid_sampler_3d aclnnGridSampler3D
+        grid_sampler_3d_backward aclnnGridSampler3DBackward
+    """,
     "image.nearest": """
         upsample_nearest1d aclnnUpsampleNearest1d aclnnUpsampleNearest1dV2
         upsample_nearest1d_backward aclnnUpsampleNearest1dBackward upsample_nearest2d

@@ -3,7 +3,7 @@ from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 from support.arrays import to_numpy, to_torch
 from support.images import gradient, rounded_once
 from support.spec import call, spec
@@ -17,14 +17,22 @@ WINDOWS = {
         ((0, 3, 4, 4), [2], [], [0], False),
         ((1, 2, 5, 4), [1, 1], [2, 1], [0, 0], False),
     ],
-    3: [((2, 3, 5, 9, 20), [2, 3, 3], [2, 1, 2], [1, 1, 0], True), ((2, 4, 4, 5), [2], [], [0], False)],
-}  # fmt: skip
+    3: [
+        ((2, 3, 5, 9, 20), [2, 3, 3], [2, 1, 2], [1, 1, 0], True),
+        ((2, 4, 4, 5), [2], [], [0], False),
+    ],
+}
 # Shape and output_size.
 SIZES = {
     1: [((2, 3, 50), [21]), ((3, 7), [1])],
-    2: [((2, 5, 41, 53), [7, 24]), ((3, 4, 5), [6, 5]), ((2, 9, 7, 7), [1, 1]), ((0, 2, 3, 3), [2, 2])],
+    2: [
+        ((2, 5, 41, 53), [7, 24]),
+        ((3, 4, 5), [6, 5]),
+        ((2, 9, 7, 7), [1, 1]),
+        ((0, 2, 3, 3), [2, 2]),
+    ],
     3: [((2, 3, 5, 9, 20), [2, 4, 9]), ((2, 3, 3, 3), [1, 1, 1])],
-}  # fmt: skip
+}
 
 
 def torch_function(name, rank):

@@ -1,7 +1,7 @@
 from functools import partial
 
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 from support.images import gradient, rounded_once
 from support.spec import call, spec
 

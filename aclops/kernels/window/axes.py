@@ -168,6 +168,13 @@ def cubic_weights(t: Value, a: float = -0.75) -> list[Value]:
     return [_cubic_far(t + 1, a), _cubic_near(t, a), _cubic_near(1 - t, a), _cubic_far(2 - t, a)]
 
 
+def cubic_slopes(t: Value, a: float = -0.75) -> list[Value]:
+    """The derivatives of `cubic_weights`."""
+    near, far = [0, -2 * (a + 3), 3 * (a + 2)], [a, -4 * a, 3 * a]
+    rising = [polynomial(t, far), polynomial(t, near)]
+    return [*rising, -polynomial(1 - t, near), -polynomial(1 - t, far)]
+
+
 def _cubic(o: Value, inputs: Value, _: Value, scale: Value, aligned: Value) -> Window:
     return _interpolating(_source(o, scale, aligned), inputs, cubic_weights, 1)
 

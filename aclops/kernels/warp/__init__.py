@@ -1,0 +1,1 @@
+"""Sampling images at the points of a grid, and its gradients."""

@@ -1,0 +1,130 @@
+"""Turns a block of grid points into the offsets and weights of their taps."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from functools import reduce
+from operator import and_, mul
+from typing import NamedTuple
+
+from aclops.codegen.control import loop
+from aclops.codegen.pointer import Ptr, at
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import routine
+from aclops.codegen.value import Value, constant, intrinsic
+from aclops.codegen.vector import first_lanes, fma, greater, lesser, shuffle, where
+from aclops.core.dtypes import INT32, INT64, UINT32, DType
+from aclops.kernels.window.axes import cubic_slopes, cubic_weights
+
+MODES = ("bilinear", "nearest", "bicubic")
+PADDINGS = ("zeros", "border", "reflection")
+BLOCK = 64  # points
+
+
+class Sampling(NamedTuple):
+    rank: int
+    mode: str
+    padding: str
+
+    @property
+    def taps(self) -> int:
+        return int({"nearest": 1, "bilinear": 2, "bicubic": 4}[self.mode] ** self.rank)
+
+    @property
+    def buffer_bytes(self) -> int:
+        return self.taps * BLOCK * 8 * (1 + self.rank)
+
+
+class Taps(NamedTuple):
+    """A block's buffer: a row of byte offsets for each tap, then sets of rows of weights."""
+
+    address: Value
+    count_: int
+    real: DType
+
+    def offsets(self, tap: int) -> Ptr:
+        return at(self.address, INT64) + tap * BLOCK
+
+    def weights(self, tap: int, number: int = 0) -> Ptr:
+        return at(self.offsets(self.count_), self.real) + (number * self.count_ + tap) * BLOCK
+
+
+class _Tap(NamedTuple):
+    """On one axis."""
+
+    place: Value
+    weight: Value
+    slope: Value  # of the weight, along the grid's coordinate
+
+
+def _padded(x: Value, padding: str, length: Value, low: Value, half: Value) -> tuple[Value, Value]:
+    """A position brought inside, and its slope. NaN goes to the first pixel."""
+    slope = constant(1, x.dtype, x.lanes)
+    if padding == "zeros":
+        return x, slope
+    if padding == "reflection":
+        period, distance = 4 * half, abs(x - low)
+        phase = fma(-intrinsic("floor", distance / period), period, distance)
+        slope = where((x < low) ^ (phase > period - phase), -slope, slope)
+        x = lesser(phase, period - phase) + low
+    last = (length - 1).to(x.dtype)
+    return lesser(greater(x, 0), last), where((x > 0) & (x < last), slope, 0)
+
+
+def _axis_taps(coordinate: Value, length: Value, aligned: Value, how: Sampling) -> list[_Tap]:
+    real = coordinate.dtype
+    half, low = (length - aligned).to(real) * 0.5, (aligned - 1).to(real) * 0.5
+    x = fma(coordinate + 1, half, low)
+    if how.mode == "bicubic":
+        cell = intrinsic("floor", x)
+        parts = enumerate(zip(cubic_weights(x - cell), cubic_slopes(x - cell), strict=True), -1)
+        return [
+            _Tap(_padded(cell + k, how.padding, length, low, half)[0], weight, slope * half)
+            for k, (weight, slope) in parts
+        ]
+    x, slope = _padded(x, how.padding, length, low, half)
+    if how.mode == "nearest":
+        return [_Tap(intrinsic("rint", x), constant(1, real, x.lanes), slope * 0)]
+    cell = intrinsic("floor", x)
+    return [_Tap(cell, 1 - (x - cell), -slope * half), _Tap(cell + 1, x - cell, slope * half)]
+
+
+def _coordinates(points: Ptr, count: Value, rank: int, lanes: int) -> list[Value]:
+    """The slowest axis first."""
+    masks = [lesser(greater(count * rank - k * lanes, 0), lanes) for k in range(rank)]
+    parts = [(points + k * lanes).load(lanes, first_lanes(n, lanes)) for k, n in enumerate(masks)]
+    front, back = (shuffle(a, b, range(2 * lanes)) for a, b in (parts[:2], parts[-1:] * 2))
+    return [shuffle(front, back, range(a, rank * lanes, rank)) for a in reversed(range(rank))]
+
+
+@routine
+def locate(
+    grid: Value, count: Value, buffer: Value, outside: Value, sizes: Value, *,
+    dtype: DType, how: Sampling, slopes: bool,
+) -> None:  # fmt: skip
+    """`sizes` holds the bytes of a pixel, whether corners are aligned, and the lengths.
+
+    A tap that is not in the image gets the offset `outside`. With `slopes` there is a set of
+    weights for each of the grid's coordinates, and they are derivatives.
+    """
+    lanes, words, taps = lanes_of(dtype), at(sizes, INT64), Taps(buffer, how.taps, dtype.compute)
+    pixel_bytes, aligned, *lengths = (words[k] for k in range(2 + how.rank))
+    for i in loop(0, count, lanes):
+        point = _coordinates(at(grid, dtype) + i * how.rank, count - i, how.rank, lanes)
+        axes = []
+        for a, (coordinate, length) in enumerate(zip(point, lengths, strict=True)):
+            stride = reduce(mul, lengths[a + 1 :], pixel_bytes)
+            found = _axis_taps(coordinate, length, aligned, how)
+            places = [where(abs(t.place) < 2.0**31, t.place, -1).to(INT32) for t in found]
+            axes.append([
+                (tap, place.to(INT64) * stride, place.bits(UINT32) < length.to(UINT32))
+                for tap, place in zip(found, places, strict=True)
+            ])  # fmt: skip
+        for number, corner in enumerate(itertools.product(*axes)):
+            own, offsets, insides = zip(*corner, strict=True)
+            inside = reduce(and_, insides)
+            (taps.offsets(number) + i).store(where(inside, sum(offsets), outside))
+            for k, varied in enumerate(reversed(range(how.rank)) if slopes else [-1]):
+                weight = math.prod(t.slope if a == varied else t.weight for a, t in enumerate(own))
+                (taps.weights(number, k) + i).store(where(inside, weight, 0))
