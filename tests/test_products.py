@@ -24,7 +24,7 @@ def exactly(function, dtype, *arguments):
 def permuted(rng, array):
     """A copy without gaps, with its axes in a random order in memory."""
     order = rng.permutation(array.ndim)
-    return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
+    return array.transpose(order).copy().transpose(np.argsort(order))
 
 
 def layouts(rng, number):

@@ -240,7 +240,7 @@ class PlannedCall:
         }
         if len(found) > 1:
             return _tuple_type(self._operator.name.lstrip("_"), tuple(found))(*found.values())
-        return next(iter(found.values())) if found else _mapped(array, self._updated[0])
+        return next(iter(found.values())) if found else _mapped(array, [*self._updated, None][0])
 
     def _true_shape(self, number: int, frame: bytearray) -> Shape:
         shape, (axis, count) = list(self._tensors[number].shape), self._counted[number]
