@@ -1,0 +1,65 @@
+"""Matrix products. T marks an operand that is stored transposed."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from aclops.bench.case import Case, empty, normal
+
+
+def _case(m: int, k: int, n: int, how: str = "NN", dtype: str = "float32", batch: int = 0) -> Case:
+    lead = (batch,) * bool(batch)
+
+    def operand(rows: int, columns: int, letter: str, seed: int) -> Any:
+        if letter == "N":
+            return normal((*lead, rows, columns), dtype, seed)
+        return normal((*lead, columns, rows), dtype, seed).swapaxes(-1, -2)
+
+    def arguments() -> tuple[Any, ...]:
+        return operand(m, k, how[0], 0), operand(k, n, how[1], 1), empty((*lead, m, n), dtype), 0
+
+    def peer(torch: Any, a: Any, b: Any, out: Any, _: int) -> Any:
+        return torch.matmul(a, b, out=out)
+
+    def widened(torch: Any, a: Any, b: Any, *_: Any) -> Any:
+        return torch.matmul(a.float(), b.float())
+
+    # Without 16-bit arithmetic PyTorch takes seconds, so its best form is to widen first.
+    is_half = dtype.endswith("16")
+    return Case(
+        f"matmul {dtype} {f'{batch} of ' * bool(batch)}{m}x{k}x{n} {how}",
+        "aclnnMatmul",
+        arguments,
+        torch=widened if is_half else peer,
+        prepared=(lambda *given: lambda: peer(*given)) if is_half and m <= 16 else (),
+        numpy=None if is_half else lambda a, b, out, _: np.matmul(a, b, out=out),
+        flops=2 * m * k * n * math.prod(lead),
+    )
+
+
+CASES = [
+    *(_case(n, n, n) for n in (256, 512, 1024, 2048)),
+    _case(333, 777, 555),
+    _case(1023, 511, 1537),
+    _case(1024, 1024, 1024, "NT"),
+    _case(1000, 1000, 1000, "TN"),
+    _case(700, 300, 900, "TT"),
+    _case(64, 8192, 64, "TN"),
+    _case(20000, 64, 48),
+    _case(48, 1024, 4096, "NT"),
+    _case(512, 512, 512, dtype="float64"),
+    *(_case(m, 768, 3072, how) for how in ("NN", "NT") for m in (1, 4, 16)),
+    _case(1, 4096, 4096, "NT"),
+    _case(7, 1001, 1003),
+    _case(2048, 2048, 1),
+    _case(4, 4, 4, batch=16384),
+    _case(16, 16, 16, batch=2048),
+    _case(23, 37, 29, batch=500),
+    _case(128, 64, 128, "NT", batch=48),
+    *(_case(1024, 1024, 1024, dtype=dtype) for dtype in ("float16", "bfloat16")),
+    _case(256, 256, 256, dtype="float16"),
+    _case(1, 768, 3072, "NT", "bfloat16"),
+]
