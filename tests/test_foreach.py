@@ -23,6 +23,32 @@ def test_a_long_list_in_place_is_one_stage_without_workspace():
     assert_same_bits(x, want)
 
 
+def test_a_long_list_is_planned_again_for_any_new_layout():
+    base = np.arange(24, dtype=np.int32).reshape(4, 6)
+    others = [
+        base.view("f4"),
+        base.reshape(6, 4),
+        base.reshape(6, 4).T,
+        base.ravel(),
+        base[0, 0, ...],
+    ]
+    for last in (base, *others, base.astype("bfloat16"), base.astype("f2")):
+        x = [base] * 300 + [last]
+        assert_same_bits(aclops.foreach_neg(x)[-1], np.array(-last))
+    with pytest.raises(aclops.AclError, match=r"input\[300\]"):
+        aclops.foreach_neg([base] * 300 + [base.astype(">i4")])
+
+
+def test_a_long_list_is_checked_again_at_new_addresses():
+    x = [np.full(9, k, np.float32) for k in range(200)]
+    aclops.foreach_neg(x, out=x)
+    aclops.foreach_neg(x, out=x[::-1])
+    assert [a[0] for a in x] == list(range(200))[::-1]
+    x[7].flags.writeable = False
+    with pytest.raises(aclops.AclError, match="read-only"):
+        aclops.foreach_neg(x, out=x[::-1])
+
+
 def test_entries_may_differ_in_dtype():
     x = [np.arange(3, dtype=dtype) for dtype in ("int8", "float16", "float64")]
     assert_same_bits(aclops.foreach_mul(x, 3), [a * 3 for a in x])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from aclops.codegen.bridge import bridge
 from aclops.core import dtypes
 from aclops.core.formats import aclFormat
 from aclops.core.status import AclError, invalid, null
@@ -132,6 +133,11 @@ def to_dtype(value: Any, name: str) -> dtypes.DType:
     return found
 
 
+def _all_arrays(entries: tuple[Any, ...]) -> bool:
+    """Whether a list is long, and can be taken without a call for each entry."""
+    return len(entries) > 4 and operator.countOf(map(type, entries), np.ndarray) == len(entries)
+
+
 def listing(
     convert: Convert, handle: type[descriptors.Descriptor], *, bare: bool = False
 ) -> Convert:
@@ -149,6 +155,8 @@ def listing(
             value = (value,)
         if not isinstance(value, tuple | list | range):
             raise _wrong(value, name, "a list")
+        if handle is descriptors.TensorList and _all_arrays(value := tuple(value)):
+            return value
         try:
             return tuple([convert(entry, name) for entry in value])
         except AclError:  # again, to name the entry
@@ -161,7 +169,9 @@ def layout(value: Any) -> Any:
     """What a plan depends on, for a value that is bound late."""
     if type(value) is np.ndarray:
         return value.shape, value.strides, value.dtype
-    return tuple(map(layout, value)) if type(value) is tuple else type(value)
+    if type(value) is not tuple:
+        return type(value)
+    return (_all_arrays(value) and bytes(bridge().layouts(*value))) or tuple(map(layout, value))
 
 
 class Kind(NamedTuple):

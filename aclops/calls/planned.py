@@ -100,6 +100,8 @@ class PlannedCall:
         self.table, self._bind = operands.table(), bridge().bind
         self._by_addresses: dict[Hashable, Program] = {}
         self._by_overlap: dict[Hashable, Program] = {}
+        self._address_words = np.array([layout.OPERANDS + 2 * k for k in self._tensors], np.intp)
+        self._latest: tuple[bytes, Program | None] = b"", None
 
     def _read(self, form: Form, values: Sequence[Any]) -> None:
         operator, known = self._operator, kinds(self._operator.formats)
@@ -157,10 +159,19 @@ class PlannedCall:
         return program or self._look_closer(operands, frame), frame
 
     def _look_closer(self, operands: Sequence[Any], frame: bytearray) -> Program:
-        written = self._operands.written
-        for number in written:
+        for number in self._operands.written if frame[2] else ():
             if not operands[number].flags.writeable:
                 raise invalid(f"{self._tensors[number].name} is read-only")
+        # A loop over long lists binds the same memory each time, and need not sort it again.
+        addresses = np.frombuffer(frame, np.int64)[self._address_words].tobytes()
+        known, program = self._latest
+        if program is None or known != addresses:
+            program = self._for_overlap(frame)
+            self._latest = addresses, program
+        return program
+
+    def _for_overlap(self, frame: bytearray) -> Program:
+        written = self._operands.written
         met = aliasing.meetings(self._spans(frame), written)
         key = met if frame[0] else frame[1]
         program = self._by_addresses.get(key)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from aclops.codegen import ir, pool
@@ -30,6 +30,7 @@ MAX_COMPARED = 256
 
 _HEADER = object.__basicsize__
 _ARRAY_FLAGS, _WRITEABLE = _HEADER + 48, 0x400
+_ARRAY_RANK, _ARRAY_SHAPE, _ARRAY_DTYPE, _VOID = _HEADER + 8, _HEADER + 16, _HEADER + 40, 20
 _FASTCALL = 0x80
 
 _new_integer = c_function("PyLong_FromLongLong", INT64)
@@ -43,11 +44,16 @@ def _data(array: Value) -> Any:
     return at(array + _HEADER, INT64)[0]
 
 
+def _dtype_word(array: Value) -> Any:
+    """The dtype's kind, character and byte order, and in the upper half its number."""
+    return at(at(array + _ARRAY_DTYPE, INT64)[0] + _HEADER, INT64)[1]
+
+
 def _bind_operand(row: Ptr, item: Value, words: Ptr, doubt: Var) -> None:
     with when(row[ROLE] >= READ):
         words[0] = _data(item)
         read_only = at(item + _ARRAY_FLAGS, INT32)[0] & _WRITEABLE == 0
-        doubt.value |= ((row[ROLE] == WRITTEN) & read_only).to(INT64)
+        doubt.value |= where((row[ROLE] == WRITTEN) & read_only, 0x10001, 0)
     with when(row[ROLE] == INTEGER):
         words[0] = _read_integer(item)
     with when(row[ROLE] == NUMBER):
@@ -60,7 +66,8 @@ def _bind(_: Value, arguments: Value, given: Value) -> Value:
 
     Its first byte is not zero if the caller must look closer: an output is read-only, or its
     extent may meet another's. One case needs no look, and sets the second byte alone: the first
-    operand and the last start at one address, as in a call that works in place.
+    operand and the last start at one address, as in a call that works in place. A read-only
+    output also sets the third byte.
     """
     items, count = at(arguments, INT64), given - 1
     table, size = at(_data(items[0]), INT64), 8 * (frame.OPERANDS + 2 * count)
@@ -105,6 +112,28 @@ def _address(_: Value, arguments: Value, given: Value) -> Value:
     return result
 
 
+def _layouts(_: Value, arguments: Value, given: Value) -> Value:
+    """`layouts(*arrays)` gives a bytearray that tells their shapes, strides and dtypes apart.
+
+    It is empty if a dtype is structured, as its fields are not in the words read here.
+    """
+    items, count, plain = at(arguments, INT64), Var(0), Var(1)
+    for k in loop(0, given):
+        count.value += 2 + 2 * at(items[k] + _ARRAY_RANK, INT32)[0].to(INT64)
+        plain.value &= (_dtype_word(items[k]) >> 32 != _VOID).to(INT64)
+    result: Value = _new_frame(0, 8 * count.value * plain.value)
+    with when((result != 0) & (plain.value != 0)):
+        words, count.value = at(_frame_bytes(result), INT64), 0
+        for k in loop(0, given):
+            rank, entry = at(items[k] + _ARRAY_RANK, INT32)[0].to(INT64), words + count.value
+            shape, strides = (at(at(items[k] + _ARRAY_SHAPE, INT64)[j], INT64) for j in (0, 1))
+            entry[0], entry[1] = rank, _dtype_word(items[k])
+            for axis in loop(0, rank):
+                entry[2 + 2 * axis], entry[3 + 2 * axis] = shape[axis], strides[axis]
+            count.value += 2 + 2 * rank
+    return result
+
+
 class _MethodDef(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
@@ -130,6 +159,10 @@ class Bridge:
         self.bind: Callable[..., bytearray] = _builtin(_bind)
         self.run: Callable[[Any, bytearray, int], int] = _builtin(_run)
         self.address: Callable[[Any], int] = _builtin(_address)
+
+    @cached_property
+    def layouts(self) -> Any:
+        return _builtin(_layouts)
 
 
 @cache

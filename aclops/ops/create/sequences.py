@@ -25,7 +25,7 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.copy import number
-from aclops.kernels.map import integer, map_elements, positions
+from aclops.kernels.map import Address, integer, map_elements, positions
 from aclops.ops.checks import check_dtype, require
 from aclops.ops.declare import Number, Real, Scalar, operator
 
@@ -108,7 +108,13 @@ def _spaced(
             distance = _as_float64(where(early, i, i - last))
             return finish(where(early, start, end) + step * distance, whole, *more)
 
-        sources = (positions(out.shape), integer(steps - 1), start, end, *more)
+        sources: list[View | Address] = [
+            positions(out.shape),
+            integer(steps - 1),
+            start,
+            end,
+            *more,
+        ]
         map_elements(plan, term, [out], sources, work=120 if more else 14, name="space")
 
     return Node([result], lower, converts=True)
