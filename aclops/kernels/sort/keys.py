@@ -13,6 +13,9 @@ from aclops.core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT32,
 from aclops.kernels.sort.words import Words, WordType
 
 _INFINITIES = {FLOAT16: 0x7C00, BFLOAT16: 0x7F80, FLOAT32: 0xFF << 23, FLOAT64: 0x7FF << 52}
+# Most CPUs have a minimum of float64 but none of int64. With this bias, a signed integer of so
+# many bits is a positive, normal float64, and those order as their bits do.
+_FLOAT_BITS, _FLOAT_BIAS = 62, 1 << 62
 
 
 def bits_type(dtype: DType) -> DType:
@@ -53,26 +56,31 @@ class Coding(NamedTuple):
     @property
     def shift(self) -> int:
         """The bits below the key, in a word of one limb."""
-        return self.word.limb.bits - self.key_bits
+        return (_FLOAT_BITS if self.word.limb.is_float else self.word.limb.bits) - self.key_bits
 
     def key(self, bits: Value) -> Value:
         key = key_of(bits, self.dtype, signed_zeros=not self.has_indices)
+        spare = bits.dtype.bits - self.key_bits
+        key = key << spare >> spare if spare > 0 else key
         return ~key if self.descending else key
 
     def encode(self, bits: Value, indices: Value) -> Words:
-        key, indices = self.key(bits).to(self.word.limb), indices.to(self.word.limb)
+        limb = self.word.limb
+        key, indices = self.key(bits).to(self.word.integer), indices.to(self.word.integer)
         if self.word.limbs == 2:
             return Words([key, indices])
-        return Words([key << self.shift | indices if self.has_indices else key << self.shift])
+        word = (key << self.shift) + (_FLOAT_BIAS if limb.is_float else 0)
+        return Words([(word | indices if self.has_indices else word).bits(limb)])
 
     def indices(self, words: Words) -> Value:
-        low = words.limbs[-1]
+        low = words.limbs[-1].bits("i")
         return (low if self.word.limbs == 2 else low & (1 << self.shift) - 1).to(INT64)
 
     def values(self, words: Words, row: Value, mask: Value | None) -> Value:
         """The elements' bits. Zeros and NaNs, whose keys lose some, are read from the row again."""
         dtype, raw = self.dtype, bits_type(self.dtype)
-        key = (words.limbs[0] >> self.shift).to(raw)
+        word = words.limbs[0].bits("u") - (_FLOAT_BIAS if self.word.limb.is_float else 0)
+        key = (word >> self.shift).to(raw)
         key, (least, most) = ~key if self.descending else key, raw.limits
         if not dtype.is_float:
             return key ^ least if dtype.kind == "u" else key
@@ -94,7 +102,7 @@ def coding_for(
     needed = key_bits + (max(1, (length - 1).bit_length()) if has_indices else 0)
     if needed > 64:
         return Coding(dtype, descending, WordType(INT64, 2), has_indices, 64)
-    word = WordType(INT32 if needed <= 32 else INT64)
+    word = WordType(INT32 if needed <= 32 else FLOAT64 if needed <= _FLOAT_BITS else INT64)
     return Coding(dtype, descending, word, has_indices, key_bits)
 
 
@@ -108,7 +116,7 @@ def pack(words: Value, row: Value, start: Value, count: Value, *, coding: Coding
     source = at(row, bits_type(dtype)) + start
     for i, mask in vectors(count, word.lanes):
         bits = (source + i).load(word.lanes, mask)
-        indices = iota(word.lanes, word.limb) + (start + i).to(word.limb)
+        indices = iota(word.lanes, word.integer) + (start + i).to(word.integer)
         word.store(words + i * word.size, coding.encode(bits, indices))
         if dtype.is_float:
             nans.value += count_ones(mask_bits(is_nan(bits, dtype)))

@@ -11,7 +11,6 @@ from aclops.codegen.control import Var, either, loop, repeat_while, when
 from aclops.codegen.permute import chosen_first
 from aclops.codegen.pointer import at, local
 from aclops.codegen.system import copy_bytes
-from aclops.codegen.target import target
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value, index
 from aclops.codegen.vector import count_ones, first_lanes, fold, greater, lesser, mask_bits, where
@@ -22,10 +21,8 @@ from aclops.kernels.sort.words import Words, WordType
 # The smaller part of a split goes first, so each waiting range is twice as long as the next.
 _MAX_WAITING = 64
 _UNROLL = 4
-
-
-def _leaf_vectors(word: WordType) -> int:
-    return target().registers // (2 * word.limbs)
+# Even where a network this large spills, it costs less than one more partition.
+_LEAF_REGISTERS = 16
 
 
 def _sort_leaf(word: WordType, to: Value, source: Value, count: Value, vectors: int) -> None:
@@ -104,8 +101,8 @@ def _middle_value(word: WordType, source: Value, count: Value) -> tuple[Words, V
             low.value, high.value = lesser(low.value, limb), greater(high.value, limb)
     limbs, varies = [], index(0) != 0
     for low, high in bounds:
-        least, most = fold(low.value, lesser), fold(high.value, greater)
-        limbs.append(where(varies, most, (least & most) + ((least ^ most) >> 1)))
+        least, most = fold(low.value, lesser).bits("i"), fold(high.value, greater).bits("i")
+        limbs.append(where(varies, most, (least & most) + ((least ^ most) >> 1)).bits(word.limb))
         varies |= least != most
     return Words(limbs), varies
 
@@ -115,7 +112,7 @@ def sort_words(
     words: Value, spare: Value, total: Value, first: Value, last: Value, *, word: WordType
 ) -> None:
     """Puts the ranks from `first` to `last` in their places in `words`. The rest is spoilt."""
-    size, vectors = word.size, _leaf_vectors(word)
+    size, vectors = word.size, _LEAF_REGISTERS // word.limbs
     starts, counts, buffers, unevens = (local(_MAX_WAITING, INT64) for _ in range(4))
     waiting, pivot = Var(0), local(word.limbs, word.limb).address
 

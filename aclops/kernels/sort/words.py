@@ -1,4 +1,4 @@
-"""Words, which are what the engine sorts: signed integers of one limb or two."""
+"""Words, which are what the engine sorts: signed integers of one limb or two, or a float64."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from aclops.codegen.pointer import at
 from aclops.codegen.target import lanes_of
 from aclops.codegen.value import Value
 from aclops.codegen.vector import greater, interleave, lesser, listed, shuffle, where
-from aclops.core.dtypes import DType
+from aclops.core.dtypes import DType, sized
 
 
 class Words:
@@ -59,12 +59,17 @@ class WordType(NamedTuple):
         return self.limb.size * self.limbs
 
     @property
+    def integer(self) -> DType:
+        """The integer type of a limb's size."""
+        return sized("i", self.limb.size)
+
+    @property
     def lanes(self) -> int:
         return lanes_of(self.limb)
 
     def _mask(self, start: int, lanes: int, count: Value | None) -> Value | None:
         numbers = (start + k // self.limbs for k in range(lanes * self.limbs))
-        return None if count is None else listed(numbers, self.limb) < count.to(self.limb)
+        return None if count is None else listed(numbers, self.integer) < count.to(self.integer)
 
     def load(
         self, address: Value, count: Value | None = None, start: int = 0, lanes: int = 0
