@@ -116,6 +116,10 @@ def to_str(value: Any, name: str) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+def to_choice(value: Any, name: str) -> int | str:
+    return to_str(value, name) if isinstance(value, str | bytes) else to_int(value, name)
+
+
 def to_dtype(value: Any, name: str) -> dtypes.DType:
     """An aclDataType, or whatever names a dtype in NumPy or PyTorch."""
     if value is None:
@@ -252,6 +256,7 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         "int": Kind(to_int, "", "{0}", "", "int64", "int"),
         "bool": Kind(to_bool, "bool", "{0}", "", "bool", "bool"),
         "str": Kind(to_str, "str", "{0}", "", "string", "str"),
+        "Choice": Kind(to_choice, "str", "{0}", "", "int64", "str | int"),
         "DType": Kind(to_dtype, "", "{0}", "", "aclDataType", "DType"),
         "Ints": Kind(ints, "", "{0}", "", "aclIntArray", "Ints"),
         "IntsOrStr": Kind(ints_or_str, "", "{0}", "", "", "Ints | Text"),

@@ -36,6 +36,7 @@ UpdatedViews: TypeAlias = tuple[View, ...]
 Scalars: TypeAlias = tuple[View, ...]
 # These, like int, float, bool and str, are part of the plan:
 Number: TypeAlias = Any  # an aclScalar's value: a bool, int, float or complex
+Choice: TypeAlias = int | str  # an option that C numbers and Python names
 Ints: TypeAlias = tuple[int, ...]
 IntsOrStr: TypeAlias = Any
 OptionalInts: TypeAlias = tuple[int | None, ...]
