@@ -459,6 +459,75 @@ def take(input: _t.Tensor, index: _t.Tensor, *, out: _t.Outputs | None = None, s
     """The elements with these row-major numbers."""
 def where(condition: _t.Tensor, input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input` where `condition` holds, and `other` elsewhere."""
+def binary_cross_entropy(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, *, reduction: str | int = 'mean', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The cross-entropy of probabilities. One that is not from 0 to 1 fails at synchronise."""
+def binary_cross_entropy_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `binary_cross_entropy`."""
+def binary_cross_entropy_with_logits(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, *, reduction: str | int = 'mean', pos_weight: _t.Tensor | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the positive class's part."""
+def binary_cross_entropy_with_logits_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, pos_weight: _t.Tensor | None = None, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `binary_cross_entropy_with_logits`."""
+def cross_entropy(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, *, ignore_index: _b.int = -100, reduction: str | int = 'mean', label_smoothing: _b.float = 0.0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`nll_loss` of `log_softmax`, which is not stored. The classes are on axis 1.
+
+    `target` holds classes, or probabilities in the shape of `input`. A class that is out of range,
+    and is not `ignore_index`, fails at synchronise."""
+def cross_entropy_loss(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, reduction: str | int = 'mean', ignore_index: _b.int = -100, label_smoothing: _b.float = 0.0, lse_square_scale_for_zloss: _b.float = 0.0, return_zloss: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`cross_entropy` with classes, and the log-probabilities that its gradient needs.
+
+    The z-loss has no documented meaning. Its settings are refused, and its two outputs left alone."""
+def cross_entropy_loss_grad(grad_loss: _t.Tensor, log_prob: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, grad_zloss: _t.Tensor | None = None, lse_for_zloss: _t.Tensor | None = None, reduction: str | int = 'mean', ignore_index: _b.int = -100, label_smoothing: _b.float = 0.0, lse_square_scale_for_zloss: _b.float = 0.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `cross_entropy_loss` for its input. The z-loss's arguments are refused."""
+def ctc_loss(log_probs: _t.Tensor, targets: _t.Tensor, input_lengths: _t.Ints, target_lengths: _t.Ints, blank: _b.int = 0, reduction: str | int = 'mean', zero_infinity: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Minus the log-probability of all alignments of each target. `log_probs` is (T, N, C).
+
+    The lengths are part of the plan. A label that is not a class fails at synchronise."""
+def ctc_loss_backward(grad: _t.Tensor, log_probs: _t.Tensor, targets: _t.Tensor, input_lengths: _t.Ints, target_lengths: _t.Ints, neg_log_likelihood: _t.Tensor, log_alpha: _t.Tensor, blank: _b.int = 0, zero_infinity: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `ctc_loss_forward`. As in PyTorch, it assumes normalised `log_probs`."""
+def ctc_loss_forward(log_probs: _t.Tensor, targets: _t.Tensor, input_lengths: _t.Ints, target_lengths: _t.Ints, blank: _b.int = 0, zero_infinity: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Each sample's `ctc_loss`, and the forward variables. For 16 bits both are float32.
+
+    `log_alpha` is (N, T, 2 * longest target + 1), with -inf past a sample's lengths. As in
+    PyTorch, `zero_infinity` has no effect here: the gradient needs to see an infinite loss."""
+def kl_div(input: _t.Tensor, target: _t.Tensor, *, reduction: str | int = 'mean', log_target: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The Kullback-Leibler divergence from log-probabilities. `reduction` may be "batchmean"."""
+def kl_div_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, reduction: str | int = 'mean', log_target: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `kl_div` for `input`, in the shape that it and `target` broadcast to."""
+def kl_div_target_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, reduction: str | int = 'mean', log_target: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `kl_div` for `target`. For a probability of 0 it is 0, not PyTorch's NaN."""
+def l1_loss(input: _t.Tensor, target: _t.Tensor, *, reduction: str | int = 'mean', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The absolute difference."""
+def l1_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `l1_loss`, in the shape that `input` and `target` broadcast to."""
+def mse_loss(input: _t.Tensor, target: _t.Tensor, *, reduction: str | int = 'mean', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The squared difference. `reduction` is "none", "mean" or "sum", and in C 0, 1 or 2."""
+def mse_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `mse_loss`, in the shape that `input` and `target` broadcast to."""
+def multilabel_margin_loss(input: _t.Tensor, target: _t.Tensor, *, reduction: str | int = 'mean', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The hinge loss of each labelled class against each other one, over the number of classes.
+
+    A row of `target` lists classes up to its first -1. Any other entry that is not a class fails
+    at synchronise."""
+def multilabel_margin_loss_forward(input: _t.Tensor, target: _t.Tensor, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`multilabel_margin_loss`, and a tensor that is 1 at each labelled class and otherwise 0."""
+def nll_loss(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, *, ignore_index: _b.int = -100, reduction: str | int = 'mean', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Minus the log-probability of each sample's class. The classes are on axis 1.
+
+    A class that is out of range, and is not `ignore_index`, fails at synchronise."""
+def nll_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None, reduction: str | int, ignore_index: _b.int, total_weight: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `nll_loss`. `input` gives only its shape and dtype."""
+def nll_loss_forward(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, reduction: str | int = 'mean', ignore_index: _b.int = -100, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`nll_loss`, and the sum of the samples' weights, which is 0 without a reduction."""
+def smooth_l1_loss(input: _t.Tensor, target: _t.Tensor, *, reduction: str | int = 'mean', beta: _b.float = 1.0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Quadratic for a difference under `beta`, and linear beyond."""
+def smooth_l1_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, reduction: str | int = 'mean', beta: _b.float = 1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `smooth_l1_loss`, in the shape that `input` and `target` broadcast to."""
+def soft_margin_loss(input: _t.Tensor, target: _t.Tensor, *, reduction: str | int = 'mean', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`log(1 + exp(-target * input))`. Unlike PyTorch's, it does not overflow."""
+def soft_margin_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `soft_margin_loss`."""
+def softmax_cross_entropy_with_logits(logits: _t.Tensor, labels: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Each row's `cross_entropy`, and its gradient `softmax(logits) - labels`."""
 def addbmm(input: _t.Tensor, batch1: _t.Tensor, batch2: _t.Tensor, *, beta: _t.Scalar = 1, alpha: _t.Scalar = 1, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`beta * input + alpha *` the sum of a batch's products."""
 def addmm(input: _t.Tensor, mat1: _t.Tensor, mat2: _t.Tensor, *, beta: _t.Scalar = 1, alpha: _t.Scalar = 1, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -504,6 +573,20 @@ def batch_norm_backward(grad_out: _t.Tensor, input: _t.Tensor, weight: _t.Tensor
     """The gradients of `batch_norm` that `output_mask` asks for.
 
     With `train` it uses the saved statistics, and otherwise the running ones and `eps`."""
+def batch_norm_backward_elemt(grad_out: _t.Tensor, input: _t.Tensor, mean: _t.Tensor, invstd: _t.Tensor, weight: _t.Tensor | None, sum_dy: _t.Tensor, sum_dy_xmu: _t.Tensor, count: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The input's gradient, from sums over all the batches. `count` has an entry for each."""
+def batch_norm_backward_reduce(grad_out: _t.Tensor, input: _t.Tensor, mean: _t.Tensor, invstd: _t.Tensor, weight: _t.Tensor | None, input_g: _b.bool, weight_g: _b.bool, bias_g: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Each channel's sums for `batch_norm_backward_elemt`, and the parameters' gradients.
+
+    `input_g` asks for the sums of `grad_out` and of `grad_out * (input - mean)`."""
+def batch_norm_elemt(input: _t.Tensor, weight: _t.Tensor | None, bias: _t.Tensor | None, mean: _t.Tensor, invstd: _t.Tensor, eps: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Normalises with given statistics. As in PyTorch `eps` has no effect: `invstd` includes it."""
+def batch_norm_gather_stats_with_counts(input: _t.Tensor, mean: _t.Tensor, invstd: _t.Tensor, running_mean: _t.Tensor | None, running_var: _t.Tensor | None, momentum: _b.float, eps: _b.float, counts: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Joins the statistics of several batches, a row for each, and updates the running ones.
+
+    `counts` holds each batch's values per channel. `input` gives only its channels and dtype."""
+def batch_norm_stats(input: _t.Tensor, eps: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Each channel's mean and inverse deviation. For 16 bits they are float32."""
 def gemma_rms_norm(input: _t.Tensor, weight: _t.Tensor, eps: _b.float = 1e-06, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`native_rms_norm` that scales by `1 + weight`."""
 def group_norm(input: _t.Tensor, num_groups: _b.int, weight: _t.Tensor | None = None, bias: _t.Tensor | None = None, eps: _b.float = 1e-05, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -530,12 +613,34 @@ def native_layer_norm(input: _t.Tensor, normalized_shape: _t.Ints, weight: _t.Te
     """`layer_norm`, with the mean and the inverse deviation. For 16 bits those are float32."""
 def native_rms_norm(input: _t.Tensor, weight: _t.Tensor, eps: _b.float = 1e-06, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`rms_norm` over the axes that `weight` covers, with the inverse root mean square."""
+def renorm(input: _t.Tensor, p: _t.Scalar, dim: _b.int, maxnorm: _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Scales down each slice along `dim` whose norm of order `p` is over `maxnorm`."""
 def rms_norm(input: _t.Tensor, normalized_shape: _t.Ints, weight: _t.Tensor | None = None, eps: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Divides the last axes by their root mean square, then scales each element.
 
     `eps` defaults to the machine epsilon of the compute type, which for 16 bits is float32."""
 def rms_norm_grad(grad_out: _t.Tensor, input: _t.Tensor, rstd: _t.Tensor, weight: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `native_rms_norm`."""
+def amp_update_scale(input: _t.Tensor, growth_tracker: _t.Tensor, found_inf: _t.Tensor, scale_growth_factor: _b.float = 2.0, scale_backoff_factor: _b.float = 0.5, growth_interval: _b.int = 2000, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The next state of `torch.amp.GradScaler`, whose scale is `input`.
+
+    The scale backs off if `found_inf` is not 0. It grows after `growth_interval` steps without
+    that, unless it would overflow."""
+def apply_adam_w(param: _t.Tensor, exp_avg: _t.Tensor, exp_avg_sq: _t.Tensor, beta1_power: _t.Tensor, beta2_power: _t.Tensor, lr: _t.Tensor, weight_decay: _t.Tensor, beta1: _t.Tensor, beta2: _t.Tensor, eps: _t.Tensor, grad: _t.Tensor, max_grad_norm: _t.Tensor | None = None, amsgrad: _b.bool = False, maximize: _b.bool = False, *, stream: Stream | None = None) -> _t.Results:
+    """`apply_adam_w_v2` with its settings in tensors of one element.
+
+    `beta1_power` and `beta2_power` are taken as the betas to the power of the number of earlier
+    steps, so they are 1 at first. They are not updated. `max_grad_norm` has no documented meaning
+    and is refused, as is `amsgrad`, which has no other tensor for its state."""
+def apply_adam_w_v2(param: _t.Tensor, exp_avg: _t.Tensor, exp_avg_sq: _t.Tensor, max_exp_avg_sq: _t.Tensor | None, grad: _t.Tensor, step: _t.Tensor, lr: _b.float = 0.001, beta1: _b.float = 0.9, beta2: _b.float = 0.999, weight_decay: _b.float = 0.01, eps: _b.float = 1e-08, amsgrad: _b.bool = False, maximize: _b.bool = False, *, stream: Stream | None = None) -> _t.Results:
+    """One step of `torch.optim.AdamW`, in place. `step` holds the number of earlier steps.
+
+    The tensors may differ in dtype. `max_exp_avg_sq` is used only with `amsgrad`."""
+def fused_sgd(params: _t.Tensors, grads: _t.Tensors, momentum_buffer_list: _t.Tensors | None = None, grad_scale: _t.Tensor | None = None, weight_decay: _b.float = 0.0, momentum: _b.float = 0.0, lr: _b.float = 0.001, dampening: _b.float = 0.0, nesterov: _b.bool = False, maximize: _b.bool = False, is_first_step: _b.bool = False, *, stream: Stream | None = None) -> _t.Results:
+    """One step of `torch.optim.SGD` on each tensor of a list, in place.
+
+    There must be buffers exactly if `momentum` is not 0; the first step sets them. With
+    `grad_scale`, the gradients are first divided by it, in place too."""
 def adaptive_avg_pool1d(input: _t.Tensor, output_size: _t.OptionalInts, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The means of `output_size` windows that cover the last axis of (N, C, L) or (C, L)."""
 def adaptive_avg_pool2d(input: _t.Tensor, output_size: _t.OptionalInts, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from aclops.codegen.control import Var, loop, vectors
 from aclops.codegen.kernel import Addresses, In, kernel
@@ -19,9 +19,6 @@ from aclops.core.view import View
 _NULL = View(frame.ZERO, UINT8, (0,), (1,))
 # Registers in a wide vector, and the wide vectors that are summed before they join the total.
 _UNROLL, _GROUP = 4, 32
-
-# For a position, a number of lanes and a mask: what to add to each sum. A pair is a product.
-Terms = Callable[[Value, int, "Value | None"], Sequence["Value | tuple[Value, Value]"]]
 
 
 @kernel
@@ -48,6 +45,25 @@ def integers(sizes: Value, count: int) -> list[Any]:
     return [at(sizes, INT64)[k] for k in range(count)]
 
 
+class Piece(NamedTuple):
+    """A vector's worth of a run."""
+
+    position: Value
+    lanes: int
+    mask: Value | None
+    totals: Sequence[Var]
+
+    def load(self, run: Ptr) -> Value:
+        return (run + self.position).load(self.lanes, self.mask)
+
+    def add(self, *terms: Value | tuple[Value, Value]) -> None:
+        """Adds a term to each sum, and drops any further ones. A pair stands for a product."""
+        for total, term in zip(self.totals, terms, strict=False):
+            old = total.value
+            new = mad(*term, old) if isinstance(term, tuple) else old + term
+            total.value = new if self.mask is None else where(self.mask, new, old)
+
+
 class Sums:
     """Sums over runs of elements, in an order that depends only on their lengths."""
 
@@ -55,29 +71,20 @@ class Sums:
         self._dtype, self._lanes = dtype, lanes
         self._totals = [Var(constant(0, dtype, lanes)) for _ in range(count)]
 
-    def add_run(self, length: Value, terms: Terms) -> None:
+    def pieces(self, length: Value) -> Iterator[Piece]:
         lanes, wide = self._lanes, _UNROLL * self._lanes
         whole = length & -wide
         for start in loop(0, whole, _GROUP * wide):
             group = [Var(constant(0, self._dtype, wide)) for _ in self._totals]
             for i in loop(start, lesser(start + _GROUP * wide, whole), wide):
-                _accumulate(group, terms(i, wide, None), None)
+                yield Piece(i, wide, None, group)
             for total, part in zip(self._totals, group, strict=True):
                 x = part.value
                 while (half := x.lanes // 2) >= lanes:
                     x = shuffle(x, x, range(half)) + shuffle(x, x, range(half, 2 * half))
                 total.value += x
         for i, mask in vectors(length - whole, lanes):
-            _accumulate(self._totals, terms(whole + i, lanes, mask), mask)
+            yield Piece(whole + i, lanes, mask, self._totals)
 
     def results(self) -> list[Value]:
         return [fold(total.value, lambda a, b: a + b) for total in self._totals]
-
-
-def _accumulate(
-    totals: Sequence[Var], terms: Sequence[Value | tuple[Value, Value]], mask: Value | None
-) -> None:
-    for total, term in zip(totals, terms, strict=True):
-        old = total.value
-        new = mad(*term, old) if isinstance(term, tuple) else old + term
-        total.value = new if mask is None else where(mask, new, old)

@@ -176,6 +176,34 @@ MODULES = {
         aclnnInplaceScatterValue scatter_add aclnnScatterAdd scatter_reduce aclnnScatterReduce
         aclnnInplaceScatterReduce
     """,
+    "loss.cross_entropy": """
+        cross_entropy cross_entropy_loss aclnnCrossEntropyLoss cross_entropy_loss_grad
+        aclnnCrossEntropyLossGrad softmax_cross_entropy_with_logits
+        aclnnSoftmaxCrossEntropyWithLogits
+    """,
+    "loss.ctc": """
+        ctc_loss ctc_loss_backward aclnnCtcLossBackward ctc_loss_forward aclnnCtcLoss
+    """,
+    "loss.likelihood": """
+        nll_loss nll_loss_backward aclnnNLLLossBackward aclnnNLLLoss2dBackward nll_loss_forward
+        aclnnNLLLoss aclnnNLLLoss2d
+    """,
+    "loss.margin": """
+        multilabel_margin_loss multilabel_margin_loss_forward aclnnMultilabelMarginLoss
+    """,
+    "loss.probabilities": """
+        binary_cross_entropy aclnnBinaryCrossEntropy binary_cross_entropy_backward
+        aclnnBinaryCrossEntropyBackward binary_cross_entropy_with_logits
+        aclnnBinaryCrossEntropyWithLogits binary_cross_entropy_with_logits_backward
+        aclnnBinaryCrossEntropyWithLogitsBackward kl_div aclnnKlDiv kl_div_backward
+        aclnnKlDivBackward kl_div_target_backward aclnnKlDivTargetBackward soft_margin_loss
+        aclnnSoftMarginLoss soft_margin_loss_backward aclnnSoftMarginLossBackward
+    """,
+    "loss.regression": """
+        l1_loss aclnnL1Loss l1_loss_backward aclnnL1LossBackward mse_loss aclnnMseLoss
+        mse_loss_backward aclnnMseLossBackward smooth_l1_loss aclnnSmoothL1Loss
+        smooth_l1_loss_backward aclnnSmoothL1LossBackward
+    """,
     "matmul": """
         addbmm aclnnAddbmm addmm aclnnAddmm aclnnInplaceAddmm addmv aclnnAddmv addr aclnnAddr
         aclnnInplaceAddr baddbmm aclnnBaddbmm aclnnInplaceBaddbmm bmm aclnnBatchMatMul dot aclnnDot
@@ -193,9 +221,27 @@ MODULES = {
         layer_norm_backward aclnnLayerNormBackward native_layer_norm aclnnLayerNorm
         aclnnFastLayerNorm
     """,
+    "norm.renorm": """
+        renorm aclnnRenorm aclnnInplaceRenorm
+    """,
     "norm.rms": """
         add_rms_norm aclnnAddRmsNorm gemma_rms_norm aclnnGemmaRmsNorm aclnnInplaceAddRmsNorm
         native_rms_norm aclnnRmsNorm rms_norm rms_norm_grad aclnnRmsNormGrad
+    """,
+    "norm.synchronised": """
+        batch_norm_backward_elemt aclnnBatchNormElemtBackward batch_norm_backward_reduce
+        aclnnBatchNormReduceBackward batch_norm_elemt aclnnBatchNormElemt
+        batch_norm_gather_stats_with_counts aclnnBatchNormGatherStatsWithCounts batch_norm_stats
+        aclnnBatchNormStats
+    """,
+    "optim.adam": """
+        apply_adam_w aclnnApplyAdamW apply_adam_w_v2 aclnnApplyAdamWV2
+    """,
+    "optim.scaling": """
+        amp_update_scale aclnnAmpUpdateScale
+    """,
+    "optim.sgd": """
+        fused_sgd aclnnFusedSgd
     """,
     "pool.adaptive_maximum": """
         adaptive_max_pool1d adaptive_max_pool2d aclnnAdaptiveMaxPool2d adaptive_max_pool2d_backward

@@ -226,3 +226,13 @@ def batch_gradients(grad, x, w, mean, var, save_mean, save_invstd, train, eps, m
 spec("batch_norm", batch, exact(batch_norm))
 spec("native_batch_norm", native_batch, exact(native_batch_norm, (1, 2)))
 spec("batch_norm_backward", batch_backward, exact(batch_gradients), slack=3)
+
+
+def renorm(make):
+    for p, dim, limit in [(2, 0, 60.0), (2, -1, 17), (2.5, 1, 35.0), (0, 0, 1.0), (2, 0, -1.0)]:
+        yield call(make((3, 4, 35)), p, dim, limit)
+    yield call(make((0, 3)), math.inf, 0, 1.0)
+    yield call(make((5,)), 2, 0, 1.0)
+
+
+spec("renorm", renorm, exact(torch.renorm))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,13 +33,22 @@ def _pair(shape: int | Shape, dtype: str) -> tuple[Array, Array]:
     return first.astype(like), (1 + second).astype(like)
 
 
+def _case(name: str, operator: str, arguments: Callable[[], Any], peer: Callable[..., Any]) -> Case:
+    """PyTorch rounds statistics and partial sums to 16 bits, so a float32 call is the judge."""
+
+    def judge(torch: Any, *given: Any) -> Any:
+        return peer(torch, *(a.float() if hasattr(a, "float") else a for a in given))
+
+    return Case(name, operator, arguments, peer, judge=judge)
+
+
 def _layer(shape: Shape, dtype: str = "float32") -> Case:
     def arguments() -> tuple[Any, ...]:
         bias, weight = _pair(shape[1], dtype)
         outputs = empty(shape, dtype), empty((shape[0], 1)), empty((shape[0], 1))
         return normal(shape, dtype), shape[1:], weight, bias, _EPS, *outputs
 
-    return Case(
+    return _case(
         _label("layer_norm", shape, dtype), "aclnnLayerNorm", arguments,
         lambda torch, *given: torch.native_layer_norm(*given[:5]),
     )  # fmt: skip
@@ -53,11 +63,8 @@ def _layer_backward(shape: Shape, dtype: str = "float32") -> Case:
     def peer(torch: Any, *given: Any) -> Any:
         return torch.ops.aten.native_layer_norm_backward.default(*given[:8])
 
-    # PyTorch sums the parameters' gradients in 16 bits, so a float32 call checks the result.
-    return Case(
-        _label("layer_norm_backward", shape, dtype), "aclnnLayerNormBackward", arguments, peer,
-        judge=lambda torch, *given: peer(torch, *(a.float() if hasattr(a, "float") else a for a in given)),
-    )  # fmt: skip
+    name = _label("layer_norm_backward", shape, dtype)
+    return _case(name, "aclnnLayerNormBackward", arguments, peer)
 
 
 def _rms(shape: Shape, dtype: str = "float32") -> Case:
@@ -88,7 +95,7 @@ def _group(shape: Shape, dtype: str = "float32", last: bool = False, back: bool 
         return torch.native_group_norm(*given[:8])
 
     name = _label("group_norm" + "_backward" * back, shape, dtype, last)
-    return Case(name, "aclnnGroupNorm" + "Backward" * back, arguments, peer)
+    return _case(name, "aclnnGroupNorm" + "Backward" * back, arguments, peer)
 
 
 def _batch(shape: Shape, dtype: str = "float32", last: bool = False, train: bool = True) -> Case:

@@ -96,13 +96,10 @@ def _moments(sets: _Sets, x: Ptr, number: Value, centred: bool) -> tuple[Value, 
         centre.value += shift.value
         sums = Sums(1 + centred, zero.dtype, sets.lanes)
         for start, _, _ in sets.runs(number):
-
-            def terms(i: Value, lanes: int, mask: Value | None, start: Value = start) -> list[Any]:
-                distance = (x + (start + i)).load(lanes, mask)
+            for piece in sums.pieces(sets.length):
+                distance = piece.load(x + start)
                 distance = distance - centre.value if centred else distance
-                return [(distance, distance), distance][: 1 + centred]
-
-            sums.add_run(sets.length, terms)
+                piece.add((distance, distance), distance)
         square, *mean = (total * sets.share for total in sums.results())
         shift.value = mean[0] if centred else zero
         variance.value = greater(0, square - shift.value * shift.value)
@@ -169,20 +166,11 @@ def differentiate_sets(
             mean, rstd = means[number] if centred else zero, rstds[number]
             totals = [Var(zero), Var(zero)]
             for start, k, run in sets.runs(number):
-
-                def terms(
-                    i: Value,
-                    lanes: int,
-                    mask: Value | None,
-                    start: Value = start,
-                    mean: Value = mean,
-                ) -> list[Any]:
-                    value, g = ((tensor + (start + i)).load(lanes, mask) for tensor in (x, grad))
-                    g = g * (weight + i).load(lanes, mask) if by_element else g
-                    return [(g, value - mean), g][: 1 + centred]
-
                 sums = Sums(1 + centred, wide, lanes)
-                sums.add_run(sets.length, terms)
+                for piece in sums.pieces(sets.length):
+                    g = piece.load(grad + start)
+                    g = g * piece.load(weight) if by_element else g
+                    piece.add((g, piece.load(x + start) - mean), g)
                 for n, part in enumerate(sums.results()):
                     part = part if n else part * rstd
                     totals[n].value += part if by_element else part * weight[k]

@@ -17,7 +17,7 @@ from aclops.ops.declare import Bools, Real, Updated, operator
 from aclops.ops.norm.arrangement import Arrangement, Stage, backward, by_channels, forward
 
 
-def _check_running(how: Arrangement, mean: View | None, var: View | None) -> None:
+def check_running(how: Arrangement, mean: View | None, var: View | None) -> None:
     require(bool(mean) == bool(var), "running_mean and running_var must both be given, or neither")
     how.check_parameters(mean, var)
 
@@ -108,7 +108,7 @@ def native_batch_norm(
     Outside training there is only the first result, and the other outputs are left alone.
     """
     how, running = by_channels(input), [view for view in (running_mean, running_var) if view]
-    _check_running(how, running_mean, running_var)
+    check_running(how, running_mean, running_var)
     if not training:
         require(running, "running_mean and running_var must be given unless training")
         node = with_statistics(how, weight, bias, running[0], running[1], eps)
@@ -163,7 +163,7 @@ def batch_norm_backward(
     With `train` it uses the saved statistics, and otherwise the running ones and `eps`.
     """
     how = by_channels(input)
-    _check_running(how, running_mean, running_var)
+    check_running(how, running_mean, running_var)
     mean, spread = (save_mean, save_invstd) if train else (running_mean, running_var)
     if mean is None or spread is None:
         needed = "save_mean and save_invstd" if train else "running_mean and running_var"

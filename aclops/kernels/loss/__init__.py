@@ -1,0 +1,1 @@
+"""The loops of the losses that no general engine serves."""

@@ -1,0 +1,108 @@
+"""The normaliser of a softmax, which a cross-entropy needs even where it stores no softmax."""
+
+from __future__ import annotations
+
+import math
+
+from aclops.codegen.control import Var, loop, vectors
+from aclops.codegen.math.exponential import exp
+from aclops.codegen.math.logarithm import log
+from aclops.codegen.pointer import Ptr, finish_streaming
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import routine
+from aclops.codegen.value import Value, constant
+from aclops.codegen.vector import fold, greater, where
+from aclops.core.dtypes import DType
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.map import STREAM_BYTES, map_elements
+from aclops.kernels.reduce import reduce_axes
+from aclops.kernels.reduce.reducers import simple, total
+from aclops.kernels.spans import Sums, add_span, integers, pointers
+
+# Shorter rows, and a few long ones, are better left to the reduce engine.
+_SHORTEST, _FEW_ROWS, _LONG_ROW = 48, 8, 1 << 16
+_STREAM_ROW_BYTES, _CACHE_LINE = 2048, 64
+
+
+def _top(row: Ptr, length: Value, lanes: int) -> Value:
+    """The maximum. It may miss a NaN, which still spoils the row by way of the sum."""
+    whole = length & (-2 * lanes)
+    wide, rest = (Var(constant(-math.inf, row.dtype, n)) for n in (2 * lanes, lanes))
+    for i in loop(0, whole, 2 * lanes):
+        wide.value = greater((row + i).load(2 * lanes), wide.value)
+    for i, mask in vectors(length - whole, lanes):
+        x = (row + (whole + i)).load(lanes, mask)
+        rest.value = greater(x if mask is None else where(mask, x, -math.inf), rest.value)
+    return greater(fold(wide.value, greater), fold(rest.value, greater))
+
+
+@routine
+def partition_rows(
+    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
+    dtype: DType, output: DType | None, stream: bool,
+) -> None:  # fmt: skip
+    wide, lanes = dtype.compute, lanes_of(dtype)
+    x, tops, logarithms, out = pointers(addresses, dtype, wide, wide, output or wide)
+    length, stride, out_stride = integers(sizes, 3)
+    for number in loop(begin, end):
+        row, target = x + number * stride, out + number * out_stride
+        top = _top(row, length, lanes)
+        sums = Sums(1, wide, lanes)
+        for piece in sums.pieces(length):
+            # This pass is all arithmetic, so it fetches for the other two.
+            for ahead in (row + stride, target)[: 2 if output and not stream else 1]:
+                for offset in range(0, piece.lanes, _CACHE_LINE // ahead.dtype.size):
+                    (ahead + (piece.position + offset)).prefetch(2)
+            piece.add(exp(piece.load(row) - top))
+        logarithm = log(sums.results()[0])
+        tops[number], logarithms[number] = top, logarithm
+        if output:
+            head = where(length >= 16 * lanes, (-target.address // output.size) & (lanes - 1), 0)
+            for i, mask in vectors(length, lanes, head):
+                (target + i).store(
+                    (row + i).load(lanes, mask) - top - logarithm, mask, stream=stream
+                )
+    if stream:
+        finish_streaming()
+
+
+def _row_stride(view: View) -> int | None:
+    matrix = math.prod(view.shape[:-1]), view.shape[-1]
+    fits = view.strides[-1] == 1 and view.can_reshape(matrix)
+    return view.reshape(matrix).strides[0] if fits else None
+
+
+def log_partition(plan: Plan, x: View, log_softmax: View | None) -> list[View]:
+    """For each line of the last axis: its maximum, and the log of the sum of `exp(x - maximum)`."""
+    (*shape, length), wide = x.shape, x.dtype.compute
+    rows, strides = math.prod(shape), [_row_stride(x), _row_stride(log_softmax or x)]
+    by_rows = (
+        None not in strides and length >= _SHORTEST and (rows >= _FEW_ROWS or length <= _LONG_ROW)
+    )
+    order = None if by_rows else x.order
+    top, logarithm = found = [plan.scratch((*shape, 1), wide, order=order) for _ in range(2)]
+    if by_rows:
+        size = log_softmax.dtype.size if log_softmax else 0
+        body = partition_rows(
+            dtype=x.dtype,
+            output=log_softmax and log_softmax.dtype,
+            stream=x.size * size >= STREAM_BYTES and length * size >= _STREAM_ROW_BYTES,
+        )
+        sizes = [length, *(stride or 0 for stride in strides)]
+        add_span(plan, body, rows, 25 + 0.2 * length, [x], [*found, log_softmax], sizes)
+        return found
+    reduce_axes(plan, simple(wide, -math.inf, greater), [top], [x], [x.ndim - 1], name="maximum")
+    reduce_axes(
+        plan, total(wide), [logarithm], [x, top], [x.ndim - 1],
+        terms=lambda x, top: exp(x - top), finish=log, work=15, name="partition",
+    )  # fmt: skip
+    if log_softmax:
+        map_elements(
+            plan,
+            lambda x, top, rest: x - top - rest,
+            [log_softmax],
+            [x, *found],
+            name="log_softmax",
+        )
+    return found

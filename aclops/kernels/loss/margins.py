@@ -1,0 +1,51 @@
+"""The margins between a sample's labelled classes and its others."""
+
+from __future__ import annotations
+
+from aclops.codegen.control import Var, loop, vectors, when
+from aclops.codegen.pointer import at
+from aclops.codegen.system import report
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import routine
+from aclops.codegen.value import Value, constant
+from aclops.codegen.vector import greater, lesser, where
+from aclops.core.dtypes import INT64, DType
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.spans import Sums, add_span, integers, pointers
+
+
+@routine
+def margin_rows(
+    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *, dtype: DType
+) -> None:
+    scores, targets, losses, marks = pointers(addresses, dtype, INT64, dtype, dtype)
+    (classes,), lanes = integers(sizes, 1), lanes_of(dtype)
+    for row in loop(begin, end):
+        x, labels, is_target = (tensor + row * classes for tensor in (scores, targets, marks))
+        for i, mask in vectors(classes, lanes):
+            (is_target + i).store(constant(0, dtype, lanes), mask)
+        count, sums = Var(classes), Sums(1, dtype, lanes)
+        for k in loop(0, classes):
+            label = labels[k]
+            is_class = (label >= 0) & (label < classes)
+            with when(~is_class & (label != -1), rare=True):
+                report(at(fault, INT64), label, classes)
+            count.value = lesser(count.value, where(is_class, classes, k))
+            with when(k < count.value):
+                is_target[label] = 1
+        for k in loop(0, count.value):
+            margin = 1 - x[labels[k]]
+            for piece in sums.pieces(classes):
+                piece.add(where(piece.load(is_target) == 0, greater(margin + piece.load(x), 0), 0))
+        losses[row] = sums.results()[0] / classes.to(dtype)
+
+
+def sum_margins(plan: Plan, losses: View, is_target: View, x: View, labels: View) -> None:
+    """All are contiguous, and `labels` is int64."""
+    rows, classes = x.shape
+    add_span(
+        plan, margin_rows(dtype=x.dtype), rows, 20 + classes * (1 + 0.005 * classes), [x, labels],
+        [losses, is_target], [classes],
+        fault="target has {0}, but must have -1 or one of the {1} classes",
+    )  # fmt: skip

@@ -1,0 +1,79 @@
+"""The negative log-likelihood."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from aclops.codegen.vector import where
+from aclops.core.dtypes import FLOATS
+from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.map import map_elements
+from aclops.ops.declare import Choice, Integer, operator
+from aclops.ops.foreach.combinator import one_number
+from aclops.ops.loss.classes import LABELS, Labels, classes_last, like
+from aclops.ops.loss.reduction import MEAN, incoming, named
+
+_FORWARD = "reduction, ignore_index, out, total_weight: Out"
+_BACKWARD = (
+    "grad_output, self=input, target, weight?, reduction, ignore_index, total_weight,"
+    " grad_input: Out"
+)
+
+
+@operator(dtypes=FLOATS, others={"target": LABELS})
+def nll_loss(
+    input: View, target: View, weight: View | None = None, *, ignore_index: Integer = -100,
+    reduction: Choice = "mean",
+) -> Node:  # fmt: skip
+    """Minus the log-probability of each sample's class. The classes are on axis 1.
+
+    A class that is out of range, and is not `ignore_index`, fails at synchronise.
+    """
+    node = nll_loss_forward(input, target, weight, reduction, ignore_index)
+    return replace(node, results=node.results[:1])
+
+
+@operator(
+    f"NLLLoss(self, target, weight, {_FORWARD})",
+    f"NLLLoss2d(self, target, weight?, {_FORWARD})",
+    dtypes=FLOATS,
+    others={"target": LABELS},
+    returns="out, total_weight",
+)
+def nll_loss_forward(
+    input: View, target: View, weight: View | None = None, reduction: Choice = "mean",
+    ignore_index: Integer = -100,
+) -> Node:  # fmt: skip
+    """`nll_loss`, and the sum of the samples' weights, which is 0 without a reduction."""
+    labels, how = Labels(input, target, weight, ignore_index), named(reduction)
+
+    def lower(plan: Plan, out: View, total_weight: View | None = None) -> None:
+        labels.store_loss(plan, out, total_weight, how, lambda weight, score: -weight * score)
+
+    return Node([labels.result(how), Result((), input.dtype)], lower, converts=True)
+
+
+@operator(
+    f"NLLLossBackward({_BACKWARD})",
+    f"NLLLoss2dBackward({_BACKWARD})",
+    dtypes=FLOATS,
+    others={"target": LABELS},
+)
+def nll_loss_backward(
+    grad_output: View, input: View, target: View, weight: View | None, reduction: Choice,
+    ignore_index: Integer, total_weight: View,
+) -> Node:  # fmt: skip
+    """The gradient of `nll_loss`. `input` gives only its shape and dtype."""
+    labels, how = Labels(input, target, weight, ignore_index), named(reduction)
+    grad, divisor = incoming(grad_output, how, labels.shape), one_number(total_weight)
+
+    def lower(plan: Plan, out: View) -> None:
+        place, label, _, share = labels.shares(plan, grad, divisor if how == MEAN else None)
+        map_elements(
+            plan, lambda place, label, share: where(place == label, -share, 0),
+            [classes_last(out)], [place, label, share], work=5, name="loss gradient",
+        )  # fmt: skip
+
+    return Node([like(input)], lower, in_place=[input], converts=True)

@@ -1,0 +1,1 @@
+"""Optimisers. Each updates its tensors in one pass."""
