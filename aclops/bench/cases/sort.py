@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 
 from aclops.bench.case import Case, empty, integers, normal
@@ -18,23 +21,17 @@ def _outputs(shape: Shape, dtype: str = "float32") -> tuple[Array, Array]:
 
 
 def _sort(shape: Shape, dtype: str = "float32", axis: int = -1) -> Case:
-    """NumPy gives only the indices, and with its faster kind, which is not stable."""
+    """NumPy does less: it gives no indices. PyTorch is left out where it is hopelessly slow."""
+
+    def stable(torch: Any, x: Any, *rest: Any) -> Any:
+        return torch.sort(x, dim=axis, stable=True, out=rest[-2:])
+
     return Case(
         f"sort {dtype} {_label(shape)}" + f" axis {axis}" * (axis != -1),
         "aclnnSort",
         lambda: (normal(shape, dtype), True, axis, False, *_outputs(shape, dtype)),
-        torch=lambda torch, x, *rest: torch.sort(x, dim=axis, stable=True, out=rest[-2:]),
-        numpy=lambda x, *_: np.argsort(x, axis),
-    )
-
-
-def _sort_against_values(shape: Shape) -> Case:
-    """The peer does less: it gives no indices. PyTorch is many times slower here."""
-    return Case(
-        f"sort float32 {_label(shape)} against np.sort",
-        "aclnnSort",
-        lambda: (normal(shape), True, -1, False, *_outputs(shape)),
-        numpy=lambda x, *_: np.sort(x),
+        torch=stable if math.prod(shape) < 1 << 22 else None,
+        numpy=lambda x, *_: np.sort(x, axis),
     )
 
 
@@ -62,8 +59,8 @@ CASES = [
     _sort((65536, 13)),
     _sort((512, 2048)),
     _sort((1999, 500), "float16", axis=0),
-    _sort((_MILLION,)),
-    _sort_against_values((1 << 24,)),
+    _sort((100_003,)),
+    _sort((1 << 24,)),
     _topk((2048, 2048), 16, "float32"),
     _topk((8, 151_936), 50, "bfloat16"),
     Case(
