@@ -14,14 +14,14 @@ _LAYERS = [768 * 256, 768, 1001 * 97, 1001] * 6
 
 def _adam(size: int, dtype: str) -> Case:
     def arguments() -> tuple[Any, ...]:
-        state = normal(size, dtype), empty(size, dtype), empty(size, dtype), None
+        state = normal(size, dtype), *(empty(size, dtype) for _ in range(3))
         settings = 1e-3, 0.9, 0.999, 0.01, 1e-8, False, False
         return *state, normal(size, dtype, 1), np.full(1, 9, np.float32), *settings
 
     def prepare(torch: Any, *given: Any) -> Callable[[], Any]:
         param, first, second, _, grad, step, *settings = given
         names = "lr", "beta1", "beta2", "weight_decay", "eps", "amsgrad", "maximize"
-        lists = [param], [grad], [first], [second], [], [step + 1]
+        lists: Any = [param], [grad], [first], [second], [], [step + 1]
         options = dict(zip(names, settings, strict=True))
         return lambda: torch._fused_adamw_(*lists, **options)
 
