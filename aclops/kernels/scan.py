@@ -11,7 +11,7 @@ from aclops.codegen.traced import routine
 from aclops.codegen.value import Value
 from aclops.codegen.vector import lane, lesser, listed, shuffle, where
 from aclops.core.dtypes import BOOL, DType
-from aclops.core.plan import Plan, round_up
+from aclops.core.plan import Plan, ceil_div, round_up
 from aclops.core.view import View
 from aclops.kernels.copy import copy
 from aclops.kernels.cursors import (
@@ -32,7 +32,8 @@ from aclops.kernels.reduce.routines import Reader, Terms, local_state
 from aclops.kernels.tiling import Tiling, Walk, add_walks
 
 _TILE = 4096  # elements, for lines that are rows
-_NARROWEST, _WIDEST = 128, 1024  # lines in a tile, for those that are columns
+_WIDEST = 1024  # lines in a tile, for those that are columns
+_NARROWEST_BYTES = 1024  # threads with narrower tiles fight over the cache lines at their edges
 _STREAMS = 4  # rows that are read and written side by side
 _NARROW_ROWS = 64  # the same, where they are so short that they are one stream
 _SHORT_ROW = 32  # up to here, rows are faster as columns
@@ -109,7 +110,9 @@ def scan_tile(
 def _tiling(lines: Lines) -> Tiling:
     if lines.along:
         return lines.tiling(max(1, _TILE // lines.length))
-    return lines.tiling(min(max(round_up(lines.count // 16, 64), _NARROWEST), _WIDEST))
+    columns, size = lines.outputs[0].shape[0], lines.outputs[0].dtype.size
+    tiles = max(columns // max(lines.count // 16, _NARROWEST_BYTES // size), 1)
+    return lines.tiling(min(round_up(ceil_div(columns, tiles), 64), _WIDEST))
 
 
 def _part(source: Source, shape: Sequence[int], axis: int, start: int, *lengths: int) -> Source:

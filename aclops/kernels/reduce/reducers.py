@@ -25,6 +25,8 @@ class Reducer(NamedTuple):
     append: Merge
     # Whether no further element can change the result, so that a reduction may stop early.
     is_settled: Callable[..., Value] | None = None
+    # For a value and its index: the cheaper reducer of the value alone.
+    value_only: Reducer | None = None
 
     @property
     def size(self) -> int:
@@ -121,8 +123,14 @@ def _bounds(dtype: DType) -> tuple[float, float]:
 
 
 def _keeping_nan(pick: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
-    """Unlike `maximum` it gives a constant NaN, and so has one instruction in the chain."""
-    return lambda a, b: where(isnan(b), math.nan, pick(b, a)) if a.dtype.is_float else pick(b, a)
+    """Unlike `maximum` it gives the NaN that has every bit set, which takes an OR and no blend."""
+
+    def combine(a: Value, b: Value) -> Value:
+        if not a.dtype.is_float:
+            return pick(b, a)
+        return where(isnan(b), -1, pick(b, a).bits("i")).bits(a.dtype)
+
+    return combine
 
 
 def greatest(dtype: DType) -> Reducer:
@@ -153,5 +161,8 @@ def extreme_and_index(
     def append(a: Values, b: Values) -> Values:
         return select(beats(a[0], b[0]), a, b) if last else select(beats(b[0], a[0]), b, a)
 
-    identities = _bounds(dtype)[not largest], 0
-    return Reducer((dtype.compute, index), identities, merge, append if ordered else merge)
+    value = (greatest if largest else least)(dtype)
+    reducer = Reducer((dtype.compute, index), (*value.identities, 0), merge, merge)
+    return (
+        reducer._replace(append=append, value_only=None if last else value) if ordered else reducer
+    )

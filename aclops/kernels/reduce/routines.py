@@ -9,13 +9,14 @@ chain of additions is long.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 from aclops.codegen.control import Var, loop, vectors, when
 from aclops.codegen.pointer import Ptr, at, local
 from aclops.codegen.traced import routine
-from aclops.codegen.value import Value
+from aclops.codegen.value import Value, index
 from aclops.codegen.vector import greater, lesser, shuffle, where
 from aclops.core.dtypes import INT64, DType
 from aclops.kernels.cursors import UNROLL, Access, Cursor, Values, cursors_at, evaluate, strips
@@ -24,6 +25,8 @@ from aclops.kernels.reduce.reducers import Reducer, Running
 
 # Terms in a group. Long rows are separate streams, of which the prefetcher follows only a few.
 _GROUP, _STREAMS = 16, 8
+# The wide vectors in a span, and the spans that are too few to pay for a search of their own.
+_SPAN, _FEW_SPANS = 4, 4
 
 # Gives the terms at a row and column, with a number of lanes and a mask.
 Reader: TypeAlias = Callable[[Any, Any, int, "Value | None"], Values]
@@ -75,14 +78,33 @@ def _pitch(count: Value, lanes: int) -> Value:
     return (count + (lanes - 1)) & -lanes
 
 
+def _best_span(
+    reducer: Reducer, value_only: Reducer, read: Reader, row: Value, columns: Value, lanes: int
+) -> tuple[Value, Value]:
+    """The few columns that hold the extreme value of a row. Only they need their indices."""
+    wide, first, last = UNROLL * lanes, Var(0), Var(columns)
+    with when(columns > _FEW_SPANS * _SPAN * wide):
+        best = Running(reducer, reducer.identity(lanes))
+        for start in loop(0, columns, _SPAN * wide):
+            # The last span reads its last vector again, which changes no extreme.
+            places = (lesser(start + k * wide, columns - wide) for k in range(_SPAN))
+            values = reduce(value_only.merge, (read(row, k, wide, None)[:1] for k in places))
+            best.append(reducer.admit((*value_only.narrowed(values, lanes), start), lanes))
+        first.value = index(reducer.narrowed(best.state, 1)[1])
+        last.value = lesser(first.value + _SPAN * wide, columns)
+    return first.value, last.value
+
+
 def _row_lanes(reducer: Reducer, read: Reader, row: Value, columns: Value, lanes: int) -> Values:
     """Reduces a row to one vector."""
     wide = UNROLL * lanes
     whole = columns & -wide
-    running = Running(reducer, reducer.identity(lanes))
-    for start in loop(0, whole, _GROUP * wide):
+    running, first, last = Running(reducer, reducer.identity(lanes)), index(0), whole
+    if reducer.value_only:
+        first, last = _best_span(reducer, reducer.value_only, read, row, whole, lanes)
+    for start in loop(first, last, _GROUP * wide):
         group = Running(reducer, reducer.identity(wide))
-        for column in loop(start, lesser(start + _GROUP * wide, whole), wide):
+        for column in loop(start, lesser(start + _GROUP * wide, last), wide):
             group.append(read(row, column, wide, None))
         running.merge(reducer.narrowed(group.state, lanes))
     for column, mask in vectors(columns - whole, lanes):
@@ -139,13 +161,13 @@ def reduce_block(
     state: Value, capacity: Value, fault: Value, *, terms: Terms, along: bool, lanes: int,
 ) -> Value | None:  # fmt: skip
     """Fills a state. Says whether it has only one output, which later blocks cannot change."""
-    reducer, reduce = terms.reducer, reduce_rows if along else reduce_columns
+    reducer, loops = terms.reducer, reduce_rows if along else reduce_columns
     cursors, strides = cursors_at(words, terms.sources), at(slab_strides, INT64)
     results, pitch = state_at(state, capacity, reducer), _pitch(rows if along else columns, lanes)
     for slab in loop(0, slabs):
         moved = [cursor.moved(slab * strides[k]) for k, cursor in enumerate(cursors)]
         read = terms.reader(moved, fault)
-        reduce(reducer, read, rows, columns, results + slab * pitch, lanes)
+        loops(reducer, read, rows, columns, results + slab * pitch, lanes)
     if not along or not reducer.is_settled:
         return None
     is_alone: Value = slabs * rows == 1
