@@ -41,7 +41,7 @@ STREAM_BYTES = 16 << 20
 _STREAM_RUN = 2048
 _LINE = 64
 # The bits of a mask must fit one word.
-_MAX_LANES = 64
+MAX_LANES = 64
 # From this many instructions on, an expression waits for its own results and not for memory.
 _LONG_CHAIN = 20
 # Fewer rows do not pay for compiling a routine of their own.
@@ -207,7 +207,7 @@ def map_tile(
 
 def _span(lanes: int, tiling: Tiling, work: float) -> int:
     """Several registers at a time hide latency. Many short rows get vectors that fit them."""
-    span = min((4 if work >= _LONG_CHAIN else 2) * lanes, _MAX_LANES)
+    span = min((4 if work >= _LONG_CHAIN else 2) * lanes, MAX_LANES)
     if tiling.flat or tiling.tile_rows < _MANY_ROWS or tiling.tile_columns >= 2 * span:
         return span
     if target().has_masks and tiling.tile_columns < lanes:

@@ -17,14 +17,14 @@ from aclops.codegen.math.trigonometric import sincos
 from aclops.codegen.philox import BLOCK_BYTES, philox
 from aclops.codegen.pointer import at
 from aclops.codegen.system import address_of, stack
-from aclops.codegen.target import lanes_of
+from aclops.codegen.target import lanes_of, target
 from aclops.codegen.traced import Routine, call, routine
 from aclops.codegen.value import Complex, Value
 from aclops.codegen.vector import interleave, iota, mad, sqrt
 from aclops.core.dtypes import COMPLEX128, FLOAT32, INT64, UINT8, UINT64, DType, sized
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
-from aclops.kernels.map import BYTE_COST, Expression, identity, map_elements, map_tile
+from aclops.kernels.map import BYTE_COST, MAX_LANES, Expression, identity, map_elements, map_tile
 from aclops.kernels.tiling import ALL_CURSORS, CURSOR_WORDS
 
 # Elements that are drawn at once, and the room for the widest of them.
@@ -34,8 +34,6 @@ BATCH_BYTES = 16 * BATCH
 DRAW_COST = 0.05
 # Draws 128 bits for an element, as the bits of its two parts.
 WIDE_BITS = COMPLEX128
-# Vectors of blocks in flight, to hide the latency of a round.
-_CHAINS = 4
 
 
 class State(NamedTuple):
@@ -63,7 +61,7 @@ def open_unit(word: Value) -> Value:
 
 def _box_muller(pairs: Value, size: Value, dtype: DType) -> None:
     """Replaces `size` bytes of random bits with standard normal values, two at a time."""
-    both, lanes, scale = sized("c", 2 * dtype.size), lanes_of(dtype), 2.0**-dtype.bits
+    both, lanes, scale = sized("c", 2 * dtype.size), 2 * lanes_of(dtype), 2.0**-dtype.bits
     for i in loop(0, size, lanes * both.size):
         bits = at(pairs + i, both).load(lanes)
         assert isinstance(bits, Complex)
@@ -75,7 +73,8 @@ def _box_muller(pairs: Value, size: Value, dtype: DType) -> None:
 @routine
 def _draw(buffer: Value, state: Value, start: Value, size: Value, *, normal: DType | None) -> None:
     seed, offset, increment = (at(at(state, INT64)[k], INT64)[0] for k in range(3))
-    lanes = _CHAINS * lanes_of(UINT64)
+    # Several vectors of blocks hide the latency of a round. Each needs about eight registers.
+    lanes = target().registers // 8 * lanes_of(UINT64)
     for i in loop(0, size, lanes * BLOCK_BYTES):
         blocks = (start + i) // BLOCK_BYTES + iota(lanes)
         at(buffer + i, UINT64).store(interleave(*philox(seed, offset + increment, blocks)))
@@ -134,11 +133,13 @@ def map_draws(
         draw(plan, values, state)
         map_elements(plan, expression, outputs, [values, *sources], name=name, fault=fault)
         return
+    lanes = min(lanes_of(dtype) for dtype in (drawn, *(view.dtype for view in outputs)))
     body = map_tile(
         expression=expression,
         sources=[(drawn, False), *((view.dtype, uniform[k]) for k, view in enumerate(sources))],
         outputs=[view.dtype for view in outputs],
-        lanes=min(lanes_of(dtype) for dtype in (drawn, *(view.dtype for view in outputs))),
+        lanes=lanes,
+        span=min(2 * lanes, MAX_LANES),
         stream=False,
     )
     strides = [0 if same else view.dtype.size for view, same in zip(views, uniform, strict=True)]

@@ -32,18 +32,10 @@ def _swi_glu(torch: Any, x: Any, dim: int, out: Any) -> Any:
 
 
 CASES = [
-    _case("gelu", "float32", (1 << 18,), "2^18"),
     _case("gelu", "float32", (2048, 2048), "2048x2048"),
     _case("gelu", "bfloat16", (1 << 24,), "2^24"),
     _case("gelu", "float32", (1999, 1999), "1999x1999 transposed", np.transpose),
     _case("sigmoid", "float32", (1_000_003,), "1000003"),
-    _case("silu", "float16", (1 << 20,), "2^20"),
-    Case(
-        "gelu_tanh float32 2^20",
-        "aclnnGeluV2",
-        lambda: (normal(1 << 20), 1, empty(1 << 20)),
-        torch=lambda torch, x, _, out: torch.ops.aten.gelu.out(x, approximate="tanh", out=out),
-    ),
     Case(
         "gelu_backward float32 2^20",
         "aclnnGeluBackward",
@@ -51,13 +43,6 @@ CASES = [
         torch=lambda torch, grad, x, out: torch.ops.aten.gelu_backward.grad_input(
             grad, x, grad_input=out
         ),
-    ),
-    Case(
-        "relu float32 2^24",
-        "aclnnRelu",
-        lambda: (normal(1 << 24), empty(1 << 24)),
-        torch=lambda torch, x, out: torch.clamp_min(x, 0, out=out),
-        numpy=lambda x, out: np.maximum(x, 0, out=out),
     ),
     Case(
         "prelu float32 16x64x28x28 broadcast",

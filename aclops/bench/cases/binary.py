@@ -26,7 +26,6 @@ def _add(label: str, dtype: str, first: Shape, second: Shape, *, turned: bool = 
 CASES = [
     _add("2^16", "float32", (1 << 16,), (1 << 16,)),
     _add("2^24", "float32", (1 << 24,), (1 << 24,)),
-    _add("1000003", "bfloat16", (1_000_003,), (1_000_003,)),
     _add("1000x1001 + row", "float32", (1000, 1001), (1001,)),
     _add("100003x3 + row", "float32", (100_003, 3), (3,)),
     _add("1999x1999 + transposed", "float32", (1999, 1999), (1999, 1999), turned=True),
@@ -39,12 +38,6 @@ CASES = [
             empty((4096, 4096), "float16"),
         ),
         torch=lambda torch, x, y, out: torch.mul(x, y, out=out),
-    ),
-    Case(
-        "addcdiv float32 2^20 in place",
-        "aclnnInplaceAddcdiv",
-        lambda: (normal(1 << 20), normal(1 << 20, seed=1), normal(1 << 20, seed=2) ** 2 + 1, -1e-3),
-        torch=lambda torch, x, a, b, value: x.addcdiv_(a, b, value=value),
     ),
     Case(
         "pow float32 2^20",

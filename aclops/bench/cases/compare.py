@@ -19,9 +19,7 @@ def _less(label: str, dtype: str, first: tuple[int, ...], second: tuple[int, ...
 
 CASES = [
     _less("2^16", "float32", (1 << 16,), (1 << 16,)),
-    _less("2^24", "float32", (1 << 24,), (1 << 24,)),
     _less("1000003", "float16", (1_000_003,), (1_000_003,)),
-    _less("1000x1001 < column", "float32", (1000, 1001), (1000, 1)),
     Case(
         "eq int64 1999x1999 transposed, scalar",
         "aclnnEqScalar",
@@ -35,13 +33,6 @@ CASES = [
         lambda: (*(integers(1 << 22, 2, "bool", seed) for seed in (0, 1)), empty(1 << 22, "bool")),
         torch=lambda torch, x, y, out: torch.logical_and(x, y, out=out),
         numpy=lambda x, y, out: np.logical_and(x, y, out=out),
-    ),
-    Case(
-        "isclose float32 2^20",
-        "aclnnIsClose",
-        lambda: (normal(1 << 20), normal(1 << 20, seed=1), 0.5, 0.1, False, empty(1 << 20, "bool")),
-        torch=lambda torch, x, y, rtol, atol, *_: torch.isclose(x, y, rtol, atol),
-        numpy=lambda x, y, rtol, atol, *_: np.isclose(x, y, rtol, atol),
     ),
     Case(
         "equal float32 2^20",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -34,45 +34,15 @@ def _step(label: str, sizes: Sequence[int], dtype: str) -> Case:
     )
 
 
-def _each(function: Callable[..., Any], *lists: Sequence[Array]) -> None:
-    for entry in zip(*lists, strict=True):
-        function(*entry)
-
-
 CASES = [
     _step("1000 small", _SMALL, "float32"),
     _step("60 layers", _LAYERS, "float32"),
     _step("100x10007", _MEDIUM, "bfloat16"),
-    Case(
-        "foreach_addcmul float32 100x10007 in place",
-        "aclnnForeachAddcmulScalarV2",
-        partial(_in_place, _MEDIUM, "float32", 3, 1e-3),
-        torch=lambda torch, x, a, b, value, _: torch._foreach_addcmul_(x, a, b, value),
-    ),
-    Case(
-        "foreach_exp float32 1000 small",
-        "aclnnForeachExp",
-        lambda: (_tensors(_SMALL), [empty(size) for size in _SMALL]),
-        torch=lambda torch, x, _: torch._foreach_exp(x),
-        numpy=partial(_each, np.exp),
-    ),
-    Case(
-        "foreach_copy float32 to float16 60 layers",
-        "aclnnForeachCopy",
-        lambda: (_tensors(_LAYERS), [empty(size, "float16") for size in _LAYERS]),
-        torch=lambda torch, x, out: torch._foreach_copy_(out, x),
-    ),
     Case(
         "foreach_norm float32 100x10007",
         "aclnnForeachNorm",
         lambda: (_tensors(_MEDIUM), 2, [empty(()) for _ in _MEDIUM]),
         torch=lambda torch, x, order, _: torch._foreach_norm(x, order),
         numpy=lambda x, *_: [np.linalg.norm(entry) for entry in x],
-    ),
-    Case(
-        "foreach_unscale float16 60 layers",
-        "aclnnForeachNonFiniteCheckAndUnscale",
-        lambda: (_tensors(_LAYERS, "float16"), empty(1), np.full(1, -1, np.float32)),
-        torch=lambda torch, *given: torch._amp_foreach_non_finite_check_and_unscale_(*given),
     ),
 ]

@@ -33,15 +33,11 @@ def _positive(x: Array) -> Array:
 
 
 CASES = [
-    _case("exp", "float32", (1 << 18,), "2^18"),
     _case("exp", "float32", (1 << 24,), "2^24"),
     _case("exp", "float64", (1 << 18,), "2^18"),
     _case("log", "float32", (1_000_003,), "1000003", _positive),
-    _case("log1p", "bfloat16", (1 << 20,), "2^20", _positive),
-    _case("tanh", "float32", (1 << 18,), "2^18"),
     _case("tanh", "float16", (1 << 24,), "2^24"),
     _case("erf", "float32", (1 << 20,), "2^20"),
     _case("rsqrt", "float32", (1 << 18,), "2^18", _positive),
-    _case("sin", "float32", (1999, 1999), "1999x1999 transposed", np.transpose),
     _case("abs", "float32", (1 << 24,), "2^24"),
 ]

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from aclops.codegen.math.coefficients import ERF, ERF_TAIL, ERFC, ERFINV, ERFINV_TAIL, NORMAL_TAIL
-from aclops.codegen.math.exponential import exp2_moderate, expm1_reduced, reduced
+from aclops.codegen.math.exponential import exp, exp2_moderate, expm1_reduced, reduced
 from aclops.codegen.math.floats import long_polynomial, rarely, scaled
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.value import Value
-from aclops.codegen.vector import copysign, fma, lesser, mad, polynomial, sqrt, where
+from aclops.codegen.vector import copysign, fma, greater, lesser, mad, polynomial, sqrt, where
 from aclops.core.dtypes import FLOAT32, FLOAT64
 
 _ERF_IS_ONE = {FLOAT32: 4.0, FLOAT64: 6.0}
@@ -61,3 +61,11 @@ def normal_cdf(x: Value) -> Value:
         return 0.5 * erfc(x * -math.sqrt(0.5))
     tail = exp2_moderate(polynomial(lesser(_TAIL_IS_ZERO, abs(x)), NORMAL_TAIL[FLOAT32]))
     return where(x < 0, tail, 1 - tail)
+
+
+def normal_density(x: Value) -> Value:
+    """The derivative of `normal_cdf`."""
+    if x.dtype is FLOAT64:
+        return exp(-0.5 * x * x) * math.tau**-0.5
+    power = mad(x * x, -0.5 / math.log(2), -0.5 * math.log2(math.tau))
+    return exp2_moderate(greater(-127, power))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from aclops.codegen.math.error_function import normal_cdf
+from aclops.codegen.math.error_function import normal_cdf, normal_density
 from aclops.codegen.math.exponential import exp, sigmoid
 from aclops.codegen.value import Value
 from aclops.codegen.vector import lesser, mad, where
@@ -45,7 +45,7 @@ def _gelu(x: Value) -> Value:
 
 
 def _gelu_slope(x: Value) -> Value:
-    return mad(x * (2 * math.pi) ** -0.5, exp(-0.5 * x * x), normal_cdf(x))
+    return mad(x, normal_density(x), normal_cdf(x))
 
 
 def _gelu_tanh(x: Value) -> Value:
