@@ -14,9 +14,9 @@ FULL = [(name, dtype) for name, dtype in CASES if np_dtype(dtype).itemsize > 2]
 
 
 def quick_cases():
-    """The 16-bit types share the code of float32, so most are opt-in."""
+    """The 16-bit types share the code of float32, cos and sin aside, so most are opt-in."""
     for case in CASES:
-        is_quick = case in FULL or case[0] in ("cos", "cosh", "exp", "log")
+        is_quick = case in FULL or case[0] in ("cos", "sin", "cosh", "exp")
         yield pytest.param(*case, marks=() if is_quick else pytest.mark.exhaustive)
 
 

@@ -104,6 +104,9 @@ def erfcx_product(q: Any) -> Any:
 # fmt: off
 FITS = {
     "SINE": odd("(sin r - r) / r^3 in r^2, for |r| up to 0.82", mp.sin, 0.82, 3, 6),
+    "COARSE_SINE": odd(
+        "(sin r - r) / r^3 in r^2, for |r| up to 1.6 and a 16-bit result", mp.sin, 1.6, 3, 0
+    )._replace(double=None),
     "COSINE": Fit(
         "(cos r - 1 + r^2/2) / r^4 in r^2, for |r| up to 0.82",
         of_square(lambda r: (mp.cos(r) - 1 + r**2 / 2) / r**4),

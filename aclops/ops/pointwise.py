@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 from aclops.codegen.halves import rounded
@@ -87,6 +88,16 @@ def floating(
     """A function that computes integers and bools in float32."""
     dtype = inexact(result_type(*operands))
     return pointwise(expression, *operands, dtype=dtype, work=work, accepts=accepts)
+
+
+def with_half_form(node: Node, input: View, lower_half: Callable[[Plan, View], None]) -> Node:
+    """`node`, with other steps if `input` and the output are 16-bit floats of one type."""
+
+    def lower(plan: Plan, out: View) -> None:
+        is_half = out.dtype is input.dtype and out.dtype in HALVES
+        (lower_half if is_half else node.lower)(plan, out)
+
+    return replace(node, lower=lower)
 
 
 def common_type(allowed: DTypes, *operands: View) -> DType:

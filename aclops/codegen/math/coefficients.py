@@ -13,6 +13,12 @@ SINE = {
         -2.5050495063085027e-08, 1.5881751095770185e-10,
     ),
 }
+# (sin r - r) / r^3 in r^2, for |r| up to 1.6 and a 16-bit result.
+COARSE_SINE = {
+    FLOAT32: (
+        -0.16665755, 0.0083127925, -0.00018493463,
+    ),
+}
 # (cos r - 1 + r^2/2) / r^4 in r^2, for |r| up to 0.82.
 COSINE = {
     FLOAT32: (

@@ -77,13 +77,17 @@ def _large_float64(x: Value) -> tuple[Value, Value]:
     return quadrants.load(x.lanes), values.load(x.lanes)
 
 
+def less_quadrants(x: Value, n: Value, times: int = 1) -> Value:
+    """x - n times pi/2, for an `n` that brings it near zero. `times` is a power of two."""
+    for part in _HALF_PI[x.dtype]:
+        x = fma(n, -times * part, x)
+    return x
+
+
 def reduced(x: Value) -> tuple[Value, Value]:
     """For x = n pi/2 + r, not below zero: the low bits of n, and r."""
     n, bits = nearest_multiple(x, 2 / math.pi)
-    r = x
-    for part in _HALF_PI[x.dtype]:
-        r = fma(n, -part, r)
-    large, results = x > _REDUCIBLE[x.dtype], (Var(bits), Var(r))
+    large, results = x > _REDUCIBLE[x.dtype], (Var(bits), Var(less_quadrants(x, n)))
     with when(any_lane(large), rare=True):
         exact = (_large_float32 if x.dtype is FLOAT32 else _large_float64)(x)
         for result, value in zip(results, exact, strict=True):

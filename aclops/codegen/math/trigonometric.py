@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 
-from aclops.codegen.math.coefficients import COSINE, SINC, SINE, TANGENT
-from aclops.codegen.math.floats import flip_sign, long_polynomial
+from aclops.codegen.math.coefficients import COARSE_SINE, COSINE, SINC, SINE, TANGENT
+from aclops.codegen.math.floats import flip_sign, long_polynomial, nearest_multiple, rarely
 from aclops.codegen.math.libm import each_lane
-from aclops.codegen.math.quadrants import reduced
+from aclops.codegen.math.quadrants import less_quadrants, reduced
 from aclops.codegen.math.rounding import rint
 from aclops.codegen.value import Value
 from aclops.codegen.vector import mad, polynomial, where
+
+# Beyond this, the remainder of a half turn may lie outside its polynomial's range.
+_COARSE_RANGE = 2.0**16
 
 
 def _sine_in(quadrant: Value, r: Value) -> Value:
@@ -31,6 +34,25 @@ def cos(x: Value) -> Value:
         return each_lane("ccos", x)
     quadrant, r = reduced(abs(x))
     return _sine_in(quadrant + 1, r)
+
+
+def _coarse_sine(half_turns: Value, r: Value) -> Value:
+    z = r * r
+    return flip_sign(mad(polynomial(z, COARSE_SINE[r.dtype]), z * r, r), half_turns << 31)
+
+
+def coarse_sin(x: Value) -> Value:
+    """`sin` of a float32 to 19 bits, for a 16-bit result: one polynomial spans half a turn."""
+    n, bits = nearest_multiple(abs(x), 1 / math.pi)
+    sine = flip_sign(_coarse_sine(bits, less_quadrants(abs(x), n, 2)), x)
+    return rarely(sine, abs(x) > _COARSE_RANGE, lambda: sin(x))
+
+
+def coarse_cos(x: Value) -> Value:
+    """Like `coarse_sin`."""
+    n, bits = nearest_multiple(abs(x) + math.pi / 2, 1 / math.pi)
+    cosine = _coarse_sine(bits, less_quadrants(abs(x), n - 0.5, 2))
+    return rarely(cosine, abs(x) > _COARSE_RANGE, lambda: cos(x))
 
 
 def sincos(x: Value) -> tuple[Value, Value]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import math
-from dataclasses import replace
 
 from aclops.codegen.math import floats, rounding
 from aclops.codegen.math.inverse_trigonometric import atan2
@@ -13,7 +12,6 @@ from aclops.codegen.vector import isnan, where
 from aclops.core.dtypes import (
     BOOL,
     FLOATS,
-    HALVES,
     INTEGRAL,
     NUMBERS,
     ORDERED,
@@ -30,21 +28,17 @@ from aclops.kernels.copy import as_bits
 from aclops.kernels.map import Expression, map_elements
 from aclops.ops.checks import check_dtype
 from aclops.ops.declare import Real, operator
-from aclops.ops.pointwise import floating, pointwise
+from aclops.ops.pointwise import floating, pointwise, with_half_form
 
 
 def _signed(expression: Expression, on_bits: Expression, input: View, result: DType) -> Node:
-    """A change of sign. Between 16-bit floats of one type, it needs no conversion."""
-    node = pointwise(expression, input, result=result)
+    """A change of sign, for which the 16-bit floats need no conversion."""
 
-    def lower(plan: Plan, out: View) -> None:
-        if out.dtype is input.dtype and out.dtype in HALVES:
-            target, source = as_bits(out, input)
-            map_elements(plan, on_bits, [target], [source], name="sign bit")
-        else:
-            node.lower(plan, out)
+    def lower_bits(plan: Plan, out: View) -> None:
+        target, source = as_bits(out, input)
+        map_elements(plan, on_bits, [target], [source], name="sign bit")
 
-    return replace(node, lower=lower)
+    return with_half_form(pointwise(expression, input, result=result), input, lower_bits)
 
 
 @operator("Abs(self, out)", dtypes=NUMBERS)

@@ -15,8 +15,9 @@ from aclops.core.dtypes import BFLOAT16, ORDERED, STANDARD, without
 from aclops.core.node import Node
 from aclops.core.promotion import inexact
 from aclops.core.view import View
+from aclops.kernels.map import Expression
 from aclops.ops.declare import operator
-from aclops.ops.pointwise import floating
+from aclops.ops.pointwise import floating, with_half_form
 
 _COSH_TYPES = without(STANDARD, BFLOAT16)
 
@@ -75,16 +76,20 @@ def log1p(input: View) -> Node:
     return floating(logarithm.log1p, input)
 
 
+def _periodic(precise: Expression, coarse: Expression, input: View) -> Node:
+    return with_half_form(floating(precise, input), input, floating(coarse, input, work=15).lower)
+
+
 @operator("Sin(self, out)", dtypes=STANDARD, inplace=True)
 def sin(input: View) -> Node:
     """The sine."""
-    return floating(trigonometric.sin, input)
+    return _periodic(trigonometric.sin, trigonometric.coarse_sin, input)
 
 
 @operator("Cos(self, out)", dtypes=STANDARD, inplace=True, any_contiguous_rank=True)
 def cos(input: View) -> Node:
     """The cosine."""
-    return floating(trigonometric.cos, input)
+    return _periodic(trigonometric.cos, trigonometric.coarse_cos, input)
 
 
 @operator("Tan(self, out)", dtypes=STANDARD, inplace=True)
@@ -102,13 +107,13 @@ def sinc(input: View) -> Node:
 @operator("Asin(self, out)", dtypes=STANDARD, inplace=True)
 def asin(input: View) -> Node:
     """The inverse sine."""
-    return floating(inverse_trigonometric.asin, input)
+    return floating(inverse_trigonometric.asin, input, work=18)
 
 
 @operator("Acos(self, out)", dtypes=STANDARD, inplace=True)
 def acos(input: View) -> Node:
     """The inverse cosine."""
-    return floating(inverse_trigonometric.acos, input)
+    return floating(inverse_trigonometric.acos, input, work=18)
 
 
 @operator("Atan(self, out)", dtypes=STANDARD, inplace=True)
