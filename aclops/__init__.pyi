@@ -459,6 +459,50 @@ def take(input: _t.Tensor, index: _t.Tensor, *, out: _t.Outputs | None = None, s
     """The elements with these row-major numbers."""
 def where(condition: _t.Tensor, input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input` where `condition` holds, and `other` elsewhere."""
+def cdist(x1: _t.Tensor, x2: _t.Tensor, p: _b.float = 2.0, compute_mode: _b.str = 'use_mm_for_euclid_dist_if_necessary', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The p-norm of the difference of each row of x1 and each row of x2. The batches broadcast.
+
+    For p = 2 a matrix product is less accurate between close rows. By default it is taken only
+    for more than 25 rows on both sides, of 64 elements or more."""
+def cdist_backward(grad: _t.Tensor, x1: _t.Tensor, x2: _t.Tensor, cdist: _t.Tensor, p: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `cdist` for x1, with the broadcast batch axes.
+
+    As in PyTorch, it has the shape of x1 if the distances or the rows are empty."""
+def cholesky(input: _t.Tensor, upper: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The lower or upper Cholesky factor of each matrix, from that triangle of it alone.
+
+    One that is not positive-definite is an error at the synchronise. See `inverse` for the limits."""
+def cross(input: _t.Tensor, other: _t.Tensor, dim: _b.int | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The cross products along `dim`, by default the first axis of length 3.
+
+    The tensors have one rank and dtype, and their other axes broadcast."""
+def inverse(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The inverse of each matrix. A singular one is an error at the synchronise.
+
+    All the factorisations take 16-bit floats, which they compute in float32, but no complex
+    numbers. Beyond 16 rows or columns they may need LAPACK, from the extra `linalg`, and a matrix
+    must have less than 2^31 elements. Their errors count a batch's matrices in row-major order."""
+def pdist(input: _t.Tensor, p: _b.float = 2.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The p-norm of the difference of each row of a matrix and each later row."""
+def qr(input: _t.Tensor, some: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Orthonormal columns Q and an upper triangle R with `Q @ R = input`.
+
+    Q is square unless `some` is set. See `inverse` for the limits."""
+def slogdet(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The sign of each determinant and the logarithm of its size: 0 and -inf if it is singular."""
+def svd(input: _t.Tensor, some: _b.bool = True, compute_uv: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Orthonormal columns U and V, and falling values S, with `U @ diag(S) @ V.T = input`.
+
+    U and V are square unless `some` is set. Without `compute_uv` they are square, and zero. The
+    signs of their columns may differ from PyTorch's. A NaN or an infinity is an error at the
+    synchronise. It needs the extra `linalg` at any size; see `inverse` for the limits."""
+def trace(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The sum of a matrix's diagonal. Integers give int64."""
+def triangular_solve(input: _t.Tensor, A: _t.Tensor, upper: _b.bool = True, transpose: _b.bool = False, unitriangular: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """X with `A @ X = input` for a triangle of A, and a copy of A. The batches broadcast.
+
+    A zero on the diagonal is an error at the synchronise, where PyTorch gives infinities. See
+    `inverse` for the limits."""
 def binary_cross_entropy(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, *, reduction: str | int = 'mean', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The cross-entropy of probabilities. One that is not from 0 to 1 fails at synchronise."""
 def binary_cross_entropy_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -176,6 +176,19 @@ MODULES = {
         aclnnInplaceScatterValue scatter_add aclnnScatterAdd scatter_reduce aclnnScatterReduce
         aclnnInplaceScatterReduce
     """,
+    "linalg.distances": """
+        aclnnCdist cdist cdist_backward aclnnCdistBackward pdist aclnnPdist
+    """,
+    "linalg.orthogonal": """
+        aclnnLinalgQr aclnnSvd qr svd
+    """,
+    "linalg.solvers": """
+        cholesky aclnnLinalgCholesky inverse aclnnInverse slogdet aclnnSlogdet triangular_solve
+        aclnnTriangularSolve
+    """,
+    "linalg.vectors": """
+        cross aclnnLinalgCross trace aclnnTrace
+    """,
     "loss.cross_entropy": """
         cross_entropy cross_entropy_loss aclnnCrossEntropyLoss cross_entropy_loss_grad
         aclnnCrossEntropyLossGrad softmax_cross_entropy_with_logits

@@ -1,0 +1,1 @@
+"""Engines of linear algebra beyond the product."""

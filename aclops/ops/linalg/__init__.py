@@ -1,0 +1,1 @@
+"""Factorisations, distances and other linear algebra."""

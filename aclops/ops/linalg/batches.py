@@ -1,0 +1,93 @@
+"""What the factorisations share: a batch of matrices as a dense view of three axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from aclops.codegen.value import Value
+from aclops.codegen.vector import where
+from aclops.core.dtypes import DType
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.copy import copy, dense, dense_output
+from aclops.kernels.linalg import lapack, small
+from aclops.kernels.map import fail_where, map_elements, positions
+from aclops.ops.checks import require
+
+
+def count_of(view: View) -> int:
+    return math.prod(view.shape[:-2])
+
+
+def check_matrices(view: View, *, square: bool = False) -> None:
+    kind = "square matrices" if square else "matrices"
+    fits = view.ndim >= 2 and (view.shape[-1] == view.shape[-2] or not square)
+    require(fits, f"{view.name} has shape {view.shape}, but must hold {kind} on its last two axes")
+
+
+def check_lapack(view: View, *sizes: int) -> None:
+    """Refuses if LAPACK is missing, or if it cannot index the matrices or arrays of these sizes."""
+    largest = max([math.prod(view.shape[-2:]), *sizes])
+    require(
+        largest <= lapack.LIMIT,
+        f"{view.name} has shape {view.shape}, which needs an array of {largest} elements, "
+        f"but the limit of LAPACK is {lapack.LIMIT}",
+    )
+    lapack.library()
+
+
+def is_small(view: View, columns: int = 0) -> bool:
+    """Whether our own kernels take the batch. If not, it checks that LAPACK can."""
+    rows, columns = view.shape[-2], max(view.shape[-1], columns)
+    if not view.size or small.suits(count_of(view), rows, columns):
+        return True
+    check_lapack(view, rows * columns)
+    return False
+
+
+def _flat(view: View) -> View:
+    return view.reshape((count_of(view), *view.shape[-2:]))
+
+
+def read(plan: Plan, view: View, dtype: DType | None = None) -> View:
+    return _flat(dense(plan, view, dtype))
+
+
+def copied(plan: Plan, view: View) -> View:
+    """A copy in the compute type, for LAPACK to overwrite."""
+    staged = plan.scratch(view.shape, view.dtype.compute)
+    copy(plan, staged, view, f"pack {view.name}")
+    return _flat(staged)
+
+
+@contextmanager
+def written(plan: Plan, view: View, dtype: DType | None = None) -> Iterator[View]:
+    with dense_output(plan, view, dtype) as target:
+        yield _flat(target)
+
+
+def _kept(x: Value, depth: Value) -> Value:
+    return where(depth >= 0, x, 0)
+
+
+def copy_triangle(plan: Plan, target: View, source: View, upper: bool) -> None:
+    depth = positions(target.shape[-2:], (-1, 1) if upper else (1, -1))
+    map_elements(plan, _kept, [target], [source, depth], work=6, name="triangle")
+
+
+def _unless_set(code: Value, number: Value) -> Value:
+    fail_where(code != 0, number)
+    return code
+
+
+def fail_if_set(plan: Plan, codes: View, message: str) -> None:
+    """Reports a matrix for which LAPACK gave a code other than 0."""
+    numbers = positions(codes.shape)
+    map_elements(plan, _unless_set, [codes], [codes, numbers], fault=message, name="check")
+
+
+def failure(view: View, what: str) -> str:
+    """The message of a fault whose first value is a matrix's place in the batch."""
+    return f"{view.name} {what} in batch element {{0}}"

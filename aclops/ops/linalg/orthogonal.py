@@ -1,0 +1,173 @@
+"""The QR and singular value decompositions."""
+
+from __future__ import annotations
+
+import math
+from contextlib import ExitStack
+
+from aclops.codegen.value import Value
+from aclops.core.dtypes import FLOATS, INT32
+from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
+from aclops.core.view import Shape, View, dense_strides
+from aclops.kernels.copy import copy, zero
+from aclops.kernels.gemm.matmul import transposed
+from aclops.kernels.linalg import methods
+from aclops.kernels.linalg.lapack import Batch
+from aclops.kernels.linalg.small import Group
+from aclops.kernels.map import fail_where, map_elements, positions
+from aclops.ops.checks import require
+from aclops.ops.declare import operator
+from aclops.ops.linalg import batches
+from aclops.ops.linalg.batches import count_of, read, written
+
+_REDUCED, _COMPLETE, _ONLY_R = range(3)
+_BLOCK = 64  # LAPACK's work arrays have this many columns
+
+
+def _result(like: View, *shape: int, by_columns: bool = False) -> Result:
+    rank = like.ndim
+    order = (*range(rank - 2), rank - 1, rank - 2) if by_columns else None
+    return Result((*like.shape[:-2], *shape), like.dtype, order)
+
+
+def _identity(plan: Plan, out: View) -> None:
+    map_elements(plan, lambda offset: offset == 0, [out], [positions(out.shape[-2:], (1, -1))])
+
+
+def _large_qr(plan: Plan, source: View, q: View | None, r: View) -> None:
+    (m, n), batch = source.shape[-2:], Batch(plan, count_of(source), source.dtype.compute)
+    k, width = min(m, n), r.shape[-2]
+    a, factors = batches.copied(plan, transposed(source)), batch.each(k)
+    length = _BLOCK * max(n, width)
+    rest = factors, batch.work(length), length, batch.work(1, INT32)
+    batch.run("geqrf", 3 * m * n * k, m, n, a, m, *rest)
+    factored = transposed(a.reshape(transposed(source).shape))
+    batches.copy_triangle(plan, r, factored.narrow(r.ndim - 2, 0, width), upper=True)
+    if q:
+        with written(plan, transposed(q), batch.dtype) as columns:
+            copy(plan, columns.narrow(1, 0, k), a.narrow(1, 0, k))
+            batch.run("orgqr", 3 * m * width * k, m, width, k, columns, m, *rest)
+
+
+@operator("LinalgQr(A=input, mode, Q: Out?, R: Out)", dtypes=FLOATS, returns="Q, R")
+def _linalg_qr(input: View, mode: int) -> Node:
+    """`qr`, where mode is 0 for the reduced form, 1 for the complete one, and 2 for R alone.
+
+    In mode 2, Q is neither checked nor written, and may be null.
+    """
+    batches.check_matrices(input)
+    require(0 <= mode <= 2, f"mode is {mode}, but must be 0 (reduced), 1 (complete) or 2 (r)")
+    m, n = input.shape[-2:]
+    width = m if mode == _COMPLETE else min(m, n)
+    is_small = batches.is_small(input, width)
+    if not is_small:
+        batches.check_lapack(input, _BLOCK * max(n, width))
+
+    def lower(plan: Plan, q: View | None, r: View) -> None:
+        if not input.size:
+            assert q
+            _identity(plan, q)
+        elif not is_small:
+            _large_qr(plan, input, q, r)
+        else:
+            with ExitStack() as stack:
+                group = Group(plan, input.dtype)
+                q, r = (
+                    q and stack.enter_context(written(plan, q)),
+                    stack.enter_context(written(plan, r)),
+                )
+                a = group.panel(m, n, read(plan, input), r)
+                group.run(
+                    methods.householder,
+                    a,
+                    group.panel(m, width if q else 0, None, q),
+                    group.panel(1, n),
+                )
+
+    q = None if mode == _ONLY_R else _result(input, m, width, by_columns=not is_small)
+    return Node([q, _result(input, width, n)], lower)
+
+
+@operator(dtypes=FLOATS, returns="Q, R")
+def qr(input: View, some: bool = True) -> Node:
+    """Orthonormal columns Q and an upper triangle R with `Q @ R = input`.
+
+    Q is square unless `some` is set. See `inverse` for the limits.
+    """
+    return _linalg_qr(input, _REDUCED if some else _COMPLETE)
+
+
+def _finite(x: Value, number: Value) -> Value:
+    fail_where(~(abs(x) < math.inf), number)
+    return x
+
+
+def _svd_work(m: int, n: int, compute_uv: bool, full: bool) -> int:
+    """Enough for gesdd to take its blocked methods."""
+    k = min(m, n)
+    longest = max(m, n) if (full and compute_uv) or max(m, n) < 2 * k else k
+    return 4 * k * k * compute_uv + 10 * k + max(m, n) + _BLOCK * (k + longest)
+
+
+@operator(
+    "Svd(A=input, full_matrices, compute_uv, S: Out, U: Out?, V: Out?)",
+    dtypes=FLOATS,
+    returns="S, U, V",
+)
+def _linalg_svd(input: View, full_matrices: bool, compute_uv: bool) -> Node:
+    """`svd`. Without `compute_uv`, U and V are neither checked nor written, and may be null."""
+    batches.check_matrices(input)
+    (m, n), dtype = input.shape[-2:], input.dtype.compute
+    k, work = min(m, n), _svd_work(m, n, compute_uv, full_matrices)
+    widths = (m, n) if full_matrices and compute_uv else (k, k)
+    if input.size:
+        batches.check_lapack(input, work, m * widths[0], n * widths[1])
+
+    def lower(plan: Plan, s: View, u: View | None, v: View | None) -> None:
+        if not input.size:
+            for square in filter(None, (u, v)):
+                _identity(plan, square)
+            return
+        batch, source = Batch(plan, count_of(input), dtype), transposed(input)
+        a, codes = batch.each(m * n), batch.each(1, INT32)
+        outer: Shape = input.shape[:-2]
+        map_elements(
+            plan, _finite, [a.reshape(source.shape)],
+            [source, positions((*outer, 1, 1), (*dense_strides(outer), 0, 0))],
+            fault=batches.failure(input, "has a NaN or an infinity"), name=f"pack {input.name}",
+        )  # fmt: skip
+        with ExitStack() as stack:
+            values, left, right = (
+                stack.enter_context(written(plan, view, dtype)) if view else batch.work(1)
+                for view in (s.unsqueeze(s.ndim), u and transposed(u), v)
+            )
+            batch.run(
+                "gesdd", (8 + 30 * compute_uv) * m * n * k + 2000 * k * k,
+                "N" if not compute_uv else "A" if full_matrices else "S", m, n, a, m, values,
+                left, m, right, widths[1], batch.work(work), work, batch.work(8 * k, INT32), codes,
+            )  # fmt: skip
+        batches.fail_if_set(plan, codes, batches.failure(input, "did not converge"))
+
+    vectors = [_result(input, m, widths[0], by_columns=True), _result(input, n, widths[1])]
+    return Node([_result(input, k), *(vectors if compute_uv else [None, None])], lower)
+
+
+@operator(dtypes=FLOATS, returns="U, S, V")
+def svd(input: View, some: bool = True, compute_uv: bool = True) -> Node:
+    """Orthonormal columns U and V, and falling values S, with `U @ diag(S) @ V.T = input`.
+
+    U and V are square unless `some` is set. Without `compute_uv` they are square, and zero. The
+    signs of their columns may differ from PyTorch's. A NaN or an infinity is an error at the
+    synchronise. It needs the extra `linalg` at any size; see `inverse` for the limits.
+    """
+    node = _linalg_svd(input, not some, compute_uv)
+    s, u, v = node.results
+    m, n = input.shape[-2:]
+
+    def lower(plan: Plan, u: View, s: View, v: View) -> None:
+        node.lower(plan, s, *((u, v) if compute_uv else (None, None)))
+        for unused in () if compute_uv else (u, v):
+            zero(plan, unused)
+
+    return Node([u or _result(input, m, m), s, v or _result(input, n, n)], lower)
