@@ -64,6 +64,14 @@ def _picked(parts: Sequence[Value], numbers: Iterable[int]) -> Value:
     lanes = parts[0].lanes
     places = [divmod(number, lanes) for number in numbers]
     first, *others = sorted({part for part, _ in places})
+    owners = {lane: part for part, lane in places}
+    if len(owners) == lanes and not target().has_masks:
+        # No two come from the same lane, as with any odd period: blends, and then one shuffle.
+        blended = parts[first]
+        for other in others:
+            pattern = (k + lanes * (owners[k] == other) for k in range(lanes))
+            blended = shuffle(blended, parts[other], pattern)
+        return shuffle(blended, blended, (lane for _, lane in places))
     result = shuffle(parts[first], parts[first], (lane for _, lane in places))
     for other in others:
         pattern = (lanes + lane if part == other else k for k, (part, lane) in enumerate(places))
@@ -130,12 +138,20 @@ def _gather_narrow(
     to, source = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
     lanes = lanes_of(dtype)
     order = [row + (0 if repeats else k * lanes) for row in range(lanes) for k in range(width)]
+    moves = []
+    if width % 2 and not repeats and not target().has_masks:
+        # One shuffle of each column puts its elements in their final lanes, and blends do the rest.
+        inverse = pow(width, -1, lanes)
+        moves = [[(n - k) * inverse % lanes for n in range(lanes)] for k in range(width)]
+        order = [n % width * lanes + n % lanes for n in range(width * lanes)]
     for fits in either((rows >= lanes) & (columns == width) & (pitch == width * dtype.size)):
         if not fits:
             move_each(to, source, rows, columns)
             continue
         for row in _whole_vectors(rows, lanes):
             parts = [source.at(row, k).load(lanes) for k in range(1 if repeats else width)]
+            for k, pattern in enumerate(moves):
+                parts[k] = shuffle(parts[k], parts[k], pattern)
             for start in range(0, width * lanes, lanes):
                 to.at(row, start).store(_picked(parts, order[start : start + lanes]))
 
