@@ -186,6 +186,7 @@ def batch(make):
             yield call(x, *running(make, x), w, b, training, 0.3, EPS)
     yield call(x, None, None, training=True)
     yield call(x, None, None)
+    yield call(x, None, None, training=True, eps=0.0)
     yield call(make((1, 3)), None, None, training=True)
 
 

@@ -89,6 +89,8 @@ CASES = [
             1,
             empty(()),
         ),
-        lambda torch, x, target, *_: torch.binary_cross_entropy_with_logits(x, target),
+        lambda torch, x, target, *_: torch.nn.functional.binary_cross_entropy_with_logits(
+            x, target
+        ),
     ),
 ]

@@ -3,38 +3,49 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
-from aclops.codegen.control import Var, loop, vectors
-from aclops.codegen.math.exponential import exp
+from aclops.codegen.control import Var, loop
+from aclops.codegen.math.coefficients import EXP
+from aclops.codegen.math.exponential import reduced
+from aclops.codegen.math.floats import power_of_two
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.pointer import Ptr, finish_streaming
 from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import fold, greater, where
+from aclops.codegen.value import Value
+from aclops.codegen.vector import fold, greater, polynomial
 from aclops.core.dtypes import DType
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.map import STREAM_BYTES, map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import simple, total
-from aclops.kernels.spans import Sums, add_span, integers, pointers
+from aclops.kernels.runs import Piece, Sums, store_run
+from aclops.kernels.spans import add_span, integers, pointers
 
-# Shorter rows, and a few long ones, are better left to the reduce engine.
-_SHORTEST, _FEW_ROWS, _LONG_ROW = 48, 8, 1 << 16
-_STREAM_ROW_BYTES, _CACHE_LINE = 2048, 64
+# Shorter rows, and a few long ones, are left to the reduce engine. `_top` needs four vectors.
+_SHORTEST, _FEW_ROWS, _LONG_ROW = 64, 8, 1 << 16
+_STREAM_ROW_BYTES = 2048
 
 
-def _top(row: Ptr, length: Value, lanes: int) -> Value:
+def _share(x: Value) -> Value:
+    """e^x for x up to 0, as a term of a sum that is at least 1. So it need never underflow."""
+    _, bits, r = reduced(greater(-80, x))
+    return polynomial(r, (1.0, 1.0, *EXP[x.dtype])) * power_of_two(bits)
+
+
+def _top(row: Ptr, length: Value) -> Value:
     """The maximum. It may miss a NaN, which still spoils the row by way of the sum."""
-    whole = length & (-2 * lanes)
-    wide, rest = (Var(constant(-math.inf, row.dtype, n)) for n in (2 * lanes, lanes))
-    for i in loop(0, whole, 2 * lanes):
-        wide.value = greater((row + i).load(2 * lanes), wide.value)
-    for i, mask in vectors(length - whole, lanes):
-        x = (row + (whole + i)).load(lanes, mask)
-        rest.value = greater(x if mask is None else where(mask, x, -math.inf), rest.value)
-    return greater(fold(wide.value, greater), fold(rest.value, greater))
+    lanes = 4 * lanes_of(row.dtype)
+    top = Var((row + (length - lanes)).load(lanes))
+    for i in loop(0, length - lanes, lanes):
+        top.value = greater((row + i).load(lanes), top.value)
+    return fold(top.value, greater)
+
+
+def _log_share(row: Ptr, top: Value, logarithm: Value, piece: Piece) -> Value:
+    return piece.load(row) - top - logarithm
 
 
 @routine
@@ -42,27 +53,20 @@ def partition_rows(
     begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
     dtype: DType, output: DType | None, stream: bool,
 ) -> None:  # fmt: skip
-    wide, lanes = dtype.compute, lanes_of(dtype)
+    wide = dtype.compute
     x, tops, logarithms, out = pointers(addresses, dtype, wide, wide, output or wide)
     length, stride, out_stride = integers(sizes, 3)
     for number in loop(begin, end):
         row, target = x + number * stride, out + number * out_stride
-        top = _top(row, length, lanes)
-        sums = Sums(1, wide, lanes)
+        top, sums = _top(row, length), Sums(1, wide)
         for piece in sums.pieces(length):
             # This pass is all arithmetic, so it fetches for the other two.
-            for ahead in (row + stride, target)[: 2 if output and not stream else 1]:
-                for offset in range(0, piece.lanes, _CACHE_LINE // ahead.dtype.size):
-                    (ahead + (piece.position + offset)).prefetch(2)
-            piece.add(exp(piece.load(row) - top))
+            piece.prefetch(*(row + stride, target)[: 2 if output and not stream else 1], distance=0)
+            sums.add(piece, _share(piece.load(row) - top))
         logarithm = log(sums.results()[0])
         tops[number], logarithms[number] = top, logarithm
         if output:
-            head = where(length >= 16 * lanes, (-target.address // output.size) & (lanes - 1), 0)
-            for i, mask in vectors(length, lanes, head):
-                (target + i).store(
-                    (row + i).load(lanes, mask) - top - logarithm, mask, stream=stream
-                )
+            store_run(target, length, partial(_log_share, row, top, logarithm), stream=stream)
     if stream:
         finish_streaming()
 
@@ -95,7 +99,7 @@ def log_partition(plan: Plan, x: View, log_softmax: View | None) -> list[View]:
     reduce_axes(plan, simple(wide, -math.inf, greater), [top], [x], [x.ndim - 1], name="maximum")
     reduce_axes(
         plan, total(wide), [logarithm], [x, top], [x.ndim - 1],
-        terms=lambda x, top: exp(x - top), finish=log, work=15, name="partition",
+        terms=lambda x, top: _share(x - top), finish=log, work=15, name="partition",
     )  # fmt: skip
     if log_softmax:
         map_elements(

@@ -12,7 +12,8 @@ from aclops.codegen.vector import greater, lesser, where
 from aclops.core.dtypes import INT64, DType
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.spans import Sums, add_span, integers, pointers
+from aclops.kernels.runs import Sums
+from aclops.kernels.spans import add_span, integers, pointers
 
 
 @routine
@@ -25,7 +26,7 @@ def margin_rows(
         x, labels, is_target = (tensor + row * classes for tensor in (scores, targets, marks))
         for i, mask in vectors(classes, lanes):
             (is_target + i).store(constant(0, dtype, lanes), mask)
-        count, sums = Var(classes), Sums(1, dtype, lanes)
+        count, sums = Var(classes), Sums(1, dtype)
         for k in loop(0, classes):
             label = labels[k]
             is_class = (label >= 0) & (label < classes)
@@ -37,7 +38,8 @@ def margin_rows(
         for k in loop(0, count.value):
             margin = 1 - x[labels[k]]
             for piece in sums.pieces(classes):
-                piece.add(where(piece.load(is_target) == 0, greater(margin + piece.load(x), 0), 0))
+                hinge = greater(margin + piece.load(x), 0)
+                sums.add(piece, where(piece.load(is_target) == 0, hinge, 0))
         losses[row] = sums.results()[0] / classes.to(dtype)
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
-from aclops.codegen.control import Var, loop, repeat_while, vectors, when
+from aclops.codegen.control import Var, loop, when
 from aclops.codegen.pointer import Ptr, finish_streaming
 from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import routine
@@ -18,12 +18,17 @@ from aclops.core.view import View
 from aclops.kernels.map import BYTE_COST, STREAM_BYTES
 from aclops.kernels.norm.passes import sum_gradients
 from aclops.kernels.norm.problem import Backward, Forward, Problem
-from aclops.kernels.spans import Sums, add_span, integers, pointers
+from aclops.kernels.runs import Piece, Sums, store_run
+from aclops.kernels.spans import add_span, integers, pointers
 
 # Fewer sets than this cannot keep the threads busy, which matters if they are large.
 _MANY_SETS, _SMALL_SET = 16, 1 << 15
+# Beyond these, the chains of additions would be too long to be accurate.
+_MOST_RUNS, _LARGEST_SET = 512, 1 << 22
 _SHORTEST_RUN, _STREAM_RUN_BYTES = 12, 2048
-_SET_COST, _RUN_COST = 8, 2
+_SET_COST, _RUN_COST = 20, 5
+# What has a parameter of its own.
+ELEMENT, RUN, SET = "element", "run", "set"
 
 
 def _steps(view: View) -> tuple[int, int] | None:
@@ -45,6 +50,8 @@ def suits(job: Problem) -> bool:
         and len(layouts) == 1
         and None not in layouts
         and (job.sets >= _MANY_SETS or job.count <= _SMALL_SET)
+        and job.input.shape[2] <= _MOST_RUNS
+        and job.count <= _LARGEST_SET
         and (job.by_element or job.input.shape[3] >= _SHORTEST_RUN)
     )
 
@@ -52,36 +59,31 @@ def suits(job: Problem) -> bool:
 class _Sets:
     """The geometry, as a routine sees it."""
 
-    def __init__(self, sizes: Value, dtype: DType, by_element: bool) -> None:
-        self.total, self.block, self._runs, self.length, *rest = integers(sizes, 9)
-        self._stride, self._run_stride, self._groups, self._parameters, self._ahead = rest
-        self._by_element, self.lanes = by_element, lanes_of(dtype)
-        self.share = 1 / (self._runs * self.length).to(dtype)
+    def __init__(self, sizes: Value, dtype: DType, scope: str) -> None:
+        self.total, self.block, self._runs, self.length, *rest = integers(sizes, 7)
+        self._stride, self._run_stride, self._groups = rest
+        self._scope, self.share = scope, 1 / (self._runs * self.length).to(dtype)
 
     @staticmethod
     def sizes(job: Problem, block: int = 1) -> list[int]:
         steps, (_, groups, runs, length) = _steps(job.input), job.input.shape
         assert steps
-        return [job.sets, block, runs, length, *steps, groups, job.weight.shape[2], steps[0]]
+        return [job.sets, block, runs, length, *steps, groups]
 
-    def runs(self, number: Value) -> Iterator[tuple[Value, Any, Any]]:
-        """For each run of a set: its first element, its parameter, and its number among all."""
-        if self._by_element:
-            yield number * self._stride, 0, number
+    def runs(self, number: Value) -> Iterator[Value]:
+        """Where each run of a set starts."""
+        for run in [0] if self._scope == ELEMENT else loop(0, self._runs):
+            yield number * self._stride + run * self._run_stride
+
+    def parts(self, number: Value) -> Iterator[tuple[Iterable[Value], Value, Value]]:
+        """For each part of a set that has its own parameter: its runs, that, and its own number."""
+        if self._scope != RUN:
+            yield self.runs(number), number % self._groups, number
             return
-        first = number % self._groups * self._parameters
+        first = number % self._groups * self._runs
         for run in loop(0, self._runs):
             start = number * self._stride + run * self._run_stride
-            yield start, first + lesser(run, self._parameters - 1), number * self._runs + run
-
-    def stores(self, target: Ptr, *sources: Ptr) -> Iterator[tuple[Value, Value | None]]:
-        """The vectors of a run, aligned for `target`. Meanwhile the next set is fetched."""
-        head = (-target.address // target.dtype.size) & (self.lanes - 1)
-        head = where(self.length >= 16 * self.lanes, head, 0)
-        for i, mask in vectors(self.length, self.lanes, head):
-            for source in sources:
-                (source + (i + self._ahead)).prefetch(2)
-            yield i, mask
+            yield [start], first + run, number * self._runs + run
 
 
 def _moments(sets: _Sets, x: Ptr, number: Value, centred: bool) -> tuple[Value, Value, Value]:
@@ -91,54 +93,62 @@ def _moments(sets: _Sets, x: Ptr, number: Value, centred: bool) -> tuple[Value, 
     is summed again around its mean.
     """
     zero = constant(0, x.dtype)
-    centre, shift, variance, rounds = Var(zero), Var(zero), Var(zero), Var(2)
-    with repeat_while(lambda: rounds.value > 0):
-        centre.value += shift.value
-        sums = Sums(1 + centred, zero.dtype, sets.lanes)
-        for start, _, _ in sets.runs(number):
+
+    def around(centre: Value | None) -> tuple[Value, Value]:
+        sums = Sums(1 + centred, zero.dtype)
+        for start in sets.runs(number):
             for piece in sums.pieces(sets.length):
-                distance = piece.load(x + start)
-                distance = distance - centre.value if centred else distance
-                piece.add((distance, distance), distance)
+                piece.prefetch(x + start)
+                distance = piece.load(x + start) - (0 if centre is None else centre)
+                sums.add(piece, (distance, distance), distance)
         square, *mean = (total * sets.share for total in sums.results())
-        shift.value = mean[0] if centred else zero
-        variance.value = greater(0, square - shift.value * shift.value)
-        is_sound = (square <= 4 * variance.value) & (square < math.inf)
-        rounds.value = where(is_sound, 0, rounds.value - 1) if centred else 0
+        return (mean[0], greater(0, square - mean[0] * mean[0])) if centred else (zero, square)
+
+    centre, shift, variance = map(Var, (zero, *around(None)))
+    if centred:
+        is_sound = (shift.value * shift.value <= 3 * variance.value) & (variance.value < math.inf)
+        with when(~is_sound):
+            centre.value = shift.value
+            shift.value, variance.value = around(centre.value)
     return centre.value, shift.value, variance.value
 
 
 @routine
 def normalise_sets(
     begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
-    dtype: DType, by_element: bool, centred: bool, adds: bool, stream: bool,
+    dtype: DType, scope: str, centred: bool, adds: bool, stream: bool,
     activation: Callable[[Value], Value] | None,
 ) -> None:  # fmt: skip
-    wide, sets = dtype.compute, _Sets(sizes, dtype, by_element)
+    wide, sets = dtype.compute, _Sets(sizes, dtype, scope)
     eps, weight, bias, x, addend, summed, out, *statistics = pointers(
         addresses, FLOAT64, wide, wide, *[dtype] * 4, *[wide] * 3
     )
-    lanes, epsilon, source = sets.lanes, eps[0].to(wide), summed if adds else x
+    epsilon, source = eps[0].to(wide), summed if adds else x
+
+    def add(start: Value, piece: Piece) -> Value:
+        return piece.load(x + start) + piece.load(addend + start)
+
+    def output(start: Value, centre: Value, scale: Value, offset: Value, piece: Piece) -> Value:
+        y = piece.load(source + start)
+        y = mad(y - centre, scale, offset) if centred else y * scale
+        if scope == ELEMENT:
+            y = mad(y, piece.load(weight), piece.load(bias)) if centred else y * piece.load(weight)
+        return activation(y) if activation else y
+
     for number in loop(begin, end):
-        for start, _, _ in sets.runs(number) if adds else ():
-            for i, mask in sets.stores(summed + start):
-                a, b = ((tensor + (start + i)).load(lanes, mask) for tensor in (x, addend))
-                (summed + (start + i)).store(a + b, mask)
+        for start in sets.runs(number) if adds else ():
+            store_run(summed + start, sets.length, partial(add, start))
         centre, shift, variance = _moments(sets, source, number, centred)
         rstd = 1 / sqrt(variance + epsilon)
         for array, value in zip(statistics, (centre + shift, rstd, variance), strict=True):
             with when(array.address != 0):
                 array[number] = value
-        for start, k, _ in sets.runs(number):
-            scale = rstd if by_element else rstd * weight[k]
-            offset = -shift * scale if by_element else bias[k] - shift * scale
-            for i, mask in sets.stores(out + start, x + start, *[addend + start] * adds):
-                y = (source + (start + i)).load(lanes, mask)
-                y = mad(y - centre, scale, offset) if centred else y * scale
-                if by_element:
-                    w = (weight + i).load(lanes, mask)
-                    y = mad(y, w, (bias + i).load(lanes, mask)) if centred else y * w
-                (out + (start + i)).store(activation(y) if activation else y, mask, stream=stream)
+        for runs, k, _ in sets.parts(number):
+            scale = rstd if scope == ELEMENT else rstd * weight[k]
+            offset = -shift * scale if scope == ELEMENT else bias[k] - shift * scale
+            for start in runs:
+                compute = partial(output, start, centre, scale, offset)
+                store_run(out + start, sets.length, compute, stream=stream)
     if stream:
         finish_streaming()
 
@@ -146,55 +156,74 @@ def normalise_sets(
 @routine
 def differentiate_sets(
     begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
-    dtype: DType, by_element: bool, centred: bool, collects: bool, stream: bool,
+    dtype: DType, scope: str, centred: bool, collects: bool, stream: bool,
 ) -> None:  # fmt: skip
-    """With `collects` it also stores partial gradients of the parameters.
+    """With `collects` it also stores terms of the parameters' gradients.
 
-    Those have a row for each block of sets if `by_element`, and else a value for each run.
+    Those are a row for each block of sets, or else a value for each part of a set.
     """
-    wide, sets = dtype.compute, _Sets(sizes, dtype, by_element)
-    weight, means, rstds, x, grad, out, *partial = pointers(
+    wide, sets = dtype.compute, _Sets(sizes, dtype, scope)
+    weight, means, rstds, x, grad, out, *terms = pointers(
         addresses, *[wide] * 3, *[dtype] * 3, wide, wide
     )
-    lanes, zero, partial = sets.lanes, constant(0, wide), partial[: collects * (1 + centred)]
+    lanes, zero, terms = lanes_of(wide), constant(0, wide), terms[: collects * (1 + centred)]
+
+    def output(start: Value, w: Value, line: Sequence[Value], piece: Piece) -> Value:
+        (mean, rstd, slope, offset), g = line, piece.load(grad + start)
+        g *= piece.load(weight) if scope == ELEMENT else w
+        return mad(piece.load(x + start) - mean, slope, g + offset) * rstd
+
     for block in loop(begin, end):
-        rows = [p + block * ((sets.length + lanes - 1) & -lanes) for p in partial if by_element]
+        pitch = (sets.length + lanes - 1) & -lanes
+        rows = [array + block * pitch for array in terms if scope == ELEMENT]
         for row in rows:
-            for i in loop(0, sets.length, lanes):
+            for i in loop(0, pitch, lanes):
                 (row + i).store(zero.spread(lanes))
         for number in loop(block * sets.block, lesser((block + 1) * sets.block, sets.total)):
             mean, rstd = means[number] if centred else zero, rstds[number]
             totals = [Var(zero), Var(zero)]
-            for start, k, run in sets.runs(number):
-                sums = Sums(1 + centred, wide, lanes)
-                for piece in sums.pieces(sets.length):
-                    g = piece.load(grad + start)
-                    g = g * piece.load(weight) if by_element else g
-                    piece.add((g, piece.load(x + start) - mean), g)
-                for n, part in enumerate(sums.results()):
-                    part = part if n else part * rstd
-                    totals[n].value += part if by_element else part * weight[k]
-                    if collects and not by_element:
-                        partial[n][run] = part
+            for runs, k, part in sets.parts(number):
+                sums = Sums(1 + centred, wide)
+                for start in runs:
+                    for piece in sums.pieces(sets.length):
+                        g, distance = piece.load(grad + start), piece.load(x + start) - mean
+                        piece.prefetch(x + start, grad + start)
+                        _collect(rows, piece, g, distance * rstd)
+                        g = g * piece.load(weight) if scope == ELEMENT else g
+                        sums.add(piece, (g, distance), g)
+                for n, found in enumerate(sums.results()):
+                    found = found if n else found * rstd
+                    totals[n].value += found if scope == ELEMENT else found * weight[k]
+                    if collects and scope != ELEMENT:
+                        terms[n][part] = found
             slope, offset = (-total.value * sets.share for total in totals)
-            for start, k, _ in sets.runs(number):
-                scale = None if by_element else weight[k]
-                for i, mask in sets.stores(out + start, x + start, grad + start):
-                    value, g = ((tensor + (start + i)).load(lanes, mask) for tensor in (x, grad))
-                    normal = (value - mean) * rstd
-                    for row, term in zip(rows, (g * normal, g), strict=False):
-                        (row + i).store((row + i).load(lanes, mask) + term, mask)
-                    g *= (weight + i).load(lanes, mask) if scale is None else scale
-                    result = mad(normal, slope, g + offset) * rstd
-                    (out + (start + i)).store(result, mask, stream=stream)
+            for runs, k, _ in sets.parts(number):
+                line = mean, rstd, slope * rstd, offset
+                w = zero if scope == ELEMENT else weight[k]
+                for start in runs:
+                    compute = partial(output, start, w, line)
+                    store_run(out + start, sets.length, compute, stream=stream)
     if stream:
         finish_streaming()
 
 
+def _collect(rows: Sequence[Ptr], piece: Piece, grad: Value, normal: Value) -> None:
+    """Adds to the partial gradients of the weight and the bias, whose rows are whole vectors."""
+    for row, factor in zip(rows, (normal, None), strict=False):
+        old = (row + piece.position).load(piece.lanes)
+        new = old + grad if factor is None else mad(grad, factor, old)
+        (row + piece.position).store(new if piece.fresh is None else where(piece.fresh, new, old))
+
+
+def _scope(job: Problem) -> str:
+    return ELEMENT if job.by_element else RUN if job.weight.shape[2] > 1 else SET
+
+
 def _streams(job: Problem, out: View) -> bool:
+    """Whether the tensors together outgrow the cache, as they would for a large copy."""
     size = out.dtype.size
-    is_large = out.size * size >= STREAM_BYTES and out.shape[3] * size >= _STREAM_RUN_BYTES
-    return is_large and job.tensors.count(out) == 1
+    is_large = len(set(job.tensors) - {None}) * out.size * size >= 2 * STREAM_BYTES
+    return is_large and out.shape[3] * size >= _STREAM_RUN_BYTES and job.tensors.count(out) == 1
 
 
 def _cost(job: Problem, work: float) -> float:
@@ -206,7 +235,7 @@ def _cost(job: Problem, work: float) -> float:
 def forward(plan: Plan, job: Forward) -> None:
     body = normalise_sets(
         dtype=job.input.dtype,
-        by_element=job.by_element,
+        scope=_scope(job),
         centred=job.bias is not None,
         adds=job.addend is not None,
         stream=_streams(job, job.out),
@@ -226,23 +255,23 @@ def backward(plan: Plan, job: Backward) -> None:
     # As many blocks as a block has sets: little to join, and no long chain of additions.
     block = math.isqrt(job.sets) if job.by_element and collects else 1
     blocks = ceil_div(job.sets, block)
-    shape, width = (*job.input.shape[:3], 1), 1
+    shape, width = (*job.input.shape[:2], job.weight.shape[2], 1), 1
     if job.by_element:
         shape, width = (1, blocks, 1, round_up(length, lanes_of(dtype))), length
-    partial = [
+    terms = [
         plan.scratch(shape, dtype.compute).narrow(3, 0, width) if is_used else None
         for is_used in (collects, collects and centred)
     ]
     body = differentiate_sets(
         dtype=dtype,
-        by_element=job.by_element,
+        scope=_scope(job),
         centred=centred,
         collects=collects,
         stream=_streams(job, job.grad_input),
     )
     add_span(
         plan, body, blocks, block * _cost(job, 0.08),
-        [job.weight, job.mean, job.rstd, job.input, job.grad], [job.grad_input, *partial],
+        [job.weight, job.mean, job.rstd, job.input, job.grad], [job.grad_input, *terms],
         _Sets.sizes(job, block),
     )  # fmt: skip
-    sum_gradients(plan, job, [view for view in partial if view])
+    sum_gradients(plan, job, [view for view in terms if view])

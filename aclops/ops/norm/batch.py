@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from aclops.codegen.value import Value
 from aclops.core.dtypes import FLOAT64, FLOATS
-from aclops.core.node import Node
+from aclops.core.node import Check, Node
 from aclops.core.plan import Plan
 from aclops.core.status import invalid
 from aclops.core.view import View
@@ -90,7 +90,11 @@ def batch_norm(
         not training or input.size != input.shape[1] or not input.size,
         f"input has shape {input.shape}, but training needs more than one value for each channel",
     )
-    return replace(node, results=node.results[:1])
+    rule = "be positive in training" if training else "not be negative"
+    check = Check(
+        [eps], lambda eps: eps > 0 if training else eps >= 0, f"eps is {{0}}, but must {rule}"
+    )
+    return replace(node, results=node.results[:1], checks=[check])
 
 
 @operator(
