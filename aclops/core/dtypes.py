@@ -74,6 +74,8 @@ class DType:
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         """The NumPy dtype that users see."""
+        if self is INT4:
+            return np.dtype([(self.name, "u1")])
         if self is BFLOAT16:
             import ml_dtypes  # slow to import, so only on demand
 
@@ -110,6 +112,8 @@ FLOAT32 = DType("float32", "FLOAT", 0, "f", 4)
 FLOAT64 = DType("float64", "DOUBLE", 11, "f", 8)
 COMPLEX64 = DType("complex64", "COMPLEX64", 16, "c", 8)
 COMPLEX128 = DType("complex128", "COMPLEX128", 17, "c", 16)
+# An element is a byte with two values, the first in the low bits. No group below has it.
+INT4 = DType("int4_pair", "INT4", 29, "u", 1)
 
 DTypes = tuple[DType, ...]
 
@@ -128,7 +132,7 @@ EVERY: DTypes = (*STANDARD, UINT16, UINT32, UINT64)
 
 BY_CODE = {dtype.code: dtype for dtype in EVERY}
 _BY_SIZE = {(dtype.kind, dtype.size): dtype for dtype in EVERY if dtype is not BFLOAT16}
-_BY_CARRIER = {dtype.carrier: dtype for dtype in EVERY}
+_BY_CARRIER = {dtype.carrier: dtype for dtype in (*EVERY, INT4)}
 
 
 def sized(kind: str, size: int) -> DType:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from aclops.core.dtypes import BY_CODE, Array
+from aclops.core.dtypes import BY_CODE, INT4, Array
 from aclops.core.formats import PLAIN, aclFormat
 from aclops.core.status import bad_parameter
 from aclops.core.view import Shape, View
@@ -69,7 +69,8 @@ class Tensor(Descriptor):
         storage: Shape | None, data: Any,
     ) -> None:  # fmt: skip
         super().__init__(None)
-        self._shape, self._dtype, self._strides = shape, BY_CODE.get(code), strides
+        self._shape, self._strides = shape, strides
+        self._dtype = INT4 if code == INT4.code else BY_CODE.get(code)
         self._offset, self._format, self._problem = offset, format_, ""
         if min(shape + (storage or ()), default=0) < 0:
             self._problem = f"has a negative dimension: shape {shape}, storage {storage}"
@@ -77,9 +78,18 @@ class Tensor(Descriptor):
             self._problem = f"has dtype {code.name.removeprefix('ACL_')}, which is not supported"
         elif format_ not in PLAIN:
             self._problem = f"has format {format_.name}, but only plain layouts are supported"
-        else:
+        elif self._dtype is not INT4:
             capacity = None if storage is None else math.prod(storage)
             self._value = view_in(data, View(0, self._dtype, shape, strides), offset, capacity)
+        elif offset % 2 or not (pairs := _in_pairs(shape, strides)):
+            self._problem = (
+                f"has dtype INT4, shape {shape}, strides {strides} and offset {offset}, but needs "
+                "an axis of even length with stride 1, and the other strides and the offset even"
+            )
+        else:
+            self._offset //= 2
+            capacity = None if storage is None else math.prod(storage) // 2
+            self._value = view_in(data, pairs, self._offset, capacity)
         self._block = allocation_of(self._value)
 
     def _end(self) -> None:
@@ -97,6 +107,15 @@ class Tensor(Descriptor):
     def __repr__(self) -> str:
         layout = f"{self._dtype} {self._shape} strides {self._strides} {self._format.name}"
         return f"<aclTensor {layout if self._live else 'destroyed'}>"
+
+
+def _in_pairs(shape: Shape, strides: Shape) -> View | None:
+    """A layout of 4-bit values as one of bytes, if it splits none."""
+    odd = [axis for axis, n in enumerate(shape) if n != 1 and strides[axis] % 2]
+    if len(odd) != 1 or strides[odd[0]] != 1 or shape[odd[0]] % 2:
+        return None
+    lengths = tuple(n // 2 if axis in odd else n for axis, n in enumerate(shape))
+    return View(0, INT4, lengths, tuple((stride + 1) // 2 for stride in strides))
 
 
 def view_in(data: Any, view: View, offset: int, capacity: int | None = None) -> Array:
