@@ -7,6 +7,7 @@ import pytest
 import torch
 from support.arrays import Guarded, Maker, assert_close, assert_same_bits, to_numpy, to_torch, ulps
 from support.axes import random_shape, seeds
+from support.phases import assert_refused, run, status_of
 
 import aclops
 
@@ -110,3 +111,24 @@ def test_every_thread_count_gives_the_same_bits(shape):
         aclops.set_num_threads(threads)
         results.append([aclops.sum(x, 0), aclops.sum(x, -1), aclops.cumsum(x, 0)])
         assert_same_bits(results[-1], results[0])
+
+
+def test_a_histogram_of_the_whole_float_range_counts_every_element():
+    x = np.array([3e38, -3e38, 1e37, 2e38], np.float32)
+    assert aclops.histc(x, 4).tolist() == [1, 0, 1, 2]
+
+
+@pytest.mark.parametrize("bad", [-1, 4, 2**62])
+def test_a_value_without_a_bin_is_a_fault(bad):
+    guard = Guarded(0, strided=False)
+    out = guard.like(np.zeros(4, np.int64))
+    status = status_of("aclnnBincount", np.array([1, bad, 3]), None, 0, out)
+    assert_refused(status, 507035, f"holds {bad},", "less than 4")
+    guard.check()
+
+
+def test_bincount_reports_the_length_needed():
+    out = np.full(9, -1)
+    run("aclnnBincount", np.array([1, 4, 1]), None, 2, out)
+    assert aclops.acl.aclGetViewShape(out) == ([5], 0)
+    assert out.tolist() == [0, 2, 0, 0, 1, 0, 0, 0, 0]

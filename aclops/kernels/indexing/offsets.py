@@ -11,7 +11,7 @@ from aclops.codegen.vector import where
 from aclops.core.dtypes import INT64
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View, merge_axes
-from aclops.kernels.indexing.compaction import coordinates, mark
+from aclops.kernels.indexing.compaction import coordinates
 from aclops.kernels.indexing.lookup import (
     Lookup,
     below,
@@ -21,6 +21,7 @@ from aclops.kernels.indexing.lookup import (
     slices,
     unravel,
 )
+from aclops.kernels.indexing.marks import mark
 from aclops.kernels.map import Address, fail_where, integer, map_elements, positions
 
 

@@ -12,8 +12,8 @@ from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.copy import dense, dense_output
 from aclops.kernels.indexing.blocks import Blocks, blocks
-from aclops.kernels.indexing.compaction import sum_counts
 from aclops.kernels.indexing.lookup import below
+from aclops.kernels.indexing.marks import sum_counts
 from aclops.kernels.map import BYTE_COST
 from aclops.kernels.ranges import ranged, run_ranges, stop_if
 

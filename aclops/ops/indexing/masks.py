@@ -14,6 +14,7 @@ from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast, result_type
 from aclops.core.view import View
 from aclops.kernels.indexing import compaction
+from aclops.kernels.indexing.marks import mark
 from aclops.kernels.map import map_elements
 from aclops.ops.checks import same_dtype
 from aclops.ops.declare import Operand, operator
@@ -78,7 +79,7 @@ def masked_select(input: View, mask: View) -> Node:
 
     def lower(plan: Plan, out: View) -> None:
         limits, fault = (0, out.size), too_many(mask, out)
-        marks = compaction.mark(plan, mask.expand(shape), limits, fault, plan.count())
+        marks = mark(plan, mask.expand(shape), limits, fault, plan.count())
         compaction.pack(plan, marks, out, input.expand(shape))
 
     return Node([Result((math.prod(shape),), input.dtype, counted=(0, 0))], lower)
@@ -91,7 +92,7 @@ def scatter_masked(input: View, mask: View, source: View, least: int) -> Node:
     fault = f"{mask.name} selects {{0}} elements, but {source.name} has {{1}}"
 
     def lower(plan: Plan, out: View) -> None:
-        marks = compaction.mark(plan, mask.expand(shape), (least, source.size), fault)
+        marks = mark(plan, mask.expand(shape), (least, source.size), fault)
         compaction.spread(plan, marks, out, input, source)
 
     return Node([Result(shape, input.dtype)], lower, in_place=[input])
@@ -108,7 +109,7 @@ def _listing(input: View, axis: int) -> Node:
 
     def lower(plan: Plan, out: View) -> None:
         fault = f"{input.name} has {{0}} that are not zero, but {out.name} has room for {{1}}"
-        marks = compaction.mark(plan, input, (0, out.shape[axis]), fault, plan.count())
+        marks = mark(plan, input, (0, out.shape[axis]), fault, plan.count())
         compaction.coordinates(plan, marks, out, input.shape, by_axis=axis == 1)
 
     shape = (input.ndim, input.size) if axis else (input.size, input.ndim)

@@ -93,7 +93,9 @@ def histc(input: View, bins: int = 100, min: Scalar = 0, max: Scalar = 0) -> Nod
 
     def place(x: Value, low: Value, high: Value, bins: Value) -> Value:
         count = bins.to(whole)
-        exact = (x - low) * count.to(dtype) / (high - low)
+        # A power of two changes no bin, and keeps a huge range from overflowing.
+        scale = where(greater(abs(low), abs(high)) > 2.0**64, constant(2.0**-48, dtype), 1)
+        exact = (x * scale - low * scale) * count.to(dtype) / (high * scale - low * scale)
         inside = (x >= low) & (x <= high) & (exact < math.inf)
         return where(inside, lesser(exact.to(whole), count - 1), constant(-1, whole))
 
