@@ -12,7 +12,10 @@ DTYPES = ["float32", "float32", "float16", "float32", "bfloat16", "float64"]
 
 
 def seeds(quick):
-    return [*range(quick), *(pytest.param(s, marks=pytest.mark.exhaustive) for s in range(quick, 60))]
+    return [
+        *range(quick),
+        *(pytest.param(s, marks=pytest.mark.exhaustive) for s in range(quick, 60)),
+    ]
 
 
 def exactly(function, dtype, *arguments):
@@ -54,12 +57,12 @@ def test_random_products(seed):
 
 
 def random_convolution(rng, make):
-    axes, groups = int(rng.integers(1, 4)), int(rng.choice([1, 1, 2, 23]))
+    axes, groups = int(rng.integers(1, 4)), int(rng.choice([1, 1, 1, 2, 3, 23]))
     cin, cout = (int(2 ** rng.uniform(0, 1.2 if groups > 2 else 7 - axes / 2)) for _ in range(2))
     taps = rng.choice([1, 2, 3, 3, 5, 70 if axes == 1 else 3], axes)
     stride, dilation = rng.choice([1, 1, 1, 2, 3, 9], axes), rng.choice([1, 1, 1, 2, 6], axes)
     padding, transposed = rng.integers(0, 4, axes), bool(rng.integers(3) == 0)
-    size = rng.integers(1, [200, 25, 7][axes - 1], axes)
+    size = rng.integers(1, [900, 45, 7][axes - 1], axes)
     size += 2 * padding if transposed else (taps - 1) * dilation
     extra = rng.integers(0, np.maximum(stride, dilation)) * transposed
     x = make((int(rng.integers(1, 4)), groups * cin, *size), -1, 1)
@@ -127,12 +130,19 @@ def test_the_workspace_holds_no_unfolded_input():
     assert phase_one("aclnnConvolution", x, w, None, *settings, out, 0)[0] < 3 << 20
     grads = np.empty_like(x), np.empty_like(w), None
     mask = [True, True, False]
-    assert phase_one("aclnnConvolutionBackward", out, x, w, [], *settings, mask, 0, *grads)[0] < 4 << 20
+    assert (
+        phase_one("aclnnConvolutionBackward", out, x, w, [], *settings, mask, 0, *grads)[0]
+        < 4 << 20
+    )
 
 
 def test_huge_settings_need_no_huge_patch():
     x, w, big = np.ones((1, 1, 3, 3), np.float32), np.ones((1, 1, 3, 3), np.float32), 2**31 - 1
-    assert aclops.conv2d(x, w, stride=big, padding=big)[0, 0].tolist() == [[0] * 3, [0, 9, 0], [0] * 3]
+    assert aclops.conv2d(x, w, stride=big, padding=big)[0, 0].tolist() == [
+        [0] * 3,
+        [0, 9, 0],
+        [0] * 3,
+    ]
     assert (aclops.conv2d(x, w, dilation=big, padding=big) == 1).all()
     patches = np.arange(4.0 * 300 * 300).reshape(4, 1, 300, 300)
     got = aclops.conv_transpose2d(np.ones((1, 4, 2, 2)), patches, stride=300)
@@ -162,7 +172,10 @@ GOOD = {
         ({"bias": np.zeros(5, "f4")}, "bias"),
         ({"weight": np.zeros((6, 2, 3, 3), "f2")}, "weight"),
         ({"weight": np.zeros((6, 2, 0, 3), "f4")}, "tap"),
-        ({"weight": np.zeros((4, 3, 3, 3), "f4"), "transposed": True, "output_padding": [1]}, "less"),
+        (
+            {"weight": np.zeros((4, 3, 3, 3), "f4"), "transposed": True, "output_padding": [1]},
+            "less",
+        ),
         ({"cube": 5}, "cubeMathType"),
     ],
 )

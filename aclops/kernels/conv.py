@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from aclops.codegen.target import lanes_of
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.copy import zero
@@ -19,9 +20,14 @@ from aclops.kernels.gemm.contract import Contraction, contract
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.matmul import matmul
 from aclops.kernels.gemm.patches import Reach
+from aclops.kernels.reduce import reduce_axes
+from aclops.kernels.reduce.reducers import total
 
 # With fewer positions in an image, vectors along them would be half empty.
 _POINTWISE_POSITIONS = 128
+# A smaller plane is too little work for an item.
+_PLANE_POSITIONS = 512
+_MAX_SPACED = 4  # times the arithmetic
 
 
 class Window(NamedTuple):
@@ -30,6 +36,10 @@ class Window(NamedTuple):
     stride: int = 1
     pad: int = 0
     dilation: int = 1
+    spacing: int = 1  # as in `Reach`
+
+    def reach(self, major: int, minor: int) -> Reach:
+        return Reach(major, self.stride, minor, self.dilation, -self.pad, self.spacing)
 
 
 class Output(NamedTuple):
@@ -40,7 +50,9 @@ class Output(NamedTuple):
     epilogue: Epilogue = PLAIN
 
     def viewed(self, change: Callable[[View], View]) -> Output:
-        return Output(change(self.view), self.bias and change(self.bias), self.epilogue.viewed(change))
+        return Output(
+            change(self.view), self.bias and change(self.bias), self.epilogue.viewed(change)
+        )
 
     def spread(self) -> Output:
         """With the bias and the epilogue's sources in the output's shape."""
@@ -81,6 +93,21 @@ def _is_depthwise(weight: View) -> bool:
     return inputs == 1 and groups > outputs
 
 
+def _is_planar(out: View, x: View, weight: View) -> bool:
+    """Whether vectors should run along the rows of an image, as a group has too few outputs."""
+    lanes, width = lanes_of(x.dtype), out.shape[-1]
+    if x.strides[-1] != 1 or out.strides[-1] != 1 or 2 * width < 3 * lanes:
+        return False
+    if _is_depthwise(weight) and weight.shape[-6] >= lanes:
+        return math.prod(out.shape[-3:]) >= _PLANE_POSITIONS
+    return 4 * weight.shape[-5] <= lanes or _is_depthwise(weight)
+
+
+def _by_plane(view: View) -> View:
+    """Makes the channels a batch axis."""
+    return view.move(view.ndim - 4, view.ndim - 5)
+
+
 def _swapped(view: View, a: int, b: int) -> View:
     order = list(range(view.ndim))
     order[a], order[b] = order[b], order[a]
@@ -98,9 +125,11 @@ def _is_pointwise(out: View, x: View, weight: View, windows: Sequence[Window]) -
     """Whether it is a plain product that leaves channels-first images as they are."""
     if weight.shape[-3:] != (1, 1, 1) or out.shape[-3:] != x.shape[-3:]:
         return False
+    if _is_depthwise(weight):
+        return False
     planes = [view.strided(view.shape[-3:], view.strides[-3:]) for view in (out, x)]
     is_planar = all(p.is_contiguous and p.size >= _POINTWISE_POSITIONS for p in planes)
-    return is_planar and all((window.stride, window.pad) == (1, 0) for window in windows)
+    return is_planar and all(window == Window(dilation=window.dilation) for window in windows)
 
 
 def _flat(view: View) -> View:
@@ -111,9 +140,12 @@ def _correlate(
     plan: Plan, out: Output, x: View, weight: View, windows: Sequence[Window], may_round: bool
 ) -> None:
     """The views are by group, after any batch axes."""
-    channels = Reach(DEPTH)
-    if _is_depthwise(weight):
-        (x, weight, out), channels = _across_groups(x, weight, out), Reach(COLUMNS)
+    channels, majors = Reach(DEPTH), (0, 1, 2, 3)
+    if _is_planar(out.view, x, weight):
+        out = out.viewed(lambda view: _by_plane(view).unsqueeze(view.ndim - 4))
+        x = x.unsqueeze(x.ndim - 5).expand((*weight.shape[:-4], *x.shape[-5:]))
+        right = weight.unsqueeze(weight.ndim).expand((*weight.shape, out.view.shape[-1]))
+        majors = 1, 2, 3, COLUMNS
     elif _is_pointwise(out.view, x, weight, windows) and all(
         source.can_reshape(_flat(out.view).shape) for source in out.epilogue.sources
     ):
@@ -121,12 +153,12 @@ def _correlate(
         filters = filters.unsqueeze(filters.ndim - 2)
         matmul(plan, out.view, filters, _flat(x), out.epilogue.after_bias(out.bias))
         return
-    positions = [
-        Reach(1 + k, window.stride, DEPTH + 1 + k, window.dilation, -window.pad)
-        for k, window in enumerate(windows)
-    ]
-    out, right = out.viewed(_channels_last), weight.move(weight.ndim - 5, weight.ndim - 1)
-    work = Contraction(out.view, x, [Reach(0), channels, *positions], right, *out[1:])
+    else:
+        if _is_depthwise(weight):
+            (x, weight, out), channels = _across_groups(x, weight, out), Reach(COLUMNS)
+        out, right = out.viewed(_channels_last), weight.move(weight.ndim - 5, weight.ndim - 1)
+    positions = [window.reach(majors[1 + k], DEPTH + 1 + k) for k, window in enumerate(windows)]
+    work = Contraction(out.view, x, [Reach(majors[0]), channels, *positions], right, *out[1:])
     name = "depthwise convolution" if work.is_diagonal else "convolution"
     contract(plan, work, name, may_round=may_round)
 
@@ -181,23 +213,34 @@ def phases(length: int, taps: int, window: Window) -> Iterator[_Phases]:
         tap += count
 
 
-def _phased(view: View, axis: int, first: int, count: int, gap: int, length: int, step: int) -> View:
+def _phased(
+    view: View, axis: int, first: int, count: int, gap: int, length: int, step: int
+) -> View:
     """Every `step`th place on an axis counted from the end, for phases `gap` apart."""
     stride, part = view.strides[axis], view.narrow(axis, first, length, step if length > 1 else 1)
     return part.strided((count, *part.shape), (stride * gap * (count > 1), *part.strides))
+
+
+def _is_compact(windows: Sequence[Window]) -> bool:
+    return math.prod(window.stride * window.dilation for window in windows) <= _MAX_SPACED
 
 
 def convolve_transposed(
     plan: Plan, out: Output, x: View, weight: View, windows: Sequence[Window], groups: int = 1,
     *, may_round: bool = False,
 ) -> None:  # fmt: skip
-    """The adjoint of `convolve` in its input. It multiplies no inserted zeros."""
+    """The adjoint of `convolve` in its input."""
     out = out.spread()
     if not (out.view.size and x.size and weight.size):
         out.fill(plan)
         return
     out, windows = out.viewed(lambda view: _by_group(view, groups)), _padded(windows)
     x, weight = _by_group(x, groups), _swapped(_filter_by_group(weight, groups), 1, 2)
+    if _is_depthwise(weight) and _is_compact(windows):
+        # Multiplying inserted zeros costs less than a pass over the output for each phase.
+        spaced = [Window(1, -w.pad, -w.dilation, w.stride) for w in windows]
+        _correlate(plan, out, x, weight, spaced, may_round)
+        return
     sizes = list(zip(out.view.shape[-3:], weight.shape[-3:], windows, strict=True))
     by_axis = [list(phases(*size)) for size in sizes]
     covered = math.prod(sum(p.count * p.outputs for p in found) for found in by_axis)
@@ -222,12 +265,22 @@ def filter_gradient(
         zero(plan, out)
         return
     out, x, grad = _filter_by_group(out, groups), _by_group(x, groups), _by_group(grad, groups)
+
+    def add(out: View, x: View, right: View, channels: Reach, majors: Sequence[int]) -> None:
+        positions = [w.reach(majors[1 + k], 1 + k) for k, w in enumerate(_padded(windows))]
+        work = Contraction(out, x, [Reach(majors[0]), channels, *positions], right)
+        contract(plan, work, "filter gradient")
+
+    rows = grad.shape[1] * math.prod(grad.shape[3:5])
+    if _is_planar(grad, x, out) and rows >= 4 * math.prod(out.shape[2:]):
+        with plan.scope():
+            columns = plan.scratch((*out.shape, grad.shape[-1]), out.dtype.compute)
+            x = x.unsqueeze(1).expand((*out.shape[:2], *x.shape[1:]))
+            majors = DEPTH + 1, DEPTH + 2, DEPTH + 3, COLUMNS
+            add(columns, x, _by_plane(grad).unsqueeze(2), Reach(0), majors)
+            reduce_axes(plan, total(columns.dtype), [out], [columns], (6,), name="sum of the lanes")
+        return
     channels = Reach(0)
     if _is_depthwise(out):
         (x, out, (grad, _, _)), channels = _across_groups(x, out, Output(grad)), Reach(COLUMNS)
-    positions = [
-        Reach(DEPTH + 1 + k, window.stride, 1 + k, window.dilation, -window.pad)
-        for k, window in enumerate(_padded(windows))
-    ]
-    work = Contraction(out.move(1, 5), x, [Reach(DEPTH), channels, *positions], _channels_last(grad))
-    contract(plan, work, "filter gradient")
+    add(out.move(1, 5), x, _channels_last(grad), channels, range(DEPTH, COLUMNS))

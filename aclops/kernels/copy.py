@@ -37,12 +37,15 @@ def zero(plan: Plan, target: View) -> None:
     copy(plan, target.reinterpret(raw), plan.constant(0, raw), "zero")
 
 
+def unbroadcast(view: View) -> View:
+    """With length 1 on the axes that only repeat it."""
+    pairs = zip(view.shape, view.strides, strict=True)
+    return view.strided((n if stride else min(n, 1) for n, stride in pairs), view.strides)
+
+
 def duplicate(plan: Plan, source: View) -> View:
     """A copy in the workspace, with the same order of axes. Broadcast axes stay so."""
-    once = source
-    for axis, stride in enumerate(source.strides):
-        if not stride:
-            once = once.narrow(axis, 0, min(1, source.shape[axis]))
+    once = unbroadcast(source)
     staged = plan.scratch(once.shape, once.dtype, order=once.order)
     copy(plan, staged, once, f"stage {source.name}")
     return staged.expand(source.shape).named(source.name)

@@ -117,9 +117,11 @@ def evaluate(
     return results if isinstance(results, tuple) else (results,)
 
 
-def strips(columns: Value, lanes: int) -> Iterator[tuple[Value, int, Value | None]]:
+def strips(
+    columns: Value, lanes: int, unroll: int = UNROLL
+) -> Iterator[tuple[Value, int, Value | None]]:
     """Covers a row with wide vectors, then with plain ones. Gives position, lanes and mask."""
-    wide = UNROLL * lanes
+    wide = unroll * lanes
     whole = columns & -wide
     for column in loop(0, whole, wide):
         yield column, wide, None

@@ -1,7 +1,8 @@
 import torch
 import torch.nn.functional as F
-from specs.matmul import precisely
 from support.spec import call, spec
+
+from specs.matmul import precisely
 
 # Input, weight, stride, padding, dilation, groups.
 PLAIN = [
@@ -32,7 +33,9 @@ def backward(make):
     for number, given in enumerate(forward(make)):
         x, w, _, *settings = given.args
         try:
-            shape = torch.convolution(torch.empty(x.shape), torch.empty(w.shape), None, *settings).shape
+            shape = torch.convolution(
+                torch.empty(x.shape), torch.empty(w.shape), None, *settings
+            ).shape
         except RuntimeError:
             continue
         mask = [number % 7 != k for k in (2, 3, 4)]

@@ -8,19 +8,36 @@ from aclops.codegen.system import address_of, stack
 from aclops.codegen.traced import call, subroutine
 from aclops.core.dtypes import INT64
 from aclops.kernels.gemm.boxes import (
-    ALL_PARTS, BASE, BOX_WORDS, COLUMNS, DEPTH, LENGTH, NO_AXIS, PART_WORDS, ROWS,
-    each_slab, enter_batch, locate, panel_part, tensor_part, volume,
+    ALL_PARTS,
+    BASE,
+    BOX_WORDS,
+    COLUMNS,
+    DEPTH,
+    LENGTH,
+    NO_AXIS,
+    PART_WORDS,
+    ROWS,
+    each_slab,
+    enter_batch,
+    locate,
+    panel_part,
+    tensor_part,
+    volume,
 )  # fmt: skip
 from aclops.kernels.gemm.movers import LIST_WORDS, MOVER_WORDS
-from aclops.kernels.gemm.patches import PITCH, fetch_patch, list_offsets, move_patch
+from aclops.kernels.gemm.patches import OUTLINE_WORDS, PITCH, fetch_patch, list_offsets, move_patch
 from aclops.kernels.gemm.winograd import (
-    OUTPUTS, PRODUCTS, multiply_transformed, transform_patch, transform_sums,
+    OUTPUTS,
+    PRODUCTS,
+    multiply_transformed,
+    transform_patch,
+    transform_sums,
 )  # fmt: skip
 
 # The operands. The epilogue's sources follow, and the output is last.
 LEFT, RIGHT, BIAS, SOURCES = range(4)
 # The movers.
-PACK_LEFT, LIST_LEFT, PACK_RIGHT, LIST_RIGHT, TURN, STORE, LIST_OUT = range(
+PACK_LEFT, PACK_RIGHT, TURN, STORE, LIST_LEFT, LIST_RIGHT, LIST_OUT = range(
     0, 7 * MOVER_WORDS, MOVER_WORDS
 )
 # The words of a job: the shape, the block, these counts, and the batch's lengths from the last.
@@ -36,7 +53,9 @@ def _enter(box: Ptr, job: Ptr, addresses: Ptr, strides: Ptr, item: int, chunk: i
     item = locate(box, job, job + BLOCK, COLUMNS, 1, item)
     item = locate(box, job, job + BLOCK, ROWS, 4, item)
     axes = job[BATCH_AXES]
-    enter_batch(box + BASE, addresses, job[OPERANDS], strides + 5, 5 + axes, job + BATCH, axes, item)
+    enter_batch(
+        box + BASE, addresses, job[OPERANDS], strides + 5, 5 + axes, job + BATCH, axes, item
+    )
 
 
 @subroutine
@@ -71,19 +90,21 @@ def _store(
 @kernel
 def multiply_blocks(
     begin: int, end: int, addresses: In, strides: In, job: In, axes: In, movers: In,
-    multiply: In, tile_columns: int, lanes: int, size: int, out_pitch: int, column_step: int,
+    multiply: In, tile_columns: int, lanes: int, size: int, out_pitch: int, is_uniform: int,
     patch: Out, b: Out, c: Out, c_step: int, turned: Out, row_table: Out, step_table: Out,
     transforms: In, v: Out, u: Out, m: Out, fault: In,
 ) -> None:  # fmt: skip
     """`b` is a panel of the right operand, and `c` the sums: a panel for each tile of columns.
 
     Without a mover to store them, the sums are in the output, whose rows are `out_pitch` apart.
+    With `is_uniform`, the right operand and the bias are the same in all columns.
     Winograd's method, if there are `transforms`, turns the three panels to `v`, `u` and `m`.
     """
     box, later, lines = stack(BOX_WORDS, INT64), stack(BOX_WORDS, INT64), stack(LIST_WORDS, INT64)
     parts, lengths = stack(ALL_PARTS, INT64), stack(COLUMNS, INT64)
     row_offsets, step_offsets = row_table + TABLE_HEAD, step_table + TABLE_HEAD
-    row_offsets[-1] = step_offsets[-1] = 0
+    outline = stack(OUTLINE_WORDS, INT64)
+    row_offsets[-1] = step_offsets[-1] = outline[0] = 0
     lines[1], out, words = address_of(lines), job[OPERANDS] - 1, 5 + job[BATCH_AXES]
     right_strides, out_strides = strides + RIGHT * words, strides + out * words
     for item in range(begin, end):
@@ -93,7 +114,7 @@ def multiply_blocks(
             is_first, is_last = chunk == first, chunk == last
             _enter(box, job, addresses, strides, item, chunk)
             _enter(later, job, addresses, strides, item + is_last, first if is_last else chunk + 1)
-            a, steps = fetch_patch(movers + PACK_LEFT, patch, box[BASE + LEFT], axes, box)
+            a, steps = fetch_patch(movers + PACK_LEFT, patch, box[BASE + LEFT], axes, box, outline)
             for axis in range(COLUMNS):
                 lengths[axis] = box[LENGTH + axis]
             if transforms is not None:
@@ -110,7 +131,8 @@ def multiply_blocks(
                 pitch = ((width + lanes - 1) & -lanes) * size
                 tensor_part(parts, box[BASE + RIGHT], right_strides, box + DEPTH, column)
                 panel_part(parts + PART_WORDS, address_of(b), box + (LENGTH + DEPTH), pitch, size)
-                each_slab(movers + PACK_RIGHT, parts, 2, box + (LENGTH + DEPTH), width, lines)
+                distinct = 1 if is_uniform else width
+                each_slab(movers + PACK_RIGHT, parts, 2, box + (LENGTH + DEPTH), distinct, lines)
 
                 lines[0], is_end = 0, left + width == columns
                 coming, place = (later, 0) if is_end else (box, left + width)
@@ -127,13 +149,13 @@ def multiply_blocks(
                 if not movers[STORE]:
                     tensor_part(parts, box[BASE + out], out_strides, box, column)
                     sums, sums_pitch = parts[0], out_pitch
-                bias = box[BASE + BIAS] and box[BASE + BIAS] + column * size
+                bias = box[BASE + BIAS] + column * strides[BIAS * words + 4]
                 body = multiply[1 if width < tile_columns else 0]
                 if transforms is None:
                     call(
                         body, sums, sums_pitch,
                         bias if is_first else sums, 0 if is_first else sums_pitch,
-                        a + left * column_step, row_offsets, step_offsets, b, pitch,
+                        a, row_offsets, step_offsets, b, pitch,
                         rows, width, depth, lines + 1, lines[0],
                     )  # fmt: skip
                 else:

@@ -17,6 +17,7 @@ from aclops.core.dtypes import DType
 from aclops.core.plan import ceil_div, round_up
 from aclops.core.view import Shape
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, ROWS
+from aclops.kernels.gemm.diagonal import diagonal_tile
 from aclops.kernels.gemm.micro import Tile, best_tile
 from aclops.kernels.gemm.patches import Reach, patch_size
 from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
@@ -38,8 +39,12 @@ class Problem(NamedTuple):
     reaches: tuple[Reach, ...]
     fastest: Shape  # the axes of the rows and the depth, in the order in which a box takes them
     dtype: DType
-    is_diagonal: bool
+    run: int  # for a diagonal product, the columns that are best moved together; else 0
     is_winograd: bool
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.run > 0
 
 
 class Blocks(NamedTuple):
@@ -74,7 +79,9 @@ def _fill(problem: Problem, first: int, target: int, unit: int, widest: int) -> 
             most, step = max(most, OUTPUTS), OUTPUTS
         elif axis in taps:
             most, step = max(_MAX_TAPS, target * problem.is_diagonal) // places, 1
-        elif taps.intersection(axes):  # channels, which move in whole vectors
+        elif (
+            taps.intersection(axes) and not problem.is_diagonal
+        ):  # channels, which move in whole vectors
             step = lanes_of(problem.dtype)
         box[axis - first] = even_share(problem.shape[axis], most, step)
         places, widest = places * box[axis - first], target
@@ -111,12 +118,16 @@ def choose_blocks(problem: Problem, workers: int) -> Blocks:
     parts = 1 if problem.is_winograd or parts < 4 else 1 << parts.bit_length() - 1
 
     tile = best_tile(ceil_div(rows, OUTPUTS) if problem.is_winograd else rows, columns, dtype)
+    tile = diagonal_tile(rows, dtype) if problem.is_diagonal else tile
+    is_wide = has_halo and shape[problem.fastest[0]] > 128
     boxes = {
         tuple(_fill(problem, ROWS, height, tile.rows, widest))
         for height in _shares(rows, 1024, 24)
-        for widest in (height, height // 6)[: 1 + has_halo]
+        for widest in (height, height // 6)[: 1 + is_wide]
     }
     widths = {min(round_up(n, tile.columns), columns) for n in _shares(columns, 1024, tile.columns)}
+    if problem.is_diagonal:  # it is bound by memory, which likes long runs
+        widths = {even_share(columns, problem.run, tile.columns)}
     candidates = []
     for block in sorted((*box, *chunk, width, 1) for box in boxes for width in widths):
         count = problem.batches * _count(shape, block, [*range(DEPTH), COLUMNS])

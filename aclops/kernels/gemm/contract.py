@@ -12,11 +12,12 @@ from aclops.core import frame
 from aclops.core.dtypes import INT64, UINT8
 from aclops.core.plan import Plan, round_up
 from aclops.core.view import View, merge_axes
-from aclops.kernels.copy import copy, dense
+from aclops.kernels.copy import copy, dense, unbroadcast
 from aclops.kernels.gemm import winograd
-from aclops.kernels.gemm.blocked import TABLE_HEAD, multiply_blocks
+from aclops.kernels.gemm.blocked import TABLE_HEAD, TURN, multiply_blocks
 from aclops.kernels.gemm.blocking import Blocks, Problem, choose_blocks
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, byte_strides
+from aclops.kernels.gemm.diagonal import multiply_diagonal
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS
 from aclops.kernels.gemm.movers import NO_MOVER, lister, mover
@@ -25,6 +26,7 @@ from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
 
 # With fewer channels or rows, Winograd's transforms cost more than they save.
 _WINOGRAD_CHANNELS, _WINOGRAD_ROWS = 64, 96
+_WIDE = 192
 _PANEL = (0, 1)  # a panel's strides, as far as the choice of a mover goes
 
 
@@ -50,6 +52,12 @@ class Contraction:
     @property
     def is_diagonal(self) -> bool:
         return any(reach.major == COLUMNS for reach in self.reaches)
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether it is diagonal, and the right operand and the bias do not vary by column."""
+        views = filter(None, [self.right, self.bias])
+        return self.is_diagonal and not any(view.strides[-1] for view in views)
 
 
 def _slow_to_fast(view: View, count: int, first: int | None = None) -> list[int]:
@@ -79,7 +87,11 @@ def _arranged(work: Contraction, lead: int | None) -> Contraction:
     reach = Reach() if lead is None else work.reaches[lead]
     rows = _slow_to_fast(work.out, 4, reach.major)
     depth = _slow_to_fast(work.right, 4, reach.minor - DEPTH)
-    inputs = sorted(_slow_to_fast(work.x, 5, lead), key=lambda a: work.reaches[a].major == COLUMNS)
+    inputs = _slow_to_fast(work.x, 5, lead)
+    # A wide product reads its patch often enough to pay for transposing it.
+    is_wide = work.shape[COLUMNS] >= _WIDE and all(r.minor == NO_AXIS for r in work.reaches)
+    last = COLUMNS if work.is_diagonal else DEPTH + depth[-1] if is_wide else None
+    inputs.sort(key=lambda axis: work.reaches[axis].major == last)
     place = [*rows, *(DEPTH + axis for axis in depth), COLUMNS, NO_AXIS].index
     reaches = [
         r._replace(major=place(r.major), minor=place(r.minor), unit=OUTPUTS if a == lead else 1)
@@ -96,7 +108,7 @@ def _moves_slowly(right: View) -> bool:
     """Whether its panels would be packed an element at a time, or from very short runs."""
     (depth,) = merge_axes(right.strided(right.shape[-5:-1], right.strides[-5:-1]))
     is_run = depth.ndim and depth.strides[-1] == 1 and (depth.shape[-1] >= 8 or depth.ndim == 1)
-    return right.strides[-1] != 1 and not is_run and right.shape[-1] > 1
+    return right.strides[-1] not in (0, 1) and not is_run and right.shape[-1] > 1
 
 
 def _may_stay(work: Contraction, blocks: Blocks) -> bool:
@@ -105,6 +117,8 @@ def _may_stay(work: Contraction, blocks: Blocks) -> bool:
     last = work.reaches[-1]
     if x.dtype is not x.dtype.compute or x.strides[-1] != 1 or work.reaches[0].unit > 1:
         return False
+    if work.is_diagonal:
+        return last.step == 1
     pairs = zip(work.reaches, x.strides[-5:], strict=True)
     pitches = [abs(stride) * x.dtype.size for reach, stride in pairs if reach.extent(block) > 8]
     if last.major < DEPTH:  # each step of depth would touch another page
@@ -118,18 +132,18 @@ def _out_pitch(work: Contraction, block: Sequence[int]) -> int | None:
     (rows,) = merge_axes(out.strided(block[:DEPTH], out.strides[-5:-1]))
     is_panel = out.dtype is out.dtype.compute and (out.strides[-1] == 1 or out.shape[-1] == 1)
     if is_panel and rows.ndim <= 1 and work.epilogue.is_plain and work.reaches[0].unit == 1:
-        return sum(rows.strides) * out.dtype.size
+        return (sum(rows.strides) or 1) * out.dtype.size
     return None
 
 
-def _storing(work: Contraction) -> list[int]:
-    """The movers that turn the sums, store them, and list the output's lines."""
+def _storing(work: Contraction, tile: int) -> list[int]:
+    """The movers that turn the sums and store them."""
     out, epilogue, compute = work.out, work.epilogue, work.out.dtype.compute
     if epilogue.is_plain:
-        return [*NO_MOVER, *mover(compute, _PANEL, out.dtype, out.strides), *lister(out)]
+        return [*NO_MOVER, *mover(compute, _PANEL, out.dtype, out.strides, tile)]
     turned = not epilogue.runs_along(out, -1)
     turn = mover(compute, _PANEL, compute, _PANEL[::-1]) if turned else NO_MOVER
-    return [*turn, epilogue.routine(out, -1 - turned), turned, *lister(out)]
+    return [*turn, epilogue.routine(out, -1 - turned), turned]
 
 
 def _bias_rows(plan: Plan, work: Contraction) -> View:
@@ -137,9 +151,9 @@ def _bias_rows(plan: Plan, work: Contraction) -> View:
     shape, bias = work.out.shape, work.bias
     if bias is None:
         return View(frame.ZERO, UINT8, (), ()).expand(shape)
-    for axis, stride in enumerate(bias.strides[:-1]):
-        bias = bias if stride else bias.narrow(axis, 0, 1)
-    return dense(plan, bias, work.out.dtype.compute).expand(shape)
+    once = unbroadcast(bias)
+    once = once if work.is_uniform else once.expand((*once.shape[:-1], shape[-1]))
+    return dense(plan, once, work.out.dtype.compute).expand(shape)
 
 
 def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
@@ -148,21 +162,28 @@ def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
     block, tile, size = blocks.block, blocks.tile, compute.size
     is_winograd, batch = work.reaches[0].unit > 1, out.shape[:-5]
     axes, pitches = patch_words(x, work.reaches, block, may_stay=_may_stay(work, blocks))
-    steps = [r.step if r.extent(block) < r.window(block) else 1 for r in work.reaches]
+    steps = [r.step if r.has_runs(block) else 1 for r in work.reaches]
     x_strides = [stride * step for stride, step in zip(x.strides[-5:], steps, strict=True)]
     out_pitch = _out_pitch(work, block)
-    movers = [*mover(x.dtype, x_strides, compute, pitches), *lister(x)]
-    movers += [*mover(right.dtype, right.strides, compute, _PANEL), *lister(right)]
-    movers += _storing(work) if out_pitch is None else NO_MOVER * 3
-    if work.is_diagonal:  # too little arithmetic to hide prefetching behind
-        movers[2:4] = movers[6:8] = movers[12:] = NO_MOVER
+    spaced = [pitch * reach.spacing for pitch, reach in zip(pitches, work.reaches, strict=True)]
+    movers = mover(x.dtype, x_strides, compute, spaced)
+    movers += mover(right.dtype, right.strides, compute, _PANEL, tile.columns)
+    movers += _storing(work, tile.columns) if out_pitch is None else NO_MOVER * 2
+    for view in (x, right, out):
+        is_wanted = not work.is_diagonal and (view is not out or out_pitch is None)
+        movers += lister(view) if is_wanted else NO_MOVER
+    if work.is_diagonal:  # a panel is the whole block, so that rows are read from end to end
+        span = round_up(block[COLUMNS], lanes_of(compute))
+        bodies = [multiply_diagonal(tile=tile, uniform=work.is_uniform)] * 2
+    else:
+        span, bodies = tile.columns, tile.routines(out.shape[-1], listed=True)
     operands = [x, right, _bias_rows(plan, work), *work.epilogue.sources, out]
 
     def panel(*lengths: int) -> View:
         return plan.scratch((math.prod(lengths),), UINT8, per_worker=True)
 
     rows = round_up(block[0], work.reaches[0].unit) * math.prod(block[1:DEPTH])
-    depth, width = math.prod(block[DEPTH:COLUMNS]), round_up(block[COLUMNS], tile.columns)
+    depth, width = math.prod(block[DEPTH:COLUMNS]), round_up(block[COLUMNS], span)
     keeps_sums = blocks.chunks > blocks.parts and not is_winograd
     groups, line = round_up(block[0], OUTPUTS) // OUTPUTS, pitches[0] * size
     plan.step(
@@ -170,13 +191,10 @@ def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
         Addresses(operands[:-1], [out]), [s for view in operands for s in byte_strides(view, 5)],
         [*work.shape, *block, len(operands), blocks.chunks, blocks.parts, blocks.count,
          len(batch), *reversed(batch)],
-        axes, movers,
-        tile.routines(out.shape[-1], listed=True, diagonal=work.is_diagonal,
-                      prefetch="" if work.is_diagonal else "lines"),
-        tile.columns, lanes_of(compute), size, out_pitch or 0, size * work.is_diagonal,
-        panel(axes[PATCH_BYTES]), panel(depth, tile.columns, size),
-        panel(out_pitch is None, rows, width if keeps_sums else tile.columns, size),
-        rows * size * keeps_sums, panel(bool(movers[8]), rows * size + 128, tile.columns),
+        axes, movers, bodies, span, lanes_of(compute), size, out_pitch or 0, work.is_uniform,
+        panel(axes[PATCH_BYTES]), panel(depth, span, size),
+        panel(out_pitch is None, rows, width if keeps_sums else span, size),
+        rows * size * keeps_sums, panel(bool(movers[TURN]), rows * size + 128, span),
         *(plan.scratch((TABLE_HEAD + n,), INT64, per_worker=True) for n in (rows, depth)),
         winograd.transforms(is_mirrored=work.reaches[0].dilation < 0) if is_winograd else None,
         panel(is_winograd, PRODUCTS, groups, line),
@@ -197,7 +215,7 @@ def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = Fals
     ]
     problem = Problem(
         work.shape, math.prod(out.shape[:-5]), tuple(work.reaches), tuple(fastest), compute,
-        work.is_diagonal, lead is not None,
+        work.is_diagonal * (512 if work.x.strides[-1] == 1 else 2 * lanes_of(compute)), lead is not None,
     )  # fmt: skip
     blocks = choose_blocks(problem, plan.workers)
     with plan.scope():
@@ -213,9 +231,7 @@ def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = Fals
 
 
 def _repacked(plan: Plan, right: View) -> View:
-    once = right
-    for axis, stride in enumerate(right.strides[:-1]):
-        once = once if stride else once.narrow(axis, 0, 1)
+    once = unbroadcast(right)
     packed = plan.scratch(once.shape, once.dtype)
     copy(plan, packed, once, f"pack {right.name}")
     return packed.expand(right.shape)

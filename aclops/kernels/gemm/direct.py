@@ -18,14 +18,14 @@ from aclops.kernels.gemm import dots
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import ALL_PARTS, MAX_OPERANDS, byte_strides, enter_batch
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
-from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, best_tile
+from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, MAX_STAGED, best_tile
 from aclops.kernels.gemm.movers import MOVER_WORDS, NO_MOVER, mover
 from aclops.kernels.tiling import CURSOR_WORDS
 
 FEW_ROWS = 16
 SMALL_BYTES = 64 << 10  # of the right operand
-# A large right operand streams by in chunks of this many rows, or this many bytes of its columns.
-_STREAM_ROWS, _DOT_BYTES = 16, 8192
+_STREAMS = 6  # rows of a large right operand that are read at once: fewer than a cache has ways
+_DOT_BYTES = 8192  # of depth in one chunk
 _ITEM_BYTES = 64 << 10  # of the right operand
 _SUMS_BYTES = 32 << 10
 _MAX_PARTS = 16
@@ -118,25 +118,25 @@ def _takes_dots(a: View, b: View) -> bool:
 
 
 def suits(a: View, b: View) -> bool:
-    return is_small(b) or (a.shape[-2] <= FEW_ROWS and (_has_rows(b) or _takes_dots(a, b)))
+    return is_small(b) or _takes_dots(a, b) or (a.shape[-2] <= FEW_ROWS and _has_rows(b))
 
 
 def multiply_directly(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue) -> None:
     """For views that have the same batch axes, are not empty, and that `suits` accepts."""
     compute, (*batch, rows, columns), depth = out.dtype.compute, out.shape, a.shape[-1]
     size, by_dots, batches = compute.size, _takes_dots(a, b), math.prod(batch)
-    packs_b = not (by_dots or _has_rows(b))
     is_streamed = not is_small(b) and not by_dots
+    packs_b = not (by_dots or _has_rows(b))
     tile = best_tile(rows, columns, compute if packs_b else b.dtype)
+    staged = is_streamed and rows > tile.rows
     height, width, chunk, parts, ahead = rows, columns, even_share(depth, 256, 16), 1, 0
     if by_dots:
         chunk = even_share(depth, _DOT_BYTES // size, 16)
         width = even_share(columns, _ITEM_BYTES // (depth * b.dtype.size), 16)
         ahead = dots.COLUMNS * b.strides[-1] * b.dtype.size
     elif is_streamed:
-        chunk = min(depth, _STREAM_ROWS * ceil_div(rows, 8))
-        width = even_share(columns, _SUMS_BYTES // (rows * size), tile.columns)
-        ahead = chunk * b.strides[-2] * b.dtype.size
+        chunk = even_share(depth, MAX_STAGED if staged else _STREAMS)
+        width = even_share(columns, (1 + staged) * _SUMS_BYTES // (rows * size), tile.columns)
     else:
         row_bytes = (round_up(columns, 16) + min(depth, chunk)) * size
         height = even_share(rows, max(_SUMS_BYTES // row_bytes, 48 * packs_b), tile.rows)
@@ -163,7 +163,7 @@ def multiply_directly(plan: Plan, out: View, a: View, b: View, epilogue: Epilogu
             [*reversed(batch), parts], len(batch) + 1,
             rows, columns, depth, height, width, chunk, parts, blocks,
             [dots.dots_routine(rows, b.dtype), 0] if by_dots
-            else tile.routines(columns, prefetch="stream" * is_streamed),
+            else tile.routines(columns, staged=staged),
             1 if by_dots else tile.columns, 1 + by_dots, ahead,
             [
                 *(mover(a.dtype, a.strides, compute, (0, 1)) if packs_a else NO_MOVER),

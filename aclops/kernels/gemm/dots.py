@@ -36,9 +36,9 @@ def dot_products(
     height: Value, width: Value, depth: Value, ahead: Value, count: Value, *,
     rows: int, dtype: DType,
 ) -> None:  # fmt: skip
-    """Like `multiply` with a "stream" to prefetch, but `b_pitch` leads from column to column.
+    """Like `multiply`, but `b_pitch` leads from column to column, and `width` is any number.
 
-    The rows of A have no gaps, and `width` is any number.
+    The rows of A have no gaps. It prefetches what lies `ahead` bytes past each load of B.
     """
     compute, lanes = dtype.compute, lanes_of(dtype)
     for left in loop(0, width, COLUMNS):

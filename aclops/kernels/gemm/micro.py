@@ -6,17 +6,17 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from aclops.codegen.control import Var, loop, when
-from aclops.codegen.pointer import Ptr, at
+from aclops.codegen.pointer import Ptr, at, local
 from aclops.codegen.target import lanes_of, target
 from aclops.codegen.traced import Routine, routine
 from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import first_lanes, lesser, mad
+from aclops.codegen.vector import first_lanes, greater, lesser, mad
 from aclops.core.dtypes import INT64, DType
 from aclops.core.plan import ceil_div
 
 _MAX_ROWS = 8  # each row takes a general register for its address
 _MAX_VECTORS = 4
-_HIDES_PREFETCH = 12  # a smaller tile is limited by its loads
+MAX_STAGED = 64
 CYCLE_NANOSECONDS = 0.3
 
 
@@ -26,7 +26,8 @@ def multiply(
     a: Value, a_row: Value, a_step: Value, b: Value, b_pitch: Value,
     height: Value, width: Value, depth: Value, ahead: Value, count: Value, *,
     rows: int, vectors: int, dtype: DType, ragged: bool,
-    listed: bool = False, diagonal: bool = False, prefetch: str = "",
+    listed: bool = False,
+    staged: bool = False,
 ) -> None:  # fmt: skip
     """C = start + A B. B has `dtype`, the others its compute type, and pitches count bytes.
 
@@ -34,47 +35,60 @@ def multiply(
     tiles, or with `ragged` one tile whose last vector is partial. `start` may be C, or 0 for none.
     It is added last, so long sums are summed in blocks.
 
-    listed: `a_row` and `a_step` are tables of offsets, and B is one tile wide, without gaps.
-    diagonal: A has a value for each column too, as in a depthwise convolution.
-    prefetch: "lines" fetches the `count` lines listed at `ahead`, at an even pace; it reads the
-        first entry in any case. "stream" fetches what lies `ahead` bytes past each load of B.
+    With `listed`, `a_row` and `a_step` are tables of offsets, and B is one tile without gaps.
+    It then also prefetches the `count` lines listed at `ahead`, and reads two entries more.
+    With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
+    share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
     """
     compute, lanes = dtype.compute, lanes_of(dtype)
+    columns = vectors * lanes
+    panel = local(MAX_STAGED * columns, compute) if staged else at(b, dtype)
     masks: list[Value | None] = [None] * vectors
     if ragged:
         masks[-1] = first_lanes(width - (vectors - 1) * lanes, lanes)
 
-    def read(line: Ptr) -> list[Value]:
-        return [(line + v * lanes).load(lanes, mask) for v, mask in enumerate(masks)]
+    def read(line: Ptr, *, whole: bool = False) -> list[Value]:
+        return [(line + v * lanes).load(lanes, None if whole else m) for v, m in enumerate(masks)]
 
     def offset(table: Value, number: Value) -> Any:
         return at(table, INT64)[number] if listed else table * number
 
-    is_paced = prefetch == "lines" and rows * vectors >= _HIDES_PREFETCH
-    pace = (count << 16) // ((height + (rows - 1)) // rows * depth) if is_paced else 0
-    progress = Var(0)
-    for left in loop(0, width, vectors * lanes):
+    def step(k: Value, left: Value, origins: list[Value], sums: list[list[Var]]) -> None:
+        line = panel + k * columns if listed or staged else at(b + k * b_pitch, dtype) + left
+        right, place = read(line, whole=staged), offset(a_step, k)
+        for origin, totals in zip(origins, sums, strict=True):
+            factor = at(origin + place, compute)[0]
+            for total, other in zip(totals, right, strict=True):
+                total.value = mad(factor, other, total.value)
+
+    # Unrolling pays for the loop and the prefetches, which cost as much for any tile.
+    unroll = 4 if rows * vectors <= 12 else 2
+    unrolled = depth & -unroll if listed else 0
+    turns = (height + (rows - 1)) // rows * greater(depth // unroll, 1)
+    pace, progress = (count << 16) // turns if listed else 0, Var(0)
+    for left in loop(0, width, columns):
+        for k in loop(0, depth) if staged else ():
+            line = at(b + k * b_pitch, dtype) + left
+            for column in range(0, columns, 64 // dtype.size):
+                (line + (2 * columns + column)).prefetch(2)
+            for v, part in enumerate(read(line)):
+                (panel + (k * columns + v * lanes)).store(part)
         for top in loop(0, height, rows):
             # Past the edge, the last row is computed and stored again.
             numbers = [lesser(top + r, height - 1) for r in range(rows)]
             origins = [a + offset(a_row, number) for number in numbers]
             sums = [[Var(constant(0, compute, lanes)) for _ in masks] for _ in numbers]
-            for number in numbers if is_paced else ():
-                for column in range(0, vectors * lanes, 64 // compute.size):
+            for number in numbers if listed else ():
+                for column in range(0, columns + 1, 64 // compute.size):
                     (at(c + number * c_pitch, compute) + left + column).prefetch(2)
-            for k in loop(0, depth):
-                if is_paced:
-                    at(at(ahead, INT64)[progress.value >> 16], dtype).prefetch(2)
-                    progress.value += pace
-                line = b + k * (vectors * lanes * dtype.size if listed else b_pitch)
-                right, step = read(at(line, dtype) + left), offset(a_step, k)
-                for column in range(0, vectors * lanes * (prefetch == "stream"), 64 // dtype.size):
-                    (at(line + ahead, dtype) + left + column).prefetch(2)
-                for origin, totals in zip(origins, sums, strict=True):
-                    source = at(origin + step, compute)
-                    factors = read(source + left) if diagonal else [source[0]] * vectors
-                    for total, factor, other in zip(totals, factors, right, strict=True):
-                        total.value = mad(factor, other, total.value)
+            for k in loop(0, unrolled, unroll) if listed else ():
+                for entry in range(2):
+                    at(at(ahead, INT64)[(progress.value >> 16) + entry], dtype).prefetch(2)
+                progress.value += pace
+                for further in range(unroll):
+                    step(k + further, left, origins, sums)
+            for k in loop(unrolled, depth):
+                step(k, left, origins, sums)
             with when(start != 0):
                 for number, totals in zip(numbers, sums, strict=True):
                     olds = read(at(start + number * start_pitch, compute) + left)

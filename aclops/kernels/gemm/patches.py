@@ -16,17 +16,18 @@ from aclops.codegen.traced import subroutine
 from aclops.core.dtypes import INT64
 from aclops.core.plan import round_up
 from aclops.core.view import View
-from aclops.kernels.gemm.boxes import LENGTH, NO_AXIS, PART_WORDS, each_slab
+from aclops.kernels.gemm.boxes import COLUMNS, LENGTH, NO_AXIS, PART_WORDS, each_slab
 
 # A kernel knows of each of the input's five axes the fields of its `Reach`, and then these.
-MAJOR, STEP, MINOR, DILATION, ORIGIN, UNIT = range(6)
-SIZE, STRIDE, PITCH, TAP_PITCH, AXIS_WORDS = range(6, 11)
+MAJOR, STEP, MINOR, DILATION, ORIGIN, SPACING, UNIT = range(7)
+SIZE, STRIDE, PITCH, TAP_PITCH, AXIS_WORDS = range(7, 12)
 # The axes are followed by the bytes for a step on each axis of the box, in the patch and in the
 # input itself, then by the size of the patch and whether the input may be read where it lies.
 PATCH_STEPS = 5 * AXIS_WORDS
 OWN_STEPS = PATCH_STEPS + LENGTH
 PATCH_BYTES = OWN_STEPS + LENGTH
 MAY_STAY = PATCH_BYTES + 1
+OUTLINE_WORDS = 1 + 5 * 5
 _TWO_PARTS = 2 * PART_WORDS
 
 
@@ -41,16 +42,25 @@ class Reach(NamedTuple):
     minor: int = NO_AXIS
     dilation: int = 1
     origin: int = 0
+    spacing: int = (
+        1  # the input counts as having this many places, less one, of zeros between its own
+    )
     unit: int = 1  # the patch reaches as far as if the major length were a multiple of this
 
     def window(self, block: Sequence[int]) -> int:
         places = round_up(block[self.major], self.unit)
         return (places - 1) * self.step + (block[self.minor] - 1) * abs(self.dilation) + 1
 
-    def extent(self, block: Sequence[int]) -> int:
-        """A window with wide gaps gives way to a run for each tap."""
+    def has_runs(self, block: Sequence[int]) -> bool:
+        """Whether the patch has a run for each tap, in place of a window that has wide gaps."""
+        if self.major == COLUMNS and self.step > 1:
+            return True
         runs = block[self.major] * block[self.minor]
-        return runs if self.unit == 1 and 2 * runs < self.window(block) + 2 else self.window(block)
+        return self.unit == self.spacing == 1 and 2 * runs - 1 <= self.window(block) > runs
+
+    def extent(self, block: Sequence[int]) -> int:
+        runs = block[self.major] * block[self.minor]
+        return runs if self.has_runs(block) else self.window(block)
 
 
 def patch_words(
@@ -68,7 +78,7 @@ def patch_words(
         reaches, x.shape[-5:], x.strides[-5:], pitches, strict=True
     ):
         stride, pitch = stride * x.dtype.size, pitch * size
-        tap_pitch = block[reach.major] * pitch * (reach.extent(block) < reach.window(block))
+        tap_pitch = block[reach.major] * pitch * reach.has_runs(block)
         words += [*reach, length, stride, pitch, tap_pitch]
         packed = (pitch, tap_pitch) if tap_pitch else (pitch * reach.step, pitch * reach.dilation)
         own = stride * reach.step, stride * reach.dilation
@@ -102,8 +112,11 @@ def move_patch(mover: Ptr, patch: Ptr, x: int, axes: Ptr, box: Ptr, lines: Ptr) 
         for k in range(5):
             axis = axes + k * AXIS_WORDS
             first, start, stop = _span(axis, box)
-            step, skipped = 1, max(-start, 0)
-            count = min(stop, axis[SIZE]) - start
+            step, spacing = 1, axis[SPACING]
+            if spacing > 1:
+                parts[PART_WORDS] += -start % spacing * axis[PITCH]
+                start, stop = -(-start // spacing), -(-stop // spacing)
+            skipped, count = max(-start, 0), min(stop, axis[SIZE]) - start
             if axis[TAP_PITCH]:
                 taps = box[LENGTH + axis[MINOR]]
                 tap, rest, runs = rest % taps, rest // taps, runs * taps
@@ -112,8 +125,8 @@ def move_patch(mover: Ptr, patch: Ptr, x: int, axes: Ptr, box: Ptr, lines: Ptr) 
                 count = min(box[LENGTH + axis[MAJOR]], -((start - axis[SIZE]) // step))
                 parts[PART_WORDS] += tap * axis[TAP_PITCH]
             parts[0] += (start + skipped * step) * axis[STRIDE]
-            parts[PART_WORDS] += skipped * axis[PITCH]
-            parts[1 + k], parts[PART_WORDS + 1 + k] = step * axis[STRIDE], axis[PITCH]
+            parts[PART_WORDS] += skipped * spacing * axis[PITCH]
+            parts[1 + k], parts[PART_WORDS + 1 + k] = step * axis[STRIDE], spacing * axis[PITCH]
             lengths[k] = count - skipped
             is_empty |= count <= skipped
         if not is_empty:
@@ -122,18 +135,34 @@ def move_patch(mover: Ptr, patch: Ptr, x: int, axes: Ptr, box: Ptr, lines: Ptr) 
 
 
 @subroutine
-def fetch_patch(mover: Ptr, patch: Ptr, x: int, axes: Ptr, box: Ptr) -> tuple[int, int]:
-    """Packs the patch if need be. Gives its first element's address, and which steps apply."""
-    own, packed, is_inside = x, address_of(patch), True
+def _replace(word: Ptr, value: int) -> bool:
+    old, word[0] = word[0], value
+    return old != value
+
+
+@subroutine
+def fetch_patch(
+    mover: Ptr, patch: Ptr, x: int, axes: Ptr, box: Ptr, outline: Ptr
+) -> tuple[int, int]:
+    """Packs the patch if need be. Gives its first element's address, and which steps apply.
+
+    `outline` remembers where the patch has its zeros. Its first word is 0 while it has none.
+    """
+    own, packed, is_inside, has_moved = x, address_of(patch), True, False
     for k in range(5):
-        axis = axes + k * AXIS_WORDS
+        axis, known = axes + k * AXIS_WORDS, outline + (1 + 5 * k)
         first, start, stop = _span(axis, box)
-        is_inside &= (start >= 0) & (stop <= axis[SIZE])
+        beyond = stop - (axis[SIZE] - 1) * axis[SPACING] - 1
+        is_inside &= (start >= 0) & (beyond <= 0) & (axis[SPACING] == 1)
         own += first * axis[STRIDE]
         packed += 0 if axis[TAP_PITCH] else (first - start) * axis[PITCH]
+        has_moved |= _replace(known, min(start, 0)) | _replace(known + 1, max(beyond, 0))
+        has_moved |= _replace(known + 2, box[LENGTH + axis[MAJOR]])
+        has_moved |= _replace(known + 3, box[LENGTH + axis[MINOR]])
+        has_moved |= _replace(known + 4, start % axis[SPACING] if axis[SPACING] > 1 else 0)
     if is_inside and axes[MAY_STAY]:
         return own, OWN_STEPS
-    if not is_inside:
+    if not is_inside and (_replace(outline, 1) or has_moved):
         zero_bytes(patch, axes[PATCH_BYTES])
     move_patch(mover, patch, x, axes, box, axes)
     return packed, PATCH_STEPS

@@ -102,7 +102,9 @@ def geometry(
         f"padding {padding}",
     )
     windows = [Window(s, pads // 2, d) for s, pads, d in zip(strides, both, gaps, strict=True)]
-    return Geometry(input, weight, windows, groups, transposed, (input.shape[0], channels, *lengths))
+    return Geometry(
+        input, weight, windows, groups, transposed, (input.shape[0], channels, *lengths)
+    )
 
 
 def convolved(g: Geometry, bias: View | None, cube_math_type: int) -> Node:
@@ -187,7 +189,9 @@ def gradients(g: Geometry, grad: View, wanted: Sequence[bool], cube_math_type: i
     if wanted[0] and not g.transposed:
         g.check_phases(input.shape)
 
-    def lower(plan: Plan, of_input: View | None, of_weight: View | None, of_bias: View | None) -> None:
+    def lower(
+        plan: Plan, of_input: View | None, of_weight: View | None, of_bias: View | None
+    ) -> None:
         if of_input:
             run = conv.convolve if g.transposed else conv.convolve_transposed
             run(plan, Output(of_input), grad, weight, g.windows, g.groups, may_round=rounds)
