@@ -1,0 +1,170 @@
+"""Routines over a block of integer weights, which stand for `(weight + offset) * scale`.
+
+Pitches count bytes. The scales and the offsets are panels with a row for each `group` of the
+depth. Those panels and the sums have room for whole vectors, but the weights and x do not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from aclops.codegen.control import Var, loop, vectors
+from aclops.codegen.pointer import Ptr, at
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import routine
+from aclops.codegen.value import Value, constant
+from aclops.codegen.vector import fold, interleave, lesser, mad
+from aclops.core.dtypes import INT8, INT32, DType
+
+COLUMNS = 4  # of a tile of dot products
+
+
+class Format(NamedTuple):
+    dtype: DType  # of the arithmetic
+    per_byte: int
+    has_offsets: bool
+
+    @property
+    def lanes(self) -> int:
+        return lanes_of(self.dtype)
+
+    def decode(self, address: Value, mask: Value | None) -> list[Value]:
+        """A byte in each lane: its value, or its first value and its second."""
+        words = at(address, INT8).load(self.lanes, mask).to(INT32)
+        parts = [words] if self.per_byte == 1 else [words << 28 >> 28, words >> 4]
+        return [part.to(self.dtype) for part in parts]
+
+    def in_order(self, parts: list[Value]) -> list[Value]:
+        """What `decode` gives, as vectors of consecutive values."""
+        half = self.lanes // 2
+        return parts if len(parts) == 1 else [interleave(*parts[:2], k, half) for k in (0, half)]
+
+    def zeros(self, count: int) -> list[Var]:
+        return [Var(constant(0, self.dtype, self.lanes)) for _ in range(count)]
+
+    def floats(self, address: Value) -> Ptr:
+        return at(address, self.dtype)
+
+
+def _groups(depth: Value, group: Value, pitch: Value) -> Iterator[tuple[Value, Value, Value]]:
+    """The start and the end of each group, and the place of its row of scales."""
+    row = Var(0)
+    for first in loop(0, depth, group):
+        yield first, lesser(first + group, depth), row.value
+        row.value += pitch
+
+
+def _bytes(count: Value, lanes: int, ragged: bool) -> Iterator[tuple[Value, Value | None]]:
+    return vectors(count, lanes) if ragged else ((i, None) for i in loop(0, count, lanes))
+
+
+@routine
+def dot_products(
+    c: Value, pitch: Value, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
+    scales: Value, offsets: Value, height: Value, width: Value, depth: Value, group: Value, *,
+    form: Format, rows: int, ragged: bool,
+) -> None:  # fmt: skip
+    """Adds to C, for columns without gaps. For 4 bits a row of x is two: even and odd places.
+
+    `height` is whole tiles. Unless it is `ragged`, each group is whole vectors.
+    """
+    lanes, per = form.lanes, form.per_byte
+    for left in loop(0, width, COLUMNS):
+        lines = [w + lesser(left + j, width - 1) * w_pitch for j in range(COLUMNS)]
+        for top in loop(0, height, rows):
+            totals = [form.zeros(COLUMNS) for _ in range(rows)]
+            for first, stop, row in _groups(depth >> per - 1, group >> per - 1, pitch):
+                sums, x_sums = [form.zeros(COLUMNS) for _ in totals], form.zeros(rows)
+                for i, mask in _bytes(stop - first, lanes, ragged):
+                    starts = [form.floats(x + (top * per + r) * x_pitch) for r in range(rows * per)]
+                    factors = [(start + first + i).load(lanes, mask) for start in starts]
+                    for r, factor in enumerate(factors if form.has_offsets else ()):
+                        x_sums[r // per].value += factor
+                    for j, line in enumerate(lines):
+                        at(line + COLUMNS * w_pitch + first + i, INT8).prefetch(2)
+                        for half, weights in enumerate(form.decode(line + first + i, mask)):
+                            for parts, factor in zip(sums, factors[half::per], strict=True):
+                                parts[j].value = mad(factor, weights, parts[j].value)
+                for j in range(COLUMNS):
+                    for total, parts, x_sum in zip(totals, sums, x_sums, strict=True):
+                        part = parts[j].value
+                        if form.has_offsets:
+                            part = mad(x_sum.value, form.floats(offsets + row)[left + j], part)
+                        scale = form.floats(scales + row)[left + j]
+                        total[j].value = mad(part, scale, total[j].value)
+            for r, total in enumerate(totals):
+                for j, result in enumerate(total):
+                    form.floats(c + (top + r) * pitch)[left + j] += fold(
+                        result.value, Value.__add__
+                    )
+
+
+@routine
+def add_rows(
+    c: Value, pitch: Value, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
+    scales: Value, offsets: Value, height: Value, width: Value, depth: Value, group: Value, *,
+    form: Format, rows: int, loads: int, ragged: bool,
+) -> None:  # fmt: skip
+    """Adds to C, for rows without gaps. A tile is `loads` vectors of bytes wide.
+
+    `height` is whole tiles, and unless it is `ragged` so is `width`.
+    """
+    lanes, per = form.lanes, form.per_byte
+
+    def tile(left: Value, loads: int, mask: Value | None) -> None:
+        for top in loop(0, height, rows):
+            for first, stop, row in _groups(depth, group, pitch):
+                sums = [form.zeros(loads * per) for _ in range(rows)]
+                x_sums = form.zeros(rows)
+                for k in loop(first, stop):
+                    line = w + k * w_pitch + left
+                    factors = [form.floats(x + (top + r) * x_pitch)[k] for r in range(rows)]
+                    at(line + depth * w_pitch, INT8).prefetch(2)
+                    for x_sum, factor in zip(x_sums, factors, strict=True):
+                        x_sum.value += factor
+                    for v in range(loads):
+                        for n, weights in enumerate(form.decode(line + v * lanes, mask), v * per):
+                            for parts, factor in zip(sums, factors, strict=True):
+                                parts[n].value = mad(factor, weights, parts[n].value)
+                for r, parts in enumerate(sums):
+                    for v in range(0, loads * per, per):
+                        for n, part in enumerate(
+                            form.in_order([p.value for p in parts[v : v + per]]), v
+                        ):
+                            place = left * per + n * lanes
+                            if form.has_offsets:
+                                offset = (form.floats(offsets + row) + place).load(lanes)
+                                part = mad(x_sums[r].value, offset, part)
+                            scale = (form.floats(scales + row) + place).load(lanes)
+                            total = form.floats(c + (top + r) * pitch) + place
+                            total.store(mad(part, scale, total.load(lanes)))
+
+    count = width >> per - 1
+    whole = count - count % (loads * lanes)
+    for left in loop(0, whole, loads * lanes):
+        tile(left, loads, None)
+    for i, mask in vectors(count - whole, lanes) if ragged else ():
+        tile(whole + i, 1, mask)
+
+
+@routine
+def expand(
+    panel: Value, panel_pitch: Value, pitch: Value, w: Value, w_pitch: Value, scales: Value,
+    offsets: Value, width: Value, depth: Value, group: Value, *, form: Format, by_columns: bool,
+) -> None:  # fmt: skip
+    """Fills a panel with the values of a block, in the same orientation."""
+    lanes, per = form.lanes, form.per_byte
+    for first, stop, row in _groups(depth, group, pitch):
+        lines, run = ((0, width), (first, stop)) if by_columns else ((first, stop), (0, width))
+        for line in loop(*lines):
+            source = w + line * w_pitch + (run[0] >> per - 1)
+            for i, mask in vectors(run[1] - run[0] >> per - 1, lanes):
+                at(source + i + 8 * w_pitch, INT8).prefetch(1)
+                for n, values in enumerate(form.in_order(form.decode(source + i, mask))):
+                    place = run[0] + i * per + n * lanes
+                    column, count = (line, 1) if by_columns else (place, lanes)
+                    if form.has_offsets:
+                        values += (form.floats(offsets + row) + column).load(count)
+                    values *= (form.floats(scales + row) + column).load(count)
+                    (form.floats(panel + line * panel_pitch) + place).store(values)
