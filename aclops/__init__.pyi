@@ -750,6 +750,36 @@ def max_unpool2d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, str
     Of values with one index, the last stays. An index outside its plane is an error at synchronise."""
 def max_unpool3d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), output_size: _t.Ints | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`max_unpool2d` over the last three axes."""
+def fake_quant_per_channel_affine_cachemask(input: _t.Tensor, scale: _t.Tensor, zero_point: _t.Tensor, axis: _b.int, quant_min: _b.int, quant_max: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`fake_quantize_per_channel_affine`, and where it did not clamp."""
+def fake_quant_per_tensor_affine_cachemask(input: _t.Tensor, scale: _t.Tensor, zero_point: _t.Tensor, fake_quant_enabled: _b.float, quant_min: _b.int, quant_max: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`fake_quantize_per_tensor_affine`, and where it did not clamp.
+
+    If `fake_quant_enabled` is below 1, the input is copied and the mask is true."""
+def fake_quantize_per_channel_affine(input: _t.Tensor, scale: _t.Tensor, zero_point: _t.Tensor, axis: _b.int, quant_min: _b.int, quant_max: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`fake_quantize_per_tensor_affine` with a scale and a zero point for each index of an axis.
+
+    As in PyTorch, floating zero points are added before rounding, and may have any value."""
+def fake_quantize_per_tensor_affine(input: _t.Tensor, scale: _t.Tensor | _t.Scalar, zero_point: _t.Tensor | _t.Scalar, quant_min: _b.int, quant_max: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`(clamp(round(input / scale) + zero_point, quant_min, quant_max) - zero_point) * scale`.
+
+    The bounds fit int32. A tensor's zero point outside them is an error at the synchronise."""
+def quantize(input: _t.Tensor, scales: _t.Tensor, zero_points: _t.Tensor | None, dtype: _t.DType, axis: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`round(input / scales) + zero_points`, clamped to INT8, UINT8 or INT32. NaN gives the least.
+
+    These are the integers of PyTorch's quantised tensors. The scales and the zero points each have
+    one element, or one for each index of `axis`."""
+def weight_quant_batch_matmul_v2(x: _t.Tensor, weight: _t.Tensor, antiquant_scale: _t.Tensor, antiquant_offset: _t.Tensor | None = None, quant_scale: _t.Tensor | None = None, quant_offset: _t.Tensor | None = None, bias: _t.Tensor | None = None, antiquant_group_size: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`x @ ((weight + antiquant_offset) * antiquant_scale) + bias`, for x (..., K).
+
+    The weights are (K, N), in either orientation, and are not rounded to the dtype of x. They are
+    INT8, or signed 4-bit values with the first in the lowest bits: a descriptor of dtype INT4, or
+    INT32 with eight in each element, of shape (K, N / 8) or (K / 8, N). Only weights with gaps on
+    both axes, or between the elements of INT32, are copied, and then as they are.
+
+    The scale and the offset broadcast to (1, N), or with a group size to (ceil(K / size), N). The
+    size is even where 4-bit values are packed along K. `quant_scale` and `quant_offset` are
+    refused: their meaning is not documented."""
 def bernoulli(input: _t.Tensor, p: _t.Tensor | _t.Scalar | None = None, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Ones with probability `p`, and zeros, in the shape and dtype of `input`.
 
@@ -840,6 +870,22 @@ def var(input: _t.Tensor, dim: _t.Ints | None = None, *, correction: _b.float = 
     """The variance. It stays accurate when the mean is large."""
 def var_mean(input: _t.Tensor, dim: _t.Ints | None = None, *, correction: _b.float = 1, keepdim: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The variance and the mean."""
+def gru(input: _t.Tensor, hx: _t.Tensor, params: _t.Tensors, has_biases: _b.bool, num_layers: _b.int, dropout: _b.float, train: _b.bool, bidirectional: _b.bool, batch_first: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The output of a stack of GRU layers, and their last state. See `lstm`."""
+def lstm(input: _t.Tensor, hx: _t.Tensors, params: _t.Tensors, has_biases: _b.bool, num_layers: _b.int, dropout: _b.float, train: _b.bool, bidirectional: _b.bool, batch_first: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The output of a stack of LSTM layers, and their last states. `hx` has the first h and c.
+
+    For each layer and direction, `params` has the weights for the input and for the state, and
+    then perhaps their biases. 16-bit floats stay float32 from one time and layer to the next.
+    Projections, and dropout between layers in training, are refused."""
+def thnn_fused_lstm_cell(input_gates: _t.Tensor, hidden_gates: _t.Tensor, cx: _t.Tensor, input_bias: _t.Tensor | None = None, hidden_bias: _t.Tensor | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """An LSTM's new states and its activated gates, from the two products and the cell's state.
+
+    The gates are (batch, 4 * units), in the order i, f, g, o."""
+def thnn_fused_lstm_cell_backward(grad_hy: _t.Tensor | None, grad_cy: _t.Tensor | None, cx: _t.Tensor, cy: _t.Tensor, workspace_gates: _t.Tensor, has_bias: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `thnn_fused_lstm_cell`. A null gradient is zero.
+
+    Without `has_bias` there is none for the bias: it is neither checked nor written."""
 def cummax(input: _t.Tensor, dim: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The running maximum and its latest index. NaN is greater than any number."""
 def cummin(input: _t.Tensor, dim: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:

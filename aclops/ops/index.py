@@ -281,6 +281,14 @@ MODULES = {
     "pool.unpool": """
         max_unpool1d max_unpool2d aclnnMaxUnpool2d max_unpool3d aclnnMaxUnpool3d
     """,
+    "quant.affine": """
+        fake_quant_per_channel_affine_cachemask aclnnFakeQuantPerChannelAffineCachemask
+        fake_quant_per_tensor_affine_cachemask aclnnFakeQuantPerTensorAffineCachemask
+        fake_quantize_per_channel_affine fake_quantize_per_tensor_affine quantize aclnnQuantize
+    """,
+    "quant.weights": """
+        weight_quant_batch_matmul_v2 aclnnWeightQuantBatchMatmulV2
+    """,
     "random.continuous": """
         exponential aclnnSimThreadExponential normal aclnnNormalTensorTensor aclnnNormalTensorFloat
         aclnnNormalFloatTensor aclnnInplaceNormal aclnnNormalFloatFloat aclnnInplaceNormalTensor
@@ -315,6 +323,13 @@ MODULES = {
     "reduce.sums": """
         all aclnnAll any aclnnAny mean aclnnMean nansum aclnnReduceNansum prod aclnnProd
         aclnnProdDim sum aclnnReduceSum
+    """,
+    "rnn.cells": """
+        thnn_fused_lstm_cell aclnnThnnFusedLstmCell thnn_fused_lstm_cell_backward
+        aclnnThnnFusedLstmCellBackward
+    """,
+    "rnn.networks": """
+        gru aclnnGRU lstm aclnnLSTM
     """,
     "scan": """
         cummax aclnnCummax cummin aclnnCummin cumprod aclnnCumprod cumsum aclnnCumsum
