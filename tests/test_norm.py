@@ -11,9 +11,9 @@ from support.phases import run, status_of
 import aclops
 
 NORMS = {
-    "layer": lambda m, x: m.layer_norm(x, x.shape[1:], eps=1e-12),
-    "group": lambda m, x: m.group_norm(x, 2, eps=1e-12),
-    "batch": lambda m, x: m.batch_norm(x, None, None, training=True, eps=1e-12),
+    "layer": lambda m, x, **more: m.layer_norm(x, x.shape[1:], eps=1e-12, **more),
+    "group": lambda m, x, **more: m.group_norm(x, 2, eps=1e-12, **more),
+    "batch": lambda m, x, **more: m.batch_norm(x, None, None, training=True, eps=1e-12, **more),
 }
 
 
@@ -29,7 +29,7 @@ def reference(norm, x):
 @pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize(("mean", "spread"), [(3, 1), (1e4, 1), (-1e6, 1), (1e20, 1e16)])
 def test_a_large_mean_costs_no_accuracy(norm, layout, mean, spread):
-    x = (mean + spread * np.random.default_rng(0).standard_normal((9, 6, 701))).astype(np.float32)
+    x = (mean + spread * np.random.default_rng(0).standard_normal((5, 38, 201))).astype(np.float32)
     assert_close(NORMS[norm](aclops, layout(x)), reference(norm, x), 0.2)
 
 
@@ -65,7 +65,7 @@ def test_every_length_and_alignment_in_place(dtype):
         guard.check()
 
 
-@pytest.mark.parametrize("shape", [(3, 8, 5, 7), (2, 6, 1, 9), (2, 4, 150, 151), (600, 2, 4, 4)])
+@pytest.mark.parametrize("shape", [(3, 38, 11, 13), (2, 6, 1, 9), (2, 4, 150, 151), (600, 2, 4, 4)])
 @pytest.mark.parametrize("layout", [np.asarray, channels_last])
 def test_a_training_step_agrees_with_autograd(shape, layout):
     make = Maker("float32")
@@ -78,6 +78,7 @@ def test_a_training_step_agrees_with_autograd(shape, layout):
         )
 
     out, *saved = aclops.native_group_norm(x, w, w, *sizes, 1e-5)
+    assert_close(out, to_numpy(exact(F.group_norm)(*to_torch([x, 2, w, w]))))
     got = aclops.group_norm_backward(grad, x, *saved, w, *sizes)
     assert_close(got, wanted(lambda x, w, b: F.group_norm(x, 2, w, b), w), 10)
     assert (out.strides[1] == 4) == (got[0].strides[1] == 4) == (layout is channels_last)
@@ -89,6 +90,19 @@ def test_a_training_step_agrees_with_autograd(shape, layout):
     saved = aclops.native_layer_norm(x, shape[1:], wide, wide, 1e-5)[1:]
     got = aclops.layer_norm_backward(grad, x, shape[1:], *saved, wide)
     assert_close(got, wanted(lambda x, w, b: F.layer_norm(x, shape[1:], w, b), wide), 10)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("norm", ["group", "batch"])
+def test_channels_last_in_place_and_on_any_threads(norm, dtype):
+    x, guard = Maker(dtype)((3, 21, 23, 50), -3, 9), Guarded(0, strided=False)
+    first = np.moveaxis(x, -1, 1)
+    want = NORMS[norm](aclops, first)
+    assert_close(want, reference(norm, first))
+    aclops.set_num_threads(1)
+    inside = np.moveaxis(guard.copy(x), -1, 1)
+    assert_same_bits(NORMS[norm](aclops, inside, out=inside), want)
+    guard.check()
 
 
 def test_large_outputs_are_streamed_whole():

@@ -11,10 +11,12 @@ from aclops.codegen.target import lanes_of
 from aclops.codegen.value import Value, constant, index
 from aclops.codegen.vector import first_lanes, fold, iota, lesser, mad, shuffle, where
 from aclops.core.dtypes import INT32, UINT8, DType
+from aclops.core.view import View
+from aclops.kernels.map import STREAM_BYTES
 
 # Registers in a wide vector, and the wide vectors that are summed before they join the total.
 _UNROLL, _GROUP = 4, 32
-_LINE, _AHEAD = 64, 2048
+_LINE, _AHEAD, _STREAM_RUN_BYTES = 64, 2048, 2048
 
 
 class Piece(NamedTuple):
@@ -27,6 +29,12 @@ class Piece(NamedTuple):
 
     def load(self, run: Ptr) -> Value:
         return (run + self.position).load(self.lanes, self.mask)
+
+    def update(self, run: Ptr, change: Callable[[Value], Value]) -> None:
+        """Changes each element once, in a run that is padded to whole vectors."""
+        old = (run + self.position).load(self.lanes)
+        new = change(old)
+        (run + self.position).store(new if self.fresh is None else where(self.fresh, new, old))
 
     def prefetch(self, *runs: Ptr, distance: int = _AHEAD) -> None:
         """Fetches what lies `distance` bytes on, as the hardware's prefetcher stops at each page."""
@@ -83,6 +91,12 @@ class Sums:
         return [fold(total.value, lambda a, b: a + b) for total in self._totals]
 
 
+def streams(out: View, length: int, inputs: Sequence[View]) -> bool:
+    """Whether to store runs around the cache: the tensors outgrow it, and the runs are long."""
+    is_large = sum(view.size * view.dtype.size for view in {out, *inputs}) >= 2 * STREAM_BYTES
+    return is_large and length * out.dtype.size >= _STREAM_RUN_BYTES and out not in inputs
+
+
 def store_run(
     target: Ptr, length: Value, compute: Callable[[Piece], Value], *, stream: bool = False
 ) -> None:
@@ -115,8 +129,8 @@ def store_run(
                 Piece(i, span).prefetch(target)
             place, value = target + i, compute(Piece(i, span))
             is_inner = (place.address >= low) & ((place + span).address <= high)
-            for streams in either(is_inner) if stream else [False]:
-                place.store(value, stream=streams)
+            for is_streamed in either(is_inner) if stream else [False]:
+                place.store(value, stream=is_streamed)
         for end, i, is_needed in ends:
             with when(is_needed):
                 (target + i).store(end.value)

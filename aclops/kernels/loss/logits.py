@@ -18,15 +18,14 @@ from aclops.codegen.vector import fold, greater, polynomial
 from aclops.core.dtypes import DType
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import STREAM_BYTES, map_elements
+from aclops.kernels.map import map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import simple, total
-from aclops.kernels.runs import Piece, Sums, store_run
+from aclops.kernels.runs import Piece, Sums, store_run, streams
 from aclops.kernels.spans import add_span, integers, pointers
 
 # Shorter rows, and a few long ones, are left to the reduce engine. `_top` needs four vectors.
 _SHORTEST, _FEW_ROWS, _LONG_ROW = 64, 8, 1 << 16
-_STREAM_ROW_BYTES = 2048
 
 
 def _share(x: Value) -> Value:
@@ -87,11 +86,10 @@ def log_partition(plan: Plan, x: View, log_softmax: View | None) -> list[View]:
     order = None if by_rows else x.order
     top, logarithm = found = [plan.scratch((*shape, 1), wide, order=order) for _ in range(2)]
     if by_rows:
-        size = log_softmax.dtype.size if log_softmax else 0
         body = partition_rows(
             dtype=x.dtype,
             output=log_softmax and log_softmax.dtype,
-            stream=x.size * size >= STREAM_BYTES and length * size >= _STREAM_ROW_BYTES,
+            stream=log_softmax is not None and streams(log_softmax, length, [x]),
         )
         sizes = [length, *(stride or 0 for stride in strides)]
         add_span(plan, body, rows, 25 + 0.2 * length, [x], [*found, log_softmax], sizes)

@@ -9,7 +9,7 @@ the first two, and has a mean and a deviation of its own. The parameters broadca
 | batch        | (1, C, N, HW)   | (1, C, 1, 1)   |
 
 Where runs have no gaps and sets are many, `fused` finishes a set while it is in the cache.
-`passes` serves any layout, with the reduce and map engines.
+`passes` serves any layout, with the reduce and map engines, or `interleaved` for channels-last.
 """
 
 from __future__ import annotations

@@ -11,21 +11,21 @@ from aclops.codegen.pointer import Ptr, finish_streaming
 from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import greater, lesser, mad, sqrt, where
+from aclops.codegen.vector import greater, lesser, mad, sqrt
 from aclops.core.dtypes import FLOAT64, DType
 from aclops.core.plan import Plan, ceil_div, round_up
 from aclops.core.view import View
-from aclops.kernels.map import BYTE_COST, STREAM_BYTES
+from aclops.kernels.map import BYTE_COST
 from aclops.kernels.norm.passes import sum_gradients
 from aclops.kernels.norm.problem import Backward, Forward, Problem
-from aclops.kernels.runs import Piece, Sums, store_run
+from aclops.kernels.runs import Piece, Sums, store_run, streams
 from aclops.kernels.spans import add_span, integers, pointers
 
 # Fewer sets than this cannot keep the threads busy, which matters if they are large.
 _MANY_SETS, _SMALL_SET = 16, 1 << 15
 # Beyond these, the chains of additions would be too long to be accurate.
 _MOST_RUNS, _LARGEST_SET = 512, 1 << 22
-_SHORTEST_RUN, _STREAM_RUN_BYTES = 12, 2048
+_SHORTEST_RUN = 12
 _SET_COST, _RUN_COST = 20, 5
 # What has a parameter of its own.
 ELEMENT, RUN, SET = "element", "run", "set"
@@ -188,7 +188,9 @@ def differentiate_sets(
                     for piece in sums.pieces(sets.length):
                         g, distance = piece.load(grad + start), piece.load(x + start) - mean
                         piece.prefetch(x + start, grad + start)
-                        _collect(rows, piece, g, distance * rstd)
+                        changes = partial(mad, g, distance * rstd), partial(Value.__add__, g)
+                        for row, change in zip(rows, changes, strict=False):
+                            piece.update(row, change)
                         g = g * piece.load(weight) if scope == ELEMENT else g
                         sums.add(piece, (g, distance), g)
                 for n, found in enumerate(sums.results()):
@@ -207,23 +209,14 @@ def differentiate_sets(
         finish_streaming()
 
 
-def _collect(rows: Sequence[Ptr], piece: Piece, grad: Value, normal: Value) -> None:
-    """Adds to the partial gradients of the weight and the bias, whose rows are whole vectors."""
-    for row, factor in zip(rows, (normal, None), strict=False):
-        old = (row + piece.position).load(piece.lanes)
-        new = old + grad if factor is None else mad(grad, factor, old)
-        (row + piece.position).store(new if piece.fresh is None else where(piece.fresh, new, old))
-
-
 def _scope(job: Problem) -> str:
     return ELEMENT if job.by_element else RUN if job.weight.shape[2] > 1 else SET
 
 
-def _streams(job: Problem, out: View) -> bool:
-    """Whether the tensors together outgrow the cache, as they would for a large copy."""
-    size = out.dtype.size
-    is_large = len(set(job.tensors) - {None}) * out.size * size >= 2 * STREAM_BYTES
-    return is_large and out.shape[3] * size >= _STREAM_RUN_BYTES and job.tensors.count(out) == 1
+def _streams(job: Problem) -> bool:
+    """The main output is the last of the tensors."""
+    *others, out = filter(None, job.tensors)
+    return streams(out, out.shape[3], others)
 
 
 def _cost(job: Problem, work: float) -> float:
@@ -238,7 +231,7 @@ def forward(plan: Plan, job: Forward) -> None:
         scope=_scope(job),
         centred=job.bias is not None,
         adds=job.addend is not None,
-        stream=_streams(job, job.out),
+        stream=_streams(job),
         activation=job.activation,
     )
     add_span(
@@ -267,7 +260,7 @@ def backward(plan: Plan, job: Backward) -> None:
         scope=_scope(job),
         centred=centred,
         collects=collects,
-        stream=_streams(job, job.grad_input),
+        stream=_streams(job),
     )
     add_span(
         plan, body, blocks, block * _cost(job, 0.08),

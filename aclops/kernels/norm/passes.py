@@ -11,6 +11,7 @@ from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import Shape, View
 from aclops.kernels.copy import copy
 from aclops.kernels.map import Address, Expression, integer, map_elements
+from aclops.kernels.norm import interleaved
 from aclops.kernels.norm.problem import Backward, Forward
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import Reducer, together, total
@@ -79,7 +80,11 @@ def moments(plan: Plan, x: View) -> list[View]:
     taken, count = (integer(view.shape[2] * view.shape[3]) for view in (sample, x))
     _sum_sets(plan, [centre], [sample], 1, None, _average, [taken])
     sources = [x, _per_run(plan, x, centre)]
-    _sum_sets(plan, [shift, variance], sources, 2, _distances, _spread, [count])
+    if interleaved.suits([x], sources[1]):
+        sums = interleaved.partial_sums(plan, _distances, [x], sources[1])
+        _sum_sets(plan, [shift, variance], sums, 2, None, _spread, [count])
+    else:
+        _sum_sets(plan, [shift, variance], sources, 2, _distances, _spread, [count])
     return [centre, shift, variance]
 
 
@@ -96,6 +101,16 @@ def statistics(plan: Plan, found: Sequence[View], eps: View, mean: View, rstd: V
     map_elements(plan, expression, [mean, rstd], [*found, eps], work=12, name="statistics")
 
 
+def _store(
+    plan: Plan, expression: Callable[..., Value], out: View, tensors: Sequence[View],
+    vectors: Sequence[View], work: float,
+) -> None:  # fmt: skip
+    if interleaved.suits([out, *tensors], vectors[0]):
+        interleaved.store(plan, expression, out, tensors, vectors, work)
+    else:
+        map_elements(plan, expression, [out], [*tensors, *vectors], work=work, name="rescale")
+
+
 def rescale(
     plan: Plan, out: View, x: View, centre: View, scale: View, offset: View,
     activation: Callable[[Value], Value] | None = None,
@@ -104,8 +119,7 @@ def rescale(
         y = mad(x - centre, scale, offset)
         return activation(y) if activation else y
 
-    work = 22 if activation else 2
-    map_elements(plan, expression, [out], [x, centre, scale, offset], work=work, name="rescale")
+    _store(plan, expression, out, [x], [centre, scale, offset], 22 if activation else 2)
 
 
 def _folded(centre: Value, shift: Value, rstd: Value, w: Value, b: Value) -> tuple[Value, ...]:
@@ -159,13 +173,23 @@ def sum_gradients(
     reduce_axes(plan, reducer, outputs, sources, axes, terms=terms, work=3, name="sum gradients")
 
 
+def _products(g: Value, x: Value, mean: Value) -> tuple[Value, Value]:
+    return g * (x - mean), g
+
+
 def channel_sums(plan: Plan, grad: View, x: View, mean: View, shape: Shape) -> list[View]:
     """The sums of `grad * (x - mean)` and of `grad`, over the axes where `shape` has 1."""
     sums, axes = _scratch(plan, x, 2, shape), [axis for axis in _WITHIN if shape[axis] == 1]
+    is_started = mean.shape == shape and interleaved.suits([grad, x], mean)
+    sources = (
+        interleaved.partial_sums(plan, _products, [grad, x], mean)
+        if is_started
+        else [grad, x, mean]
+    )
+    terms = None if is_started else _products
     reduce_axes(
-        plan, _totals(x.dtype), sums, [grad, x, mean], axes,
-        terms=lambda g, x, mean: (g * (x - mean), g), work=4, name="sum channels",
-    )  # fmt: skip
+        plan, _totals(x.dtype), sums, sources, axes, terms=terms, work=4, name="sum channels"
+    )
     return sums
 
 
@@ -177,7 +201,7 @@ def project(plan: Plan, out: View, grad: View, x: View, coefficients: Sequence[V
     ) -> Value:
         return mad(g, scale, mad(x - mean, slope, offset))
 
-    map_elements(plan, expression, [out], [grad, x, *coefficients], work=3, name="project")
+    _store(plan, expression, out, [grad, x], coefficients, 3)
 
 
 def _line(product: Value, summed: Value, rstd: Value, count: Value) -> tuple[Value, Value]:

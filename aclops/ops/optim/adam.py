@@ -51,7 +51,7 @@ def _adam(
     def lower(plan: Plan) -> None:
         found = [plan.scratch((), state[0].dtype.compute) for _ in range(_COEFFICIENTS)]
         map_elements(plan, coefficients, found, numbers, work=100, lanes=2, name="coefficients")
-        map_elements(plan, _update, state, [*found, grad, *state], work=25, name="adamw")
+        map_elements(plan, _update, state, [*found, grad, *state], work=16, name="adamw")
 
     return lower
 

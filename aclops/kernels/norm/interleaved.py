@@ -1,0 +1,133 @@
+"""The two long passes over channels-last tensors, in which a row has all the channels of one place.
+
+Each takes tensors in the engine's four axes, and *vectors*: contiguous values in the compute type,
+all with one for each set or all with one for each run. The general engines do the same work, but
+without fetching ahead they wait for memory.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from aclops.codegen.control import loop
+from aclops.codegen.pointer import Ptr, finish_streaming
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import routine
+from aclops.codegen.value import Value, constant, index
+from aclops.codegen.vector import lesser
+from aclops.core.dtypes import DType
+from aclops.core.plan import Plan, ceil_div, round_up
+from aclops.core.view import View
+from aclops.kernels.map import BYTE_COST
+from aclops.kernels.runs import Piece, pieces, store_run, streams
+from aclops.kernels.spans import add_span, integers, pointers
+
+# The rows that are summed in registers, and the fewest in a block.
+_TOGETHER, _BLOCK = 4, 64
+_FEWEST_ROWS, _FEWEST_COLUMNS = 16, 32
+
+Pair = Callable[..., tuple[Value, Value]]
+
+
+def _matrices(tensors: Sequence[View], vector: View) -> list[View]:
+    """The tensors as (outer, rows, columns). None are given unless all are contiguous so."""
+    outer, groups, runs, length = tensors[0].shape
+    is_shared = vector.shape[2] == 1
+    moved = [view.permute((0, 2, 3, 1) if is_shared else (0, 3, 1, 2)) for view in tensors]
+    shape = (outer, runs * length, groups) if is_shared else (outer, length, groups * runs)
+    return [view.reshape(shape) for view in moved] if all(v.is_contiguous for v in moved) else []
+
+
+def suits(tensors: Sequence[View], vector: View) -> bool:
+    found = _matrices(tensors, vector)
+    return (
+        bool(found) and found[0].shape[1] >= _FEWEST_ROWS and found[0].shape[2] >= _FEWEST_COLUMNS
+    )
+
+
+@routine
+def sum_columns(
+    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
+    terms: Pair, dtype: DType, count: int,
+) -> None:  # fmt: skip
+    wide, lanes = dtype.compute, lanes_of(dtype)
+    *tensors, vector, first_sums, second_sums = pointers(addresses, *[dtype] * count, *[wide] * 3)
+    blocks, block, rows, columns, pitch = integers(sizes, 5)
+    for item in loop(begin, end):
+        outer, first = item // blocks, item % blocks * block
+        totals = [array + item * pitch for array in (first_sums, second_sums)]
+        for total in totals:
+            for i in loop(0, pitch, lanes):
+                (total + i).store(constant(0, wide, lanes))
+        last = lesser(first + block, rows)
+        whole = first + ((last - first) & -_TOGETHER)
+        for start, stop, height in (first, whole, _TOGETHER), (whole, last, 1):
+            for row in loop(start, stop, height):
+                runs = [tensor + (outer * rows + row) * columns for tensor in tensors]
+                for piece in pieces(index(0), columns, lanes):
+                    # The next rows, in the order of memory.
+                    ahead = Piece(height * (columns + piece.position), height * lanes)
+                    ahead.prefetch(*runs, distance=0)
+                    fixed = piece.load(vector + outer * columns)
+                    found = [
+                        terms(*(piece.load(run + k * columns) for run in runs), fixed)
+                        for k in range(height)
+                    ]
+                    for total, (head, *rest) in zip(totals, zip(*found, strict=True), strict=True):
+                        piece.update(total, partial(Value.__add__, sum(rest, head)))
+
+
+def partial_sums(plan: Plan, terms: Pair, tensors: Sequence[View], vector: View) -> list[View]:
+    """Both terms' sums over blocks of rows, shaped like `vector` with the blocks on axis 3."""
+    matrices, dtype = _matrices(tensors, vector), tensors[0].dtype
+    outer, rows, columns = matrices[0].shape
+    block = max(_BLOCK, round_up(2 * math.isqrt(rows), _TOGETHER))
+    blocks, pitch = ceil_div(rows, block), round_up(columns, 16)
+    sums = [plan.scratch((outer, blocks, pitch), dtype.compute) for _ in range(2)]
+    add_span(
+        plan, sum_columns(terms=terms, dtype=dtype, count=len(tensors)), outer * blocks,
+        min(block, rows) * columns * (0.02 + len(tensors) * dtype.size * BYTE_COST),
+        [*matrices, vector], sums, [blocks, block, rows, columns, pitch],
+    )  # fmt: skip
+    return [view.split(2, *vector.shape[1:3]).permute((0, 2, 3, 1)) for view in sums]
+
+
+@routine
+def map_columns(
+    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
+    expression: Callable[..., Value], dtype: DType, count: int, vectors: int, stream: bool,
+) -> None:  # fmt: skip
+    *given, out = pointers(addresses, *[dtype] * count, *[dtype.compute] * vectors, dtype)
+    rows, columns = integers(sizes, 2)
+
+    def compute(runs: Sequence[Ptr], piece: Piece) -> Value:
+        piece.prefetch(*runs[:count])
+        return expression(*map(piece.load, runs))
+
+    for row in loop(begin, end):
+        runs = [
+            array + (row if k < count else row // rows) * columns for k, array in enumerate(given)
+        ]
+        store_run(out + row * columns, columns, partial(compute, runs), stream=stream)
+    if stream:
+        finish_streaming()
+
+
+def store(
+    plan: Plan, expression: Callable[..., Value], out: View, tensors: Sequence[View],
+    vectors: Sequence[View], work: float,
+) -> None:  # fmt: skip
+    """Stores `expression(*tensors, *vectors)`, which has about `work` instructions."""
+    target, *matrices = _matrices([out, *tensors], vectors[0])
+    outer, rows, columns = target.shape
+    body = map_columns(
+        expression=expression,
+        dtype=out.dtype,
+        count=len(tensors),
+        vectors=len(vectors),
+        stream=streams(out, columns, tensors),
+    )
+    cost = 2 + columns * (0.01 * work + (1 + len(tensors)) * out.dtype.size * BYTE_COST)
+    add_span(plan, body, outer * rows, cost, [*matrices, *vectors], [target], [rows, columns])
