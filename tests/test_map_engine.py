@@ -176,3 +176,10 @@ def test_lanes_past_a_row_report_no_fault():
         x[(-1,) * x.ndim] = 0
         with pytest.raises(aclops.AclError, match="found 0"):
             run_steps(lower, [np.empty_like(x)], [x])
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1)])
+def test_new_outputs_keep_the_order_of_axes(order):
+    x = np.ones((2, 3, 4, 5), np.float32).transpose(np.argsort(order))
+    for out in (aclops.neg(x), aclops.pad(x, [1, 1]), aclops.cat([x, x], 1), aclops.roll(x, 1, 2)):
+        assert out.transpose(order).flags.c_contiguous

@@ -34,7 +34,8 @@ def second_operands(make):
     x, one = tensors(make, 1, 4), number(make)
     yield call(x, tensors(make, 1, 4))
     yield call(x, one)
-    yield call(x, np.array([one], make.dtype))
+    if make.dtype.kind != "b":  # PyTorch treats a bool scalar and a bool tensor differently
+        yield call(x, np.array([one], make.dtype))
     yield call(x, [one, 2, one, 1])
     yield call(x, tensors(make)[1:])
     yield call([], one)
@@ -69,6 +70,7 @@ def three_lists(make):
     for value in (2, np.array([2], "int32"), np.array([1, 2, 3, 4], "int32"), [4, 3, 2, 1]):
         yield call(tensors(make), tensors(make), tensors(make, 1), value)
     yield call(tensors(make), tensors(make), tensors(make, 1), np.ones(3, "int32"))
+    yield call(tensors(make), tensors(make), [make(s, 1, dtype="float32") for s in SHAPES], 2)
 
 
 spec("foreach_lerp", lerp_samples, reference("lerp"), slack=2)

@@ -27,7 +27,10 @@ def repeats(make):
 def reference(input, repeats=None, dim=None, **size):
     if repeats is None:
         return torch.repeat_interleave(input)
-    return torch.repeat_interleave(input, repeats, dim, **size)
+    # PyTorch lacks it for the wide unsigned types.
+    is_wide = input.dtype in (torch.uint16, torch.uint32, torch.uint64)
+    signed = input.long() if is_wide else input
+    return torch.repeat_interleave(signed, repeats, dim, **size).to(input.dtype)
 
 
 def positions(make):

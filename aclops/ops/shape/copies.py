@@ -13,7 +13,8 @@ from aclops.ops.declare import Ints, operator
 
 def like(input: View) -> Result:
     """A result with the shape, dtype and order of axes of `input`."""
-    return Result(input.shape, input.dtype, input.order if all(input.strides) else None)
+    is_turned = all(input.strides) and not input.is_contiguous
+    return Result(input.shape, input.dtype, input.order if is_turned else None)
 
 
 def copied(source: View, result: Result | None = None) -> Node:

@@ -16,6 +16,7 @@ from aclops.kernels.copy import copy, dense, dense_output, zero
 from aclops.kernels.pieces import copy_pieces
 from aclops.ops.checks import axis_of, check_shape, require, same_dtype
 from aclops.ops.declare import Ints, Views, operator
+from aclops.ops.shape.copies import like
 
 # A broadcast axis may have any length, so the number of parts needs a limit of its own.
 _MAX_PARTS = 1 << 16
@@ -46,7 +47,10 @@ def _joined(sources: Sequence[View], axis: int, dtype: DType, name: str) -> Node
     def lower(plan: Plan, out: View) -> None:
         copy_pieces(plan, list(zip(_parts(out, axis, lengths), sources, strict=True)), out, name)
 
-    return Node([Result(_with_length(sources[0].shape, axis, sum(lengths)), dtype)], lower)
+    # Channels-last parts give a channels-last whole.
+    orders = {like(view).order for view in sources}
+    shape = _with_length(sources[0].shape, axis, sum(lengths))
+    return Node([Result(shape, dtype, orders.pop() if len(orders) == 1 else None)], lower)
 
 
 @operator("Cat(tensors, dim, out)")
@@ -178,4 +182,4 @@ def roll(input: View, shifts: Ints, dims: Ints = ()) -> Node:
         with dense_output(plan, out) as target:
             _roll(plan, target.reshape([input.size]), source, shifts)
 
-    return Node([Result(input.shape, input.dtype)], lower)
+    return Node([like(input) if dims else Result(input.shape, input.dtype)], lower)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from aclops.core.dtypes import INEXACT, NUMBERS
 from aclops.core.literals import literal
@@ -14,6 +15,7 @@ from aclops.kernels.pieces import Piece, copy_pieces
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Ints, Scalar, operator
 from aclops.ops.pointwise import fitting
+from aclops.ops.shape.copies import like
 
 # The widths before and after, for every axis.
 Widths = Sequence[tuple[int, int]]
@@ -69,7 +71,7 @@ def _pad(input: View, widths: Widths, mode: str, value: View | None = None) -> N
         copy_pieces(plan, pieces + borders, out, "pad")
 
     checks = fitting(input.dtype, value) if value else []
-    return Node([Result(_padded(input, widths), input.dtype)], lower, checks=checks)
+    return Node([replace(like(input), shape=_padded(input, widths))], lower, checks=checks)
 
 
 @operator("ConstantPadNd(self, pad, value, out)")
