@@ -228,6 +228,17 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
     def ints_or_str(value: Any, name: str) -> Any:
         return to_str(value, name) if isinstance(value, str) else ints(value, name)
 
+    def late_ints(value: Any, name: str) -> Any:
+        return np.array(ints(value, name), np.int64)
+
+    def unused(convert: Convert, c_type: str, hint: str) -> Kind:
+        def check(value: Any, name: str) -> None:
+            given = convert(value, name)
+            if given.size if type(given) is np.ndarray else given:
+                raise invalid(f"{name} is set, but must not be: its meaning is not documented")
+
+        return Kind(check, "", "None", "", c_type, hint)
+
     scalars = listing(to_scalar, descriptors.ScalarList)
     floats, bools = (
         listing(to_float, descriptors.FloatArray, bare=True),
@@ -249,6 +260,10 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         "Real": Kind(to_float, "float", "type({0})", "{0}", "double", "float"),
         "Integer": Kind(to_word, "", "type({0})", "{0}", "int64", "int"),
         "Scalars": Kind(scalars, "", "layout({0})", "*{0}", "aclScalarList", "Scalars"),
+        "LateInts": Kind(late_ints, "", "layout({0})", "{0}", "aclIntArray", "Ints"),
+        **dict.fromkeys(("UnusedView", "UnusedOut"), unused(tensor, "aclTensor", "Tensor")),
+        "UnusedInts": unused(ints, "aclIntArray", "Ints"),
+        "UnusedInt": unused(to_int, "int64", "int"),
         # repr tells 0.0 from -0.0 and 1 from 1.0, and makes NaN equal to itself.
         "Number": Kind(to_scalar, "float", "repr({0})", "", "aclScalar", "Scalar"),
         "float": Kind(to_float, "float", "repr({0})", "", "double", "float"),

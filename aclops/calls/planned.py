@@ -40,6 +40,7 @@ _TENSOR_KINDS = (
     "OptionalViews",
     "IntOrView",
 )  # by their first letters
+_UNUSED_ROLES = {"UnusedView": "inputs", "UnusedOut": "outputs"}
 
 
 def _mapped(function: Callable[[View], Any], item: Any) -> Any:
@@ -47,6 +48,12 @@ def _mapped(function: Callable[[View], Any], item: Any) -> Any:
     if type(item) is tuple:
         return tuple(_mapped(function, entry) for entry in item)
     return function(item) if isinstance(item, View) else item
+
+
+def _is_declined(output: View | None, result: Result | list[Result]) -> bool:
+    if isinstance(result, list) or not result.optional:
+        return False
+    return output is None or (output.shape == (0,) != result.shape)
 
 
 @cache
@@ -76,9 +83,9 @@ class PlannedCall:
             operands.check_ranks(rank_is_free)
         self.fresh = [v for v in operands.views[given:] if v] if out is None else []
         for k, result in enumerate(node.results):
-            if result is None:
+            if result is None or (form.is_c and _is_declined(self._outputs[k], result)):
                 self._outputs[k] = None
-            elif self._outputs[k] is not None or not getattr(result, "optional", False):
+            else:
                 check_output(self._outputs[k], result, self._output_names(form)[k])
         updated = [view for view in leaves(self._updated) if view not in node.only_read]
         operands.write([self._outputs, updated])
@@ -118,6 +125,8 @@ class PlannedCall:
                 for view in leaves(value):
                     if parameter.target and isinstance(view, View) and not view.is_scalar:
                         check_dtype(view.name, view.dtype, allowed)
+            elif parameter.kind in _UNUSED_ROLES:
+                self._places.append((position, None, _UNUSED_ROLES[parameter.kind]))
             if parameter.target:
                 self._arguments[parameter.target] = value
             if parameter.is_output:

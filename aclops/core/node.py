@@ -23,7 +23,7 @@ class Result:
     # holds its length. `shape` is then the largest possible. The caller's output may have any
     # length on that axis, so the kernel must check that the result fits.
     counted: tuple[int, int] | None = None
-    # Whether a C caller may pass a null for it. `lower` then gets None.
+    # Whether a C caller may pass a null or an empty vector for it. `lower` then gets None.
     optional: bool = False
 
 

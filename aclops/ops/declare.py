@@ -34,6 +34,7 @@ Views: TypeAlias = tuple[View, ...]
 OptionalViews: TypeAlias = tuple[View | None, ...]  # entries may be null
 UpdatedViews: TypeAlias = tuple[View, ...]
 Scalars: TypeAlias = tuple[View, ...]
+LateInts: TypeAlias = View  # an aclIntArray as an int64 vector: only its length is part of the plan
 # These, like int, float, bool and str, are part of the plan:
 Number: TypeAlias = Any  # an aclScalar's value: a bool, int, float or complex
 Choice: TypeAlias = int | str  # an option that C numbers and Python names
@@ -129,6 +130,8 @@ class Operator:
         target = target or re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
         if kind in ("Out", "Outs") or (name == "out" and target not in self.parameters):
             return Parameter(name, "", kind or "Out", bool(optional), True)
+        if kind and kind.startswith("Unused"):
+            return Parameter(name, "", kind, True)
         declared = self.parameters[target].kind
         kind = kind or _C_DEFAULTS.get(declared, declared)
         is_output = name == "selfRef" and not kind.startswith("Updated")
@@ -175,6 +178,8 @@ def operator(
     `target` is the parameter of `infer`, by default the name in snake case, and the first one for
     `self`. `selfRef` is the first output too. `out`, and any entry of kind `Out` or `Outs`, is an
     output. `?` allows a null. Parameters that a prototype leaves out keep their defaults.
+    The kinds `UnusedView`, `UnusedOut`, `UnusedInts` and `UnusedInt` are for entries whose meaning
+    is not documented. They have no target, and must be null, empty or 0.
 
     dtypes: what every input tensor may have, except those that `others` lists by parameter.
     returns: the names of the results, with `*` before a list, or "" for none.
