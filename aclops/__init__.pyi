@@ -109,6 +109,95 @@ def threshold(input: _t.Tensor, threshold: _t.Scalar, value: _t.Scalar, *, out: 
     """`value` where `input` is at most `threshold`, else `input`."""
 def threshold_backward(grad_output: _t.Tensor, input: _t.Tensor, threshold: _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `threshold`, and with a threshold of 0 that of `relu`."""
+def apply_rotary_pos_emb(query: _t.Tensor, key: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, layout: _b.int = 1, *, stream: Stream | None = None) -> _t.Results:
+    """Applies mode 0 of `rotary_position_embedding` to the query and to the key, in place.
+
+    `layout` is 1 for BSND or BSH, 2 for SBND, 3 for BNSD and 4 for TND. `cos` and `sin` broadcast
+    to both tensors. If they have no axis for the heads, one is put where the layout has it. With
+    BSH their last axis gives the size of a head."""
+def flash_attention_score(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, pse: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_qlen: _t.Ints | None = None, actual_seq_kvlen: _t.Ints | None = None, keep_prob: _b.float = 1.0, inner_precise: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`softmax(scale * query @ key.T + pse) @ value`, with the statistics that its gradient needs.
+
+    `input_layout` is BSH, SBH, BSND, SBND, BNSD or TND: B is the batch, S the positions, N the
+    heads, D their size, H is N * D, and T the positions of packed sequences. The key and the value
+    may have fewer heads, each shared by neighbouring query heads, and the value may have another D.
+    `scale` defaults to 1 / sqrt(D). TND needs both lists, which say where each sequence ends; they
+    are bound at launch.
+
+    True in `atten_mask` excludes a key. It and `pse` broadcast to [B, N, queries, keys]. Rank 3
+    leaves out N, and rank 2 is [queries, keys], or [B, keys] if there is one query. With TND they
+    are indexed within each sequence, and cover the longest. A query that sees no key gives zeros.
+
+    | `sparse_mode` | Query i sees the keys that the mask leaves, |
+    |---|---|
+    | 0 | from i - `pre_tokens` to i + `next_tokens` if there is a mask; all keys if there is none |
+    | 1 | all of them; it needs a mask |
+    | 2 | up to i |
+    | 3 | up to i + d, where d is the sequence's keys less its queries |
+    | 4 | from i + d - `pre_tokens` to i + d + `next_tokens` |
+
+    Modes 2 to 4 need no mask. There, one of 2048 x 2048 is taken for the fixed triangle that NPU
+    programs pass, and is not read.
+
+    `softmax_max` has each query's greatest score, and `softmax_sum` the sum of
+    exp(score - greatest). They are float32 [B, N, S, 8] or [T, N, 8], with each value 8 times. The
+    workspace does not grow with the sequences. Every `inner_precise` from 0 to 3 gives full
+    accuracy. The limit is 2^44 scores. `drop_mask`, `padding_mask`, `prefix` and `softmax_out` have
+    no documented meaning and must be null or empty, and so `keep_prob` must be 1."""
+def flash_attention_score_grad(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, grad_out: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, softmax_max: _t.Tensor | None = None, softmax_sum: _t.Tensor | None = None, attention_in: _t.Tensor | None = None, pse: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_qlen: _t.Ints | None = None, actual_seq_kvlen: _t.Ints | None = None, keep_prob: _b.float = 1.0, inner_precise: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `flash_attention_score`, whose arguments it shares.
+
+    `softmax_max`, `softmax_sum` and `attention_in` are that operator's results. They are computed
+    again if one is missing, and for float64, where float32 statistics are too coarse.
+
+    There is a `grad_pse` only with a `pse`, and C may pass a null or an empty vector to go without.
+    The workspace grows in proportion to the sequences, except that the gradient of a `pse` that is
+    broadcast takes room for all the scores. `softmax_in` has no documented meaning and must be null
+    or empty."""
+def fused_infer_attention_score(query: _t.Tensor, key: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_lengths: _t.Ints | None = None, actual_seq_lengths_kv: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, softmax_lse_flag: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`prompt_flash_attention`, where the key and the value are each a tensor or a list of one.
+
+    With `softmax_lse_flag` it also gives each query's log(sum(exp(scores))), as float32
+    [B, N, S, 1] or [T, N, 1]; that is -inf for a query that sees no key. The arguments for
+    quantisation, paging, padding and shared prefixes have no documented meaning, and must be null
+    or 0."""
+def incre_flash_attention(query: _t.Tensor, key: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, actual_seq_lengths: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`prompt_flash_attention` for one new token, where `actual_seq_lengths` counts the keys.
+
+    The key and the value are each a tensor or a list of one. They may be a cache of any capacity.
+    The tensors for quantisation, paging and padding have no documented meaning and must be null,
+    and `block_size` must be 0."""
+def prompt_flash_attention(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_lengths: _t.Ints | None = None, actual_seq_lengths_kv: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The result of `flash_attention_score`, with `pse_shift` as its `pse`, for padded sequences.
+
+    The lists have the number of queries and of keys in each sequence, or one number for all. With
+    TND they say where each sequence ends. They are bound at launch, so new lengths replan nothing.
+    Keys and values past the length are never read, and queries past it give zeros.
+    `num_key_value_heads` is the key's number of heads, or 0 to take it from the shapes.
+
+    The tensors for quantisation and `padding_mask` have no documented meaning, and must be null."""
+def rotary_position_embedding(input: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input * cos + rot(input) * sin`, where `rot` makes (-b, a) of each pair (a, b).
+
+    Mode 0 pairs the first half of the last axis with the second, and mode 1 pairs neighbours. Modes
+    2 and 3 have no documented formula, and are refused. `cos` and `sin` broadcast on other axes."""
+def rotary_position_embedding_grad(grad_output: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, input: _t.Tensor, mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `rotary_position_embedding`."""
+def scaled_dot_product_attention(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, attn_mask: _t.Tensor | None = None, dropout_p: _b.float = 0.0, is_causal: _b.bool = False, *, scale: _b.float | None = None, enable_gqa: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`softmax(scale * query @ key.mT + attn_mask) @ value`, without holding all the scores.
+
+    True in a bool mask admits a key, unlike in the operators of aclnn. A query that sees no key
+    gives zeros. A mask and `is_causal` may be combined. `dropout_p` must be 0, and the limit is
+    2^44 scores."""
+def scaled_masked_softmax(input: _t.Tensor, mask: _t.Tensor, scale: _b.float = 1.0, fixed_triu_mask: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The softmax of `input * scale` along the last axis, without the places where `mask` is true.
+
+    The mask broadcasts. As in PyTorch's `_masked_softmax`, a row that is all masked gives NaN.
+    `fixed_triu_mask` has no documented meaning, and must be false."""
+def transform_bias_rescale_qkv(qkv: _t.Tensor, qkv_bias: _t.Tensor, num_heads: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Adds a bias to [B, S, 3 * N * D], and cuts the sum into three tensors of [B, N, S, D].
+
+    The first is divided by sqrt(D)."""
 def add(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input + alpha * other`."""
 def add_relu(input: _t.Tensor, other: _t.Tensor, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

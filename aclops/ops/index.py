@@ -31,6 +31,24 @@ MODULES = {
         log_softmax aclnnLogSoftmax log_softmax_backward aclnnLogSoftmaxBackward softmax
         aclnnSoftmax softmax_backward aclnnSoftmaxBackward
     """,
+    "attention.functional": """
+        scaled_dot_product_attention scaled_masked_softmax aclnnScaledMaskedSoftmax
+        transform_bias_rescale_qkv aclnnTransformBiasRescaleQkv
+    """,
+    "attention.inference": """
+        fused_infer_attention_score aclnnFusedInferAttentionScoreV2 incre_flash_attention
+        aclnnIncreFlashAttentionV4 prompt_flash_attention aclnnPromptFlashAttentionV3
+        aclnnPromptFlashAttention
+    """,
+    "attention.rotary": """
+        apply_rotary_pos_emb aclnnApplyRotaryPosEmb rotary_position_embedding
+        aclnnRotaryPositionEmbedding rotary_position_embedding_grad aclnnRotaryPositionEmbeddingGrad
+    """,
+    "attention.training": """
+        flash_attention_score aclnnFlashAttentionScore aclnnFlashAttentionVarLenScore
+        flash_attention_score_grad aclnnFlashAttentionScoreGrad
+        aclnnFlashAttentionUnpaddingScoreGrad
+    """,
     "binary.arithmetic": """
         add aclnnAdd aclnnAdds aclnnAddV3 aclnnInplaceAdd aclnnInplaceAdds add_relu aclnnAddRelu
         aclnnInplaceAddRelu addcdiv aclnnAddcdiv aclnnInplaceAddcdiv addcmul aclnnAddcmul

@@ -24,7 +24,7 @@ def _top(x: Value) -> Statistic:
     return Statistic(simple(x.dtype, -math.inf, greater), (x,))
 
 
-def _softmax(x: Value) -> Steps:
+def softmax_steps(x: Value) -> Steps:
     top = yield _top(x)
     power = yield Kept(exp(x - top))
     scale = yield Statistic(total(x.dtype), (power,), lambda summed: 1 / summed)
@@ -75,7 +75,7 @@ def _backward(program: Program, grad_output: View, output: View, dim: int, work:
 @operator("Softmax(self, dim, out)", dtypes=ORDERED)
 def softmax(input: View, dim: int, dtype: DType | None = None) -> Node:
     """The exponentials, scaled to sum to 1 along `dim`. Integers need a floating `dtype`."""
-    return _forward(_softmax, input, dim, dtype)
+    return _forward(softmax_steps, input, dim, dtype)
 
 
 @operator("LogSoftmax(self, dim, out)", dtypes=ORDERED)

@@ -1,0 +1,207 @@
+"""The gradients. The weights are computed again, tile by tile, from the statistics.
+
+An item takes one key head, so it alone adds to that head's gradients. With few heads, the blocks of
+queries are dealt out to several parts, whose sums are added afterwards.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from aclops.codegen.control import Var, loop, when
+from aclops.codegen.system import zero_bytes
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import routine
+from aclops.codegen.value import Value
+from aclops.codegen.vector import greater, lesser, mad, where
+from aclops.core.dtypes import DType
+from aclops.core.plan import Plan, ceil_div, round_up
+from aclops.core.view import View
+from aclops.kernels.adapters import Grid
+from aclops.kernels.attention.job import AS_COLUMNS, AS_ROWS, Job, Names, add_step, pitch_of
+from aclops.kernels.attention.panels import Panel, key_blocks, panel_step, panel_tile, panels
+from aclops.kernels.attention.problem import Attention, Statistics
+from aclops.kernels.attention.scores import (
+    exponential,
+    finite,
+    moved,
+    multiply,
+    multiply_ragged,
+    ragged_numbers,
+    reciprocal,
+    turned,
+)
+from aclops.kernels.copy import zero
+from aclops.kernels.gemm.epilogue import PLAIN
+from aclops.kernels.gemm.micro import best_tile
+
+_BASE, _FACTOR, _MEAN = range(3)  # the rows of a panel's state
+_KEY_BLOCK = 48
+_ITEMS = 16
+
+
+class Gradients(NamedTuple):
+    """Each is shaped like its tensor in the problem, and no two elements share memory."""
+
+    query: View
+    key: View
+    value: View
+    bias: View | None = None
+
+
+def _start(panel: Panel) -> None:
+    job, state = panel.job, panel.matrix("state", 3)
+    panel.read_queries()
+    gradient = panel.matrix("gradient_panels", job.value_size)
+    out = job.rows("out_panel", gradient.row_stride)
+    for name, to, rows in (
+        ("gradient", gradient, job.value_size), ("out", out, job.value_size),
+        ("top", moved(state, _BASE), 1), ("total", moved(state, _FACTOR), 1),
+    ):  # fmt: skip
+        panel.read(job.slab(name, panel.head, panel.top), to, rows)
+    for kind, change in ((_BASE, finite), (_FACTOR, reciprocal)):
+        panel.store(state, kind, [change(x) for x in panel.load(state, kind)])
+    # The weighted mean of the weights' gradients is the result times its gradient.
+    means = [Var(zero) for zero in panel.uniform(0)]
+    for row in loop(0, job.value_size):
+        for mean, a, b in zip(means, panel.load(gradient, row), panel.load(out, row), strict=True):
+            mean.value = mad(a, b, mean.value)
+    panel.store(state, _MEAN, [mean.value for mean in means])
+    sums = panel.matrix("query_sums", job.key_size)
+    zero_bytes(sums.at(0, 0), sums.row_stride * job.key_size)
+
+
+def _differentiate(panel: Panel, weights: Grid, slopes: Grid, count: Value) -> None:
+    """Turns scores into weights, and the gradients of the weights into those of the scores."""
+    state = panel.matrix("state", 3)
+    known = [panel.load(state, row) for row in (_BASE, _FACTOR, _MEAN)]
+    for row in loop(0, count):
+        places = panel.places(weights, row), panel.places(slopes, row)
+        for score, slope, base, factor, mean in zip(*places, *known, strict=True):
+            weight = exponential(score.load(panel.lanes) - base) * factor
+            score.store(weight)
+            slope.store(weight * (slope.load(panel.lanes) - mean))
+
+
+def _visit(panel: Panel, start: Value, keys: Grid, values: Grid, rows: Value) -> Value:
+    """Fills the panel's columns of the weights and slopes. Gives how many keys it saw."""
+    job, left = panel.job, panel.number * panel.width
+    weights, slopes = (moved(job.rows(n, job.score_pitch), 0, left) for n in ("scores", "slopes"))
+    first, stop = Var(0), Var(0)
+    with panel.scores(weights, keys, start) as (skip, count):
+        first.value, stop.value, own = skip, skip + count, moved(slopes, skip)
+        gradient, sizes = panel.matrix("gradient_panels", job.value_size), (count, panel.width)
+        multiply(
+            job.product, own, moved(values, skip), gradient, *sizes, job.value_size, adds=False
+        )
+        _differentiate(panel, moved(weights, skip), own, count)
+        sums, left_factor = panel.matrix("query_sums", job.key_size), turned(moved(keys, skip))
+        multiply(job.product, sums, left_factor, own, job.key_size, panel.width, count)
+        job.slab("grad_bias", panel.head, panel.top, start + skip).write(
+            turned(own), panel.valid, count
+        )
+    for begin, end in ((0, first.value), (stop.value, rows)):
+        for row in loop(begin, end):
+            for matrix in (weights, slopes):
+                panel.store(matrix, row, panel.uniform(0))
+    return stop.value - first.value
+
+
+def _block(job: Job, vectors: int, head: Value, top: Value) -> None:
+    stored, valid = job.counts(top, job.block)
+    queries, gradients = (
+        job.rows("query_rows", job.key_pitch),
+        job.rows("gradient_rows", job.value_pitch),
+    )
+    job.slab("query_again", head, top).read(queries, valid, job.key_size)
+    job.slab("gradient_again", head, top).read(gradients, valid, job.value_size)
+    for panel in panels(job, vectors, head, top, stored):
+        _start(panel)
+    last = job.seen(top, valid)[1]
+    for start, keys, values in key_blocks(job, head, top, valid):
+        rows, first, stop = lesser(last - start, job.key_block), Var(valid), Var(0)
+        for panel in panels(job, vectors, head, top, valid):
+            with when(_visit(panel, start, keys, values, rows) > 0):
+                first.value = lesser(first.value, panel.top - top)
+                stop.value = panel.top - top + panel.valid
+        depth = greater(stop.value - first.value, 0)
+        for name, left, right in (("key", "slopes", queries), ("value", "scores", gradients)):
+            sums = moved(job.rows(f"{name}_sums", right.row_stride), start)
+            a, b = moved(job.rows(left, job.score_pitch), 0, first.value), moved(right, first.value)
+            multiply_ragged(job, name, sums, a, b, rows, getattr(job, f"{name}_size"), depth)
+    for panel in panels(job, vectors, head, top, stored):
+        sums, inside = panel.matrix("query_sums", job.key_size), panel.below(panel.valid)
+        panel.update(sums, job.key_size, lambda x, is_in: where(is_in, x * job.scale, 0), inside)
+        job.slab("grad_query", head, panel.top).write(turned(sums), panel.stored, job.key_size)
+
+
+@routine
+def _backward(
+    item: Value, addresses: Value, words: Value, *, names: Names, dtype: DType, vectors: int
+) -> None:
+    job, lanes = Job(addresses, words, names, dtype), lanes_of(dtype)
+    key_heads = job.heads // job.key_group
+    head, number = item % key_heads, item // key_heads
+    job.enter(number)
+    keys, values = job.rows("key_sums", job.key_pitch), job.rows("value_sums", job.value_pitch)
+    for sums in (keys, values):
+        zero_bytes(sums.at(0, 0), job.keys.room * sums.row_stride)
+    blocks = (job.queries.room + job.block - 1) // job.block
+    for unit in loop(number // job.sequences, job.key_group * blocks, job.parts):
+        _block(job, vectors, head * job.key_group + unit // blocks, unit % blocks * job.block)
+    for row in loop(0, job.keys.length):
+        for i in loop(0, job.key_size, lanes):
+            keys.at(row, i).store(keys.at(row, i).load(lanes) * job.scale)
+    job.slab("grad_key", head, 0).write(keys, job.keys.room, job.key_size)
+    job.slab("grad_value", head, 0).write(values, job.keys.room, job.value_size)
+
+
+def attend_backward(
+    plan: Plan, problem: Attention, gradient: View, out: View, statistics: Statistics, to: Gradients
+) -> None:
+    """`out` and the statistics are those of `attend`. Keys and values have the same heads."""
+    tile, compute, (key_size, value_size) = panel_tile(problem), problem.compute, problem.sizes
+    queries, heads = problem.typical[0], problem.sequences * problem.key.shape[-3]
+    with plan.together():
+        if to.bias:
+            zero(plan, to.bias)
+        for view in () if value_size and queries else to[:3]:
+            zero(plan, view.select(0, 0) if problem.packed else view)
+    if not (value_size and queries and heads):
+        return
+    block = round_up(min(max(queries, 64 * problem.packed), 128), tile.columns)
+    units = problem.group * ceil_div(queries, block)
+    parts = 1 if problem.packed else max(min(_ITEMS // heads, units // 2), 1)
+    score_pitch, keys = pitch_of(block, compute), problem.key.shape[-2]
+    common = panel_step(problem, tile, block, _KEY_BLOCK, score_pitch)
+    numbers = {**common.numbers, "parts": parts, "score_pitch": score_pitch}
+    for name, size in (("key", key_size), ("value", value_size)):
+        numbers |= ragged_numbers(name, best_tile(96, max(size, 1), compute), size)
+    with plan.scope():
+        outputs = [to.key, to.value]
+        sums = [plan.scratch((parts, *v.shape), compute) if parts > 1 else v for v in outputs]
+        add_step(
+            plan, problem, _backward, parts * heads, 2.5 * common.nanoseconds,
+            reads={
+                **common.reads, "gradient": (gradient, AS_COLUMNS), "out": (out, AS_COLUMNS),
+                "top": (statistics.top, AS_COLUMNS), "total": (statistics.total, AS_COLUMNS),
+                "query_again": (problem.query, AS_ROWS), "gradient_again": (gradient, AS_ROWS),
+            },
+            writes={
+                "grad_query": (to.query, AS_COLUMNS), "grad_key": (sums[0], AS_ROWS),
+                "grad_value": (sums[1], AS_ROWS), "grad_bias": (to.bias, AS_COLUMNS),
+            },
+            numbers=numbers,
+            buffers={
+                **common.buffers, "slopes": _KEY_BLOCK * score_pitch,
+                "state": 3 * block * compute.size, "query_sums": block * key_size * compute.size,
+                "gradient_panels": block * value_size * compute.size,
+                "out_panel": tile.columns * value_size * compute.size,
+                "query_rows": block * numbers["key_pitch"], "key_sums": keys * numbers["key_pitch"],
+                "gradient_rows": block * numbers["value_pitch"],
+                "value_sums": keys * numbers["value_pitch"],
+            },
+            parts=parts, name="gradients of attention", vectors=tile.vectors,
+        )  # fmt: skip
+        for output, part in zip(outputs, sums, strict=True) if parts > 1 else ():
+            PLAIN.finish(plan, output, part)

@@ -1,0 +1,104 @@
+"""What is to be attended to."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from aclops.core.dtypes import DType
+from aclops.core.plan import ceil_div
+from aclops.core.view import Shape, View
+
+UNLIMITED = 1 << 48  # more positions than any tensor has
+
+
+class Statistics(NamedTuple):
+    """For each query, the greatest score and the sum of exp(score - greatest).
+
+    They are shaped like the query, but repeat one value along a last axis of any length.
+    """
+
+    top: View
+    total: View
+
+
+@dataclass(frozen=True)
+class Attention:
+    """softmax(scale * query key^T + bias) value, over the keys that each query sees.
+
+    The views are [*batch, heads, positions, size], with the same batch axes and any strides.
+    Neighbouring query heads share a key head and a value head. `bias` and `mask` are
+    [*batch, query heads, queries, keys].
+
+    The lengths are int64 vectors with an entry for each sequence. They are read at launch, and
+    clamped to the tensors, so one plan serves every step of decoding into a cache.
+    """
+
+    query: View
+    key: View
+    value: View
+    scale: View | None = None  # one float64, by default 1 / sqrt(size)
+    bias: View | None = None
+    mask: View | None = None
+    mask_keeps: bool = False  # whether true in the mask admits a key, and does not exclude it
+    # Query i sees the keys from i - before to i + after.
+    before: int = UNLIMITED
+    after: int = UNLIMITED
+    from_end: bool = False  # counts i so that the last query meets the last key
+    query_lengths: View | None = None
+    key_lengths: View | None = None
+    # The sequences lie one after another, with a stride of 0 on their one batch axis. The lengths
+    # then say where each ends, and `bias` and `mask` need only cover the longest.
+    packed: bool = False
+
+    @property
+    def compute(self) -> DType:
+        return self.query.dtype.compute
+
+    @property
+    def batch(self) -> Shape:
+        return self.query.shape[:-3]
+
+    @property
+    def sequences(self) -> int:
+        return math.prod(self.batch)
+
+    @property
+    def heads(self) -> int:
+        return self.query.shape[-3]
+
+    @property
+    def group(self) -> int:
+        """How many query heads share their keys and their values."""
+        return math.gcd(*(self.heads // view.shape[-3] for view in (self.key, self.value)))
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """Of a key and of a value."""
+        return self.key.shape[-1], self.value.shape[-1]
+
+    @property
+    def typical(self) -> tuple[int, int]:
+        """The queries and the keys of a sequence, as far as they are known before the launch."""
+        share = self.sequences if self.packed else 1
+        return ceil_div(self.query.shape[-2], share), ceil_div(self.key.shape[-2], share)
+
+    @property
+    def rows(self) -> int:
+        """The queries of all heads."""
+        return self.sequences * self.heads * self.typical[0]
+
+    @property
+    def scores(self) -> float:
+        """Roughly how many are computed."""
+        queries, keys = self.typical
+        seen = min(keys, max(self.before + self.after + 1, 0))
+        is_triangle = self.after < keys == seen and 2 * queries > keys
+        return self.rows * seen * (0.6 if is_triangle else 1)
+
+    def blocks(self, rows: int) -> tuple[int, int]:
+        """Numbers the blocks of so many queries: the batches, and the blocks in each."""
+        if self.packed:
+            return 1, self.query.shape[-2] // rows + self.sequences
+        return self.sequences, ceil_div(self.query.shape[-2], rows)

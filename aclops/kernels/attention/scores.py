@@ -1,0 +1,132 @@
+"""What all the paths do with a tile of scores: products, masks and exponentials."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from aclops.codegen.control import Var, loop, when
+from aclops.codegen.math.exponential import exp2_moderate
+from aclops.codegen.pointer import at
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import Routine, call, routine
+from aclops.codegen.value import Value, constant, index
+from aclops.codegen.vector import any_lane, iota, lesser, where
+from aclops.core.dtypes import BOOL, FLOAT32, INT32, DType
+from aclops.kernels.adapters import Grid
+from aclops.kernels.attention.job import Job
+from aclops.kernels.attention.problem import Attention
+from aclops.kernels.gemm.micro import Tile
+
+
+def exponential(x: Value) -> Value:
+    """e^x, for x up to 0. Weights far too small to count are 0, as subnormal products are slow."""
+    y = x * math.log2(math.e)
+    return where(y < (-100 if x.dtype is FLOAT32 else -900), 0, exp2_moderate(y))
+
+
+def finite(top: Value) -> Value:
+    """What to subtract from scores whose greatest is `top`."""
+    return where(top == -math.inf, 0, top)
+
+
+def reciprocal(total: Value) -> Value:
+    return where(total == 0, 0, 1 / total)
+
+
+def lanes_below(count: Value, lanes: int) -> Value:
+    """For a count that fits int32."""
+    return iota(lanes, INT32) < count.to(INT32)
+
+
+def moved(grid: Grid, rows: Value | int, columns: Value | int = 0) -> Grid:
+    return grid._replace(address=grid.address + rows * grid.row_stride + columns * grid.stride)
+
+
+def turned(grid: Grid) -> Grid:
+    return grid._replace(row_stride=grid.stride, stride=grid.row_stride)
+
+
+def multiply(
+    body: Value, c: Grid, a: Grid, b: Grid, rows: Value, columns: Value | int, depth: Value,
+    *, adds: Value | bool = True, ahead: Value | int = 0,
+) -> None:  # fmt: skip
+    """C = A B, or C += A B, by one of the micro-kernels. The depth may be 0 if C is set."""
+    start = where(adds, c.address, 0) if isinstance(adds, Value) else c.address * int(adds)
+    with when(depth > 0):
+        call(
+            body, c.address, c.row_stride, start, c.row_stride, a.address, a.row_stride, a.stride,
+            b.address, b.row_stride, rows, columns, depth, ahead, 0,
+        )  # fmt: skip
+
+
+def ragged_numbers(name: str, tile: Tile, columns: int, **settings: Any) -> dict[str, int]:
+    """What `multiply_ragged` needs."""
+    whole, rest = (
+        r.address if isinstance(r, Routine) else r for r in tile.routines(columns, **settings)
+    )
+    edge = columns - columns % tile.columns
+    return {f"{name}_whole": whole, f"{name}_rest": rest, f"{name}_edge": edge}
+
+
+def multiply_ragged(
+    job: Job, name: str, c: Grid, a: Grid, b: Grid, rows: Value, columns: Value, depth: Value,
+    ahead: Value | int = 0,
+) -> None:  # fmt: skip
+    """C += A B, for columns that need not be whole tiles."""
+    whole, rest, edge = (getattr(job, f"{name}_{part}") for part in ("whole", "rest", "edge"))
+    for body, left, width in ((whole, index(0), edge), (rest, edge, columns - edge)):
+        with when(width > 0):
+            multiply(body, moved(c, 0, left), a, moved(b, 0, left), rows, width, depth, ahead=ahead)
+
+
+@routine
+def _combine(
+    scores: Value, flags: Value, pitch: Value, rows: Value, columns: Value, *,
+    dtype: DType, has_bias: bool, keeps: bool | None,
+) -> Value:  # fmt: skip
+    """Makes the bias -inf where the mask excludes a key. Says whether any key is left."""
+    lanes = lanes_of(dtype)
+    is_live = Var(constant(False, BOOL))
+    for i in loop(0, columns, lanes):
+        live = Var(constant(False, BOOL, lanes))
+        for offset in loop(0, rows * pitch, pitch):
+            place = at(scores + offset, dtype) + i
+            bias = place.load(lanes) if has_bias else constant(0, dtype, lanes)
+            if keeps is not None:
+                flag = (at(flags + offset, dtype) + i).load(lanes)
+                bias = where(flag == 0 if keeps else flag != 0, -math.inf, bias)
+                place.store(bias)
+            live.value |= bias != -math.inf
+        is_live.value |= any_lane(live.value & lanes_below(lesser(columns - i, lanes), lanes))
+    return is_live.value
+
+
+def combiner(problem: Attention) -> int:
+    """The number `combine` of a job, which is 0 without a bias or a mask."""
+    if not (problem.bias or problem.mask):
+        return 0
+    keeps = problem.mask_keeps if problem.mask else None
+    return _combine(dtype=problem.compute, has_bias=bool(problem.bias), keeps=keeps).address
+
+
+def read_bias(
+    job: Job, to: Grid, head: Value, top: Value, first: Value, rows: Value, columns: Value
+) -> None:
+    """Reads the bias into `to`, in the buffer `scores`, and the mask into its twin `flags`."""
+    flags = to._replace(address=to.address + (job.flags - job.scores))
+    job.slab("bias", head, top, first).read(to, rows, columns)
+    job.slab("mask", head, top, first).read(flags, rows, columns)
+
+
+@contextmanager
+def unless_excluded(job: Job, scores: Grid, rows: Value, columns: Value) -> Iterator[None]:
+    """After `read_bias`: skips the body if all the scores would be -inf."""
+    is_live = Var(1)
+    with when(job.combine != 0):
+        flags = scores.address + (job.flags - job.scores)
+        is_live.value = call(job.combine, scores.address, flags, scores.row_stride, rows, columns)
+    with when(is_live.value != 0):
+        yield

@@ -1,0 +1,138 @@
+"""The operators that PyTorch has too."""
+
+from __future__ import annotations
+
+import math
+
+from aclops.codegen.value import Value
+from aclops.codegen.vector import where
+from aclops.core.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS
+from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
+from aclops.core.promotion import broadcast
+from aclops.core.view import View
+from aclops.kernels.attention import UNLIMITED, Attention, attend
+from aclops.kernels.copy import number
+from aclops.kernels.map import map_elements
+from aclops.kernels.rowwise import Steps, rowwise
+from aclops.ops.activation.softmax import softmax_steps
+from aclops.ops.attention.arguments import MASKS, check_work
+from aclops.ops.checks import (
+    check_dtype,
+    check_expands,
+    check_rank,
+    check_shape,
+    require,
+    same_dtype,
+)
+from aclops.ops.declare import Real, operator
+
+
+@operator(dtypes=FLOATS, others={"attn_mask": (BOOL, *FLOATS)})
+def scaled_dot_product_attention(
+    query: View, key: View, value: View, attn_mask: View | None = None, dropout_p: float = 0.0,
+    is_causal: bool = False, *, scale: Real | None = None, enable_gqa: bool = False,
+) -> Node:  # fmt: skip
+    """`softmax(scale * query @ key.mT + attn_mask) @ value`, without holding all the scores.
+
+    True in a bool mask admits a key, unlike in the operators of aclnn. A query that sees no key
+    gives zeros. A mask and `is_causal` may be combined. `dropout_p` must be 0, and the limit is
+    2^44 scores.
+    """
+    require(dropout_p == 0, f"dropout_p is {dropout_p}, but only 0 is supported")
+    same_dtype(query, key, value)
+    given, least = (query, key, value), 2 + enable_gqa
+    for view in given:
+        require(view.ndim >= least, f"{view.name} has shape {view.shape}, but needs rank {least}")
+    for a, b, axis in ((query, key, -1), (key, value, -2)):
+        fits = a.shape[axis] == b.shape[axis]
+        require(fits, f"{a.name} {a.shape} and {b.name} {b.shape} must agree on axis {axis}")
+    outer = broadcast(*(view.strided(view.shape[:-least], view.strides[:-least]) for view in given))
+    shape = (*outer, *query.shape[-least:-1], value.shape[-1])
+    *batch, heads, queries, _ = (1, *shape) if len(shape) == 2 else shape
+
+    def with_heads(view: View, count: int) -> View:
+        require(
+            not heads or (count and not heads % count),
+            f"{view.name} has {count} heads, which must divide the query's {heads}",
+        )
+        return view.expand((*batch, count, *view.shape[-2:]))
+
+    k, v = (with_heads(view, view.shape[-3] if view.ndim > 2 else 1) for view in (key, value))
+    if attn_mask:
+        check_dtype(attn_mask.name, attn_mask.dtype, tuple({BOOL: 0, FLOAT32: 0, query.dtype: 0}))
+        check_expands(attn_mask, (*shape[:-1], key.shape[-2]))
+        attn_mask = attn_mask.expand((*batch, heads, queries, key.shape[-2]))
+    bias, mask = (None, attn_mask) if attn_mask and attn_mask.dtype is BOOL else (attn_mask, None)
+    problem = Attention(
+        with_heads(query, heads), k, v, scale, bias, mask, mask_keeps=True,
+        after=0 if is_causal else UNLIMITED,
+    )  # fmt: skip
+    check_work(problem)
+
+    def lower(plan: Plan, out: View) -> None:
+        attend(plan, problem, with_heads(out, heads))
+
+    return Node([Result(shape, query.dtype)], lower)
+
+
+def _masked_softmax(x: Value, mask: Value, scale: Value) -> Steps:
+    return softmax_steps(where(mask.to(BOOL), -math.inf, x * scale.to(x.dtype)))
+
+
+@operator(
+    "ScaledMaskedSoftmax(self, mask, scale, fixed_triu_mask, out)",
+    dtypes=FLOATS,
+    others={"mask": MASKS},
+)
+def scaled_masked_softmax(
+    input: View, mask: View, scale: Real = 1.0, fixed_triu_mask: bool = False
+) -> Node:
+    """The softmax of `input * scale` along the last axis, without the places where `mask` is true.
+
+    The mask broadcasts. As in PyTorch's `_masked_softmax`, a row that is all masked gives NaN.
+    `fixed_triu_mask` has no documented meaning, and must be false.
+    """
+    require(not fixed_triu_mask, "fixed_triu_mask must be false: its meaning is not documented")
+    check_expands(mask, input.shape)
+
+    def lower(plan: Plan, out: View) -> None:
+        lines, sources = out if out.ndim else out.unsqueeze(0), [input, mask, scale]
+        rowwise(plan, _masked_softmax, lines, sources, lines.ndim - 1, work=24, name="softmax")
+
+    return Node([Result(input.shape, input.dtype)], lower, in_place=[input], converts=True)
+
+
+def _shift_and_scale(x: Value, bias: Value, factor: Value) -> Value:
+    return (x + bias) * factor.to(x.dtype)
+
+
+@operator(
+    "TransformBiasRescaleQkv(qkv, qkv_bias, num_heads, q: Out, k: Out, v: Out)",
+    dtypes=FLOATS,
+    returns="q, k, v",
+)
+def transform_bias_rescale_qkv(qkv: View, qkv_bias: View, num_heads: int) -> Node:
+    """Adds a bias to [B, S, 3 * N * D], and cuts the sum into three tensors of [B, N, S, D].
+
+    The first is divided by sqrt(D).
+    """
+    check_rank(qkv, 3)
+    check_shape(qkv_bias, qkv.shape[2:])
+    same_dtype(qkv, qkv_bias)
+    batch, positions, width = qkv.shape
+    require(
+        num_heads > 0 and not width % (3 * num_heads),
+        f"num_heads is {num_heads}, but must be positive and divide a third of qkv's {width}",
+    )
+    size = width // (3 * num_heads)
+
+    def lower(plan: Plan, *outputs: View) -> None:
+        thirds = [view.expand(qkv.shape).split(2, 3, num_heads, size) for view in (qkv, qkv_bias)]
+        with plan.together():
+            for k, out in enumerate(outputs):
+                factor = number(plan, 1 if k else size**-0.5, FLOAT64)
+                sources = [*(view.select(2, k) for view in thirds), factor]
+                map_elements(plan, _shift_and_scale, [out.move(1, 2)], sources, name="add the bias")
+
+    return Node([Result((batch, num_heads, positions, size), qkv.dtype)] * 3, lower, converts=True)

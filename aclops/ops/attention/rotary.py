@@ -1,0 +1,138 @@
+"""Rotary position embeddings. Each turns the pairs (a, b) that two views of the last axis form."""
+
+from __future__ import annotations
+
+from aclops.codegen.value import Value
+from aclops.codegen.vector import mad
+from aclops.core.dtypes import FLOATS
+from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.map import Expression, map_elements
+from aclops.kernels.reduce import reduce_axes
+from aclops.kernels.reduce.reducers import total
+from aclops.ops.checks import check_expands, check_rank, check_shape, require, same_dtype
+from aclops.ops.declare import Updated, operator
+
+_HALF, _INTERLEAVE = range(2)
+_LAYOUTS = {1: "BSND", 2: "SBND", 3: "BNSD", 4: "TND"}
+
+
+def _pairs(view: View, mode: int) -> list[View]:
+    last, half = view.ndim - 1, view.shape[-1] // 2
+    if mode == _HALF:
+        return [view.narrow(last, start, half) for start in (0, half)]
+    return [view.narrow(last, start, half, 2) for start in (0, 1)]
+
+
+def _turn(
+    a: Value, b: Value, cos_a: Value, cos_b: Value, sin_a: Value, sin_b: Value
+) -> tuple[Value, Value]:
+    return mad(a, cos_a, -(b * sin_a)), mad(b, cos_b, a * sin_b)
+
+
+def _turn_back(
+    a: Value, b: Value, cos_a: Value, cos_b: Value, sin_a: Value, sin_b: Value
+) -> tuple[Value, Value]:
+    return _turn(a, b, cos_a, cos_b, -sin_b, -sin_a)
+
+
+def _check(x: View, cos: View, sin: View, mode: int) -> None:
+    require(
+        mode in (_HALF, _INTERLEAVE), f"mode is {mode}, but only 0 and 1 have a documented meaning"
+    )
+    require(
+        x.ndim and x.shape[-1] % 2 == 0,
+        f"{x.name} has shape {x.shape}, but its last axis must have an even length",
+    )
+    same_dtype(x, cos, sin)
+    check_shape(sin, cos.shape)
+    check_expands(cos, x.shape)
+    require(
+        cos.shape[-1:] == x.shape[-1:], f"cos {cos.shape} and {x.name} {x.shape} must end alike"
+    )
+
+
+def _rotate(plan: Plan, turn: Expression, mode: int, out: View, *sources: View) -> None:
+    halves = [half for view in sources for half in _pairs(view, mode)]
+    map_elements(plan, turn, _pairs(out, mode), halves, work=4, name="rotate")
+
+
+@operator("RotaryPositionEmbedding(self, cos, sin, mode, out)", dtypes=FLOATS)
+def rotary_position_embedding(input: View, cos: View, sin: View, mode: int = 0) -> Node:
+    """`input * cos + rot(input) * sin`, where `rot` makes (-b, a) of each pair (a, b).
+
+    Mode 0 pairs the first half of the last axis with the second, and mode 1 pairs neighbours. Modes
+    2 and 3 have no documented formula, and are refused. `cos` and `sin` broadcast on other axes.
+    """
+    _check(input, cos, sin, mode)
+
+    def lower(plan: Plan, out: View) -> None:
+        _rotate(plan, _turn, mode, out, input, cos, sin)
+
+    return Node([Result(input.shape, input.dtype)], lower, in_place=[input])
+
+
+@operator(
+    "RotaryPositionEmbeddingGrad(grad_output, cos, sin, self=input, mode, grad_input: Out, "
+    "grad_cos: Out, grad_sin: Out)",
+    dtypes=FLOATS,
+    returns="grad_input, grad_cos, grad_sin",
+)
+def rotary_position_embedding_grad(
+    grad_output: View, cos: View, sin: View, input: View, mode: int = 0
+) -> Node:
+    """The gradients of `rotary_position_embedding`."""
+    _check(input, cos, sin, mode)
+    check_shape(grad_output, input.shape)
+    same_dtype(input, grad_output)
+    kept = (1,) * (input.ndim - cos.ndim) + cos.shape
+    axes, summing = [axis for axis, n in enumerate(kept) if n == 1], total(input.dtype.compute)
+
+    def lower(plan: Plan, to_input: View, to_cos: View, to_sin: View) -> None:
+        _rotate(plan, _turn_back, mode, to_input, grad_output, cos, sin)
+        (g, h), (a, b) = _pairs(grad_output, mode), _pairs(input, mode)
+        first, second = _pairs(to_sin.expand(kept), mode)
+        for out, factors, terms in (
+            (to_cos.expand(kept), (grad_output, input), lambda x, y: x * y),
+            (first, (g, b), lambda x, y: -(x * y)),
+            (second, (h, a), lambda x, y: x * y),
+        ):
+            reduce_axes(plan, summing, [out], factors, axes, terms=terms, name="sum of products")
+
+    return Node([Result(view.shape, view.dtype) for view in (input, cos, sin)], lower)
+
+
+@operator(
+    "ApplyRotaryPosEmb(queryRef=query, keyRef=key, cos, sin, layout)", dtypes=FLOATS, returns=""
+)
+def apply_rotary_pos_emb(
+    query: Updated, key: Updated, cos: View, sin: View, layout: int = 1
+) -> Node:
+    """Applies mode 0 of `rotary_position_embedding` to the query and to the key, in place.
+
+    `layout` is 1 for BSND or BSH, 2 for SBND, 3 for BNSD and 4 for TND. `cos` and `sin` broadcast
+    to both tensors. If they have no axis for the heads, one is put where the layout has it. With
+    BSH their last axis gives the size of a head.
+    """
+    require(layout in _LAYOUTS, f"layout is {layout}, but must be from 1 to 4")
+    name = _LAYOUTS[layout]
+    check_rank(cos, *range(len(name) - 1 - (layout == 1), len(name) + 1))
+    check_shape(sin, cos.shape)
+    size, heads = cos.shape[-1], name.index("N") - len(name) + 1
+    if cos.ndim < len(name):
+        cos, sin = (view.unsqueeze(view.ndim + heads) for view in (cos, sin))
+    turned = []
+    for view in (query, key):
+        if layout == 1 and view.ndim == 3 and size and not view.shape[2] % size:
+            view = view.split(2, view.shape[2] // size, size)
+        check_rank(view, len(name))
+        _check(view, cos, sin, _HALF)
+        turned.append(view)
+
+    def lower(plan: Plan) -> None:
+        with plan.together():
+            for view in turned:
+                _rotate(plan, _turn, _HALF, view, view, cos, sin)
+
+    return Node([], lower)

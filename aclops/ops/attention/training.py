@@ -1,0 +1,169 @@
+"""FlashAttentionScore, its form for packed sequences, and their gradients."""
+
+from __future__ import annotations
+
+from aclops.core.dtypes import FLOAT32, FLOATS
+from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.attention import Gradients, Statistics, attend, attend_backward
+from aclops.kernels.reduce import reduce_axes
+from aclops.kernels.reduce.reducers import total
+from aclops.ops.attention.arguments import MASKS, NO_LIMIT, Call, by_pair, checked
+from aclops.ops.checks import check_shape, require, same_dtype
+from aclops.ops.declare import LateInts, Real, operator
+
+_REPEATS = 8  # of each statistic
+_MASKING = "pse?, drop_mask: UnusedView, padding_mask: UnusedView, atten_mask?"
+_LENGTHS = "actual_seq_qlen?, actual_seq_kvlen?"
+_SETTINGS = (
+    "scale, keep_prob, pre_tokens, next_tokens, num_heads, input_layout, inner_precise, sparse_mode"
+)
+_INPUTS = f"query, key, value, {_MASKING}, prefix: UnusedInts"
+_OUTPUTS = "softmax_max: Out, softmax_sum: Out, softmax_out: UnusedOut, out"
+_GRAD_INPUTS = (
+    f"query, key, value, grad_out, {_MASKING}, softmax_max?, softmax_sum?, "
+    "softmax_in: UnusedView, attention_in?, prefix: UnusedInts"
+)
+_GRAD_OUTPUTS = "grad_query: Out, grad_key: Out, grad_value: Out, grad_pse: Out?"
+
+
+def _check_training(call: Call, keep_prob: float) -> None:
+    require(
+        keep_prob == 1,
+        f"keep_prob is {keep_prob}, but must be 1: the meaning of drop_mask is not documented",
+    )
+    for lengths in filter(None, (call.problem.query_lengths, call.problem.key_lengths)):
+        require(call.layout.is_packed, f"{lengths.name} is set, which needs input_layout TND")
+
+
+@operator(
+    f"FlashAttentionScore({_INPUTS}, {_SETTINGS}, {_OUTPUTS})",
+    f"FlashAttentionVarLenScore({_INPUTS}, {_LENGTHS}, {_SETTINGS}, {_OUTPUTS})",
+    dtypes=FLOATS,
+    others={"atten_mask": MASKS},
+    returns="softmax_max, softmax_sum, out",
+)
+def flash_attention_score(
+    query: View, key: View, value: View, num_heads: int, input_layout: str, *,
+    pse: View | None = None, atten_mask: View | None = None, scale: Real | None = None,
+    sparse_mode: int = 0, pre_tokens: int = NO_LIMIT, next_tokens: int = NO_LIMIT,
+    actual_seq_qlen: LateInts | None = None, actual_seq_kvlen: LateInts | None = None,
+    keep_prob: float = 1.0, inner_precise: int = 0,
+) -> Node:  # fmt: skip
+    """`softmax(scale * query @ key.T + pse) @ value`, with the statistics that its gradient needs.
+
+    `input_layout` is BSH, SBH, BSND, SBND, BNSD or TND: B is the batch, S the positions, N the
+    heads, D their size, H is N * D, and T the positions of packed sequences. The key and the value
+    may have fewer heads, each shared by neighbouring query heads, and the value may have another D.
+    `scale` defaults to 1 / sqrt(D). TND needs both lists, which say where each sequence ends; they
+    are bound at launch.
+
+    True in `atten_mask` excludes a key. It and `pse` broadcast to [B, N, queries, keys]. Rank 3
+    leaves out N, and rank 2 is [queries, keys], or [B, keys] if there is one query. With TND they
+    are indexed within each sequence, and cover the longest. A query that sees no key gives zeros.
+
+    | `sparse_mode` | Query i sees the keys that the mask leaves, |
+    |---|---|
+    | 0 | from i - `pre_tokens` to i + `next_tokens` if there is a mask; all keys if there is none |
+    | 1 | all of them; it needs a mask |
+    | 2 | up to i |
+    | 3 | up to i + d, where d is the sequence's keys less its queries |
+    | 4 | from i + d - `pre_tokens` to i + d + `next_tokens` |
+
+    Modes 2 to 4 need no mask. There, one of 2048 x 2048 is taken for the fixed triangle that NPU
+    programs pass, and is not read.
+
+    `softmax_max` has each query's greatest score, and `softmax_sum` the sum of
+    exp(score - greatest). They are float32 [B, N, S, 8] or [T, N, 8], with each value 8 times. The
+    workspace does not grow with the sequences. Every `inner_precise` from 0 to 3 gives full
+    accuracy. The limit is 2^44 scores. `drop_mask`, `padding_mask`, `prefix` and `softmax_out` have
+    no documented meaning and must be null or empty, and so `keep_prob` must be 1.
+    """
+    call = checked(
+        query, key, value, num_heads=num_heads, input_layout=input_layout, scale=scale, bias=pse,
+        mask=atten_mask, lengths=(actual_seq_qlen, actual_seq_kvlen), sparse_mode=sparse_mode,
+        limits=(pre_tokens, next_tokens), inner_precise=inner_precise,
+    )  # fmt: skip
+    _check_training(call, keep_prob)
+
+    def lower(plan: Plan, top: View, summed: View, out: View) -> None:
+        statistics = Statistics(*map(call.layout.statistic, (top, summed)))
+        attend(plan, call.problem, call.like_query(out), statistics)
+
+    statistic = Result(call.layout.by_query(call.problem, _REPEATS), FLOAT32)
+    results = [statistic, statistic, Result(call.out_shape, query.dtype)]
+    return Node(results, lower, checks=call.checks)
+
+
+def _forward_results(
+    plan: Plan, call: Call, top: View | None, summed: View | None, out: View | None
+) -> tuple[View, Statistics]:
+    """The caller's, if it gave them all and float32 statistics are precise enough."""
+    problem, layout = call.problem, call.layout
+    if top and summed and out and problem.compute is FLOAT32:
+        return call.like_query(out), Statistics(*map(layout.statistic, (top, summed)))
+    out, top, summed = (
+        layout.statistic(plan.scratch(layout.by_query(problem, length), problem.compute))
+        for length in (problem.sizes[1], 1, 1)
+    )
+    attend(plan, problem, out, Statistics(top, summed))
+    return out, Statistics(top, summed)
+
+
+@operator(
+    f"FlashAttentionScoreGrad({_GRAD_INPUTS}, {_SETTINGS}, {_GRAD_OUTPUTS})",
+    f"FlashAttentionUnpaddingScoreGrad({_GRAD_INPUTS}, {_LENGTHS}, {_SETTINGS}, {_GRAD_OUTPUTS})",
+    dtypes=FLOATS,
+    others={"atten_mask": MASKS, "softmax_max": (FLOAT32,), "softmax_sum": (FLOAT32,)},
+    returns="grad_query, grad_key, grad_value, grad_pse",
+)
+def flash_attention_score_grad(
+    query: View, key: View, value: View, grad_out: View, num_heads: int, input_layout: str, *,
+    softmax_max: View | None = None, softmax_sum: View | None = None,
+    attention_in: View | None = None,
+    pse: View | None = None, atten_mask: View | None = None, scale: Real | None = None,
+    sparse_mode: int = 0, pre_tokens: int = NO_LIMIT, next_tokens: int = NO_LIMIT,
+    actual_seq_qlen: LateInts | None = None, actual_seq_kvlen: LateInts | None = None,
+    keep_prob: float = 1.0, inner_precise: int = 0,
+) -> Node:  # fmt: skip
+    """The gradients of `flash_attention_score`, whose arguments it shares.
+
+    `softmax_max`, `softmax_sum` and `attention_in` are that operator's results. They are computed
+    again if one is missing, and for float64, where float32 statistics are too coarse.
+
+    There is a `grad_pse` only with a `pse`, and C may pass a null or an empty vector to go without.
+    The workspace grows in proportion to the sequences, except that the gradient of a `pse` that is
+    broadcast takes room for all the scores. `softmax_in` has no documented meaning and must be null
+    or empty.
+    """
+    call = checked(
+        query, key, value, num_heads=num_heads, input_layout=input_layout, scale=scale, bias=pse,
+        mask=atten_mask, lengths=(actual_seq_qlen, actual_seq_kvlen), sparse_mode=sparse_mode,
+        limits=(pre_tokens, next_tokens), inner_precise=inner_precise,
+    )  # fmt: skip
+    _check_training(call, keep_prob)
+    problem = call.problem
+    for view in filter(None, (grad_out, attention_in)):
+        check_shape(view, call.out_shape)
+        same_dtype(query, view)
+    for view in filter(None, (softmax_max, softmax_sum)):
+        check_shape(view, call.layout.by_query(problem, _REPEATS))
+
+    def lower(
+        plan: Plan, to_query: View, to_key: View, to_value: View, to_pse: View | None
+    ) -> None:
+        out, statistics = _forward_results(plan, call, softmax_max, softmax_sum, attention_in)
+        own = slopes = to_pse and by_pair(to_pse, problem)
+        if own and problem.bias and own.shape != problem.bias.shape:
+            slopes = plan.scratch(problem.bias.shape, problem.compute)
+        cached = call.like_key(to_key), call.like_key(to_value)
+        to = Gradients(call.like_query(to_query), *cached, slopes)
+        attend_backward(plan, problem, call.like_query(grad_out), out, statistics, to)
+        if own and slopes and own is not slopes:
+            axes = [axis for axis, length in enumerate(own.shape) if length == 1]
+            reduce_axes(plan, total(slopes.dtype), [own], [slopes], axes, name="gradient of pse")
+
+    results = [Result(view.shape, view.dtype) for view in (query, key, value)]
+    for_pse = Result(pse.shape, pse.dtype, optional=True) if pse else None
+    return Node([*results, for_pse], lower, checks=call.checks)

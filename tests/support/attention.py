@@ -1,0 +1,104 @@
+"""Attention by its definition, one sequence at a time, in float64 PyTorch."""
+
+import math
+
+import torch
+
+NO_LIMIT = 2**31 - 1
+
+
+def to_layout(array, layout):
+    """From BNSD, for NumPy or PyTorch. TND takes a batch of one."""
+    if layout != "BNSD":
+        array = array.swapaxes(1, 2)
+    array = array.swapaxes(0, 1) if layout[0] == "S" else array[0] if layout == "TND" else array
+    return array.reshape(*array.shape[:2], math.prod(array.shape[2:])) if "H" in layout else array
+
+
+def from_layout(tensor, layout, heads):
+    tensor = tensor.unflatten(2, (heads, tensor.shape[2] // heads)) if "H" in layout else tensor
+    tensor = (
+        tensor.swapaxes(0, 1) if layout[0] == "S" else tensor[None] if layout == "TND" else tensor
+    )
+    return tensor if layout == "BNSD" else tensor.swapaxes(1, 2)
+
+
+def _of_sequence(tensor, number, queries, keys, is_by_sequence):
+    if tensor.ndim == 2:
+        tensor = tensor[:, None] if is_by_sequence else tensor[None]
+    tensor = tensor[:, None] if tensor.ndim == 3 else tensor
+    return tensor[number % len(tensor), :, :queries, :keys]
+
+
+def _outside(queries, keys, mode, has_mask, before, after):
+    ahead = torch.arange(keys) - torch.arange(queries)[:, None] - (keys - queries) * (mode >= 3)
+    if mode in (2, 3):
+        return ahead > 0
+    return ((ahead > after) | (-ahead > before)) & (mode == 4 or (mode == 0 and has_mask))
+
+
+def attention(
+    query, key, value, num_heads, input_layout, *, bias=None, atten_mask=None, scale=None,
+    sparse_mode=0, pre_tokens=NO_LIMIT, next_tokens=NO_LIMIT, query_lengths=None, key_lengths=None,
+):  # fmt: skip
+    """The greatest scores, the sums of the exponentials and the result. Autograd can follow it."""
+    packed, q = input_layout == "TND", from_layout(query.double(), input_layout, num_heads)
+    key_heads = key.shape[2] // q.shape[3] if "H" in input_layout else 0
+    k, v = (from_layout(x.double(), input_layout, key_heads) for x in (key, value))
+    k, v = (x.repeat_interleave(num_heads // x.shape[1], 1) for x in (k, v))
+    scale = max(q.shape[3], 1) ** -0.5 if scale is None else scale
+    top, total, out = (q.new_zeros((*q.shape[:3], n)) for n in (1, 1, v.shape[3]))
+    top -= math.inf
+
+    def span(lengths, number):
+        if packed:
+            return slice([0, *lengths][number], lengths[number])
+        return slice(lengths[number % len(lengths)] if lengths else None)
+
+    for number in range(len(query_lengths) if packed else len(q)):
+        rows, columns = (
+            (number * (not packed), slice(None), span(n, number))
+            for n in (query_lengths, key_lengths)
+        )
+        scores = q[rows] @ k[columns].mT * scale
+        place = number, *scores.shape[1:], q.shape[2] == 1 and not packed
+        hidden = _outside(*place[1:3], sparse_mode, atten_mask is not None, pre_tokens, next_tokens)
+        if atten_mask is not None and atten_mask.shape != (2048, 2048):
+            hidden = hidden | _of_sequence(atten_mask, *place).bool()
+        scores = scores if bias is None else scores + _of_sequence(bias.double(), *place)
+        scores = scores.masked_fill(hidden, -math.inf)
+        greatest = torch.nn.functional.pad(scores.detach(), (0, 1), value=-math.inf).amax(2, True)
+        powers = (scores - greatest.nan_to_num(neginf=0)).exp()
+        top[rows], total[rows] = greatest, powers.detach().sum(2, True)
+        out[rows] = powers / powers.sum(2, True).clamp_min(1e-300) @ v[columns]
+    statistics = (to_layout(x, "TND") if packed else x for x in (top, total))
+    return *statistics, to_layout(out, input_layout)
+
+
+def score(*arguments, pse=None, actual_seq_qlen=None, actual_seq_kvlen=None, **options):
+    lengths = {"query_lengths": actual_seq_qlen, "key_lengths": actual_seq_kvlen}
+    *statistics, out = attention(*arguments, bias=pse, **lengths, **options)
+    return *(x.float().repeat_interleave(8, -1) for x in statistics), out.to(arguments[0].dtype)
+
+
+def gradients(query, key, value, grad_out, *settings, pse=None, **options):
+    options = {k: v for k, v in options.items() if not k.startswith(("softmax", "attention"))}
+    given = [x for x in (query, key, value, pse) if x is not None]
+    leaves = [x.double().requires_grad_() for x in given]
+    out = score(*leaves[:3], *settings, pse=[*leaves, None][3], **options)[2]
+    # The zero term gives every leaf a gradient, even if there is no sequence.
+    loss = (out * grad_out.double()).sum() + 0 * sum(x.nan_to_num(0, 0, 0).sum() for x in leaves)
+    return tuple(
+        g.to(x.dtype) for g, x in zip(torch.autograd.grad(loss, leaves), given, strict=True)
+    )
+
+
+def inferred(
+    query, key, value, *settings, pse_shift=None, actual_seq_lengths=None,
+    actual_seq_lengths_kv=None, num_key_value_heads=0, softmax_lse_flag=False, **options,
+):  # fmt: skip
+    key, value = (x[0] if isinstance(x, list) else x for x in (key, value))
+    lengths = {"query_lengths": actual_seq_lengths, "key_lengths": actual_seq_lengths_kv}
+    top, total, out = attention(query, key, value, *settings, bias=pse_shift, **lengths, **options)
+    out = out.to(query.dtype)
+    return (out, (top + total.log()).float()) if softmax_lse_flag else out
