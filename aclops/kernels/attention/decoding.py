@@ -149,8 +149,7 @@ def _decode(item: Value, addresses: Value, words: Value, *, names: Names, dtype:
                     high = where(query < valid, clamp(high, 0, count), 0)
                     _weigh(job, scores, k * stored + query, count, clamp(low, 0, count), high)
             values = _in_rows(job, "value", leader // job.value_group, start, count)
-            ahead = values.row_stride * _AHEAD
-            multiply_ragged(job, "sum", sums, scores, values, rows, job.value_size, count, ahead)
+            multiply_ragged(job, "sum", sums, scores, values, rows, job.value_size, count)
 
     for row in loop(0, rows):
         _scale(moved(sums, row), job.value_size, reciprocal(totals[row]))
@@ -212,7 +211,7 @@ def _add_parts(
             "key_pitch": key_pitch, "value_pitch": value_pitch, "score_pitch": score_pitch,
             "dots": dots_routine(rows, compute if packs_keys else problem.key.dtype).address,
             "combine": combiner(problem),
-            **ragged_numbers("sum", tile, value_size, prefetch="stream"),
+            **ragged_numbers("sum", tile, value_size),
         },
         buffers={
             "query_rows": rows * key_pitch, "sums": rows * value_pitch,

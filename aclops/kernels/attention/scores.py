@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from aclops.codegen.control import Var, loop, when
 from aclops.codegen.math.exponential import exp2_moderate
@@ -62,24 +61,21 @@ def multiply(
         )  # fmt: skip
 
 
-def ragged_numbers(name: str, tile: Tile, columns: int, **settings: Any) -> dict[str, int]:
+def ragged_numbers(name: str, tile: Tile, columns: int) -> dict[str, int]:
     """What `multiply_ragged` needs."""
-    whole, rest = (
-        r.address if isinstance(r, Routine) else r for r in tile.routines(columns, **settings)
-    )
+    whole, rest = (r.address if isinstance(r, Routine) else r for r in tile.routines(columns))
     edge = columns - columns % tile.columns
     return {f"{name}_whole": whole, f"{name}_rest": rest, f"{name}_edge": edge}
 
 
 def multiply_ragged(
     job: Job, name: str, c: Grid, a: Grid, b: Grid, rows: Value, columns: Value, depth: Value,
-    ahead: Value | int = 0,
 ) -> None:  # fmt: skip
     """C += A B, for columns that need not be whole tiles."""
     whole, rest, edge = (getattr(job, f"{name}_{part}") for part in ("whole", "rest", "edge"))
     for body, left, width in ((whole, index(0), edge), (rest, edge, columns - edge)):
         with when(width > 0):
-            multiply(body, moved(c, 0, left), a, moved(b, 0, left), rows, width, depth, ahead=ahead)
+            multiply(body, moved(c, 0, left), a, moved(b, 0, left), rows, width, depth)
 
 
 @routine
