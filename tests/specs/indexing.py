@@ -27,6 +27,16 @@ def wide(reference):
     return widened
 
 
+def signed(reference):
+    """PyTorch indexes the wide unsigned types only as their signed twins."""
+    twins = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+    def indexed(x, *rest, **keywords):
+        return reference(x.view(twins.get(x.dtype, x.dtype)), *rest, **keywords).view(x.dtype)
+
+    return indexed
+
+
 def slice_samples(make):
     for shape, dim, count in SLICES:
         source = list(shape)
@@ -85,8 +95,8 @@ def puts(make):
 
 
 spec("gather", gathers, slack=0)
-spec("index_select", selections, slack=0)
-spec("_gather_v2", selections, select_any_rank, slack=0)
+spec("index_select", selections, signed(torch.index_select), slack=0)
+spec("_gather_v2", selections, signed(select_any_rank), slack=0)
 spec("embedding", embeddings, slack=0)
 spec("take", lambda make: (call(*sample) for sample in numbers(make)), slack=0)
 spec("put", puts, wide(torch.put))

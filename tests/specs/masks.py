@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from support.spec import SHAPES, call, spec
 
-from specs.indexing import wide
+from specs.indexing import signed, wide
 
 aten = torch.ops.aten
 
@@ -123,10 +123,9 @@ def index_put(x, indices, values, accumulate, unsafe=False):
     return aten.index_put(x, optional(indices), values, accumulate)
 
 
+@signed
 def index(x, indices):
-    # PyTorch indexes the wide unsigned types only as their signed twins.
-    signed = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
-    return aten.index(x.view(signed.get(x.dtype, x.dtype)), optional(indices)).view(x.dtype)
+    return aten.index(x, optional(indices))
 
 
 EMPTY = np.zeros(0, np.float32)

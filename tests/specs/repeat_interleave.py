@@ -1,6 +1,8 @@
 import torch
 from support.spec import call, spec
 
+from specs.indexing import signed
+
 
 def repeats(make):
     for shape, dim in [((), None), ((0, 3), 0), ((37,), None), ((5, 7), None), ((5, 67), 0)]:
@@ -39,5 +41,5 @@ def positions(make):
         yield call(counts, int(counts.sum()))
 
 
-spec("repeat_interleave", repeats, reference, slack=0)
+spec("repeat_interleave", repeats, signed(reference), slack=0)
 spec("_repeat_positions", positions, lambda counts, _: torch.repeat_interleave(counts))
