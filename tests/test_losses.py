@@ -68,6 +68,13 @@ def test_batchmean_and_broadcast_targets():
     assert_close(aclops.mse_loss_backward(ONE, x, t), (x - t) / 14)
 
 
+def test_ctc_takes_lengths_as_tensors():
+    given = to_torch(
+        [make((9, 2, 4), -3, 0), 1 + make.index((2, 3), 3), *np.array([[9, 7], [3, 2]])]
+    )
+    assert_close(aclops.ctc_loss(*given), to_numpy(F.ctc_loss(*given)))
+
+
 def test_arguments_without_a_meaning_are_refused():
     labels, state = np.arange(3), [make((1,)) for _ in range(11)]
     for words, attempt in {

@@ -113,6 +113,18 @@ def test_large_outputs_are_streamed_whole():
     guard.check()
 
 
+def test_a_small_output_may_lie_on_an_input():
+    x, grad = Maker("float32")((2, 40_000))
+    column = x[:5, None].copy()
+    found = aclops.native_layer_norm(
+        column, 1, None, None, 0.25, out=(*np.ones((2, 5, 1), "f"), column)
+    )
+    assert (found.out == 0).all() and (column == 2).all()
+    given = x, x.shape, *aclops.native_layer_norm(x, x.shape, None, None, 0.25)[1:]
+    want = aclops.layer_norm_backward(grad, *given)
+    assert_same_bits(aclops.layer_norm_backward(grad, *given, out=(x.copy(), grad, x.copy())), want)
+
+
 def test_the_statistics_of_layer_norm_may_be_null():
     x = Maker("float32")((3, 20))
     out = np.empty_like(x)

@@ -77,8 +77,11 @@ class Sums:
                 while (half := x.lanes // 2) >= lanes:
                     x = shuffle(x, x, range(half)) + shuffle(x, x, range(half, 2 * half))
                 total.value += x
-        self._open = self._totals
+        # Sums of its own let a short run start before the one before it has ended.
+        self._open = [Var(constant(0, self._dtype, lanes)) for _ in self._totals]
         yield from pieces(whole, length, lanes)
+        for total, part in zip(self._totals, self._open, strict=True):
+            total.value += part.value
 
     def add(self, piece: Piece, *terms: Value | tuple[Value, Value]) -> None:
         """Adds a term to each sum, and drops any further ones. A pair stands for a product."""

@@ -36,6 +36,7 @@ def layer(make):
         yield call(x, w.shape, w, b, EPS)
     yield call(make((5, 67)), (67,), None, None, EPS)
     yield call(make((5, 67)), (5,), None, None, EPS)
+    yield call(make((2, 0)), (0,), None, None, EPS)
 
 
 def layer_backward(make):

@@ -15,13 +15,13 @@ Where runs have no gaps and sets are many, `fused` finishes a set while it is in
 from __future__ import annotations
 
 from aclops.core.plan import Plan
-from aclops.kernels.norm import fused, passes
+from aclops.kernels.norm import fused, passes, sets
 from aclops.kernels.norm.problem import Backward, Forward
 
 
 def normalise(plan: Plan, job: Forward) -> None:
-    (fused if fused.suits(job) else passes).forward(plan, job)
+    (fused if sets.suits(job) else passes).forward(plan, job)
 
 
 def differentiate(plan: Plan, job: Backward) -> None:
-    (fused if job.grad_input and fused.suits(job) else passes).backward(plan, job)
+    (fused if job.grad_input and sets.suits(job) else passes).backward(plan, job)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from aclops.codegen.control import Var, loop, when
@@ -14,79 +14,18 @@ from aclops.codegen.value import Value, constant
 from aclops.codegen.vector import greater, lesser, mad, sqrt
 from aclops.core.dtypes import FLOAT64, DType
 from aclops.core.plan import Plan, ceil_div, round_up
-from aclops.core.view import View
 from aclops.kernels.map import BYTE_COST
 from aclops.kernels.norm.passes import sum_gradients
 from aclops.kernels.norm.problem import Backward, Forward, Problem
+from aclops.kernels.norm.sets import ELEMENT, Sets, scope_of
 from aclops.kernels.runs import Piece, Sums, store_run, streams
-from aclops.kernels.spans import add_span, integers, pointers
+from aclops.kernels.spans import add_span, pointers
 
-# Fewer sets than this cannot keep the threads busy, which matters if they are large.
-_MANY_SETS, _SMALL_SET = 16, 1 << 15
-# Beyond these, the chains of additions would be too long to be accurate.
-_MOST_RUNS, _LARGEST_SET = 512, 1 << 22
-_SHORTEST_RUN = 12
+# Rough nanoseconds to start each.
 _SET_COST, _RUN_COST = 20, 5
-# What has a parameter of its own.
-ELEMENT, RUN, SET = "element", "run", "set"
 
 
-def _steps(view: View) -> tuple[int, int] | None:
-    """The strides of sets and of runs, if those describe the view."""
-    outer, groups, runs, length = view.shape
-    shape = outer * groups, runs, length
-    if not view.can_reshape(shape):
-        return None
-    between, within, step = (
-        s * (n > 1) for n, s in zip(shape, view.reshape(shape).strides, strict=True)
-    )
-    return (between, within) if step == 1 or length == 1 else None
-
-
-def suits(job: Problem) -> bool:
-    layouts = {_steps(view) for view in job.tensors if view}
-    return (
-        job.input.size > 0
-        and len(layouts) == 1
-        and None not in layouts
-        and (job.sets >= _MANY_SETS or job.count <= _SMALL_SET)
-        and job.input.shape[2] <= _MOST_RUNS
-        and job.count <= _LARGEST_SET
-        and (job.by_element or job.input.shape[3] >= _SHORTEST_RUN)
-    )
-
-
-class _Sets:
-    """The geometry, as a routine sees it."""
-
-    def __init__(self, sizes: Value, dtype: DType, scope: str) -> None:
-        self.total, self.block, self._runs, self.length, *rest = integers(sizes, 7)
-        self._stride, self._run_stride, self._groups = rest
-        self._scope, self.share = scope, 1 / (self._runs * self.length).to(dtype)
-
-    @staticmethod
-    def sizes(job: Problem, block: int = 1) -> list[int]:
-        steps, (_, groups, runs, length) = _steps(job.input), job.input.shape
-        assert steps
-        return [job.sets, block, runs, length, *steps, groups]
-
-    def runs(self, number: Value) -> Iterator[Value]:
-        """Where each run of a set starts."""
-        for run in [0] if self._scope == ELEMENT else loop(0, self._runs):
-            yield number * self._stride + run * self._run_stride
-
-    def parts(self, number: Value) -> Iterator[tuple[Iterable[Value], Value, Value]]:
-        """For each part of a set that has its own parameter: its runs, that, and its own number."""
-        if self._scope != RUN:
-            yield self.runs(number), number % self._groups, number
-            return
-        first = number % self._groups * self._runs
-        for run in loop(0, self._runs):
-            start = number * self._stride + run * self._run_stride
-            yield [start], first + run, number * self._runs + run
-
-
-def _moments(sets: _Sets, x: Ptr, number: Value, centred: bool) -> tuple[Value, Value, Value]:
+def _moments(sets: Sets, x: Ptr, number: Value, centred: bool) -> tuple[Value, Value, Value]:
     """A centre, the mean's distance from it, and the variance.
 
     The centre is 0 at first. Where that would cancel more than two bits of the variance, the set
@@ -119,7 +58,7 @@ def normalise_sets(
     dtype: DType, scope: str, centred: bool, adds: bool, stream: bool,
     activation: Callable[[Value], Value] | None,
 ) -> None:  # fmt: skip
-    wide, sets = dtype.compute, _Sets(sizes, dtype, scope)
+    wide, sets = dtype.compute, Sets(sizes, dtype, scope)
     eps, weight, bias, x, addend, summed, out, *statistics = pointers(
         addresses, FLOAT64, wide, wide, *[dtype] * 4, *[wide] * 3
     )
@@ -162,7 +101,7 @@ def differentiate_sets(
 
     Those are a row for each block of sets, or else a value for each part of a set.
     """
-    wide, sets = dtype.compute, _Sets(sizes, dtype, scope)
+    wide, sets = dtype.compute, Sets(sizes, dtype, scope)
     weight, means, rstds, x, grad, out, *terms = pointers(
         addresses, *[wide] * 3, *[dtype] * 3, wide, wide
     )
@@ -209,10 +148,6 @@ def differentiate_sets(
         finish_streaming()
 
 
-def _scope(job: Problem) -> str:
-    return ELEMENT if job.by_element else RUN if job.weight.shape[2] > 1 else SET
-
-
 def _streams(job: Problem) -> bool:
     """The main output is the last of the tensors."""
     *others, out = filter(None, job.tensors)
@@ -228,7 +163,7 @@ def _cost(job: Problem, work: float) -> float:
 def forward(plan: Plan, job: Forward) -> None:
     body = normalise_sets(
         dtype=job.input.dtype,
-        scope=_scope(job),
+        scope=scope_of(job),
         centred=job.bias is not None,
         adds=job.addend is not None,
         stream=_streams(job),
@@ -237,7 +172,7 @@ def forward(plan: Plan, job: Forward) -> None:
     add_span(
         plan, body, job.sets, _cost(job, 0.25 if job.activation else 0.05),
         [job.eps, job.weight, job.bias, job.input, job.addend],
-        [job.summed, job.out, job.mean, job.rstd, job.variance], _Sets.sizes(job),
+        [job.summed, job.out, job.mean, job.rstd, job.variance], Sets.sizes(job),
     )  # fmt: skip
 
 
@@ -257,7 +192,7 @@ def backward(plan: Plan, job: Backward) -> None:
     ]
     body = differentiate_sets(
         dtype=dtype,
-        scope=_scope(job),
+        scope=scope_of(job),
         centred=centred,
         collects=collects,
         stream=_streams(job),
@@ -265,6 +200,6 @@ def backward(plan: Plan, job: Backward) -> None:
     add_span(
         plan, body, blocks, block * _cost(job, 0.08),
         [job.weight, job.mean, job.rstd, job.input, job.grad], [job.grad_input, *terms],
-        _Sets.sizes(job, block),
+        Sets.sizes(job, block),
     )  # fmt: skip
     sum_gradients(plan, job, [view for view in terms if view])

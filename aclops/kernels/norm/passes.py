@@ -68,7 +68,7 @@ def _distances(x: Value, centre: Value) -> tuple[Value, Value]:
 
 
 def _spread(first: Value, second: Value, count: Value) -> tuple[Value, Value]:
-    shift = _average(first, count)
+    shift = _average(first, greater(count, 1))
     return shift, greater(0, _average(second, count) - shift * shift)
 
 
@@ -77,7 +77,10 @@ def moments(plan: Plan, x: View) -> list[View]:
     centre, shift, variance = _scratch(plan, x, 3)
     long = [axis for axis in x.order if axis in _WITHIN and x.shape[axis] >= _SAMPLE]
     sample = x.narrow(long[0], 0, ceil_div(x.shape[long[0]], _SAMPLE)) if long else x
-    taken, count = (integer(view.shape[2] * view.shape[3]) for view in (sample, x))
+    taken, count = (
+        integer(max(sample.shape[2] * sample.shape[3], 1)),
+        integer(x.shape[2] * x.shape[3]),
+    )
     _sum_sets(plan, [centre], [sample], 1, None, _average, [taken])
     sources = [x, _per_run(plan, x, centre)]
     if interleaved.suits([x], sources[1]):

@@ -55,6 +55,10 @@ class Arrangement:
         )
         return Result(x.shape, x.dtype, (0, *range(2, x.ndim), 1) if is_last else None)
 
+    def in_place(self, *tensors: View) -> Sequence[View]:
+        """The tensors, unless a statistic, which is stored early, could be the same memory."""
+        return tensors if self.input.size > math.prod(self.statistic_shape) else ()
+
     def statistic(self, *, optional: bool = False) -> Result:
         return Result(self.statistic_shape, self.input.dtype.compute, optional=optional)
 
@@ -188,4 +192,6 @@ def backward(
             parameters = stage.gradient(grad_weight), stage.gradient(grad_bias)
             differentiate(plan, Backward(x, w, how.by_element, means, rstds, g, out, *parameters))
 
-    return Node(requested(output_mask, results[: 3 if mean else 2]), lower, in_place=[grad])
+    # A gradient no larger than the parameters' could be the same memory as one of those.
+    in_place = [grad] if grad.size > math.prod(how.parameters) else []
+    return Node(requested(output_mask, results[: 3 if mean else 2]), lower, in_place=in_place)

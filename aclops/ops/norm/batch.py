@@ -128,7 +128,9 @@ def native_batch_norm(
         normalise(plan, out, mean, rstd, None, variance)
         track(plan, running, mean, variance, integer(input.size // mean.size), momentum)
 
-    return Node([how.result(), how.statistic(), how.statistic()], lower, in_place=[input])
+    return Node(
+        [how.result(), how.statistic(), how.statistic()], lower, in_place=how.in_place(input)
+    )
 
 
 def _frozen_backward(

@@ -40,7 +40,7 @@ def group_norm(
     It stays accurate when the mean is large. The parameters may have any floating dtype.
     """
     how = by_groups(input, num_groups, "num_groups")
-    return Node([how.result()], forward(how, weight, bias, eps), in_place=[input])
+    return Node([how.result()], forward(how, weight, bias, eps), in_place=how.in_place(input))
 
 
 @operator(
@@ -55,7 +55,7 @@ def native_group_norm(
     """`group_norm`, with the mean and the inverse deviation. For 16 bits those are float32."""
     how = _sized(input, (N, C, HxW), group)
     results = [how.result(), how.statistic(), how.statistic()]
-    return Node(results, forward(how, weight, bias, eps), in_place=[input])
+    return Node(results, forward(how, weight, bias, eps), in_place=how.in_place(input))
 
 
 @operator(
@@ -69,7 +69,9 @@ def group_norm_silu(
     """`silu` of `group_norm`, with the mean and the inverse deviation."""
     how = by_groups(input, group)
     results = [how.result(), how.statistic(), how.statistic()]
-    return Node(results, forward(how, weight, bias, eps, activation=_silu), in_place=[input])
+    return Node(
+        results, forward(how, weight, bias, eps, activation=_silu), in_place=how.in_place(input)
+    )
 
 
 @operator(

@@ -44,7 +44,7 @@ def native_layer_norm(
     """`layer_norm`, with the mean and the inverse deviation. For 16 bits those are float32."""
     how = by_rows(input, normalized_shape, "normalized_shape")
     results = [how.result(), how.statistic(optional=True), how.statistic(optional=True)]
-    return Node(results, forward(how, weight, bias, eps), in_place=[input])
+    return Node(results, forward(how, weight, bias, eps), in_place=how.in_place(input))
 
 
 @operator(
@@ -92,7 +92,7 @@ def add_layer_norm(
     how = by_rows(x1, weight.shape, "the shape of weight")
     summed = replace(how.result(), optional=not additional_output)
     results = [how.result(), how.statistic(), how.statistic(), summed]
-    return Node(results, forward(how, weight, bias, eps, addend=x2), in_place=[x1, x2])
+    return Node(results, forward(how, weight, bias, eps, addend=x2), in_place=how.in_place(x1, x2))
 
 
 @operator(

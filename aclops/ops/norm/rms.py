@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from aclops.core.dtypes import FLOAT64, FLOATS
 from aclops.core.literals import literal
 from aclops.core.node import Node
@@ -36,7 +38,7 @@ def _with_rstd(input: View, weight: View, eps: View, addend: View | None = None)
 
     tensors = [input, addend] if addend else [input]
     results = [how.result(), how.statistic(), how.result()][: 1 + len(tensors)]
-    return Node(results, lower, in_place=tensors)
+    return Node(results, lower, in_place=how.in_place(*tensors))
 
 
 @operator("RmsNorm(input, weight, eps, out, rstd: Out)", dtypes=FLOATS, returns="out, rstd")
@@ -54,7 +56,7 @@ def gemma_rms_norm(input: View, weight: View, eps: Real = 1e-6) -> Node:
         map_elements(plan, lambda w: w + 1, [scale], [weight], name="add one")
         _with_rstd(input, scale, eps).lower(plan, out, rstd)
 
-    return Node(_with_rstd(input, weight, eps).results, lower, in_place=[input])
+    return replace(_with_rstd(input, weight, eps), lower=lower)
 
 
 @operator(
