@@ -11,7 +11,7 @@ import numpy as np
 
 from aclops.codegen.bridge import bridge
 from aclops.core import dtypes
-from aclops.core.formats import aclFormat
+from aclops.core.formats import PLAIN, aclFormat
 from aclops.core.status import AclError, invalid, null
 from aclops.executor import descriptors
 from aclops.executor.foreign import as_array
@@ -149,13 +149,10 @@ def listing(
 
     def to_tuple(value: Any, name: str) -> tuple[Any, ...]:
         value = _unwrap(value, name, handle)
-        if (
-            isinstance(value, np.ndarray)
-            and value.ndim == 1
-            and handle is not descriptors.TensorList
-        ):
-            value = value.tolist()
-        elif bare and isinstance(value, int | float | np.number):
+        if hasattr(value, "__dlpack__") and handle is not descriptors.TensorList:
+            array = to_tensor(value, name, PLAIN)
+            value = array.tolist() if array.ndim <= 1 else value
+        if bare and isinstance(value, int | float | np.number):
             value = (value,)
         if not isinstance(value, tuple | list | range):
             raise _wrong(value, name, "a list")

@@ -87,7 +87,8 @@ class PlannedCall:
                 self._outputs[k] = None
             else:
                 check_output(self._outputs[k], result, self._output_names(form)[k])
-        updated = [view for view in leaves(self._updated) if view not in node.only_read]
+        only_read = set(node.only_read)
+        updated = [view for view in leaves(self._updated) if view not in only_read]
         operands.write([self._outputs, updated])
 
         self._tensors = operands.tensors()
