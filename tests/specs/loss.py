@@ -1,5 +1,7 @@
 """The losses that have a term for each element."""
 
+import warnings
+
 import torch.nn.functional as F
 from support.exact import exact, gradients
 from support.spec import call, spec
@@ -14,7 +16,8 @@ def declare(name, operands, *, also=()):
 
     def loss(input, target, reduction, **options):
         reduction = NAMES[reduction] if isinstance(reduction, int) else reduction
-        return getattr(F, name)(input, target, reduction=reduction, **options)
+        with warnings.catch_warnings(action="ignore"):  # kl_div would rather have "batchmean"
+            return getattr(F, name)(input, target, reduction=reduction, **options)
 
     def forward(make):
         for k, (shape, reduction) in enumerate(SHAPES):
