@@ -100,6 +100,9 @@ def _gather_rows(
         return
     lanes, source = lanes_of(dtype), source._replace(stride=step * dtype.size)
     for is_long in either(columns >= lanes):
+        if not (is_long or target().has_masks):
+            move_each(to, source, rows, columns)
+            continue
         mask = None if is_long else first_lanes(columns, lanes)
         for row in loop(0, rows):
             for i in _whole_vectors(columns, lanes) if is_long else [0]:

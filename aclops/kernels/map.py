@@ -6,40 +6,35 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
-from aclops.codegen.control import Var, either, loop, repeat_while, when
-from aclops.codegen.pointer import Ptr, at, finish_streaming
+from aclops.codegen.control import when
+from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.system import report
 from aclops.codegen.target import lanes_of, target
 from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, constant, index
+from aclops.codegen.value import Value, index
 from aclops.codegen.vector import (
     any_lane,
-    first_lanes,
-    iota,
     lane,
-    lesser,
     mask_bits,
     trailing_zeros,
-    where,
 )
 from aclops.core import frame
-from aclops.core.dtypes import BOOL, INT64, UINT8, DType
+from aclops.core.dtypes import INT64, UINT8, DType
 from aclops.core.plan import Plan
 from aclops.core.view import View, dense_strides
+from aclops.kernels.map_loops import Sources, cover_tile
 from aclops.kernels.tile_choice import tile
-from aclops.kernels.tiling import CURSOR_WORDS, Tiling, Walk, add_walks
+from aclops.kernels.tiling import Tiling, Walk, add_walks
 
 # Gives one value for each output. It is traced, so it may depend on its closure but on no
-# other state, and each closure is compiled anew: pass sizes as `integer` operands.
+# other state, and each closure is compiled anew: pass sizes as `integer` operands. It may run
+# twice for an element, as vectors overlap.
 Expression: TypeAlias = Callable[..., "Value | tuple[Value, ...]"]
-# Each source's dtype, or None for an address, and whether it is uniform along a row.
-Sources: TypeAlias = Sequence[tuple[DType | None, bool]]
 
 # An output this large would only push the inputs out of the cache, so it goes around it.
 STREAM_BYTES = 16 << 20
 # In shorter runs than this, too many lines are written only in part.
 _STREAM_RUN = 2048
-_LINE = 64
 # The bits of a mask must fit one word.
 MAX_LANES = 64
 # From this many instructions on, an expression waits for its own results and not for memory.
@@ -107,83 +102,14 @@ def fail_where(bad: Value, first: Value | int = 0, second: Value | int = 0) -> N
         report(_contexts[-1].fault, lane(index(first), culprit), lane(index(second), culprit))
 
 
-class _Row:
-    """The operands in one row of a tile."""
-
-    def __init__(
-        self, table: list[list[Value]], row: Value, sources: Sources, outputs: Sequence[DType]
-    ) -> None:
-        starts = [address + row * row_stride for address, row_stride, _ in table]
-        self._sources = [
-            (starts[k] if dtype is None else at(starts[k], dtype), table[k][2])
-            for k, (dtype, _) in enumerate(sources)
-        ]
-        self._fixed = {
-            k: start[0] if isinstance(start, Ptr) else start
-            for k, (start, _) in enumerate(self._sources)
-            if sources[k][1]
-        }
-        self.targets = [at(starts[len(sources) + k], dtype) for k, dtype in enumerate(outputs)]
-
-    def load(self, i: Value, lanes: int, mask: Value | None = None) -> list[Value]:
-        return [
-            self._fixed[k].spread(lanes) if k in self._fixed
-            else (start + i).load(lanes, mask) if isinstance(start, Ptr)
-            else start + i * stride + iota(lanes) * stride
-            for k, (start, stride) in enumerate(self._sources)
-        ]  # fmt: skip
-
-    def store(
-        self, i: Value, results: Sequence[Value], mask: Value | None = None, *, stream: bool = False
-    ) -> None:
-        for to, result in zip(self.targets, results, strict=True):
-            (to + i).store(result, mask, stream=stream)
-
-
-def _is_inner(row: Ptr, i: Value, last: Value, span: int) -> Value:
-    """Whether vector `i` shares no cache line with the first or the last, which cannot stream.
-
-    A line that is both streamed and stored takes as long as dozens of others.
-    """
-    low, high = (row + span).address + _LINE - 1, (row + last).address
-    return ((row + i).address >= low & -_LINE) & ((row + (i + span)).address <= high & -_LINE)
-
-
-def _cover(
-    row: _Row, compute: Callable[..., Sequence[Value]], columns: Value, span: int, stream: bool
-) -> None:
-    """Covers at least `span` columns without masks, as the first and the last vector overlap.
-
-    Each vector is loaded before the one before it is stored, so an output may be an input.
-    """
-    # A store across two cache lines costs double, so long rows align the output.
-    size = row.targets[0].dtype.size
-    excess = row.targets[0].address // size & min(span, _LINE // size) - 1
-    ahead = Var(span - where(columns >= (2 if stream else 8) * span, excess, 0))
-    position, last = Var(0), columns - span
-    values = [Var(value) for value in row.load(index(0), span)]
-    more = Var(constant(True, BOOL))
-    with repeat_while(lambda: more.value):
-        i, results = position.value, compute([value.value for value in values], None)
-        position.value, more.value = lesser(ahead.value, last), i < last
-        ahead.value += span
-        for value, loaded in zip(values, row.load(position.value, span), strict=True):
-            value.value = loaded
-        for streams in either(_is_inner(row.targets[0], i, last, span)) if stream else [False]:
-            row.store(i, results, stream=streams)
-
-
 @routine
 def map_tile(
     cursors: Value, rows: Value, columns: Value, fault: Value, *,
     expression: Expression, sources: Sources, outputs: Sequence[DType],
     lanes: int, stream: bool, span: int = 0,
 ) -> None:  # fmt: skip
-    """Vectors have `span` elements. Shorter rows take masked ones of `lanes`, the default span."""
-    words, span = at(cursors, INT64), span or lanes
-    table = [
-        [words[CURSOR_WORDS * k + j] for j in range(3)] for k in range(len(sources) + len(outputs))
-    ]
+    """The body of a walk. See `cover_tile`; `span` is `lanes` by default."""
+    span = span or lanes
 
     def compute(values: Sequence[Value], mask: Value | None) -> list[Value]:
         with expression_scope(mask, at(fault, INT64)):
@@ -191,18 +117,7 @@ def map_tile(
         width = span if mask is None else lanes
         return [r.spread(width) for r in (results if isinstance(results, tuple) else (results,))]
 
-    for is_long in either(columns >= span):
-        if is_long:
-            for number in loop(0, rows):
-                _cover(_Row(table, number, sources, outputs), compute, columns, span, stream)
-            continue
-        for i in loop(0, columns, lanes):
-            mask = first_lanes(lesser(columns - i, lanes), lanes)
-            for number in loop(0, rows):
-                row = _Row(table, number, sources, outputs)
-                row.store(i, compute(row.load(i, lanes, mask), mask), mask)
-    if stream:
-        finish_streaming()
+    cover_tile(cursors, rows, columns, sources, outputs, compute, lanes, span, stream)
 
 
 def _span(lanes: int, tiling: Tiling, work: float) -> int:
