@@ -275,9 +275,7 @@ def isclose(input: _t.Tensor, other: _t.Tensor, rtol: _b.float = 1e-05, atol: _b
 def isfinite(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Whether it is neither infinite nor NaN."""
 def isin(elements: _t.Tensor | _t.Scalar, test_elements: _t.Tensor | _t.Scalar, *, assume_unique: _b.bool = False, invert: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
-    """Whether each element is among `test_elements`.
-
-    It compares every pair, so the hint `assume_unique` saves nothing."""
+    """Whether each element is among `test_elements`. The hint `assume_unique` saves nothing."""
 def isneginf(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Whether it is negative infinity."""
 def isposinf(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

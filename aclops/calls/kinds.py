@@ -156,8 +156,8 @@ def listing(
             value = (value,)
         if not isinstance(value, tuple | list | range):
             raise _wrong(value, name, "a list")
-        if handle is descriptors.TensorList and _all_arrays(value := tuple(value)):
-            return value
+        if handle is descriptors.TensorList and _all_arrays(entries := tuple(value)):
+            return entries
         try:
             return tuple([convert(entry, name) for entry in value])
         except AclError:  # again, to name the entry

@@ -8,20 +8,26 @@ from __future__ import annotations
 import math
 
 from aclops.codegen.halves import rounded
+from aclops.codegen.pointer import gather
 from aclops.codegen.value import Complex, Value, constant
-from aclops.codegen.vector import isnan
-from aclops.core.dtypes import BOOL, EVERY, ORDERED, REALS, STANDARD, DType, DTypes
+from aclops.codegen.vector import isnan, lesser
+from aclops.core.dtypes import BOOL, EVERY, INT64, ORDERED, REALS, STANDARD, DType, DTypes, sized
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import inexact, result_type
 from aclops.core.view import View
 from aclops.kernels.copy import dense, zero
-from aclops.kernels.map import Expression
+from aclops.kernels.map import Address, Expression, active, integer, map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import ALL, ANY
+from aclops.kernels.sort.search import search
 from aclops.ops.checks import check_dtype, same_dtype
 from aclops.ops.declare import Operand, Real, operator
 from aclops.ops.pointwise import common_type, mapped, pointwise
+from aclops.ops.sort.order import sort
+
+# Up to this many on either side, `isin` compares every pair.
+_FEW = 64
 
 
 def _test(expression: Expression, *operands: View, allowed: DTypes = EVERY) -> Node:
@@ -168,6 +174,29 @@ def equal(input: View, other: View) -> Node:
     return Node([Result((1,), BOOL)], lower, converts=True)
 
 
+def _look_up(plan: Plan, out: View, elements: View, tests: View, invert: bool) -> None:
+    """Sorts the tests, and searches them. A float stands in by its bits, as any order will do."""
+    dtype = result_type(elements, tests)
+    word = sized("i", dtype.compute.size) if dtype.is_float else dtype
+
+    def key(x: Value) -> Value:
+        return (rounded(x, dtype) + 0).bits(word)  # adding 0 turns -0.0 into 0.0
+
+    def is_found(x: Value, place: Value, table: Value, last: Value) -> Value:
+        found = gather(table + lesser(place, last) * word.size, word, active(~isnan(x)))
+        return ((found == key(x)) & ~isnan(x)) ^ invert
+
+    unsorted, table = plan.scratch(tests.shape, word), plan.scratch((tests.size,), word)
+    keys, places = plan.scratch(elements.shape, word), plan.scratch(elements.shape, INT64)
+    with plan.together():
+        map_elements(plan, key, [unsorted], [tests], name="keys")
+        map_elements(plan, key, [keys], [elements], name="keys")
+    sort(unsorted.reshape(table.shape)).lower(plan, table, plan.scratch(table.shape, INT64))
+    search(plan, places, table, keys, right=False)
+    start, last = Address(table.select(0, 0), table), integer(table.size - 1)
+    map_elements(plan, is_found, [out], [elements, places, start, last], work=15, name="isin")
+
+
 @operator(
     "IsInTensorScalar(elements, test_element=test_elements: Scalar, assume_unique, invert, out)",
     "IsInScalarTensor(element=elements: Scalar, test_elements, assume_unique, invert, out)",
@@ -176,10 +205,7 @@ def equal(input: View, other: View) -> Node:
 def isin(
     elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
 ) -> Node:
-    """Whether each element is among `test_elements`.
-
-    It compares every pair, so the hint `assume_unique` saves nothing.
-    """
+    """Whether each element is among `test_elements`. The hint `assume_unique` saves nothing."""
     for view in (elements, test_elements):
         check_dtype(view.name, view.dtype, REALS)
     if not test_elements.shape:
@@ -187,6 +213,9 @@ def isin(
     terms = _equal_as(result_type(elements, test_elements))
 
     def lower(plan: Plan, out: View) -> None:
+        if min(elements.size, test_elements.size) > _FEW:
+            _look_up(plan, out, elements, test_elements, invert)
+            return
         last, count = elements.ndim, test_elements.size
         tests = test_elements if test_elements.can_reshape((count,)) else dense(plan, test_elements)
         sources = elements.unsqueeze(last), tests.reshape((count,))

@@ -1,3 +1,4 @@
+import numpy as np
 import torch
 from support.operands import SHAPE_PAIRS, joined, two_operands
 from support.spec import SHAPES, call, one_tensor, spec
@@ -65,6 +66,8 @@ def isin_samples(make):
             yield call(whole(shape), 3, **options)
             yield call(3, whole(shape), **options)
             yield call(whole(shape), whole((4, 9)), **options)
+        many = np.concatenate([whole((60,)), make((60,), special=True)])
+        yield call(np.concatenate([many, -many, make((99,))]), many.reshape(4, 30), **options)
 
 
 spec("isin", isin_samples)

@@ -66,6 +66,6 @@ def normal_cdf(x: Value) -> Value:
 def normal_density(x: Value) -> Value:
     """The derivative of `normal_cdf`."""
     if x.dtype is FLOAT64:
-        return exp(-0.5 * x * x) * math.tau**-0.5
+        return exp(-0.5 * x * x) * (1 / math.sqrt(math.tau))
     power = mad(x * x, -0.5 / math.log(2), -0.5 * math.log2(math.tau))
     return exp2_moderate(greater(-127, power))
