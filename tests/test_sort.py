@@ -70,6 +70,16 @@ def test_long_rows_of_bytes(dtype):
         assert_same_bits(aclops.argsort(x, descending=descending), want[1])
 
 
+@pytest.mark.parametrize("length", [40, 1000, 40_000])
+@pytest.mark.parametrize("spread", [3, 1000, 1 << 30])
+def test_wide_keys_that_differ_only_in_their_last_bits(length, spread):
+    """Their digests tie, in runs of every length and at both ends of the row."""
+    make = Maker("int64", spread)
+    centres = make((max(length // spread, 2),), -(2**63), 2**63 - 1 - spread)
+    x = make.rng.choice(centres, (3, length)) + make((3, length), 0, spread)
+    check_ranks(x, [])
+
+
 def test_a_sample_that_misleads():
     """The places that choose the splitters hold the least values, so one bucket gets the rest."""
     x = Maker("float32")((1 << 16,), 1, 2)

@@ -15,6 +15,8 @@ from aclops.core.view import View
 FIXED, MEDIAN, NAN_MEDIAN = range(3)
 # Words after a buffer's last that a vector may touch.
 SLACK = 16
+# From this many words on, it pays to sort their digests.
+DIGESTED = 40
 
 
 class Job(NamedTuple):
@@ -33,6 +35,9 @@ class Job(NamedTuple):
     groups: int
     shortlist: Routine | int
     sort_keys: Routine | int
+    # These are 0 unless whole rows of two-limb words are sorted.
+    by_digests: Routine | int
+    sort_digests: Routine | int
 
     def buffer(self, plan: Plan, words: int, *, per_worker: bool = True) -> View:
         return plan.scratch([(words + SLACK) * self.word_size], UINT8, per_worker=per_worker)
@@ -46,7 +51,7 @@ class Job(NamedTuple):
 
 
 LENGTH, FIRST, WANTED, RULE, ITEM_SIZE, WORD_SIZE = range(6)
-PACK, SORT, UNPACK, GROUPS, SHORTLIST, SORT_KEYS = range(6, 12)
+PACK, SORT, UNPACK, GROUPS, SHORTLIST, SORT_KEYS, BY_DIGESTS, SORT_DIGESTS = range(6, 14)
 
 
 @subroutine
@@ -84,7 +89,10 @@ def deliver(
     source: In, values: Out, indices: Out, place: int,
 ) -> None:  # fmt: skip
     """Stores the ranks from `first` to `last` of some words in the outputs, from `place` on."""
-    call(job[SORT], words, spare, count, first, last)
+    if job[BY_DIGESTS] and count >= DIGESTED:
+        call(job[BY_DIGESTS], words, spare, count, job[SORT_DIGESTS], job[SORT])
+    else:
+        call(job[SORT], words, spare, count, first, last)
     call(
         job[UNPACK], words + first * job[WORD_SIZE], last - first, source,
         values + place * job[ITEM_SIZE], indices + place * 8,

@@ -9,13 +9,15 @@ from aclops.codegen.kernel import In, Out, kernel
 from aclops.codegen.pointer import Ptr
 from aclops.codegen.system import copy_bytes
 from aclops.codegen.traced import call
-from aclops.core.dtypes import INT64
+from aclops.core.dtypes import FLOAT64, INT64
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import dense, dense_output
 from aclops.kernels.sort.buckets import sort_in_buckets
 from aclops.kernels.sort.counting import count_sort
+from aclops.kernels.sort.digests import sort_by_digests
 from aclops.kernels.sort.job import (
+    DIGESTED,
     FIRST,
     FIXED,
     GROUPS,
@@ -33,6 +35,7 @@ from aclops.kernels.sort.job import (
 from aclops.kernels.sort.keys import Coding, coding_for, pack, unpack
 from aclops.kernels.sort.quicksort import partition, sort_words
 from aclops.kernels.sort.shortlist import groups_for, key_word, shortlist
+from aclops.kernels.sort.words import WordType
 
 # Threads share a row from this length on, unless there are enough rows to go round.
 _LONG_ROW = 1 << 14
@@ -106,11 +109,13 @@ def _sort_words(
     length, rows = x.shape[-1], x.size // x.shape[-1]
     groups = groups_for(ranks.first + ranks.wanted, length, x.dtype) if ranks.rule == FIXED else 0
     stream = ranks.wanted >= 512 and rows * ranks.wanted * INT64.size >= _STREAM_BYTES
+    digests = coding.word.limbs == 2 and ranks.wanted == length >= DIGESTED
     job = Job(
         length, *ranks, x.dtype.size, coding.word.size,
         pack(coding=coding), sort_words(word=coding.word),
         unpack(coding=coding, has_values=values is not None, stream=stream),
         groups, groups and shortlist(coding=coding), groups and sort_words(word=key_word(x.dtype)),
+        digests and sort_by_digests(), digests and sort_words(word=WordType(FLOAT64)),
     )  # fmt: skip
     # An output that is not wanted is never written, so the other stands in for it.
     outputs = [view for view in (values, indices) if view]

@@ -1,0 +1,93 @@
+"""Sorts words of two limbs by way of digests, which have one and sort three times as fast.
+
+A digest is the leading bits of a word's distance from the least one, above the word's place.
+Words whose digests cannot tell them apart, and come out in the wrong order, are sorted again.
+"""
+
+from __future__ import annotations
+
+from aclops.codegen.control import Var, loop, repeat_while, when
+from aclops.codegen.pointer import at
+from aclops.codegen.system import copy_bytes
+from aclops.codegen.traced import call, routine
+from aclops.codegen.value import Value, constant, intrinsic
+from aclops.codegen.vector import fold, greater, iota, lesser
+from aclops.core.dtypes import INT64, UINT8
+from aclops.kernels.sort.words import Words, WordType
+
+_WIDE = WordType(INT64, 2)
+# With the next bit set, a number of so many bits is a positive, normal float64.
+_DIGEST_BITS = 61
+
+
+def _bit_length(number: Value) -> Value:
+    return 64 - intrinsic("ctlz", number, extra=("i1", "false"))
+
+
+def _shifted_down(number: Value, bits: Value) -> Value:
+    shifted: Value = number.bits("u") >> bits.bits("u")
+    return shifted.bits("i")
+
+
+class _Array:
+    """At least one vector of words, and which of their bits a digest has room for."""
+
+    def __init__(self, address: Value, count: Value) -> None:
+        self.address, self.count, lanes = address, count, _WIDE.lanes
+        low, high, last = (Var(constant(INT64.limits[k], INT64, lanes)) for k in (1, 0, 0))
+        for i in loop(0, count, lanes):
+            key, index = self.load(lesser(i, count - lanes), lanes).limbs
+            low.value, high.value = lesser(low.value, key), greater(high.value, key)
+            last.value = greater(last.value, index)
+        self.place_bits, self._least = _bit_length(count - 1), fold(low.value, lesser)
+        key_bits = _bit_length(fold(high.value, greater) - self._least)
+        spare = _DIGEST_BITS - self.place_bits - key_bits
+        self._dropped, self._raised = greater(-spare, 0), greater(spare, 0)
+        self._index_dropped = greater(_bit_length(fold(last.value, greater)) - self._raised, 0)
+
+    def load(self, place: Value, lanes: int = 1) -> Words:
+        return _WIDE.load(self.address + place * _WIDE.size, lanes=lanes)
+
+    def leading(self, place: Value, lanes: int = 1) -> Value:
+        key, index = self.load(place, lanes).limbs
+        top: Value = _shifted_down(key - self._least, self._dropped) << self._raised
+        return top | _shifted_down(index, self._index_dropped)
+
+
+def _sort_ties(words: _Array, spare: Value, sort_wide: Value) -> None:
+    last, place = words.count - 1, Var(0)
+    with repeat_while(lambda: place.value < last):
+        with when(~(words.load(place.value) <= words.load(place.value + 1)), rare=True):
+            tie, first = words.leading(place.value), Var(place.value)
+
+            def ties(other: Value) -> Value:
+                inside = lesser(greater(other, 0), last)
+                return (other == inside) & (words.leading(inside) == tie)
+
+            with repeat_while(lambda: ties(first.value - 1)):
+                first.value -= 1
+            with repeat_while(lambda: ties(place.value + 1)):
+                place.value += 1
+            count = place.value + 1 - first.value
+            call(sort_wide, words.address + first.value * _WIDE.size, spare, count, 0, count)
+        place.value += 1
+
+
+@routine
+def sort_by_digests(
+    address: Value, spare: Value, count: Value, sort_digests: Value, sort_wide: Value
+) -> None:
+    """Sorts all of at least one vector of words. It is given `sort_words` for both kinds."""
+    words, digests, lanes = _Array(address, count), at(spare, INT64), _WIDE.lanes
+    for start in loop(0, count, lanes):
+        i = lesser(start, count - lanes)
+        leading = words.leading(i, lanes) << words.place_bits
+        (digests + i).store(leading | iota(lanes) + i | 1 << _DIGEST_BITS)
+    call(sort_digests, digests, digests + count, count, 0, count)
+    # Backwards, so that each word only covers digests that are done with.
+    for done in loop(0, count):
+        k = count - 1 - done
+        place = digests[k] & (1 << words.place_bits) - 1
+        (digests + 2 * k).store((at(address, INT64) + 2 * place).load(2))
+    copy_bytes(at(address, UINT8), at(spare, UINT8), count * _WIDE.size)
+    _sort_ties(words, spare, sort_wide)
