@@ -77,17 +77,19 @@ def _large_float64(x: Value) -> tuple[Value, Value]:
     return quadrants.load(x.lanes), values.load(x.lanes)
 
 
-def less_quadrants(x: Value, n: Value, times: int = 1) -> Value:
-    """x - n times pi/2, for an `n` that brings it near zero. `times` is a power of two."""
-    for part in _HALF_PI[x.dtype]:
-        x = fma(n, -times * part, x)
-    return x
+def less_half_turns(x: Value, n: Value) -> Value:
+    """x - n pi, to the 48 bits of pi that a 16-bit float needs."""
+    first, second, _ = _HALF_PI[FLOAT32]
+    return fma(n, -2 * second, fma(n, -2 * first, x))
 
 
 def reduced(x: Value) -> tuple[Value, Value]:
     """For x = n pi/2 + r, not below zero: the low bits of n, and r."""
     n, bits = nearest_multiple(x, 2 / math.pi)
-    large, results = x > _REDUCIBLE[x.dtype], (Var(bits), Var(less_quadrants(x, n)))
+    r = x
+    for part in _HALF_PI[x.dtype]:
+        r = fma(n, -part, r)
+    large, results = x > _REDUCIBLE[x.dtype], (Var(bits), Var(r))
     with when(any_lane(large), rare=True):
         exact = (_large_float32 if x.dtype is FLOAT32 else _large_float64)(x)
         for result, value in zip(results, exact, strict=True):

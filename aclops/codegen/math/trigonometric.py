@@ -7,7 +7,7 @@ import math
 from aclops.codegen.math.coefficients import COARSE_SINE, COSINE, SINC, SINE, TANGENT
 from aclops.codegen.math.floats import flip_sign, long_polynomial, nearest_multiple, rarely
 from aclops.codegen.math.libm import each_lane
-from aclops.codegen.math.quadrants import less_quadrants, reduced
+from aclops.codegen.math.quadrants import less_half_turns, reduced
 from aclops.codegen.math.rounding import rint
 from aclops.codegen.value import Value
 from aclops.codegen.vector import mad, polynomial, where
@@ -42,16 +42,16 @@ def _coarse_sine(half_turns: Value, r: Value) -> Value:
 
 
 def coarse_sin(x: Value) -> Value:
-    """`sin` of a float32 to 19 bits, for a 16-bit result: one polynomial spans half a turn."""
+    """`sin` of a 16-bit float, to 19 bits: one polynomial spans half a turn."""
     n, bits = nearest_multiple(abs(x), 1 / math.pi)
-    sine = flip_sign(_coarse_sine(bits, less_quadrants(abs(x), n, 2)), x)
+    sine = flip_sign(_coarse_sine(bits, less_half_turns(abs(x), n)), x)
     return rarely(sine, abs(x) > _COARSE_RANGE, lambda: sin(x))
 
 
 def coarse_cos(x: Value) -> Value:
     """Like `coarse_sin`."""
     n, bits = nearest_multiple(abs(x) + math.pi / 2, 1 / math.pi)
-    cosine = _coarse_sine(bits, less_quadrants(abs(x), n - 0.5, 2))
+    cosine = _coarse_sine(bits, less_half_turns(abs(x), n - 0.5))
     return rarely(cosine, abs(x) > _COARSE_RANGE, lambda: cos(x))
 
 
