@@ -88,7 +88,8 @@ def recur(
                 width, finished = min(block_units, units - left), finished + 1
                 if height <= 0:
                     continue
-                for gate in range(gates):
+                for number in range(gates):
+                    gate = gates - 1 - number if step & 1 else number  # the last is still cached
                     for j in range(0, width, tile):
                         call(
                             multiply, sums + (gate * block_rows * pitch + j * size), pitch,

@@ -6,6 +6,7 @@ at a time into a panel for the GEMM's micro-kernel.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from aclops.codegen.kernel import Addresses, In, Out, kernel
@@ -16,17 +17,19 @@ from aclops.codegen.traced import Routine, call, subroutine
 from aclops.core.dtypes import INT64, UINT8
 from aclops.core.plan import Plan, ceil_div, round_up
 from aclops.core.view import View
-from aclops.kernels.copy import copy, dense, dense_output
+from aclops.kernels.copy import dense, dense_output
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, best_tile
 from aclops.kernels.gemm.movers import mover
+from aclops.kernels.map import map_elements
 from aclops.kernels.quant import routines
 from aclops.kernels.quant.routines import Format
 
-_FEW_ROWS = 12
+_FEW_ROWS = 9, 14  # for weights by rows, and by columns, which a panel must transpose
 _ITEM_BYTES = 64 << 10  # of the weights
 _SUMS_BYTES = 32 << 10
+_STREAM_ROWS = 32
 _MAX_PARTS = 16
 
 
@@ -150,23 +153,27 @@ def multiply_quantised(
 
 def _streamed(rows: int, depth: int, columns: int, weights: Weights, form: Format) -> _Blocks:
     lanes, per, size = form.lanes, form.per_byte, form.dtype.size
-    most = 3 if target().registers < 32 else 6
+    most = 4 - per if target().registers < 32 else 6 - per
     tile_rows = ceil_div(rows, ceil_div(rows, most))
     if weights.by_columns:
-        ragged = any(n % (lanes * per) for n in (depth, weights.group))
-        body = routines.dot_products(form=form, rows=tile_rows, ragged=ragged)
-        width = even_share(columns, _ITEM_BYTES * per // depth, 16)
+        loads = math.gcd(depth, weights.group, (8 if rows == 1 else 4) * lanes) // (lanes * per)
+        is_short = weights.group == loads * lanes * per
+        body = routines.dot_products(form=form, rows=tile_rows, loads=loads, is_short=is_short)
+        width = even_share(
+            columns, max(_ITEM_BYTES * per // depth, 64 * (weights.group < depth)), 16
+        )
         return _Blocks(rows, width, (16384 if rows <= 2 else 8192) // size, tile_rows, body)
     loads = (8 if tile_rows == 1 else 4) // per
     span = loads * lanes * per
     body = routines.add_rows(form=form, rows=tile_rows, loads=loads, ragged=columns % span != 0)
     width = even_share(columns, _SUMS_BYTES // (max(rows, 2) * size), span)
-    return _Blocks(rows, width, 16, tile_rows, body)
+    return _Blocks(rows, width, _STREAM_ROWS, tile_rows, body)
 
 
 def _expanded(rows: int, columns: int, form: Format, workers: int) -> _Blocks:
     tile = best_tile(rows, columns, form.dtype)
-    width = even_share(columns, min(192, ceil_div(columns, workers)), 2 * tile.columns)
+    blocks = round_up(ceil_div(columns, 160), workers)
+    width = even_share(columns, ceil_div(columns, blocks), math.lcm(tile.columns, 2 * form.lanes))
     body = tile.routines(tile.columns)[0]
     return _Blocks(even_share(rows, 256, tile.rows), width, 1024 // form.dtype.size, 1, body)
 
@@ -182,8 +189,10 @@ def _packed(plan: Plan, x: View, planes: int, tile_rows: int) -> View:
     x, extra = x.split(1, depth // planes, planes).move(2, 1), -rows % tile_rows
     pitch = _pitch(depth // planes * dtype.size) // dtype.size
     packed = plan.scratch((rows + extra, planes, pitch), dtype).narrow(2, 0, depth // planes)
-    copy(plan, packed.narrow(0, 0, rows), x, f"pack {x.name}")
-    copy(plan, packed.narrow(0, rows, extra), x.narrow(0, rows - 1, 1), f"pack {x.name}")
+    units = plan.constant(routines.UNITS if planes == 2 else [1], dtype).unsqueeze(1)
+    for first, count, source in ((0, rows, x), (rows, extra, x.narrow(0, rows - 1, 1))):
+        part = packed.narrow(0, first, count)
+        map_elements(plan, lambda x, unit: x * unit, [part], [source, units], name=f"pack {x.name}")
     return packed
 
 
@@ -192,7 +201,7 @@ def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: Vi
     (rows, depth), columns, group = x.shape, out.shape[1], weights.group
     dtype, per, by_columns = x.dtype.compute, weights.per_byte, weights.by_columns
     form, size = Format(dtype, per, weights.offsets is not None), dtype.size
-    is_streamed = rows <= _FEW_ROWS and not (by_columns and group < min(16, depth))
+    is_streamed = rows <= _FEW_ROWS[by_columns] and not (by_columns and group < min(16, depth))
     height, width, chunk, tile_rows, body = (
         _streamed(rows, depth, columns, weights, form)
         if is_streamed

@@ -14,10 +14,12 @@ from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import fold, interleave, lesser, mad
+from aclops.codegen.vector import fold, interleave, lesser, mad, where
 from aclops.core.dtypes import INT8, INT32, DType
 
 COLUMNS = 4  # of a tile of dot products
+# The two values of a byte are not shifted down, which saves a fifth of the time.
+UNITS = 2.0**-28, 2.0**-4
 
 
 class Format(NamedTuple):
@@ -30,15 +32,17 @@ class Format(NamedTuple):
         return lanes_of(self.dtype)
 
     def decode(self, address: Value, mask: Value | None) -> list[Value]:
-        """A byte in each lane: its value, or its first value and its second."""
+        """A byte in each lane: its value, or its two values in their `UNITS`."""
         words = at(address, INT8).load(self.lanes, mask).to(INT32)
-        parts = [words] if self.per_byte == 1 else [words << 28 >> 28, words >> 4]
+        parts = [words] if self.per_byte == 1 else [words << 28, words & -16]
         return [part.to(self.dtype) for part in parts]
 
     def in_order(self, parts: list[Value]) -> list[Value]:
         """What `decode` gives, as vectors of consecutive values."""
-        half = self.lanes // 2
-        return parts if len(parts) == 1 else [interleave(*parts[:2], k, half) for k in (0, half)]
+        if len(parts) == 1:
+            return parts
+        (first, second), half = (p * u for p, u in zip(parts, UNITS, strict=True)), self.lanes // 2
+        return [interleave(first, second, k, half) for k in (0, half)]
 
     def zeros(self, count: int) -> list[Var]:
         return [Var(constant(0, self.dtype, self.lanes)) for _ in range(count)]
@@ -55,49 +59,69 @@ def _groups(depth: Value, group: Value, pitch: Value) -> Iterator[tuple[Value, V
         row.value += pitch
 
 
-def _bytes(count: Value, lanes: int, ragged: bool) -> Iterator[tuple[Value, Value | None]]:
-    return vectors(count, lanes) if ragged else ((i, None) for i in loop(0, count, lanes))
+class _Dots:
+    """A tile of dot products, each with the sums of its current group and of those before."""
+
+    def __init__(self, form: Format, planes: list[Ptr], lines: list[Value], ahead: Value) -> None:
+        self.form, self.planes, self.lines, self.ahead = form, planes, lines, ahead
+        rows = len(planes) // form.per_byte
+        self.totals, self.parts = ([form.zeros(COLUMNS) for _ in range(rows)] for _ in range(2))
+        self.x_sums = form.zeros(rows)
+
+    def add(self, i: Value, mask: Value | None, prefetches: bool) -> None:
+        form, per = self.form, self.form.per_byte
+        factors = [(plane + i).load(form.lanes, mask) for plane in self.planes]
+        for k, factor in enumerate(factors):
+            x_sum = self.x_sums[k // per]
+            x_sum.value = mad(factor, 1 / UNITS[k % 2] if per == 2 else 1, x_sum.value)
+        for j, line in enumerate(self.lines):
+            if prefetches:
+                at(line + self.ahead + i, INT8).prefetch(2)
+            for half, weights in enumerate(form.decode(line + i, mask)):
+                for parts, factor in zip(self.parts, factors[half::per], strict=True):
+                    parts[j].value = mad(factor, weights, parts[j].value)
+
+    def end_group(self, scales: Ptr, offsets: Ptr) -> None:
+        for totals, parts, x_sum in zip(self.totals, self.parts, self.x_sums, strict=True):
+            for j, (total, part) in enumerate(zip(totals, parts, strict=True)):
+                if self.form.has_offsets:
+                    part.value = mad(x_sum.value, offsets[j], part.value)
+                total.value, part.value = mad(part.value, scales[j], total.value), 0
+            x_sum.value = 0
 
 
 @routine
 def dot_products(
     c: Value, pitch: Value, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
     scales: Value, offsets: Value, height: Value, width: Value, depth: Value, group: Value, *,
-    form: Format, rows: int, ragged: bool,
+    form: Format, rows: int, loads: int, is_short: bool,
 ) -> None:  # fmt: skip
-    """Adds to C, for columns without gaps. For 4 bits a row of x is two: even and odd places.
+    """Adds to C, for columns without gaps.
 
-    `height` is whole tiles. Unless it is `ragged`, each group is whole vectors.
+    For 4 bits a row of x is two, its even and its odd places, each times its unit.
+    `height` is whole tiles. Unless `loads` is 0, each group is whole runs of that many vectors,
+    and just one if it `is_short`.
     """
     lanes, per = form.lanes, form.per_byte
+    depth, group = depth >> per - 1, group >> per - 1
     for left in loop(0, width, COLUMNS):
         lines = [w + lesser(left + j, width - 1) * w_pitch for j in range(COLUMNS)]
         for top in loop(0, height, rows):
-            totals = [form.zeros(COLUMNS) for _ in range(rows)]
-            for first, stop, row in _groups(depth >> per - 1, group >> per - 1, pitch):
-                sums, x_sums = [form.zeros(COLUMNS) for _ in totals], form.zeros(rows)
-                for i, mask in _bytes(stop - first, lanes, ragged):
-                    starts = [form.floats(x + (top * per + r) * x_pitch) for r in range(rows * per)]
-                    factors = [(start + first + i).load(lanes, mask) for start in starts]
-                    for r, factor in enumerate(factors if form.has_offsets else ()):
-                        x_sums[r // per].value += factor
-                    for j, line in enumerate(lines):
-                        at(line + COLUMNS * w_pitch + first + i, INT8).prefetch(2)
-                        for half, weights in enumerate(form.decode(line + first + i, mask)):
-                            for parts, factor in zip(sums, factors[half::per], strict=True):
-                                parts[j].value = mad(factor, weights, parts[j].value)
-                for j in range(COLUMNS):
-                    for total, parts, x_sum in zip(totals, sums, x_sums, strict=True):
-                        part = parts[j].value
-                        if form.has_offsets:
-                            part = mad(x_sum.value, form.floats(offsets + row)[left + j], part)
-                        scale = form.floats(scales + row)[left + j]
-                        total[j].value = mad(part, scale, total[j].value)
-            for r, total in enumerate(totals):
-                for j, result in enumerate(total):
-                    form.floats(c + (top + r) * pitch)[left + j] += fold(
-                        result.value, Value.__add__
-                    )
+            planes = [form.floats(x + (top * per + r) * x_pitch) for r in range(rows * per)]
+            tile = _Dots(form, planes, lines, COLUMNS * w_pitch)
+            for first, stop, row in _groups(depth, group, pitch):
+                for start in (
+                    [first] if is_short else loop(first, stop, loads * lanes) if loads else ()
+                ):
+                    for k in range(loads):
+                        tile.add(start + k * lanes, None, not k)
+                for place, mask in () if loads else vectors(stop - first, lanes):
+                    tile.add(first + place, mask, True)
+                tile.end_group(form.floats(scales + row) + left, form.floats(offsets + row) + left)
+            for r, totals in enumerate(tile.totals):
+                sums = form.floats(c + (top + r) * pitch) + left
+                for j, total in enumerate(totals):
+                    sums[j] += fold(total.value, lambda a, b: a + b)
 
 
 @routine
@@ -111,6 +135,7 @@ def add_rows(
     `height` is whole tiles, and unless it is `ragged` so is `width`.
     """
     lanes, per = form.lanes, form.per_byte
+    count, coming, column = width >> per - 1, Var(w + depth * w_pitch), Var(0)
 
     def tile(left: Value, loads: int, mask: Value | None) -> None:
         for top in loop(0, height, rows):
@@ -120,7 +145,11 @@ def add_rows(
                 for k in loop(first, stop):
                     line = w + k * w_pitch + left
                     factors = [form.floats(x + (top + r) * x_pitch)[k] for r in range(rows)]
-                    at(line + depth * w_pitch, INT8).prefetch(2)
+                    # The next block is fetched in the order of memory.
+                    at(coming.value + column.value, INT8).prefetch(2)
+                    is_end = column.value + loads * lanes >= count
+                    coming.value += where(is_end, w_pitch, 0)
+                    column.value = where(is_end, 0, column.value + loads * lanes)
                     for x_sum, factor in zip(x_sums, factors, strict=True):
                         x_sum.value += factor
                     for v in range(loads):
@@ -140,7 +169,6 @@ def add_rows(
                             total = form.floats(c + (top + r) * pitch) + place
                             total.store(mad(part, scale, total.load(lanes)))
 
-    count = width >> per - 1
     whole = count - count % (loads * lanes)
     for left in loop(0, whole, loads * lanes):
         tile(left, loads, None)

@@ -10,7 +10,7 @@ from aclops.core.dtypes import FLOATS, INT32
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View, dense_strides
-from aclops.kernels.copy import copy, zero
+from aclops.kernels.copy import zero
 from aclops.kernels.gemm.matmul import transposed
 from aclops.kernels.linalg import methods
 from aclops.kernels.linalg.lapack import Batch
@@ -38,16 +38,20 @@ def _identity(plan: Plan, out: View) -> None:
 def _large_qr(plan: Plan, source: View, q: View | None, r: View) -> None:
     (m, n), batch = source.shape[-2:], Batch(plan, count_of(source), source.dtype.compute)
     k, width = min(m, n), r.shape[-2]
-    a, factors = batches.copied(plan, transposed(source)), batch.each(k)
-    length = _BLOCK * max(n, width)
-    rest = factors, batch.work(length), length, batch.work(1, INT32)
-    batch.run("geqrf", 3 * m * n * k, m, n, a, m, *rest)
+    # These two routines spend more of their time in products than geqrf and orgqr do.
+    block = min(k, _BLOCK // 4 if k < 2 * _BLOCK else _BLOCK // 2 if k < 12 * _BLOCK else _BLOCK)
+    a, factors = batches.copied(plan, transposed(source)), batch.each(block * k)
+    rest = batch.work(block * max(n, width)), batch.work(1, INT32)
+    batch.run("geqrt", 3 * m * n * k, m, n, block, a, m, factors, block, *rest)
     factored = transposed(a.reshape(transposed(source).shape))
     batches.copy_triangle(plan, r, factored.narrow(r.ndim - 2, 0, width), upper=True)
     if q:
         with written(plan, transposed(q), batch.dtype) as columns:
-            copy(plan, columns.narrow(1, 0, k), a.narrow(1, 0, k))
-            batch.run("orgqr", 3 * m * width * k, m, width, k, columns, m, *rest)
+            _identity(plan, columns)
+            sizes, reflections = (m, width, k, block), (a, m, factors, block)
+            batch.run(
+                "gemqrt", 4 * m * width * k, "L", "N", *sizes, *reflections, columns, m, *rest
+            )
 
 
 @operator("LinalgQr(A=input, mode, Q: Out?, R: Out)", dtypes=FLOATS, returns="Q, R")

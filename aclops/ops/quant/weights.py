@@ -59,7 +59,8 @@ def weight_quant_batch_matmul_v2(
 
     The scale and the offset broadcast to (1, N), or with a group size to (ceil(K / size), N). The
     size is even where 4-bit values are packed along K. `quant_scale` and `quant_offset` are
-    refused: their meaning is not documented.
+    refused: their meaning is not documented. With 4 bits, sizes in x beyond 1e-29 to 1e27 may lose
+    precision or overflow.
     """
     for view in filter(None, (quant_scale, quant_offset)):
         require(False, f"{view.name} is set, but must be null: its meaning is not documented")
