@@ -568,13 +568,13 @@ def inverse(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream |
 
     All the factorisations take 16-bit floats, which they compute in float32, but no complex
     numbers. Beyond 16 rows or columns they may need LAPACK, from the extra `linalg`, and a matrix
-    must have less than 2^31 elements. Their errors count a batch's matrices in row-major order."""
+    must have fewer than 2^31 elements. Their errors count a batch's matrices in row-major order."""
 def pdist(input: _t.Tensor, p: _b.float = 2.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The p-norm of the difference of each row of a matrix and each later row."""
 def qr(input: _t.Tensor, some: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """Orthonormal columns Q and an upper triangle R with `Q @ R = input`.
 
-    Q is square unless `some` is set. See `inverse` for the limits."""
+    Q is square unless `some` is set. It needs no LAPACK, and takes no complex numbers."""
 def slogdet(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The sign of each determinant and the logarithm of its size: 0 and -inf if it is singular."""
 def svd(input: _t.Tensor, some: _b.bool = True, compute_uv: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
@@ -866,7 +866,8 @@ def weight_quant_batch_matmul_v2(x: _t.Tensor, weight: _t.Tensor, antiquant_scal
 
     The scale and the offset broadcast to (1, N), or with a group size to (ceil(K / size), N). The
     size is even where 4-bit values are packed along K. `quant_scale` and `quant_offset` are
-    refused: their meaning is not documented."""
+    refused: their meaning is not documented. With 4 bits, sizes in x beyond 1e-29 to 1e27 may lose
+    precision or overflow."""
 def bernoulli(input: _t.Tensor, p: _t.Tensor | _t.Scalar | None = None, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Ones with probability `p`, and zeros, in the shape and dtype of `input`.
 

@@ -46,9 +46,11 @@ def test_singular_vectors(shape, full):
         np.testing.assert_array_equal(got, want)
 
 
+@pytest.mark.parametrize("shape", [(9, 5, 4), (1, 600, 40)])
 @pytest.mark.parametrize("scale", [0, 1e-30, 1e30])
-def test_orthogonal_factors_of_extreme_matrices(scale):
-    a = Maker("f")((9, 5, 4), -1, 1) * np.float32(scale)
+def test_orthogonal_factors_of_extreme_matrices(scale, shape):
+    a = Maker("f")(shape, -1, 1) * np.float32(scale)
+    a[..., 2:30] = a[..., :1]
     (q, r), (u, s, v) = aclops.qr(a), aclops.svd(a)
     for columns, product in ((q, q @ r), (u, u * s[:, None] @ v.mT)):
         assert_orthonormal(columns)
@@ -92,7 +94,7 @@ def test_sizes_past_int32_are_refused():
     status = phase_one("aclnnSlogdet", huge, np.empty((), "f"), np.empty((), "f"))[2]
     assert_refused(status, 161002, "limit of LAPACK")
     with pytest.raises(aclops.AclError, match="limit of LAPACK"):
-        aclops.qr(huge[:, :1], some=False)
+        aclops.svd(huge[:, :1], some=False)
 
 
 def test_without_scipy_the_message_names_the_extra(monkeypatch):

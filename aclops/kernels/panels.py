@@ -1,10 +1,20 @@
-"""Packs a whole matrix once, for a kernel that reads it many times."""
+"""A whole matrix in panels, for a kernel that reads it many times."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.copy import copy
+
+
+def _pieces(panels: View, matrix: View) -> Iterator[tuple[View, View]]:
+    """The whole panels and what the last one holds, each with its rows of the matrix."""
+    axis, span = matrix.ndim - 2, panels.shape[-1]
+    (whole, rest), rows = divmod(matrix.shape[axis], span), panels.move(axis + 2, axis + 1)
+    yield rows.narrow(axis, 0, whole), matrix.split(axis, whole, span)
+    yield rows.select(axis, whole).narrow(axis, 0, rest), matrix.narrow(axis, whole * span, rest)
 
 
 def packed_columns(plan: Plan, source: View, span: int) -> View:
@@ -13,15 +23,18 @@ def packed_columns(plan: Plan, source: View, span: int) -> View:
     The last panel is filled up with the last row.
     """
     *batch, count, depth = source.shape
-    axis, (whole, rest) = len(batch), divmod(count, span)
+    axis, spare = len(batch), -count % span
     panels = plan.scratch((*batch, ceil_div(count, span), depth, span), source.dtype.compute)
-    rows, name = panels.move(axis + 2, axis + 1), f"pack {source.name}"
+    filling = panels.select(axis, count // span).narrow(axis + 1, span - spare, spare)
+    last = filling.move(axis + 1, axis), source.narrow(axis, count - 1, 1)
     with plan.together():
-        copy(plan, rows.narrow(axis, 0, whole), source.split(axis, whole, span), name)
-        if rest:
-            last = rows.select(axis, whole)
-            copy(plan, last.narrow(axis, 0, rest), source.narrow(axis, count - rest, rest), name)
-            copy(
-                plan, last.narrow(axis, rest, span - rest), source.narrow(axis, count - 1, 1), name
-            )
+        for target, rows in (*_pieces(panels, source), last):
+            copy(plan, target, rows, f"pack {source.name}")
     return panels
+
+
+def unpack_columns(plan: Plan, target: View, panels: View) -> None:
+    """The reverse of `packed_columns`."""
+    with plan.together():
+        for source, rows in _pieces(panels, target):
+            copy(plan, rows, source, f"store {target.name}")

@@ -51,7 +51,7 @@ def _slogdet(count: int, n: int) -> Case:
 
 def _qr(count: int, n: int) -> Case:
     return _square(
-        "LinalgQr", count, n, lambda: [0, _by_columns(count, n, n), empty((count, n, n))],
+        "LinalgQr", count, n, lambda: [0, empty((count, n, n)), empty((count, n, n))],
         lambda t, a, *_: t.linalg.qr(a),
     )  # fmt: skip
 

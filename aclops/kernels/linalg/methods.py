@@ -100,13 +100,16 @@ def householder(rows: Value, columns: Value, a: Matrices, q: Matrices, taus: Mat
         below, squares, head = Var(a.number(0)), Var(a.number(0)), a[k, k]
         for i in loop(k + 1, rows):
             below.value = where(abs(a[i, k]) <= below.value, below.value, abs(a[i, k]))
-        scale, is_done = greater(abs(head), below.value), below.value == 0
+        is_done = below.value == 0
+        scale = where(is_done, 1, greater(abs(head), below.value))
         for i in loop(k, rows):
-            squares.value = mad(a[i, k] / scale, a[i, k] / scale, squares.value)
-        beta = -copysign(scale * sqrt(squares.value), head)
-        a[k, k], taus[0, k] = where(is_done, head, beta), where(is_done, 0, (beta - head) / beta)
+            a[i, k] /= scale
+            squares.value = mad(a[i, k], a[i, k], squares.value)
+        alpha, beta = a[k, k], -copysign(sqrt(squares.value), head)
+        taus[0, k] = where(is_done, 0, (beta - alpha) / beta)
+        a[k, k] = where(is_done, head, beta * scale)
         for i in loop(k + 1, rows):
-            a[i, k] /= where(is_done, 1, head - beta)
+            a[i, k] /= where(is_done, 1, alpha - beta)
         for j in loop(k + 1, columns):
             _reflect(a, k, taus[0, k], a, rows, j)
     q.set_identity(rows, q.down)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 from aclops.codegen.value import Value
 from aclops.core.dtypes import FLOATS, INT32
@@ -11,8 +11,9 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View, dense_strides
 from aclops.kernels.copy import zero
-from aclops.kernels.gemm.matmul import transposed
-from aclops.kernels.linalg import methods
+from aclops.kernels.gemm.matmul import matmul, transposed
+from aclops.kernels.linalg import methods, small
+from aclops.kernels.linalg.householder import decompose
 from aclops.kernels.linalg.lapack import Batch
 from aclops.kernels.linalg.small import Group
 from aclops.kernels.map import fail_where, map_elements, positions
@@ -22,6 +23,7 @@ from aclops.ops.linalg import batches
 from aclops.ops.linalg.batches import count_of, read, written
 
 _REDUCED, _COMPLETE, _ONLY_R = range(3)
+_LONG, _NARROW = 100, 5  # with fewer rows or columns, a QR of our own does not pay
 _BLOCK = 64  # LAPACK's work arrays have this many columns
 
 
@@ -35,23 +37,12 @@ def _identity(plan: Plan, out: View) -> None:
     map_elements(plan, lambda offset: offset == 0, [out], [positions(out.shape[-2:], (1, -1))])
 
 
-def _large_qr(plan: Plan, source: View, q: View | None, r: View) -> None:
-    (m, n), batch = source.shape[-2:], Batch(plan, count_of(source), source.dtype.compute)
-    k, width = min(m, n), r.shape[-2]
-    # These two routines spend more of their time in products than geqrf and orgqr do.
-    block = min(k, _BLOCK // 4 if k < 2 * _BLOCK else _BLOCK // 2 if k < 12 * _BLOCK else _BLOCK)
-    a, factors = batches.copied(plan, transposed(source)), batch.each(block * k)
-    rest = batch.work(block * max(n, width)), batch.work(1, INT32)
-    batch.run("geqrt", 3 * m * n * k, m, n, block, a, m, factors, block, *rest)
-    factored = transposed(a.reshape(transposed(source).shape))
-    batches.copy_triangle(plan, r, factored.narrow(r.ndim - 2, 0, width), upper=True)
-    if q:
-        with written(plan, transposed(q), batch.dtype) as columns:
-            _identity(plan, columns)
-            sizes, reflections = (m, width, k, block), (a, m, factors, block)
-            batch.run(
-                "gemqrt", 4 * m * width * k, "L", "N", *sizes, *reflections, columns, m, *rest
-            )
+def _small_qr(plan: Plan, source: View, q: View | None, r: View) -> None:
+    (m, n), group = source.shape[-2:], Group(plan, source.dtype)
+    with written(plan, q) if q else nullcontext() as columns, written(plan, r) as triangle:
+        a = group.panel(m, n, read(plan, source), triangle)
+        basis = group.panel(m, r.shape[-2] if q else 0, target=columns)
+        group.run(methods.householder, a, basis, group.panel(1, n))
 
 
 @operator("LinalgQr(A=input, mode, Q: Out?, R: Out)", dtypes=FLOATS, returns="Q, R")
@@ -64,32 +55,15 @@ def _linalg_qr(input: View, mode: int) -> Node:
     require(0 <= mode <= 2, f"mode is {mode}, but must be 0 (reduced), 1 (complete) or 2 (r)")
     m, n = input.shape[-2:]
     width = m if mode == _COMPLETE else min(m, n)
-    is_small = batches.is_small(input, width)
-    if not is_small:
-        batches.check_lapack(input, _BLOCK * max(n, width))
+    is_small = count_of(input) > 2 and small.suits(count_of(input), m, max(n, width))
 
     def lower(plan: Plan, q: View | None, r: View) -> None:
-        if not input.size:
-            assert q
+        if input.size:
+            (_small_qr if is_small else decompose)(plan, input, q, r)
+        elif q:
             _identity(plan, q)
-        elif not is_small:
-            _large_qr(plan, input, q, r)
-        else:
-            with ExitStack() as stack:
-                group = Group(plan, input.dtype)
-                q, r = (
-                    q and stack.enter_context(written(plan, q)),
-                    stack.enter_context(written(plan, r)),
-                )
-                a = group.panel(m, n, read(plan, input), r)
-                group.run(
-                    methods.householder,
-                    a,
-                    group.panel(m, width if q else 0, None, q),
-                    group.panel(1, n),
-                )
 
-    q = None if mode == _ONLY_R else _result(input, m, width, by_columns=not is_small)
+    q = None if mode == _ONLY_R else _result(input, m, width)
     return Node([q, _result(input, width, n)], lower)
 
 
@@ -97,7 +71,7 @@ def _linalg_qr(input: View, mode: int) -> Node:
 def qr(input: View, some: bool = True) -> Node:
     """Orthonormal columns Q and an upper triangle R with `Q @ R = input`.
 
-    Q is square unless `some` is set. See `inverse` for the limits.
+    Q is square unless `some` is set. It needs no LAPACK, and takes no complex numbers.
     """
     return _linalg_qr(input, _REDUCED if some else _COMPLETE)
 
@@ -105,6 +79,17 @@ def qr(input: View, some: bool = True) -> Node:
 def _finite(x: Value, number: Value) -> Value:
     fail_where(~(abs(x) < math.inf), number)
     return x
+
+
+def _by_qr(plan: Plan, tall: View, s: View, u: View | None, v: View | None) -> None:
+    """LAPACK would take this way too, with a slower QR."""
+    shape, dtype = (*tall.shape[:-2], tall.shape[-1], tall.shape[-1]), tall.dtype.compute
+    q, inner = u and plan.scratch(tall.shape, dtype), u and transposed(plan.scratch(shape, dtype))
+    r = plan.scratch(shape, dtype).named(tall.name)
+    decompose(plan, tall, q, r)
+    _linalg_svd(r, False, u is not None).lower(plan, s, inner, v)
+    if u and q and inner:
+        matmul(plan, u, q, inner)
 
 
 def _svd_work(m: int, n: int, compute_uv: bool, full: bool) -> int:
@@ -132,6 +117,9 @@ def _linalg_svd(input: View, full_matrices: bool, compute_uv: bool) -> Node:
         if not input.size:
             for square in filter(None, (u, v)):
                 _identity(plan, square)
+            return
+        if k >= _NARROW and max(m, n) >= max(2 * k, _LONG) and widths == (k, k):
+            _by_qr(plan, *((input, s, u, v) if m > n else (transposed(input), s, v, u)))
             return
         batch, source = Batch(plan, count_of(input), dtype), transposed(input)
         a, codes = batch.each(m * n), batch.each(1, INT32)

@@ -36,7 +36,7 @@ def inverse(input: View) -> Node:
 
     All the factorisations take 16-bit floats, which they compute in float32, but no complex
     numbers. Beyond 16 rows or columns they may need LAPACK, from the extra `linalg`, and a matrix
-    must have less than 2^31 elements. Their errors count a batch's matrices in row-major order.
+    must have fewer than 2^31 elements. Their errors count a batch's matrices in row-major order.
     """
     batches.check_matrices(input, square=True)
     n, is_small = input.shape[-1], batches.is_small(input)

@@ -1,0 +1,170 @@
+"""The QR decomposition by blocks of reflections, on the GEMM's micro-kernel.
+
+The matrix lies in panels of a few columns. The reflections of one panel are `1 + V N.T V.T`. Each
+stage applies those of a panel to all the later ones, and factorises the next as soon as it is
+ready. The signs are LAPACK's.
+"""
+
+from __future__ import annotations
+
+import math
+
+from aclops.codegen.control import Var, loop
+from aclops.codegen.kernel import In, Out, kernel
+from aclops.codegen.math.floats import clamp
+from aclops.codegen.pointer import Ptr, at, local
+from aclops.codegen.system import address_of
+from aclops.codegen.target import lanes_of, target
+from aclops.codegen.traced import Routine, call, routine
+from aclops.codegen.value import Value, constant
+from aclops.codegen.vector import copysign, greater, iota, lesser, mad, sqrt, where
+from aclops.core.dtypes import FLOAT32, FLOAT64, UINT8, DType
+from aclops.core.plan import Plan, ceil_div
+from aclops.core.view import View
+from aclops.kernels.gemm.matmul import transposed
+from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, Tile
+from aclops.kernels.map import map_elements, positions
+from aclops.kernels.panels import packed_columns, unpack_columns
+
+_DEPTH = 256  # long sums are taken in blocks
+# Beside a column of size 1, a smaller sum of squares is inexact, and counts as 0.
+_NEGLIGIBLE = {FLOAT32: 1e-30, FLOAT64: 1e-280}
+
+
+def _normalise(panel: Ptr, rows: Value, span: int) -> Value:
+    """Divides each column by a power of two near its size, so that no square overflows."""
+    size, top = (
+        Var(constant(0, panel.dtype, span)),
+        2.0 ** (126 if panel.dtype is FLOAT32 else 1022),
+    )
+    for i in loop(0, rows):
+        size.value = greater(abs((panel + i * span).load(span)), size.value)
+    exponents = constant(math.inf, panel.dtype).bits("i")
+    scale = clamp((size.value.bits("i") & exponents).bits("f"), 1 / top, top)
+    for i in loop(0, rows):
+        (panel + i * span).store((panel + i * span).load(span) * (1 / scale))
+    return scale
+
+
+def _products(panel: Ptr, j: Value, rows: Value, span: int) -> Value:
+    """Those of column j with all the columns, below row j."""
+    total, ways = Var(constant(0, panel.dtype, span)), max(8 * lanes_of(panel.dtype) // span, 1)
+    whole = rows - (rows - j - 1) % ways
+    for first in loop(j + 1, whole, _DEPTH):
+        parts = [Var(constant(0, panel.dtype, span)) for _ in range(ways)]
+        for i in loop(first, lesser(first + _DEPTH, whole), ways):
+            for k, part in enumerate(parts):
+                row = panel + (i + k) * span
+                part.value = mad(row[j], row.load(span), part.value)
+        for part in parts:
+            total.value += part.value
+    for i in loop(whole, rows):
+        total.value = mad(panel[i * span + j], (panel + i * span).load(span), total.value)
+    return total.value
+
+
+@routine
+def _factorise(
+    a: Value, v: Value, n: Value, rows: Value, count: Value, *, dtype: DType, span: int
+) -> None:
+    """Takes `count` reflections from a panel, which starts at its diagonal and becomes R."""
+    panel, factors, held = at(a, dtype), at(n, dtype), local(span, dtype)
+    scale, columns = _normalise(panel, rows, span), iota(span, dtype)
+    for j in loop(0, count):
+        products, head = _products(panel, j, rows, span), (panel + j * span).load(span)
+        held.store(products)
+        alpha, is_done = panel[j * span + j], held[j] < _NEGLIGIBLE[dtype]
+        beta = where(is_done, alpha, -copysign(sqrt(mad(alpha, alpha, held[j])), alpha))
+        tau = where(is_done, 0, (beta - alpha) / beta)
+        inverse = where(is_done, 0, 1 / (alpha - beta))
+        is_own, is_later = columns == j.to(dtype), columns > j.to(dtype)
+        products = mad(products, inverse, head)
+        change = where(is_later, -tau * products, 0)
+        (panel + j * span).store(where(is_own, beta, head + change))
+        change, kept = where(is_own, inverse, change * inverse), (~is_own).to(dtype)
+        for i in loop(j + 1, rows):
+            row = panel + i * span
+            row.store(mad(row[j], change, row.load(span) * kept))
+        held.store(products)
+        total = Var(is_own.to(dtype))
+        for k in loop(0, j):
+            total.value = mad(held[k], (factors + k * span).load(span), total.value)
+        (factors + j * span).store(-tau * total.value)
+    for i in loop(0, rows):
+        values, place = (panel + i * span).load(span), i.to(dtype)
+        (at(v, dtype) + i * span).store(
+            where(columns < place, values, (columns == place).to(dtype))
+        )
+        (panel + i * span).store(where(columns < place, 0, values * scale))
+
+
+@kernel
+def reflect_panels(
+    begin: int, end: int, target: Out, panels: int, first: int, v: Out, n: Out, rows: int,
+    reflections: int, span: int, size: int, multiply: In, factorise: int, sums: Out,
+) -> None:  # fmt: skip
+    """A stage of the factorisation, from the `first` panel on. Without `factorise`, it makes Q."""
+    pitch, blocks = span * size, -(-reflections // span)
+    for item in range(begin, end):
+        batch, own = item // (panels - first), first + item % (panels - first)
+        own = own if factorise else panels - 1 - own  # the longest first
+        panel, last = target + (batch * panels + own) * rows * pitch, min(own, blocks - 1)
+        latest, earliest = (first - 1, max(first - 1, 0)) if factorise else (last, 0)
+        for block in range(latest, earliest - 1, -1):
+            top, number = block * span, batch * blocks + block
+            vectors, count = v + number * rows * pitch, min(span, reflections - top)
+            products, factors = sums + span * pitch, n + number * span * pitch
+            for row in range(top, rows, _DEPTH):
+                call(
+                    multiply[0], sums, pitch, address_of(sums) if row > top else 0, pitch,
+                    vectors + row * pitch, size, pitch, panel + row * pitch, pitch,
+                    count, span, min(_DEPTH, rows - row), 0, 0,
+                )  # fmt: skip
+            down, across = (pitch, size) if factorise else (size, pitch)
+            call(
+                multiply[0], products, pitch, 0, 0, factors, down, across, sums, pitch,
+                count, span, count, 0, 0,
+            )  # fmt: skip
+            part = panel + top * pitch
+            call(
+                multiply[1], part, pitch, part, pitch, vectors + top * pitch, pitch, size,
+                products, pitch, rows - top, span, count, 0, 0,
+            )  # fmt: skip
+        if factorise and own == first < blocks:
+            top, number = own * span, batch * blocks + own
+            call(
+                factorise, panel + top * pitch, v + (number * rows + top) * pitch,
+                n + number * span * pitch, rows - top, min(span, reflections - top),
+            )  # fmt: skip
+
+
+def decompose(plan: Plan, source: View, q: View | None, r: View) -> None:
+    """For matrices that are not empty. The rows of R say how many columns Q has."""
+    (*batch, rows, columns), width, dtype = source.shape, r.shape[-2], source.dtype.compute
+    reflections, lanes, count = min(rows, columns), lanes_of(dtype), math.prod(batch)
+    span = lanes if max(columns, width) <= lanes else max(2 * lanes, 16)
+    blocks, vectors = ceil_div(reflections, span), min(span // lanes, 2)
+    tiles = [Tile(n, vectors, dtype) for n in ((4, 6) if target().registers < 32 else (8, 8))]
+    multiply = [tile.routines(span)[0] for tile in tiles]
+    v, n = (plan.scratch((count * blocks * length * span,), dtype) for length in (rows, span))
+    sums = plan.scratch((2 * span * span * dtype.size,), UINT8, per_worker=True)
+
+    def add_step(panels: View, first: int, length: float, factorise: Routine | int) -> None:
+        plan.step(
+            reflect_panels, count * (panels.shape[-3] - first),
+            1.3 * (length + span) * span * span / lanes * CYCLE_NANOSECONDS,
+            panels.as_bytes(), panels.shape[-3], first, v.as_bytes(), n.as_bytes(), rows,
+            reflections, span, dtype.size, multiply, factorise, sums,
+        )  # fmt: skip
+
+    with plan.scope():
+        a = packed_columns(plan, transposed(source), span)
+        for first in range(blocks + 1):
+            add_step(a, first, rows - (first - 1) * span, _factorise(dtype=dtype, span=span))
+        unpack_columns(plan, transposed(r), a.narrow(a.ndim - 2, 0, width))
+    if q:
+        shape = ceil_div(width, span), rows, span
+        panels, places = plan.scratch((*batch, *shape), dtype), positions(shape, (-span, 1, -1))
+        map_elements(plan, lambda place: place == 0, [panels], [places], name="identity")
+        add_step(panels, 0, rows * blocks / 2, 0)
+        unpack_columns(plan, transposed(q), panels)
