@@ -22,5 +22,5 @@ def __getattr__(name: str) -> object:
     form = _catalogue.find(name.removesuffix(_SUFFIX)) if name.startswith("aclnn") else None
     if form is None:
         raise AttributeError(f"module 'aclops.aclnn' has no attribute {name!r}")
-    make = _c_api.phase_one if name.endswith(_SUFFIX) else _c_api.phase_two
-    return globals().setdefault(name, make(form))
+    made = _c_api.phase_one(form) if name.endswith(_SUFFIX) else _c_api.phase_two(name)
+    return globals().setdefault(name, made)

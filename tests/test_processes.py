@@ -232,7 +232,7 @@ def test_kernels_compile_for_aarch64(tmp_path):
             ("aclnnCosh", x.astype(np.float64), x.astype(np.complex128)),
             ("aclnnConvTbcBackward", cube, cube, cube[:3], half[:128], 1, 1, cube, cube[:3], half[:128]),
         ]:
-            PlannedCall(find(name), arguments)._lower({}, set())
+            PlannedCall(find(name), arguments)._plan({}, set())
         assert machines == {183}  # EM_AARCH64
     """
     python(code, ACLOPS_CACHE_DIR=str(tmp_path))

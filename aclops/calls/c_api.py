@@ -51,14 +51,15 @@ def phase_one(form: Form) -> Callable[..., Any]:
     return _finish(made, name, doc)
 
 
-def phase_two(form: Form) -> Callable[..., Any]:
-    name = form.name
+def phase_two(name: str, launcher: object = None) -> Callable[..., Any]:
+    """It takes the executors that list `launcher`, which is the name by default."""
+    launcher = launcher or name
 
     def launch(workspace: Any, workspaceSize: int, executor: Executor, stream: Any) -> aclError:
         try:
             if type(executor) is not Executor:
                 raise bad_handle(f"executor is a {type(executor).__name__}, not an executor")
-            if name not in executor._call.launchers:
+            if launcher not in executor._call.launchers:
                 raise bad_handle(f"the executor was planned for {executor._call.name}")
             if type(workspaceSize) is not int or workspaceSize < 0:
                 workspaceSize = as_size(workspaceSize, "workspaceSize")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,13 @@ def leaves(item: Any) -> Iterator[Any]:
             yield from leaves(entry)
     else:
         yield item
+
+
+def mapped(function: Callable[[Any], Any], item: Any, kind: Any = View) -> Any:
+    """`item`, with the function applied to the views in its nested tuples."""
+    if type(item) is tuple:
+        return tuple(mapped(function, entry, kind) for entry in item)
+    return function(item) if isinstance(item, kind) else item
 
 
 def view_of(array: Array, name: str, slot: int = 0) -> View:

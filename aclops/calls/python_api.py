@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib import import_module
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,16 @@ from aclops.calls.source import Source
 from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
 from aclops.core.status import AclError, invalid, out_of_memory
+from aclops.core.tracing import tracers
 from aclops.core.view import View
 from aclops.executor.executor import Executor, run_now
 from aclops.ops.declare import REQUIRED, Form, Parameter
 
-_PLAN_ONLY = object()  # as `stream`, asks for the Executor
+PLAN_ONLY = object()  # as `stream`, asks for the Executor
 _STATE = ("seed", "offset")  # parameters that a generator fills
 
 
-def _allocator(view: View) -> tuple[Callable[[Any, Any], Array], Any, Any]:
+def allocator(view: View) -> tuple[Callable[[Any, Any], Array], Any, Any]:
     """A function and its two arguments that make an array with the layout of `view`."""
     if view.is_contiguous:
         return np.empty, view.shape, view.dtype.numpy
@@ -38,7 +40,7 @@ def _allocator(view: View) -> tuple[Callable[[Any, Any], Array], Any, Any]:
 
 def _prepare(form: Form, values: Sequence[Any], out: Any) -> Callable[..., Any]:
     call = PlannedCall(form, values, out)
-    allocators = [_allocator(view) for view in call.fresh]
+    allocators = [allocator(view) for view in call.fresh]
     bind, run = call.bind, bridge().run
     # Most calls return their last operand as it is.
     is_plain = form.operator.returns == "out" and not call.is_counted
@@ -49,8 +51,8 @@ def _prepare(form: Form, values: Sequence[Any], out: Any) -> Callable[..., Any]:
             operands += (allocate(shape, dtype),)
         if stream is not None:
             executor = Executor(call, operands, ())
-            executor._repeatable = stream is _PLAN_ONLY
-            return executor if stream is _PLAN_ONLY else executor._run(stream)
+            executor._repeatable = stream is PLAN_ONLY
+            return executor if stream is PLAN_ONLY else executor._run(stream)
         program, frame = bind(operands)
         if program.workspace or run(program.code, frame, 0):
             run_now(program, frame)  # after a fault it only reports: a frame runs once
@@ -107,7 +109,11 @@ def function(form: Form) -> Callable[..., Any]:
     source.names |= {"_draw": draw, "_outputs": outputs, "_leaves": leaves, "_named": _named}
     visible = [parameter.name for parameter in visible_parameters(form)]
     key, operands = source.key, source.operands
+    named = ", ".join(f"{name!r}: {name}" for name in visible)
+    source.names |= {"_tracers": tracers, "_thread": get_ident, "_operator": form.operator}
     body = [
+        "if _tracers and _thread() in _tracers:",
+        f" return _tracers[_thread()].call(_operator, {{{named}}})",
         *["seed, offset = _draw(generator)"] * ("generator" in visible),
         *["out = None"] * ("out" not in visible),
         *source.conversions,
@@ -124,16 +130,16 @@ def function(form: Form) -> Callable[..., Any]:
     names = ", ".join(form.operator.c_forms)
     made.__doc__ = inspect.cleandoc(form.operator.infer.__doc__ or "")
     made.__doc__ += f"\n\nC forms: {names}." if names else ""
-    made.__module__, made._form = "aclops", form
+    made.__module__, made._plans = "aclops", made
     result: Callable[..., Any] = made
     return result
 
 
 def plan(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Executor:
     """Plans `function(*arguments, **keywords)` without running it, as a repeatable Executor."""
-    if not isinstance(getattr(function, "_form", None), Form):
-        raise invalid(f"plan: {function!r} is not an operator of aclops")
+    if getattr(function, "_plans", None) is not function:
+        raise invalid(f"plan: {function!r} is not an operator of aclops or a compiled function")
     if "stream" in keywords:
         raise invalid("plan: give the stream to the executor's run()")
-    executor: Executor = function(*arguments, **keywords, stream=_PLAN_ONLY)
+    executor: Executor = function(*arguments, **keywords, stream=PLAN_ONLY)
     return executor

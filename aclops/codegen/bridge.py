@@ -112,6 +112,18 @@ def _address(_: Value, arguments: Value, given: Value) -> Value:
     return result
 
 
+def _meets(_: Value, arguments: Value, given: Value) -> Value:
+    """`meets(table, frame, array, size)` counts the operands whose extent meets those bytes."""
+    items, count = at(arguments, INT64), Var(0)
+    operands = at(_frame_bytes(items[1]), INT64) + frame.OPERANDS
+    start, size = _data(items[2]), _read_integer(items[3])
+    for k in loop(0, at(at(items[0] + _ARRAY_SHAPE, INT64)[0], INT64)[0]):
+        row, gap = at(_data(items[0]), INT64) + ROW_WORDS * k, operands[2 * k] - start
+        count.value += ((gap + row[LOW] < size) & (gap + row[HIGH] > 0)).to(INT64)
+    result: Value = _new_integer(count.value)
+    return result
+
+
 def _layouts(_: Value, arguments: Value, given: Value) -> Value:
     """`layouts(*arrays)` gives a bytearray that tells their shapes, strides and dtypes apart.
 
@@ -159,6 +171,10 @@ class Bridge:
         self.bind: Callable[..., bytearray] = _builtin(_bind)
         self.run: Callable[[Any, bytearray, int], int] = _builtin(_run)
         self.address: Callable[[Any], int] = _builtin(_address)
+
+    @cached_property
+    def meets(self) -> Any:
+        return _builtin(_meets)
 
     @cached_property
     def layouts(self) -> Any:

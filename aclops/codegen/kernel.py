@@ -146,9 +146,12 @@ class Kernel:
         words: list[int] = []
         reads: list[View] = []
         writes: list[View] = []
+        places: list[int] = []
         for argument, written in zip(arguments, self._written, strict=True):
             kind, encoded = _encode(argument)
             kinds.append(kind)
+            if isinstance(argument, View | Addresses):
+                places += range(len(words) + len(encoded) % 3, len(words) + len(encoded), 3)
             words += encoded
             if isinstance(argument, View):
                 (writes if written else reads).append(argument)
@@ -160,7 +163,7 @@ class Kernel:
             return [begin, end, *_decode(kinds, at(args, INT64), at(worker, INT64))]
 
         address = _load(self._body, kinds, unpack)
-        return Binding(self._body.__name__, address, words, reads, writes)
+        return Binding(self._body.__name__, address, words, reads, writes, places)
 
 
 def kernel(body: Callable[..., None]) -> Kernel:

@@ -56,3 +56,5 @@ class Node:
     checks: Sequence[Check] = ()
     # `Updated` arguments that this call does not write, and so may be read-only.
     only_read: Sequence[View] = ()
+    # If the results are mere copies, the views of the inputs that they equal. A graph uses those.
+    views: Sequence[View] = ()

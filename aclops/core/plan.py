@@ -31,10 +31,17 @@ class Binding(NamedTuple):
     words: list[int]
     reads: list[View]
     writes: list[View]
+    places: list[int]  # of the words that are slots. An offset follows each.
 
 
 class Bindable(Protocol):
     def bind(self, arguments: Sequence[Any]) -> Binding: ...
+
+
+class Work(Protocol):
+    """Steps still to be made, in a form that a graph can merge with their neighbours."""
+
+    def lower(self, plan: Plan) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +86,19 @@ class Plan:
             self.stages.append([step])
         else:
             self._open.append(step)
+
+    def add(self, work: Work) -> None:
+        work.lower(self)
+
+    def is_constant(self, view: View) -> bool:
+        """Whether its contents are the same in every launch, as a graph's weights can be."""
+        return False
+
+    @contextmanager
+    def once(self) -> Iterator[None]:
+        """The steps added inside read only constants. A graph runs them once, and keeps what
+        they write."""
+        yield
 
     @contextmanager
     def together(self) -> Iterator[None]:

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
 from aclops.core.status import AclError, bad_handle, bad_parameter
@@ -17,13 +19,15 @@ from aclops.executor.stream import Stream, checked
 # Fresh pages cost more than most kernels, so each thread keeps a workspace up to this size.
 _KEPT_WORKSPACE = 256 << 20
 _kept = threading.local()
+_BYTE = np.dtype(np.uint8)
 
 
 class Call(Protocol):
     """One operator, planned for the layouts of its arguments."""
 
     name: str
-    launchers: Collection[str]  # the C functions that may launch it
+    launchers: Collection[object]  # the second phases that may launch it
+    table: Array  # of its operands, for the bridge
     is_counted: bool  # the size of an output depends on the data
 
     def bind(self, operands: Sequence[Any]) -> tuple[Program, bytearray]: ...
@@ -171,13 +175,18 @@ class Executor:
             raise bad_parameter(f"workspaceSize is {size}, but the executor needs {needed} bytes")
         if not size:
             return None
-        memory = as_bytes(workspace, "the workspace", writable=True)
+        is_bytes = type(workspace) is np.ndarray and workspace.dtype is _BYTE
+        if is_bytes and workspace.flags.carray:
+            memory: Array = workspace
+        else:
+            memory = as_bytes(workspace, "the workspace", writable=True)
         if memory.size < size:
             raise bad_parameter(
                 f"workspaceSize is {size}, but the workspace has {memory.size} bytes"
             )
-        memory = memory[:needed]
-        if needed and self._call.touches(self._frame, bridge().address(memory), needed):
+        native, call, frame = bridge(), self._call, self._frame
+        is_near = native.meets(call.table, frame, memory, needed)
+        if is_near and call.touches(frame, native.address(memory), needed):
             raise bad_parameter("the workspace overlaps one of the operator's tensors")
         return memory
 

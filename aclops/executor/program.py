@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import truediv
 
 import numpy as np
 
@@ -42,9 +43,10 @@ class Program:
         # The slack lets the caller's workspace have any alignment.
         self.workspace = plan.workspace + ALIGNMENT - 1 if plan.workspace else 0
         duration = sum(map(_duration, plan.stages))
-        self.is_small, self.is_brief = duration <= _SMALL, duration <= _BRIEF
         shares = [_share(stage, plan.workers) for stage in plan.stages]
         self.workers = [workers for workers, _ in shares]
+        self.nanoseconds = sum(map(truediv, map(_duration, plan.stages), self.workers))
+        self.is_small, self.is_brief = self.nanoseconds <= _SMALL, duration <= _BRIEF
 
         blocks = [word for stage in plan.stages for step in stage for word in step.binding.words]
         self._blocks = np.array(blocks, np.int64)

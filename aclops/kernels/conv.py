@@ -17,7 +17,7 @@ from aclops.core.view import View
 from aclops.kernels.copy import zero
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
 from aclops.kernels.gemm.contract import Contraction, contract
-from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.kernels.gemm.epilogue import PLAIN, Epilogue, Product
 from aclops.kernels.gemm.matmul import matmul
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.reduce import reduce_axes
@@ -163,26 +163,12 @@ def _correlate(
     contract(plan, work, name, may_round=may_round)
 
 
-def convolve(
-    plan: Plan, out: Output, x: View, weight: View, windows: Sequence[Window], groups: int = 1,
-    *, may_round: bool = False,
-) -> None:  # fmt: skip
-    """Cross-correlation. `may_round` allows Winograd's method."""
-    out = out.spread()
-    if not (out.view.size and x.size and weight.size):
-        out.fill(plan)
-        return
-    out = out.viewed(lambda view: _by_group(view, groups))
-    x, weight = _by_group(x, groups), _filter_by_group(weight, groups)
-    _correlate(plan, out, x, weight, _padded(windows), may_round)
-
-
 class _Phases(NamedTuple):
     """Outputs of a transposed convolution that are `stride` apart get a plain convolution of
-    every few taps. These are `count` such phases of one form, which start at adjacent taps."""
+    every few taps. These are `copies` such phases of one form, which start at adjacent taps."""
 
     first_tap: int
-    count: int
+    copies: int
     taps: int
     first_output: int
     outputs: int
@@ -209,7 +195,7 @@ def phases(length: int, taps: int, window: Window) -> Iterator[_Phases]:
         room = min(room, window.stride - found.first_output)
         count = min(ceil_div(room, window.dilation), (taps - tap - 1) % step + 1, step - tap)
         if found.outputs > 0:
-            yield found._replace(count=count)
+            yield found._replace(copies=count)
         tap += count
 
 
@@ -225,17 +211,11 @@ def _is_compact(windows: Sequence[Window]) -> bool:
     return math.prod(window.stride * window.dilation for window in windows) <= _MAX_SPACED
 
 
-def convolve_transposed(
-    plan: Plan, out: Output, x: View, weight: View, windows: Sequence[Window], groups: int = 1,
-    *, may_round: bool = False,
-) -> None:  # fmt: skip
-    """The adjoint of `convolve` in its input."""
-    out = out.spread()
-    if not (out.view.size and x.size and weight.size):
-        out.fill(plan)
-        return
-    out, windows = out.viewed(lambda view: _by_group(view, groups)), _padded(windows)
-    x, weight = _by_group(x, groups), _swapped(_filter_by_group(weight, groups), 1, 2)
+def _correlate_transposed(
+    plan: Plan, out: Output, x: View, weight: View, windows: Sequence[Window], may_round: bool
+) -> None:
+    """The adjoint of `_correlate` in its input."""
+    weight = _swapped(weight, 1, 2)
     if _is_depthwise(weight) and _is_compact(windows):
         # Multiplying inserted zeros costs less than a pass over the output for each phase.
         spaced = [Window(1, -w.pad, -w.dilation, w.stride) for w in windows]
@@ -243,24 +223,43 @@ def convolve_transposed(
         return
     sizes = list(zip(out.view.shape[-3:], weight.shape[-3:], windows, strict=True))
     by_axis = [list(phases(*size)) for size in sizes]
-    covered = math.prod(sum(p.count * p.outputs for p in found) for found in by_axis)
+    covered = math.prod(sum(p.copies * p.outputs for p in found) for found in by_axis)
     if covered < math.prod(out.view.shape[-3:]):
         out.fill(plan)
     for chosen in itertools.product(*by_axis):
         part, taps, plain = out, weight, []
         for axis, (p, window) in enumerate(zip(chosen, windows, strict=True), -3):
-            layout = p.first_output, p.count, window.dilation, p.outputs, window.stride
+            layout = p.first_output, p.copies, window.dilation, p.outputs, window.stride
             part = part.viewed(lambda view, a=axis, to=layout: _phased(view, a, *to))  # type: ignore[misc]
-            taps = _phased(taps, axis, p.first_tap, p.count, 1, p.taps, _tap_step(window))
+            taps = _phased(taps, axis, p.first_tap, p.copies, 1, p.taps, _tap_step(window))
             back = window.dilation * _tap_step(window) // window.stride
             plain.append(Window(1, -p.first_input, -back))
         _correlate(plan, part, x.expand((*taps.shape[:3], *x.shape)), taps, plain, may_round)
 
 
+def add_convolution(
+    plan: Plan, out: View, x: View, weight: View, bias: View | None,
+    windows: Sequence[Window], groups: int, transposed: bool, may_round: bool,
+) -> None:  # fmt: skip
+    """Cross-correlation, or its adjoint in the input. `may_round` allows Winograd's method."""
+
+    def steps(plan: Plan, out: View, epilogue: Epilogue) -> None:
+        whole = Output(out, bias, epilogue).spread()
+        if not (out.size and x.size and weight.size):
+            whole.fill(plan)
+            return
+        (_correlate_transposed if transposed else _correlate)(
+            plan, whole.viewed(lambda view: _by_group(view, groups)), _by_group(x, groups),
+            _filter_by_group(weight, groups), _padded(windows), may_round,
+        )  # fmt: skip
+
+    plan.add(Product(out, [x, weight, *filter(None, [bias])], PLAIN, steps))
+
+
 def filter_gradient(
     plan: Plan, out: View, x: View, grad: View, windows: Sequence[Window], groups: int = 1
 ) -> None:
-    """The adjoint of `convolve` in its filter."""
+    """The adjoint of a convolution in its filter."""
     if not (out.size and x.size and grad.size):
         zero(plan, out)
         return

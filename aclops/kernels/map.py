@@ -176,6 +176,30 @@ def prepare(
     return Walk(tiling, inputs, body, cost)
 
 
+class Map(NamedTuple):
+    """The work of `map_elements`. `alone` is a faster way, for when it is fused with nothing."""
+
+    expression: Expression
+    outputs: Sequence[View]
+    sources: Sequence[View | Address]
+    work: float = 1
+    lanes: int = 0
+    fault: str = ""
+    name: str = "map"
+    alone: Callable[[Plan], None] | None = None
+
+    @property
+    def reached(self) -> list[View]:
+        return [s.reaches for s in self.sources if isinstance(s, Address) and s.reaches]
+
+    def lower(self, plan: Plan) -> None:
+        if self.alone:
+            self.alone(plan)
+            return
+        walk = prepare(self.expression, self.outputs, self.sources, self.work, lanes=self.lanes)
+        add_walks(plan, [walk], fault=self.fault, name=self.name, reached=self.reached)
+
+
 def map_elements(
     plan: Plan,
     expression: Expression,
@@ -194,6 +218,4 @@ def map_elements(
     `lanes` sets the length of its vectors, which is one register by default.
     """
     if outputs[0].size:
-        reached = [s.reaches for s in sources if isinstance(s, Address) and s.reaches]
-        walk = prepare(expression, outputs, sources, work, lanes=lanes)
-        add_walks(plan, [walk], fault=fault, name=name or "map", reached=reached)
+        plan.add(Map(expression, outputs, sources, work, lanes, fault, name or "map"))

@@ -10,7 +10,7 @@ from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast, result_type
 from aclops.core.view import Shape, View
 from aclops.kernels.gemm import matmul as engine
-from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.kernels.gemm.epilogue import PLAIN, Epilogue, Product
 from aclops.ops.checks import check_expands, check_rank, may_round, require, same_dtype
 from aclops.ops.declare import Scalar, operator
 from aclops.ops.pointwise import pointwise
@@ -42,7 +42,11 @@ def _product(a: View, b: View, cube_math_type: int, epilogue: Epilogue = PLAIN) 
 
     def lower(plan: Plan, out: View) -> None:
         left, right = a if a.ndim > 1 else a.unsqueeze(0), b if b.ndim > 1 else b.unsqueeze(1)
-        engine.matmul(plan, as_matrices(out), left, right, epilogue.viewed(as_matrices))
+
+        def steps(plan: Plan, out: View, epilogue: Epilogue) -> None:
+            engine.matmul(plan, out, left, right, epilogue)
+
+        plan.add(Product(as_matrices(out), [a, b], epilogue.viewed(as_matrices), steps))
 
     return Node([Result(shape, a.dtype)], lower, in_place=epilogue.sources)
 

@@ -42,7 +42,7 @@ PACK_LEFT, PACK_RIGHT, TURN, STORE, LIST_LEFT, LIST_RIGHT, LIST_OUT = range(
 )
 # The words of a job: the shape, the block, these counts, and the batch's lengths from the last.
 BLOCK = LENGTH
-OPERANDS, CHUNKS, PARTS, PART_ITEMS, BATCH_AXES, BATCH = range(2 * LENGTH, 2 * LENGTH + 6)
+OPERANDS, CHUNKS, PARTS, PART_ITEMS, PANEL_STEP, BATCH_AXES, BATCH = range(20, 27)
 TABLE_HEAD = 5
 
 
@@ -60,10 +60,10 @@ def _enter(box: Ptr, job: Ptr, addresses: Ptr, strides: Ptr, item: int, chunk: i
 
 @subroutine
 def _list_panel(
-    lister: Ptr, lines: Ptr, box: Ptr, operand: int, strides: Ptr, axis: int, left: int, width: int
+    lister: Ptr, lines: Ptr, box: Ptr, base: int, strides: Ptr, axis: int, left: int, width: int
 ) -> None:
     part = stack(PART_WORDS, INT64)
-    tensor_part(part, box[BASE + operand], strides, box + axis, box[COLUMNS] + left)
+    tensor_part(part, base, strides, box + axis, box[COLUMNS] + left)
     width = min(width, box[LENGTH + COLUMNS] - left)
     each_slab(lister, part, 1, box + (LENGTH + axis), width, lines)
 
@@ -90,13 +90,14 @@ def _store(
 @kernel
 def multiply_blocks(
     begin: int, end: int, addresses: In, strides: In, job: In, axes: In, movers: In,
-    multiply: In, tile_columns: int, lanes: int, size: int, out_pitch: int, is_uniform: int,
+    multiply: In, tile_columns: int, size: int, out_pitch: int, is_uniform: int,
     patch: Out, b: Out, c: Out, c_step: int, turned: Out, row_table: Out, step_table: Out,
     transforms: In, v: Out, u: Out, m: Out, fault: In,
 ) -> None:  # fmt: skip
     """`b` is a panel of the right operand, and `c` the sums: a panel for each tile of columns.
 
     Without a mover to store them, the sums are in the output, whose rows are `out_pitch` apart.
+    Without a mover, the right operand is in panels already, `PANEL_STEP` more to each column.
     With `is_uniform`, the right operand and the bias are the same in all columns.
     Winograd's method, if there are `transforms`, turns the three panels to `v`, `u` and `m`.
     """
@@ -106,6 +107,7 @@ def multiply_blocks(
     outline = stack(OUTLINE_WORDS, INT64)
     row_offsets[-1] = step_offsets[-1] = outline[0] = 0
     lines[1], out, words = address_of(lines), job[OPERANDS] - 1, 5 + job[BATCH_AXES]
+    pitch = tile_columns * size
     right_strides, out_strides = strides + RIGHT * words, strides + out * words
     for item in range(begin, end):
         part = item // job[PART_ITEMS]
@@ -128,22 +130,25 @@ def multiply_blocks(
 
             for left in range(0, columns, tile_columns):
                 width, column = min(tile_columns, columns - left), box[COLUMNS] + left
-                pitch = ((width + lanes - 1) & -lanes) * size
-                tensor_part(parts, box[BASE + RIGHT], right_strides, box + DEPTH, column)
+                base = box[BASE + RIGHT] + column * job[PANEL_STEP]
+                tensor_part(parts, base, right_strides, box + DEPTH, column)
+                panel = address_of(b) if movers[PACK_RIGHT] else parts[0]
                 panel_part(parts + PART_WORDS, address_of(b), box + (LENGTH + DEPTH), pitch, size)
                 distinct = 1 if is_uniform else width
                 each_slab(movers + PACK_RIGHT, parts, 2, box + (LENGTH + DEPTH), distinct, lines)
 
                 lines[0], is_end = 0, left + width == columns
                 coming, place = (later, 0) if is_end else (box, left + width)
+                base = coming[BASE + RIGHT] + (coming[COLUMNS] + place) * job[PANEL_STEP]
                 _list_panel(
-                    movers + LIST_RIGHT, lines, coming, RIGHT, right_strides, DEPTH, place,
+                    movers + LIST_RIGHT, lines, coming, base, right_strides, DEPTH, place,
                     tile_columns,
                 )  # fmt: skip
                 if is_end and movers[LIST_LEFT]:
                     move_patch(movers + LIST_LEFT, patch, later[BASE + LEFT], axes, later, lines)
                 if is_last:
-                    _list_panel(movers + LIST_OUT, lines, box, out, out_strides, ROWS, left, width)
+                    base = box[BASE + out]
+                    _list_panel(movers + LIST_OUT, lines, box, base, out_strides, ROWS, left, width)
 
                 sums, sums_pitch = address_of(c) + left * c_step, pitch
                 if not movers[STORE]:
@@ -155,7 +160,7 @@ def multiply_blocks(
                     call(
                         body, sums, sums_pitch,
                         bias if is_first else sums, 0 if is_first else sums_pitch,
-                        a, row_offsets, step_offsets, b, pitch,
+                        a, row_offsets, step_offsets, panel, pitch,
                         rows, width, depth, lines + 1, lines[0],
                     )  # fmt: skip
                 else:
@@ -163,7 +168,7 @@ def multiply_blocks(
                     multiply_transformed(
                         transforms, body, products, is_first, bias,
                         address_of(v), lengths[ROWS] * axes[PITCH], row_offsets, step_offsets,
-                        address_of(u), address_of(b), pitch, rows, width, depth, lines,
+                        address_of(u), panel, pitch, rows, width, depth, lines,
                     )  # fmt: skip
                     if is_last:
                         line = rows // lengths[ROWS] * pitch

@@ -41,6 +41,7 @@ class Problem(NamedTuple):
     dtype: DType
     run: int  # for a diagonal product, the columns that are best moved together; else 0
     is_winograd: bool
+    is_packed: bool  # the right operand is in panels already
 
     @property
     def is_diagonal(self) -> bool:
@@ -50,7 +51,7 @@ class Problem(NamedTuple):
 class Blocks(NamedTuple):
     block: Shape
     tile: Tile
-    count: int  # in one part
+    items: int  # in one part
     chunks: int
     parts: int
     cycles: float  # of one block in one part
@@ -94,8 +95,8 @@ def _count(shape: Sequence[int], block: Sequence[int], axes: Sequence[int]) -> i
 
 def _chunk_cycles(problem: Problem, block: Shape, tile: Tile, chunks: int) -> float:
     rows, depth, width = math.prod(block[:DEPTH]), math.prod(block[DEPTH:COLUMNS]), block[COLUMNS]
-    patch, size = patch_size(problem.reaches, block), problem.dtype.size
-    moves, sums = patch + depth * width, rows * width
+    patch, size = float(patch_size(problem.reaches, block)), problem.dtype.size
+    moves, sums = patch + depth * width * (0.4 if problem.is_packed else 1), float(rows * width)
     cycles = tile.cycles(rows, width) * (depth + 2)
     if problem.is_winograd:
         cycles = tile.cycles(ceil_div(rows, OUTPUTS), width) * (depth + 8) * PRODUCTS / TAPS
@@ -103,7 +104,7 @@ def _chunk_cycles(problem: Problem, block: Shape, tile: Tile, chunks: int) -> fl
     # Sums that leave the cache between chunks cost a little, as they are prefetched.
     moves += sums * (1 / chunks + 0.1 * (chunks > 1 and sums * size > _SUMS_BYTES))
     cycles += moves * _MOVE_CYCLES * size / 4 + _CHUNK_CYCLES
-    return cycles * max(1, patch * size / _PATCH_BYTES) ** 0.3
+    return cycles * math.pow(max(1, patch * size / _PATCH_BYTES), 0.3)
 
 
 @lru_cache(256)
@@ -136,6 +137,6 @@ def choose_blocks(problem: Problem, workers: int) -> Blocks:
 
     def makespan(blocks: Blocks) -> float:
         """With a part of an item more, because threads neither start nor run evenly."""
-        return (ceil_div(blocks.count * parts, workers) + 0.4 * (workers > 1)) * blocks.cycles
+        return (ceil_div(blocks.items * parts, workers) + 0.4 * (workers > 1)) * blocks.cycles
 
     return min(candidates, key=makespan)

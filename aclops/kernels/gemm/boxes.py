@@ -59,7 +59,8 @@ def locate(box: Ptr, shape: Ptr, block: Ptr, first: int, count: int, number: int
 
 @subroutine
 def volume(lengths: Ptr) -> int:
-    return lengths[0] * lengths[1] * lengths[2] * lengths[3]
+    count: int = lengths[0] * lengths[1] * lengths[2] * lengths[3]
+    return count
 
 
 @subroutine

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from aclops.codegen.kernel import Addresses
 from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import Routine
 from aclops.core import frame
 from aclops.core.dtypes import INT64, UINT8
 from aclops.core.plan import Plan, round_up
-from aclops.core.view import View, merge_axes
+from aclops.core.view import View, dense_strides, merge_axes
 from aclops.kernels.copy import copy, dense, unbroadcast
 from aclops.kernels.gemm import winograd
 from aclops.kernels.gemm.blocked import TABLE_HEAD, TURN, multiply_blocks
@@ -44,6 +46,7 @@ class Contraction:
     right: View
     bias: View | None = None
     epilogue: Epilogue = PLAIN
+    panel_step: int | None = None  # if `right` is in panels: see `multiply_blocks`
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -82,11 +85,13 @@ def _winograd_axis(work: Contraction) -> int | None:
     return None
 
 
-def _arranged(work: Contraction, lead: int | None) -> Contraction:
+def _arranged(work: Contraction, lead: int | None, *, is_packed: bool) -> Contraction:
     """With the axes in the order of memory, but Winograd's first, and a patch's columns last."""
     reach = Reach() if lead is None else work.reaches[lead]
     rows = _slow_to_fast(work.out, 4, reach.major)
     depth = _slow_to_fast(work.right, 4, reach.minor - DEPTH)
+    if is_packed:  # with the taps inside, a chunk of channels is one run
+        depth.sort(key=lambda axis: any(r.minor == DEPTH + axis for r in work.reaches))
     inputs = _slow_to_fast(work.x, 5, lead)
     # A wide product reads its patch often enough to pay for transposing it.
     is_wide = work.shape[COLUMNS] >= _WIDE and all(r.minor == NO_AXIS for r in work.reaches)
@@ -167,16 +172,17 @@ def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
     out_pitch = _out_pitch(work, block)
     spaced = [pitch * reach.spacing for pitch, reach in zip(pitches, work.reaches, strict=True)]
     movers = mover(x.dtype, x_strides, compute, spaced)
-    movers += mover(right.dtype, right.strides, compute, _PANEL, tile.columns)
+    packer = mover(right.dtype, right.strides, compute, _PANEL, tile.columns)
+    movers += packer if work.panel_step is None else NO_MOVER
     movers += _storing(work, tile.columns) if out_pitch is None else NO_MOVER * 2
     for view in (x, right, out):
         is_wanted = not work.is_diagonal and (view is not out or out_pitch is None)
         movers += lister(view) if is_wanted else NO_MOVER
     if work.is_diagonal:  # a panel is the whole block, so that rows are read from end to end
         span = round_up(block[COLUMNS], lanes_of(compute))
-        bodies = [multiply_diagonal(tile=tile, uniform=work.is_uniform)] * 2
+        bodies: list[Routine | int] = [multiply_diagonal(tile=tile, uniform=work.is_uniform)] * 2
     else:
-        span, bodies = tile.columns, tile.routines(out.shape[-1], listed=True)
+        span, bodies = tile.columns, tile.routines(out.shape[-1], listed=tile.columns)
     operands = [x, right, _bias_rows(plan, work), *work.epilogue.sources, out]
 
     def panel(*lengths: int) -> View:
@@ -187,11 +193,11 @@ def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
     keeps_sums = blocks.chunks > blocks.parts and not is_winograd
     groups, line = round_up(block[0], OUTPUTS) // OUTPUTS, pitches[0] * size
     plan.step(
-        multiply_blocks, blocks.count * blocks.parts, blocks.cycles * CYCLE_NANOSECONDS,
+        multiply_blocks, blocks.items * blocks.parts, blocks.cycles * CYCLE_NANOSECONDS,
         Addresses(operands[:-1], [out]), [s for view in operands for s in byte_strides(view, 5)],
-        [*work.shape, *block, len(operands), blocks.chunks, blocks.parts, blocks.count,
-         len(batch), *reversed(batch)],
-        axes, movers, bodies, span, lanes_of(compute), size, out_pitch or 0, work.is_uniform,
+        [*work.shape, *block, len(operands), blocks.chunks, blocks.parts, blocks.items,
+         work.panel_step or 0, len(batch), *reversed(batch)],
+        axes, movers, bodies, span, size, out_pitch or 0, work.is_uniform,
         panel(axes[PATCH_BYTES]), panel(depth, span, size),
         panel(out_pitch is None, rows, width if keeps_sums else span, size),
         rows * size * keeps_sums, panel(bool(movers[TURN]), rows * size + 128, span),
@@ -207,19 +213,23 @@ def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
 def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = False) -> None:
     """Nothing is empty. `may_round` allows Winograd's method, whose error is a few times larger."""
     lead = _winograd_axis(work) if may_round and not work.is_diagonal else None
-    work = _arranged(work, lead)
+    is_packed = plan.is_constant(work.right) and lead is None and not work.is_diagonal
+    work = _arranged(work, lead, is_packed=is_packed)
     out, epilogue, compute = work.out, work.epilogue, work.out.dtype.compute
     fastest = [
         *reversed(_slow_to_fast(out, 4)),
         *(DEPTH + axis for axis in reversed(_slow_to_fast(work.right, 4))),
     ]
+    run = 512 if work.x.strides[-1] == 1 else 2 * lanes_of(compute)
     problem = Problem(
         work.shape, math.prod(out.shape[:-5]), tuple(work.reaches), tuple(fastest), compute,
-        work.is_diagonal * (512 if work.x.strides[-1] == 1 else 2 * lanes_of(compute)), lead is not None,
+        run * work.is_diagonal, lead is not None, is_packed,
     )  # fmt: skip
     blocks = choose_blocks(problem, plan.workers)
     with plan.scope():
-        if _moves_slowly(work.right):
+        if is_packed and _is_one_run(work.shape[DEPTH:COLUMNS], blocks.block[DEPTH:COLUMNS]):
+            work = _in_panels(plan, work, blocks.tile.columns)
+        elif _moves_slowly(work.right):
             work = replace(work, right=_repacked(plan, work.right))
         is_fused = epilogue.is_plain or epilogue.runs_along(out, -1) or epilogue.runs_along(out, -2)
         if blocks.parts == 1 and is_fused:
@@ -232,9 +242,31 @@ def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = Fals
 
 def _repacked(plan: Plan, right: View) -> View:
     once = unbroadcast(right)
-    packed = plan.scratch(once.shape, once.dtype)
-    copy(plan, packed, once, f"pack {right.name}")
+    with plan.once() if plan.is_constant(right) else nullcontext():
+        packed = plan.scratch(once.shape, once.dtype)
+        copy(plan, packed, once, f"pack {right.name}")
     return packed.expand(right.shape)
+
+
+def _is_one_run(shape: Sequence[int], block: Sequence[int]) -> bool:
+    return View(0, UINT8, tuple(block), dense_strides(shape)).is_contiguous
+
+
+def _in_panels(plan: Plan, work: Contraction, width: int) -> Contraction:
+    """Packs a constant right operand once, as [panel, depth, column]."""
+    right, compute, first = work.right, work.out.dtype.compute, work.right.ndim - 5
+    batch = unbroadcast(right).shape[:first]
+    source = right.strided((*batch, *right.shape[first:]), right.strides)
+    (whole, rest), last = divmod(right.shape[-1], width), right.ndim - 1
+    with plan.once():
+        panels = plan.scratch((*batch, whole + bool(rest), *right.shape[first:-1], width), compute)
+        for start, count, columns in ((0, whole, width), (whole, bool(rest), rest)):
+            target = panels.narrow(first, start, count).narrow(last + 1, 0, columns)
+            part = source.narrow(last, start * width, count * columns).split(last, count, columns)
+            copy(plan, target, part.move(last, first), f"pack {right.name}")
+    panel = panels.select(first, 0).expand((*right.shape[:-1], width))
+    step = (math.prod(right.shape[first:-1]) - 1) * compute.size
+    return replace(work, right=panel.strided(right.shape, panel.strides), panel_step=step)
 
 
 def _in_parts(work: Contraction, parts: View) -> Contraction:
@@ -243,5 +275,5 @@ def _in_parts(work: Contraction, parts: View) -> Contraction:
 
     return Contraction(
         parts, spread(work.x), work.reaches, spread(work.right),
-        work.bias and spread(work.bias), work.epilogue.viewed(spread),
+        work.bias and spread(work.bias), work.epilogue.viewed(spread), work.panel_step,
     )  # fmt: skip

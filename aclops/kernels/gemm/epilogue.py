@@ -71,3 +71,15 @@ class Epilogue(NamedTuple):
 
 
 PLAIN = Epilogue()
+
+
+class Product(NamedTuple):
+    """Work to whose epilogue a graph can add. `steps(plan, out, epilogue)` does it."""
+
+    out: View
+    factors: Sequence[View]  # all that it reads, except the epilogue's sources
+    epilogue: Epilogue
+    steps: Callable[[Plan, View, Epilogue], None]
+
+    def lower(self, plan: Plan) -> None:
+        self.steps(plan, self.out, self.epilogue)

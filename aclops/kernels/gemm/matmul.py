@@ -15,6 +15,8 @@ from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 
+_MAX_STREAMED_ROWS = 4
+
 
 def transposed(view: View) -> View:
     return view.move(view.ndim - 1, view.ndim - 2)
@@ -79,7 +81,9 @@ def matmul(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN) 
     if _is_better_turned(out, a, b):
         out, a, b = transposed(out), transposed(b), transposed(a)
         epilogue = epilogue.viewed(transposed)
-    if direct.suits(a, b):
+    # With more rows than a tile has, panels that are packed once beat a matrix read in place.
+    is_packed = plan.is_constant(b) and a.shape[-2] > _MAX_STREAMED_ROWS and not direct.is_small(b)
+    if direct.suits(a, b) and not is_packed:
         direct.multiply_directly(plan, out, a, b, epilogue)
         return
     reaches = [Reach(), Reach(), Reach(), Reach(DEPTH - 1), Reach(2 * DEPTH - 1)]

@@ -26,7 +26,7 @@ def multiply(
     a: Value, a_row: Value, a_step: Value, b: Value, b_pitch: Value,
     height: Value, width: Value, depth: Value, ahead: Value, count: Value, *,
     rows: int, vectors: int, dtype: DType, ragged: bool,
-    listed: bool = False,
+    listed: int = 0,
     staged: bool = False,
 ) -> None:  # fmt: skip
     """C = start + A B. B has `dtype`, the others its compute type, and pitches count bytes.
@@ -35,7 +35,7 @@ def multiply(
     tiles, or with `ragged` one tile whose last vector is partial. `start` may be C, or 0 for none.
     It is added last, so long sums are summed in blocks.
 
-    With `listed`, `a_row` and `a_step` are tables of offsets, and B is one tile without gaps.
+    With `listed`, `a_row` and `a_step` are tables of offsets, and B is one tile of that pitch.
     It then also prefetches the `count` lines listed at `ahead`, and reads two entries more.
     With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
     share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
@@ -54,7 +54,11 @@ def multiply(
         return at(table, INT64)[number] if listed else table * number
 
     def step(k: Value, left: Value, origins: list[Value], sums: list[list[Var]]) -> None:
-        line = panel + k * columns if listed or staged else at(b + k * b_pitch, dtype) + left
+        line = (
+            panel + k * (listed or columns)
+            if listed or staged
+            else at(b + k * b_pitch, dtype) + left
+        )
         right, place = read(line, whole=staged), offset(a_step, k)
         for origin, totals in zip(origins, sums, strict=True):
             factor = at(origin + place, compute)[0]

@@ -136,8 +136,9 @@ def move_patch(mover: Ptr, patch: Ptr, x: int, axes: Ptr, box: Ptr, lines: Ptr) 
 
 @subroutine
 def _replace(word: Ptr, value: int) -> bool:
-    old, word[0] = word[0], value
-    return old != value
+    differs: bool = word[0] != value
+    word[0] = value
+    return differs
 
 
 @subroutine

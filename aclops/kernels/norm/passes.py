@@ -10,7 +10,7 @@ from aclops.core.dtypes import DType
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import Shape, View
 from aclops.kernels.copy import copy
-from aclops.kernels.map import Address, Expression, integer, map_elements
+from aclops.kernels.map import Address, Expression, Map, integer, map_elements
 from aclops.kernels.norm import interleaved
 from aclops.kernels.norm.problem import Backward, Forward
 from aclops.kernels.reduce import reduce_axes
@@ -108,10 +108,11 @@ def _store(
     plan: Plan, expression: Callable[..., Value], out: View, tensors: Sequence[View],
     vectors: Sequence[View], work: float,
 ) -> None:  # fmt: skip
-    if interleaved.suits([out, *tensors], vectors[0]):
+    def by_rows(plan: Plan) -> None:
         interleaved.store(plan, expression, out, tensors, vectors, work)
-    else:
-        map_elements(plan, expression, [out], [*tensors, *vectors], work=work, name="rescale")
+
+    alone = by_rows if interleaved.suits([out, *tensors], vectors[0]) else None
+    plan.add(Map(expression, [out], [*tensors, *vectors], work, name="rescale", alone=alone))
 
 
 def rescale(

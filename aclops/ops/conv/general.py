@@ -12,7 +12,7 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
 from aclops.kernels import conv
-from aclops.kernels.conv import Output, Window
+from aclops.kernels.conv import Window
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, may_round, require, same_dtype
@@ -115,8 +115,8 @@ def convolved(g: Geometry, bias: View | None, cube_math_type: int) -> Node:
         g.check_phases(g.shape)
 
     def lower(plan: Plan, out: View) -> None:
-        run = conv.convolve_transposed if g.transposed else conv.convolve
-        run(plan, Output(out, bias), g.input, g.weight, g.windows, g.groups, may_round=rounds)
+        settings = g.windows, g.groups, g.transposed, rounds
+        conv.add_convolution(plan, out, g.input, g.weight, bias, *settings)
 
     return Node([_layout(g.shape, g.input, g.weight)], lower)
 
@@ -193,8 +193,8 @@ def gradients(g: Geometry, grad: View, wanted: Sequence[bool], cube_math_type: i
         plan: Plan, of_input: View | None, of_weight: View | None, of_bias: View | None
     ) -> None:
         if of_input:
-            run = conv.convolve if g.transposed else conv.convolve_transposed
-            run(plan, Output(of_input), grad, weight, g.windows, g.groups, may_round=rounds)
+            settings = g.windows, g.groups, not g.transposed, rounds
+            conv.add_convolution(plan, of_input, grad, weight, None, *settings)
         if of_weight:
             x, other = (grad, input) if g.transposed else (input, grad)
             conv.filter_gradient(plan, of_weight, x, other, g.windows, g.groups)

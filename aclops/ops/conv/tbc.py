@@ -8,7 +8,7 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
 from aclops.kernels import conv
-from aclops.kernels.conv import Output, Window
+from aclops.kernels.conv import Window
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, may_round, require, same_dtype
@@ -67,8 +67,8 @@ def conv_tbc(
     windows = Window(pad=pad), Window()
 
     def lower(plan: Plan, out: View) -> None:
-        image = Output(_image(out), bias)
-        conv.convolve(plan, image, _image(input), _filter(weight), windows, may_round=rounds)
+        operands = _image(out), _image(input), _filter(weight), bias
+        conv.add_convolution(plan, *operands, windows, 1, False, rounds)
 
     return Node([_like(input, shape)], lower)
 
@@ -95,8 +95,8 @@ def conv_tbc_backward(
     rounds, windows = may_round(cube_math_type), (Window(pad=pad), Window())
 
     def lower(plan: Plan, grad_input: View, grad_weight: View, grad_bias: View) -> None:
-        grad, image = _image(grad_output), Output(_image(grad_input))
-        conv.convolve_transposed(plan, image, grad, _filter(weight), windows, may_round=rounds)
+        grad, image = _image(grad_output), _image(grad_input)
+        conv.add_convolution(plan, image, grad, _filter(weight), None, windows, 1, True, rounds)
         conv.filter_gradient(plan, _filter(grad_weight), _image(input), grad, windows)
         reduce_axes(plan, total(FLOAT32), [grad_bias], [grad_output], (0, 1), name="bias gradient")
 

@@ -23,14 +23,15 @@ def copied(source: View, result: Result | None = None) -> Node:
     def lower(plan: Plan, out: View) -> None:
         engine.copy(plan, out, source)
 
-    return Node([result or Result(source.shape, source.dtype)], lower, converts=True)
+    views = [] if result else [source]
+    return Node([result or Result(source.shape, source.dtype)], lower, converts=True, views=views)
 
 
 @operator("Cast(self, dtype, out)")
 def cast(input: View, dtype: DType) -> Node:
     """`input` converted to `dtype`. A float outside an integer type's range gives some integer."""
     node = copied(input, Result(input.shape, dtype, like(input).order, accepts=(dtype,)))
-    return Node(node.results, node.lower, in_place=[input])
+    return Node(node.results, node.lower, in_place=[input], views=[input][: dtype is input.dtype])
 
 
 @operator("InplaceCopy(selfRef, src)")

@@ -132,7 +132,8 @@ def split_with_sizes(input: View, split_sizes: Ints, dim: int = 0) -> Node:
     def lower(plan: Plan, outs: Views) -> None:
         copy_pieces(plan, list(zip(outs, parts, strict=True)), input, "split")
 
-    return Node([[Result(part.shape, input.dtype) for part in parts]], lower, converts=True)
+    results = [Result(part.shape, input.dtype) for part in parts]
+    return Node([results], lower, converts=True, views=parts)
 
 
 @operator(

@@ -1,0 +1,28 @@
+"""Which threads are tracing a function. Their calls of operators are recorded, not run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from threading import get_ident
+from typing import Any
+
+from aclops.core.status import invalid
+
+tracers: dict[int, Any] = {}
+
+
+def current() -> Any:
+    tracer = tracers.get(get_ident())
+    if tracer is None:
+        raise invalid("a traced value was used after its function returned, or on another thread")
+    return tracer
+
+
+class _Operators:
+    """`F.name(...)` records a call of any declaration, even one without a Python function."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return lambda *arguments, **keywords: current().apply(name, arguments, keywords)
+
+
+F = _Operators()
