@@ -435,7 +435,8 @@ def grid_sample(input: _t.Tensor, grid: _t.Tensor, mode: _b.str = 'bilinear', pa
     The modes are bilinear, nearest and, in 2-D, bicubic. The paddings are zeros, border and
     reflection. With zeros, a point with a NaN or infinite coordinate gives 0, where PyTorch may
     give NaN. With the others such a coordinate reads the first pixel, except that border takes
-    positive infinity to the last, and that bicubic gives NaN."""
+    positive infinity to the last, and that bicubic gives NaN. A plane must have fewer than
+    2^31 pixels."""
 def grid_sampler_2d(input: _t.Tensor, grid: _t.Tensor, interpolation_mode: _b.int, padding_mode: _b.int, align_corners: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`grid_sample` in 2-D, with its modes and paddings numbered from 0."""
 def grid_sampler_2d_backward(grad_output: _t.Tensor, input: _t.Tensor, grid: _t.Tensor, interpolation_mode: _b.int, padding_mode: _b.int, align_corners: _b.bool, output_mask: _t.Bools = (True, True), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from aclops.core.dtypes import DType, DTypes
@@ -29,6 +30,14 @@ def spatial_shape(view: View, rank: int, *, needs_batch: bool = False) -> Shape:
     check_rank(view, *[rank + 1] * (not needs_batch), rank + 2)
     check_lengths(f"the spatial size of {view.name}", view.shape[-rank:])
     return view.shape[-rank:]
+
+
+def check_plane(view: View, rank: int) -> None:
+    """For kernels that number the pixels of a plane in int32."""
+    size = math.prod(view.shape[-rank:])
+    require(
+        size <= MAX_LENGTH, f"a plane of {view.name} has {size} pixels, but may have {MAX_LENGTH}"
+    )
 
 
 def per_axis(name: str, values: Sequence[int], rank: int, least: int = 1) -> Shape:

@@ -1,5 +1,8 @@
 """Batches of images, and references for operators on them."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import torch
 
@@ -7,6 +10,20 @@ import torch
 def channels_last(array):
     """The same values, with axis 1 innermost in memory."""
     return np.moveaxis(np.ascontiguousarray(np.moveaxis(array, 1, -1)), -1, 1)
+
+
+def fenced(array, at_end=True):
+    """A copy of a dense array that ends, or starts, at a page which faults when touched."""
+    page = mmap.PAGESIZE
+    size = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for start in (0, page + size):
+        address, length = ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page)
+        assert ctypes.CDLL(None).mprotect(address, length, 0) == 0
+    start = page + (size - array.nbytes) * at_end
+    copy = np.ndarray(array.shape, array.dtype, memory, start, array.strides)
+    copy[...] = array
+    return copy
 
 
 def _widen(item):

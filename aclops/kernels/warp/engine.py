@@ -6,11 +6,11 @@ import math
 from typing import Any
 
 from aclops.codegen.kernel import Addresses, In, Out, kernel
-from aclops.codegen.system import address_of, zero_bytes
-from aclops.codegen.target import lanes_of
+from aclops.codegen.system import zero_bytes
+from aclops.codegen.target import lanes_of, target
 from aclops.codegen.traced import Routine, call
 from aclops.core.dtypes import UINT8
-from aclops.core.plan import Plan, ceil_div
+from aclops.core.plan import Plan, ceil_div, round_up
 from aclops.core.view import View
 from aclops.kernels.copy import copy, dense, dense_output, zero
 from aclops.kernels.warp.blends import blend_pixels, blend_planes, grid_slopes, spread_pixels
@@ -18,7 +18,7 @@ from aclops.kernels.warp.taps import BLOCK, Sampling, locate
 from aclops.kernels.window.layout import channels_last
 
 # Rough nanoseconds to gather one element, to transpose one, and to apply one tap to a vector.
-_GATHER_COST, _TRANSPOSE_COST, _TAP_COST = 0.5, 0.25, 0.5
+_GATHER_COST, _TRANSPOSE_COST, _TAP_COST = 0.35, 0.25, 0.9
 _POINTS = 4 * BLOCK  # in an item
 
 
@@ -39,14 +39,14 @@ def warp_points(
     for item in range(begin, end):
         n, first, c = item // (spans * parts), item // parts % spans, item % parts * channel_step
         image = tensors[0] + n * strides[0] + c * strides[2]
-        outside, stop = address_of(blank) - image, min((first + 1) * point_step, points)
+        stop = min((first + 1) * point_step, points)
         for p in range(first * point_step, stop, BLOCK):
             count = min(BLOCK, stop - p)
             values = tensors[1] + n * strides[3] + p * strides[4] + c * strides[5]
             point = n * strides[6] + p * strides[7]
-            call(find, tensors[2] + point, count, scratch, outside, sizes)
+            call(find, tensors[2] + point, count, scratch, sizes)
             width = min(channel_step, channels - c)
-            call(use, image, values, scratch, count, width, pitches, outside, tensors[3] + point)
+            call(use, image, values, scratch, count, width, pitches, blank, tensors[3] + point)
 
 
 def _flat(view: View) -> View:
@@ -56,7 +56,8 @@ def _flat(view: View) -> View:
 
 def _add_step(
     plan: Plan, use: Routine, how: Sampling, aligned: bool, image: View, values: View, grid: View,
-    written: View, cost: float, steps: tuple[int, int] | None = None, slopes: bool = False,
+    written: View, cost: float, steps: tuple[int, int] | None = None, *,
+    slopes: bool = False, planar: bool = False,
 ) -> None:  # fmt: skip
     """All views have their channels or coordinates as the last axis. `cost` is for a point."""
     tensors = [_flat(view) for view in (image, values, grid)]
@@ -65,22 +66,23 @@ def _add_step(
     strides = [stride * view.dtype.size for view in tensors for stride in view.strides]
     blank_bytes = max(channels * image.dtype.size, 64)
     scratch = plan.scratch((how.buffer_bytes + blank_bytes,), UINT8, per_worker=True)
-    pitches = [tensors[0].strides[2], tensors[1].strides[2 if use.name == "blend_planes" else 1]]
+    pitches = [view.strides[2 if planar else 1] for view in tensors[:2]]
     plan.step(
         warp_points, batch * ceil_div(points, point_step) * ceil_div(channels, channel_step),
         min(points, point_step) * (cost + 0.3 * how.taps),
         Addresses([image, values, grid], [written]), strides, scratch, how.buffer_bytes,
         blank_bytes, points, point_step, channels, channel_step,
-        [strides[1], aligned, *image.shape[1:-1]], pitches,
+        [aligned, *image.shape[1:-1]], pitches,
         locate(dtype=grid.dtype, how=how, slopes=slopes), use, name=use.name,
     )  # fmt: skip
 
 
-def _settings(x: View, how: Sampling) -> dict[str, Any]:
-    """For the loops over channels. Few channels get a short vector."""
+def _settings(x: View, how: Sampling, *, unmasked: bool = False) -> dict[str, Any]:
+    """For the loops over channels. A few get a short vector, which they fill if `unmasked`."""
     channels, most = x.shape[1], lanes_of(x.dtype)
-    lanes = min(most, max(4, 1 << (channels - 1).bit_length()))
-    return {"dtype": x.dtype, "taps": how.taps, "lanes": lanes, "short": channels <= lanes}
+    lanes = min(most, 1 << (channels.bit_length() - 1 if unmasked else (channels - 1).bit_length()))
+    short = channels < lanes
+    return {"dtype": x.dtype, "taps": how.taps, "lanes": lanes, "short": short}
 
 
 def _pixel_cost(x: View, how: Sampling) -> float:
@@ -97,11 +99,14 @@ def sample(plan: Plan, out: View, x: View, grid: View, how: Sampling, aligned: b
     )
     if first < last:
         body, image = blend_planes(dtype=x.dtype, taps=how.taps), channels_last(dense(plan, x))
-        with dense_output(plan, out) as target:
-            values = channels_last(target)
-            _add_step(plan, body, how, aligned, image, values, grid, values, per_point[1])
+        with dense_output(plan, out) as planes:
+            values = channels_last(planes)
+            _add_step(
+                plan, body, how, aligned, image, values, grid, values, per_point[1], planar=True
+            )
     else:
-        body, image = blend_pixels(**_settings(x, how)), dense(plan, channels_last(x))
+        body = blend_pixels(**_settings(x, how, unmasked=not target().has_masks))
+        image = dense(plan, channels_last(x))
         with dense_output(plan, channels_last(out)) as values:
             _add_step(plan, body, how, aligned, image, values, grid, values, per_point[0])
 
@@ -124,9 +129,9 @@ def sample_gradients(
             with dense_output(plan, grad_grid) as out:
                 _add_step(plan, body, how, aligned, image, values, grid, out, cost + 2, slopes=True)
     if grad_x:
-        target, (batch, channels), lanes = channels_last(grad_x), x.shape[:2], settings["lanes"]
-        shape = *target.shape[:-1], max(channels, lanes)
-        sums = target.reshape(shape) if target.is_contiguous and target.shape == shape else None
+        pixels, (batch, channels), lanes = channels_last(grad_x), x.shape[:2], settings["lanes"]
+        shape = *pixels.shape[:-1], round_up(channels, lanes)
+        sums = pixels.reshape(shape) if pixels.is_contiguous and pixels.shape == shape else None
         if sums is None or x.dtype is not x.dtype.compute:
             sums = plan.scratch(shape, x.dtype.compute)
         zero(plan, sums)
@@ -134,5 +139,5 @@ def sample_gradients(
         steps = values.size // (batch * channels), ceil_div(channels, parts * lanes) * lanes
         body = spread_pixels(**settings)
         _add_step(plan, body, how, aligned, sums, values, grid, sums, 2 * cost / parts, steps)
-        if sums.slot != target.slot or sums.offset != target.offset:
-            copy(plan, target, sums.narrow(sums.ndim - 1, 0, channels))
+        if sums.slot != pixels.slot or sums.offset != pixels.offset:
+            copy(plan, pixels, sums.narrow(sums.ndim - 1, 0, channels))

@@ -8,11 +8,11 @@ from functools import reduce
 from operator import and_, mul
 from typing import NamedTuple
 
-from aclops.codegen.control import loop
+from aclops.codegen.control import Var, either, loop
 from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, constant, intrinsic
+from aclops.codegen.value import Value, constant, index, intrinsic
 from aclops.codegen.vector import first_lanes, fma, greater, lesser, shuffle, where
 from aclops.core.dtypes import INT32, INT64, UINT32, DType
 from aclops.kernels.window.axes import cubic_slopes, cubic_weights
@@ -37,17 +37,17 @@ class Sampling(NamedTuple):
 
 
 class Taps(NamedTuple):
-    """A block's buffer: a row of byte offsets for each tap, then sets of rows of weights."""
+    """A block's buffer: a row of pixel numbers for each tap, then sets of rows of weights."""
 
     address: Value
     count_: int
     real: DType
 
-    def offsets(self, tap: int) -> Ptr:
-        return at(self.address, INT64) + tap * BLOCK
+    def pixels(self, tap: int) -> Ptr:
+        return at(self.address, INT32) + tap * BLOCK
 
     def weights(self, tap: int, number: int = 0) -> Ptr:
-        return at(self.offsets(self.count_), self.real) + (number * self.count_ + tap) * BLOCK
+        return at(self.pixels(self.count_), self.real) + (number * self.count_ + tap) * BLOCK
 
 
 class _Tap(NamedTuple):
@@ -92,39 +92,45 @@ def _axis_taps(coordinate: Value, length: Value, aligned: Value, how: Sampling) 
 
 def _coordinates(points: Ptr, count: Value, rank: int, lanes: int) -> list[Value]:
     """The slowest axis first."""
-    masks = [lesser(greater(count * rank - k * lanes, 0), lanes) for k in range(rank)]
-    parts = [(points + k * lanes).load(lanes, first_lanes(n, lanes)) for k, n in enumerate(masks)]
+    loaded = [Var(constant(0, points.dtype, lanes)) for _ in range(rank)]
+    for is_whole in either(count >= lanes):
+        for k, part in enumerate(loaded):
+            mask = first_lanes(lesser(greater(count * rank - k * lanes, 0), lanes), lanes)
+            part.value = (points + k * lanes).load(lanes, None if is_whole else mask)
+    parts = [part.value for part in loaded]
     front, back = (shuffle(a, b, range(2 * lanes)) for a, b in (parts[:2], parts[-1:] * 2))
     return [shuffle(front, back, range(a, rank * lanes, rank)) for a in reversed(range(rank))]
 
 
 @routine
 def locate(
-    grid: Value, count: Value, buffer: Value, outside: Value, sizes: Value, *,
+    grid: Value, count: Value, buffer: Value, sizes: Value, *,
     dtype: DType, how: Sampling, slopes: bool,
 ) -> None:  # fmt: skip
-    """`sizes` holds the bytes of a pixel, whether corners are aligned, and the lengths.
+    """`sizes` holds whether corners are aligned, and the lengths.
 
-    A tap that is not in the image gets the offset `outside`. With `slopes` there is a set of
+    A tap that is not in the image has the pixel -1. With `slopes` there is a set of
     weights for each of the grid's coordinates, and they are derivatives.
     """
     lanes, words, taps = lanes_of(dtype), at(sizes, INT64), Taps(buffer, how.taps, dtype.compute)
-    pixel_bytes, aligned, *lengths = (words[k] for k in range(2 + how.rank))
+    aligned, *lengths = (words[k] for k in range(1 + how.rank))
     for i in loop(0, count, lanes):
         point = _coordinates(at(grid, dtype) + i * how.rank, count - i, how.rank, lanes)
         axes = []
         for a, (coordinate, length) in enumerate(zip(point, lengths, strict=True)):
-            stride = reduce(mul, lengths[a + 1 :], pixel_bytes)
+            stride = reduce(mul, lengths[a + 1 :], index(1)).to(UINT32)
             found = _axis_taps(coordinate, length, aligned, how)
-            places = [where(abs(t.place) < 2.0**31, t.place, -1).to(INT32) for t in found]
+            places = [
+                where(abs(t.place) < 2.0**31, t.place, -1).to(INT32).bits(UINT32) for t in found
+            ]
             axes.append([
-                (tap, place.to(INT64) * stride, place.bits(UINT32) < length.to(UINT32))
+                (tap, place * stride, place < length.to(UINT32))
                 for tap, place in zip(found, places, strict=True)
             ])  # fmt: skip
         for number, corner in enumerate(itertools.product(*axes)):
             own, offsets, insides = zip(*corner, strict=True)
             inside = reduce(and_, insides)
-            (taps.offsets(number) + i).store(where(inside, sum(offsets), outside))
+            (taps.pixels(number) + i).store(where(inside, sum(offsets), -1))
             for k, varied in enumerate(reversed(range(how.rank)) if slopes else [-1]):
                 weight = math.prod(t.slope if a == varied else t.weight for a, t in enumerate(own))
                 (taps.weights(number, k) + i).store(where(inside, weight, 0))

@@ -56,6 +56,7 @@ class Axis:
     settings: tuple[int, ...] = ()
     dilation: int = 1
     is_identity: bool = False
+    is_whole: bool = False  # one window has all the inputs, with equal weights that sum to 1
     forward: Axis | None = None  # the axis that this one is the transpose of
 
     def reach(self, outputs: int) -> int:
@@ -77,7 +78,7 @@ class Axis:
         fold = Fold.SCALED if self.fold is Fold.PICK else Fold.WEIGHTED
         return replace(
             self, fold=fold, inputs=self.outputs, outputs=self.inputs, scale=scale,
-            taps=min(taps, self.outputs), forward=self,
+            taps=min(taps, self.outputs), is_whole=False, forward=self,
         )  # fmt: skip
 
 
@@ -110,7 +111,8 @@ def sliding(
     settings = kernel, stride, *padding, dilation, counts_padding, divisor
     same = (kernel, stride, padding[0], inputs) == (1, 1, 0, outputs) and divisor in (0, 1)
     taps = min(kernel, ceil_div(inputs, dilation))
-    return Axis(_sliding, fold, inputs, outputs, stride, taps, settings, dilation, same)
+    whole = (kernel, outputs, dilation, padding[0], divisor) == (inputs, 1, 1, 0, 0)
+    return Axis(_sliding, fold, inputs, outputs, stride, taps, settings, dilation, same, whole)
 
 
 def _adaptive(o: Value, inputs: Value, outputs: Value, scale: Value) -> Window:
@@ -123,7 +125,8 @@ def adaptive(fold: Fold, inputs: int, outputs: int) -> Axis:
     """Windows that share the inputs out evenly."""
     parts = max(outputs, 1)
     taps = min(inputs, ceil_div(inputs, parts) + bool(inputs % parts))
-    return Axis(_adaptive, fold, inputs, outputs, inputs / parts, taps, (), 1, inputs == outputs)
+    same, whole = inputs == outputs, outputs == 1
+    return Axis(_adaptive, fold, inputs, outputs, inputs / parts, taps, (), 1, same, whole)
 
 
 def _nearest(o: Value, inputs: Value, _: Value, scale: Value, centred: Value) -> Window:

@@ -9,7 +9,7 @@ launch, in the workspace.
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ _Filler = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 class Table(NamedTuple):
     memory: View
     pitch: int  # entries in a row
-    taps: int  # no window has more
+    counts: Sequence[int]  # the numbers of taps that windows may have, in order
 
 
 class Rows(NamedTuple):
@@ -131,7 +131,7 @@ def make_table(plan: Plan, axis: Axis, real: DType, repeat: int = 1) -> Table:
         source = make_table(plan, axis.forward, real)
         body = transpose_table(forward=axis.forward.fold, fold=axis.fold, real=real)
     else:
-        source = Table(plan.constant([0], UINT8), 0, 0)
+        source = Table(plan.constant([0], UINT8), 0, ())
         body = fill_table(rule=axis.rule, fold=axis.fold, real=real)
     scale = int(np.float64(axis.scale).view(np.int64))
     words = [pitch, repeat, axis.taps, axis.inputs, axis.outputs, scale, source.pitch]
@@ -139,7 +139,8 @@ def make_table(plan: Plan, axis: Axis, real: DType, repeat: int = 1) -> Table:
     if size > _MAX_CONSTANT_BYTES or source.memory.slot != settings.slot:
         memory, cost = plan.scratch((size,), UINT8), 6 + 2 * repeat * (1 + rows)
         plan.step(window_table, axis.outputs, cost, memory, source.memory, settings, body)
-        return Table(memory, pitch, axis.taps)
+        return Table(memory, pitch, range(axis.fold is Fold.PICK, axis.taps + 1))
     memory = plan.constant(np.zeros(size, np.uint8), UINT8)
     _Filler(body.address)(0, axis.outputs, memory.offset, source.memory.offset, settings.offset)
-    return Table(memory, pitch, int(plan.constants[-1].view(np.int32)[pitch : 2 * pitch].max()))
+    counts = plan.constants[-1].view(np.int32)[pitch : pitch + axis.outputs * repeat]
+    return Table(memory, pitch, sorted(set(counts.tolist())))

@@ -7,7 +7,7 @@ import math
 from aclops.codegen.control import Var, loop, vectors, when
 from aclops.codegen.kernel import In, Out, kernel
 from aclops.codegen.pointer import at
-from aclops.codegen.system import report, zero_bytes
+from aclops.codegen.system import report
 from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import call, routine
 from aclops.codegen.value import Value, constant, index
@@ -39,11 +39,9 @@ def scatter_plane(
     lanes, cleared = lanes_of(work), Var(0)
 
     def clear(stop: Value) -> None:
-        start = cleared.value
-        with when(pitch == width):
-            zero_bytes(target + start * pitch, (stop - start) * pitch * work.size)
-        for pixel in loop(start, where(pitch == width, start, stop)):
-            for c, mask in vectors(width, lanes):
+        start, is_run = cleared.value, pitch == width
+        for pixel in loop(start, where(is_run, start + 1, stop)):
+            for c, mask in vectors(where(is_run, stop - start, 1) * width, lanes):
                 (target + (pixel * pitch + c)).store(constant(0, work, lanes), mask)
         cleared.value = stop
 

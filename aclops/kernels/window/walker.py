@@ -1,7 +1,7 @@
 """Takes one tile of outputs at a time through all the passes.
 
-Tensors are (planes, depth, height, width, channels) without gaps. Between passes a tile stays in
-one of two buffers, each of which has values and then indices.
+Tensors are (planes, depth, height, width, channels) without gaps. After each pass but the last, a
+tile lies in a buffer, which has values and then perhaps indices.
 """
 
 from __future__ import annotations
@@ -9,13 +9,29 @@ from __future__ import annotations
 from aclops.codegen.kernel import In, Out, kernel
 from aclops.codegen.pointer import Ptr
 from aclops.codegen.system import address_of, pointer, stack
-from aclops.codegen.traced import call, subroutine
+from aclops.codegen.traced import call, subroutine, traced
+from aclops.codegen.value import Value
 from aclops.core.dtypes import INT32, INT64
-from aclops.kernels.window.passes import JOB_WORDS
+from aclops.kernels.window.passes import JOB_WORDS, Job
 
 AXES = 4
+_JOBS_WORDS = 2 * JOB_WORDS
 # The words of an axis. The pitch is 0 if it has no table.
 _INPUTS, _OUTPUTS, _TILE, _PITCH, _REPEAT, _DILATION, _INDEX_STEP, _AXIS_WORDS = range(8)
+# The words of a pass, which folds `_SPAN` axes from `_AXIS` outwards. `_NARROW` is the routine for
+# runs that are shorter than `_LANES`.
+_AXIS, _SPAN, _BODY, _LANES, _NARROW, _SOURCE_SIZE, _TARGET_SIZE, _INDEX_SIZE = range(8)
+_PASS_WORDS = 8
+# Where groups of a job's words start.
+_ROWS, _STEPS, _RANGES, _TABLE, _SOURCE_END = map(
+    Job._fields.index, ("rows", "source_step", "first", "table", "source_end")
+)
+
+
+@traced
+def _put(words: Ptr, *values: Value) -> None:
+    for k, value in enumerate(values):
+        words[k] = value
 
 
 @subroutine
@@ -46,13 +62,18 @@ def _place(axes: Ptr, side: int, corner: Ptr, channels: int, strides: Ptr) -> in
 
 
 @subroutine
-def _merge(axis: int, lengths: Ptr, reads: Ptr, writes: Ptr, run: int, loops: Ptr) -> int:
-    """Joins the other axes into the run, which it returns, and three loops from the inside out."""
+def _merge(
+    axis: int, span: int, lengths: Ptr, reads: Ptr, writes: Ptr, run: int, loops: Ptr
+) -> int:
+    """Joins the other axes into the run, which it returns, and three loops from the inside out.
+
+    A loop is its length, and its strides in the source and the target.
+    """
     for k in range(9):
         loops[k] = 1
     used = 0
     for a in range(AXES - 1, -1, -1):
-        if a == axis or lengths[a] == 1:
+        if axis - span < a <= axis or lengths[a] == 1:
             continue
         inner = loops + 3 * max(used - 1, 0)
         if a > axis and not used and reads[a] == run and writes[a] == run:
@@ -69,12 +90,11 @@ def _merge(axis: int, lengths: Ptr, reads: Ptr, writes: Ptr, run: int, loops: Pt
 @kernel
 def window_tiles(
     begin: int, end: int, x: In, outputs: In, buffers: Out, tables: In, axes: In, passes: In,
-    count: int, channels: int, buffer_bytes: int,
+    count: int, channels: int, x_bytes: int, buffer_bytes: int, indices_at: int,
 ) -> None:  # fmt: skip
-    """A pass is its axis, its routine, and the sizes of its source, target and target's indices."""
     first, last, low = stack(AXES, INT64), stack(AXES, INT64), stack(AXES, INT64)
     lengths, reads, writes = stack(AXES, INT64), stack(AXES, INT64), stack(AXES, INT64)
-    job, loops = stack(JOB_WORDS, INT64), stack(9, INT64)
+    job, loops = stack(_JOBS_WORDS, INT64), stack(9, INT64)
     for item in range(begin, end):
         rest = item
         for a in range(AXES - 1, -1, -1):
@@ -84,35 +104,38 @@ def window_tiles(
             last[a] = min(first[a] + axis[_TILE], axis[_OUTPUTS])
             low[a], high = _inputs_of(axis, tables[a], first[a], last[a])
             lengths[a] = high - low[a]
-        source = address_of(x) + _place(axes, _INPUTS, low, channels, reads) * passes[2]
-        source_indices = 0
+        source = address_of(x) + _place(axes, _INPUTS, low, channels, reads) * passes[_SOURCE_SIZE]
+        source_indices, job[_SOURCE_END] = 0, address_of(x) + x_bytes
         for number in range(count):
-            step = passes + 5 * number
-            a, axis = step[0], axes + step[0] * _AXIS_WORDS
-            job[6], job[7], job[8], job[9] = first[a], last[a], low[a], low[a] + lengths[a]
-            job[10], job[11] = tables[a], axis[_PITCH]
-            job[12], job[13] = axis[_DILATION], axis[_INDEX_STEP]
-            lengths[a] = last[a] - first[a]
+            step = passes + number * _PASS_WORDS
+            for k in range(step[_SPAN]):
+                a, own = step[_AXIS] - k, job + k * JOB_WORDS
+                axis = axes + a * _AXIS_WORDS
+                _put(own + _RANGES, first[a], last[a], low[a], low[a] + lengths[a])
+                _put(own + _TABLE, tables[a], axis[_PITCH], axis[_DILATION], axis[_INDEX_STEP])
+                lengths[a] = last[a] - first[a]
             if number == count - 1:
                 offset = _place(axes, _OUTPUTS, first, channels, writes)
-                out, out_indices = outputs[0] + offset * step[3], outputs[1] + offset * step[4]
+                out = outputs[0] + offset * step[_TARGET_SIZE]
+                out_indices = outputs[1] + offset * step[_INDEX_SIZE]
             else:
                 span = channels
                 for b in range(AXES - 1, -1, -1):
                     writes[b], span = span, span * lengths[b]
                 out = address_of(buffers) + number * buffer_bytes
-                out_indices = out + buffer_bytes // 2
-            job[3] = _merge(a, lengths, reads, writes, channels, loops)
-            job[0], job[1], job[2] = loops[0], loops[1], loops[2]
-            job[4], job[5] = reads[a], writes[a]
-            for i in range(loops[6]):
+                out_indices = out + indices_at
+            run = _merge(step[_AXIS], step[_SPAN], lengths, reads, writes, channels, loops)
+            _put(job + _ROWS, loops[0], loops[1], loops[2], run)
+            for k in range(step[_SPAN]):
+                _put(job + k * JOB_WORDS + _STEPS, reads[step[_AXIS] - k], writes[step[_AXIS] - k])
+            body = step[_BODY] if run >= step[_LANES] else step[_NARROW]
+            for i in range(loops[6] if run else 0):
                 for j in range(loops[3]):
-                    read = (i * loops[7] + j * loops[4]) * step[2]
+                    read = (i * loops[7] + j * loops[4]) * step[_SOURCE_SIZE]
                     write = i * loops[8] + j * loops[5]
-                    call(
-                        step[1], source + read, out + write * step[3], source_indices + read,
-                        out_indices + write * step[4], job,
-                    )  # fmt: skip
-            source, source_indices = out, out_indices
+                    values = out + write * step[_TARGET_SIZE]
+                    indices = out_indices + write * step[_INDEX_SIZE]
+                    call(body, source + read, values, source_indices + read, indices, job)
+            source, source_indices, job[_SOURCE_END] = out, out_indices, out + indices_at
             for b in range(AXES):
                 reads[b] = writes[b]

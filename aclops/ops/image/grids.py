@@ -11,7 +11,7 @@ from aclops.kernels.warp.engine import sample, sample_gradients
 from aclops.kernels.warp.taps import MODES, PADDINGS, Sampling
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Bools, Ints, operator
-from aclops.ops.planes import check_lengths, resized, spatial_shape
+from aclops.ops.planes import check_lengths, check_plane, resized, spatial_shape
 
 _SETTINGS = "interpolationMode, paddingMode, alignCorners"
 _BACKWARD = f"(gradOutput, input, grid, {_SETTINGS}, outputMask, gradInput: Out?, gradGrid: Out?)"
@@ -27,6 +27,7 @@ def _choice(name: str, given: int | str, names: tuple[str, ...]) -> str:
 
 def _sampling(input: View, grid: View, rank: int, mode: int | str, padding: int | str) -> Sampling:
     spatial_shape(input, rank, needs_batch=True)
+    check_plane(input, rank)
     check_rank(grid, rank + 2)
     check_shape(grid, (input.shape[0], *grid.shape[1:-1], rank))
     same_dtype(input, grid)
@@ -70,7 +71,8 @@ def grid_sample(
     The modes are bilinear, nearest and, in 2-D, bicubic. The paddings are zeros, border and
     reflection. With zeros, a point with a NaN or infinite coordinate gives 0, where PyTorch may
     give NaN. With the others such a coordinate reads the first pixel, except that border takes
-    positive infinity to the last, and that bicubic gives NaN.
+    positive infinity to the last, and that bicubic gives NaN. A plane must have fewer than
+    2^31 pixels.
     """
     check_rank(input, 4, 5)
     return _sampled(input, grid, input.ndim - 2, mode, padding_mode, bool(align_corners))

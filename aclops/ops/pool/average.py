@@ -15,7 +15,6 @@ from aclops.ops.checks import check_rank, require, same_dtype
 from aclops.ops.declare import Ints, OptionalInts, operator
 from aclops.ops.planes import check_lengths, windowed, windowed_gradient
 from aclops.ops.pool.geometry import adaptive_axes, sliding_axes
-from aclops.ops.reduce.sums import mean
 
 _WINDOW = "kernelSize, stride, padding, ceilMode, countIncludePad, divisorOverride"
 
@@ -97,10 +96,7 @@ def avg_pool3d_backward(
 
 
 def adaptive_means(input: View, rank: int, output_size: OptionalInts) -> Node:
-    axes = adaptive_axes(Fold.SCALED, input, rank, output_size)
-    if any(axis.outputs != 1 for axis in axes):
-        return windowed(input, axes)
-    return mean(input, tuple(range(-rank, 0)), True)
+    return windowed(input, adaptive_axes(Fold.SCALED, input, rank, output_size))
 
 
 def _adaptive_gradient(grad_output: View, input: View, rank: int) -> Node:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,11 +9,11 @@ from aclops.core.dtypes import INT32, INT64
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.window.axes import MAX_LENGTH, Axis, Fold
+from aclops.kernels.window.axes import Axis, Fold
 from aclops.kernels.window.engine import apply_windows
 from aclops.kernels.window.unpool import unpool
-from aclops.ops.checks import check_shape, require, same_dtype
-from aclops.ops.planes import batched, resized, windowed
+from aclops.ops.checks import check_shape, same_dtype
+from aclops.ops.planes import batched, check_plane, resized, windowed
 
 INDEX_TYPES = (INT32, INT64)
 INDEXED = {"indices": INDEX_TYPES}
@@ -22,11 +21,7 @@ INDEXED = {"indices": INDEX_TYPES}
 
 def maxima_and_indices(input: View, axes: Sequence[Axis]) -> Node:
     rank, lengths = len(axes), [axis.outputs for axis in axes]
-    size = math.prod(input.shape[-rank:])
-    require(
-        size <= MAX_LENGTH,
-        f"a plane of {input.name} has {size} elements, but indices reach only {MAX_LENGTH}",
-    )
+    check_plane(input, rank)
     axes = [replace(axis, fold=Fold.ARGMAX) for axis in axes]
 
     def lower(plan: Plan, out: View, indices: View) -> None:
