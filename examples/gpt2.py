@@ -1,0 +1,198 @@
+"""Generates text with a GPT-2 model, computing with aclops alone.
+
+    pip install 'aclops[examples]'
+    python examples/gpt2.py "The meaning of life is" --tokens 40
+
+`--model` is a name on Hugging Face or a folder with config.json, model.safetensors and
+tokenizer.json. `--compare` also runs the `transformers` model, which needs 'aclops[test-models]'.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from huggingface_hub import snapshot_download
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+import aclops
+
+MODEL = "distilbert/distilgpt2"
+FILES = ["config.json", "model.safetensors", "tokenizer.json"]
+# The settings that this example implements, which are also the defaults.
+SETTINGS = {
+    "model_type": "gpt2",
+    "activation_function": "gelu_new",
+    "scale_attn_weights": True,
+    "scale_attn_by_inverse_layer_idx": False,
+    "tie_word_embeddings": True,
+}
+CAUSAL_FROM_THE_END = 3  # the sparse_mode in which the last query meets the last key
+
+
+def find(model: str) -> Path:
+    """The folder with the model's files, downloaded if `model` is a name."""
+    folder = Path(model).expanduser()
+    if not folder.is_dir():
+        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
+            raise ValueError(f"there is no folder {model}")
+        try:
+            folder = Path(snapshot_download(model, allow_patterns=FILES))
+        except Exception as error:  # the hub and its HTTP client share no base class
+            cause = str(error).strip().partition("\n")[0]
+            raise ValueError(f"{model} is no folder, and cannot be downloaded: {cause}") from error
+    if missing := [name for name in FILES if not (folder / name).is_file()]:
+        raise ValueError(f"{folder} lacks {', '.join(missing)}")
+    return folder
+
+
+class GPT2:
+    """The model, with a cache of the keys and values of up to `capacity` tokens."""
+
+    def __init__(self, folder: Path, capacity: int | None = None) -> None:
+        config = json.loads((folder / "config.json").read_text())
+        for name, wanted in SETTINGS.items():
+            if config.get(name, wanted) != wanted:
+                raise ValueError(f"the model's {name} is {config[name]!r}, but must be {wanted!r}")
+        most = config["n_positions"]
+        self.capacity = most if capacity is None else capacity
+        if not 1 <= self.capacity <= most:
+            raise ValueError(f"the capacity is {capacity}, but must be from 1 to {most}")
+        self.heads, self.epsilon = config["n_head"], config["layer_norm_epsilon"]
+        self.end_of_text = config.get("eos_token_id")
+        self.weights = {
+            name.removeprefix("transformer."): array.astype(np.float32, copy=False)
+            for name, array in load_file(folder / "model.safetensors").items()
+        }
+        # For each layer, the keys and the values as BNSD, so that a head's lie together.
+        shape = config["n_layer"], 2, 1, self.heads, self.capacity, config["n_embd"] // self.heads
+        self.cache, self.length = np.empty(shape, np.float32), 0
+
+    def _parameters(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+
+    def _norm(self, x: np.ndarray, name: str) -> np.ndarray:
+        return aclops.layer_norm(x, x.shape[1:], *self._parameters(name), self.epsilon)
+
+    def _linear(self, x: np.ndarray, name: str) -> np.ndarray:
+        weight, bias = self._parameters(name)
+        return aclops.addmm(bias, x, weight)
+
+    def _attend(self, x: np.ndarray, layer: int) -> np.ndarray:
+        count, cache = len(x), self.cache[layer]
+        qkv = self._linear(x, f"h.{layer}.attn.c_attn").reshape(1, count, 3, self.heads, -1)
+        qkv = qkv.transpose(2, 0, 3, 1, 4)
+        room = cache[:, :, :, self.length : self.length + count]
+        aclops.copy(room, qkv[1:], out=room)
+        # The cache always has the same shape, and a new length replans nothing.
+        mixed = np.empty_like(x)
+        aclops.prompt_flash_attention(
+            qkv[0], cache[0], cache[1], self.heads, "BNSD", sparse_mode=CAUSAL_FROM_THE_END,
+            actual_seq_lengths_kv=[self.length + count],
+            out=mixed.reshape(1, count, self.heads, -1).swapaxes(1, 2),
+        )  # fmt: skip
+        return self._linear(mixed, f"h.{layer}.attn.c_proj")
+
+    def logits(self, tokens: Sequence[int], *, last_only: bool = False) -> np.ndarray:
+        """Appends tokens to those in the cache. Gives a row of logits for each, or for the last."""
+        if not 0 < len(tokens) <= self.capacity - self.length:
+            free = self.capacity - self.length
+            raise ValueError(f"{len(tokens)} tokens came, but the cache has room for 1 to {free}")
+        x = aclops.embedding(self.weights["wte.weight"], np.array(tokens))
+        aclops.add(x, self.weights["wpe.weight"][self.length : self.length + len(x)], out=x)
+        for layer in range(len(self.cache)):
+            aclops.add(x, self._attend(self._norm(x, f"h.{layer}.ln_1"), layer), out=x)
+            wide = self._linear(self._norm(x, f"h.{layer}.ln_2"), f"h.{layer}.mlp.c_fc")
+            aclops.gelu(wide, "tanh", out=wide)
+            aclops.add(x, self._linear(wide, f"h.{layer}.mlp.c_proj"), out=x)
+        self.length += len(x)
+        x = self._norm(x[-1:] if last_only else x, "ln_f")
+        return aclops.linear(x, self.weights["wte.weight"])
+
+    def generate(self, prompt: Sequence[int], count: int) -> Iterator[int]:
+        """The likeliest next token, `count` times or up to the end of the text."""
+        if not prompt:
+            raise ValueError("the prompt is empty")
+        if count < 1:
+            raise ValueError(f"{count} new tokens are asked for, but the least is 1")
+        if len(prompt) + count > self.capacity:
+            sizes = f"a prompt of {len(prompt)} tokens and {count} new ones"
+            raise ValueError(f"{sizes} do not fit the capacity of {self.capacity}")
+        self.length, tokens = 0, prompt
+        for _ in range(count):
+            tokens = [int(aclops.argmax(self.logits(tokens, last_only=True)))]
+            yield tokens[0]
+            if tokens[0] == self.end_of_text:
+                return
+
+
+def reference(folder: Path) -> Callable[[Sequence[int], int], list[int]]:
+    """The same by `transformers`, with its cache, in a bare loop: that beats its `generate`."""
+    import torch
+    import transformers
+
+    torch.set_num_threads(aclops.get_num_threads())
+    model = transformers.GPT2LMHeadModel.from_pretrained(folder, dtype=torch.float32).eval()
+
+    @torch.inference_mode()
+    def generate(prompt: Sequence[int], count: int) -> list[int]:
+        made, tokens, cache = [], torch.tensor([prompt]), None
+        while len(made) < count and model.config.eos_token_id not in made[-1:]:
+            result = model(tokens, cache=cache, use_cache=True, logits_to_keep=1)
+            tokens, cache = result.logits.argmax(-1), result.cache
+            made.append(int(tokens))
+        return made
+
+    return generate
+
+
+def compare(model: GPT2, folder: Path, prompt: Sequence[int], count: int) -> bool:
+    """Times both in turn, and says whether their tokens are the same."""
+    sides = {"aclops": model.generate, "transformers": reference(folder)}
+    made, rates = {}, dict.fromkeys(sides, 0.0)
+    for name in [*sides] * 3:
+        time.sleep(0.05)  # lets the other side's threads stop spinning
+        start = time.perf_counter()
+        made[name] = list(sides[name](prompt, count))
+        rates[name] = max(rates[name], len(made[name]) / (time.perf_counter() - start))
+    for name, rate in rates.items():
+        print(f"{name}: {rate:.1f} tokens per second")
+    are_same = made["aclops"] == made["transformers"]
+    ratio, threads = rates["aclops"] / rates["transformers"], aclops.get_num_threads()
+    print(f"{ratio:.2f} times as fast on {threads} threads, prompt included, best of 3")
+    print("The tokens are identical." if are_same else "The tokens DIFFER.")
+    return are_same
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("prompt", nargs="?", default="The meaning of life is")
+    parser.add_argument("--model", default=MODEL, help=f"a name or a folder (default: {MODEL})")
+    parser.add_argument("--tokens", type=int, default=40, help="how many to add (default: 40)")
+    parser.add_argument("--capacity", type=int, help="of the cache (default: the model's limit)")
+    parser.add_argument("--compare", action="store_true", help="time transformers as well")
+    options = parser.parse_args(arguments)
+    try:
+        folder = find(options.model)
+        model = GPT2(folder, options.capacity)
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        prompt = tokenizer.encode(options.prompt).ids
+        print(tokenizer.decode([*prompt, *model.generate(prompt, options.tokens)]))
+        return int(options.compare and not compare(model, folder, prompt, options.tokens))
+    except (ValueError, OSError, ImportError, SafetensorError, aclops.AclError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())
