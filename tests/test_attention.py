@@ -5,10 +5,12 @@ import pytest
 from support import attention
 from support.arrays import Guarded, Maker, assert_close, assert_same_bits, each, to_numpy, to_torch
 from support.phases import assert_refused, run, status_of
+from support.plans import run_steps
 
 import aclops
 from aclops import AclError, acl
 from aclops.calls import planned
+from aclops.kernels.attention import Attention, attend
 
 NO_LIMIT = attention.NO_LIMIT
 SEEDS = [*range(24), *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(24, 400))]
@@ -74,8 +76,8 @@ def check(function, reference, seed, arguments, options, slack):
     assert_close(each(lambda a: a + 1, tuple(got)), each(lambda a: a + 1, want), slack)
     guard.check()
     aclops.set_num_threads(1)
-    assert_same_bits(function(*arguments, **options), got)
-    return got
+    first = each(np.copy, tuple(got))
+    assert_same_bits(function(*arguments, **options, out=tuple(got)), first)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -124,6 +126,21 @@ def test_new_lengths_replan_nothing_and_hide_the_rest_of_the_cache(monkeypatch):
             *to_torch([query, key, value]), 2, "BNSD", actual_seq_lengths_kv=lengths
         )
         assert_close(got, want.numpy())
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("queries", [3, 100])
+def test_the_engine_clamps_lengths_that_nobody_checked(queries, packed):
+    def lower(plan, out, *views):
+        out, *tensors = (view.expand((3, *view.shape[1:])) for view in (out, *views[:3]))
+        lengths = {"query_lengths": views[3], "key_lengths": views[3]}
+        attend(plan, Attention(*tensors, packed=packed, **lengths), out)
+
+    given, guard = three(queries, 50, batch=1 if packed else 3), Guarded(0, strided=False)
+    out = guard.like(given[0])
+    run_steps(lower, [out], [*each(guard.copy, given), np.array([-(2**63), 2**63 - 1, -7])])
+    guard.check()
+    assert_close(out[len(out) // 2], aclops.scaled_dot_product_attention(*given)[len(out) // 2])
 
 
 @pytest.mark.parametrize("queries", [1, 40])

@@ -19,13 +19,19 @@ from aclops.core.plan import Plan, ceil_div, round_up
 from aclops.core.view import View
 from aclops.kernels.adapters import Grid
 from aclops.kernels.attention.job import AS_COLUMNS, AS_ROWS, Job, Names, add_step, pitch_of
-from aclops.kernels.attention.panels import Panel, key_blocks, panel_step, panel_tile, panels
+from aclops.kernels.attention.panels import (
+    Panel,
+    key_block_of,
+    key_blocks,
+    panel_step,
+    panel_tile,
+    panels,
+)
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import (
     exponential,
     finite,
     moved,
-    multiply,
     multiply_ragged,
     ragged_numbers,
     reciprocal,
@@ -36,7 +42,7 @@ from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.micro import best_tile
 
 _BASE, _FACTOR, _MEAN = range(3)  # the rows of a panel's state
-_KEY_BLOCK = 48
+_MOST_QUERIES, _MOST_KEYS = 128, 96  # of a block
 _ITEMS = 16
 
 
@@ -59,28 +65,24 @@ def _start(panel: Panel) -> None:
         ("top", moved(state, _BASE), 1), ("total", moved(state, _FACTOR), 1),
     ):  # fmt: skip
         panel.read(job.slab(name, panel.head, panel.top), to, rows)
-    for kind, change in ((_BASE, finite), (_FACTOR, reciprocal)):
-        panel.store(state, kind, [change(x) for x in panel.load(state, kind)])
+    panel.update(moved(state, _BASE), 1, finite)
+    panel.update(moved(state, _FACTOR), 1, reciprocal)
     # The weighted mean of the weights' gradients is the result times its gradient.
-    means = [Var(zero) for zero in panel.uniform(0)]
+    mean = Var(panel.uniform(0))
     for row in loop(0, job.value_size):
-        for mean, a, b in zip(means, panel.load(gradient, row), panel.load(out, row), strict=True):
-            mean.value = mad(a, b, mean.value)
-    panel.store(state, _MEAN, [mean.value for mean in means])
-    sums = panel.matrix("query_sums", job.key_size)
-    zero_bytes(sums.at(0, 0), sums.row_stride * job.key_size)
+        mean.value = mad(panel.load(gradient, row), panel.load(out, row), mean.value)
+    state.at(_MEAN, 0).store(mean.value)
+    panel.clear(panel.matrix("query_sums", job.key_size), 0, job.key_size)
 
 
 def _differentiate(panel: Panel, weights: Grid, slopes: Grid, count: Value) -> None:
     """Turns scores into weights, and the gradients of the weights into those of the scores."""
     state = panel.matrix("state", 3)
-    known = [panel.load(state, row) for row in (_BASE, _FACTOR, _MEAN)]
+    base, factor, mean = (panel.load(state, row) for row in (_BASE, _FACTOR, _MEAN))
     for row in loop(0, count):
-        places = panel.places(weights, row), panel.places(slopes, row)
-        for score, slope, base, factor, mean in zip(*places, *known, strict=True):
-            weight = exponential(score.load(panel.lanes) - base) * factor
-            score.store(weight)
-            slope.store(weight * (slope.load(panel.lanes) - mean))
+        weight = exponential(panel.load(weights, row) - base) * factor
+        weights.at(row, 0).store(weight)
+        slopes.at(row, 0).store(weight * (panel.load(slopes, row) - mean))
 
 
 def _visit(panel: Panel, start: Value, keys: Grid, values: Grid, rows: Value) -> Value:
@@ -90,24 +92,26 @@ def _visit(panel: Panel, start: Value, keys: Grid, values: Grid, rows: Value) ->
     first, stop = Var(0), Var(0)
     with panel.scores(weights, keys, start) as (skip, count):
         first.value, stop.value, own = skip, skip + count, moved(slopes, skip)
-        gradient, sizes = panel.matrix("gradient_panels", job.value_size), (count, panel.width)
-        multiply(
-            job.product, own, moved(values, skip), gradient, *sizes, job.value_size, adds=False
-        )
+        a, b = moved(values, skip), panel.matrix("gradient_panels", job.value_size)
+        panel.multiply(own, a, b, count, job.value_size, adds=False)
         _differentiate(panel, moved(weights, skip), own, count)
-        sums, left_factor = panel.matrix("query_sums", job.key_size), turned(moved(keys, skip))
-        multiply(job.product, sums, left_factor, own, job.key_size, panel.width, count)
-        job.slab("grad_bias", panel.head, panel.top, start + skip).write(
-            turned(own), panel.valid, count
-        )
-    for begin, end in ((0, first.value), (stop.value, rows)):
-        for row in loop(begin, end):
-            for matrix in (weights, slopes):
-                panel.store(matrix, row, panel.uniform(0))
+        sums, a = panel.matrix("query_sums", job.key_size), turned(moved(keys, skip))
+        panel.multiply(sums, a, own, job.key_size, count)
+        to_bias = job.slab("grad_bias", panel.head, panel.top, start + skip)
+        to_bias.write(turned(own), panel.valid, count)
+    for matrix in (weights, slopes):
+        panel.clear(matrix, 0, first.value)
+        panel.clear(matrix, stop.value, rows)
     return stop.value - first.value
 
 
-def _block(job: Job, vectors: int, head: Value, top: Value) -> None:
+def _finish(panel: Panel) -> None:
+    job, sums = panel.job, panel.matrix("query_sums", panel.job.key_size)
+    panel.update(sums, job.key_size, lambda x: where(panel.inside, x * job.scale, 0))
+    job.slab("grad_query", panel.head, panel.top).write(turned(sums), panel.stored, job.key_size)
+
+
+def _block(job: Job, width: int, head: Value, top: Value) -> None:
     stored, valid = job.counts(top, job.block)
     queries, gradients = (
         job.rows("query_rows", job.key_pitch),
@@ -115,12 +119,12 @@ def _block(job: Job, vectors: int, head: Value, top: Value) -> None:
     )
     job.slab("query_again", head, top).read(queries, valid, job.key_size)
     job.slab("gradient_again", head, top).read(gradients, valid, job.value_size)
-    for panel in panels(job, vectors, head, top, stored):
+    for panel in panels(job, width, head, top, stored):
         _start(panel)
     last = job.seen(top, valid)[1]
     for start, keys, values in key_blocks(job, head, top, valid):
         rows, first, stop = lesser(last - start, job.key_block), Var(valid), Var(0)
-        for panel in panels(job, vectors, head, top, valid):
+        for panel in panels(job, width, head, top, valid):
             with when(_visit(panel, start, keys, values, rows) > 0):
                 first.value = lesser(first.value, panel.top - top)
                 stop.value = panel.top - top + panel.valid
@@ -129,15 +133,13 @@ def _block(job: Job, vectors: int, head: Value, top: Value) -> None:
             sums = moved(job.rows(f"{name}_sums", right.row_stride), start)
             a, b = moved(job.rows(left, job.score_pitch), 0, first.value), moved(right, first.value)
             multiply_ragged(job, name, sums, a, b, rows, getattr(job, f"{name}_size"), depth)
-    for panel in panels(job, vectors, head, top, stored):
-        sums, inside = panel.matrix("query_sums", job.key_size), panel.below(panel.valid)
-        panel.update(sums, job.key_size, lambda x, is_in: where(is_in, x * job.scale, 0), inside)
-        job.slab("grad_query", head, panel.top).write(turned(sums), panel.stored, job.key_size)
+    for panel in panels(job, width, head, top, stored):
+        _finish(panel)
 
 
 @routine
 def _backward(
-    item: Value, addresses: Value, words: Value, *, names: Names, dtype: DType, vectors: int
+    item: Value, addresses: Value, words: Value, *, names: Names, dtype: DType, width: int
 ) -> None:
     job, lanes = Job(addresses, words, names, dtype), lanes_of(dtype)
     key_heads = job.heads // job.key_group
@@ -148,7 +150,7 @@ def _backward(
         zero_bytes(sums.at(0, 0), job.keys.room * sums.row_stride)
     blocks = (job.queries.room + job.block - 1) // job.block
     for unit in loop(number // job.sequences, job.key_group * blocks, job.parts):
-        _block(job, vectors, head * job.key_group + unit // blocks, unit % blocks * job.block)
+        _block(job, width, head * job.key_group + unit // blocks, unit % blocks * job.block)
     for row in loop(0, job.keys.length):
         for i in loop(0, job.key_size, lanes):
             keys.at(row, i).store(keys.at(row, i).load(lanes) * job.scale)
@@ -169,14 +171,15 @@ def attend_backward(
             zero(plan, view.select(0, 0) if problem.packed else view)
     if not (value_size and queries and heads):
         return
-    block = round_up(min(max(queries, 64 * problem.packed), 128), tile.columns)
+    block = round_up(_MOST_QUERIES if problem.packed else min(queries, _MOST_QUERIES), tile.columns)
     units = problem.group * ceil_div(queries, block)
     parts = 1 if problem.packed else max(min(_ITEMS // heads, units // 2), 1)
     score_pitch, keys = pitch_of(block, compute), problem.key.shape[-2]
-    common = panel_step(problem, tile, block, _KEY_BLOCK, score_pitch)
+    key_block = min(key_block_of(problem, 2 * tile.columns * compute.size), _MOST_KEYS)
+    common = panel_step(problem, tile, block, key_block, score_pitch)
     numbers = {**common.numbers, "parts": parts, "score_pitch": score_pitch}
     for name, size in (("key", key_size), ("value", value_size)):
-        numbers |= ragged_numbers(name, best_tile(96, max(size, 1), compute), size)
+        numbers |= ragged_numbers(name, best_tile(_MOST_KEYS, max(size, 1), compute), size)
     with plan.scope():
         outputs = [to.key, to.value]
         sums = [plan.scratch((parts, *v.shape), compute) if parts > 1 else v for v in outputs]
@@ -193,7 +196,7 @@ def attend_backward(
             },
             numbers=numbers,
             buffers={
-                **common.buffers, "slopes": _KEY_BLOCK * score_pitch,
+                **common.buffers, "slopes": key_block * score_pitch,
                 "state": 3 * block * compute.size, "query_sums": block * key_size * compute.size,
                 "gradient_panels": block * value_size * compute.size,
                 "out_panel": tile.columns * value_size * compute.size,
@@ -201,7 +204,7 @@ def attend_backward(
                 "gradient_rows": block * numbers["value_pitch"],
                 "value_sums": keys * numbers["value_pitch"],
             },
-            parts=parts, name="gradients of attention", vectors=tile.vectors,
+            parts=parts, name="gradients of attention", width=tile.columns,
         )  # fmt: skip
         for output, part in zip(outputs, sums, strict=True) if parts > 1 else ():
             PLAIN.finish(plan, output, part)

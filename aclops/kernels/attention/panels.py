@@ -7,23 +7,23 @@ the left operand of every product, whose elements the micro-kernel broadcasts on
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from aclops.codegen.control import loop, when
-from aclops.codegen.pointer import Ptr
 from aclops.codegen.system import zero_bytes
 from aclops.codegen.target import lanes_of, target
-from aclops.codegen.traced import Routine
 from aclops.codegen.value import Value, constant
 from aclops.codegen.vector import greater, lesser, where
+from aclops.core.dtypes import DType
 from aclops.core.plan import ceil_div
 from aclops.kernels.adapters import Grid
 from aclops.kernels.attention.job import AS_COLUMNS, AS_ROWS, Job, Slab, Slabs, pitch_of
 from aclops.kernels.attention.problem import Attention
 from aclops.kernels.attention.scores import (
+    addresses_of,
     combiner,
     lanes_below,
     moved,
@@ -35,13 +35,26 @@ from aclops.kernels.attention.scores import (
 from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, Tile, best_tile
 
 _LONG = 512  # from this many queries on, wide panels waste little at a causal edge
+_KEY_BLOCKS = 192, 96, 48  # multiples of every tile's height
+_KEY_BYTES, _SCORE_BYTES = 128 << 10, 24 << 10
+
+
+def _tile(vectors: int, dtype: DType) -> Tile:
+    return best_tile(_KEY_BLOCKS[0], vectors * lanes_of(dtype), dtype)
 
 
 def panel_tile(problem: Attention) -> Tile:
     queries, lanes = problem.typical[0], lanes_of(problem.compute)
     most = 4 if target().registers >= 32 and (queries >= _LONG or lanes <= 4) else 2
-    return best_tile(
-        96, lanes * min(most, 1 << (ceil_div(queries, lanes) - 1).bit_length()), problem.compute
+    return _tile(min(most, 1 << (ceil_div(queries, lanes) - 1).bit_length()), problem.compute)
+
+
+def key_block_of(problem: Attention, score_bytes: int) -> int:
+    """How many keys to take at a time, if each has so many bytes of scores in the L1 cache."""
+    size = sum(problem.sizes) * problem.compute.size
+    return next(
+        (n for n in _KEY_BLOCKS if n * size <= _KEY_BYTES and n * score_bytes <= _SCORE_BYTES),
+        _KEY_BLOCKS[-1],
     )
 
 
@@ -58,8 +71,8 @@ def panel_step(problem: Attention, tile: Tile, block: int, key_block: int, pitch
     """For blocks of so many queries and keys, with rows of scores `pitch` bytes apart."""
     compute, (key_size, value_size) = problem.compute, problem.sizes
     key_pitch, value_pitch = pitch_of(key_size, compute), pitch_of(value_size, compute)
-    product = tile.routines(tile.columns)[0]
-    assert isinstance(product, Routine)
+    half = _tile(max(tile.vectors // 2, 1), compute)
+    product, half_product = (addresses_of(t, t.columns)[0] for t in (tile, half))
     reads = {
         "query": (problem.query, AS_COLUMNS), "key": (problem.key, AS_ROWS),
         "value": (problem.value, AS_ROWS), "bias": (problem.bias, AS_COLUMNS),
@@ -67,11 +80,12 @@ def panel_step(problem: Attention, tile: Tile, block: int, key_block: int, pitch
     }  # fmt: skip
     numbers = {
         "block": block, "key_block": key_block, "key_pitch": key_pitch, "value_pitch": value_pitch,
-        "product": product.address, "combine": combiner(problem),
+        "product": product, "half_product": half_product, "half": half.columns,
+        "combine": combiner(problem),
     }  # fmt: skip
     buffers = {
         "query_panels": block * key_size * compute.size, "key_rows": key_block * key_pitch,
-        "value_rows": key_block * value_pitch, "scores": key_block * pitch,
+        "value_rows": key_block * value_pitch, "scores": (key_block + 1) * pitch,
         "flags": key_block * pitch * bool(problem.mask),
     }  # fmt: skip
     cycles = (problem.scores / 2 + 8 * problem.rows) * (key_size + value_size + 24)
@@ -83,44 +97,44 @@ class Panel:
     """The queries of `head` from `top` on. Its matrices have a column for each."""
 
     job: Job
-    vectors: int
+    width: int
     head: Value
     top: Value
     number: Value  # within its block
 
     def __post_init__(self) -> None:
-        self.lanes = lanes_of(self.job.dtype)
-        self.width = self.vectors * self.lanes
         self.stored, self.valid = self.job.counts(self.top, self.width)
+        self.inside = lanes_below(self.valid, self.width)
 
     def matrix(self, name: str, rows: Value | int) -> Grid:
         """This panel's share of a buffer."""
         whole = self.job.rows(name, self.width * self.job.dtype.size)
         return moved(whole, self.number * rows)
 
-    def places(self, matrix: Grid, row: Value | int) -> list[Ptr]:
-        return [matrix.at(row, v * self.lanes) for v in range(self.vectors)]
+    def load(self, matrix: Grid, row: Value | int) -> Value:
+        return matrix.at(row, 0).load(self.width)
 
-    def load(self, matrix: Grid, row: Value | int) -> list[Value]:
-        return [place.load(self.lanes) for place in self.places(matrix, row)]
+    def uniform(self, number: float) -> Value:
+        return constant(number, self.job.dtype, self.width)
 
-    def store(self, matrix: Grid, row: Value | int, values: Sequence[Value]) -> None:
-        for place, value in zip(self.places(matrix, row), values, strict=True):
-            place.store(value)
-
-    def uniform(self, number: float) -> list[Value]:
-        return [constant(number, self.job.dtype, self.lanes)] * self.vectors
-
-    def below(self, count: Value) -> list[Value]:
-        """Masks of the first queries."""
-        return [lanes_below(count - v * self.lanes, self.lanes) for v in range(self.vectors)]
-
-    def update(
-        self, matrix: Grid, rows: Value, change: Callable[..., Value], *others: Sequence[Value]
-    ) -> None:
-        """Replaces each vector by `change` of it and of the others' values for its queries."""
+    def update(self, matrix: Grid, rows: Value | int, change: Callable[[Value], Value]) -> None:
         for row in loop(0, rows):
-            self.store(matrix, row, list(map(change, self.load(matrix, row), *others)))
+            matrix.at(row, 0).store(change(self.load(matrix, row)))
+
+    def clear(self, matrix: Grid, first: Value | int, stop: Value) -> None:
+        for row in loop(first, stop):
+            matrix.at(row, 0).store(self.uniform(0))
+
+    def multiply(
+        self, c: Grid, a: Grid, b: Grid, rows: Value, depth: Value, *, adds: Value | bool = True
+    ) -> None:
+        """The last panel of a sequence may leave out half of its columns."""
+        job, is_half = self.job, self.valid <= self.job.half
+        body, width = (
+            where(is_half, job.half_product, job.product),
+            where(is_half, job.half, self.width),
+        )
+        multiply(body, c, a, b, rows, width, depth, adds=adds)
 
     def read(self, slab: Slab, to: Grid, rows: Value | int) -> None:
         """Transposes an operand, with zeros past the end of the sequence."""
@@ -137,19 +151,11 @@ class Panel:
         """Only the keys near the edges of the band are hidden from some of the queries."""
         low, high = self.top + self.job.low, self.top + self.job.high
         for key in loop(greater(first, high + 1), stop):
-            hidden, old = self.below(key - high), self.load(scores, key - first)
-            self.store(
-                scores,
-                key - first,
-                [where(h, -math.inf, x) for h, x in zip(hidden, old, strict=True)],
-            )
+            is_hidden, old = lanes_below(key - high, self.width), self.load(scores, key - first)
+            scores.at(key - first, 0).store(where(is_hidden, -math.inf, old))
         for key in loop(first, lesser(stop, low + (self.width - 1))):
-            shown, old = self.below(key - low + 1), self.load(scores, key - first)
-            self.store(
-                scores,
-                key - first,
-                [where(s, x, -math.inf) for s, x in zip(shown, old, strict=True)],
-            )
+            is_seen, old = lanes_below(key - low + 1, self.width), self.load(scores, key - first)
+            scores.at(key - first, 0).store(where(is_seen, old, -math.inf))
 
     @contextmanager
     def scores(self, to: Grid, keys: Grid, start: Value) -> Iterator[tuple[Value, Value]]:
@@ -166,24 +172,17 @@ class Panel:
             with when(has_bias):
                 read_bias(job, turned(scores), self.head, self.top, first, self.valid, count)
             with unless_excluded(job, scores, count, self.valid):
-                for row in loop(0, where(has_bias | (job.key_size > 0), 0, count)):
-                    self.store(scores, row, self.uniform(0))
-                queries, sizes = (
-                    self.matrix("query_panels", job.key_size),
-                    (self.width, job.key_size),
-                )
-                multiply(
-                    job.product, scores, moved(keys, skip), queries, count, *sizes, adds=has_bias
-                )
+                self.clear(scores, 0, where(has_bias | (job.key_size > 0), 0, count))
+                a, b = moved(keys, skip), self.matrix("query_panels", job.key_size)
+                self.multiply(scores, a, b, count, job.key_size, adds=has_bias)
                 self._cut_band(scores, first, stop)
                 yield skip, count
 
 
-def panels(job: Job, vectors: int, head: Value, top: Value, rows: Value) -> Iterator[Panel]:
+def panels(job: Job, width: int, head: Value, top: Value, rows: Value) -> Iterator[Panel]:
     """A loop over those of a block of queries."""
-    width = vectors * lanes_of(job.dtype)
     for number in loop(0, (rows + (width - 1)) // width):
-        yield Panel(job, vectors, head, top + number * width, number)
+        yield Panel(job, width, head, top + number * width, number)
 
 
 def key_blocks(

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 
 from aclops.codegen.control import Var, loop, when
 from aclops.codegen.math.exponential import exp2_moderate
+from aclops.codegen.math.floats import EXPONENT_BIAS
 from aclops.codegen.pointer import at
 from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import Routine, call, routine
 from aclops.codegen.value import Value, constant, index
 from aclops.codegen.vector import any_lane, iota, lesser, where
-from aclops.core.dtypes import BOOL, FLOAT32, INT32, DType
+from aclops.core.dtypes import BOOL, INT32, DType
 from aclops.kernels.adapters import Grid
 from aclops.kernels.attention.job import Job
 from aclops.kernels.attention.problem import Attention
@@ -22,8 +23,8 @@ from aclops.kernels.gemm.micro import Tile
 
 def exponential(x: Value) -> Value:
     """e^x, for x up to 0. Weights far too small to count are 0, as subnormal products are slow."""
-    y = x * math.log2(math.e)
-    return where(y < (-100 if x.dtype is FLOAT32 else -900), 0, exp2_moderate(y))
+    y, bias = x * math.log2(math.e), EXPONENT_BIAS[x.dtype]
+    return exp2_moderate(where(y < -0.8 * bias, -bias, y))
 
 
 def finite(top: Value) -> Value:
@@ -61,9 +62,13 @@ def multiply(
         )  # fmt: skip
 
 
+def addresses_of(tile: Tile, columns: int) -> list[int]:
+    return [r.address if isinstance(r, Routine) else r for r in tile.routines(columns)]
+
+
 def ragged_numbers(name: str, tile: Tile, columns: int) -> dict[str, int]:
     """What `multiply_ragged` needs."""
-    whole, rest = (r.address if isinstance(r, Routine) else r for r in tile.routines(columns))
+    whole, rest = addresses_of(tile, columns)
     edge = columns - columns % tile.columns
     return {f"{name}_whole": whole, f"{name}_rest": rest, f"{name}_edge": edge}
 
@@ -88,7 +93,9 @@ def _combine(
     is_live = Var(constant(False, BOOL))
     for i in loop(0, columns, lanes):
         live = Var(constant(False, BOOL, lanes))
-        for offset in loop(0, rows * pitch, pitch):
+        # Without a mask there is nothing to store, and one live key settles it.
+        height = where(is_live.value, 0, rows) if keeps is None else rows
+        for offset in loop(0, height * pitch, pitch):
             place = at(scores + offset, dtype) + i
             bias = place.load(lanes) if has_bias else constant(0, dtype, lanes)
             if keeps is not None:

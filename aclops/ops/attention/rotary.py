@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from aclops.codegen.value import Value
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+from aclops.codegen.halves import narrow, widen
+from aclops.codegen.value import Complex, Value
 from aclops.codegen.vector import mad
-from aclops.core.dtypes import FLOATS
+from aclops.core.dtypes import FLOATS, HALVES, UINT16, UINT32, DType, sized
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
@@ -14,6 +19,7 @@ from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_expands, check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Updated, operator
 
+Turn: TypeAlias = Callable[..., tuple[Value, Value]]
 _HALF, _INTERLEAVE = range(2)
 _LAYOUTS = {1: "BSND", 2: "SBND", 3: "BNSD", 4: "TND"}
 
@@ -53,7 +59,38 @@ def _check(x: View, cos: View, sin: View, mode: int) -> None:
     )
 
 
-def _rotate(plan: Plan, turn: Expression, mode: int, out: View, *sources: View) -> None:
+def _joined(view: View) -> View | None:
+    """Each pair of neighbours as one element, if the strides allow it."""
+    *outer, last = view.strides
+    if last != 1 or any(stride % 2 for stride in outer):
+        return None
+    dtype = UINT32 if view.dtype in HALVES else sized("c", 2 * view.dtype.size)
+    shape, strides = (*view.shape[:-1], view.shape[-1] // 2), (*(n // 2 for n in outer), 1)
+    return replace(view, dtype=dtype, shape=shape, strides=strides)
+
+
+def _on_joined(turn: Turn, dtype: DType) -> Expression:
+    def parts(pair: Value) -> list[Value]:
+        if isinstance(pair, Complex):
+            return [pair.real, pair.imag]
+        return [widen(bits.to(UINT16), dtype) for bits in (pair, pair >> 16)]
+
+    def expression(*pairs: Value) -> Value:
+        a, b = turn(*(part for pair in pairs for part in parts(pair)))
+        if dtype not in HALVES:
+            return Complex(a, b)
+        return narrow(a, dtype).to(UINT32) | narrow(b, dtype).to(UINT32) << 16
+
+    return expression
+
+
+def _rotate(plan: Plan, turn: Turn, mode: int, out: View, *sources: View) -> None:
+    joined = list(filter(None, map(_joined, (out, *sources))))
+    if mode == _INTERLEAVE and len(joined) > len(sources):  # saves gathering every other element
+        map_elements(
+            plan, _on_joined(turn, out.dtype), joined[:1], joined[1:], work=12, name="rotate"
+        )
+        return
     halves = [half for view in sources for half in _pairs(view, mode)]
     map_elements(plan, turn, _pairs(out, mode), halves, work=4, name="rotate")
 
