@@ -449,7 +449,9 @@ def interpolate(input: _t.Tensor, size: _t.Ints | None = None, scale_factor: _t.
     """Resizes the one to three spatial axes of (N, C, ...), to `size` or by `scale_factor`.
 
     The modes are nearest, nearest-exact, area, linear, bilinear, trilinear and bicubic. Bilinear
-    and bicubic can antialias. Lengths must be below 2^31. Integer images are refused."""
+    and bicubic can antialias. Lengths must be below 2^31. Integer images are refused.
+    Where a position rounds to the border of two inputs, PyTorch's nearest modes choose differently
+    for different layouts and sizes; here the choice depends on neither."""
 def upsample_bicubic2d(input: _t.Tensor, output_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Resizes (N, C, H, W) by cubic convolution. A scale that is not positive is none."""
 def upsample_bicubic2d_aa(input: _t.Tensor, output_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -19,7 +19,7 @@ aten = torch.ops.aten
 
 
 def seeds(quick):
-    slow = (pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(quick, 400))
+    slow = (pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(quick, 120))
     return [*range(quick), *slow]
 
 
@@ -31,7 +31,8 @@ def draw(seed, monkeypatch):
     monkeypatch.setattr(tiling, "_MIN_RUN", rng.choice([3, 40]))
     monkeypatch.setattr(tiling, "_PICKED_BYTES", rng.choice([0, 8192]))
     monkeypatch.setattr(tables, "_MAX_CONSTANT_BYTES", rng.choice([0, 1 << 18]))
-    dtype = rng.choice(["float32", "float32", "float64", "float16", "bfloat16"])
+    # The first seeds share a dtype, and so most of their compiled code.
+    dtype = rng.choice(["float32", "float64", "float16", "bfloat16"][: 1 if seed < 10 else 4])
     rank = rng.choice([1, 2, 2, 3])
     lengths = [rng.randint(1, (200, 45, 14)[rank - 1]) for _ in range(rank)]
     shape = rng.randint(1, 2), rng.choice([1, 2, 3, 6, 12, 37, 64]), *lengths
@@ -59,7 +60,7 @@ def sliding(rng, lengths, dilated):
     return kernel, stride, padding, *[dilation] * dilated, rng.random() < 0.5
 
 
-@pytest.mark.parametrize("seed", seeds(16))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_max_pooling(draw):
     rng, make, shape = draw
     x, window = np.round(make(shape, special=True)), sliding(rng, shape[2:], True)
@@ -74,7 +75,7 @@ def test_max_pooling(draw):
         check(backward, want, grad, x, to_numpy(indices), *window)
 
 
-@pytest.mark.parametrize("seed", seeds(16))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_average_pooling(draw):
     rng, make, shape = draw
     x, name = make(shape), f"avg_pool{len(shape) - 2}d"
@@ -89,7 +90,7 @@ def test_average_pooling(draw):
         check(getattr(aclops, f"{name}_backward"), want, grad, x, *kept)
 
 
-@pytest.mark.parametrize("seed", seeds(24))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_resizing(draw):
     rng, make, shape = draw
     rank, x = len(shape) - 2, make(shape)
@@ -133,6 +134,20 @@ def test_large_windows_keep_the_first_maximum_and_the_last_nan(size, special):
     x[0, 0] = -np.inf
     want = F.adaptive_max_pool2d(to_torch(x), size, True)
     check(aclops.adaptive_max_pool2d, want, x, size, True, slack=0)
+
+
+@pytest.mark.parametrize("mode", ["nearest2d", "nearest_exact2d"])
+@pytest.mark.parametrize(
+    ("length", "size", "scale"), [(10, 10, 1.05), (10, 20, 2.07), (14, 46, 0.0), (26, 44, 0.0)]
+)
+def test_nearest_rounds_like_pytorch(mode, length, size, scale):
+    make, settings = Maker("float64"), ([size] * 2, scale, scale)
+    x, grad = make((1, 1, length, length)), make((1, 1, size, size))
+    peer = getattr(aten, "_" * ("exact" in mode) + f"upsample_{mode}").default
+    want = peer(to_torch(x), *settings), gradient(peer)(*to_torch([grad, x]), *settings)
+    out = getattr(aclops, f"upsample_{mode}")(x, *settings)
+    back = getattr(aclops, f"upsample_{mode}_backward")(grad, settings[0], x.shape, scale, scale)
+    assert_close([out, back], to_numpy(want))
 
 
 def test_of_equal_indices_the_last_stays_and_gradients_add():

@@ -8,8 +8,7 @@ from aclops.core.dtypes import FLOAT64
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import dense_output, number
-from aclops.kernels.cursors import Source
-from aclops.kernels.map import map_elements, positions
+from aclops.kernels.map import Address, map_elements, positions
 
 
 def affine_points(plan: Plan, out: View, theta: View, aligned: bool) -> None:
@@ -45,6 +44,11 @@ def affine_points(plan: Plan, out: View, theta: View, aligned: bool) -> None:
         return total
 
     with dense_output(plan, out) as target:
-        sources: list[Source] = [number(plan, lengths[-1], FLOAT64), *places, *steps, *entries]
+        sources: list[View | Address] = [
+            number(plan, lengths[-1], FLOAT64),
+            *places,
+            *steps,
+            *entries,
+        ]
         lines = target.reshape((batch, *outer, lengths[-1] * rank))
         map_elements(plan, point, [lines], sources, work=25, name="affine grid")

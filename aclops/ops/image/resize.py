@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from aclops.core.dtypes import FLOATS
+from aclops.core.dtypes import FLOAT32, FLOATS
 from aclops.core.node import Node
 from aclops.core.view import Shape, View
 from aclops.kernels.window.axes import Axis, resizing
@@ -26,17 +26,22 @@ _MODES = ("nearest", "nearest-exact", "area", *_BLENDING)
 
 def _axes(
     mode: str, view: View, lengths: Shape, output_size: Ints, scales: Sequence[float | None],
-    aligned: bool,
+    aligned: bool, *, backward: bool = False,
 ) -> list[Axis]:  # fmt: skip
     require(
         len(output_size) == len(scales),
         f"output_size is {list(output_size)}, but must have {len(scales)} entries",
     )
     check_lengths("output_size", output_size)
-    return [
-        resizing(mode, length, n, view.dtype, scale or 0, aligned)
-        for length, n, scale in zip(lengths, output_size, scales, strict=True)
-    ]
+    # PyTorch has two ways to find the nearest input. That of its gradients and of most images has
+    # a float32 scale, and in the plain mode ignores one given for an axis that stays or doubles.
+    is_coarse = mode.startswith("nearest") and (backward or len(scales) == 2)
+    axes = []
+    for length, n, scale in zip(lengths, output_size, scales, strict=True):
+        ignores = is_coarse and mode == "nearest" and n in (length, 2 * length)
+        dtype = FLOAT32 if is_coarse else view.dtype
+        axes.append(resizing(mode, length, n, dtype, 0 if ignores else scale or 0, aligned))
+    return axes
 
 
 def resize(
@@ -56,7 +61,7 @@ def resize_gradient(
         f"input_size is {list(input_size)}, but must have {len(scales) + 2} entries",
     )
     check_lengths("the spatial part of input_size", input_size[2:])
-    axes = _axes(mode, grad_output, input_size[2:], output_size, scales, aligned)
+    axes = _axes(mode, grad_output, input_size[2:], output_size, scales, aligned, backward=True)
     return windowed_gradient(grad_output, input_size, axes)
 
 
@@ -78,6 +83,8 @@ def interpolate(
 
     The modes are nearest, nearest-exact, area, linear, bilinear, trilinear and bicubic. Bilinear
     and bicubic can antialias. Lengths must be below 2^31. Integer images are refused.
+    Where a position rounds to the border of two inputs, PyTorch's nearest modes choose differently
+    for different layouts and sizes; here the choice depends on neither.
     """
     check_rank(input, 3, 4, 5)
     rank = input.ndim - 2
