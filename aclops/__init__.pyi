@@ -570,8 +570,10 @@ def inverse(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream |
     """The inverse of each matrix. A singular one is an error at the synchronise.
 
     All the factorisations take 16-bit floats, which they compute in float32, but no complex
-    numbers. Beyond 16 rows or columns they may need LAPACK, from the extra `linalg`, and a matrix
-    must have fewer than 2^31 elements. Their errors count a batch's matrices in row-major order."""
+    numbers. Their errors count a batch's matrices in row-major order. Beyond 16 rows or columns
+    they may need LAPACK, from the extra `linalg`. A matrix must then have fewer than 2^31
+    elements, and the last bits may depend on the thread count. While LAPACK runs, the thread
+    count of SciPy's OpenBLAS is lowered to ours, or to 1 for a batch."""
 def pdist(input: _t.Tensor, p: _b.float = 2.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The p-norm of the difference of each row of a matrix and each later row."""
 def qr(input: _t.Tensor, some: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:

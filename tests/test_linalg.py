@@ -82,6 +82,13 @@ def test_numbers_that_are_not_finite_stay_in_their_matrix(value, n):
             assert value == np.inf or np.isnan(got[1]).any()
 
 
+def test_lapack_gets_no_misaligned_memory():
+    a = Maker("f")((50, 50), -1, 1) + 9 * np.eye(50, dtype="f")
+    odd = np.ndarray(a.shape, a.dtype, np.empty(a.nbytes + 1, np.uint8), 1)
+    for function in (aclops.inverse, aclops.cholesky):
+        np.testing.assert_array_equal(function(a, out=odd), function(a))
+
+
 def test_distances_keep_nan():
     x = np.ones((6, 3), "f")
     x[2, 1] = np.nan

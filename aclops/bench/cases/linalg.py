@@ -99,15 +99,14 @@ def _cdist_backward(rows: int, others: int, depth: int) -> Case:
 
 
 CASES = [
-    *(case(*size) for case in (_inverse, _cholesky, _qr) for size in ((4000, 4), (1, 500))),
+    _inverse(4000, 4),
     _inverse(50, 64),
-    _slogdet(1000, 12),
+    _cholesky(1, 500),
+    _slogdet(1, 500),
+    _qr(1, 500),
     _svd(1000, 3),
-    _svd(1, 200),
     _solve(1, 500, 300),
-    _cdist(1000, 900, 3, 2.0),
     _cdist(500, 700, 200, 2.0),
-    _cdist(300, 500, 100, 1.0),
     _cdist_backward(200, 300, 70),
     Case(
         "pdist 700 of 50", "aclnnPdist", lambda: (normal((700, 50)), 2.0, empty(700 * 699 // 2)),

@@ -65,7 +65,8 @@ def _fake_arguments() -> tuple[Any, ...]:
 
 
 CASES = [
-    *(_product(1, 4096, 4096, bits, turned) for bits in (8, 4) for turned in (True, False)),
+    _product(1, 4096, 4096, 8, False),
+    _product(1, 4096, 4096, 4, True),
     _product(8, 2048, 2048, 8, True),
     _product(200, 1024, 2048, 4, True),
     Case(

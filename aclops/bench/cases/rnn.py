@@ -36,6 +36,5 @@ CASES = [
     _case("LSTM", 100, 1, 256),
     _case("LSTM", 50, 32, 256),
     _case("LSTM", 200, 8, 50, 2, 2),
-    _case("LSTM", 1, 4, 512),
     _case("GRU", 50, 16, 200),
 ]

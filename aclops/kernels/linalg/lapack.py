@@ -49,7 +49,7 @@ def _governor() -> Any:
     for prefix in ("scipy_openblas", "openblas"):
         for word, verb in ((GET, "get"), (SET, "set")):
             if found := getattr(loaded, f"{prefix}_{verb}_num_threads", None):
-                words[word] = ctypes.cast(found, ctypes.c_void_p).value
+                words[word] = ctypes.cast(found, ctypes.c_void_p).value or 0
 
     def after_fork() -> None:
         words[LOCK] = words[USERS] = 0

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where
-from aclops.core.dtypes import DType
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import copy, dense, dense_output
@@ -51,20 +50,26 @@ def _flat(view: View) -> View:
     return view.reshape((count_of(view), *view.shape[-2:]))
 
 
-def read(plan: Plan, view: View, dtype: DType | None = None) -> View:
-    return _flat(dense(plan, view, dtype))
+def read(plan: Plan, view: View) -> View:
+    return _flat(dense(plan, view))
 
 
 def copied(plan: Plan, view: View) -> View:
-    """A copy in the compute type, for LAPACK to overwrite."""
+    """A copy in the compute type, for LAPACK."""
     staged = plan.scratch(view.shape, view.dtype.compute)
     copy(plan, staged, view, f"pack {view.name}")
     return _flat(staged)
 
 
 @contextmanager
-def written(plan: Plan, view: View, dtype: DType | None = None) -> Iterator[View]:
-    with dense_output(plan, view, dtype) as target:
+def written(plan: Plan, view: View, *, by_lapack: bool = False) -> Iterator[View]:
+    """LAPACK never gets a caller's memory: it assumes that the elements are aligned."""
+    if by_lapack:
+        staged = plan.scratch(view.shape, view.dtype.compute)
+        yield _flat(staged)
+        copy(plan, view, staged, f"store {view.name}")
+        return
+    with dense_output(plan, view) as target:
         yield _flat(target)
 
 

@@ -131,7 +131,7 @@ def _linalg_svd(input: View, full_matrices: bool, compute_uv: bool) -> Node:
         )  # fmt: skip
         with ExitStack() as stack:
             values, left, right = (
-                stack.enter_context(written(plan, view, dtype)) if view else batch.work(1)
+                stack.enter_context(written(plan, view, by_lapack=True)) if view else batch.work(1)
                 for view in (s.unsqueeze(s.ndim), u and transposed(u), v)
             )
             batch.run(

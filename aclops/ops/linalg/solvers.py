@@ -35,15 +35,17 @@ def inverse(input: View) -> Node:
     """The inverse of each matrix. A singular one is an error at the synchronise.
 
     All the factorisations take 16-bit floats, which they compute in float32, but no complex
-    numbers. Beyond 16 rows or columns they may need LAPACK, from the extra `linalg`, and a matrix
-    must have fewer than 2^31 elements. Their errors count a batch's matrices in row-major order.
+    numbers. Their errors count a batch's matrices in row-major order. Beyond 16 rows or columns
+    they may need LAPACK, from the extra `linalg`. A matrix must then have fewer than 2^31
+    elements, and the last bits may depend on the thread count. While LAPACK runs, the thread
+    count of SciPy's OpenBLAS is lowered to ours, or to 1 for a batch.
     """
     batches.check_matrices(input, square=True)
     n, is_small = input.shape[-1], batches.is_small(input)
     fault = batches.failure(input, "is singular")
 
     def lower(plan: Plan, out: View) -> None:
-        with written(plan, out, None if is_small else input.dtype.compute) as a:
+        with written(plan, out, by_lapack=not is_small) as a:
             if is_small:
                 group = Group(plan, input.dtype)
                 panels = group.panel(n, n, read(plan, input)), group.panel(n, n, target=a)
@@ -110,7 +112,7 @@ def cholesky(input: View, upper: bool = False) -> Node:
     fault = batches.failure(input, "is not positive-definite")
 
     def lower(plan: Plan, out: View) -> None:
-        with written(plan, out, None if is_small else input.dtype.compute) as a:
+        with written(plan, out, by_lapack=not is_small) as a:
             if is_small:
                 group = Group(plan, input.dtype)
                 panel = group.panel(n, n, read(plan, input), a)
@@ -179,9 +181,8 @@ def triangular_solve(
     def lower(plan: Plan, solution: View, clone: View) -> None:
         copy(plan, clone, left)
         if solution.size:
-            dtype = None if is_small else input.dtype.compute
-            a = read(plan, clone if clone.is_contiguous else left, dtype)
-            with written(plan, solution, dtype) as x:
+            a = (read if is_small else batches.copied)(plan, clone if clone.is_contiguous else left)
+            with written(plan, solution, by_lapack=not is_small) as x:
                 (solve_small if is_small else solve_large)(plan, a, x)
 
     return Node([Result(right.shape, input.dtype), Result(left.shape, input.dtype)], lower)

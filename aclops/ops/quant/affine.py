@@ -51,6 +51,8 @@ def _fake(
     )
     for view in (scale, zero_point):
         require(not view.dtype.is_complex, f"{view.name} is complex, but must be real")
+    is_fraction = zero_point.is_scalar and zero_point.dtype.is_float
+    require(not is_fraction, f"{zero_point.name} is a float, but must be an integer or a tensor")
     outside = f"{zero_point.name} is {{0}}, but must be from {low} to {high}"
 
     def prepare(scale: Value, zero: Value, low: Value, high: Value) -> tuple[Value, ...]:
