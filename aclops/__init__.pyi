@@ -151,9 +151,8 @@ def flash_attention_score_grad(query: _t.Tensor, key: _t.Tensor, value: _t.Tenso
     again if one is missing, and for float64, where float32 statistics are too coarse.
 
     There is a `grad_pse` only with a `pse`, and C may pass a null or an empty vector to go without.
-    The workspace grows in proportion to the sequences, except that the gradient of a `pse` that is
-    broadcast takes room for all the scores. `softmax_in` has no documented meaning and must be null
-    or empty."""
+    The workspace grows in proportion to the sequences, plus a `grad_pse` for each head of each
+    sequence if they share it. `softmax_in` has no documented meaning and must be null or empty."""
 def fused_infer_attention_score(query: _t.Tensor, key: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_lengths: _t.Ints | None = None, actual_seq_lengths_kv: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, softmax_lse_flag: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`prompt_flash_attention`, where the key and the value are each a tensor or a list of one.
 

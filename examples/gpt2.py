@@ -54,6 +54,13 @@ def find(model: str) -> Path:
     return folder
 
 
+def read_tokenizer(folder: Path) -> Tokenizer:
+    try:
+        return Tokenizer.from_file(str(folder / "tokenizer.json"))
+    except Exception as error:  # it raises nothing narrower
+        raise ValueError(f"cannot read {folder / 'tokenizer.json'}: {error}") from error
+
+
 class GPT2:
     """The model, with a cache of the keys and values of up to `capacity` tokens."""
 
@@ -185,13 +192,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         folder = find(options.model)
         model = GPT2(folder, options.capacity)
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer = read_tokenizer(folder)
         prompt = tokenizer.encode(options.prompt).ids
         print(tokenizer.decode([*prompt, *model.generate(prompt, options.tokens)]))
         return int(options.compare and not compare(model, folder, prompt, options.tokens))
     except (ValueError, OSError, ImportError, SafetensorError, aclops.AclError) as error:
         print(f"error: {error}", file=sys.stderr)
-        return 2
+    except KeyError as error:
+        print(f"error: the model's files have no {error}", file=sys.stderr)
+    return 2
 
 
 if __name__ == "__main__":

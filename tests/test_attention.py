@@ -106,7 +106,8 @@ def test_the_workspace_does_not_grow_with_the_square():
     def sizes(tokens):
         x = np.empty((1, 8, tokens, 64), np.float32)
         forward = aclops.plan(aclops.flash_attention_score, x, x, x, 8, "BNSD", sparse_mode=2)
-        backward = aclops.plan(aclops.flash_attention_score_grad, x, x, x, x, 8, "BNSD")
+        slopes = np.empty((1, 8, 1, tokens), np.float32)
+        backward = aclops.plan(aclops.flash_attention_score_grad, x, x, x, x, 8, "BNSD", pse=slopes)
         return forward.workspace_size, backward.workspace_size
 
     short, long = sizes(4096), sizes(16384)
@@ -163,6 +164,15 @@ def test_empty_axes(queries):
     assert got.shape == query.shape and not got.any()
     got = aclops.scaled_dot_product_attention(query[..., :0], key[..., :0], value)
     assert_close(got, np.broadcast_to(value.mean(2, keepdims=True), got.shape))
+
+
+@pytest.mark.parametrize("sizes", [(0, 5, 24, 24), (9, 0, 24, 24), (9, 5, 0, 24), (3, 5, 24, 0)])
+def test_gradients_with_empty_axes(sizes):
+    make, (queries, keys, size, value_size) = Maker("float32"), sizes
+    shapes = (queries, size), (keys, size), (keys, value_size), (queries, value_size)
+    arguments = *(make((2, 2, *shape), -1, 1) for shape in shapes), 2, "BNSD"
+    options = {"pse": make((1, 2, queries, keys), -1, 1)}
+    check(aclops.flash_attention_score_grad, attention.gradients, 1, arguments, options, 10)
 
 
 def prompt_arguments(**changes):

@@ -27,7 +27,7 @@ def theirs(folder):
 
 
 def encode(folder, text):
-    return gpt2.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
+    return gpt2.read_tokenizer(folder).encode(text).ids
 
 
 def test_logits_of_a_prompt_and_through_the_cache(folder, theirs):

@@ -61,7 +61,9 @@ def tokens(make):
     yield call(
         *cached(make, "BNSD", 2, 4, 2, 1, 1100, 24), scale=0.3, actual_seq_lengths=[1100, 70]
     )
-    yield call(*tensors(make, "BSH", 2, 2, 1, 1, 9, 24), atten_mask=make((2, 9), dtype="bool"))
+    yield call(
+        *tensors(make, "BSH", 2, 2, 1, 1, 9, 24), atten_mask=make((2, 9), 0, 2, dtype="uint8")
+    )
 
 
 def fused(make):

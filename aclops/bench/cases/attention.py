@@ -63,8 +63,8 @@ def _backward(shape: tuple[int, ...], mode: int) -> Case:
     batch, heads, _, queries, keys, size = shape
 
     def arguments() -> tuple[Any, ...]:
-        inputs = _tensors(shape, "float32", "BNSD")
-        top, total, out = aclops.flash_attention_score(*inputs, heads, "BNSD", sparse_mode=mode)
+        q, k, v = inputs = _tensors(shape, "float32", "BNSD")
+        top, total, out = aclops.flash_attention_score(q, k, v, heads, "BNSD", sparse_mode=mode)
         settings = size**-0.5, 1.0, _NO_LIMIT, _NO_LIMIT, heads, "BNSD", 0, mode
         saved = *[None] * 4, top, total, None, out, None
         return (

@@ -18,6 +18,7 @@ from aclops.core.dtypes import DType
 from aclops.core.plan import Plan, ceil_div, round_up
 from aclops.core.view import View
 from aclops.kernels.adapters import Grid
+from aclops.kernels.attention.bias_gradient import bias_gradient, store_slopes
 from aclops.kernels.attention.job import AS_COLUMNS, AS_ROWS, Job, Names, add_step, pitch_of
 from aclops.kernels.attention.panels import (
     Panel,
@@ -47,7 +48,7 @@ _ITEMS = 16
 
 
 class Gradients(NamedTuple):
-    """Each is shaped like its tensor in the problem, and no two elements share memory."""
+    """Each is shaped like its tensor in the problem, but has 1 where the bias is broadcast."""
 
     query: View
     key: View
@@ -97,8 +98,7 @@ def _visit(panel: Panel, start: Value, keys: Grid, values: Grid, rows: Value) ->
         _differentiate(panel, moved(weights, skip), own, count)
         sums, a = panel.matrix("query_sums", job.key_size), turned(moved(keys, skip))
         panel.multiply(sums, a, own, job.key_size, count)
-        to_bias = job.slab("grad_bias", panel.head, panel.top, start + skip)
-        to_bias.write(turned(own), panel.valid, count)
+        store_slopes(panel, own, start + skip, count)
     for matrix in (weights, slopes):
         panel.clear(matrix, 0, first.value)
         panel.clear(matrix, stop.value, rows)
@@ -164,12 +164,11 @@ def attend_backward(
     """`out` and the statistics are those of `attend`. Keys and values have the same heads."""
     tile, compute, (key_size, value_size) = panel_tile(problem), problem.compute, problem.sizes
     queries, heads = problem.typical[0], problem.sequences * problem.key.shape[-3]
-    with plan.together():
+    if not (value_size and queries and heads):
+        for view in to[:3]:
+            zero(plan, view.select(0, 0) if problem.packed else view)
         if to.bias:
             zero(plan, to.bias)
-        for view in () if value_size and queries else to[:3]:
-            zero(plan, view.select(0, 0) if problem.packed else view)
-    if not (value_size and queries and heads):
         return
     block = round_up(_MOST_QUERIES if problem.packed else min(queries, _MOST_QUERIES), tile.columns)
     units = problem.group * ceil_div(queries, block)
@@ -180,7 +179,7 @@ def attend_backward(
     numbers = {**common.numbers, "parts": parts, "score_pitch": score_pitch}
     for name, size in (("key", key_size), ("value", value_size)):
         numbers |= ragged_numbers(name, best_tile(_MOST_KEYS, max(size, 1), compute), size)
-    with plan.scope():
+    with plan.scope(), bias_gradient(plan, problem, to.bias, parts) as (to_bias, for_bias):
         outputs = [to.key, to.value]
         sums = [plan.scratch((parts, *v.shape), compute) if parts > 1 else v for v in outputs]
         add_step(
@@ -192,9 +191,9 @@ def attend_backward(
             },
             writes={
                 "grad_query": (to.query, AS_COLUMNS), "grad_key": (sums[0], AS_ROWS),
-                "grad_value": (sums[1], AS_ROWS), "grad_bias": (to.bias, AS_COLUMNS),
+                "grad_value": (sums[1], AS_ROWS), **to_bias,
             },
-            numbers=numbers,
+            numbers=numbers | for_bias,
             buffers={
                 **common.buffers, "slopes": key_block * score_pitch,
                 "state": 3 * block * compute.size, "query_sums": block * key_size * compute.size,

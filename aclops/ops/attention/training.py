@@ -7,8 +7,6 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.attention import Gradients, Statistics, attend, attend_backward
-from aclops.kernels.reduce import reduce_axes
-from aclops.kernels.reduce.reducers import total
 from aclops.ops.attention.arguments import MASKS, NO_LIMIT, Call, by_pair, checked
 from aclops.ops.checks import check_shape, require, same_dtype
 from aclops.ops.declare import LateInts, Real, operator
@@ -133,9 +131,8 @@ def flash_attention_score_grad(
     again if one is missing, and for float64, where float32 statistics are too coarse.
 
     There is a `grad_pse` only with a `pse`, and C may pass a null or an empty vector to go without.
-    The workspace grows in proportion to the sequences, except that the gradient of a `pse` that is
-    broadcast takes room for all the scores. `softmax_in` has no documented meaning and must be null
-    or empty.
+    The workspace grows in proportion to the sequences, plus a `grad_pse` for each head of each
+    sequence if they share it. `softmax_in` has no documented meaning and must be null or empty.
     """
     call = checked(
         query, key, value, num_heads=num_heads, input_layout=input_layout, scale=scale, bias=pse,
@@ -154,15 +151,9 @@ def flash_attention_score_grad(
         plan: Plan, to_query: View, to_key: View, to_value: View, to_pse: View | None
     ) -> None:
         out, statistics = _forward_results(plan, call, softmax_max, softmax_sum, attention_in)
-        own = slopes = to_pse and by_pair(to_pse, problem)
-        if own and problem.bias and own.shape != problem.bias.shape:
-            slopes = plan.scratch(problem.bias.shape, problem.compute)
         cached = call.like_key(to_key), call.like_key(to_value)
-        to = Gradients(call.like_query(to_query), *cached, slopes)
+        to = Gradients(call.like_query(to_query), *cached, to_pse and by_pair(to_pse, problem))
         attend_backward(plan, problem, call.like_query(grad_out), out, statistics, to)
-        if own and slopes and own is not slopes:
-            axes = [axis for axis, length in enumerate(own.shape) if length == 1]
-            reduce_axes(plan, total(slopes.dtype), [own], [slopes], axes, name="gradient of pse")
 
     results = [Result(view.shape, view.dtype) for view in (query, key, value)]
     for_pse = Result(pse.shape, pse.dtype, optional=True) if pse else None
