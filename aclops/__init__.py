@@ -14,9 +14,14 @@ _HOMES = {
     "Executor": "executor.executor",
     "Generator": "calls.generator",
     "Stream": "executor.stream",
+    "compile": "graph.compiled",
+    "custom_elementwise": "graph.custom",
+    "custom_kernel": "graph.custom",
     "get_num_threads": "codegen.threads",
+    "grad": "graph.grad",
     "plan": "calls.python_api",
     "set_num_threads": "codegen.threads",
+    "value_and_grad": "graph.grad",
 }
 _MODULES = ("acl", "aclnn")
 

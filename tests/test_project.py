@@ -14,7 +14,7 @@ from aclops.cli.main import main
 from aclops.ops.catalogue import find
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["core", "codegen", "kernels", "executor", "ops", "calls", "acl", "bench", "cli"]
+LAYERS = ["core", "codegen", "kernels", "executor", "ops", "calls", "graph", "acl", "bench", "cli"]
 
 
 def python(*arguments):

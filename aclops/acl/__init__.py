@@ -6,13 +6,14 @@ argument: `aclGetRecentErrMsg()` says what was wrong. The submodules are interna
 
 from enum import Enum as _Enum
 
-from aclops.acl import callbacks, constants, descriptors, device, memory, streams
+from aclops.acl import callbacks, constants, descriptors, device, graphs, memory, streams
 from aclops.core import formats as _formats
 from aclops.core import status as _status
 
 
 def _public() -> dict[str, object]:
-    modules = (callbacks, constants, descriptors, device, memory, streams, _formats, _status)
+    modules = [callbacks, constants, descriptors, device, graphs, memory, streams]
+    modules += [_formats, _status]
     found = {n: item for m in modules for n, item in vars(m).items() if n.startswith("acl")}
     for item in list(found.values()):
         if isinstance(item, type) and issubclass(item, _Enum):

@@ -7,6 +7,8 @@ from aclops.acl.callbacks import aclrtSubscribeReport as aclrtSubscribeReport
 from aclops.acl.callbacks import aclrtUnSubscribeReport as aclrtUnSubscribeReport
 from aclops.acl.constants import aclCubeMathType as aclCubeMathType
 from aclops.acl.constants import aclDataType as aclDataType
+from aclops.acl.constants import aclmdlRICaptureMode as aclmdlRICaptureMode
+from aclops.acl.constants import aclmdlRICaptureStatus as aclmdlRICaptureStatus
 from aclops.acl.constants import aclrtCallbackBlockType as aclrtCallbackBlockType
 from aclops.acl.constants import aclrtEventFlag as aclrtEventFlag
 from aclops.acl.constants import aclrtEventRecordedStatus as aclrtEventRecordedStatus
@@ -52,6 +54,12 @@ from aclops.acl.device import aclrtSetCurrentContext as aclrtSetCurrentContext
 from aclops.acl.device import aclrtSetDevice as aclrtSetDevice
 from aclops.acl.device import aclrtSynchronizeDevice as aclrtSynchronizeDevice
 from aclops.acl.device import aclrtSynchronizeDeviceWithTimeout as aclrtSynchronizeDeviceWithTimeout
+from aclops.acl.graphs import aclmdlRICaptureBegin as aclmdlRICaptureBegin
+from aclops.acl.graphs import aclmdlRICaptureEnd as aclmdlRICaptureEnd
+from aclops.acl.graphs import aclmdlRICaptureGetInfo as aclmdlRICaptureGetInfo
+from aclops.acl.graphs import aclmdlRICaptureThreadExchangeMode as aclmdlRICaptureThreadExchangeMode
+from aclops.acl.graphs import aclmdlRIDestroy as aclmdlRIDestroy
+from aclops.acl.graphs import aclmdlRIExecuteAsync as aclmdlRIExecuteAsync
 from aclops.acl.memory import aclrtFree as aclrtFree
 from aclops.acl.memory import aclrtFreeHost as aclrtFreeHost
 from aclops.acl.memory import aclrtGetMemInfo as aclrtGetMemInfo
@@ -168,6 +176,12 @@ ACL_MEM_MALLOC_HUGE1G_ONLY: aclrtMemMallocPolicy
 ACL_MEM_MALLOC_HUGE_FIRST: aclrtMemMallocPolicy
 ACL_MEM_MALLOC_HUGE_ONLY: aclrtMemMallocPolicy
 ACL_MEM_MALLOC_NORMAL_ONLY: aclrtMemMallocPolicy
+ACL_MODEL_RI_CAPTURE_MODE_GLOBAL: aclmdlRICaptureMode
+ACL_MODEL_RI_CAPTURE_MODE_RELAXED: aclmdlRICaptureMode
+ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL: aclmdlRICaptureMode
+ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE: aclmdlRICaptureStatus
+ACL_MODEL_RI_CAPTURE_STATUS_INVALIDATED: aclmdlRICaptureStatus
+ACL_MODEL_RI_CAPTURE_STATUS_NONE: aclmdlRICaptureStatus
 ACL_STOP_ON_FAILURE: aclrtStreamFailureMode
 ACL_STREAM_FAST_LAUNCH: aclrtStreamFlag
 ACL_STREAM_FAST_SYNC: aclrtStreamFlag

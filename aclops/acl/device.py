@@ -16,7 +16,7 @@ from aclops.executor import context as contexts
 from aclops.executor import errors
 from aclops.executor.context import Context
 from aclops.executor.memory import heap
-from aclops.executor.stream import Stream, live_streams
+from aclops.executor.stream import Stream, capturing, live_streams
 
 _MAX_CONFIG_BYTES = 1 << 20
 _initialised = threading.Lock()  # held from aclInit to aclFinalize
@@ -121,6 +121,8 @@ def aclrtGetSocName() -> str:
 def synchronize(streams: Iterable[Stream], seconds: float | None) -> None:
     """Waits for all the streams, then reports the first failure."""
     streams, start = list(streams), time.monotonic()
+    if any(stream._capture is not None for stream in streams):
+        raise capturing()
     for stream in streams:
         if not stream._drain(None if seconds is None else start + seconds - time.monotonic()):
             message = f"work was still queued after {1000 * (seconds or 0):g} ms"

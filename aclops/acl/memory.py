@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -85,12 +84,12 @@ def _target(item: Any, name: str, most: Any, count: Any) -> Array:
 def _copy(dst: Any, dstMax: Any, src: Any, count: Any, kind: Any) -> Transfer:
     member(kind, aclrtMemcpyKind, "kind")
     target = _target(dst, "dst", dstMax, count)
-    return Transfer(partial(np.copyto, target, _span(src, "src", target.size, writable=False)))
+    return Transfer(target, _span(src, "src", target.size, writable=False))
 
 
 def _fill(ptr: Any, maxCount: Any, value: Any, count: Any) -> Transfer:
     byte = as_integer(value, "value") & 0xFF
-    return Transfer(partial(_target(ptr, "ptr", maxCount, count).fill, byte))
+    return Transfer(_target(ptr, "ptr", maxCount, count), byte)
 
 
 @status_only

@@ -14,7 +14,7 @@ from aclops.core.status import AclError, aclError, bad_parameter
 from aclops.executor import context
 from aclops.executor.context import stream_or_default
 from aclops.executor.errors import as_size, failed
-from aclops.executor.stream import Stream, checked
+from aclops.executor.stream import Stream, capturing, checked
 from aclops.executor.tasks import Record, Wait
 
 _STREAM_FLAGS = int(aclrtStreamFlag.ACL_STREAM_FAST_LAUNCH | aclrtStreamFlag.ACL_STREAM_FAST_SYNC)
@@ -61,7 +61,9 @@ def aclrtCreateStreamWithConfig(priority: int, flags: int) -> Stream:
 @status_only
 def aclrtDestroyStream(stream: Stream) -> None:
     """Waits for the queued work, and destroys the stream. It reports a failure of that work."""
-    checked(stream)._drain()
+    if checked(stream)._capture is not None:
+        raise capturing()
+    stream._drain()
     stream._live = False
     stream._report()
 
@@ -69,7 +71,9 @@ def aclrtDestroyStream(stream: Stream) -> None:
 @status_only
 def aclrtDestroyStreamForce(stream: Stream) -> None:
     """Destroys the stream at once. Work that has not started is dropped."""
-    checked(stream)._live = False
+    if checked(stream)._capture is not None and stream._capture._origin is stream:
+        stream._capture._finish()
+    stream._live = False
     stream._discard()
 
 
@@ -133,7 +137,10 @@ def aclrtRecordEvent(event: Event, stream: Stream | None) -> None:
     """The event completes when the work queued before it has."""
     live(event, Event, "event")
     stream, record = stream_or_default(stream), Record()
-    stream._submit(record, is_small=True)
+    if stream._capture is None:
+        stream._submit(record, is_small=True)
+    else:
+        record.capture, record.done = stream._capture, True
     event._record = stream, record
 
 
@@ -147,9 +154,20 @@ def aclrtResetEvent(event: Event, stream: Stream | None) -> None:
 
 @status_only
 def aclrtStreamWaitEvent(stream: Stream | None, event: Event) -> None:
-    """Later work on the stream waits for the event's latest record."""
+    """Later work on the stream waits for the event's latest record.
+
+    If a capture holds that, the stream joins the capture, which replays all in the order it came.
+    """
     stream, recorded = stream_or_default(stream), live(event, Event, "event")._record
-    if recorded and not recorded[1].done:
+    capture = recorded and recorded[1].capture
+    if capture and capture._streams and stream._capture is not capture:
+        if stream._capture is not None:
+            raise bad_parameter("the event was recorded in another capture")
+        stream._capture = capture
+        capture._streams.append(stream)
+    elif recorded and not recorded[1].done:
+        if stream._capture is not None:
+            raise bad_parameter("a capture cannot wait for work outside it")
         stream._submit(Wait(recorded[1]))
 
 
@@ -157,6 +175,8 @@ def aclrtStreamWaitEvent(stream: Stream | None, event: Event) -> None:
 def aclrtSynchronizeEvent(event: Event) -> None:
     """Waits for the event's latest record."""
     if recorded := live(event, Event, "event")._record:
+        if recorded[1].capture and recorded[1].capture._streams:
+            raise capturing()
         recorded[0]._reach(recorded[1])
 
 

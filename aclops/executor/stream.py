@@ -13,7 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from aclops.codegen.bridge import bridge
-from aclops.core.status import AclError, aclError, bad_handle
+from aclops.core.status import AclError, aclError, bad_handle, bad_parameter
 from aclops.executor.program import Program
 from aclops.executor.tasks import POLL_SECONDS, Launch, Task, Transfer
 
@@ -34,6 +34,7 @@ class Stream:
         self._live = True
         self._stops_on_failure = False
         self._failure: AclError | None = None
+        self._capture: Any = None  # the recording that takes its work
         self._reset()
         with _registry:
             _streams.add(self)
@@ -52,6 +53,8 @@ class Stream:
         """Waits for the work queued so far. Raises AclError, once, if some of it failed."""
         if not self._live:
             raise bad_handle("the stream was destroyed")
+        if self._capture is not None:
+            raise capturing()
         if self._queue:
             self._drain()
         if self._failure is not None:
@@ -68,7 +71,9 @@ class Stream:
     def _launch(
         self, name: str, program: Program, frame: bytearray, workspace: int, memory: Any
     ) -> None:
-        if program.is_small and not self._queue and self._failure is None:
+        if self._capture is not None:
+            self._capture._add_launch(name, program, frame, workspace, memory)
+        elif program.is_small and not self._queue and self._failure is None:
             with self._turn:
                 if bridge().run(program.code, frame, workspace):
                     self._fail(program.failure(frame).within(name))
@@ -76,6 +81,9 @@ class Stream:
             self._submit(Launch(name, program, frame, workspace, memory))
 
     def _submit(self, task: Task, *, is_small: bool = False) -> None:
+        if self._capture is not None:
+            self._capture._add_task(task)
+            return
         if is_small and not self._queue:
             with self._turn:
                 self._run(task)
@@ -173,6 +181,12 @@ def _serve(bell: SimpleQueue[Stream | None]) -> None:
                 continue
             stream._looks = max(stream._looks - 1, 0)
         del stream
+
+
+def capturing() -> AclError:
+    return bad_parameter(
+        "the stream is capturing, so its work does not run and cannot be waited for"
+    )
 
 
 def live_streams() -> list[Stream]:

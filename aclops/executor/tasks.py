@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from aclops.codegen.bridge import bridge
+from aclops.core.dtypes import Array
 from aclops.core.status import AclError, aclError
 from aclops.executor.program import Program
 
@@ -66,14 +67,14 @@ class Launch(Task):
 
 
 class Transfer(Task):
-    """A copy or a fill."""
+    """A copy of bytes, or a fill with one."""
 
-    def __init__(self, action: Callable[[], object]) -> None:
+    def __init__(self, target: Array, source: Array | int) -> None:
         super().__init__()
-        self._action = action
+        self.target, self.source = target, source
 
     def run(self) -> None:
-        self._action()
+        self.target[:] = self.source
 
 
 class HostCall(Task):
@@ -101,6 +102,7 @@ class Record(Task):
 
     is_brief = is_marker = True
     time: float | None = None
+    capture: Any = None  # the recording that it is a point in, if it never runs
 
     def run(self) -> None:
         self.time = time.perf_counter()

@@ -15,7 +15,7 @@ from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast, inexact, result_type
 from aclops.core.status import invalid
 from aclops.core.view import Shape, View
-from aclops.kernels.map import Expression, map_elements
+from aclops.kernels.map import Expression, Map
 from aclops.ops.checks import names
 
 
@@ -66,9 +66,10 @@ def mapped(
     """Like `pointwise`, but each operand arrives in its own compute type."""
     shape = broadcast(*operands)
 
-    def lower(plan: Plan, out: View) -> None:
-        name = expression.__name__.strip("_").replace("<lambda>", "")
-        map_elements(plan, expression, [out], operands, work=work, fault=fault, name=name)
+    def lower(plan: Plan, out: View, alone: Callable[[Plan], None] | None = None) -> None:
+        name = expression.__name__.strip("_").replace("<lambda>", "") or "map"
+        if out.size:
+            plan.add(Map(expression, [out], operands, work, 0, fault, name, alone))
 
     output = Result(shape, result, _order(shape, operands), accepts)
     return Node([output], lower, in_place=operands, converts=True, checks=checks)
@@ -90,12 +91,15 @@ def floating(
     return pointwise(expression, *operands, dtype=dtype, work=work, accepts=accepts)
 
 
-def with_half_form(node: Node, input: View, lower_half: Callable[[Plan, View], None]) -> Node:
-    """`node`, with other steps if `input` and the output are 16-bit floats of one type."""
+def with_half_form(node: Node, dtype: DType, lower_half: Callable[[Plan, View], None]) -> Node:
+    """A `mapped` node, with other steps for an output of `dtype` if that is a 16-bit float.
+
+    A graph that fuses it uses its expression all the same.
+    """
 
     def lower(plan: Plan, out: View) -> None:
-        is_half = out.dtype is input.dtype and out.dtype in HALVES
-        (lower_half if is_half else node.lower)(plan, out)
+        is_half = out.dtype is dtype and out.dtype in HALVES
+        node.lower(plan, out, (lambda plan: lower_half(plan, out)) if is_half else None)
 
     return replace(node, lower=lower)
 

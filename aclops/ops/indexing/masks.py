@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from aclops.codegen.halves import narrow, rounded
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where as select
-from aclops.core.dtypes import BOOL, HALVES, INT64, STANDARD, UINT8, UINT16, DType
+from aclops.core.dtypes import BOOL, INT64, STANDARD, UINT8, UINT16, DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast, result_type
@@ -19,7 +18,7 @@ from aclops.kernels.map import map_elements
 from aclops.ops.checks import same_dtype
 from aclops.ops.declare import Operand, operator
 from aclops.ops.indexing.arguments import check_single
-from aclops.ops.pointwise import fitting, mapped
+from aclops.ops.pointwise import fitting, mapped, with_half_form
 
 _MASKED = {"mask": (BOOL,)}
 
@@ -38,16 +37,13 @@ def _choice(condition: View, yes: View, no: View, dtype: DType) -> Node:
     are_bits = yes.dtype is dtype, no.dtype is dtype
 
     def lower(plan: Plan, out: View) -> None:
-        if out.dtype is not dtype or dtype not in HALVES:
-            node.lower(plan, out)
-            return
         # 16-bit floats need no widening to be moved.
         sources = [view.reinterpret(UINT16) if view.dtype is dtype else view for view in (yes, no)]
         map_elements(
             plan, choose_bits, [out.reinterpret(UINT16)], [condition, *sources], name="choose"
         )
 
-    return replace(node, lower=lower)
+    return with_half_form(node, dtype, lower)
 
 
 @operator("SWhere(condition, self=input, other, out)", others={"condition": (BOOL, UINT8)})

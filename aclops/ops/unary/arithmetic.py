@@ -38,7 +38,7 @@ def _signed(expression: Expression, on_bits: Expression, input: View, result: DT
         target, source = as_bits(out, input)
         map_elements(plan, on_bits, [target], [source], name="sign bit")
 
-    return with_half_form(pointwise(expression, input, result=result), input, lower_bits)
+    return with_half_form(pointwise(expression, input, result=result), input.dtype, lower_bits)
 
 
 @operator("Abs(self, out)", dtypes=NUMBERS)

@@ -77,7 +77,7 @@ def log1p(input: View) -> Node:
 
 
 def _periodic(precise: Expression, coarse: Expression, input: View) -> Node:
-    return with_half_form(floating(precise, input), input, floating(coarse, input).lower)
+    return with_half_form(floating(precise, input), input.dtype, floating(coarse, input).lower)
 
 
 @operator("Sin(self, out)", dtypes=STANDARD, inplace=True)

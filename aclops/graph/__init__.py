@@ -1,0 +1,1 @@
+"""Tracing, fusion, gradients and users' own operators."""

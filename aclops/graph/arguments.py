@@ -1,0 +1,49 @@
+"""Converts an operator's arguments while a function is traced, by the rules of a plain call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from aclops.calls.kinds import Kind
+from aclops.calls.operands import mapped
+from aclops.graph.arithmetic import Number
+from aclops.graph.tensor import Traced
+from aclops.graph.trees import leaves_of, tree_map
+
+_STAND_IN = np.empty(0)
+
+
+def converted(tracer: Any, value: Any, name: str, kind: Kind, annotation: str) -> Any:
+    """As `infer` gets it, but with variables for tensors, and numbers for scalars."""
+    if not kind.binds or (annotation == "IntOrView" and isinstance(value, Number)):
+        pinned = tree_map(lambda v: v.pinned() if isinstance(v, Number) else v, value)
+        return kind.convert(pinned, name)
+    given = leaves_of(value)
+    if annotation == "LateInts" and any(isinstance(leaf, Number) for leaf in given):
+        return tracer.derive(lambda *all: kind.convert(all, name), *given)._variable
+
+    def stand_in(leaf: Any) -> Any:
+        return (
+            _STAND_IN
+            if isinstance(leaf, Traced)
+            else leaf.value
+            if isinstance(leaf, Number)
+            else leaf
+        )
+
+    is_traced = any(isinstance(leaf, Traced | Number) for leaf in given)
+    originals = iter(given if is_traced else ())
+
+    def restored(leaf: Any) -> Any:
+        original = next(originals, None)
+        if isinstance(original, Traced):
+            return tracer.variable_of(original)
+        if isinstance(original, Number):
+            is_same = type(leaf) is type(original.value)
+            return tracer.own(original) if is_same else tracer.derive(type(leaf), original)
+        return tracer.given.capture(leaf, name) if type(leaf) is np.ndarray else leaf
+
+    plain = kind.convert(tree_map(stand_in, value) if is_traced else value, name)
+    return mapped(restored, plain, object)

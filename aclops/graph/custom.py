@@ -1,0 +1,162 @@
+"""Users' own operators. Each is a compiled function, and so has all that those have."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+from aclops.calls.kinds import to_dtype
+from aclops.core.dtypes import HALVES
+from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
+from aclops.core.promotion import broadcast, result_type
+from aclops.core.status import invalid
+from aclops.core.tracing import F, current
+from aclops.core.view import View
+from aclops.graph.arithmetic import Number
+from aclops.graph.compiled import Compiled
+from aclops.graph.tensor import Traced
+from aclops.graph.trees import leaves_of, tree_map
+from aclops.ops.checks import require
+
+Function = Callable[..., Any]
+
+
+def _operands(given: Sequence[Any]) -> list[Any]:
+    numbers = Number | int | float | complex
+    return [
+        a if isinstance(a, numbers) else current().tensor(a, f"argument {k}")
+        for k, a in enumerate(given)
+    ]
+
+
+def _link(
+    name: str, gradient: Function | None, given: Sequence[Any], results: Sequence[Traced]
+) -> None:
+    tracer = current()
+    saved = [a._variable if isinstance(a, Traced) else a for a in given]
+    inputs = [a._variable for a in given if isinstance(a, Traced)]
+    versions = [variable.storage.version for variable in inputs]
+    outputs = [result._variable for result in results]
+
+    def pull(arrived: Sequence[Any], _: Sequence[bool]) -> list[Any]:
+        if gradient is None:
+            raise invalid(f"{name} has no gradient rule")
+        is_intact = versions == [variable.storage.version for variable in inputs]
+        require(is_intact, f"the gradient of {name} needs a tensor that was later written in place")
+        views = [variable.view for variable in outputs if variable.view.dtype.kind in "fc"]
+        pairs = zip(arrived, views, strict=True)
+        grads = [tracer.zeros(v.shape, v.dtype.name) if g is None else g for g, v in pairs]
+        found = leaves_of(gradient(*grads, *tracer.handles(tuple(saved))))
+        require(
+            len(found) == len(inputs),
+            f"the gradient of {name} gives {len(found)} results, but must give one for each of "
+            f"its {len(inputs)} tensors",
+        )
+        return found
+
+    tracer.tape.link(inputs, outputs, pull)
+
+
+def _check_functions(**functions: Any) -> None:
+    for name, function in functions.items():
+        require(function is None or callable(function), f"{name} is {function!r}, not a function")
+
+
+def custom_elementwise(fn: Function | None = None, *, gradient: Function | None = None) -> Any:
+    """Makes an operator of an expression in Python operators and element-wise aclops functions.
+
+    Its arguments broadcast, and 16-bit floats are computed in float32 and rounded once. It is
+    differentiated as it is written, unless `gradient(g, *arguments)` gives one for each tensor.
+    """
+    _check_functions(fn=fn, gradient=gradient)
+    if fn is None:
+        return lambda fn: custom_elementwise(fn, gradient=gradient)
+    expression = fn
+
+    def compute(operands: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        views = [operand._view for operand in operands if isinstance(operand, Traced)]
+        require(views, "there must be at least one tensor")
+        shape, dtype = broadcast(*views), result_type(*views)
+
+        def widened(x: Any) -> Any:
+            return F.cast(x, "float32") if isinstance(x, Traced) and x._view.dtype in HALVES else x
+
+        def finished(y: Any) -> Any:
+            require(isinstance(y, Traced), f"the expression gives {y!r}, not a tensor")
+            y = F.cast(y, dtype.name) if dtype in HALVES and y._view.dtype.is_float else y
+            return F.expand(y, shape)
+
+        return tree_map(finished, expression(*map(widened, operands), **keywords))
+
+    @wraps(fn)
+    def elementwise(*given: Any, **keywords: Any) -> Any:
+        operands = _operands(given)
+        if gradient is None:
+            return compute(operands, keywords)
+        with current().tape.paused():
+            results = compute(operands, keywords)
+        bound = (lambda *all: gradient(*all, **keywords)) if keywords else gradient
+        _link(expression.__name__, bound, operands, leaves_of(results))
+        return results
+
+    return Compiled(elementwise)
+
+
+def _results(described: Any) -> tuple[list[Result], bool]:
+    """From what a shape function gives, and whether that was a list."""
+    is_list = isinstance(described, list)
+    results = []
+    for entry in described if is_list else [described]:
+        if not (
+            isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], tuple | list)
+        ):
+            raise invalid(f"the shape function gives {entry!r}, not a pair of a shape and a dtype")
+        shape = tuple(map(operator.index, entry[0]))
+        require(min(shape, default=0) >= 0, f"the shape function gives the shape {shape}")
+        results.append(Result(shape, to_dtype(entry[1], "the shape function's dtype")))
+    return results, is_list
+
+
+def custom_kernel(
+    outputs: Function, *, items: Function | None = None, gradient: Function | None = None
+) -> Callable[[Function], Compiled]:
+    """Makes an operator of a function `kernel(*arguments, *outputs)` that Numba can compile.
+
+    `outputs(*arguments)` gives the pair of a shape and a dtype, or a list of such. The kernel gets
+    contiguous arrays, with 16-bit floats as float32, and must fill its outputs. With
+    `items(*arguments)`, a count, it is `kernel(begin, end, ...)`, and threads share the range.
+    `gradient(*gradients, *arguments)` gives one for each tensor argument.
+    """
+    require(outputs is not None, "outputs is None, not a function")
+    _check_functions(outputs=outputs, items=items, gradient=gradient)
+
+    def declare(kernel: Function) -> Compiled:
+        _check_functions(kernel=kernel)
+
+        @wraps(getattr(kernel, "py_func", kernel))
+        def run(*given: Any) -> Any:
+            from aclops.graph.user_kernels import add_kernel
+
+            tracer, operands = current(), _operands(given)
+            results, is_list = _results(outputs(*operands))
+            count = None if items is None else operator.index(items(*operands))
+            require(count is None or 0 <= count < 1 << 44, f"items gives {count}")
+
+            def infer(inputs: Sequence[View]) -> Node:
+                def lower(plan: Plan, *views: View) -> None:
+                    add_kernel(plan, kernel, inputs, views, count)
+
+                return Node(results, lower)
+
+            inputs = tuple(tracer.variable_of(a) if isinstance(a, Traced) else a for a in operands)
+            made = tracer.recorder.record(run.__name__, infer, {"inputs": inputs}, ["inputs"])
+            tensors = tracer.handles(tuple(made))
+            _link(run.__name__, gradient, operands, tensors)
+            return tensors if is_list else tensors[0]
+
+        return Compiled(run)
+
+    return declare

@@ -1,0 +1,142 @@
+"""NumPy's indexing, on traced tensors.
+
+Integers and slices make a view. What is left for the indexing operators is arrays, traced
+tensors, traced integers, and slices such as `n : n + 4` of a traced integer.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aclops.core.status import invalid
+from aclops.core.tracing import F, current
+from aclops.core.view import View
+from aclops.graph.arithmetic import Number
+from aclops.ops.checks import require
+
+
+class _Key(NamedTuple):
+    basic: tuple[Any, ...]  # for each axis an integer or a slice, and None for a new one
+    indices: list[Any]  # into the view that those make, as `index` takes them
+
+
+def _run(entry: slice) -> int | None:
+    """The length of a slice whose start is a traced integer, if it is the same for any."""
+    start, stop = entry.start, entry.stop
+    if isinstance(start, Number) and isinstance(stop, Number) and entry.step is None:
+        (first, low), (second, high) = start.origin, stop.origin
+        return max(high - low, 0) if first is second and type(start.value) is int else None
+    return None
+
+
+def _numbers(start: int, count: int) -> Any:
+    require(start >= 0, f"a slice starts at a traced {start}, but that must not be negative")
+    return np.arange(start, start + count)
+
+
+def _width(entry: Any) -> int:
+    """The axes that an entry covers."""
+    if entry is None or entry is Ellipsis:
+        return 0
+    return int(entry.ndim) if getattr(entry, "dtype", None) == np.bool_ else 1
+
+
+def _is_tensor(entry: Any) -> bool:
+    return hasattr(entry, "shape") and not isinstance(entry, np.integer)
+
+
+def _parse(shape: tuple[int, ...], key: Any) -> _Key:
+    given = key if isinstance(key, tuple) else (key,)
+    entries = [np.array(e, np.int64 if not e else None) if type(e) is list else e for e in given]
+    dots = [k for k, entry in enumerate(entries) if entry is Ellipsis] or [len(entries)]
+    spare = len(shape) - sum(map(_width, entries))
+    require(len(dots) == 1 and spare >= 0, f"there are too many indices for shape {shape}")
+    entries[dots[0] : dots[0] + 1] = [slice(None)] * spare
+    has_tensors = any(map(_is_tensor, entries))
+    # Only one traced place can act as an index array without changing the result's shape.
+    is_free, basic, indices = not has_tensors, list[Any](), list[Any]()
+    for entry in entries:
+        index = None
+        if _is_tensor(entry):
+            index = entry
+        elif isinstance(entry, Number) and type(entry.value) is int and (is_free or has_tensors):
+            index, is_free = current().derive(np.array, entry), False
+        elif isinstance(entry, slice) and is_free and (count := _run(entry)) is not None:
+            index, is_free = current().derive(_numbers, entry.start, count), False
+        elif entry is not None and not isinstance(entry, slice):
+            if isinstance(entry, bool) or not hasattr(entry, "__index__"):
+                raise invalid(f"an index is a {type(entry).__name__}, which cannot index a tensor")
+            if not has_tensors:
+                basic.append(operator.index(entry))
+                continue
+            index = np.array(operator.index(entry))  # it counts as an array beside one
+        elif entry is not None:
+            ends = entry.start, entry.stop, entry.step
+            entry = slice(*(end if end is None else operator.index(end) for end in ends))
+        basic += [entry] if index is None else [slice(None)] * _width(index)
+        indices.append(index)
+    return _Key(tuple(basic), indices if any(i is not None for i in indices) else [])
+
+
+def _narrowed(view: View, basic: tuple[Any, ...]) -> View:
+    axis = 0
+    for entry in basic:
+        if entry is None:
+            view = view.unsqueeze(axis)
+        elif isinstance(entry, slice):
+            taken = range(view.shape[axis])[entry]
+            step = taken.step if len(taken) > 1 else 1
+            view = view.narrow(axis, taken.start if taken else 0, len(taken), step)
+        else:
+            length = view.shape[axis]
+            require(-length <= entry < length, f"index {entry} is out of range for length {length}")
+            view, axis = view.select(axis, entry % length), axis - 1
+        axis += 1
+    return view
+
+
+def _part(tensor: Any, basic: tuple[Any, ...]) -> Any:
+    view, shape = _narrowed(tensor._view, basic), tensor.shape
+
+    def spread(gradient: Any) -> Any:
+        if all(entry is None or entry == slice(None) for entry in basic):
+            return gradient.reshape(shape)
+        whole = current().zeros(shape, gradient.dtype)
+        whole[basic] = gradient
+        return whole
+
+    return tensor._viewed(view, spread)
+
+
+def read(tensor: Any, key: Any) -> Any:
+    basic, indices = _parse(tensor.shape, key)
+    part = _part(tensor, basic)
+    return F.index(part, indices) if indices else part
+
+
+def write(tensor: Any, key: Any, value: Any) -> None:
+    tracer, (basic, indices) = current(), _parse(tensor.shape, key)
+    is_number = isinstance(value, Number | int | float | complex)
+    value = tracer.derive(np.array, value) if is_number else value
+    view = _narrowed(tensor._view, basic)
+    if indices:
+        part = tensor if view == tensor._view else _part(tensor, basic)
+        F.index_put(part, indices, F.cast(value, tensor.dtype), out=part)
+        return
+    value = tracer.tensor(value, "the value")
+    if value._view == view:  # as after `x[i] += 1`
+        return
+    while value.ndim > view.ndim and value.shape[0] == 1:
+        value = value[0]
+
+    def back(gradients: Any, wanted: Any) -> list[Any]:
+        rest = gradients[0].copy()
+        rest[basic] = 0
+        return [rest, gradients[0][basic]]
+
+    with tracer.overwriting(tensor, value, back):
+        part = _part(tensor, basic)
+        F.copy(part, value, out=part)

@@ -1,0 +1,69 @@
+"""What a trace consists of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from aclops.core.dtypes import DType
+from aclops.core.node import Node
+from aclops.core.view import View
+
+# Slots from here on are not words of the frame. They are placed when the graph is laid out.
+FIRST_VIRTUAL = 1 << 40
+
+
+@dataclass(eq=False, slots=True)
+class Storage:
+    """The memory of an operand of the graph, or of a tensor inside it."""
+
+    slot: int
+    size: int  # in bytes, unless it is an operand
+    dtype: DType
+    handles: int = 0  # the traced tensors that the user's code holds on it
+    version: int = 0  # counts the writes in place
+    is_lent: bool = False  # a result that should be a copy is only a view of it
+    spoiled_by: str = ""  # an operator that wrote it in place while it was being differentiated
+
+    @property
+    def is_operand(self) -> bool:
+        return self.slot < FIRST_VIRTUAL
+
+    def is_covered_by(self, view: View) -> bool:
+        """Whether the view has each of its elements once."""
+        is_dense = not view.offset and view.permute(view.order).is_contiguous
+        return is_dense and not self.is_operand and view.size * view.dtype.size == self.size
+
+
+class Storages(dict[int, Storage]):
+    """By slot."""
+
+    def new(self, size: int, dtype: DType) -> Storage:
+        slot = FIRST_VIRTUAL + len(self)
+        self[slot] = Storage(slot, size, dtype)
+        return self[slot]
+
+
+@dataclass(eq=False, slots=True)
+class Variable:
+    view: View
+    storage: Storage
+    counted: tuple[int, Variable] | None = None  # an axis, and what holds its true length
+
+
+class Call(NamedTuple):
+    name: str
+    node: Node
+    outputs: Sequence[Any]  # views, as `lower` takes them
+    reads: set[int]  # slots
+    writes: set[int]
+    counts: View | None  # where it stores sizes that depend on the data
+
+
+class Link(NamedTuple):
+    """A step of the way back. `pull(gradients, wanted)` maps from the outputs to the inputs."""
+
+    inputs: Sequence[Variable]
+    outputs: Sequence[Variable]
+    pull: Callable[[Sequence[Any], Sequence[bool]], Sequence[Any]]

@@ -1,0 +1,154 @@
+"""Lowers the calls of a trace to tasks, among which maps and products are still open to fusion."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from aclops.calls.operands import leaves
+from aclops.calls.planned import lower_converting
+from aclops.core import frame
+from aclops.core.dtypes import INT64, DType
+from aclops.core.plan import ALIGNMENT, Plan, Step, Work, round_up
+from aclops.core.view import View, dense_strides
+from aclops.graph.records import FIRST_VIRTUAL, Call, Storages
+from aclops.kernels.copy import zero
+from aclops.kernels.cursors import view_of
+from aclops.kernels.gemm.epilogue import Product
+from aclops.kernels.map import Map
+
+Stages = list[list[Step]]
+
+
+@dataclass(eq=False)
+class Task:
+    name: str
+    work: Map | Product | Stages
+    reads: set[int]  # slots
+    writes: set[int]
+
+
+def slots(views: Iterable[View]) -> set[int]:
+    return {view.slot for view in views} - {frame.ZERO}
+
+
+def mentioned(stage: Sequence[Step]) -> set[int]:
+    return slots(view for step in stage for view in (*step.binding.reads, *step.binding.writes))
+
+
+def open_task(name: str, work: Map | Product) -> Task:
+    if isinstance(work, Map):
+        reads = slots([*map(view_of, work.sources), *work.reached])
+        return Task(name, work, reads, slots(work.outputs))
+    return Task(name, work, slots([*work.factors, *work.epilogue.sources]), slots([work.out]))
+
+
+class GraphPlan(Plan):
+    """Each piece of scratch is a storage of its own, to be placed once all lifetimes are known."""
+
+    def __init__(self, workers: int, storages: Storages) -> None:
+        super().__init__(workers)
+        self.setup: Stages = []
+        self.constant_slots: set[int] = set()
+        self._storages = storages
+        self._call: Call | None = None  # while one is being lowered
+        self._tasks: list[Task] = []
+        self._own: set[int] = set()
+        self._counts: View | None = None
+
+    def scratch(
+        self, shape: Sequence[int], dtype: DType, *,
+        per_worker: bool = False, order: Sequence[int] | None = None,
+    ) -> View:  # fmt: skip
+        size = math.prod(shape) * dtype.size
+        pitch = round_up(size, ALIGNMENT) * per_worker
+        slot = self._storages.new(pitch * self.workers if per_worker else size, dtype).slot
+        self._own.add(slot)
+        return View(
+            slot, dtype, tuple(shape), dense_strides(shape, order), 0, pitch, name="workspace"
+        )
+
+    def count(self, number: int = 0) -> View:
+        self._counts = self._counts or self.scratch((frame.MAX_COUNTS,), INT64)
+        return self._counts.select(0, number)
+
+    def is_constant(self, view: View) -> bool:
+        return self._call is None and view.slot in self.constant_slots
+
+    @contextmanager
+    def once(self) -> Iterator[None]:
+        saved, self.stages, self._open = (self.stages, self._open), self.setup, None
+        yield
+        self.stages, self._open = saved
+
+    def add(self, work: Work) -> None:
+        if self._call and self._open is None and isinstance(work, Map | Product):
+            self._close_stages()
+            self._tasks.append(open_task(self._call.name, work))
+        else:
+            work.lower(self)
+
+    def _close_stages(self) -> None:
+        """A kernel counts as writing all that its operator may write."""
+        if self._call and self.stages:
+            used = set().union(*map(mentioned, self.stages))
+            self._tasks.append(Task(self._call.name, self.stages, used, used & self._own))
+            self.stages = []
+
+    def tasks_of(self, call: Call) -> list[Task]:
+        self._call, self._tasks, self._own, self._counts = call, [], set(call.writes), call.counts
+        self._own |= slots(filter(None, [call.counts]))
+        lower_converting(self, call.node, call.outputs)
+        self._close_stages()
+        tasks, self._tasks = self._tasks, []
+        if self._counts:
+            zero(self, self._counts)
+        self._call = None
+        return [*self._tasks, *tasks]
+
+    def finish(self, task: Task) -> None:
+        """Adds a task's steps."""
+        if isinstance(task.work, list):
+            self.stages += task.work
+            return
+        count = len(self.stages)
+        task.work.lower(self)
+        if "+" in task.name and len(self.stages) > count:
+            self.stages[-1] = [replace(step, name=task.name) for step in self.stages[-1]]
+
+
+def live_calls(calls: Sequence[Call], kept: set[int]) -> list[Call]:
+    """Those that the slots in `kept` depend on, and that have something to write."""
+    needed, found = set(kept), []
+    for call in reversed(calls):
+        if needed & call.writes:
+            needed |= call.reads
+            outputs = [view for view in leaves(call.outputs) if view]
+            is_empty = len(outputs) == len(call.writes) and not any(view.size for view in outputs)
+            found += [call] * (not is_empty or call.counts is not None)
+    return found[::-1]
+
+
+def split_constant(
+    tasks: Sequence[Task], constants: set[int], outside: Mapping[int, object]
+) -> tuple[list[Task], list[Task]]:
+    """The tasks that need run only when the constants change, and the others.
+
+    What the first write is added to `constants`.
+    """
+    writers = Counter(slot for task in tasks for slot in task.writes)
+    once: list[Task] = []
+    always: list[Task] = []
+    for task in tasks:
+        inputs = task.reads - task.writes
+        is_private = all(
+            slot >= FIRST_VIRTUAL and writers[slot] == 1 and slot not in outside
+            for slot in task.writes
+        )
+        is_constant = bool(inputs) and inputs <= constants and is_private
+        (once if is_constant else always).append(task)
+        constants |= task.writes if is_constant else set()
+    return once, always

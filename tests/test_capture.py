@@ -1,0 +1,133 @@
+"""Capturing a stream's work, and replaying it."""
+
+import gc
+
+import numpy as np
+import pytest
+from support.phases import assert_refused
+
+import aclops
+from aclops import acl, aclnn
+
+GLOBAL, COPY = acl.ACL_MODEL_RI_CAPTURE_MODE_GLOBAL, acl.ACL_MEMCPY_DEVICE_TO_DEVICE
+
+
+def captured(stream, work):
+    assert acl.aclmdlRICaptureBegin(stream, GLOBAL) == 0
+    work()
+    graph, status = acl.aclmdlRICaptureEnd(stream)
+    assert status == 0
+    return graph
+
+
+def replay(graph, stream=None):
+    assert acl.aclmdlRIExecuteAsync(graph, stream) == 0
+    return acl.aclrtSynchronizeStream(stream)
+
+
+@pytest.mark.parametrize("size", [8, 1 << 20])
+def test_replay_sees_current_contents_and_runs_nothing_before(stream, size):
+    x, y, z, total = *np.zeros((3, size), np.float32), np.zeros((), np.float32)
+
+    def work():
+        assert acl.aclrtMemsetAsync(z, z.nbytes, 0, z.nbytes, stream) == 0
+        assert acl.aclrtMemcpyAsync(y, y.nbytes, x, x.nbytes, COPY, stream) == 0
+        aclops.add(y, 1, out=y, stream=stream)
+        aclops.add(z, y, out=z, stream=stream)
+        aclops.sum(z, out=total, stream=stream)
+
+    graph = captured(stream, work)
+    gc.collect()
+    assert acl.aclrtSynchronizeStream(stream) == 0 and not y.any()
+    for value, where in [(1, stream), (3, None)]:
+        x[:] = value
+        assert replay(graph, where) == 0
+        assert (z == value + 1).all() and total == size * (value + 1)
+
+
+def test_device_memory_outlives_descriptors_but_not_a_free(stream):
+    address, _ = acl.aclrtMalloc(16, 0)
+    acl.aclrtMemset(address, 16, 0, 16)
+    out = np.zeros(4, np.float32)
+
+    def work():
+        tensor = acl.aclCreateTensor([4], acl.ACL_FLOAT, [1], 0, acl.ACL_FORMAT_ND, [4], address)
+        size, executor, _ = aclnn.aclnnCosGetWorkspaceSize(tensor, out)
+        assert aclnn.aclnnCos(None, size, executor, stream) == 0
+        acl.aclDestroyTensor(tensor)
+
+    graph = captured(stream, work)
+    assert replay(graph) == 0 and (out == 1).all()
+    acl.aclrtFree(address)
+    assert_refused(acl.aclmdlRIExecuteAsync(graph, stream), 107000, "freed")
+
+
+def test_a_fault_is_reported_in_each_replay_that_has_it(stream):
+    table, index, later = np.arange(4.0), np.array([9]), np.zeros(1)
+
+    def work():
+        aclops.index_select(table, 0, index, stream=stream)
+        aclops.add(later, 1, out=later, stream=stream)
+
+    graph = captured(stream, work)
+    assert_refused(replay(graph, stream), 507035, "index_select", "9")
+    index[0] = 2
+    assert replay(graph, stream) == 0 and later == 2
+
+
+def test_a_stream_joins_through_an_event_and_graphs_nest(stream):
+    other, event, x = acl.aclrtCreateStream()[0], acl.aclrtCreateEvent()[0], np.ones(3)
+
+    def work():
+        aclops.add(x, 1, out=x, stream=stream)
+        assert acl.aclrtRecordEvent(event, stream) == acl.aclrtStreamWaitEvent(other, event) == 0
+        aclops.mul(x, 2, out=x, stream=other)
+        assert_refused(acl.aclrtSynchronizeEvent(event), 107000, "capturing")
+        assert_refused(acl.aclmdlRICaptureEnd(other)[1], 107000, "began")
+
+    inner = captured(stream, work)
+    assert acl.aclmdlRICaptureGetInfo(other) == (acl.ACL_MODEL_RI_CAPTURE_STATUS_NONE, None, 0)
+    outer = captured(other, lambda: [acl.aclmdlRIExecuteAsync(inner, other) for _ in range(2)])
+    assert acl.aclmdlRIDestroy(inner) == 0
+    gc.collect()
+    assert replay(outer) == 0 and (x == 10).all()
+
+
+def test_a_queued_replay_survives_destruction(stream):
+    x = np.zeros(1 << 22, np.float32)
+    graph = captured(
+        stream, lambda: aclops.add(aclops.cos(x, stream=stream), x, out=x, stream=stream)
+    )
+    assert acl.aclmdlRIExecuteAsync(graph, stream) == acl.aclmdlRIDestroy(graph) == 0
+    assert acl.aclrtSynchronizeStream(stream) == 0 and (x == 1).all()
+    assert_refused(acl.aclmdlRIExecuteAsync(graph, stream), 107017, "destroyed")
+    assert_refused(acl.aclmdlRIDestroy(graph), 107017, "destroyed")
+
+
+def test_refusals(stream):
+    assert_refused(acl.aclmdlRICaptureBegin(stream, 3), 107000, "mode")
+    assert_refused(acl.aclmdlRICaptureEnd(stream)[1], 107000, "began")
+    assert_refused(acl.aclmdlRIExecuteAsync("graph", stream), 107017, "graph")
+    assert_refused(acl.aclmdlRICaptureGetInfo(5)[2], 107017, "stream")
+
+    def work():
+        state, graph, _ = acl.aclmdlRICaptureGetInfo(stream)
+        assert state == acl.ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE
+        for call in (
+            lambda: acl.aclrtSynchronizeStream(stream),
+            lambda: acl.aclrtSynchronizeStreamWithTimeout(stream, 1),
+            lambda: acl.aclrtDestroyStream(stream),
+            lambda: acl.aclmdlRICaptureBegin(stream, GLOBAL),
+            lambda: acl.aclrtLaunchHostFunc(stream, print, None),
+            lambda: acl.aclmdlRIExecuteAsync(graph, None),
+            lambda: acl.aclmdlRIDestroy(graph),
+            acl.aclrtSynchronizeDevice,
+        ):
+            assert_refused(call(), 107000, "captur")
+
+    assert replay(captured(stream, work)) == 0
+
+
+def test_the_threads_mode_is_exchanged():
+    assert acl.aclmdlRICaptureThreadExchangeMode(2) == (GLOBAL, 0)
+    assert acl.aclmdlRICaptureThreadExchangeMode(GLOBAL) == (2, 0)

@@ -1,0 +1,150 @@
+"""Users' own operators."""
+
+import numba
+import numpy as np
+import pytest
+from support.arrays import Guarded, Maker, assert_close, assert_same_bits
+
+import aclops
+from aclops import acl
+
+make = Maker("float32")
+
+
+@aclops.custom_elementwise
+def softsign(x, scale=1):
+    """x / (scale + |x|)."""
+    return x / (scale + abs(x))
+
+
+@aclops.custom_kernel(
+    lambda x, decay: (x.shape, x.dtype),
+    items=lambda x, decay: len(x),
+    gradient=lambda g, x, decay: smooth(g[:, ::-1], decay)[:, ::-1],
+)
+def smooth(begin, end, x, decay, out):
+    for row in range(begin, end):
+        level = 0.0
+        for i in range(x.shape[1]):
+            level = out[row, i] = decay * level + x[row, i]
+
+
+def smoothing(count, decay):
+    lags = np.arange(count) - np.arange(count)[:, None]
+    return np.where(lags >= 0, decay ** np.abs(lags), 0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16", "int32"])
+def test_an_expression_takes_any_dtype_and_layout_and_rounds_once(dtype):
+    local, guard = Maker(dtype), Guarded(1)
+    x, scale = local((5, 67)), local((67,), 1, 3)
+    wide = np.float64 if dtype == "float64" else np.float32
+    want = x.astype(wide) / (scale.astype(wide) + np.abs(x.astype(wide)))
+    want = want if dtype == "int32" else want.astype(x.dtype)
+    assert_same_bits(softsign(guard.copy(x), guard.copy(scale), out=guard.like(want)), want)
+    guard.check()
+    assert len(aclops.plan(softsign, x, scale).steps) == 1
+
+
+def test_an_expression_fuses_with_its_neighbours():
+    layer = aclops.compile(lambda x, w: softsign(x @ w, 2) + 1)
+    x, w = make((9, 8)), make((8, 7))
+    assert len(aclops.plan(layer, x, w).steps) == 1
+    assert_close(layer(x, w), x @ w / (2 + abs(x @ w)) + 1)
+    assert softsign.__name__ == "softsign" and "scale" in softsign.__doc__
+
+
+def test_an_expression_may_have_its_own_gradient():
+    @aclops.custom_elementwise(gradient=lambda g, x, step: (g, None))
+    def rounded(x, step):
+        return aclops.round(x / step) * step
+
+    x, step = make((4,)), np.float32([0.5])
+    value, grads = aclops.value_and_grad(lambda x, s: rounded(x, s)[1], (0, 1))(x, step)
+    assert value == np.round(x[1] * 2) / 2
+    assert [g.tolist() for g in grads] == [[0, 1, 0, 0], [0]]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "float64"])
+def test_a_kernel_takes_any_layout_and_threads_share_it(dtype):
+    x, guard = Maker(dtype)((300, 40), -1, 1), Guarded(2)
+    want = (x.astype(np.float64) @ smoothing(40, 0.5)).astype(dtype)
+    assert_close(smooth(guard.copy(x), 0.5, out=guard.like(x)), want)
+    assert aclops.plan(smooth, x, 0.5).steps[-1].threads > 1 or dtype == "float16"
+    assert_close(smooth(x, 0.5, out=x), want)
+    guard.check()
+
+
+def test_a_kernel_has_a_gradient_only_if_it_is_given_one():
+    x = Maker("float64")((2, 5))
+    got = aclops.grad(lambda x: smooth(x, 0.5)[1, 3])(x)
+    assert_close(got, np.stack([np.zeros(5), smoothing(5, 0.5)[:, 3]]))
+
+    @aclops.custom_kernel(lambda x: [((), x.dtype), ((2,), "int64")])
+    @numba.njit
+    def largest(x, value, place):
+        value[()] = x.max()
+        place[:] = np.array(divmod(x.argmax(), x.shape[1]))
+
+    assert_close(largest(x), [np.array(x.max()), np.array(divmod(x.argmax(), 5))])
+    with pytest.raises(aclops.AclError, match="largest has no gradient rule"):
+        aclops.grad(lambda x: largest(x)[0])(x)
+
+
+@pytest.mark.parametrize("operator", [softsign, smooth])
+def test_two_phases_on_device_memory(operator, stream):
+    x, out = make((3, 4)), np.empty((3, 4), np.float32)
+    address, _ = acl.aclrtMalloc(x.nbytes, 0)
+    acl.aclrtMemcpy(address, x.nbytes, x, x.nbytes, acl.ACL_MEMCPY_HOST_TO_DEVICE)
+    tensor = acl.aclCreateTensor([3, 4], acl.ACL_FLOAT, [4, 1], 0, 2, [3, 4], address)
+    scalar = acl.aclCreateScalar(0.5, acl.ACL_FLOAT)
+    size, executor, status = operator.get_workspace_size(tensor, scalar, out=out)
+    assert status == operator.launch(None, size, executor, stream) == 0
+    assert acl.aclrtSynchronizeStream(stream) == 0
+    assert_close(out, operator(x, 0.5))
+    acl.aclrtFree(address)
+
+
+CELLS = [
+    "FACTOR = 2",
+    "@aclops.custom_elementwise\ndef first(x): return x * FACTOR",
+    "@aclops.custom_kernel(lambda x: (x.shape, x.dtype))\ndef second(x, out): out[0] = x[0] + FACTOR",
+    "model = aclops.compile(lambda x: second(first(x)))",
+]
+
+
+def test_redefining_in_a_notebook_runs_no_stale_code():
+    scope, x = {"aclops": aclops}, np.float32([10])
+    exec("\n".join(CELLS), scope)
+    assert scope["model"](x) == 22
+    for cell, want in [
+        (CELLS[1].replace("*", "-"), 10),
+        (CELLS[2].replace("+", "*"), 16),
+        ("FACTOR = 3", 21),
+    ]:
+        exec(cell, scope)
+        assert scope["model"](x) == want
+
+
+def test_failures_are_named():
+    @aclops.custom_kernel(lambda x, how: (x.shape, x.dtype) if how else x.shape)
+    def picky(x, how, out):
+        if x[0] < 0:
+            raise ValueError("negative")
+        out[0] = 1
+
+    @aclops.custom_kernel(lambda x: (x.shape, x.dtype))
+    def untyped(x, out):
+        out[0] = open(x)  # noqa: SIM115
+
+    for call, words in [
+        (lambda: picky(np.float32([-1]), True), "picky raised an exception"),
+        (lambda: picky(np.float32([1]), False), "not a pair"),
+        (lambda: untyped(np.float32([1])), "Numba cannot compile"),
+        (lambda: softsign(make((2,)), make((3,))), "broadcast"),
+        (lambda: softsign("text"), "not a tensor"),
+        (lambda: aclops.custom_kernel(3), "not a function"),
+    ]:
+        with pytest.raises(aclops.AclError, match=words):
+            call()
+    assert picky(np.float32([1]), True) == 1
