@@ -11,7 +11,6 @@ import pytest
 import aclops
 from aclops.bench.case import all_cases
 from aclops.cli.main import main
-from aclops.ops.catalogue import find
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["core", "codegen", "kernels", "executor", "ops", "calls", "graph", "acl", "bench", "cli"]
@@ -91,6 +90,4 @@ def test_the_benchmark_checks_results(capsys, monkeypatch):
 def test_benchmark_cases_are_distinct_and_have_peers():
     cases = [case for suite in all_cases().values() for case in suite]
     assert len({case.name for case in cases}) == len(cases)
-    assert all(
-        find(case.operator) and (case.torch or case.numpy or case.prepared) for case in cases
-    )
+    assert all((case.torch or case.numpy or case.prepared) for case in cases)

@@ -11,9 +11,12 @@ from typing import Any
 
 import numpy as np
 
+import aclops
 from aclops import acl
 from aclops.calls.kinds import to_dtype
+from aclops.calls.operands import leaves
 from aclops.core.dtypes import Array
+from aclops.ops.catalogue import find
 
 Prepare = Callable[..., Callable[[], Any]]
 
@@ -45,13 +48,19 @@ class Case:
     def group(self) -> str:
         return self.name.split()[0]
 
+    def outputs(self, arguments: Sequence[Any]) -> list[Any]:
+        form = find(self.operator)
+        assert form is not None
+        pairs = zip(form.parameters, arguments, strict=True)
+        return list(leaves([a for p, a in pairs if p.is_output or p.kind.startswith("Updated")]))
+
+    def phases(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        aclnn = import_module("aclops.aclnn")
+        return getattr(aclnn, f"{self.operator}GetWorkspaceSize"), getattr(aclnn, self.operator)
+
     def runner(self, arguments: Sequence[Any]) -> tuple[Callable[[], None], int]:
         """A function that runs both phases and synchronises, and the size of its workspace."""
-        aclnn: Any = import_module("aclops.aclnn")
-        plan, launch = (
-            getattr(aclnn, f"{self.operator}GetWorkspaceSize"),
-            getattr(aclnn, self.operator),
-        )
+        plan, launch = self.phases()
         size, _, status = plan(*arguments)
         if status:
             raise RuntimeError(f"{self.name}: {acl.aclGetRecentErrMsg()}")
@@ -64,6 +73,21 @@ class Case:
                 raise RuntimeError(f"{self.name}: {acl.aclGetRecentErrMsg()}")
 
         return run, size
+
+
+@dataclass(frozen=True)
+class CompiledCase(Case):
+    """A function for `aclops.compile`, in place of an operator. Its last argument is its output."""
+
+    function: Callable[..., Any] = abs
+    constants: tuple[int, ...] = ()
+
+    def outputs(self, arguments: Sequence[Any]) -> list[Any]:
+        return [arguments[-1]]
+
+    def phases(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        compiled = aclops.compile(self.function, constants=self.constants)
+        return lambda *a: compiled.get_workspace_size(*a[:-1], out=a[-1]), compiled.launch
 
 
 def all_cases() -> dict[str, list[Case]]:

@@ -13,7 +13,6 @@ import numpy as np
 
 from aclops.bench.case import Case
 from aclops.calls.operands import leaves
-from aclops.ops.catalogue import find
 
 # The pause lets the last side's threads stop spinning, and the warm-up wakes this side's.
 _PAUSE, _WARM_UP, _BLOCK = 0.03, 0.01, 0.04
@@ -36,19 +35,14 @@ def _for_torch(torch: Any, item: Any) -> Any:
     """A copy in PyTorch's own aligned memory, with the same strides."""
     if isinstance(item, list):
         return [_for_torch(torch, entry) for entry in item]
+    if isinstance(item, dict):
+        return {key: _for_torch(torch, entry) for key, entry in item.items()}
     if not isinstance(item, np.ndarray):
         return item
     is_bfloat = item.dtype.name == "bfloat16"
     source = torch.from_numpy(item.view(np.uint16) if is_bfloat else item)
     source = source.view(torch.bfloat16) if is_bfloat else source
     return torch.empty_strided(source.shape, source.stride(), dtype=source.dtype).copy_(source)
-
-
-def _outputs(case: Case, arguments: Sequence[Any]) -> list[Any]:
-    form = find(case.operator)
-    assert form is not None
-    pairs = zip(form.parameters, arguments, strict=True)
-    return list(leaves([a for p, a in pairs if p.is_output or p.kind.startswith("Updated")]))
 
 
 def _agree(case: Case, ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
@@ -108,8 +102,8 @@ def measure(torch: Any, case: Case, rounds: int = 5) -> Timing:
     else:
         judge = list(sides)[1]
         returned = case.judge(torch, *given["torch"]) if case.judge else sides[judge]()
-        theirs = _outputs(case, given[judge]) if returned is None else list(leaves(returned))
-        is_correct = _agree(case, _outputs(case, ours), theirs)
+        theirs = case.outputs(given[judge]) if returned is None else list(leaves(returned))
+        is_correct = _agree(case, case.outputs(ours), theirs)
     times = race(sides, rounds)
     seconds = times.pop("aclops")
     peer = min(times, key=times.__getitem__)

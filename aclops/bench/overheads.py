@@ -1,4 +1,4 @@
-"""Costs that are stated as a multiple of something else: small calls, starting, and a copy."""
+"""Costs that are stated as a multiple of something else: small calls, graphs, and starting."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 import aclops
+from aclops import acl
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.compare import race
 
 FIRST_RESULT = "import numpy, aclops; aclops.cos(numpy.ones(1 << 20, 'float32'))"
+REPLAYED = 200
 Row = tuple[str, float, str, float]
 
 
@@ -37,6 +39,41 @@ def cold_and_warm_seconds() -> tuple[float, float]:
 
 def _two_phases(x: Any, out: Any) -> Any:
     return Case("cos", "aclnnCos", tuple).runner((x, out))[0]
+
+
+def replay_of_small_operators() -> Callable[[], Any]:
+    """A function that replays REPLAYED operators on 16 elements, and synchronises."""
+    x, y, stream = normal(16), normal(16, seed=1), acl.aclrtCreateStream()[0]
+    acl.aclmdlRICaptureBegin(stream, acl.ACL_MODEL_RI_CAPTURE_MODE_GLOBAL)
+    for _ in range(REPLAYED // 4):
+        aclops.add(x, y, out=y, stream=stream)
+        aclops.cos(y, out=y, stream=stream)
+        aclops.mul(x, y, out=y, stream=stream)
+        aclops.relu(y, out=y, stream=stream)
+    graph = acl.aclmdlRICaptureEnd(stream)[0]
+    return lambda: acl.aclmdlRIExecuteAsync(graph, stream) or acl.aclrtSynchronizeStream(stream)
+
+
+def planning_seconds(nodes: int) -> float:
+    """The time to trace and plan a residual network with this many operators."""
+
+    def network(x: Any, w: Any) -> Any:
+        for _ in range(nodes // 5):
+            x = x + aclops.softmax(aclops.relu(x @ w) * 0.5, 1)
+        return x
+
+    start = time.perf_counter()
+    aclops.plan(aclops.compile(network), normal((8, 8)), normal((8, 8)))
+    return time.perf_counter() - start
+
+
+def _graph_rows(torch: Any, rounds: int) -> Iterator[Row]:
+    x, y = torch.ones(2, 16)
+    sides = {"aclops": replay_of_small_operators(), "torch": lambda: torch.add(x, x, out=y)}
+    ours, theirs = race(sides, rounds).values()
+    yield f"replay of {REPLAYED} small operators, each", ours / REPLAYED, "torch.add", theirs
+    few = min(planning_seconds(1_000) for _ in range(3))
+    yield "planning 10,000 nodes", planning_seconds(10_000), "1,000 nodes", few
 
 
 def measure(torch: Any, rounds: int) -> Iterator[Row]:
@@ -61,6 +98,7 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
         times = race({"aclops": ours, **peers}, rounds)
         peer = min(peers, key=times.__getitem__)
         yield name, times["aclops"], peer, times[peer]
+    yield from _graph_rows(torch, rounds)
     starts = [(*cold_and_warm_seconds(), process_seconds("import torch")) for _ in range(rounds)]
     cold, warm, peer_start = map(min, zip(*starts, strict=True))
     yield "new process to first result, warm cache", warm, "import torch", peer_start

@@ -18,12 +18,14 @@ from aclops.core.literals import literal_value
 from aclops.core.view import Shape, View
 from aclops.graph.records import Storage
 from aclops.graph.tasks import Task, open_task, slots
+from aclops.kernels.copy import unbroadcast
 from aclops.kernels.cursors import view_of
 from aclops.kernels.gemm.epilogue import Epilogue, Product
 from aclops.kernels.map import Address, Expression, Map, identity
 
 # Past these, a kernel takes long to compile and runs out of registers.
 _MAX_OPERANDS, _MAX_OPERATIONS = 28, 64
+_CHEAP = 1  # a map of so little work is computed again where its result is broadcast
 
 Source = View | Address
 
@@ -126,14 +128,20 @@ class _Group:
             return False
 
         operands = [*self.symbols, *self.outputs]
-        if not is_product and not any(any(view_of(source).strides) for source in sources):
-            sources = [_changed(s, lambda v: v.strided((), ()).expand(use.shape)) for s in sources]
-        elif not storage.is_covered_by(use):
+        once, moved = unbroadcast(use), None
+        if not isinstance(work, Product):
+            if not any(any(view_of(source).strides) for source in sources):
+                moved = [_changed(source, lambda view: view.strided((), ())) for source in sources]
+            elif storage.is_covered_by(once) and (once == use or work.work <= _CHEAP):
+                moved = _conformed(sources, out, once)
+        if moved is not None:
+            sources = [_spread(source, use.shape) for source in moved]
+        elif self.product or not storage.is_covered_by(use):
             return False
-        elif not is_product and (moved := _conformed(sources, out, use)) is not None:
-            sources = moved
-        elif self.product or (operands := _conformed(operands, use, out)) is None:  # type: ignore[assignment]
+        elif (turned := _conformed(operands, use, out)) is None:
             return False
+        else:
+            operands = turned
         outputs = operands[len(self.symbols) :]
         # What the group writes in place, it may read only at the same place.
         written = slots(outputs)

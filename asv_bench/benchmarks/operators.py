@@ -1,5 +1,7 @@
 """Time, peak memory and workspace for the cases of `python -m aclops bench`, a class a suite."""
 
+import multiprocessing
+
 from aclops.bench.case import Case, all_cases
 
 
@@ -8,18 +10,16 @@ class _Suite:
     param_names = ("case",)
     rounds, repeat = 4, (3, 10, 0.5)
 
-    def setup_cache(self) -> None:
-        """Fills the kernel cache in another process, so that no peak includes the compiler's."""
-        for cases in all_cases().values():
-            for case in cases:
-                case.runner(case.arguments())
-
-    setup_cache.timeout = 1200
-
     def setup(self, name: str) -> None:
         if name not in self.cases:
             raise NotImplementedError("the commit under test lacks this case")
         case = self.cases[name]
+        # A child fills the kernel cache, so that no peak includes the compiler's memory.
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: case.runner(case.arguments())
+        )
+        child.start()
+        child.join()
         self.run, self.workspace = case.runner(case.arguments())
         self.run()
 

@@ -1,8 +1,13 @@
-"""Small calls, and the start of a process."""
+"""Small calls, graphs, and the start of a process."""
 
 import aclops
 from aclops.bench.case import Case, empty, normal
-from aclops.bench.overheads import cold_and_warm_seconds, process_seconds
+from aclops.bench.overheads import (
+    cold_and_warm_seconds,
+    planning_seconds,
+    process_seconds,
+    replay_of_small_operators,
+)
 
 
 class SmallCall:
@@ -16,6 +21,22 @@ class SmallCall:
 
     def time_both_phases(self) -> None:
         self.run()
+
+
+class Replay:
+    def setup(self) -> None:
+        self.replay = replay_of_small_operators()
+
+    def time_small_operators(self) -> None:
+        self.replay()
+
+
+class Planning:
+    params, param_names, unit = ([1_000, 10_000],), ("nodes",), "seconds"
+
+    def track_seconds(self, nodes: int) -> float:
+        planning_seconds(100)  # loads the kernels
+        return planning_seconds(nodes)
 
 
 class Start:
