@@ -115,7 +115,9 @@ def choose_blocks(problem: Problem, workers: int) -> Blocks:
     has_halo = any(reach.minor != NO_AXIS for reach in problem.reaches)
     chunk = _fill(problem, DEPTH, target, 16, target // 4 if has_halo else target)
     chunks = _count(shape[DEPTH:], chunk, range(4))
-    parts = min(chunks // 2, _MAX_PARTS, _PARTS_ELEMENTS // (problem.batches * rows * columns))
+    outputs, depth = problem.batches * rows * columns, math.prod(shape[DEPTH:COLUMNS])
+    parts = min(chunks // 2, _MAX_PARTS, _PARTS_ELEMENTS // outputs)
+    parts = min(parts, depth // (8 * math.isqrt(outputs)))  # a part must be worth its own output
     parts = 1 if problem.is_winograd or parts < 4 else 1 << parts.bit_length() - 1
 
     tile = best_tile(ceil_div(rows, OUTPUTS) if problem.is_winograd else rows, columns, dtype)
