@@ -1,10 +1,10 @@
 """Generates text with a GPT-2 model, computing with aclops alone.
 
-    pip install 'aclops[examples]'
+    pip install '.[examples]'
     python examples/gpt2.py "The meaning of life is" --tokens 40
 
 `--model` is a name on Hugging Face or a folder with config.json, model.safetensors and
-tokenizer.json. `--compare` also runs the `transformers` model, which needs 'aclops[test-models]'.
+tokenizer.json. `--compare` also runs the `transformers` model, which needs '.[test-models]'.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from huggingface_hub import snapshot_download
@@ -82,47 +83,50 @@ class GPT2:
         # For each layer, the keys and the values as BNSD, so that a head's lie together.
         shape = config["n_layer"], 2, 1, self.heads, self.capacity, config["n_embd"] // self.heads
         self.cache, self.length = np.empty(shape, np.float32), 0
+        # One graph serves every decoding step: the position is bound late.
+        self.step = aclops.compile(self._forward, constants=0)
 
-    def _parameters(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+    def _forward(
+        self, weights: dict[str, Any], cache: Any, tokens: Any, position: int, last_only: bool
+    ) -> Any:
+        count = len(tokens)
 
-    def _norm(self, x: np.ndarray, name: str) -> np.ndarray:
-        return aclops.layer_norm(x, x.shape[1:], *self._parameters(name), self.epsilon)
+        def parameters(name: str) -> tuple[Any, Any]:
+            return weights[f"{name}.weight"], weights[f"{name}.bias"]
 
-    def _linear(self, x: np.ndarray, name: str) -> np.ndarray:
-        weight, bias = self._parameters(name)
-        return aclops.addmm(bias, x, weight)
+        def norm(x: Any, name: str) -> Any:
+            return aclops.layer_norm(x, x.shape[1:], *parameters(name), self.epsilon)
 
-    def _attend(self, x: np.ndarray, layer: int) -> np.ndarray:
-        count, cache = len(x), self.cache[layer]
-        qkv = self._linear(x, f"h.{layer}.attn.c_attn").reshape(1, count, 3, self.heads, -1)
-        qkv = qkv.transpose(2, 0, 3, 1, 4)
-        room = cache[:, :, :, self.length : self.length + count]
-        aclops.copy(room, qkv[1:], out=room)
-        # The cache always has the same shape, and a new length replans nothing.
-        mixed = np.empty_like(x)
-        aclops.prompt_flash_attention(
-            qkv[0], cache[0], cache[1], self.heads, "BNSD", sparse_mode=CAUSAL_FROM_THE_END,
-            actual_seq_lengths_kv=[self.length + count],
-            out=mixed.reshape(1, count, self.heads, -1).swapaxes(1, 2),
-        )  # fmt: skip
-        return self._linear(mixed, f"h.{layer}.attn.c_proj")
+        def linear(x: Any, name: str) -> Any:
+            weight, bias = parameters(name)
+            return aclops.linear(x, weight.T, bias)
+
+        def attend(x: Any, layer: int) -> Any:
+            qkv = linear(x, f"h.{layer}.attn.c_attn").reshape(1, count, 3, self.heads, -1)
+            qkv = qkv.transpose(2, 0, 3, 1, 4)
+            cache[layer, :, :, :, position : position + count] = qkv[1:]
+            mixed = aclops.prompt_flash_attention(
+                qkv[0], cache[layer, 0], cache[layer, 1], self.heads, "BNSD",
+                sparse_mode=CAUSAL_FROM_THE_END, actual_seq_lengths_kv=[position + count],
+            )  # fmt: skip
+            return linear(mixed.swapaxes(1, 2).reshape(count, -1), f"h.{layer}.attn.c_proj")
+
+        x = aclops.embedding(weights["wte.weight"], tokens)
+        x = x + weights["wpe.weight"][position : position + count]
+        for layer in range(len(cache)):
+            x = x + attend(norm(x, f"h.{layer}.ln_1"), layer)
+            wide = linear(norm(x, f"h.{layer}.ln_2"), f"h.{layer}.mlp.c_fc")
+            x = x + linear(aclops.gelu(wide, "tanh"), f"h.{layer}.mlp.c_proj")
+        return aclops.linear(norm(x[-1:] if last_only else x, "ln_f"), weights["wte.weight"])
 
     def logits(self, tokens: Sequence[int], *, last_only: bool = False) -> np.ndarray:
         """Appends tokens to those in the cache. Gives a row of logits for each, or for the last."""
         if not 0 < len(tokens) <= self.capacity - self.length:
             free = self.capacity - self.length
             raise ValueError(f"{len(tokens)} tokens came, but the cache has room for 1 to {free}")
-        x = aclops.embedding(self.weights["wte.weight"], np.array(tokens))
-        aclops.add(x, self.weights["wpe.weight"][self.length : self.length + len(x)], out=x)
-        for layer in range(len(self.cache)):
-            aclops.add(x, self._attend(self._norm(x, f"h.{layer}.ln_1"), layer), out=x)
-            wide = self._linear(self._norm(x, f"h.{layer}.ln_2"), f"h.{layer}.mlp.c_fc")
-            aclops.gelu(wide, "tanh", out=wide)
-            aclops.add(x, self._linear(wide, f"h.{layer}.mlp.c_proj"), out=x)
-        self.length += len(x)
-        x = self._norm(x[-1:] if last_only else x, "ln_f")
-        return aclops.linear(x, self.weights["wte.weight"])
+        logits = self.step(self.weights, self.cache, np.array(tokens), self.length, last_only)
+        self.length += len(tokens)
+        return logits
 
     def generate(self, prompt: Sequence[int], count: int) -> Iterator[int]:
         """The likeliest next token, `count` times or up to the end of the text."""

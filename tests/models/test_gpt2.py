@@ -9,6 +9,9 @@ import pytest
 import torch
 import transformers
 
+from aclops.codegen import loader
+from aclops.graph import compiled
+
 gpt2 = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "examples/gpt2.py")))
 TEXT = (
     "In a small town by the sea, the keeper of the lighthouse wrote down every ship that passed. "
@@ -49,6 +52,14 @@ def test_greedy_tokens(folder, theirs):
         prompt = encode(folder, text)
         want = theirs.generate(torch.tensor([prompt]), max_new_tokens=40, do_sample=False)
         assert [*prompt, *model.generate(prompt, 40)] == want[0].tolist()
+
+
+def test_later_tokens_trace_and_compile_nothing(folder, monkeypatch):
+    tokens = gpt2.GPT2(folder).generate(encode(folder, "Hello there"), 20)
+    next(tokens), next(tokens)
+    monkeypatch.setattr(compiled, "Tracer", None)
+    monkeypatch.setattr(loader, "load", None)
+    assert len(list(tokens)) == 18
 
 
 def test_the_comparison(folder, capsys):
