@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from aclops.core.node import Node
-from aclops.core.tracing import F
-
-__all__ = ["F", "Rule", "gradient", "rules"]
+from aclops.core.status import invalid
+from aclops.core.tracing import F as F
+from aclops.core.tracing import current
 
 Formula = Callable[..., Any]
 
@@ -45,3 +47,40 @@ def gradient(
     """
     assert infer not in rules, f"{infer.__name__} has a rule already"
     rules[infer] = Rule(by_parameter, joint, through)
+
+
+def is_constant(value: Any) -> bool:
+    """Whether it is a plain number, on which a formula may branch."""
+    return isinstance(value, int | float)
+
+
+def scaled(tensor: Any, factor: Any) -> Any:
+    """The product, at no cost for a constant 1."""
+    return tensor if is_constant(factor) and factor == 1 else tensor * factor
+
+
+def alike(value: Any, model: Any) -> Any:
+    """A tensor or a number, as a tensor with the dtype of `model`."""
+    tensor = value if hasattr(value, "shape") else current().derive(np.array, value)
+    return tensor if tensor.dtype == model.dtype else F.cast(tensor, model.dtype)
+
+
+def zeros(shape: Sequence[int], dtype: Any) -> Any:
+    """Unlike `zeros_like`, it keeps no other tensor alive."""
+    return current().zeros(tuple(shape), dtype)
+
+
+def those(wanted: Collection[str], names: str, backward: Formula) -> dict[str, Any]:
+    """The results of `backward(output_mask)`, which are the gradients of `names`, in that order."""
+    chosen = [name for name in names.split() if name in wanted]
+    found = backward([name in wanted for name in names.split()]) if chosen else ()
+    return dict(zip(chosen, found if isinstance(found, tuple) else [found], strict=True))
+
+
+def last_order(tensor: Any, name: str) -> Any:
+    """The tensor, for a formula whose own derivative would be wrong at some points."""
+
+    def refuse(_: Any) -> NoReturn:
+        raise invalid(f"{name} has no rule for a second derivative")
+
+    return tensor._viewed(tensor._view, refuse)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 from aclops.codegen.value import Value
 from aclops.codegen.vector import mad, where
 from aclops.core.dtypes import FLOATS, STANDARD
@@ -13,6 +16,7 @@ from aclops.kernels.gemm import matmul as engine
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue, Product
 from aclops.ops.checks import check_expands, check_rank, may_round, require, same_dtype
 from aclops.ops.declare import Scalar, operator
+from aclops.ops.gradients import alike, gradient, scaled
 from aclops.ops.pointwise import pointwise
 
 
@@ -185,3 +189,65 @@ def addr(input: View, vec1: View, vec2: View, *, beta: Scalar = 1, alpha: Scalar
 
     node = pointwise(outer, input, vec1.unsqueeze(1), vec2, beta, alpha, dtype=dtype)
     return Node(node.results, node.lower, in_place=[input], converts=True)
+
+
+def _rows(tensor: Any) -> Any:
+    return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
+
+
+def _of_left(g: Any, a: Any, b: Any) -> Any:
+    """The gradient of `a @ b` for `a`."""
+    if b.ndim == 1:
+        return g[..., None] * b
+    return (g if a.ndim > 1 or b.ndim == 2 else g[..., None, :]) @ b.mT
+
+
+def _of_right(g: Any, a: Any, b: Any) -> Any:
+    """Likewise for `b`. If a batch shares it, one product sums over the batch too."""
+    if b.ndim == 1:
+        return g.ravel() @ _rows(a)
+    if a.ndim == 1:
+        return a[:, None] * g[..., None, :]
+    return _rows(a).T @ _rows(g) if b.ndim == 2 else a.mT @ g
+
+
+gradient(
+    matmul,
+    input=lambda g, input, other: _of_left(g, input, other),
+    other=lambda g, input, other: _of_right(g, input, other),
+)
+for _infer in (mm, bmm):
+    gradient(_infer, input=lambda g, mat2: g @ mat2.mT, mat2=lambda g, input: input.mT @ g)
+gradient(mv, input=lambda g, vec: g[:, None] * vec, vec=lambda g, input: g @ input)
+gradient(dot, input=lambda g, tensor: g * tensor, tensor=lambda g, input: g * input)
+gradient(
+    linear,
+    input=lambda g, input, weight: _of_left(g, input, weight.T),
+    weight=lambda g, input, weight: (_rows(g).T if weight.ndim > 1 else g.ravel()) @ _rows(input),
+    bias=lambda g: g,
+)
+gradient(
+    addmm,
+    input=lambda g, beta: scaled(g, beta),
+    mat1=lambda g, mat2, alpha: scaled(g @ mat2.T, alpha),
+    mat2=lambda g, mat1, alpha: scaled(mat1.T @ g, alpha),
+)
+gradient(
+    addmv,
+    input=lambda g, beta: scaled(g, beta),
+    mat=lambda g, vec, alpha: scaled(g, alpha)[:, None] * vec,
+    vec=lambda g, mat, alpha: scaled(g @ mat, alpha),
+)
+for _batched in (baddbmm, addbmm):
+    gradient(
+        _batched,
+        input=lambda g, beta: scaled(g, beta),
+        batch1=lambda g, batch2, alpha: scaled(g @ batch2.mT, alpha),
+        batch2=lambda g, batch1, alpha: scaled(batch1.mT @ g, alpha),
+    )
+gradient(
+    addr,
+    input=lambda g, beta: scaled(g, beta),
+    vec1=lambda g, vec2, alpha: scaled(g @ alike(vec2, g), alpha),
+    vec2=lambda g, vec1, alpha: scaled(alike(vec1, g) @ g, alpha),
+)

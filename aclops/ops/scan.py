@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.codegen.target import lanes_of
 from aclops.core.dtypes import (
     COMPLEX64,
@@ -22,6 +24,7 @@ from aclops.kernels.reduce.reducers import extreme_and_index, product, total
 from aclops.kernels.scan import scan
 from aclops.ops.checks import axis_of, check_dtype, require
 from aclops.ops.declare import Number, operator
+from aclops.ops.gradients import F, alike, gradient, last_order, zeros
 from aclops.ops.reduce.extremes import index_result
 from aclops.ops.reduce.sums import accumulated
 
@@ -88,3 +91,25 @@ def cummax(input: View, dim: int) -> Node:
 def cummin(input: View, dim: int) -> Node:
     """The running minimum and its latest index. NaN is less than any number."""
     return _running_extreme(input, dim, largest=False)
+
+
+def _sum_from_end(g: Any, dim: int) -> Any:
+    return F.flip(F.cumsum(F.flip(g, dim), dim), dim)
+
+
+def _cumprod_gradient(g: Any, out: Any, input: Any, dim: int) -> Any:
+    """The first zero gets the products without it, and what follows it gets nothing."""
+    x = alike(last_order(input, "cumprod"), g)
+    count = F.cumsum(x == 0, dim)
+    is_first = (x == 0) & (count == 1)
+    of_zero = _sum_from_end(g * F.cumprod(F.where(is_first, 1, x), dim), dim)
+    return F.where(count == 0, _sum_from_end(g * out, dim) / x, F.where(is_first, of_zero, 0))
+
+
+gradient(cumsum, input=_sum_from_end)
+gradient(cumprod, input=_cumprod_gradient)
+for _infer in (cummax, cummin):
+    gradient(
+        _infer,
+        input=lambda g, dim, results: F.scatter_add(zeros(g.shape, g.dtype), dim, results[1], g),
+    )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.math.error_function import normal_cdf, normal_density
 from aclops.codegen.math.exponential import exp, sigmoid
 from aclops.codegen.value import Value
 from aclops.codegen.vector import lesser, mad, where
 from aclops.core.status import invalid
+from aclops.ops.gradients import F
 
 # In the tanh form of GELU, (1 + tanh u) / 2 is the sigmoid of x (_LINEAR + _CUBIC x^2).
 _LINEAR = 2 * math.sqrt(2 / math.pi)
@@ -86,3 +87,26 @@ def gelu_curve(approximate: str | int) -> Curve:
             return curve
     allowed = " or ".join(map(repr, forms))
     raise invalid(f"approximate is {approximate!r}, but must be {allowed}")
+
+
+# The second derivatives, of traced tensors.
+def _gated_bend(x: Any, u: Any, slope: Any, bend: Any) -> Any:
+    """That of x sigmoid(u), from the first two derivatives of u."""
+    s, rest = F.sigmoid(u), F.sigmoid(-u)
+    return s * rest * (2 * slope + x * (bend + (rest - s) * slope * slope))
+
+
+def silu_bend(x: Any) -> Any:
+    return _gated_bend(x, x, 1, 0)
+
+
+def gelu_bend(x: Any, approximate: str) -> Any:
+    if approximate == "none":
+        return F.exp(x * x * -0.5) * (2 - x * x) * (1 / math.sqrt(2 * math.pi))
+    cubic = x * x * _CUBIC
+    return _gated_bend(x, x * (cubic + _LINEAR), 3 * cubic + _LINEAR, x * (6 * _CUBIC))
+
+
+def mish_bend(x: Any) -> Any:
+    s, t = F.sigmoid(x), F.tanh(F.softplus(x, 1, _MISH_IS_LINEAR))
+    return F.tanh_backward(s, t) * (2 + x * (1 - s - 2 * s * t))

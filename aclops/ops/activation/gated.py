@@ -11,6 +11,7 @@ from aclops.kernels.map import map_elements
 from aclops.ops.activation.curves import SIGMOID, SILU, Curve, gelu_curve
 from aclops.ops.checks import axis_of, check_shape, require, same_dtype
 from aclops.ops.declare import operator
+from aclops.ops.gradients import F, gradient
 
 
 def _halves(tensor: View, dim: int, gate_first: bool) -> tuple[View, View]:
@@ -111,3 +112,13 @@ def ge_glu_v3_backward(
 ) -> Node:
     """The gradient of the first result of `ge_glu_v3`. `gelu` is its second."""
     return _backward(gelu_curve(approximate), grad_output, input, dim, activate_left, gelu)
+
+
+gradient(glu, input=lambda g, input, dim: F.glu_backward(g, input, dim))
+gradient(swi_glu, input=lambda g, input, dim: F.swi_glu_grad(g, input, dim))
+gradient(
+    ge_glu_v3,
+    input=lambda g, input, results, dim, approximate, activate_left: F.ge_glu_v3_backward(
+        g, input, results[1], dim, approximate, activate_left
+    ),
+)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.codegen.math.floats import clamp
 from aclops.codegen.value import Value
 from aclops.codegen.vector import greater, mad, maximum, minimum, where
@@ -10,6 +12,7 @@ from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.ops.activation.nodes import not_negative, parametric
 from aclops.ops.declare import Scalar, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.pointwise import pointwise
 
 
@@ -147,3 +150,40 @@ def softshrink(input: View, lambd: Scalar = 0.5) -> Node:
 def softshrink_backward(grad_output: View, input: View, lambd: Scalar = 0.5) -> Node:
     """The gradient of `softshrink`."""
     return hardshrink_backward(grad_output, input, lambd)
+
+
+def _straight(forward: Any, backward: Any, formula: Any) -> None:
+    """Between the kinks, the backward operator is its own gradient and ignores `input`."""
+    gradient(forward, input=formula)
+    gradient(backward, grad_output=formula, input=lambda: None)
+
+
+gradient(relu, input=lambda g, out: F.threshold_backward(g, out, 0))
+_straight(
+    threshold,
+    threshold_backward,
+    lambda g, input, threshold: F.threshold_backward(g, input, threshold),
+)
+_straight(
+    leaky_relu,
+    leaky_relu_backward,
+    lambda g, input, negative_slope: F.leaky_relu_backward(g, input, negative_slope),
+)
+_straight(
+    hardtanh,
+    hardtanh_backward,
+    lambda g, input, min_val, max_val: F.hardtanh_backward(g, input, min_val, max_val),
+)
+_straight(hardsigmoid, hardsigmoid_backward, lambda g, input: F.hardsigmoid_backward(g, input))
+_straight(
+    hardshrink, hardshrink_backward, lambda g, input, lambd: F.hardshrink_backward(g, input, lambd)
+)
+_straight(
+    softshrink, softshrink_backward, lambda g, input, lambd: F.softshrink_backward(g, input, lambd)
+)
+gradient(hardswish, input=lambda g, input: F.hardswish_backward(g, input))
+gradient(
+    hardswish_backward,
+    grad_output=lambda g, input: F.hardswish_backward(g, input),
+    input=lambda g, grad_output, input: F.where(abs(input) < 3, g * grad_output / 3, 0),
+)

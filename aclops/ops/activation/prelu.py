@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where
 from aclops.core.dtypes import FLOATS
@@ -14,6 +16,7 @@ from aclops.kernels.reduce.reducers import total
 from aclops.ops.activation.piecewise import leak
 from aclops.ops.checks import check_shape, require, same_dtype
 from aclops.ops.declare import Updated, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.pointwise import pointwise
 
 
@@ -86,3 +89,10 @@ def _prelu_backward(grad_output: View, input: View, weight: View, grad_weight: U
     return Node(
         node.results[:1], lambda plan, out: node.lower(plan, out, grad_weight), converts=True
     )
+
+
+def _prelu_gradients(g: Any, input: Any, weight: Any) -> dict[str, Any]:
+    return dict(zip(("input", "weight"), F.prelu_backward(g, input, weight), strict=True))
+
+
+gradient(prelu, _prelu_gradients)

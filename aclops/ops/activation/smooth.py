@@ -12,9 +12,11 @@ from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.map import map_elements
+from aclops.ops.activation import curves
 from aclops.ops.activation.curves import MISH, SILU, gelu_curve
 from aclops.ops.activation.nodes import chained, not_negative, parametric
 from aclops.ops.declare import Scalar, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.pointwise import floating, pointwise
 
 
@@ -181,3 +183,66 @@ def _log_sigmoid_backward(grad: Value, x: Value, small: Value) -> Value:
 def log_sigmoid_backward(grad_output: View, input: View, buffer: View) -> Node:
     """The gradient of `logsigmoid`, with the buffer from `log_sigmoid_forward`."""
     return pointwise(_log_sigmoid_backward, grad_output, input, buffer, work=12)
+
+
+gradient(sigmoid, input=lambda g, out: F.sigmoid_backward(g, out))
+gradient(silu, input=lambda g, input: F.silu_backward(g, input))
+gradient(mish, input=lambda g, input: F.mish_backward(g, input))
+gradient(gelu, input=lambda g, input, approximate: F.gelu_backward(g, input, approximate))
+gradient(
+    elu,
+    input=lambda g, input, alpha, scale, input_scale: F.elu_backward(
+        g, alpha, scale, input_scale, False, input
+    ),
+)
+gradient(celu, input=lambda g, input, alpha: g * F.exp(F.where(input > 0, 0, input) / alpha))
+gradient(
+    softplus, input=lambda g, input, beta, threshold: F.softplus_backward(g, input, beta, threshold)
+)
+for _infer in (logsigmoid, log_sigmoid_forward):
+    gradient(_infer, input=lambda g, input: g * F.sigmoid(-input))
+
+# The rules of the backward operators give second derivatives.
+gradient(
+    sigmoid_backward,
+    grad_output=lambda g, output: F.sigmoid_backward(g, output),
+    output=lambda g, grad_output, output: g * grad_output * (1 - 2 * output),
+)
+gradient(
+    tanh_backward,
+    grad_output=lambda g, output: F.tanh_backward(g, output),
+    output=lambda g, grad_output, output: g * grad_output * (-2 * output),
+)
+gradient(
+    silu_backward,
+    grad_output=lambda g, input: F.silu_backward(g, input),
+    input=lambda g, grad_output, input: g * grad_output * curves.silu_bend(input),
+)
+gradient(
+    mish_backward,
+    grad_output=lambda g, input: F.mish_backward(g, input),
+    input=lambda g, grad_output, input: g * grad_output * curves.mish_bend(input),
+)
+gradient(
+    gelu_backward,
+    grad_output=lambda g, input, approximate: F.gelu_backward(g, input, approximate),
+    input=lambda g, grad_output, input, approximate: (
+        g * grad_output * curves.gelu_bend(input, approximate)
+    ),
+)
+gradient(
+    elu_backward,
+    grad_output=lambda g, alpha, scale, input_scale, is_result, self_or_result: F.elu_backward(
+        g, alpha, scale, input_scale, is_result, self_or_result
+    ),
+    self_or_result=lambda g, out, grad_output, input_scale, is_result, self_or_result: F.where(
+        self_or_result < 0, g * (grad_output if is_result else out) * input_scale, 0
+    ),
+)
+gradient(
+    softplus_backward,
+    grad_output=lambda g, input, beta, threshold: F.softplus_backward(g, input, beta, threshold),
+    input=lambda g, out, input, beta, threshold: F.where(
+        input * beta < threshold, g * out * F.sigmoid(input * -beta) * beta, 0
+    ),
+)

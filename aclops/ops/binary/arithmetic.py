@@ -23,6 +23,7 @@ from aclops.core.view import View
 from aclops.kernels.map import Expression
 from aclops.ops.checks import require, same_dtype
 from aclops.ops.declare import Operand, Real, Scalar, operator
+from aclops.ops.gradients import F, gradient, scaled
 from aclops.ops.pointwise import common_type, fitting, pointwise
 
 
@@ -164,3 +165,37 @@ def lerp(input: View, end: View, weight: Operand) -> Node:
     dtype = input.dtype if weight.is_scalar else result_type(input, weight)
     checks = fitting(dtype.compute, weight)
     return pointwise(_lerp, input, end, weight, dtype=dtype, work=4, checks=checks)
+
+
+gradient(add, input=lambda g: g, other=lambda g, alpha: scaled(g, alpha))
+gradient(sub, input=lambda g: g, other=lambda g, alpha: g * -alpha)
+gradient(rsub, input=lambda g, alpha: g * -alpha, other=lambda g: g)
+gradient(
+    add_relu,
+    input=lambda g, out: F.threshold_backward(g, out, 0),
+    other=lambda g, out, alpha: scaled(F.threshold_backward(g, out, 0), alpha),
+)
+gradient(mul, input=lambda g, other: g * other, other=lambda g, input: g * input)
+gradient(
+    masked_scale,
+    input=lambda g, mask, scale: F.masked_scale(g, mask, scale),
+    mask=lambda g, input, scale: F.masked_scale(g, input, scale),
+)
+gradient(
+    addcmul,
+    input=lambda g: g,
+    tensor1=lambda g, tensor2, value: scaled(g, value) * tensor2,
+    tensor2=lambda g, tensor1, value: scaled(g, value) * tensor1,
+)
+gradient(
+    addcdiv,
+    input=lambda g: g,
+    tensor1=lambda g, tensor2, value: scaled(g, value) / tensor2,
+    tensor2=lambda g, tensor1, tensor2, value: g * -value * (tensor1 / tensor2) / tensor2,
+)
+gradient(
+    lerp,
+    input=lambda g, weight: g * (1 - weight),
+    end=lambda g, weight: g * weight,
+    weight=lambda g, input, end: g * (end - input),
+)

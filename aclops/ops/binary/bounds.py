@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 from aclops.codegen import vector
 from aclops.codegen.value import Value
 from aclops.core.dtypes import ORDERED, REALS
@@ -10,6 +13,7 @@ from aclops.core.status import invalid
 from aclops.core.view import View
 from aclops.kernels.map import Expression
 from aclops.ops.declare import Operand, operator
+from aclops.ops.gradients import F, alike, gradient
 from aclops.ops.pointwise import common_type, fitting, pointwise
 
 
@@ -72,3 +76,41 @@ def clamp(input: View, min: Operand | None = None, max: Operand | None = None) -
     if max:
         return clamp_max(input, max)
     raise invalid("min and max are both null, but one must be given")
+
+
+def _unless_less(g: Any, a: Any, b: Any) -> Any:
+    """A tie gives each side half."""
+    return F.where(a < b, 0, F.where(a == b, g * 0.5, g))
+
+
+def _clamp_gradients(g: Any, input: Any, min: Any, max: Any) -> dict[str, Any]:
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    is_crossed = alike(low, g) > high
+    return {
+        "input": F.where((input >= low) & (input <= high), g, 0),
+        "min": F.where((input < low) & (alike(low, g) < high), g, 0),
+        "max": F.where((input > high) | is_crossed, g, 0),
+    }
+
+
+gradient(
+    maximum,
+    input=lambda g, input, other: _unless_less(g, input, other),
+    other=lambda g, input, other: _unless_less(g, other, input),
+)
+gradient(
+    minimum,
+    input=lambda g, input, other: _unless_less(g, other, input),
+    other=lambda g, input, other: _unless_less(g, input, other),
+)
+gradient(
+    clamp_min,
+    input=lambda g, input, min: F.where(input >= min, g, 0),
+    min=lambda g, input, min: F.where(input < min, g, 0),
+)
+gradient(
+    clamp_max,
+    input=lambda g, input, max: F.where(input <= max, g, 0),
+    max=lambda g, input, max: F.where(input > max, g, 0),
+)
+gradient(clamp, _clamp_gradients)

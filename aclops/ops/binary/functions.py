@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from aclops.codegen.choice import choose
 from aclops.codegen.control import Var, repeat_while
@@ -31,6 +32,7 @@ from aclops.core.view import View
 from aclops.kernels.map import Expression
 from aclops.ops.checks import same_dtype
 from aclops.ops.declare import Operand, operator
+from aclops.ops.gradients import F, alike, gradient, is_constant
 from aclops.ops.pointwise import common_type, fitting, floating, pointwise
 
 
@@ -163,3 +165,44 @@ def complex(real: View, imag: View) -> Node:
 def polar(abs: View, angle: View) -> Node:
     """Complex numbers from their moduli and angles."""
     return _from_parts(_polar, abs, angle, 35)
+
+
+def _base_gradient(g: Any, input: Any, exponent: Any) -> Any:
+    if is_constant(exponent):
+        return g * (input ** (exponent - 1) * exponent) if exponent else None
+    exponent = alike(exponent, g)
+    is_flat = (exponent == 0) & ~F.isfinite(1 / input)  # where the product would be 0 * inf
+    return g * (F.where(is_flat, 1, input) ** (exponent - 1) * exponent)
+
+
+def _exponent_gradient(g: Any, out: Any, input: Any, exponent: Any) -> Any:
+    base = alike(input, g)
+    return g * (out * F.log(F.where((base == 0) & (exponent >= 0), 1, base)))
+
+
+def _atan2_gradients(g: Any, input: Any, other: Any) -> dict[str, Any]:
+    y, x = alike(input, g), alike(other, g)
+    square = x * x + y * y
+    share = F.where(square == 0, 0, g / square)
+    return {"input": share * x, "other": -share * y}
+
+
+gradient(pow, input=_base_gradient, exponent=_exponent_gradient)
+gradient(atan2, _atan2_gradients)
+gradient(
+    logaddexp,
+    input=lambda g, input, other: g * F.sigmoid(input - other),
+    other=lambda g, input, other: g * F.sigmoid(other - input),
+)
+gradient(
+    logaddexp2,
+    input=lambda g, input, other: g * F.sigmoid((input - other) * math.log(2)),
+    other=lambda g, input, other: g * F.sigmoid((other - input) * math.log(2)),
+)
+gradient(
+    xlogy,
+    input=lambda g, input, other: F.where(
+        (input == 0) & (alike(other, g) <= 0), 0, F.xlogy(g, other)
+    ),
+    other=lambda g, input, other: g * input / other,
+)

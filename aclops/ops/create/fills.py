@@ -10,6 +10,7 @@ from aclops.core.view import View
 from aclops.kernels.copy import copy, zero
 from aclops.ops.checks import check_dtype, check_rank, require
 from aclops.ops.declare import Operand, Scalar, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.pointwise import fitting
 from aclops.ops.shape.copies import like
 
@@ -75,3 +76,9 @@ def eye(n: int, m: int | None = None, *, dtype: DType | None = None) -> Node:
 
     result = Result(shape, dtype or FLOAT32, accepts=(dtype,) if dtype else STANDARD)
     return Node([result], lower, converts=True)
+
+
+gradient(fill, input=lambda: None, value=lambda g: g)
+gradient(zeros_like, input=lambda: None)
+gradient(ones_like, input=lambda: None)
+gradient(fill_diagonal, input=lambda g, wrap: F.fill_diagonal(g, 0, wrap))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from aclops.core.dtypes import BOOL, EVERY, INT64, STANDARD, UINT8
 from aclops.core.node import Node, Result
@@ -15,6 +16,7 @@ from aclops.kernels.indexing.lookup import Lookup, reshaped, reshaped_output
 from aclops.kernels.indexing.offsets import by_coordinates, mask_coordinates
 from aclops.ops.checks import check_dtype, check_expands, check_shape, require, same_dtype
 from aclops.ops.declare import OptionalViews, Views, operator
+from aclops.ops.gradients import F, alike, gradient, zeros
 from aclops.ops.indexing.arguments import INDEX, check_reachable
 from aclops.ops.indexing.masks import masked_fill, masked_select, scatter_masked, too_many
 from aclops.ops.indexing.scatters import updating
@@ -156,3 +158,21 @@ def _index_put_impl(
 ) -> Node:
     """`index_put`, with indices as for aclnnIndex. They are checked even if `unsafe` is set."""
     return index_put(input, _given(indices), values, accumulate)
+
+
+def _values_gradient(g: Any, indices: Any, values: Any) -> Any:
+    if all(index is None or index.dtype.kind == "i" for index in indices):
+        return F.index(g, indices)
+    require(values.size == 1, "index_put has no gradient rule for several values under a mask")
+    return g * F.index_put(zeros(g.shape, g.dtype), indices, alike(1, g), True)
+
+
+gradient(
+    index,
+    input=lambda g, input, indices: F.index_put(zeros(input.shape, g.dtype), indices, g, True),
+)
+gradient(
+    index_put,
+    input=lambda g, indices, accumulate: g if accumulate else F.index_put(g, indices, alike(0, g)),
+    values=_values_gradient,
+)

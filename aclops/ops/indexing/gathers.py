@@ -11,6 +11,7 @@ from aclops.kernels.indexing.lookup import elements, reshaped, reshaped_output, 
 from aclops.kernels.indexing.offsets import by_number
 from aclops.ops.checks import axis_of, check_rank, require
 from aclops.ops.declare import operator
+from aclops.ops.gradients import F, gradient, zeros
 from aclops.ops.indexing.arguments import (
     INDEX,
     axis_fault,
@@ -82,3 +83,17 @@ def take(input: View, index: View) -> Node:
             transfer.gather(plan, line, by_number(plan, input, index))
 
     return Node([Result(index.shape, input.dtype)], lower)
+
+
+gradient(
+    gather,
+    input=lambda g, input, dim, index: F.scatter_add(zeros(input.shape, g.dtype), dim, index, g),
+)
+gradient(
+    index_select,
+    input=lambda g, input, dim, index: F.index_add(zeros(input.shape, g.dtype), dim, index, g),
+)
+gradient(
+    embedding, weight=lambda g, weight, indices: F.embedding_dense_backward(g, indices, len(weight))
+)
+gradient(take, input=lambda g, input, index: F.put(zeros(input.shape, g.dtype), index, g, True))

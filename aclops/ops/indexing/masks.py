@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from aclops.codegen.halves import narrow, rounded
 from aclops.codegen.value import Value
@@ -17,6 +18,7 @@ from aclops.kernels.indexing.marks import mark
 from aclops.kernels.map import map_elements
 from aclops.ops.checks import same_dtype
 from aclops.ops.declare import Operand, operator
+from aclops.ops.gradients import F, gradient, zeros
 from aclops.ops.indexing.arguments import check_single
 from aclops.ops.pointwise import fitting, mapped, with_half_form
 
@@ -122,3 +124,26 @@ def nonzero(input: View) -> Node:
 def _nonzero_v2(input: View) -> Node:
     """The transpose of `nonzero`: one row for each axis."""
     return _listing(input, 1)
+
+
+def _source_gradient(g: Any, mask: Any, source: Any) -> Any:
+    """The elements that the mask leaves out add a zero to some other."""
+    places = F.clamp_min(F.cumsum(F.expand(mask, g.shape).ravel(), 0) - 1, 0)
+    return (
+        F.put(zeros(source.shape, g.dtype), places, F.where(mask, g, 0), True)
+        if source.size
+        else None
+    )
+
+
+gradient(
+    where,
+    input=lambda g, condition: F.where(condition, g, 0),
+    other=lambda g, condition: F.where(condition, 0, g),
+)
+gradient(
+    masked_fill,
+    input=lambda g, mask: F.where(mask, 0, g),
+    value=lambda g, mask: F.where(mask, g, 0),
+)
+gradient(masked_scatter, input=lambda g, mask: F.where(mask, 0, g), source=_source_gradient)

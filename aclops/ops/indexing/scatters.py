@@ -15,6 +15,7 @@ from aclops.kernels.indexing.lookup import Lookup, elements, reshaped, slices
 from aclops.kernels.indexing.offsets import by_number
 from aclops.ops.checks import axis_of, check_dtype, check_shape, require, same_dtype
 from aclops.ops.declare import Ints, Operand, Scalar, operator
+from aclops.ops.gradients import F, gradient, scaled, zeros
 from aclops.ops.indexing.arguments import (
     INDEX,
     axis_fault,
@@ -25,6 +26,7 @@ from aclops.ops.indexing.arguments import (
     ranked,
     vector,
 )
+from aclops.ops.indexing.scatter_gradients import scattered
 from aclops.ops.pointwise import fitting
 
 _INDEXED = {"index": INDEX}
@@ -203,3 +205,34 @@ def put(input: View, index: View, source: View, accumulate: bool = False) -> Nod
         reductions.scatter_reduce(plan, out, lambda t: by_number(plan, t, index), values, reduction)
 
     return updating(input, update)
+
+
+gradient(
+    scatter, lambda g, dim, index, src, reduce: scattered(g, dim, index, src, reduce, bool(reduce))
+)
+gradient(scatter_add, lambda g, dim, index, src: scattered(g, dim, index, src, "add", True))
+gradient(scatter_reduce, scattered)
+gradient(
+    index_add,
+    input=lambda g: g,
+    source=lambda g, dim, index, alpha: scaled(F.index_select(g, dim, index), alpha),
+)
+gradient(
+    index_copy,
+    input=lambda g, dim, index: F.index_fill(g, dim, index, 0),
+    source=lambda g, dim, index: F.index_select(g, dim, index),
+)
+gradient(
+    index_fill,
+    input=lambda g, dim, index: F.index_fill(g, dim, index, 0),
+    value=lambda g, dim, index: F.where(
+        F.index_fill(zeros(g.shape, "bool"), dim, index, True), g, 0
+    ),
+)
+gradient(
+    put,
+    input=lambda g, index, accumulate: (
+        g if accumulate else F.put(g, index, zeros(index.shape, g.dtype))
+    ),
+    source=lambda g, index, source: F.take(g, index).reshape(source.shape),
+)

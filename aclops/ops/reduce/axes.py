@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from aclops.core.dtypes import DType
 from aclops.core.node import Node, Result
@@ -15,6 +16,7 @@ from aclops.kernels.map import Expression
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import Reducer
 from aclops.ops.checks import axes_of, require
+from aclops.ops.gradients import F, zeros
 
 
 @dataclass(frozen=True)
@@ -70,3 +72,25 @@ def over(input: View, dim: Sequence[int] | int | None, keepdim: bool) -> Reducti
     dims = (dim,) if isinstance(dim, int) else dim or range(input.ndim)
     axes = axes_of(dims, input.ndim)
     return Reduction(input, axes if input.ndim else (), keepdim)
+
+
+def kept(result: Any, input: Any, dim: Sequence[int] | int | None) -> Any:
+    """A traced result or its gradient, with 1 on the reduced axes."""
+    return result.reshape(over(input, dim, True).kept)
+
+
+def shared(g: Any, out: Any, input: Any, dim: Sequence[int] | None) -> Any:
+    """The gradient of a result that is one of the elements. Equal ones get equal shares."""
+    value = kept(out, input, dim)
+    is_chosen = (input == value) | ((input != input) & (value != value))
+    return F.where(is_chosen, kept(g, input, dim) / F.sum(is_chosen, dim, True), 0)
+
+
+def placed(g: Any, input: Any, dim: int | None, results: Sequence[Any]) -> Any:
+    """The gradient of values that come with their indices along `dim`, or without it alone."""
+    values, indices = results
+    if dim is None:
+        return shared(g, values, input, None)
+    if g.ndim < input.ndim:
+        g, indices = kept(g, input, dim), kept(indices, input, dim)
+    return F.scatter(zeros(input.shape, g.dtype), dim, indices, g)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from aclops.core.dtypes import BOOL, INT32, INT64, ORDERED, REALS, UINT8
 from aclops.core.node import Node, Result
@@ -10,7 +11,8 @@ from aclops.core.view import Shape, View
 from aclops.kernels.cursors import Numbering, numbering
 from aclops.kernels.reduce.reducers import extreme_and_index, greatest, least, together
 from aclops.ops.declare import Ints, operator
-from aclops.ops.reduce.axes import Reduction, over
+from aclops.ops.gradients import gradient
+from aclops.ops.reduce.axes import Reduction, over, placed, shared
 
 
 def _filled(input: View, dim: Ints | int | None, keepdim: bool) -> Reduction:
@@ -105,3 +107,17 @@ def min(input: View, dim: int | None = None, keepdim: bool = False) -> Node:
     if dim is None:
         return _without_indices(amin(input, (), keepdim))
     return _located(input, dim, keepdim, largest=False, values=True)
+
+
+def _aminmax_gradient(grads: Any, results: Any, input: Any, dim: Ints | None) -> Any:
+    first, *rest = (
+        shared(g, out, input, dim) for g, out in zip(grads, results, strict=True) if g is not None
+    )
+    return sum(rest, first)
+
+
+gradient(aminmax, input=_aminmax_gradient)
+for _values in (amax, amin):
+    gradient(_values, input=lambda g, out, input, dim: shared(g, out, input, dim))
+for _pairs in (max, min):
+    gradient(_pairs, input=lambda g, input, dim, results: placed(g, input, dim, results))

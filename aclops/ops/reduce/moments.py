@@ -7,17 +7,21 @@ the deviation, and the spare precision absorbs that. For float64 a first pass fi
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.codegen.value import Complex, Value
 from aclops.codegen.vector import greater, isnan, sqrt, where
 from aclops.core.dtypes import COMPLEX128, FLOAT64, INEXACT
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
+from aclops.core.tracing import current
 from aclops.core.view import View
 from aclops.kernels.map import integer
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import together, total
 from aclops.ops.declare import Ints, Real, operator
-from aclops.ops.reduce.axes import Reduction, over
+from aclops.ops.gradients import F, gradient
+from aclops.ops.reduce.axes import Reduction, kept, over
 from aclops.ops.reduce.sums import mean
 
 _ENTRIES = "self, dim, correction: Integer, keepdim"
@@ -104,3 +108,26 @@ def std_mean(
 ) -> Node:
     """The standard deviation and the mean."""
     return _spread(over(input, dim, keepdim), correction, root=True, with_mean=True)
+
+
+def _spread_gradient(
+    grads: Any, results: Any, input: Any, dim: Ints | None, correction: Any, *, root: bool = False
+) -> Any:
+    count, parts = over(input, dim, True).count, []
+    if grads[0] is not None:
+        g, spread, *known = (kept(tensor, input, dim) for tensor in (grads[0], *results))
+        average = known[0] if known else F.mean(input, dim, True)
+        slope = F.where(spread == 0, 0, g / spread) if root else 2 * g
+        parts.append((input - average) * (slope / current().derive(max, count - correction, 0.0)))
+    parts += [kept(g, input, dim) / count for g in grads[1:] if g is not None]
+    return sum(parts[1:], parts[0])
+
+
+for _variance, _deviation in ((var, std), (var_mean, std_mean)):
+    gradient(_variance, input=_spread_gradient)
+    gradient(
+        _deviation,
+        input=lambda grads, results, input, dim, correction: _spread_gradient(
+            grads, results, input, dim, correction, root=True
+        ),
+    )

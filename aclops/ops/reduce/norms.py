@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from aclops.codegen.math.exponential import exp
 from aclops.codegen.math.logarithm import log
@@ -19,7 +20,8 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import greatest, least, total
 from aclops.ops.checks import require
 from aclops.ops.declare import Ints, Number, operator
-from aclops.ops.reduce.axes import Reduction, over
+from aclops.ops.gradients import F, gradient
+from aclops.ops.reduce.axes import Reduction, kept, over, shared
 from aclops.ops.reduce.moments import squared
 
 
@@ -104,3 +106,23 @@ def logsumexp(input: View, dim: Ints, keepdim: bool = False) -> Node:
         )  # fmt: skip
 
     return Node([Result(reduction.shape, dtype)], lower, converts=True)
+
+
+def _norm_gradient(g: Any, out: Any, input: Any, ord: float, dim: Ints | None) -> Any:
+    if abs(ord) == math.inf:
+        return shared(g, out, abs(input), dim) * F.sign(input)
+    g, size = kept(g, input, dim), kept(out, input, dim)
+    if ord in (0, 1):
+        return g * F.sign(input) if ord else None
+    if ord == 2:
+        return F.where(size == 0, 0, g * (input / size))
+    ratio = F.where(input == 0, 1, abs(input) / size)
+    return g * F.sign(input) * ratio ** (ord - 1)
+
+
+gradient(linalg_vector_norm, input=_norm_gradient)
+gradient(norm, input=lambda g, out, input, p, dim: _norm_gradient(g, out, input, p, dim))
+gradient(
+    logsumexp,
+    input=lambda g, out, input, dim: kept(g, input, dim) * F.exp(input - kept(out, input, dim)),
+)

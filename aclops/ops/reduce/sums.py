@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from aclops.codegen.halves import rounded
 from aclops.codegen.value import Value
@@ -14,7 +15,8 @@ from aclops.kernels.map import integer
 from aclops.kernels.reduce.reducers import ALL, ANY, Reducer, product, total
 from aclops.ops.checks import check_dtype
 from aclops.ops.declare import Ints, operator
-from aclops.ops.reduce.axes import Reduction, over
+from aclops.ops.gradients import F, alike, gradient, last_order
+from aclops.ops.reduce.axes import Reduction, kept, over
 
 
 def accumulated(input: View, dtype: DType | None) -> tuple[DType, Callable[[Value], Value]]:
@@ -96,3 +98,17 @@ def all(input: View, dim: Ints | None = None, keepdim: bool = False) -> Node:
 def any(input: View, dim: Ints | None = None, keepdim: bool = False) -> Node:
     """Whether some element is not zero. As in PyTorch, an empty `dim` reduces no axis."""
     return _truth(ANY, input, dim, keepdim)
+
+
+def _prod_gradient(g: Any, input: Any, dim: int | None) -> Any:
+    """The product of the other elements, without dividing by a zero."""
+    x = alike(last_order(input, "prod"), g)
+    factors, is_alone = F.where(x == 0, 1, x), F.sum(x == 0, dim, True) == (x == 0)
+    whole = kept(g * F.prod(factors, dim).reshape(g.shape), input, dim)
+    return F.where(is_alone, whole / factors, 0)
+
+
+gradient(sum, input=lambda g, input, dim: kept(g, input, dim))
+gradient(nansum, input=lambda g, input, dim: kept(g, input, dim) * (input == input))
+gradient(mean, input=lambda g, input, dim: kept(g, input, dim) / over(input, dim, True).count)
+gradient(prod, input=_prod_gradient)

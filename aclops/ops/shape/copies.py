@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import builtins
+import math
+from typing import Any
+
 from aclops.core.dtypes import DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
@@ -9,6 +13,7 @@ from aclops.core.view import View
 from aclops.kernels import copy as engine
 from aclops.ops.checks import axes_of, axis_of, check_expands, require
 from aclops.ops.declare import Ints, operator
+from aclops.ops.gradients import F, gradient, zeros
 
 
 def like(input: View) -> Result:
@@ -113,3 +118,34 @@ def channel_shuffle(input: View, groups: int) -> Node:
         engine.copy(plan, out.split(1, channels // groups, groups), source, "shuffle")
 
     return Node([like(input)], lower, converts=True)
+
+
+def _slice_gradient(
+    g: Any, input: Any, dim: int, start: int | None, end: int | None, step: int
+) -> Any:
+    whole = zeros(input.shape, g.dtype)
+    whole[(*[builtins.slice(None)] * (dim % input.ndim), builtins.slice(start, end, step))] = g
+    return whole
+
+
+def _repeat_gradient(g: Any, input: Any, repeats: Ints) -> Any:
+    shape = (1,) * (len(repeats) - input.ndim) + input.shape
+    for axis, count in enumerate(repeats):
+        if count != 1:
+            rest = g.shape[axis + 1 :]
+            tiles = g.reshape(math.prod(shape[:axis]), count, shape[axis] * math.prod(rest))
+            g = tiles.sum(1).reshape(*shape[: axis + 1], *rest)
+    return g
+
+
+gradient(cast, input=lambda g: g)
+gradient(copy, input=lambda: None, src=lambda g: g)
+gradient(expand, input=lambda g: g)
+gradient(
+    permute,
+    input=lambda g, dims: g.transpose(sorted(range(g.ndim), key=lambda k: dims[k] % g.ndim)),
+)
+gradient(flip, input=lambda g, dims: F.flip(g, dims))
+gradient(slice, input=_slice_gradient)
+gradient(repeat, input=_repeat_gradient)
+gradient(channel_shuffle, input=lambda g, groups: F.channel_shuffle(g, g.shape[1] // groups or 1))

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
+from typing import Any
 
 from aclops.core.dtypes import DType
 from aclops.core.node import Node, Result
@@ -16,6 +17,7 @@ from aclops.kernels.copy import copy, dense, dense_output, zero
 from aclops.kernels.pieces import copy_pieces
 from aclops.ops.checks import axis_of, check_shape, require, same_dtype
 from aclops.ops.declare import Ints, Views, operator
+from aclops.ops.gradients import F, gradient, zeros
 from aclops.ops.shape.copies import like
 
 # A broadcast axis may have any length, so the number of parts needs a limit of its own.
@@ -184,3 +186,24 @@ def roll(input: View, shifts: Ints, dims: Ints = ()) -> Node:
             _roll(plan, target.reshape([input.size]), source, shifts)
 
     return Node([like(input) if dims else Result(input.shape, input.dtype)], lower)
+
+
+def _cat_gradients(g: Any, tensors: Any, dim: int) -> list[Any]:
+    lengths = [tensor.shape[dim] for tensor in tensors if tensor.size]
+    parts = iter(F.split_with_sizes(g, lengths, dim) if g.size else ())
+    return [next(parts) if tensor.size else None for tensor in tensors]
+
+
+def _split_gradient(g: Any, out: Any, dim: int) -> Any:
+    pairs = zip(g, out, strict=True)
+    return F.cat([zeros(part.shape, part.dtype) if d is None else d for d, part in pairs], dim)
+
+
+gradient(cat, tensors=_cat_gradients)
+gradient(
+    stack,
+    tensors=lambda g, dim: [g[(*[slice(None)] * (dim % g.ndim), k)] for k in range(g.shape[dim])],
+)
+gradient(split_with_sizes, input=_split_gradient)
+gradient(split, tensor=_split_gradient)
+gradient(roll, input=lambda g, shifts, dims: F.roll(g, [-shift for shift in shifts], dims))

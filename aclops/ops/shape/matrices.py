@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where
 from aclops.core.node import Node, Result
@@ -11,6 +13,7 @@ from aclops.kernels.copy import as_bits, copy, zero
 from aclops.kernels.map import map_elements, positions
 from aclops.ops.checks import check_rank, require
 from aclops.ops.declare import operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.shape.copies import copied
 
 
@@ -55,3 +58,18 @@ def tril(input: View, diagonal: int = 0) -> Node:
 def triu(input: View, diagonal: int = 0) -> Node:
     """The upper triangle of each matrix, and zeros below it."""
     return _triangle(input, diagonal, 1)
+
+
+def _diag_gradient(g: Any, input: Any, diagonal: int) -> Any:
+    if not g.size:
+        return None
+    found = F.diag(g, diagonal)
+    if input.ndim == 1:
+        return found
+    rows, columns = (n - len(found) for n in input.shape)
+    return F.constant_pad_nd(found, (0, columns, 0, rows)) if rows or columns else found
+
+
+gradient(diag, input=_diag_gradient)
+gradient(tril, input=lambda g, diagonal: F.tril(g, diagonal))
+gradient(triu, input=lambda g, diagonal: F.triu(g, diagonal))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from aclops.core.dtypes import INEXACT, NUMBERS
 from aclops.core.literals import literal
@@ -14,6 +15,7 @@ from aclops.kernels.pad_gradient import fold_borders
 from aclops.kernels.pieces import Piece, copy_pieces
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Ints, Scalar, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.pointwise import fitting
 from aclops.ops.shape.copies import like
 
@@ -199,3 +201,25 @@ def replication_pad2d_backward(grad_output: View, input: View, padding: Ints) ->
 def replication_pad3d_backward(grad_output: View, input: View, padding: Ints) -> Node:
     """The gradient of `replication_pad3d`."""
     return _gradient(grad_output, input, padding, 3, "replicate")
+
+
+def _pad_gradient(g: Any, input: Any, pad: Ints, mode: str) -> Any:
+    if mode == "constant":
+        return F.constant_pad_nd(g, [-width for width in pad])
+    if mode != "circular":
+        kind = "reflection" if mode == "reflect" else "replication"
+        return getattr(F, f"{kind}_pad{len(pad) // 2}d_backward")(g, input, pad)
+    for k, n in enumerate(input.shape[::-1][: len(pad) // 2]):
+        before, after = pad[2 * k : 2 * k + 2]
+        shifts = [0, *[-n] * (before > 0), *[n] * (after > 0)]
+        first, *rest = (F.constant_pad_nd(g, (0, 0) * k + (-before - s, s - after)) for s in shifts)
+        g = sum(rest, first)
+    return g
+
+
+gradient(pad, input=_pad_gradient)
+gradient(constant_pad_nd, input=lambda g, pad: _pad_gradient(g, None, pad, "constant"))
+for _infer in (reflection_pad1d, reflection_pad2d, reflection_pad3d):
+    gradient(_infer, input=lambda g, input, padding: _pad_gradient(g, input, padding, "reflect"))
+for _infer in (replication_pad1d, replication_pad2d, replication_pad3d):
+    gradient(_infer, input=lambda g, input, padding: _pad_gradient(g, input, padding, "replicate"))

@@ -9,6 +9,7 @@ from aclops.core.view import View
 from aclops.kernels.patches import Sliding, fold_patches, unfold_patches
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Ints, operator
+from aclops.ops.gradients import F, gradient
 
 # It keeps every product of two settings within 64 bits.
 _MOST = (1 << 31) - 1
@@ -89,3 +90,17 @@ def fold(
         fold_patches(plan, out, input, axes)
 
     return Node([Result((*batch, channels, *size), input.dtype)], lower)
+
+
+gradient(
+    unfold,
+    input=lambda g, input, kernel_size, dilation, padding, stride: F.fold(
+        g, input.shape[-2:], kernel_size, dilation, padding, stride
+    ),
+)
+gradient(
+    fold,
+    input=lambda g, kernel_size, dilation, padding, stride: F.unfold(
+        g, kernel_size, dilation, padding, stride
+    ),
+)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from aclops.core.dtypes import INT32, INT64, Array
@@ -14,6 +15,7 @@ from aclops.kernels.indexing.runs import fill_runs, repeat_elements
 from aclops.kernels.indexing.transfer import gather
 from aclops.ops.checks import axis_of, check_dtype, check_rank, require
 from aclops.ops.declare import IntOrView, operator
+from aclops.ops.gradients import F, gradient, zeros
 
 _COUNTS = (INT32, INT64)
 _SHORT_RUN = 256  # longer ones are rows to the map engine
@@ -100,3 +102,15 @@ def repeat_interleave(
             f"{repeats.name} has shape {repeats.shape}, but must have one count, or {length}",
         )
     return Node([Result((*shape[:axis], size, *shape[axis + 1 :]), input.dtype)], lower)
+
+
+def _summed_runs(g: Any, input: Any, repeats: Any, dim: int | None) -> Any:
+    shape, axis = ((input.size,), 0) if dim is None else (input.shape, dim % input.ndim)
+    if isinstance(repeats, int):
+        runs = g.reshape(math.prod(shape[: axis + 1]), repeats, math.prod(shape[axis + 1 :]))
+        return runs.sum(1).reshape(input.shape)
+    index = F.repeat_interleave(F.expand(repeats, [shape[axis]]), output_size=g.shape[axis])
+    return F.index_add(zeros(shape, g.dtype), axis, index, g).reshape(input.shape)
+
+
+gradient(repeat_interleave, input=_summed_runs)

@@ -14,6 +14,8 @@ from aclops.kernels.sort.job import FIXED, MEDIAN, NAN_MEDIAN
 from aclops.kernels.sort.rows import Ranks, sort_rows
 from aclops.ops.checks import axis_of, require
 from aclops.ops.declare import operator
+from aclops.ops.gradients import gradient
+from aclops.ops.reduce.axes import placed
 
 SORTABLE = without(EVERY, *COMPLEXES)
 _BOTH = "values, indices"
@@ -135,3 +137,7 @@ def _median_of_all(input: View) -> Node:
 def _nanmedian_of_all(input: View) -> Node:
     """`nanmedian` without `dim`."""
     return _of_all(input, NAN_MEDIAN)
+
+
+for _infer in (sort, topk, kthvalue, median, nanmedian):
+    gradient(_infer, input=lambda g, input, dim, results: placed(g, input, dim, results))

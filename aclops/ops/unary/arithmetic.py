@@ -28,6 +28,7 @@ from aclops.kernels.copy import as_bits
 from aclops.kernels.map import Expression, map_elements
 from aclops.ops.checks import check_dtype
 from aclops.ops.declare import Real, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.pointwise import floating, pointwise, with_half_form
 
 
@@ -157,3 +158,12 @@ def nan_to_num(
     low, high = input.dtype.limits
     given = nan or literal(0.0), posinf or literal(high), neginf or literal(low)
     return pointwise(_nan_to_num, input, *given, work=6)
+
+
+gradient(abs, input=lambda g, input: g * F.sign(input))
+gradient(neg, input=lambda g: -g)
+gradient(reciprocal, input=lambda g, out: -g * (out * out))
+gradient(frac, input=lambda g: g)
+gradient(nan_to_num, input=lambda g, input: g * F.isfinite(input))
+for _step in (sign, angle, floor, ceil, trunc, round):
+    gradient(_step, input=lambda: None)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 from aclops.codegen.math import (
     error_function,
     exponential,
@@ -17,6 +20,7 @@ from aclops.core.promotion import inexact
 from aclops.core.view import View
 from aclops.kernels.map import Expression
 from aclops.ops.declare import operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.pointwise import floating, with_half_form
 
 _COSH_TYPES = without(STANDARD, BFLOAT16)
@@ -175,3 +179,44 @@ def erfc(input: View) -> Node:
 def erfinv(input: View) -> Node:
     """The inverse error function."""
     return floating(error_function.erfinv, input, work=40)
+
+
+def _sinc_gradient(g: Any, input: Any, out: Any) -> Any:
+    """At zero, the first term of the series has the right value and slope."""
+    slope = (F.cos(input * math.pi) - out) / F.where(input == 0, 1, input)
+    return g * F.where(input == 0, input * (-(math.pi**2) / 3), slope)
+
+
+_ERF_SLOPE = 2 / math.sqrt(math.pi)
+
+gradient(sqrt, input=lambda g, out: g / (2 * out))
+gradient(rsqrt, input=lambda g, out: g * -0.5 * (out * out * out))
+gradient(exp, input=lambda g, out: g * out)
+gradient(exp2, input=lambda g, out: g * out * math.log(2))
+gradient(expm1, input=lambda g, out: g * (out + 1))
+gradient(log, input=lambda g, input: g / input)
+gradient(log2, input=lambda g, input: g / (input * math.log(2)))
+gradient(log10, input=lambda g, input: g / (input * math.log(10)))
+gradient(log1p, input=lambda g, input: g / (input + 1))
+gradient(sin, input=lambda g, input: g * F.cos(input))
+gradient(cos, input=lambda g, input: -g * F.sin(input))
+gradient(tan, input=lambda g, out: g * (1 + out * out))
+gradient(sinc, input=_sinc_gradient)
+gradient(asin, input=lambda g, input: g * F.rsqrt((1 - input) * (1 + input)))
+gradient(acos, input=lambda g, input: -g * F.rsqrt((1 - input) * (1 + input)))
+gradient(atan, input=lambda g, input: g / (1 + input * input))
+# cosh refuses bfloat16.
+gradient(
+    sinh,
+    input=lambda g, input: (
+        g * F.cosh(F.cast(input, "float32") if input.dtype.itemsize == 2 else input)
+    ),
+)
+gradient(cosh, input=lambda g, input: g * F.sinh(input))
+gradient(tanh, input=lambda g, out: F.tanh_backward(g, out))
+gradient(asinh, input=lambda g, input: g * F.rsqrt(input * input + 1))
+gradient(acosh, input=lambda g, input: g * F.rsqrt((input - 1) * (input + 1)))
+gradient(atanh, input=lambda g, input: g / ((1 - input) * (1 + input)))
+gradient(erf, input=lambda g, input: g * F.exp(-input * input) * _ERF_SLOPE)
+gradient(erfc, input=lambda g, input: g * F.exp(-input * input) * -_ERF_SLOPE)
+gradient(erfinv, input=lambda g, out: g * F.exp(out * out) * (1 / _ERF_SLOPE))

@@ -12,6 +12,7 @@ from aclops.core.literals import literal
 from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.ops.declare import Real, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.pointwise import floating, pointwise
 
 
@@ -36,3 +37,11 @@ def _logit_grad(x: Value, grad: Value, eps: Value) -> Value:
 def logit_grad(input: View, grad_output: View, eps: Real | None = None) -> Node:
     """The gradient of `logit`: 0 where `eps` clamps, and NaN outside `[0, 1]` without it."""
     return pointwise(_logit_grad, input, grad_output, eps or literal(-1.0), work=15)
+
+
+gradient(logit, input=lambda g, input, eps: F.logit_grad(input, g, eps))
+gradient(
+    logit_grad,
+    grad_output=lambda g, input, eps: F.logit_grad(input, g, eps),
+    input=lambda g, out, input, eps: F.logit_grad(input, g * out * (2 * input - 1), eps),
+)

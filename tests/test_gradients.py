@@ -1,0 +1,166 @@
+"""Every gradient rule against PyTorch's autograd, on the samples of its operator's spec."""
+
+import inspect
+import re
+import zlib
+
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from support.arrays import TOLERANCES, Maker, each, flat, is_inexact, to_numpy, to_torch
+from support.spec import SPECS
+from test_operators import OPERATORS
+
+import aclops
+from aclops.ops.gradients import rules
+
+NAMES = sorted(name for name, operator in OPERATORS.items() if operator.infer in rules)
+# What a rule says that it cannot serve.
+REFUSALS = "no gradient rule|depends on the data|cannot become .* a size"
+
+
+# PyTorch's references do not differentiate these.
+CONSTANTS = {
+    "binary_cross_entropy": "weight", "binary_cross_entropy_with_logits": "weight pos_weight",
+    "cross_entropy": "weight", "cross_entropy_loss": "weight", "nll_loss": "weight",
+    "nll_loss_forward": "weight",
+}  # fmt: skip
+# The results that have a gradient, where the others are only for a backward operator.
+RESULTS = dict.fromkeys(
+    ("ge_glu_v3", "log_sigmoid_forward", "native_batch_norm", "native_group_norm",
+     "native_layer_norm", "native_rms_norm", "gemma_rms_norm", "group_norm_silu",
+     "nll_loss_forward", "cross_entropy_loss", "ctc_loss_forward"),
+    (0,),
+) | {"add_layer_norm": (0, 3), "add_rms_norm": (0, 2), "flash_attention_score": (2,)}  # fmt: skip
+# Which of equal elements PyTorch picks here is arbitrary.
+NO_TIES = ("kthvalue", "topk")
+
+
+def backward_of(forward):
+    def backward(grad_output, input, *settings):
+        return torch.autograd.grad(forward(input, *settings), input, grad_output, create_graph=True)
+
+    return backward
+
+
+# In place of references that move bits, round, or use an operator that has no derivative.
+REFERENCES = {
+    name: getattr(torch, name)
+    for name in ("channel_shuffle", "flip", "index_select", "repeat_interleave", "tril", "triu")
+} | {
+    "add_relu": lambda x, y, alpha: torch.add(x, y, alpha=alpha).relu(),
+    "floor_divide": lambda x, y: torch.div(x, y, rounding_mode="floor"),
+    "hardsigmoid": lambda x: F.relu6(x + 3) / 6,
+    "index": torch.ops.aten.index,
+    "logit_grad": lambda x, g, eps: backward_of(torch.logit)(g, x, eps),
+    "mish_backward": backward_of(F.mish),
+    "sign": torch.sign,
+    "silu_backward": backward_of(F.silu),
+}
+
+
+class Case:
+    """A sample as a function of the tensors that PyTorch differentiates."""
+
+    def __init__(self, name, given, change=np.copy):
+        self.name, parameters = name, OPERATORS[name].parameters
+        self.given = args, kwargs = each(change, (given.args, given.kwargs))
+        bound = inspect.signature(OPERATORS[name].infer).bind_partial(*args, **kwargs).arguments
+        self.label = f"{name}({each(lambda a: f'{a.dtype}{a.shape}', bound)})"
+        constants = [key for key in bound if "Updated" in parameters[key].kind]
+        constants += CONSTANTS.get(name, "").split()
+        fixed = [id(array) for array in flat([bound.get(key) for key in constants])]
+        self.arrays = flat(self.given)
+        self.places = [
+            k for k, a in enumerate(self.arrays) if is_inexact(a.dtype) and id(a) not in fixed
+        ]
+
+    def results(self, function, tensors, convert):
+        chosen = dict(zip(self.places, tensors, strict=True))
+        values = iter([chosen[k] if k in chosen else convert(a) for k, a in enumerate(self.arrays)])
+        args, kwargs = each(lambda _: next(values), self.given)
+        found = function(args, kwargs)
+        found = [r for r in found if r is not None] if isinstance(found, tuple | list) else [found]
+        return [found[k] for k in RESULTS.get(self.name, range(len(found)))]
+
+    def reference(self, order):
+        """Random weights for the results of each order, and the gradients of the weighted sum.
+
+        It works in float64 whatever the dtypes are.
+        """
+        function, make = REFERENCES.get(self.name, SPECS[self.name].reference), Maker("float64")
+        inputs = [widened(self.arrays[k]).requires_grad_() for k in self.places]
+        copies, weights = [tensor.clone() for tensor in inputs], []
+        found = self.results(lambda a, k: function(*to_torch(a), **to_torch(k)), copies, widened)
+        if not found[0].is_floating_point() or not any(found[0].isfinite().ravel().tolist() or [1]):
+            raise ValueError("there is nothing to differentiate")
+        for _ in range(order):
+            weights.append([make(r.shape, -2, 2) if r.is_floating_point() else None for r in found])
+            total = weighted_sum(found, to_torch(weights[-1])) + 0 * inputs[0].sum()
+            found = torch.autograd.grad(total, inputs, create_graph=True, materialize_grads=True)
+        return weights, to_numpy(list(found))
+
+    def gradients(self, weights):
+        def function(tensors):
+            return self.results(lambda a, k: getattr(aclops, self.name)(*a, **k), tensors, np.copy)
+
+        for factors in weights:
+            function = aclops.grad(lambda x, f=function, w=factors: weighted_sum(f(x), w))
+        return function([self.arrays[k] for k in self.places])
+
+
+def widened(array):
+    return to_torch(array.astype(np.float64) if is_inexact(array.dtype) else array)
+
+
+def weighted_sum(results, weights):
+    terms = [(r * w).sum() for r, w in zip(results, weights, strict=True) if w is not None]
+    return sum(terms[1:], terms[0])
+
+
+def with_ties(array):
+    """Whole numbers and halves, which meet each other and the kinks."""
+    return np.array(np.round(array * 2) / 2, array.dtype) if is_inexact(array.dtype) else array
+
+
+def cases(name, dtype="float64", *, ties=False):
+    make = Maker(dtype, zlib.crc32(f"{name} {dtype}".encode()))
+    for given in SPECS[name].samples(make):
+        case = Case(name, given, with_ties if ties and name not in NO_TIES else np.copy)
+        inexact = [array for array in case.arrays if is_inexact(array.dtype)]
+        if case.places and all(a.dtype.kind != "c" and np.isfinite(a).all() for a in inexact):
+            yield case
+
+
+def check(case, order=1):
+    """Whether both PyTorch and the rule serve the case."""
+    try:
+        weights, want = case.reference(order)
+        case.results(lambda a, k: SPECS[case.name].reference(*to_torch(a), **to_torch(k)),
+                     [case.arrays[k] for k in case.places], np.copy)  # fmt: skip
+    except (RuntimeError, IndexError, ValueError):
+        return False
+    try:
+        got = case.gradients(weights)
+    except aclops.AclError as error:
+        assert re.search(REFUSALS, str(error)), f"{case.label}: {error}"
+        return False
+    coarsest = max(TOLERANCES[array.dtype.name] for array in got)
+    for k, a, b in zip(case.places, got, want, strict=True):
+        assert (a.shape, a.dtype) == (case.arrays[k].shape, case.arrays[k].dtype), case.label
+        # At poles and outside the domain, equal formulas give different non-numbers.
+        known = np.abs(b) < float(ml_dtypes.finfo(a.dtype).max)
+        tolerance = max(4 * coarsest, 1e-10) * max(SPECS[case.name].slack, 1)
+        scale = np.mean(np.abs(b[known & (b != 0)])) if b[known].any() else 1
+        np.testing.assert_allclose(
+            a[known].astype(float), b[known], tolerance, tolerance * scale, err_msg=case.label
+        )
+    return True
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", NAMES)
+def test_every_sample(name):
+    assert sum(check(case) for ties in (False, True) for case in cases(name, ties=ties))
