@@ -14,8 +14,7 @@ import numpy as np
 from aclops.bench.case import Case
 from aclops.calls.operands import leaves
 
-# The pause lets the last side's threads stop spinning, and the warm-up wakes this side's.
-_PAUSE, _WARM_UP, _BLOCK = 0.03, 0.01, 0.04
+_PAUSE, _MAX_PAUSES, _WARM_UP, _BLOCK = 0.012, 40, 0.01, 0.04  # seconds, and a count
 _TOLERANCES = {"float16": 5e-3, "bfloat16": 4e-2, "float32": 1e-4, "complex64": 1e-4}
 
 
@@ -56,9 +55,18 @@ def _agree(case: Case, ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
     return bool(theirs)
 
 
+def _wait_until_idle() -> None:
+    """The last side's threads go on spinning: those of OpenBLAS for a tenth of a second."""
+    for _ in range(_MAX_PAUSES):
+        used = time.process_time()
+        time.sleep(_PAUSE)
+        if time.process_time() - used < _PAUSE / 10:
+            return
+
+
 def _block(function: Callable[[], Any]) -> float:
     """The median time of a call. Short calls are timed in batches."""
-    time.sleep(_PAUSE)
+    _wait_until_idle()
     start, calls = time.perf_counter(), 0
     while not calls or time.perf_counter() - start < _WARM_UP:
         function()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +9,6 @@ import numpy as np
 
 from aclops.bench.case import Case, empty, normal
 from aclops.core.dtypes import Array
-
-# OpenBLAS's idle threads would spin for longer than the pause, and slow the peer down tenfold.
-os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "24")
 
 
 def _definite(count: int, n: int) -> Array:
