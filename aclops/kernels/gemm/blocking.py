@@ -22,9 +22,12 @@ from aclops.kernels.gemm.micro import Tile, best_tile
 from aclops.kernels.gemm.patches import Reach, patch_size
 from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
 
-_PATCH_BYTES = 320 << 10  # it should stay in the L2 cache, beside the patch that is prefetched
+import os
+
+E = lambda n, d: int(os.environ.get(n, d))
+_PATCH_BYTES = E("PB", 384) << 10  # it is read slowly enough to come from the L3 cache in part
 _SUMS_BYTES = 512 << 10
-_CHUNK_BYTES = 1280  # of depth
+_CHUNK_BYTES = 1536  # of depth
 _MAX_TAPS = 64  # in one chunk
 # Cycles to pack or store a float that comes from beyond L2, and to start a chunk.
 _MOVE_CYCLES, _CHUNK_CYCLES = 0.25, 600

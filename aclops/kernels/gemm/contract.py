@@ -21,9 +21,16 @@ from aclops.kernels.gemm.blocking import Blocks, Problem, choose_blocks
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, byte_strides
 from aclops.kernels.gemm.diagonal import multiply_diagonal
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
-from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS
+from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, RUN
 from aclops.kernels.gemm.movers import NO_MOVER, lister, mover
-from aclops.kernels.gemm.patches import PATCH_BYTES, Reach, patch_words
+from aclops.kernels.gemm.patches import (
+    MAY_STAY,
+    OWN_STEPS,
+    PATCH_BYTES,
+    PATCH_STEPS,
+    Reach,
+    patch_words,
+)
 from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
 
 # With fewer channels or rows, Winograd's transforms cost more than they save.
@@ -131,6 +138,14 @@ def _may_stay(work: Contraction, blocks: Blocks) -> bool:
     return block[COLUMNS] <= 2 * blocks.tile.columns or all(pitch % 2048 for pitch in pitches)
 
 
+def _is_in_runs(work: Contraction, block: Sequence[int], axes: Sequence[int]) -> bool:
+    """Whether the micro-kernel may assume so, in the patch and in the input if it is read there."""
+    last, size = COLUMNS - 1, work.out.dtype.compute.size
+    tables = [PATCH_STEPS, *[OWN_STEPS] * axes[MAY_STAY]]
+    is_whole = math.prod(block[DEPTH:last]) == 1 or not (block[last] | work.shape[last]) % RUN
+    return is_whole and all(axes[table + last] == size for table in tables)
+
+
 def _out_pitch(work: Contraction, block: Sequence[int]) -> int | None:
     """The bytes from row to row, if the sums can be kept in the output itself."""
     out = work.out
@@ -182,7 +197,8 @@ def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
         span = round_up(block[COLUMNS], lanes_of(compute))
         bodies: list[Routine | int] = [multiply_diagonal(tile=tile, uniform=work.is_uniform)] * 2
     else:
-        span, bodies = tile.columns, tile.routines(out.shape[-1], listed=tile.columns)
+        span, in_runs = tile.columns, _is_in_runs(work, block, axes)
+        bodies = tile.routines(out.shape[-1], listed=span, in_runs=in_runs)
     operands = [x, right, _bias_rows(plan, work), *work.epilogue.sources, out]
 
     def panel(*lengths: int) -> View:

@@ -16,7 +16,7 @@ from aclops.core.plan import ceil_div
 
 _MAX_ROWS = 8  # each row takes a general register for its address
 _MAX_VECTORS = 4
-MAX_STAGED = 64
+MAX_STAGED, RUN = 64, 4
 CYCLE_NANOSECONDS = 0.3
 
 
@@ -27,7 +27,7 @@ def multiply(
     height: Value, width: Value, depth: Value, ahead: Value, count: Value, *,
     rows: int, vectors: int, dtype: DType, ragged: bool,
     listed: int = 0,
-    staged: bool = False,
+    in_runs: bool = False, staged: bool = False,
 ) -> None:  # fmt: skip
     """C = start + A B. B has `dtype`, the others its compute type, and pitches count bytes.
 
@@ -37,6 +37,7 @@ def multiply(
 
     With `listed`, `a_row` and `a_step` are tables of offsets, and B is one tile of that pitch.
     It then also prefetches the `count` lines listed at `ahead`, and reads two entries more.
+    `in_runs` says that A has no gaps within any `RUN` steps that start at a multiple of it.
     With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
     share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
     """
@@ -53,21 +54,23 @@ def multiply(
     def offset(table: Value, number: Value) -> Any:
         return at(table, INT64)[number] if listed else table * number
 
-    def step(k: Value, left: Value, origins: list[Value], sums: list[list[Var]]) -> None:
+    def step(
+        k: Value, place: Value, left: Value, origins: list[Value], sums: list[list[Var]]
+    ) -> None:
         line = (
             panel + k * (listed or columns)
             if listed or staged
             else at(b + k * b_pitch, dtype) + left
         )
-        right, place = read(line, whole=staged), offset(a_step, k)
+        right = read(line, whole=staged)
         for origin, totals in zip(origins, sums, strict=True):
             factor = at(origin + place, compute)[0]
             for total, other in zip(totals, right, strict=True):
                 total.value = mad(factor, other, total.value)
 
     # Unrolling pays for the loop and the prefetches, which cost as much for any tile.
-    unroll = 4 if rows * vectors <= 12 else 2
-    unrolled = depth & -unroll if listed else 0
+    unroll = RUN if rows * vectors <= 12 else RUN // 2
+    unrolled = depth & -unroll if listed or staged else 0
     turns = (height + (rows - 1)) // rows * greater(depth // unroll, 1)
     pace, progress = (count << 16) // turns if listed else 0, Var(0)
     for left in loop(0, width, columns):
@@ -85,14 +88,16 @@ def multiply(
             for number in numbers if listed else ():
                 for column in range(0, columns + 1, 64 // compute.size):
                     (at(c + number * c_pitch, compute) + left + column).prefetch(2)
-            for k in loop(0, unrolled, unroll) if listed else ():
-                for entry in range(2):
+            for k in loop(0, unrolled, unroll) if listed or staged else ():
+                for entry in range(2 if listed else 0):
                     at(at(ahead, INT64)[(progress.value >> 16) + entry], dtype).prefetch(2)
                 progress.value += pace
-                for further in range(unroll):
-                    step(k + further, left, origins, sums)
+                first = offset(a_step, k)
+                for n in range(unroll):
+                    place = first + n * compute.size if in_runs else offset(a_step, k + n)
+                    step(k + n, place, left, origins, sums)
             for k in loop(unrolled, depth):
-                step(k, left, origins, sums)
+                step(k, offset(a_step, k), left, origins, sums)
             with when(start != 0):
                 for number, totals in zip(numbers, sums, strict=True):
                     olds = read(at(start + number * start_pitch, compute) + left)
@@ -140,4 +145,6 @@ def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
     heights = range(1, _MAX_ROWS + 1) if rows <= 64 else (4, 6, _MAX_ROWS)
     widths = range(1, min(_MAX_VECTORS, ceil_div(columns, lanes_of(dtype))) + 1)
     tiles = [Tile(r, v, dtype) for v in widths for r in heights if (r + 1) * v <= spare]
+    if rows == 1 and columns >= 8 * _MAX_VECTORS * lanes_of(dtype):  # B needs no registers then
+        return Tile(1, 2 * _MAX_VECTORS, dtype)
     return min(tiles, key=lambda tile: tile.cycles(rows, columns))
