@@ -6,7 +6,7 @@ BENCH ?= .
 
 ASV = cd asv_bench && ACLOPS_NUM_THREADS=$(THREADS) ../.venvs/asv/bin/asv
 
-.PHONY: demo test test-exhaustive lint bench asv asv-machine bench-compare
+.PHONY: demo test test-exhaustive test-models lint bench asv asv-machine bench-compare
 .PRECIOUS: .venvs/%/ready
 
 demo: .venvs/demo/ready
@@ -17,6 +17,10 @@ test: .venvs/test/ready
 
 test-exhaustive:
 	$(MAKE) test ARGS="--exhaustive $(ARGS)"
+
+# The examples against the real models, which they download from Hugging Face.
+test-models: .venvs/test-models/ready
+	.venvs/test-models/bin/python -m pytest -q tests/models $(ARGS)
 
 lint: .venvs/lint/ready
 	.venvs/lint/bin/ruff check .

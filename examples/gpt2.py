@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from huggingface_hub import snapshot_download
+from model_files import find
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
@@ -37,22 +36,6 @@ SETTINGS = {
     "tie_word_embeddings": True,
 }
 CAUSAL_FROM_THE_END = 3  # the sparse_mode in which the last query meets the last key
-
-
-def find(model: str) -> Path:
-    """The folder with the model's files, downloaded if `model` is a name."""
-    folder = Path(model).expanduser()
-    if not folder.is_dir():
-        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
-            raise ValueError(f"there is no folder {model}")
-        try:
-            folder = Path(snapshot_download(model, allow_patterns=FILES))
-        except Exception as error:  # the hub and its HTTP client share no base class
-            cause = str(error).strip().partition("\n")[0]
-            raise ValueError(f"{model} is no folder, and cannot be downloaded: {cause}") from error
-    if missing := [name for name in FILES if not (folder / name).is_file()]:
-        raise ValueError(f"{folder} lacks {', '.join(missing)}")
-    return folder
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:
@@ -194,7 +177,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--compare", action="store_true", help="time transformers as well")
     options = parser.parse_args(arguments)
     try:
-        folder = find(options.model)
+        folder = find(options.model, FILES)
         model = GPT2(folder, options.capacity)
         tokenizer = read_tokenizer(folder)
         prompt = tokenizer.encode(options.prompt).ids

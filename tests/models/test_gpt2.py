@@ -1,9 +1,6 @@
 """examples/gpt2.py against `transformers`, with the real weights of distilgpt2."""
 
-import runpy
-from pathlib import Path
-from types import SimpleNamespace
-
+import gpt2
 import numpy as np
 import pytest
 import torch
@@ -12,7 +9,6 @@ import transformers
 from aclops.codegen import loader
 from aclops.graph import compiled
 
-gpt2 = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "examples/gpt2.py")))
 TEXT = (
     "In a small town by the sea, the keeper of the lighthouse wrote down every ship that passed. "
     "After forty years, the notebooks filled 3 rooms, and nobody knew what to do with them. "
@@ -21,7 +17,7 @@ TEXT = (
 
 @pytest.fixture(scope="module")
 def folder():
-    return gpt2.find(gpt2.MODEL)
+    return gpt2.find(gpt2.MODEL, gpt2.FILES)
 
 
 @pytest.fixture(scope="module")

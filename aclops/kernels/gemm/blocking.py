@@ -22,10 +22,7 @@ from aclops.kernels.gemm.micro import Tile, best_tile
 from aclops.kernels.gemm.patches import Reach, patch_size
 from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
 
-import os
-
-E = lambda n, d: int(os.environ.get(n, d))
-_PATCH_BYTES = E("PB", 384) << 10  # it is read slowly enough to come from the L3 cache in part
+_PATCH_BYTES = 384 << 10  # it is read slowly enough to come from the L3 cache in part
 _SUMS_BYTES = 512 << 10
 _CHUNK_BYTES = 1536  # of depth
 _MAX_TAPS = 64  # in one chunk
