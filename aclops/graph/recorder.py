@@ -59,6 +59,15 @@ class Recorder:
 
         return mapped(view, value, object)
 
+    def _inferred(self, infer: Callable[..., Node], arguments: dict[str, Any], late: Any) -> Node:
+        return infer(**{n: self._views(v, n) if n in late else v for n, v in arguments.items()})
+
+    def checked(self, infer: Callable[..., Node], arguments: dict[str, Any], late: Any) -> Node:
+        """The node of a call. Its checks of late numbers become those of the graph."""
+        node = self._inferred(infer, arguments, late)
+        self.checks += [check for check in node.checks if not self._is_settled(check)]
+        return node
+
     def record(
         self, name: str, infer: Callable[..., Node], arguments: dict[str, Any],
         late: Any = (), targets: Sequence[Traced] | None = None, updated: Sequence[str] = (),
@@ -66,12 +75,7 @@ class Recorder:
     ) -> list[Any]:  # fmt: skip
         """Adds a node, and gives the variables of its results. `late` names what it binds."""
         require(len(self.calls) < MAX_CALLS, f"the function makes more than {MAX_CALLS} calls")
-
-        def inferred(given: dict[str, Any]) -> Node:
-            return infer(**{n: self._views(v, n) if n in late else v for n, v in given.items()})
-
-        node, inputs = inferred(arguments), variables_in(list(arguments.values()))
-        self.checks += [check for check in node.checks if not self._is_settled(check)]
+        node, inputs = self.checked(infer, arguments, late), variables_in(list(arguments.values()))
         results = tuple(tuple(r) if isinstance(r, list) else r for r in node.results)
         if node.views and self._lends and targets is None:
             for view in node.views:
@@ -86,7 +90,7 @@ class Recorder:
             self._check_writable(variable)
         if changed or written:
             staged = self._staged(arguments, node, changed, written)
-            node = node if staged is None else inferred(staged)
+            node = node if staged is None else self._inferred(infer, staged, late)
             inputs = inputs if staged is None else variables_in(list(staged.values()))
         if self.tracer.tape.follows([*inputs, *written]):
             for variable in written:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from inspect import isfunction
 from typing import Any, NoReturn
 
 from aclops.calls.operands import leaves, mapped
@@ -23,6 +24,12 @@ def _parameters(formula: Formula) -> tuple[str, ...]:
     return formula.__code__.co_varnames[: formula.__code__.co_argcount]
 
 
+def _settings(operator: Operator, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    words = "View", "Updated", "Operand", "LateInts"
+    kinds = {name: parameter.kind for name, parameter in operator.parameters.items()}
+    return {n: a for n, a in arguments.items() if not any(word in kinds[n] for word in words)}
+
+
 def _fitted(gradient: Traced, variable: Variable) -> Any:
     """Undoes broadcasting and promotion."""
     shape, dtype = variable.view.shape, variable.view.dtype
@@ -32,8 +39,8 @@ def _fitted(gradient: Traced, variable: Variable) -> Any:
     ]
     gradient = F.sum(gradient, axes, True) if axes else gradient
     gradient = gradient.reshape(gradient.shape[extra:]) if extra > 0 else gradient
-    gradient = gradient if gradient.shape == shape else F.expand(gradient, shape)
-    return gradient if gradient._variable.view.dtype is dtype else F.cast(gradient, dtype.name)
+    gradient = gradient if gradient._variable.view.dtype is dtype else F.cast(gradient, dtype.name)
+    return gradient if gradient.shape == shape else F.expand(gradient, shape)
 
 
 def _lost(operator: str, *_: Any) -> NoReturn:
@@ -71,14 +78,15 @@ class Tape:
         self._links.append(Link(inputs, outputs, pull))
         self._active.update(outputs)
 
-    def detour(self, operator: Operator, arguments: Mapping[str, Any]) -> Any:
+    def detour(self, operator: Operator, arguments: dict[str, Any], late: Collection[str]) -> Any:
         """The results of the operators that stand in for one while it is differentiated."""
         rule = rules.get(operator.infer)
         inputs = [v for v in leaves(list(arguments.values())) if isinstance(v, Variable)]
         if not (rule and rule.through and self.follows(inputs)):
             return None
-        names = _parameters(rule.through)
-        return rule.through(*(self._tracer.handles(arguments[name]) for name in names))
+        self._tracer.recorder.checked(operator.infer, arguments, late)
+        scope = {**arguments, "settings": _settings(operator, arguments)}
+        return rule.through(*(self._tracer.handles(scope[n]) for n in _parameters(rule.through)))
 
     def link_call(
         self, operator: Operator, arguments: Mapping[str, Any], outputs: Sequence[Any]
@@ -103,6 +111,7 @@ class Tape:
             wanted = {name for (name, _), flag in zip(pairs, flags, strict=True) if flag}
             scope = {**arguments, "out": outputs[0], "results": tuple(outputs)}
             scope |= {"g": grads[0], "grads": grads, "wanted": wanted}
+            scope["settings"] = _settings(operator, arguments)
             found = _by_rule(operator, scope, saved)
             each = {n: iter(leaves(g)) for n, g in found.items()}
             return [next(each[name], None) if name in wanted else None for name, _ in pairs]
@@ -147,7 +156,7 @@ def _by_rule(
 ) -> dict[str, Any]:
     """The gradients of the wanted parameters."""
     name, wanted, rule = operator.name.lstrip("_"), scope["wanted"], rules.get(operator.infer)
-    if rule is None or rule.through:
+    if rule is None or not (rule.joint or rule.by_parameter):
         raise invalid(f"{name} has no gradient rule{' for a call with out=' if rule else ''}")
     tensors = [v for v in leaves(list(scope.values())) if isinstance(v, Variable)]
     is_complex = any(variable.view.dtype.is_complex for variable in tensors)
@@ -157,7 +166,8 @@ def _by_rule(
         names = _parameters(formula)
         is_first_only = all(gradient is None for gradient in leaves(scope["grads"][1:]))
         require(is_first_only or "grads" in names, f"{name} has a rule only for its first result")
-        return formula(*(mapped(saved, scope[parameter], Variable) for parameter in names))
+        result = formula(*(mapped(saved, scope[parameter], Variable) for parameter in names))
+        return run(result) if isfunction(result) else result
 
     found: dict[str, Any] = run(rule.joint) if rule.joint else {}
     for parameter in sorted(wanted - set(found)):

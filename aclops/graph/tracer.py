@@ -198,14 +198,14 @@ class Tracer:
             for variable in variables_in(value) if parameter.kind != "LateInts" else ():
                 check_dtype(name, variable.view.dtype, operator.others.get(name, operator.dtypes))
             arguments[name] = value
-        if out is None and (instead := self.tape.detour(operator, arguments)) is not None:
-            return instead
         updated = [n for n, p in operator.parameters.items() if p.kind.startswith("Updated")]
         targets = out if out is None else [self.tensor(leaf, "out") for leaf in leaves(out)]
         late = {
             name for name, p in operator.parameters.items()
             if known[p.kind].binds and (p.kind, type(arguments[name])) != ("IntOrView", int)
         }  # fmt: skip
+        if out is None and (instead := self.tape.detour(operator, arguments, late)) is not None:
+            return instead
         outputs = self.recorder.record(
             operator.name, operator.infer, arguments, late, targets, updated
         )

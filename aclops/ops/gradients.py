@@ -36,14 +36,16 @@ def gradient(
 
     A formula takes what it needs by name: any parameter of `infer`, as `infer` would get it but
     with traced tensors and numbers; `out` and `g`, the first result and its gradient; `results`
-    and `grads`, all of them, with None where no gradient arrives; and `wanted`, the names of the
-    parameters that need one.
+    and `grads`, all of them, with None where no gradient arrives; `wanted`, the names of the
+    parameters that need one; and `settings`, a dict of those that are never tensors. It may return
+    another formula, so that only one branch depends on a tensor.
 
     by_parameter: each gives one parameter's gradient, a sequence for a list, or None for zero. It
         may have the shape that the parameter was broadcast to, and any float dtype.
     joint: gives a dict of several instead, for a backward operator that computes them together.
     through: runs in place of the operator, and is differentiated instead. It is for an operator
-        that drops what its backward needs, such as statistics or indices.
+        that drops what its backward needs, such as statistics or indices. If it returns None, the
+        operator runs after all.
     """
     assert infer not in rules, f"{infer.__name__} has a rule already"
     rules[infer] = Rule(by_parameter, joint, through)
