@@ -13,7 +13,7 @@ from pathlib import Path
 from aclops import acl
 from aclops.calls import python_api
 from aclops.calls.kinds import kinds
-from aclops.cli.describe import call_line, documentation, dtype_line
+from aclops.cli.describe import call_line, documentation, dtype_line, gradient_line
 from aclops.core.formats import PLAIN
 from aclops.ops import catalogue
 from aclops.ops.declare import REQUIRED, Form, Operator, Parameter
@@ -35,7 +35,8 @@ Each entry gives the function of `aclops`, then the parameters of `NameGetWorksp
 
 The dtypes are those of the input tensors. *floats* are FLOAT16, BF16, FLOAT and DOUBLE; *complex*
 is COMPLEX64 and COMPLEX128; *integers* are UINT8, INT8, INT16, INT32 and INT64. Values, promotion
-and broadcasting follow PyTorch on the CPU, unless an entry says otherwise.
+and broadcasting follow PyTorch on the CPU, unless an entry says otherwise. So do gradients, for
+the entries that are marked differentiable; `aclops.grad` refuses the others, and complex tensors.
 [Porting from C](porting.md) has the rules that all operators share.
 """
 
@@ -123,7 +124,8 @@ def reference(operators: list[Operator]) -> str:
             lines += [f"### {forms[0].name}\n", "```", *map(call_line, forms), "```\n"]
             lines += [
                 f"{documentation(operator)}\n",
-                f"Dtypes: {dtype_line(operator, grouped=True)}.\n",
+                f"Dtypes: {dtype_line(operator, grouped=True)}."
+                + (f" It is {how}.\n" if (how := gradient_line(operator)) else "\n"),
             ]
     return "\n".join(lines)
 

@@ -7,6 +7,7 @@ import inspect
 from aclops.calls import c_api, python_api
 from aclops.core import dtypes
 from aclops.ops.declare import REQUIRED, Form, Operator, Parameter
+from aclops.ops.gradients import rules
 
 _GROUPS = {"floats": dtypes.FLOATS, "complex": dtypes.COMPLEXES, "integers": dtypes.INTEGERS}
 
@@ -35,3 +36,7 @@ def dtype_names(accepted: dtypes.DTypes, *, grouped: bool) -> str:
 def dtype_line(operator: Operator, *, grouped: bool = False) -> str:
     others = [f"{name}: {dtype_names(d, grouped=grouped)}" for name, d in operator.others.items()]
     return "; ".join([dtype_names(operator.dtypes, grouped=grouped), *others])
+
+
+def gradient_line(operator: Operator) -> str:
+    return "differentiable with `aclops.grad`" if operator.infer in rules else ""

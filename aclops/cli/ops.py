@@ -7,7 +7,7 @@ import difflib
 import itertools
 import textwrap
 
-from aclops.cli.describe import call_line, documentation, dtype_line
+from aclops.cli.describe import call_line, documentation, dtype_line, gradient_line
 from aclops.core.status import bad_parameter
 from aclops.ops import catalogue
 from aclops.ops.declare import Operator
@@ -25,6 +25,7 @@ def _list(operators: list[Operator]) -> None:
 def _show(operator: Operator) -> None:
     print(*map(call_line, catalogue.forms(operator)), sep="\n")
     print(f"\n{documentation(operator)}\n\ndtypes: {dtype_line(operator)}")
+    print(f"gradient: {gradient_line(operator) or 'no rule'}")
 
 
 def run(options: argparse.Namespace) -> int:

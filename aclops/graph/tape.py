@@ -9,6 +9,7 @@ from inspect import isfunction
 from typing import Any, NoReturn
 
 from aclops.calls.operands import leaves, mapped
+from aclops.calls.results import packed
 from aclops.core.status import invalid
 from aclops.core.tracing import F
 from aclops.graph.records import Link, Variable
@@ -86,7 +87,8 @@ class Tape:
             return None
         self._tracer.recorder.checked(operator.infer, arguments, late)
         scope = {**arguments, "settings": _settings(operator, arguments)}
-        return rule.through(*(self._tracer.handles(scope[n]) for n in _parameters(rule.through)))
+        found = rule.through(*(self._tracer.handles(scope[n]) for n in _parameters(rule.through)))
+        return packed(operator, found, ()) if isinstance(found, tuple) else found
 
     def link_call(
         self, operator: Operator, arguments: Mapping[str, Any], outputs: Sequence[Any]

@@ -94,9 +94,12 @@ MODULES = {
         aclnnInplaceLtTensor aclnnInplaceLtScalar ne aclnnNeTensor aclnnNeScalar
         aclnnInplaceNeTensor aclnnInplaceNeScalar
     """,
+    "conv.functional": """
+        conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d
+    """,
     "conv.general": """
-        conv1d conv2d conv3d aclnnConvDepthwise2d conv_transpose1d conv_transpose2d conv_transpose3d
-        convolution aclnnConvolution convolution_backward aclnnConvolutionBackward
+        aclnnConvDepthwise2d convolution aclnnConvolution convolution_backward
+        aclnnConvolutionBackward
     """,
     "conv.tbc": """
         conv_tbc aclnnConvTbc conv_tbc_backward aclnnConvTbcBackward

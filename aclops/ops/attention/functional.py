@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import Any
+
+import numpy as np
 
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where
@@ -26,6 +29,7 @@ from aclops.ops.checks import (
     same_dtype,
 )
 from aclops.ops.declare import Real, operator
+from aclops.ops.gradients import F, gradient, zeros
 
 
 @operator(dtypes=FLOATS, others={"attn_mask": (BOOL, *FLOATS)})
@@ -136,3 +140,42 @@ def transform_bias_rescale_qkv(qkv: View, qkv_bias: View, num_heads: int) -> Nod
                 map_elements(plan, _shift_and_scale, [out.move(1, 2)], sources, name="add the bias")
 
     return Node([Result((batch, num_heads, positions, size), qkv.dtype)] * 3, lower, converts=True)
+
+
+def _with_statistics(
+    query: Any, key: Any, value: Any, attn_mask: Any, is_causal: bool, scale: Any, enable_gqa: bool
+) -> Any:
+    """As `flash_attention_score`, which takes one batch axis and as many keys' as values' heads."""
+    least = 2 + enable_gqa
+    outer = np.broadcast_shapes(*(tensor.shape[:-least] for tensor in (query, key, value)))
+    shape = (*outer, *query.shape[-least:-1], value.shape[-1])
+    *batch, heads, _, _ = (1, *shape) if len(shape) == 2 else shape
+    if not (math.prod(shape) and key.shape[-2]):
+        return zeros(shape, query.dtype)
+
+    def four_axes(tensor: Any, batch: Any, heads: int | None = None) -> Any:
+        own, *rest = (1, 1, 1, *tensor.shape)[-3:]
+        full = (*batch, heads or own, *rest)
+        tensor = tensor if tensor.size == math.prod(full) else F.expand(tensor, full)
+        return tensor.reshape(math.prod(batch), *full[-3:])
+
+    q, k, v = four_axes(query, batch, heads), four_axes(key, batch), four_axes(value, batch)
+    if k.shape[1] != v.shape[1]:
+        k, v = (F.repeat_interleave(tensor, heads // tensor.shape[1], 1) for tensor in (k, v))
+    masking: dict[str, Any] = {"sparse_mode": 2 * is_causal}
+    if attn_mask is not None:
+        mask = four_axes(attn_mask, batch if math.prod(attn_mask.shape[:-3]) > 1 else ())
+        if mask.dtype == bool:
+            masking = {"atten_mask": ~mask} | ({"next_tokens": 0} if is_causal else {})
+        else:
+            masking["pse"] = mask
+    return F.flash_attention_score(q, k, v, heads, "BNSD", scale=scale, **masking).out.reshape(
+        shape
+    )
+
+
+gradient(scaled_dot_product_attention, through=_with_statistics)
+gradient(
+    scaled_masked_softmax,
+    input=lambda g, out, mask, scale: F.where(mask != 0, 0, F.softmax_backward(g, out, -1) * scale),
+)

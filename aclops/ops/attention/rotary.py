@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from aclops.codegen.halves import narrow, widen
 from aclops.codegen.value import Complex, Value
@@ -18,6 +19,7 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_expands, check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Updated, operator
+from aclops.ops.gradients import F, gradient
 
 Turn: TypeAlias = Callable[..., tuple[Value, Value]]
 _HALF, _INTERLEAVE = range(2)
@@ -173,3 +175,16 @@ def apply_rotary_pos_emb(
                 _rotate(plan, _turn, _HALF, view, view, cos, sin)
 
     return Node([], lower)
+
+
+def _gradients(g: Any, input: Any, cos: Any, sin: Any, mode: int, wanted: Any) -> dict[str, Any]:
+    if wanted != {"input"}:
+        found = F.rotary_position_embedding_grad(g, cos, sin, input, mode)
+        return dict(zip(("input", "cos", "sin"), found, strict=True))
+    half = sin.shape[-1] // 2
+    pairs = sin.reshape(math.prod(sin.shape[:-1]), *((2, half) if mode == _HALF else (half, 2)))
+    swapped = pairs[:, ::-1] if mode == _HALF else pairs[:, :, ::-1]
+    return {"input": F.rotary_position_embedding(g, cos, (-swapped).reshape(sin.shape), mode)}
+
+
+gradient(rotary_position_embedding, _gradients)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.core.dtypes import FLOAT32, FLOATS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
@@ -10,6 +12,7 @@ from aclops.kernels.attention import Gradients, Statistics, attend, attend_backw
 from aclops.ops.attention.arguments import MASKS, NO_LIMIT, Call, by_pair, checked
 from aclops.ops.checks import check_shape, require, same_dtype
 from aclops.ops.declare import LateInts, Real, operator
+from aclops.ops.gradients import F, gradient
 
 _REPEATS = 8  # of each statistic
 _MASKING = "pse?, drop_mask: UnusedView, padding_mask: UnusedView, atten_mask?"
@@ -158,3 +161,20 @@ def flash_attention_score_grad(
     results = [Result(view.shape, view.dtype) for view in (query, key, value)]
     for_pse = Result(pse.shape, pse.dtype, optional=True) if pse else None
     return Node([*results, for_pse], lower, checks=call.checks)
+
+
+def _gradients(
+    grads: Any, results: Any, query: Any, key: Any, value: Any, pse: Any, atten_mask: Any,
+    actual_seq_qlen: Any, actual_seq_kvlen: Any, settings: Any,
+) -> dict[str, Any]:  # fmt: skip
+    is_last_only = grads[0] is None and grads[1] is None
+    require(is_last_only, "flash_attention_score has no gradient rule for its statistics")
+    found = F.flash_attention_score_grad(
+        query, key, value, grads[2], softmax_max=results[0], softmax_sum=results[1],
+        attention_in=results[2], pse=pse, atten_mask=atten_mask, actual_seq_qlen=actual_seq_qlen,
+        actual_seq_kvlen=actual_seq_kvlen, **settings,
+    )  # fmt: skip
+    return dict(zip(("query", "key", "value", "pse"), found, strict=False))
+
+
+gradient(flash_attention_score, _gradients)

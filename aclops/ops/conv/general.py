@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node, Result
@@ -17,6 +18,7 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, may_round, require, same_dtype
 from aclops.ops.declare import Bools, Ints, IntsOrStr, operator
+from aclops.ops.gradients import F, gradient, those
 
 _MAX_SETTING = (1 << 31) - 1
 _MAX_PHASES = 1024  # each is a step
@@ -207,46 +209,12 @@ def gradients(g: Geometry, grad: View, wanted: Sequence[bool], cube_math_type: i
     return Node([r if flag else None for r, flag in zip(results, wanted, strict=True)], lower)
 
 
-def _functional(
-    axes: int, input: View, weight: View, bias: View | None, stride: Ints, padding: IntsOrStr,
-    dilation: Ints, output_padding: Ints | None, groups: int,
-) -> Node:  # fmt: skip
-    """The functions of PyTorch, which also take one image without its batch axis."""
-    check_rank(weight, axes + 2)
-    check_rank(input, axes + 1, axes + 2)
-    batch = input if input.ndim == weight.ndim else input.unsqueeze(0)
-    settings = stride, padding, dilation, output_padding is not None, output_padding or (), groups
-    node = convolved(geometry(batch, weight, *settings), bias, 0)
-    if batch is input:
-        return node
-    (result,) = node.results
-    assert isinstance(result, Result)
-    return Node(
-        [Result(result.shape[1:], result.dtype)],
-        lambda plan, out: node.lower(plan, out.unsqueeze(0)),
+def _convolution_gradients(g: Any, input: Any, weight: Any, settings: Any, wanted: Any) -> Any:
+    return those(
+        wanted,
+        "input weight bias",
+        lambda mask: F.convolution_backward(g, input, weight, None, output_mask=mask, **settings),
     )
 
 
-def _declare(axes: int) -> None:
-    def plain(
-        input: View, weight: View, bias: View | None = None, stride: Ints = (1,),
-        padding: IntsOrStr = (0,), dilation: Ints = (1,), groups: int = 1,
-    ) -> Node:  # fmt: skip
-        """Cross-correlation, as `convolution`. The padding may also be "same" or "valid"."""
-        return _functional(axes, input, weight, bias, stride, padding, dilation, None, groups)
-
-    def transpose(
-        input: View, weight: View, bias: View | None = None, stride: Ints = (1,),
-        padding: Ints = (0,), output_padding: Ints = (0,), groups: int = 1, dilation: Ints = (1,),
-    ) -> Node:  # fmt: skip
-        """A transposed convolution, as `convolution`."""
-        settings = stride, padding, dilation, output_padding, groups
-        return _functional(axes, input, weight, bias, *settings)
-
-    for infer, name in ((plain, "conv"), (transpose, "conv_transpose")):
-        infer.__name__ = f"{name}{axes}d"
-        operator(dtypes=FLOATS)(infer)
-
-
-for _axes in (1, 2, 3):
-    _declare(_axes)
+gradient(convolution, _convolution_gradients)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.core import formats
 from aclops.core.dtypes import FLOAT16, FLOAT32
 from aclops.core.node import Node, Result
@@ -13,6 +15,7 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, may_round, require, same_dtype
 from aclops.ops.declare import operator
+from aclops.ops.gradients import F, gradient
 
 _TBC_TYPES = (FLOAT32, FLOAT16)
 _TBC_FORMATS = formats.named("ND", "NCL")
@@ -101,3 +104,11 @@ def conv_tbc_backward(
         reduce_axes(plan, total(FLOAT32), [grad_bias], [grad_output], (0, 1), name="bias gradient")
 
     return Node([_like(input), _like(weight), _like(bias)], lower)
+
+
+def _tbc_gradients(g: Any, input: Any, weight: Any, bias: Any, settings: Any) -> dict[str, Any]:
+    found = F.conv_tbc_backward(g, input, weight, bias, **settings)
+    return dict(zip(("input", "weight", "bias"), found, strict=True))
+
+
+gradient(conv_tbc, _tbc_gradients)

@@ -6,7 +6,7 @@ from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.ops.declare import Ints, operator
-from aclops.ops.image.resize import resize, resize_gradient
+from aclops.ops.image.resize import resize, resize_gradient, resize_rules
 
 
 @operator("UpsampleLinear1d(self, outputSize, alignCorners, scales, out)", dtypes=FLOATS)
@@ -166,3 +166,7 @@ def upsample_bicubic2d_aa_backward(
     return resize_gradient(
         "cubic-antialiased", grad_output, *sizes, scales_h, scales_w, aligned=align_corners
     )
+
+
+resize_rules(upsample_linear1d, upsample_bilinear2d, upsample_trilinear3d, upsample_bicubic2d)
+resize_rules(upsample_bilinear2d_aa, upsample_bicubic2d_aa)

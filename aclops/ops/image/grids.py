@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
@@ -11,6 +14,7 @@ from aclops.kernels.warp.engine import sample, sample_gradients
 from aclops.kernels.warp.taps import MODES, PADDINGS, Sampling
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Bools, Ints, operator
+from aclops.ops.gradients import F, gradient, those
 from aclops.ops.planes import check_lengths, check_plane, resized, spatial_shape
 
 _SETTINGS = "interpolationMode, paddingMode, alignCorners"
@@ -126,3 +130,32 @@ def affine_grid(theta: View, size: Ints, align_corners: bool | None = None) -> N
         affine_points(plan, out, theta, bool(align_corners))
 
     return Node([Result((size[0], *lengths, rank), theta.dtype)], lower)
+
+
+def _numbered(input: Any, grid: Any, mode: str, padding_mode: str, align_corners: Any) -> Any:
+    sampler = F.grid_sampler_2d if input.ndim == 4 else F.grid_sampler_3d
+    return sampler(
+        input, grid, MODES.index(mode), PADDINGS.index(padding_mode), bool(align_corners)
+    )
+
+
+def _sampler_gradients(g: Any, input: Any, grid: Any, settings: Any, wanted: Any) -> Any:
+    backward = F.grid_sampler_2d_backward if input.ndim == 4 else F.grid_sampler_3d_backward
+    return those(
+        wanted, "input grid", lambda m: backward(g, input, grid, output_mask=m, **settings)
+    )
+
+
+def _theta_gradient(g: Any, size: Ints, align_corners: bool | None) -> Any:
+    rank, count = len(size) - 2, math.prod(size[2:])
+    unmoved = F.affine_grid(
+        F.eye(rank, rank + 1, dtype=g.dtype)[None], (1, *size[1:]), align_corners
+    )
+    points = F.constant_pad_nd(unmoved.reshape(count, rank), (0, 1), 1)
+    return g.reshape(size[0], count, rank).mT @ points
+
+
+gradient(grid_sample, through=_numbered)
+gradient(grid_sampler_2d, _sampler_gradients)
+gradient(grid_sampler_3d, _sampler_gradients)
+gradient(affine_grid, theta=_theta_gradient)

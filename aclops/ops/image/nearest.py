@@ -6,7 +6,7 @@ from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.ops.declare import Ints, operator
-from aclops.ops.image.resize import resize, resize_gradient
+from aclops.ops.image.resize import resize, resize_gradient, resize_rules
 
 
 @operator(
@@ -145,3 +145,7 @@ def upsample_nearest_exact3d_backward(
     return resize_gradient(
         "nearest-exact", grad_output, output_size, input_size, scales_d, scales_h, scales_w
     )
+
+
+resize_rules(upsample_nearest1d, upsample_nearest2d, upsample_nearest3d)
+resize_rules(upsample_nearest_exact1d, upsample_nearest_exact2d, upsample_nearest_exact3d)

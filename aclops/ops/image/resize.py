@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from aclops.core.dtypes import FLOAT32, FLOATS
 from aclops.core.node import Node
@@ -11,6 +12,7 @@ from aclops.core.view import Shape, View
 from aclops.kernels.window.axes import Axis, resizing
 from aclops.ops.checks import check_rank, require
 from aclops.ops.declare import Floats, Ints, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.planes import check_lengths, per_axis, spatial_shape, windowed, windowed_gradient
 from aclops.ops.pool.average import adaptive_means
 
@@ -73,6 +75,18 @@ def _scaled(lengths: Shape, factors: Floats) -> Shape:
     return tuple(math.floor(n * factor) for n, factor in zip(lengths, factors, strict=True))
 
 
+def _target(
+    lengths: Shape, size: Ints | None, factors: Floats | None, recomputes: bool | None
+) -> tuple[Shape, Sequence[float | None]]:
+    """The output's lengths, and the scales that place its samples."""
+    rank = len(lengths)
+    if factors is None:
+        require(not recomputes, "recompute_scale_factor is set, but size is given")
+        return per_axis("size", size or (), rank), [None] * rank
+    factors = factors * rank if len(factors) == 1 else factors
+    return _scaled(lengths, factors), [None] * rank if recomputes else factors
+
+
 @operator(dtypes=FLOATS)
 def interpolate(
     input: View, size: Ints | None = None, scale_factor: Floats | None = None,
@@ -100,15 +114,33 @@ def interpolate(
         f"antialias is set, but needs mode bilinear or bicubic, not {mode}",
     )
     require((size is None) != (scale_factor is None), "give exactly one of size and scale_factor")
-    scales: Sequence[float | None] = [None] * rank
-    if scale_factor is None:
-        require(not recompute_scale_factor, "recompute_scale_factor is set, but size is given")
-        size = per_axis("size", size or (), rank)
-    else:
-        factors = scale_factor * rank if len(scale_factor) == 1 else scale_factor
-        size = _scaled(input.shape[2:], factors)
-        scales = scales if recompute_scale_factor else factors
+    size, scales = _target(input.shape[2:], size, scale_factor, recompute_scale_factor)
     if mode == "area":
         return adaptive_means(input, rank, size)
     kind += "-antialiased" * antialias
     return resize(kind, input, size, *scales, aligned=bool(align_corners))
+
+
+def resize_rules(*declarations: Any) -> None:
+    """Each has a backward operator that takes the same settings."""
+
+    def formula(name: str) -> Any:
+        backward = getattr(F, f"{name}_backward")
+        return lambda g, input, settings: backward(g, input_size=input.shape, **settings)
+
+    for infer in declarations:
+        gradient(infer, input=formula(infer.__name__))
+
+
+def _by_mode(
+    input: Any, size: Ints | None, scale_factor: Floats | None, mode: str,
+    align_corners: bool | None, recompute_scale_factor: bool | None, antialias: bool,
+) -> Any:  # fmt: skip
+    size, scales = _target(input.shape[2:], size, scale_factor, recompute_scale_factor)
+    if mode == "area":
+        return getattr(F, f"adaptive_avg_pool{len(size)}d")(input, size)
+    upsample = getattr(F, f"upsample_{mode.replace('-', '_')}{len(size)}d" + "_aa" * antialias)
+    return upsample(input, size, *[bool(align_corners)] * (mode in _BLENDING), *scales)
+
+
+gradient(interpolate, through=_by_mode)

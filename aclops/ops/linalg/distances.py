@@ -20,6 +20,7 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.linalg.batches import check_matrices
 
 _MODES = (
@@ -165,3 +166,10 @@ def cdist_backward(grad: View, x1: View, x2: View, cdist: View, p: float) -> Nod
         )  # fmt: skip
 
     return Node([Result(x1.shape if is_empty else (*shape[:-1], x1.shape[-1]), dtype)], lower)
+
+
+gradient(
+    cdist,
+    x1=lambda g, out, x1, x2, p: F.cdist_backward(g, x1, x2, out, p),
+    x2=lambda g, out, x1, x2, p: F.cdist_backward(g.mT, x2, x1, out.mT, p),
+)

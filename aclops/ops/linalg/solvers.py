@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.value import Value
 from aclops.codegen.vector import isnan, where
@@ -20,6 +22,7 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import product, together, total
 from aclops.ops.checks import require, same_dtype
 from aclops.ops.declare import operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.linalg import batches
 from aclops.ops.linalg.batches import count_of, read, written
 
@@ -186,3 +189,19 @@ def triangular_solve(
                 (solve_small if is_small else solve_large)(plan, a, x)
 
     return Node([Result(right.shape, input.dtype), Result(left.shape, input.dtype)], lower)
+
+
+def _cholesky_gradient(g: Any, out: Any, upper: bool) -> Any:
+    g, factor = (g.mT, out.mT) if upper else (g, out)
+    lower, undone = F.tril(factor.mT @ F.tril(g)), F.inverse(factor)
+    return undone.mT @ ((lower + F.tril(lower, -1).mT) * 0.5) @ undone
+
+
+gradient(inverse, input=lambda g, out: -(out.mT @ g @ out.mT))
+gradient(
+    slogdet,
+    input=lambda grads, input: (
+        None if grads[1] is None else grads[1][..., None, None] * F.inverse(input).mT
+    ),
+)
+gradient(cholesky, input=_cholesky_gradient)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.core.dtypes import NUMBERS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
@@ -10,6 +12,7 @@ from aclops.core.view import View
 from aclops.kernels.linalg.cross import cross_products
 from aclops.ops.checks import axis_of, check_rank, require, same_dtype
 from aclops.ops.declare import operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.reduce import sums
 
 
@@ -42,3 +45,12 @@ def trace(input: View) -> Node:
     """The sum of a matrix's diagonal. Integers give int64."""
     check_rank(input, 2)
     return sums.sum(input.diagonal())
+
+
+def _cross_gradients(g: Any, input: Any, other: Any, dim: int | None) -> dict[str, Any]:
+    axis = input.shape.index(3) if dim is None else dim
+    return {"input": F.cross(other, g, axis), "other": F.cross(g, input, axis)}
+
+
+gradient(cross, _cross_gradients)
+gradient(trace, input=lambda g, input: F.where(F.eye(*input.shape, dtype="bool"), g, 0))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.codegen.math.exponential import exp
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where
@@ -16,6 +18,7 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Choice, Integer, operator
+from aclops.ops.gradients import F, alike, gradient
 from aclops.ops.loss.classes import LABELS, Labels, classes_last, like
 from aclops.ops.loss.reduction import MEAN, NONE, incoming, named, store_loss
 
@@ -199,3 +202,26 @@ def softmax_cross_entropy_with_logits(logits: View, labels: View) -> Node:
     """Each row's `cross_entropy`, and its gradient `softmax(logits) - labels`."""
     check_rank(logits, 2)
     return _with_probabilities(logits, labels, None, NONE, 0.0)
+
+
+def _with_log_prob(input: Any, target: Any, weight: Any, settings: dict[str, Any]) -> Any:
+    if target.dtype.kind in "iu":
+        return F.cross_entropy_loss(input, target, weight, **settings).loss
+    axis, smoothing = min(input.ndim - 1, 1), settings["label_smoothing"]
+    target = (
+        target * (1 - smoothing) + smoothing / max(input.shape[axis], 1) if smoothing else target
+    )
+    target = target if weight is None else target * weight[(..., *[None] * (input.ndim - axis - 1))]
+    losses, how = -(F.log_softmax(input, axis) * target).sum(axis), named(settings["reduction"])
+    return alike(losses if how == NONE else losses.mean() if how == MEAN else losses.sum(), input)
+
+
+gradient(cross_entropy, through=_with_log_prob)
+gradient(
+    cross_entropy_loss,
+    input=lambda g, results, target, weight, reduction, ignore_index, label_smoothing: (
+        F.cross_entropy_loss_grad(
+            g, results[1], target, weight, None, None, reduction, ignore_index, label_smoothing
+        )
+    ),
+)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from itertools import accumulate
+from typing import Any
+
+import numpy as np
 
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where
@@ -15,6 +18,7 @@ from aclops.kernels.copy import dense, dense_output
 from aclops.kernels.loss import alignments
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Choice, Ints, operator
+from aclops.ops.gradients import F, alike, gradient
 from aclops.ops.loss.reduction import MEAN, NONE, incoming, named, store_loss
 
 _TARGETS = {"targets": (INT32, INT64)}
@@ -126,3 +130,24 @@ def ctc_loss_backward(
             alignments.backward(plan, batch.sequences(plan), packed, given, zero_infinity)
 
     return Node([Result(log_probs.shape, log_probs.dtype)], lower, converts=True)
+
+
+def _with_saved(log_probs: Any, targets: Any, settings: dict[str, Any]) -> Any:
+    how, is_single = named(settings.pop("reduction")), log_probs.ndim == 2
+    targets = targets[None] if is_single and targets.ndim == 1 else targets
+    losses = F.ctc_loss_forward(
+        log_probs[:, None] if is_single else log_probs, targets, **settings
+    )[0]
+    losses = F.where(losses == math.inf, 0, losses) if settings["zero_infinity"] else losses
+    if how == MEAN:
+        losses = (losses / np.maximum(settings["target_lengths"], 1).astype(np.int64)).mean()
+    return alike(losses if how == NONE and not is_single else losses.sum(), log_probs)
+
+
+gradient(ctc_loss, through=_with_saved)
+gradient(
+    ctc_loss_forward,
+    log_probs=lambda g, log_probs, targets, results, settings: F.ctc_loss_backward(
+        g, log_probs, targets, neg_log_likelihood=results[0], log_alpha=results[1], **settings
+    ),
+)

@@ -12,6 +12,7 @@ from aclops.core.view import View
 from aclops.kernels.map import map_elements
 from aclops.ops.declare import Choice, Integer, operator
 from aclops.ops.foreach.combinator import one_number
+from aclops.ops.gradients import F, gradient
 from aclops.ops.loss.classes import LABELS, Labels, classes_last, like
 from aclops.ops.loss.reduction import MEAN, incoming, named
 
@@ -77,3 +78,17 @@ def nll_loss_backward(
         )  # fmt: skip
 
     return Node([like(input)], lower, in_place=[input], converts=True)
+
+
+gradient(
+    nll_loss,
+    through=lambda input, target, weight, settings: (
+        F.nll_loss_forward(input, target, weight, **settings).out
+    ),
+)
+gradient(
+    nll_loss_forward,
+    input=lambda g, input, target, weight, results, settings: F.nll_loss_backward(
+        g, input, target, weight, total_weight=results[1], **settings
+    ),
+)

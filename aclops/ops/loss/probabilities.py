@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.codegen.math.exponential import exp, sigmoid
 from aclops.codegen.math.logarithm import log, log1p
 from aclops.codegen.value import Value
@@ -13,7 +15,8 @@ from aclops.core.view import View
 from aclops.kernels.map import fail_where
 from aclops.ops.checks import check_expands, check_shape
 from aclops.ops.declare import Choice, operator
-from aclops.ops.loss.reduction import gradient, loss, named
+from aclops.ops.gradients import F, gradient
+from aclops.ops.loss.reduction import backward, divisor, loss, named
 
 _BACKWARD = "grad_output, self=input, target"
 
@@ -56,7 +59,7 @@ def binary_cross_entropy_backward(
 ) -> Node:  # fmt: skip
     """The gradient of `binary_cross_entropy`."""
     operands = _weighted(input, target, weight)
-    return gradient(_entropy_slope, grad_output, operands, named(reduction), work=10)
+    return backward(_entropy_slope, grad_output, operands, named(reduction), work=10)
 
 
 def _logit_entropy(x: Value, t: Value, weight: Value, positive: Value) -> Value:
@@ -95,7 +98,7 @@ def binary_cross_entropy_with_logits_backward(
 ) -> Node:  # fmt: skip
     """The gradient of `binary_cross_entropy_with_logits`."""
     operands = _weighted(input, target, weight, pos_weight)
-    return gradient(_logit_entropy_slope, grad_output, operands, named(reduction), work=30)
+    return backward(_logit_entropy_slope, grad_output, operands, named(reduction), work=30)
 
 
 @operator("SoftMarginLoss(self, target, reduction, out)", dtypes=FLOATS)
@@ -112,7 +115,7 @@ def soft_margin_loss_backward(
     """The gradient of `soft_margin_loss`."""
     check_expands(target, input.shape)
     operands, how = [input, target], named(reduction)
-    return gradient(lambda x, t: -t * sigmoid(-x * t), grad_output, operands, how, work=25)
+    return backward(lambda x, t: -t * sigmoid(-x * t), grad_output, operands, how, work=25)
 
 
 @operator("KlDiv(self, target, reduction, log_target, out)", dtypes=FLOATS)
@@ -137,7 +140,7 @@ def kl_div_backward(
 ) -> Node:
     """The gradient of `kl_div` for `input`, in the shape that it and `target` broadcast to."""
     operands, how = [input, target], named(reduction, "batchmean")
-    return gradient(lambda x, t: -exp(t) if log_target else -t, grad_output, operands, how, work=8)
+    return backward(lambda x, t: -exp(t) if log_target else -t, grad_output, operands, how, work=8)
 
 
 @operator(
@@ -155,4 +158,47 @@ def kl_div_target_backward(
     def slope(x: Value, t: Value) -> Value:
         return exp(t) * (t - x + 1) if log_target else where(t == 0, 0, log(t) + 1 - x)
 
-    return gradient(slope, grad_output, [input, target], named(reduction, "batchmean"), work=20)
+    return backward(slope, grad_output, [input, target], named(reduction, "batchmean"), work=20)
+
+
+def _by_term(g: Any, slope: Any, weight: Any, reduction: Choice) -> Any:
+    share = g / max(divisor(named(reduction), slope.shape), 1)
+    return slope * (share if weight is None else share * weight)
+
+
+def _logit_target_gradient(
+    g: Any, input: Any, weight: Any, pos_weight: Any, reduction: Choice
+) -> Any:
+    slope = (
+        -input if pos_weight is None else F.logsigmoid(-input) - pos_weight * F.logsigmoid(input)
+    )
+    return _by_term(g, slope, weight, reduction)
+
+
+gradient(
+    binary_cross_entropy,
+    input=lambda g, input, target, weight, reduction: F.binary_cross_entropy_backward(
+        g, input, target, weight, reduction
+    ),
+    target=lambda g, input, weight, reduction: _by_term(g, -F.logit(input), weight, reduction),
+)
+gradient(
+    binary_cross_entropy_with_logits,
+    input=lambda g, input, target, weight, pos_weight, reduction: (
+        F.binary_cross_entropy_with_logits_backward(g, input, target, weight, pos_weight, reduction)
+    ),
+    target=_logit_target_gradient,
+)
+gradient(
+    soft_margin_loss,
+    input=lambda g, input, target, reduction: F.soft_margin_loss_backward(
+        g, input, target, reduction
+    ),
+)
+gradient(
+    kl_div,
+    input=lambda g, input, target, settings: F.kl_div_backward(g, input, target, **settings),
+    target=lambda g, input, target, settings: F.kl_div_target_backward(
+        g, input, target, **settings
+    ),
+)

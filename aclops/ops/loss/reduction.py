@@ -82,7 +82,7 @@ def loss(
     return Node([Result((), dtype)], lower, converts=True, checks=checks)
 
 
-def gradient(
+def backward(
     slope: Callable[..., Value], grad: View, operands: Sequence[View], reduction: str, *,
     work: float = 3, checks: Sequence[Check] = (),
 ) -> Node:  # fmt: skip

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Check, Node
 from aclops.core.view import View
 from aclops.ops.declare import Choice, Real, operator
-from aclops.ops.loss.reduction import gradient, loss, named
+from aclops.ops.gradients import F, gradient
+from aclops.ops.loss.reduction import backward, loss, named
 
 _BACKWARD = "grad_output, self=input, target, reduction"
 
@@ -28,7 +31,7 @@ def mse_loss_backward(
     grad_output: View, input: View, target: View, reduction: Choice = "mean"
 ) -> Node:
     """The gradient of `mse_loss`, in the shape that `input` and `target` broadcast to."""
-    return gradient(lambda x, t: 2 * (x - t), grad_output, [input, target], named(reduction))
+    return backward(lambda x, t: 2 * (x - t), grad_output, [input, target], named(reduction))
 
 
 @operator("L1Loss(self, target, reduction, out)", dtypes=FLOATS)
@@ -42,7 +45,7 @@ def l1_loss_backward(
     grad_output: View, input: View, target: View, reduction: Choice = "mean"
 ) -> Node:
     """The gradient of `l1_loss`, in the shape that `input` and `target` broadcast to."""
-    return gradient(lambda x, t: _sign(x - t), grad_output, [input, target], named(reduction))
+    return backward(lambda x, t: _sign(x - t), grad_output, [input, target], named(reduction))
 
 
 def _smooth(x: Value, t: Value, beta: Value) -> Value:
@@ -72,6 +75,20 @@ def smooth_l1_loss_backward(
 ) -> Node:
     """The gradient of `smooth_l1_loss`, in the shape that `input` and `target` broadcast to."""
     operands = [input, target, beta]
-    return gradient(
+    return backward(
         _smooth_slope, grad_output, operands, named(reduction), work=12, checks=_beta(beta)
     )
+
+
+def _rule(infer: Any) -> None:
+    """These losses are symmetric, so the target's gradient is the input's with the two swapped."""
+    slope = getattr(F, f"{infer.__name__}_backward")
+    gradient(
+        infer,
+        input=lambda g, input, target, settings: slope(g, input, target, **settings),
+        target=lambda g, input, target, settings: slope(g, target, input, **settings),
+    )
+
+
+for _infer in (mse_loss, l1_loss, smooth_l1_loss):
+    _rule(_infer)

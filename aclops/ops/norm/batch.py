@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from aclops.codegen.value import Value
 from aclops.core.dtypes import FLOAT64, FLOATS
@@ -14,6 +15,7 @@ from aclops.kernels.map import Address, integer, map_elements
 from aclops.kernels.norm import passes
 from aclops.ops.checks import require
 from aclops.ops.declare import Bools, Real, Updated, operator
+from aclops.ops.gradients import F, gradient, those
 from aclops.ops.norm.arrangement import Arrangement, Stage, backward, by_channels, forward
 
 
@@ -176,3 +178,28 @@ def batch_norm_backward(
         raise invalid(f"{needed} must be given when train is {train}")
     node = backward(how, grad_out, mean, spread, weight, None, output_mask)
     return node if train else _frozen_backward(node, how, grad_out, [weight, mean, spread], eps)
+
+
+def _training_gradients(g: Any, input: Any, weight: Any, results: Any, wanted: Any) -> Any:
+    saved = g, input, weight, None, None, *results[1:], True
+    return those(
+        wanted, "input weight bias", lambda m: F.batch_norm_backward(*saved, output_mask=m)
+    )
+
+
+def _frozen_gradients(
+    g: Any, input: Any, weight: Any, running_mean: Any, running_var: Any, eps: Any, wanted: Any
+) -> Any:
+    saved = g, input, weight, running_mean, running_var, None, None, False, eps
+    return those(wanted, "input weight bias", lambda mask: F.batch_norm_backward(*saved, mask))
+
+
+def _with_saved(
+    input: Any, weight: Any, bias: Any, running_mean: Any, running_var: Any, settings: Any
+) -> Any:
+    results = F.native_batch_norm(input, weight, bias, running_mean, running_var, **settings)
+    return results.out if settings["training"] else results
+
+
+gradient(batch_norm, through=_with_saved)
+gradient(native_batch_norm, lambda training: _training_gradients if training else _frozen_gradients)

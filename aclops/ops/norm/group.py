@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from aclops.codegen.math.exponential import sigmoid
 from aclops.codegen.value import Value
@@ -11,6 +12,7 @@ from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.ops.checks import require
 from aclops.ops.declare import Bools, Real, operator
+from aclops.ops.gradients import F, gradient, those
 from aclops.ops.norm.arrangement import Arrangement, backward, by_groups, forward
 
 _SIZES = "N=N, C=C, HxW=HxW, group"
@@ -87,3 +89,30 @@ def group_norm_backward(
     """The gradients of `group_norm` that `output_mask` asks for."""
     how = _sized(input, (N, C, HxW), group)
     return backward(how, grad_out, mean, rstd, weight, None, output_mask)
+
+
+def _with_saved(input: Any, num_groups: int, weight: Any, bias: Any, eps: Any) -> Any:
+    sizes = *input.shape[:2], math.prod(input.shape[2:])
+    return F.native_group_norm(input, weight, bias, *sizes, num_groups, eps)
+
+
+def _then_silu(input: Any, group: int, weight: Any, bias: Any, eps: Any) -> Any:
+    results = _with_saved(input, group, weight, bias, eps)
+    return results._replace(out=F.silu(results.out))
+
+
+def _gradients(
+    g: Any, input: Any, weight: Any, results: Any, N: int, C: int, HxW: int, group: int, wanted: Any
+) -> Any:
+    saved = g, input, *results[1:], weight, N, C, HxW, group
+    return those(wanted, "input weight bias", lambda mask: F.group_norm_backward(*saved, mask))
+
+
+gradient(
+    group_norm,
+    through=lambda input, weight, bias, settings: (
+        _with_saved(input, weight=weight, bias=bias, **settings).out
+    ),
+)
+gradient(group_norm_silu, through=_then_silu)
+gradient(native_group_norm, _gradients)

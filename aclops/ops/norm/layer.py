@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
@@ -11,6 +12,7 @@ from aclops.core.view import View
 from aclops.kernels.map import map_elements
 from aclops.ops.checks import require
 from aclops.ops.declare import Bools, Ints, Real, operator
+from aclops.ops.gradients import F, gradient, those
 from aclops.ops.norm.arrangement import backward, by_rows, forward
 
 _INPUTS = "input, normalized_shape, weight?, bias?, eps, out"
@@ -127,3 +129,25 @@ def add_layer_norm_grad(
             map_elements(plan, lambda a, b: a + b, [grad_input], [grad_input, grad_sum], name="add")
 
     return Node(of(x1).results, lower)
+
+
+def _gradients(
+    g: Any, input: Any, normalized_shape: Ints, weight: Any, bias: Any, results: Any, wanted: Any
+) -> Any:
+    saved = g, input, normalized_shape, *results[1:], weight, bias
+    return those(wanted, "input weight bias", lambda mask: F.layer_norm_backward(*saved, mask))
+
+
+def _add_then_normalise(x1: Any, x2: Any, weight: Any, bias: Any, eps: Any) -> Any:
+    summed = x1 + x2
+    return *F.native_layer_norm(summed, weight.shape, weight, bias, eps), summed
+
+
+gradient(
+    layer_norm,
+    through=lambda input, weight, bias, settings: (
+        F.native_layer_norm(input, weight=weight, bias=bias, **settings).out
+    ),
+)
+gradient(native_layer_norm, _gradients)
+gradient(add_layer_norm, through=_add_then_normalise)

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
-from aclops.core.dtypes import FLOAT64, FLOATS
+from aclops.core.dtypes import FLOATS
 from aclops.core.literals import literal
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.map import map_elements
 from aclops.ops.declare import Ints, Real, Updated, operator
+from aclops.ops.gradients import F, alike, gradient, zeros
 from aclops.ops.norm.arrangement import backward, by_rows, forward
 
 _AXES = "the shape of weight"
+
+
+def _epsilon(size: int) -> float:
+    return 2.0**-52 if size == 8 else 2.0**-23
 
 
 @operator(dtypes=FLOATS)
@@ -25,7 +31,7 @@ def rms_norm(
     `eps` defaults to the machine epsilon of the compute type, which for 16 bits is float32.
     """
     how = by_rows(input, normalized_shape, "normalized_shape")
-    eps = eps or literal(2.0**-52 if input.dtype is FLOAT64 else 2.0**-23)
+    eps = eps or literal(_epsilon(input.dtype.size))
     return Node([how.result()], forward(how, weight, None, eps, centred=False), in_place=[input])
 
 
@@ -87,3 +93,30 @@ def rms_norm_grad(grad_out: View, input: View, rstd: View, weight: View) -> Node
     """The gradients of `native_rms_norm`."""
     how = by_rows(input, weight.shape, _AXES)
     return backward(how, grad_out, None, rstd, weight, None, (True, True))
+
+
+def _with_saved(input: Any, normalized_shape: Ints, weight: Any, eps: Any) -> Any:
+    weight = F.ones_like(zeros(normalized_shape, input.dtype)) if weight is None else weight
+    return F.native_rms_norm(
+        input, weight, _epsilon(input.dtype.itemsize) if eps is None else eps
+    ).out
+
+
+def _gradients(g: Any, input: Any, weight: Any, results: Any) -> dict[str, Any]:
+    return dict(
+        zip(("input", "weight"), F.rms_norm_grad(g, input, results[1], weight), strict=True)
+    )
+
+
+def _add_then_normalise(x1: Any, x2: Any, weight: Any, eps: Any) -> Any:
+    summed = x1 + x2
+    return *F.native_rms_norm(summed, weight, eps), summed
+
+
+gradient(rms_norm, through=_with_saved)
+gradient(native_rms_norm, _gradients)
+gradient(
+    gemma_rms_norm,
+    lambda g, input, weight, results: _gradients(g, input, alike(weight, results[1]) + 1, results),
+)
+gradient(add_rms_norm, through=_add_then_normalise)

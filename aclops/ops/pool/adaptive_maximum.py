@@ -8,7 +8,13 @@ from aclops.core.view import View
 from aclops.kernels.window.axes import Fold
 from aclops.ops.checks import check_rank
 from aclops.ops.declare import Ints, OptionalInts, operator
-from aclops.ops.pool.extremes import INDEXED, maxima, maxima_and_indices, maxima_gradient
+from aclops.ops.pool.extremes import (
+    INDEXED,
+    maxima,
+    maxima_and_indices,
+    maxima_gradient,
+    maxima_rule,
+)
 from aclops.ops.pool.geometry import adaptive_axes
 
 
@@ -76,3 +82,8 @@ def _adaptive_max_pool3d(input: View, output_size: Ints) -> Node:
 def adaptive_max_pool3d_backward(grad_output: View, input: View, indices: View) -> Node:
     """The gradient of `adaptive_max_pool3d`. A bad index is an error at synchronise."""
     return _gradient(grad_output, input, indices, 3)
+
+
+maxima_rule(adaptive_max_pool1d, "adaptive_max_pool2d_backward", is_1d=True)
+maxima_rule(adaptive_max_pool2d, "adaptive_max_pool2d_backward")
+maxima_rule(adaptive_max_pool3d, "adaptive_max_pool3d_backward")

@@ -13,8 +13,9 @@ from aclops.kernels.map import map_elements
 from aclops.kernels.window.axes import Axis, Fold
 from aclops.ops.checks import check_rank, require, same_dtype
 from aclops.ops.declare import Ints, OptionalInts, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.planes import check_lengths, windowed, windowed_gradient
-from aclops.ops.pool.geometry import adaptive_axes, sliding_axes
+from aclops.ops.pool.geometry import adaptive_axes, as_planes, sliding_axes
 
 _WINDOW = "kernelSize, stride, padding, ceilMode, countIncludePad, divisorOverride"
 
@@ -142,3 +143,16 @@ def adaptive_avg_pool3d(input: View, output_size: OptionalInts) -> Node:
 def adaptive_avg_pool3d_backward(grad_output: View, input: View) -> Node:
     """The gradient of `adaptive_avg_pool3d`. The input gives only its shape and layout."""
     return _adaptive_gradient(grad_output, input, 3)
+
+
+gradient(
+    avg_pool1d,
+    input=lambda g, input, settings: as_planes("avg_pool2d_backward", g, input, **settings),
+)
+gradient(avg_pool2d, input=lambda g, input, settings: F.avg_pool2d_backward(g, input, **settings))
+gradient(avg_pool3d, input=lambda g, input, settings: F.avg_pool3d_backward(g, input, **settings))
+gradient(
+    adaptive_avg_pool1d, input=lambda g, input: as_planes("adaptive_avg_pool2d_backward", g, input)
+)
+gradient(adaptive_avg_pool2d, input=lambda g, input: F.adaptive_avg_pool2d_backward(g, input))
+gradient(adaptive_avg_pool3d, input=lambda g, input: F.adaptive_avg_pool3d_backward(g, input))

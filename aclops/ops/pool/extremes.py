@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from aclops.core.dtypes import INT32, INT64
 from aclops.core.node import Node
@@ -12,8 +14,10 @@ from aclops.core.view import View
 from aclops.kernels.window.axes import Axis, Fold
 from aclops.kernels.window.engine import apply_windows
 from aclops.kernels.window.unpool import unpool
-from aclops.ops.checks import check_shape, same_dtype
+from aclops.ops.checks import check_shape, require, same_dtype
+from aclops.ops.gradients import F, gradient
 from aclops.ops.planes import batched, check_plane, resized, windowed
+from aclops.ops.pool.geometry import as_planes
 
 INDEX_TYPES = (INT32, INT64)
 INDEXED = {"indices": INDEX_TYPES}
@@ -52,3 +56,22 @@ def maxima_gradient(grad_output: View, input: View, indices: View, axes: Sequenc
     same_dtype(input, grad_output)
     check_shape(grad_output, resized(input, [axis.outputs for axis in axes]).shape)
     return scattered(grad_output, indices, input.shape[-len(axes) :], input, adds=True)
+
+
+def maxima_rule(infer: Any, backward: str, *, is_1d: bool = False) -> None:
+    """While it is differentiated, a max pooling always finds its indices."""
+
+    def with_indices(input: Any, settings: dict[str, Any]) -> Any:
+        if settings.get("return_indices", True):
+            return None
+        return getattr(F, infer.__name__)(input, **settings | {"return_indices": True}).out
+
+    def formula(g: Any, input: Any, results: Any, settings: dict[str, Any]) -> Any:
+        require(
+            results[1] is not None, f"{infer.__name__} has no gradient rule for a call with out="
+        )
+        window = {n: v for n, v in settings.items() if n not in ("return_indices", "output_size")}
+        run = partial(as_planes, backward) if is_1d else getattr(F, backward)
+        return run(g, input, results[1], **window)
+
+    gradient(infer, through=with_indices, input=formula)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from aclops.core.view import View
 from aclops.kernels.window.axes import Axis, Fold, adaptive, sliding
 from aclops.ops.checks import require
 from aclops.ops.declare import Ints, OptionalInts
+from aclops.ops.gradients import F
 from aclops.ops.planes import check_lengths, per_axis, spatial_shape
 
 
@@ -61,3 +63,13 @@ def adaptive_axes(fold: Fold, input: View, rank: int, output_size: OptionalInts)
     sizes = [length if n is None else n for n, length in zip(given, lengths, strict=True)]
     check_lengths("output_size", sizes, 0)
     return [adaptive(fold, length, n) for length, n in zip(lengths, sizes, strict=True)]
+
+
+def as_planes(backward: str, *tensors: Any, **settings: Any) -> Any:
+    """The gradient of a pooling along one axis, from the operator for planes of one row."""
+    for name, first in (("kernel_size", 1), ("stride", 1), ("padding", 0), ("dilation", 1)):
+        if settings.get(name):
+            settings[name] = first, *settings[name]
+    return getattr(F, backward)(*(tensor[..., None, :] for tensor in tensors), **settings)[
+        ..., 0, :
+    ]

@@ -9,7 +9,13 @@ from aclops.kernels.window.axes import Fold
 from aclops.ops.checks import require
 from aclops.ops.declare import Ints, operator
 from aclops.ops.planes import windowed
-from aclops.ops.pool.extremes import INDEXED, maxima, maxima_and_indices, maxima_gradient
+from aclops.ops.pool.extremes import (
+    INDEXED,
+    maxima,
+    maxima_and_indices,
+    maxima_gradient,
+    maxima_rule,
+)
 from aclops.ops.pool.geometry import sliding_axes
 
 WINDOW = "kernelSize, stride, padding, dilation, ceilMode"
@@ -125,3 +131,9 @@ def max_pool3d_with_indices_backward(
     """The gradient of `max_pool3d`. An index outside its plane is an error at synchronise."""
     axes = sliding_axes(Fold.MAX, input, 3, kernel_size, stride, padding, dilation, ceil_mode)
     return maxima_gradient(grad_output, input, indices, axes)
+
+
+for _infer in (max_pool1d, max_pool2d, max_pool2d_with_indices):
+    maxima_rule(_infer, "max_pool2d_with_indices_backward", is_1d=_infer is max_pool1d)
+for _volumes in (max_pool3d, max_pool3d_with_indices):
+    maxima_rule(_volumes, "max_pool3d_with_indices_backward")

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.ops.checks import require
 from aclops.ops.declare import Ints, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.planes import check_lengths, per_axis, spatial_shape
 from aclops.ops.pool.extremes import INDEXED, scattered
 
@@ -88,3 +92,13 @@ def _max_unpool3d(
     per_axis("stride", stride, 3)
     per_axis("padding", padding, 3, 0)
     return _unpool_to(input, indices, 3, output_size)
+
+
+def _gathered(g: Any, indices: Any, rank: int) -> Any:
+    planes, places = (t.reshape(*t.shape[:-rank], math.prod(t.shape[-rank:])) for t in (g, indices))
+    return F.gather(planes, -1, places).reshape(indices.shape)
+
+
+gradient(max_unpool1d, input=lambda g, indices: _gathered(g, indices, 1))
+gradient(max_unpool2d, input=lambda g, indices: _gathered(g, indices, 2))
+gradient(max_unpool3d, input=lambda g, indices: _gathered(g, indices, 3))

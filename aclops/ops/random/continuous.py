@@ -17,6 +17,7 @@ from aclops.kernels.map import fail_where, map_elements
 from aclops.kernels.random import State, map_draws, open_unit
 from aclops.ops.checks import check_dtype, check_shape, require, same_dtype
 from aclops.ops.declare import Integer, Ints, Operand, Real, Scalar, Updated, operator
+from aclops.ops.gradients import gradient
 from aclops.ops.random.state import STATE_DTYPES, drawn_like, stored_state
 
 _PRECISION = {FLOAT32: 24, FLOAT64: 53}
@@ -249,3 +250,9 @@ def rrelu_with_noise(
         "lower is {0} and upper is {1}, but they must be finite and in order",
     )
     return drawn_like(input, steps, [ordered])
+
+
+# As in PyTorch, no gradient passes through a draw.
+gradient(uniform, input=lambda: None)
+gradient(exponential, input=lambda: None)
+gradient(normal, mean=lambda: None, std=lambda: None)

@@ -24,6 +24,7 @@ from aclops.kernels.map import fail_where
 from aclops.kernels.random import WIDE_BITS, State, happens, map_draws
 from aclops.ops.checks import check_dtype, check_expands, require
 from aclops.ops.declare import Integer, Operand, operator
+from aclops.ops.gradients import gradient
 from aclops.ops.random.state import STATE_DTYPES, drawn_like, is_probability, stored_state
 
 _COUNTABLE = tuple(dtype for dtype in EVERY if not dtype.is_complex)
@@ -146,3 +147,7 @@ def bernoulli(input: View, p: Operand | None = None, *, seed: Integer, offset: I
         map_draws(plan, toss, [out], [chance], State(seed, offset), UINT32, "bernoulli", fault)
 
     return drawn_like(input, lower, [is_probability(chance)] if chance.is_scalar else [])
+
+
+gradient(random, input=lambda: None)
+gradient(bernoulli, input=lambda: None, p=lambda: None)

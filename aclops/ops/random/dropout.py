@@ -13,6 +13,7 @@ from aclops.kernels.dropout import drop, mask_size
 from aclops.kernels.random import State
 from aclops.ops.checks import check_dtype, check_shape, require
 from aclops.ops.declare import Integer, Ints, Real, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.random.state import is_probability
 
 
@@ -97,3 +98,7 @@ def dropout_do_mask(input: View, mask: View, p: Real = 0.5) -> Node:
 
     result = Result(input.shape, input.dtype)
     return Node([result], lower, in_place=[input], checks=[is_probability(p)])
+
+
+gradient(dropout, input=lambda g, training, settings: F.dropout(g, **settings) if training else g)
+gradient(dropout_do_mask, input=lambda g, mask, p: F.dropout_do_mask(g, mask, p))

@@ -1,4 +1,4 @@
-"""Every gradient rule against PyTorch's autograd, on the samples of its operator's spec."""
+"""Compares a gradient rule with PyTorch's autograd, on the samples of its operator's spec."""
 
 import inspect
 import re
@@ -6,17 +6,16 @@ import zlib
 
 import ml_dtypes
 import numpy as np
-import pytest
 import torch
 import torch.nn.functional as F
-from support.arrays import TOLERANCES, Maker, each, flat, is_inexact, to_numpy, to_torch
-from support.spec import SPECS
-from test_operators import OPERATORS
 
 import aclops
-from aclops.ops.gradients import rules
+from aclops.core import tracing
+from aclops.ops import catalogue
+from support.arrays import TOLERANCES, Maker, each, flat, is_inexact, to_numpy, to_torch
+from support.spec import SPECS
 
-NAMES = sorted(name for name, operator in OPERATORS.items() if operator.infer in rules)
+OPERATORS = {operator.name: operator for operator in catalogue.operators()}
 # What a rule says that it cannot serve.
 REFUSALS = "no gradient rule|depends on the data|cannot become .* a size"
 
@@ -25,17 +24,17 @@ REFUSALS = "no gradient rule|depends on the data|cannot become .* a size"
 CONSTANTS = {
     "binary_cross_entropy": "weight", "binary_cross_entropy_with_logits": "weight pos_weight",
     "cross_entropy": "weight", "cross_entropy_loss": "weight", "nll_loss": "weight",
-    "nll_loss_forward": "weight",
+    "nll_loss_forward": "weight", "soft_margin_loss": "target",
 }  # fmt: skip
 # The results that have a gradient, where the others are only for a backward operator.
 RESULTS = dict.fromkeys(
     ("ge_glu_v3", "log_sigmoid_forward", "native_batch_norm", "native_group_norm",
      "native_layer_norm", "native_rms_norm", "gemma_rms_norm", "group_norm_silu",
-     "nll_loss_forward", "cross_entropy_loss", "ctc_loss_forward"),
+     "nll_loss_forward", "cross_entropy_loss", "ctc_loss_forward", "batch_norm"),
     (0,),
 ) | {"add_layer_norm": (0, 3), "add_rms_norm": (0, 2), "flash_attention_score": (2,)}  # fmt: skip
-# Which of equal elements PyTorch picks here is arbitrary.
-NO_TIES = ("kthvalue", "topk")
+# Which of equal elements PyTorch picks here is arbitrary, and it rounds the bound of a probability.
+NO_TIES = ("kthvalue", "topk", "binary_cross_entropy")
 
 
 def backward_of(forward):
@@ -45,17 +44,25 @@ def backward_of(forward):
     return backward
 
 
+def linear_as(name):
+    return lambda x, *args, **kwargs: x * SPECS[name].reference(torch.ones_like(x), *args, **kwargs)
+
+
 # In place of references that move bits, round, or use an operator that has no derivative.
 REFERENCES = {
     name: getattr(torch, name)
     for name in ("channel_shuffle", "flip", "index_select", "repeat_interleave", "tril", "triu")
 } | {
     "add_relu": lambda x, y, alpha: torch.add(x, y, alpha=alpha).relu(),
+    "ctc_loss_forward": torch._ctc_loss,
+    "dropout": linear_as("dropout"),
+    "dropout_do_mask": linear_as("dropout_do_mask"),
     "floor_divide": lambda x, y: torch.div(x, y, rounding_mode="floor"),
     "hardsigmoid": lambda x: F.relu6(x + 3) / 6,
     "index": torch.ops.aten.index,
     "logit_grad": lambda x, g, eps: backward_of(torch.logit)(g, x, eps),
     "mish_backward": backward_of(F.mish),
+    "normal": lambda mean, std, **_: torch.normal(mean, std),
     "sign": torch.sign,
     "silu_backward": backward_of(F.silu),
 }
@@ -103,8 +110,11 @@ class Case:
         return weights, to_numpy(list(found))
 
     def gradients(self, weights):
+        # Only the tracer's own functions take a seed.
+        operator = getattr(tracing.F if "seed" in self.given[1] else aclops, self.name)
+
         def function(tensors):
-            return self.results(lambda a, k: getattr(aclops, self.name)(*a, **k), tensors, np.copy)
+            return self.results(lambda a, k: operator(*a, **k), tensors, np.copy)
 
         for factors in weights:
             function = aclops.grad(lambda x, f=function, w=factors: weighted_sum(f(x), w))
@@ -158,9 +168,3 @@ def check(case, order=1):
             a[known].astype(float), b[known], tolerance, tolerance * scale, err_msg=case.label
         )
     return True
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("name", NAMES)
-def test_every_sample(name):
-    assert sum(check(case) for ties in (False, True) for case in cases(name, ties=ties))
