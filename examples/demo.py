@@ -113,10 +113,8 @@ def train() -> None:
         seconds = time.perf_counter() - start
         distance = max(np.abs(weight - true_weight).max(), np.abs(bias - true_bias).max())
         if step % 5 == 0:
-            loss = np.mean(residual**2)
-            print(
-                f"step {step:3}: loss {loss:.1e}, largest error {distance:.1e}, {1e3 * seconds:.2f} ms"
-            )
+            errors = f"loss {np.mean(residual**2):.1e}, largest error {distance:.1e}"
+            print(f"step {step:3}: {errors}, {1e3 * seconds:.2f} ms")
         if distance < 1e-5:
             print(f"\nRecovered the filter to 1e-5 in {step} steps.")
             return

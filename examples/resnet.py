@@ -96,10 +96,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         for path in options.pictures or [None]:
             images = model.prepare(read_picture(path))
             odds, classes = aclops.topk(aclops.softmax(model.logits(images)[0], 0), 5)
-            pairs = zip(classes, odds, strict=True)
-            print(
-                f"{path or 'a chequered pattern'}:", ", ".join(f"{k} ({p:.1%})" for k, p in pairs)
-            )
+            found = (f"{k} ({p:.1%})" for k, p in zip(classes, odds, strict=True))
+            print(f"{path or 'a chequered pattern'}: {', '.join(found)}")
     except (
         ValueError,
         OSError,

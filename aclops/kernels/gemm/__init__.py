@@ -1,1 +1,1 @@
-"""Matrix products: one micro-kernel over float32 panels, and the loop nests that feed it."""
+"""Matrix products and convolutions: the micro-kernels, and the loop nests that feed them."""
