@@ -13,7 +13,8 @@ from aclops.bench.case import all_cases
 from aclops.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["core", "codegen", "kernels", "executor", "ops", "calls", "graph", "acl", "bench", "cli"]
+LAYERS = ["core", "codegen", "kernels", "executor", "ops", "calls", "graph", "acl"]
+LAYERS += ["mindspore", "bench", "cli"]
 
 
 def python(*arguments):

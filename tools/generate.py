@@ -10,6 +10,8 @@ import textwrap
 from enum import Enum
 from pathlib import Path
 
+import mindspore_files
+
 from aclops import acl
 from aclops.calls import python_api
 from aclops.calls.kinds import kinds
@@ -138,6 +140,7 @@ def generated() -> dict[str, str]:
         "aclops/aclnn.pyi": aclnn_stub([form for o in operators for form in o.c_forms.values()]),
         "aclops/acl/__init__.pyi": acl_stub(),
         "docs/operators.md": reference(operators),
+        **mindspore_files.generated(),
     }
 
 

@@ -1,0 +1,50 @@
+"""Turns a failure under a primitive into the TypeError or ValueError that MindSpore's users get."""
+
+from __future__ import annotations
+
+import inspect
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from aclops.core.status import AclError, aclError
+
+FAILURES = (AclError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
+_ABOUT_TYPES = ("dtype", "not a tensor", "is null", "is a ", "not an integer", "not a number")
+
+
+def described(value: Any) -> str:
+    if hasattr(value, "ndim") and hasattr(value, "shape") and not isinstance(value, type):
+        return f"{value.dtype}{list(value.shape)}"
+    if isinstance(value, tuple | list):
+        return f"({', '.join([*map(described, value[:8]), *['...'] * (len(value) > 8)])})"
+    return reprlib.repr(value)
+
+
+def _inputs(primitive: Any, inputs: Sequence[Any], named: Mapping[str, Any]) -> Mapping[str, Any]:
+    try:
+        return inspect.signature(primitive.run).bind(*inputs, **named).arguments
+    except (TypeError, AttributeError):
+        return {}
+
+
+def translated(
+    primitive: Any, error: Exception, inputs: Sequence[Any] = (), named: Mapping[str, Any] = {}
+) -> Exception:
+    """The message names the primitive, the cause, and then every argument."""
+    given = _inputs(primitive, inputs, named) if inputs or named else {}
+    kind: type[Exception] = TypeError if isinstance(error, TypeError) else ValueError
+    cause = str(error)
+    if isinstance(error, AclError):
+        cause = error.message.removeprefix(f"{primitive.name}: ")
+        if error.status is aclError.ACL_ERROR_RT_MEMORY_ALLOCATION:
+            kind = MemoryError
+        elif any(words in cause for words in _ABOUT_TYPES):
+            kind = TypeError
+    elif isinstance(error, AttributeError):
+        names = [name for name, value in given.items() if value is error.obj]
+        subject = names[0] if names else "an input"
+        kind, cause = TypeError, f"{subject} must be a tensor, but {error}"
+    listed = ", ".join(f"{n}={described(v)}" for n, v in {**primitive.attrs, **given}.items())
+    failure = kind(f"For {primitive.name!r}: {cause}" + (f" [{listed}]" if listed else ""))
+    return failure.with_traceback(error.__traceback__)

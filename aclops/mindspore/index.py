@@ -1,0 +1,7 @@
+"""The names that each module has. Generated from the classes by tools/generate.py."""
+
+MODULES = {
+    "primitive": """
+        Primitive
+    """,
+}

@@ -1,0 +1,18 @@
+"""The entries of `mindspore.ops`, on NumPy arrays. Each loads on first use."""
+
+from importlib import import_module as _import
+
+from aclops.mindspore import index as _index
+
+_HOMES = {name: module for module, names in _index.MODULES.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(_import(f"aclops.mindspore.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,177 @@
+"""The base of all primitives, and how the built-in ones are declared.
+
+A module that sets `SECTION` gives `ops` its public subclasses of `Primitive`, and the names in its
+`__all__`. `tools/generate.py` finds them.
+"""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+from aclops.mindspore.attributes import Check
+from aclops.mindspore.errors import FAILURES, translated
+
+SECTION = "Primitives"
+__all__ = ["Primitive"]
+
+# Each is called with the result of every primitive. There are none unless overflow is watched.
+watchers: list[Callable[[Any], None]] = []
+# Sets of attributes for which composite primitives keep their graphs. The oldest goes first.
+MAX_COMPOSITES = 512
+_composites: dict[tuple[type, str], Callable[..., Any]] = {}
+
+
+class Primitive:
+    """An operator with a name and attributes. A subclass runs its `__call__` or `vm_impl`.
+
+    `Primitive(name)` runs the built-in primitive of that name, with the attributes added to it.
+    """
+
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"For 'Primitive': name is {name!r}, but must be a str")
+        self.name, self.attrs = name, dict[str, Any]()
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self.attrs.items())
+        return f"Prim[{self.name}]" + (f"<{settings}>" if settings else "")
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        self.__dict__[name] = value
+        self.attrs = {**self.attrs, name: value}
+        return self
+
+    def del_prim_attr(self, name: str) -> Self:
+        if name in self.attrs:
+            del self.__dict__[name]
+            self.attrs = {key: value for key, value in self.attrs.items() if key != name}
+        return self
+
+    def init_prim_io_names(self, inputs: Any, outputs: Any) -> None:
+        self.add_prim_attr("input_names", inputs).add_prim_attr("output_names", outputs)
+
+    def set_prim_instance_name(self, instance_name: str) -> Self:
+        self.instance_name = instance_name
+        return self
+
+    def __call__(self, *args: Any) -> Any:
+        from aclops.mindspore.defined import run
+
+        return run(self, args)
+
+
+class Attribute(NamedTuple):
+    check: Check
+    default: Any
+
+
+def attribute(check: Check, default: Any = inspect.Parameter.empty) -> Any:
+    """Declares an argument of the constructor. The primitive holds what `check` returns for it."""
+    return Attribute(check, default)
+
+
+class Builtin(Primitive):
+    """A subclass has its attributes in the constructor's order, and `run` with its inputs.
+
+    Both `run` and `prepare` may raise AclError, TypeError or ValueError: the primitive's name and
+    arguments are added to the message.
+    """
+
+    run: Callable[..., Any]
+    declared: ClassVar[dict[str, Attribute]] = {}
+    __signature__: ClassVar[inspect.Signature]
+
+    def __init_subclass__(cls) -> None:
+        own = {name: item for name, item in vars(cls).items() if isinstance(item, Attribute)}
+        # A class that repeats an inherited attribute moves it to where it stands among its own.
+        cls.declared = {n: a for n, a in cls.declared.items() if n not in own} | own
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = [
+            inspect.Parameter(n, kind, default=a.default) for n, a in cls.declared.items()
+        ]
+        cls.__signature__ = inspect.Signature(parameters, __validate_parameters__=False)
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        self.name, self.attrs = type(self).__name__, {}
+        given = {name: item.default for name, item in self.declared.items()}
+        if arguments or keywords or any(v is inspect.Parameter.empty for v in given.values()):
+            try:
+                given |= self.__signature__.bind(*arguments, **keywords).arguments
+            except TypeError as error:
+                raise translated(self, error) from None
+        self._configure(given)
+
+    def _configure(self, given: dict[str, Any]) -> None:
+        self.attrs = given
+        try:
+            for name, value in given.items():
+                item = self.declared.get(name)
+                self.__dict__[name] = item.check(value, name) if item else value
+            self.prepare()
+        except FAILURES as error:
+            raise translated(self, error) from None
+        self._run = self._runner()
+
+    def prepare(self) -> None:
+        """Checks the attributes against each other, and derives what `run` needs from them."""
+
+    def _runner(self) -> Callable[..., Any]:
+        return self.run
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        if name not in self.declared:
+            return super().add_prim_attr(name, value)
+        copy.copy(self)._configure({**self.attrs, name: value})  # a refusal must change nothing
+        self._configure({**self.attrs, name: value})
+        return self
+
+    def del_prim_attr(self, name: str) -> Self:
+        if name in self.declared:
+            raise ValueError(f"For {self.name!r}: the attribute {name} is needed")
+        return super().del_prim_attr(name)
+
+    def __reduce__(self) -> Any:
+        return _restored, (type(self), self.attrs)
+
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
+        try:
+            result = self._run(*inputs, **named)
+        except FAILURES as error:
+            raise translated(self, error, inputs, named) from None
+        if watchers:
+            for watcher in watchers:
+                watcher(result)
+        return result
+
+
+def _restored(cls: type[Builtin], attrs: dict[str, Any]) -> Builtin:
+    made = cls.__new__(cls)
+    made.name = cls.__name__
+    made._configure(attrs)
+    return made
+
+
+class Composite(Builtin):
+    """Its `run` is traced, and runs as one launch. Equal primitives share their graphs."""
+
+    def _runner(self) -> Callable[..., Any]:
+        from aclops.graph.compiled import Compiled
+
+        key = type(self), repr([self.__dict__[name] for name in self.declared])
+        if (found := _composites.get(key)) is None:
+            frozen = object.__new__(type(self))
+            frozen.__dict__.update(self.__dict__)
+            for oldest in list(_composites)[: max(0, len(_composites) + 1 - MAX_COMPOSITES)]:
+                _composites.pop(oldest, None)
+            found = _composites[key] = Compiled(frozen.run, name=self.name)
+        return found
+
+
+def define(name: str, run: Callable[..., Any], doc: str, base: type[Builtin] = Builtin) -> Any:
+    """A primitive without attributes, from a function of its inputs."""
+    module = sys._getframe(1).f_globals["__name__"]
+    return type(name, (base,), {"run": staticmethod(run), "__doc__": doc, "__module__": module})
