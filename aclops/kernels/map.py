@@ -193,6 +193,8 @@ class Map(NamedTuple):
         return [s.reaches for s in self.sources if isinstance(s, Address) and s.reaches]
 
     def lower(self, plan: Plan) -> None:
+        if not self.outputs[0].size:
+            return
         if self.alone:
             self.alone(plan)
             return
