@@ -33,16 +33,21 @@ def shuffled(name, items, arrays):
     return sorted(items, key=lambda item: not 8 < max([0, *(a.size for a in arrays(item))]) < 9000)
 
 
-def check_one(name, dtype=None, order=1):
-    """It has ties, so that it also meets the kinks."""
-    found = shuffled(name, cases(name, dtype or widest(name), ties=True), lambda case: case.arrays)
-    assert any(check(case, order) for case in found)
+def variants(name, order):
+    """With ties first, which also meet the kinks.
+
+    PyTorch's second derivative of pow is off for an exponent of 0, and that of sinc near 0.
+    """
+    return {("pow", 2): [False], ("sinc", 2): [True]}.get((name, order), [True, False])
 
 
-def check_all(name, dtype=None, order=1):
-    found = [
-        case for ties in (False, True) for case in cases(name, dtype or widest(name), ties=ties)
-    ]
+def check_one(name, order=1):
+    found = cases(name, widest(name), ties=variants(name, order)[0])
+    assert any(check(case, order) for case in shuffled(name, found, lambda case: case.arrays))
+
+
+def check_all(name, dtype, order=1):
+    found = [case for ties in variants(name, order) for case in cases(name, dtype, ties=ties)]
     assert sum(check(case, order) for case in found)
 
 
@@ -71,7 +76,7 @@ def test_a_second_derivative(name):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ELEMENTWISE)
 def test_every_second_derivative(name):
-    check_all(name, order=2)
+    check_all(name, "float64", order=2)
 
 
 def compare_compiled(name, given, *, as_arguments):

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
-from aclops.core.view import View
+from aclops.core.view import Shape, View
 from aclops.kernels.map import map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
@@ -20,12 +18,16 @@ from aclops.ops.gradients import F, gradient
 from aclops.ops.pointwise import pointwise
 
 
+def _aligned_shape(weight: View, input: View) -> Shape:
+    if weight.ndim <= 1 and (weight.size == 1 or input.ndim > 1):
+        return tuple(weight.size if axis == 1 else 1 for axis in range(input.ndim))
+    return weight.shape
+
+
 def _aligned(weight: View, input: View) -> View:
     """The weight, or its gradient, with the axes of the input."""
     same_dtype(input, weight)
-    shape = weight.shape
-    if weight.ndim <= 1 and (weight.size == 1 or input.ndim > 1):
-        shape = tuple(weight.size if axis == 1 else 1 for axis in range(input.ndim))
+    shape = _aligned_shape(weight, input)
     require(
         len(shape) == input.ndim
         and all(n in (1, length) for n, length in zip(shape, input.shape, strict=True)),
@@ -91,8 +93,9 @@ def _prelu_backward(grad_output: View, input: View, weight: View, grad_weight: U
     )
 
 
-def _prelu_gradients(g: Any, input: Any, weight: Any) -> dict[str, Any]:
-    return dict(zip(("input", "weight"), F.prelu_backward(g, input, weight), strict=True))
-
-
-gradient(prelu, _prelu_gradients)
+gradient(
+    prelu,
+    through=lambda input, weight: F.where(
+        input > 0, input, input * weight.reshape(_aligned_shape(weight, input))
+    ),
+)

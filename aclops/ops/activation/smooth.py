@@ -195,7 +195,7 @@ gradient(
         g, alpha, scale, input_scale, False, input
     ),
 )
-gradient(celu, input=lambda g, input, alpha: g * F.exp(F.where(input > 0, 0, input) / alpha))
+gradient(celu, input=lambda g, input, alpha: g * F.exp(F.where(input < 0, input, 0) / alpha))
 gradient(
     softplus, input=lambda g, input, beta, threshold: F.softplus_backward(g, input, beta, threshold)
 )

@@ -181,6 +181,8 @@ def batch_norm_backward(
 
 
 def _training_gradients(g: Any, input: Any, weight: Any, results: Any, wanted: Any) -> Any:
+    if not input.size:  # its statistics are NaN
+        return dict.fromkeys(wanted)
     saved = g, input, weight, None, None, *results[1:], True
     return those(
         wanted, "input weight bias", lambda m: F.batch_norm_backward(*saved, output_mask=m)

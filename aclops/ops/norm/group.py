@@ -104,6 +104,8 @@ def _then_silu(input: Any, group: int, weight: Any, bias: Any, eps: Any) -> Any:
 def _gradients(
     g: Any, input: Any, weight: Any, results: Any, N: int, C: int, HxW: int, group: int, wanted: Any
 ) -> Any:
+    if not input.size:  # its statistics are NaN
+        return dict.fromkeys(wanted)
     saved = g, input, *results[1:], weight, N, C, HxW, group
     return those(wanted, "input weight bias", lambda mask: F.group_norm_backward(*saved, mask))
 
