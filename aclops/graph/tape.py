@@ -139,8 +139,7 @@ class Tape:
                 links.append(link)
         if name := result._variable.storage.spoiled_by:
             _lost(name)
-        with self.paused():
-            found = {result._variable: F.ones_like(result)}
+        found = {result._variable: self._tracer.full(result.shape, result.dtype, 1)}
         for inputs, outputs, pull in reversed(links):
             arrived = [found.pop(variable, None) for variable in outputs]
             if all(gradient is None for gradient in arrived):

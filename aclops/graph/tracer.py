@@ -148,9 +148,14 @@ class Tracer:
         node, source = copied(variable.view), variable.storage.slot
         self.recorder.calls.append(Call("copy", node, [out], {source}, {out.slot}, None))
 
-    def zeros(self, shape: Shape, dtype: Any) -> Traced:
+    def full(self, shape: Shape, dtype: Any, value: int) -> Traced:
         model = View(frame.ZERO, to_dtype(dtype, "dtype"), shape, dense_strides(shape))
-        return Traced(self, self.recorder.record("zeros", lambda: fill(model, literal(0)), {})[0])
+        return Traced(
+            self, self.recorder.record("fill", lambda: fill(model, literal(value)), {})[0]
+        )
+
+    def zeros(self, shape: Shape, dtype: Any) -> Traced:
+        return self.full(shape, dtype, 0)
 
     @contextmanager
     def overwriting(self, tensor: Traced, value: Traced, back: Any) -> Iterator[None]:
