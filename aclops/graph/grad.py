@@ -46,12 +46,17 @@ def _differentiated(
         if not (isinstance(value, Traced) and value.size == 1 and value._view.dtype.is_float):
             raise invalid(f"the function returns {value!r}, but must return one real float")
         found = dict(zip(sources, tracer.tape.gradients(start, sources, value), strict=True))
+        taken = {value._variable.storage}
 
         def gradient(source: Any) -> Any:
+            """In memory of its own, so that the caller may write to it."""
             known = found[source]
-            return (
-                tracer.zeros(source.view.shape, source.view.dtype.name) if known is None else known
-            )
+            if known is None:
+                return tracer.zeros(source.view.shape, source.view.dtype.name)
+            storage = known._variable.storage
+            is_shared = storage.is_operand or storage in taken
+            taken.add(storage)
+            return known.copy() if is_shared else known
 
         gradients = tree_map(gradient, variables)
         gradients = tuple(gradients) if isinstance(argnums, Sequence) else gradients[0]
