@@ -16,6 +16,7 @@ from aclops.graph.arithmetic import Number
 from aclops.graph.records import FIRST_VIRTUAL, Call, Variable
 from aclops.graph.tensor import Traced
 from aclops.ops.checks import require
+from aclops.ops.gradients import rules
 
 MAX_CALLS = 1_000_000
 
@@ -93,7 +94,9 @@ class Recorder:
             node = node if staged is None else self._inferred(infer, staged, late)
             inputs = inputs if staged is None else variables_in(list(staged.values()))
         if self.tracer.tape.follows([*inputs, *written]):
-            for variable in written:
+            # An operator with a rule updates only constants, such as running statistics.
+            is_harmless = infer in rules and not self.tracer.tape.follows(changed)
+            for variable in written if is_harmless else (*written, *changed):
                 variable.storage.spoiled_by = name
         counts = self._counts(name, results, outputs)
         self.calls.append(
