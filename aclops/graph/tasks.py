@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from aclops.calls.operands import leaves
+from aclops.calls.operands import leaves, mapped
 from aclops.calls.planned import lower_converting
 from aclops.core import frame
 from aclops.core.dtypes import INT64, DType
@@ -120,11 +120,23 @@ class GraphPlan(Plan):
             self.stages[-1] = [replace(step, name=task.name) for step in self.stages[-1]]
 
 
+def _without_spare(call: Call, needed: set[int]) -> Call:
+    """Leaves out the optional results that nothing reads, as a C caller does with a null."""
+    pairs = zip(leaves(call.node.results), leaves(call.outputs), strict=True)
+    optional = slots(view for result, view in pairs if result and result.optional)
+    spare = optional - needed
+    if not spare:
+        return call
+    outputs = mapped(lambda view: None if view.slot in spare else view, tuple(call.outputs))
+    return call._replace(outputs=outputs, writes=call.writes - spare)
+
+
 def live_calls(calls: Sequence[Call], kept: set[int]) -> list[Call]:
     """Those that the slots in `kept` depend on, and that have something to write."""
     needed, found = set(kept), []
     for call in reversed(calls):
         if needed & call.writes:
+            call = _without_spare(call, needed)
             needed |= call.reads
             outputs = [view for view in leaves(call.outputs) if view]
             is_empty = len(outputs) == len(call.writes) and not any(view.size for view in outputs)
