@@ -88,6 +88,7 @@ def assigned(m, x):
     y[1] = x[0] * 3
     y[:, ::2] = 1.5
     y[2, 1:] += x[3, :-1]
+    y[0] -= y[2]
     return y
 
 
@@ -202,6 +203,15 @@ def write_viewed(x):
     return row.sum()
 
 
+def write_through_view(x):
+    y = x * 2
+    row = y[0]
+    row += 1
+    y[0] = row
+    row *= 2
+    return y.sum()
+
+
 def write_saved(x):
     factor = aclops.eye(3, dtype="float64")
     row, value = factor[0], (x * factor).sum()
@@ -236,6 +246,7 @@ def stale_statistics(x):
         (lambda x: aclops.argmax(x), "must return one real float"),
         (write_argument, "cannot differentiate through mul, which writes in place"),
         (write_viewed, "cannot differentiate through add, which writes in place"),
+        (write_through_view, "cannot differentiate through mul, which writes in place"),
         (write_saved, "mul needs a tensor that was later written in place"),
         (stale_statistics, "batch_norm needs a tensor that was later written in place"),
         (update_by_operator, "cannot differentiate through embedding_renorm_"),

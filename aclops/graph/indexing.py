@@ -118,10 +118,13 @@ def read(tensor: Any, key: Any) -> Any:
 
 
 def write(tensor: Any, key: Any, value: Any) -> None:
-    tracer, (basic, indices) = current(), _parse(tensor.shape, key)
+    tracer, whole = current(), tensor._variable.view
+    basic, indices = _parse(whole.shape, key)
+    view = _narrowed(whole, basic)
+    is_back = hasattr(value, "_variable") and value._variable.view == view and not indices
+    tracer.catch_up(value if is_back else None)
     is_number = isinstance(value, Number | int | float | complex)
     value = tracer.derive(np.array, value) if is_number else value
-    view = _narrowed(tensor._view, basic)
     if indices:
         part = tensor if view == tensor._view else _part(tensor, basic)
         F.index_put(part, indices, F.cast(value, tensor.dtype), out=part)
@@ -140,3 +143,5 @@ def write(tensor: Any, key: Any, value: Any) -> None:
     with tracer.overwriting(tensor, value, back):
         part = _part(tensor, basic)
         F.copy(part, value, out=part)
+    if is_back:  # it is a view of `tensor` again
+        value._become(_part(tensor, basic)._variable)

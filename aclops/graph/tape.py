@@ -64,6 +64,7 @@ class Tape:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
+        self._tracer.catch_up()
         depth, self._depth = self._depth, 0
         try:
             yield
@@ -127,6 +128,7 @@ class Tape:
         self._depth += 1
         try:
             yield len(self._links)
+            self._tracer.catch_up()
         finally:
             self._depth -= 1
 

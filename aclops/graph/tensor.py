@@ -25,7 +25,11 @@ def _integers(given: tuple[Any, ...]) -> list[int]:
 
 
 def _in_place(name: str) -> Any:
-    return lambda self, other: getattr(F, name)(self, other, out=self)
+    def method(self: Traced, other: Any) -> Traced:
+        current().update(name, self, other)
+        return self
+
+    return method
 
 
 def _reduction(name: str) -> Any:

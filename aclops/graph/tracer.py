@@ -60,6 +60,7 @@ class Tracer:
         self.storages = self.given.storages
         self.pinned: frozenset[int] = frozenset()
         self.constants: set[int] = set()  # slots
+        self._waiting: tuple[str, Traced, Any] | None = None
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -115,6 +116,7 @@ class Tracer:
         return value
 
     def variable_of(self, tensor: Traced, *, is_final: bool = False) -> Variable:
+        self.catch_up()
         variable: Variable = self.own(tensor)._variable
         if variable.counted and not is_final:
             raise invalid(
@@ -169,6 +171,25 @@ class Tracer:
             yield
         self.tape.link(inputs, [tensor._variable], back)
 
+    def update(self, name: str, tensor: Traced, other: Any) -> None:
+        """`tensor += other` and its kin.
+
+        A write through a view cannot be differentiated. But `x[k] += y` assigns the view to `x[k]`
+        next, which can, so the write waits to see whether that follows.
+        """
+        inputs = [self.variable_of(t) for t in (tensor, other) if isinstance(t, Traced)]
+        self._waiting = name, tensor, other
+        if tensor._is_private or not self.tape.follows(inputs):
+            self.catch_up()
+
+    def catch_up(self, assigned: Any = None) -> None:
+        """Does the write that waits. If its view is being `assigned`, that gets new memory."""
+        if self._waiting:
+            (name, tensor, other), self._waiting = self._waiting, None
+            view = tensor._variable.view
+            out = self.zeros(view.shape, view.dtype.name) if tensor is assigned else tensor
+            tensor._become(self.apply(name, (tensor, other), {"out": out})._variable)
+
     def takes_number(self, name: str) -> bool:
         """Whether an operator's first parameter may be a number."""
         return next(iter(_declaration(name)[0].parameters.values())).kind == "Operand"
@@ -189,6 +210,7 @@ class Tracer:
 
     def call(self, operator: Operator, given: dict[str, Any]) -> Any:
         """Records a call of an operator's Python function."""
+        self.catch_up()
         out = given.pop("out", None)
         require(given.pop("stream", None) is None, "give the stream to the compiled function")
         if "generator" in given:
