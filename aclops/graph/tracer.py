@@ -216,7 +216,8 @@ class Tracer:
         if "generator" in given:
             given |= self._random_state(given.pop("generator"))
         if operator.measure:
-            given |= operator.measure(import_module("aclops"), **given)
+            plain = {n: v.pinned() if isinstance(v, Number) else v for n, v in given.items()}
+            given |= operator.measure(import_module("aclops"), **plain)
         known, arguments = _kinds(operator.formats), {}
         for name, parameter in operator.parameters.items():
             value = given[name]
