@@ -43,6 +43,21 @@ the entries that are marked differentiable; `aclops.grad` refuses the others, an
 """
 
 
+# Names of the aclnn API that are not provided, by the reason.
+LEFT_OUT = {
+    "They need the blocked FRACTAL_NZ layout.": (
+        "AddmmWeightNz BatchMatMulWeightNz MatmulWeightNz TransMatmulWeight "
+        "GroupedMatmulWeightNz QuantMatmulWeightNz"
+    ),
+    "The meaning of their mode arguments is not documented.": (
+        "GroupedMatmul GroupedMatmulV4 GroupedMatmulV5 QuantMatmulV5"
+    ),
+    "The intermediates that they take from the forward pass are not documented.": (
+        "GRUBackward LstmBackward"
+    ),
+}
+
+
 def hint(parameter: Parameter) -> str:
     text = (
         "_t.Outputs" if parameter.name == "out" and not parameter.target else HINTS[parameter.kind]
@@ -129,7 +144,17 @@ def reference(operators: list[Operator]) -> str:
                 f"Dtypes: {dtype_line(operator, grouped=True)}."
                 + (f" It is {how}.\n" if (how := gradient_line(operator)) else "\n"),
             ]
-    return "\n".join(lines)
+    return "\n".join([*lines, *left_out(operators)])
+
+
+def left_out(operators: list[Operator]) -> list[str]:
+    lines = ["## Not provided\n", "| Operators | Why |", "|---|---|"]
+    provided = {name for operator in operators for name in operator.c_forms}
+    for reason, words in LEFT_OUT.items():
+        names = [f"aclnn{word}" for word in words.split()]
+        assert provided.isdisjoint(names), f"one of {names} is provided"
+        lines += [f"| {', '.join(f'`{name}`' for name in names)} | {reason} |"]
+    return [*lines, ""]
 
 
 def generated() -> dict[str, str]:
