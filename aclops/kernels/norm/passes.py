@@ -111,8 +111,9 @@ def _store(
     def by_rows(plan: Plan) -> None:
         interleaved.store(plan, expression, out, tensors, vectors, work)
 
-    alone = by_rows if interleaved.suits([out, *tensors], vectors[0]) else None
-    plan.add(Map(expression, [out], [*tensors, *vectors], work, name="rescale", alone=alone))
+    if out.size:
+        alone = by_rows if interleaved.suits([out, *tensors], vectors[0]) else None
+        plan.add(Map(expression, [out], [*tensors, *vectors], work, name="rescale", alone=alone))
 
 
 def rescale(
