@@ -23,7 +23,7 @@ from aclops.core.view import View
 from aclops.kernels.copy import dense, dense_output
 from aclops.kernels.map import BYTE_COST
 from aclops.kernels.planes import MAX_PLANE, sum_planes
-from aclops.kernels.ranges import ranged, run_ranges
+from aclops.kernels.spans import ranged, run_ranges
 
 # Elements in an item, and rough nanoseconds for a row and for an element at a border.
 _BLOCK = 4096

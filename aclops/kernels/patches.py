@@ -21,7 +21,7 @@ from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.copy import as_bits, dense, dense_output
 from aclops.kernels.planes import MAX_PLANE, spread_planes, sum_planes
-from aclops.kernels.ranges import ranged, run_ranges
+from aclops.kernels.spans import ranged, run_ranges
 
 # The elements of an image in one item, which stay in the L1 cache while every tap visits them.
 _BAND = 4096

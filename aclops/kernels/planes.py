@@ -14,7 +14,7 @@ from aclops.core.dtypes import INT32, Array, DType
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import as_bits, dense, dense_output
-from aclops.kernels.ranges import ranged, run_ranges
+from aclops.kernels.spans import ranged, run_ranges
 
 # The most elements in either plane.
 MAX_PLANE = 2048

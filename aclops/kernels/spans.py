@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from aclops.codegen import ir
+from aclops.codegen.control import when
 from aclops.codegen.kernel import Addresses, In, kernel
 from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.traced import Routine, call
-from aclops.codegen.value import Value
+from aclops.codegen.system import report
+from aclops.codegen.traced import Routine, call, routine
+from aclops.codegen.value import Value, index
 from aclops.core import frame
 from aclops.core.dtypes import INT64, UINT8, DType
 from aclops.core.plan import Plan
@@ -39,3 +42,37 @@ def pointers(addresses: Value, *dtypes: DType) -> list[Ptr]:
 
 def integers(sizes: Value, count: int) -> list[Any]:
     return [at(sizes, INT64)[k] for k in range(count)]
+
+
+def ranged(body: Callable[..., None]) -> Callable[..., Routine]:
+    """A `routine` of `(begin, end, fault, ...)`. The rest are what `run_ranges` is given."""
+
+    def unpack(
+        begin: Value, end: Value, words: Value, _: Value, fault: Value, **settings: Any
+    ) -> None:
+        given = integers(words, body.__code__.co_argcount - 3)
+        body(begin, end, at(fault, INT64), *given, **settings)
+
+    unpack.__name__ = body.__name__
+    return routine(unpack)
+
+
+def run_ranges(
+    plan: Plan,
+    body: Routine,
+    items: int,
+    cost: float,
+    inputs: Sequence[View | int],
+    outputs: Sequence[View],
+    fault: str = "",
+) -> None:
+    """Adds a step. `body` gets the inputs and then the outputs, each view as its address."""
+    reads = [i if isinstance(i, View) else View(frame.ZERO, UINT8, (), (), i) for i in inputs]
+    add_span(plan, body, items, cost, reads, outputs, (), fault=fault, name=body.name.strip("_"))
+
+
+def stop_if(bad: Value, fault: Ptr, first: Value | int = 0, second: Value | int = 0) -> None:
+    """In a routine: reports the fault and returns, if `bad` holds."""
+    with when(bad, rare=True):
+        report(fault, index(first), index(second))
+        ir.emit(f"ret i64 0\n{ir.current().fresh()}:")

@@ -28,7 +28,7 @@ from aclops.kernels.copy import copy, dense, dense_output
 from aclops.kernels.indexing.lookup import counter, unravel
 from aclops.kernels.indexing.marks import BLOCK, WORD, Marks, marked
 from aclops.kernels.map import BYTE_COST
-from aclops.kernels.ranges import ranged, run_ranges
+from aclops.kernels.spans import ranged, run_ranges
 
 
 def _packing_lanes(dtype: DType) -> int:

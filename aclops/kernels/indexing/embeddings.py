@@ -21,7 +21,7 @@ from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.groups import average, link
 from aclops.kernels.indexing.lookup import FAR_BYTES, Lookup, below, out_of_range
 from aclops.kernels.map import BYTE_COST
-from aclops.kernels.ranges import ranged, run_ranges, stop_if
+from aclops.kernels.spans import ranged, run_ranges, stop_if
 
 SUM, MEAN, MAX = range(3)
 _AHEAD = 16  # rows

@@ -17,7 +17,7 @@ from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.lookup import Lookup, Reader, axis_first
 from aclops.kernels.indexing.moves import Combine
 from aclops.kernels.map import BYTE_COST
-from aclops.kernels.ranges import ranged, run_ranges
+from aclops.kernels.spans import ranged, run_ranges
 
 _NONE = -1
 _MIN_COLUMNS = 8

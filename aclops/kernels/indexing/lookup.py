@@ -14,7 +14,7 @@ from aclops.core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View, merge_axes
 from aclops.kernels.copy import dense, dense_output
-from aclops.kernels.ranges import stop_if
+from aclops.kernels.spans import stop_if
 
 # A table larger than this is not in a core's cache, so a random access is worth a prefetch.
 FAR_BYTES = 1 << 20

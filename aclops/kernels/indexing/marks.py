@@ -24,7 +24,7 @@ from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.copy import dense
 from aclops.kernels.map import BYTE_COST
-from aclops.kernels.ranges import ranged, run_ranges, stop_if
+from aclops.kernels.spans import ranged, run_ranges, stop_if
 
 WORD = 64  # bits
 BLOCK = 4096  # elements

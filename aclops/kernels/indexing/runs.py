@@ -15,7 +15,7 @@ from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.lookup import below
 from aclops.kernels.indexing.marks import sum_counts
 from aclops.kernels.map import BYTE_COST
-from aclops.kernels.ranges import ranged, run_ranges, stop_if
+from aclops.kernels.spans import ranged, run_ranges, stop_if
 
 _BLOCK = 1024
 
