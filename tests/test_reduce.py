@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pytest
 import torch
-from support.arrays import Guarded, Maker, assert_close, assert_same_bits, to_numpy, to_torch, ulps
+from support.arrays import Guarded, Maker, assert_close, assert_same_bits, to_numpy, to_torch
 from support.axes import random_shape, seeds
 from support.phases import assert_refused, run, status_of
 
 import aclops
+from aclops.bench.accuracy import ulps
 
 
 @pytest.mark.parametrize("seed", seeds(3, 60))

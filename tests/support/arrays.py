@@ -147,16 +147,3 @@ def assert_same_bits(got, want, context=""):
     for a, b in zip(flat(got), flat(want), strict=True):
         assert (a.shape, a.dtype) == (b.shape, b.dtype), context
         assert a.tobytes() == b.tobytes(), context
-
-
-def ulps(got, exact):
-    """The error in units of the last place of `got`'s dtype. `exact` is more precise."""
-    info = ml_dtypes.finfo(got.dtype)
-    with np.errstate(all="ignore"):
-        rounded = exact.astype(got.dtype).astype(exact.dtype)
-        got = got.astype(exact.dtype)
-        exponent = np.maximum(np.frexp(exact)[1] - 1, info.minexp)
-        exponent = np.where(exact == 0, info.minexp, exponent)
-        error = np.abs(got - exact) / np.ldexp(exact.dtype.type(1), exponent - info.nmant)
-    same = (got == rounded) | (np.isnan(got) & np.isnan(exact))
-    return np.where(np.isfinite(got) & np.isfinite(exact), error, np.where(same, 0, np.inf))
