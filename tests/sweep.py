@@ -66,7 +66,9 @@ def valid_calls(name, count):
             variety = str([getattr(v, "ndim", type(v)) for v in values.values()])
             found.setdefault(form.name, {})[variety] = form, values, sample, len(given.args)
     chosen = (list(varieties.values()) for varieties in found.values())
-    return [c for calls in chosen for c in random.Random(name).sample(calls, min(count, len(calls)))]
+    return [
+        c for calls in chosen for c in random.Random(name).sample(calls, min(count, len(calls)))
+    ]
 
 
 def cases(name, few):

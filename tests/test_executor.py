@@ -6,12 +6,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-
-import aclops
-from aclops import acl, aclnn
 from support.arrays import assert_close, assert_same_bits
 from support.device import download, held, malloc, tensor_at, upload
 from support.phases import assert_refused, phase_one, run, status_of
+
+import aclops
+from aclops import acl, aclnn
 
 
 def ramp(*shape, dtype=np.float32):

@@ -6,11 +6,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from support.device import H2D, download, malloc, tensor_at, upload
+from support.phases import assert_refused, phase_one, run, status_of
 
 import aclops
 from aclops import acl, aclnn
-from support.device import H2D, download, malloc, tensor_at, upload
-from support.phases import assert_refused, phase_one, run, status_of
 
 D2H, D2D = acl.ACL_MEMCPY_DEVICE_TO_HOST, acl.ACL_MEMCPY_DEVICE_TO_DEVICE
 ND = acl.ACL_FORMAT_ND

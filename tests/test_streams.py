@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.device import download, held, malloc, tensor_at, upload
+from support.phases import assert_refused, phase_one
 
 import aclops
 from aclops import acl, aclnn
-from support.device import download, held, malloc, tensor_at, upload
-from support.phases import assert_refused, phase_one
 
 
 def launch(name, stream, *arguments):

@@ -97,6 +97,21 @@ def changes(kind, value):
     yield from (lambda item=item: item for item in plain)
 
 
+def _with_sizes(arguments, old, new):
+    """Replaces a length in every shape, and in every integer that may repeat it."""
+
+    def change(item):
+        if not isinstance(item, np.ndarray):
+            return new if type(item) is int and item == old else item
+        shape = [new if length == old else length for length in item.shape]
+        if new <= 1:
+            return resized(item, shape)
+        fits = item.size and math.prod(shape) < 1 << 58
+        return np.broadcast_to(item.flat[0], shape) if fits else item
+
+    return each(change, arguments, np.ndarray | int)
+
+
 def mutations(kinds, arguments):
     """Functions that each give the arguments to replace, by name.
 
@@ -115,6 +130,7 @@ def mutations(kinds, arguments):
     for old in sorted({length for array in flat(arguments) for length in array.shape}):
         for new, change in ((0, with_length), (1, with_length), ((1 << 31) + 1, stretched)):
             yield everywhere(partial(relength, old, new, change))
+        yield from (partial(_with_sizes, arguments, old, new) for new in (0, 1, (1 << 31) + 1))
     for shape in [(), (0,), (1,)]:
         yield everywhere(partial(resized, shape=shape))
     yield everywhere(lambda array: resized(array, array.shape[1:]))
