@@ -1,7 +1,7 @@
 """The aclnn operator API of Ascend NPUs, on any CPU.
 
-`aclops.acl` and `aclops.aclnn` have the C API. This module has a function for each operation,
-which takes and returns NumPy arrays. Other modules of the package are internal.
+`aclops.acl`, `aclops.aclnn` and `aclops.hccl` have the C API. This module has a function for each
+operation, which takes and returns NumPy arrays. Other modules of the package are internal.
 """
 
 from importlib import import_module as _import
@@ -23,7 +23,7 @@ _HOMES = {
     "set_num_threads": "codegen.threads",
     "value_and_grad": "graph.grad",
 }
-_MODULES = ("acl", "aclnn")
+_MODULES = ("acl", "aclnn", "hccl")
 
 
 def _load(name: str) -> object:

@@ -7,12 +7,12 @@ import itertools
 import re
 import sys
 import textwrap
-from enum import Enum
 from pathlib import Path
+from types import ModuleType
 
 import mindspore_files
 
-from aclops import acl
+from aclops import acl, hccl
 from aclops.calls import python_api
 from aclops.calls.kinds import kinds
 from aclops.cli.describe import call_line, documentation, dtype_line, gradient_line
@@ -84,7 +84,7 @@ def returned(operator: Operator) -> str:
 
 def python_stub(forms: list[Form]) -> str:
     homes = sys.modules["aclops"]._HOMES
-    lines = [STUB_HEAD, "from aclops import acl as acl, aclnn as aclnn"]
+    lines = [STUB_HEAD, "from aclops import acl as acl, aclnn as aclnn, hccl as hccl"]
     lines += [f"from aclops.{home} import {name} as {name}" for name, home in homes.items()]
     lines += ["", "__version__: _b.str", ""]
     for form in forms:
@@ -106,12 +106,15 @@ def aclnn_stub(forms: list[Form]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def acl_stub() -> str:
+def runtime_stub(module: ModuleType) -> str:
     imports, members = [], []
-    for name in acl.__all__:
-        item = getattr(acl, name)
-        if isinstance(item, Enum):
-            members.append(f"{name}: {type(item).__name__}")
+    for name in module.__all__:
+        item = getattr(module, name)
+        if isinstance(item, int):
+            kind = type(item)
+            members.append(f"{name}: {kind.__name__}")
+            if kind is not int and kind.__name__ not in module.__all__:
+                imports.append(f"from {kind.__module__} import {kind.__name__}")
         else:
             item = inspect.unwrap(item)
             imports.append(f"from {item.__module__} import {name} as {name}")
@@ -163,7 +166,8 @@ def generated() -> dict[str, str]:
         "aclops/ops/index.py": index(operators),
         "aclops/__init__.pyi": python_stub([o.python_form for o in operators if o.python_form]),
         "aclops/aclnn.pyi": aclnn_stub([form for o in operators for form in o.c_forms.values()]),
-        "aclops/acl/__init__.pyi": acl_stub(),
+        "aclops/acl/__init__.pyi": runtime_stub(acl),
+        "aclops/hccl/__init__.pyi": runtime_stub(hccl),
         "docs/operators.md": reference(operators),
         **mindspore_files.generated(),
     }

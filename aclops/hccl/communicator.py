@@ -1,0 +1,227 @@
+"""A communicator, and the order of its transfers across streams."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from aclops.core.dtypes import Array
+from aclops.core.status import AclError, aclError, bad_parameter, out_of_memory
+from aclops.core.tracing import tracers
+from aclops.executor.context import stream_or_default
+from aclops.executor.stream import Stream
+from aclops.executor.tasks import Task
+from aclops.hccl import wire
+from aclops.hccl.wire import Wire
+
+# The channels of a communicator.
+CHANNELS = 5
+HEADER, DATA, PAIR_HEADER, PAIR_DATA, FAREWELL = range(CHANNELS)
+# The first word of a header. In place of one, a rank that leaves sends this word alone.
+READY, REFUSED, LEFT = range(3)
+
+# A peer's last data may complete a little after its farewell has come.
+_GRACE_SECONDS = 0.25
+
+Work = Callable[[], None]
+_open: list[Communicator] = []
+
+
+class Communicator:
+    """A group of ranks. It is the C handle."""
+
+    def __init__(self, members: Sequence[int], rank: int, key: bytes, link: Wire) -> None:
+        self.members, self.rank, self.size = tuple(members), rank, len(members)
+        self.key, self.wire = key, link
+        self.peers = [k for k in range(self.size) if k != rank]
+        self.calls = 0  # the collectives so far, refused ones too
+        self.error = aclError.ACL_SUCCESS
+        self.broken: AclError | None = None
+        self._live = True
+        self._last: dict[Hashable, Message] = {}
+        self._running: set[Message] = set()
+        self._lock = threading.Lock()
+        self._refusals = Stream()
+        self._inbox = wire.NOTHING
+        _open.append(self)
+
+    def __repr__(self) -> str:
+        return f"<HcclComm, rank {self.rank} of {self.size}{'' if self._live else ', destroyed'}>"
+
+    def inbox(self, size: int) -> Array:
+        """A row of `size` bytes for each rank. Collectives run one at a time, and share it."""
+        if self._inbox.size < size * self.size:
+            self._inbox = np.empty(size * self.size, np.uint8)
+        return self._inbox[: size * self.size].reshape(self.size, size)
+
+    def stream(self, stream: object) -> Stream:
+        """The stream of a call, if a transfer can be queued on it."""
+        if threading.get_ident() in tracers:
+            raise bad_parameter(
+                "a transfer cannot be part of a compiled function; call it between two of them"
+            )
+        found = stream_or_default(stream)
+        if found._capture is not None:
+            raise bad_parameter("the stream is capturing, and a graph cannot hold a transfer")
+        if self.broken:
+            raise AclError(self.broken.status, f"comm is unusable: {self.broken.message}")
+        wire.mpi()
+        return found
+
+    def queue(
+        self, name: str, lanes: Sequence[Hashable], stream: Stream, work: Work, excuse: Work
+    ) -> None:
+        """Transfers that share a lane run in the order of their calls, whatever their streams.
+
+        If the stream has stopped on a failure, `excuse` runs instead, and tells the other ranks.
+        """
+
+        def run() -> None:
+            if stream._stops_on_failure and stream._failure:
+                with suppress(AclError):
+                    excuse()
+            else:
+                work()
+
+        with self._lock:
+            before = [self._last[lane] for lane in lanes if lane in self._last]
+            message = Message(self, name, before, run)
+            self._last.update(dict.fromkeys(lanes, message))
+            try:
+                stream._submit(message)
+            except AclError as error:
+                message.finish()
+                raise self.break_with(error) from None
+
+    def refuse(self, lanes: Sequence[Hashable], excuse: Work) -> None:
+        """A refused call still takes its turn, so that the other ranks do not wait for it."""
+
+        def quietly() -> None:
+            with suppress(AclError):
+                excuse()
+
+        with suppress(AclError):
+            if self.peers and not self.broken and wire.mpi():
+                self.queue("", lanes, self._refusals, quietly, quietly)
+
+    def break_with(self, error: AclError) -> AclError:
+        """For a failure that leaves the ranks out of step."""
+        with suppress(AclError, RuntimeError):
+            if self.broken is None:
+                self.broken = error
+                self._say_farewell()
+        return error
+
+    def lose(self, rank: int) -> AclError:
+        message = f"rank {rank} has left the group: it ended, failed or destroyed its comm"
+        return self.break_with(wire.failure(message))
+
+    def watch(self, requests: Sequence[tuple[Any, int]]) -> Callable[[], None]:
+        """A check for a wait. It raises if the peer of an unfinished request has left."""
+        due, gone = time.monotonic() + _GRACE_SECONDS, set[int]()
+
+        def check() -> None:
+            nonlocal due
+            if time.monotonic() < due:
+                return
+            for request, peer in requests:
+                if peer in gone and not request.Test():
+                    raise self.lose(peer)
+            gone.update(peer for _, peer in requests if self.wire.has_message(peer, FAREWELL))
+            due = time.monotonic() + _GRACE_SECONDS
+
+        return check
+
+    def _say_farewell(self) -> None:
+        if self.peers and wire.mpi():
+            word = np.array([LEFT], np.int64)
+            channels = HEADER, PAIR_HEADER, FAREWELL
+            wire.let_go([self.wire.send(word, k, c) for k in self.peers for c in channels])
+
+    def close(self) -> None:
+        """Waits for its transfers, then tells the other ranks that there will be no more."""
+        last = list(self._last.values())
+        if any(message.needs(threading.get_ident()) for message in last):
+            raise bad_parameter("comm has transfers queued behind this thread's own callback")
+        self._live = False
+        for message in last:
+            while not message.done:
+                message.pause()
+        self.break_with(wire.failure("it was destroyed"))
+        with suppress(ValueError):
+            _open.remove(self)
+
+
+class Message(Task):
+    """One transfer in a stream."""
+
+    is_marker = True  # the other ranks must hear of it even if the stream has stopped
+
+    def __init__(self, comm: Communicator, name: str, before: list[Message], work: Work) -> None:
+        super().__init__()
+        self._comm, self._name, self._before = comm, name, before
+        self._work: Work | None = work
+
+    def run(self) -> None:
+        comm, work, self._work = self._comm, self._work, None
+        comm._running.add(self)
+        try:
+            for message in self._before:
+                while not (message.done or wire.closing.is_set()):
+                    message.pause()
+            if work and not wire.closing.is_set():
+                self._attempt(work)
+        except AclError as error:
+            comm.error = comm.error or error.status
+            raise error.within(self._name) from None
+        finally:
+            comm._running.discard(self)
+
+    def _attempt(self, work: Work) -> None:
+        comm = self._comm
+        if comm.broken:
+            raise comm.broken
+        try:
+            wire.mpi()
+            work()
+        except AclError as error:
+            is_late = error.status is aclError.ACL_ERROR_RT_WAIT_TIMEOUT
+            raise (comm.break_with(error) if is_late else error) from None
+        except MemoryError as error:
+            raise comm.break_with(out_of_memory(f"out of memory. {error}")) from None
+        except RuntimeError as error:
+            raise comm.break_with(wire.failure(f"MPI failed: {error}")) from None
+
+    def finish(self) -> None:
+        if self._work is not None or self in self._comm._running:
+            self._comm.break_with(wire.failure("a stream dropped one of its transfers"))
+        self._work, self._before = None, []
+        super().finish()
+
+
+@atexit.register
+def _at_exit() -> None:
+    """Runs before mpi4py finalises MPI, which waits for all the ranks."""
+    wire.closing.set()
+    for comm in list(_open):
+        while comm._running:
+            os.sched_yield()
+        comm.break_with(wire.failure("the process is ending"))
+    # After an exception that nothing caught, the others may wait in a place that we cannot reach.
+    error = getattr(sys, "last_value", None)
+    if error is not None and "mpi4py.MPI" in sys.modules and not hasattr(sys, "ps1"):
+        with suppress(AclError):
+            if wire.mpi():
+                import_module("mpi4py.run").set_abort_status(error)
+
+
+os.register_at_fork(after_in_child=_open.clear)
