@@ -2,6 +2,7 @@
 
 import threading
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -413,3 +414,156 @@ def test_random_programs(seed):
     rng, local = np.random.default_rng(seed), Maker("float64", seed)
     for _ in range(10):
         check(random_program(rng), *(local((12, 12), -1, 1) for _ in range(3)), slack=100)
+
+
+def test_what_is_replaced_in_an_object_or_a_container_is_noticed():
+    class Layer:
+        __slots__ = ("w",)
+
+        def __call__(self, x):
+            return x * self.w
+
+    class Model:
+        shift = 1
+
+        def __init__(self):
+            self.layers, self.traces = [Layer()], 0
+            self.layers[0].w = np.float32([2])
+
+        @aclops.compile
+        def forward(self, x):
+            self.traces += 1
+            for layer in self.layers:
+                x = layer(x)
+            return x + self.shift + settings["bias"]
+
+    model, settings, x = Model(), {"bias": np.float32([0])}, np.float32([1])
+    for _ in range(2):
+        assert model.forward(x) == 3 and model.forward(x[None]) == 3
+    assert model.traces == 2
+    model.layers[0].w = np.float32([5])
+    assert model.forward(x) == 6
+    model.layers.append(model.layers[0])
+    assert model.forward(x) == 26
+    model.shift = 2
+    assert model.forward(x) == 27
+    settings["bias"] = np.float32([10])
+    size, executor, _ = model.forward.get_workspace_size(x, out=(out := np.empty_like(x)))
+    assert model.forward.launch(None, size, executor, None) == acl.aclrtSynchronizeStream(None) == 0
+    assert out == aclops.plan(model.forward, x).run() == 37
+
+
+def test_an_array_that_the_function_makes_starts_afresh_in_each_launch():
+    total = np.zeros(3, np.float32)
+
+    def accumulate(x):
+        sums = np.ones((3, 2), np.float32).T
+        aclops.add(sums[0], x, out=sums[0])
+        sums += x
+        aclops.add(total, x, out=total)
+        return sums
+
+    executor = aclops.plan(aclops.compile(accumulate), np.float32([1, 2, 3]))
+    for _ in range(2):
+        assert executor.run().tolist() == [[3, 5, 7], [2, 3, 4]]
+    assert total.tolist() == [2, 4, 6]
+
+
+def written_through(x, n):
+    row = x[n]
+    row += 1
+    x[n][n] = 9
+    aclops.neg(x[0], out=x[n : n + 1][0])
+
+
+def read_after_a_write(x, n):
+    y = x + 1
+    row = y[n]
+    y *= 2
+    return row
+
+
+def bumped(x, n):
+    x[n] += 1
+    x[:, n : n + 2] *= x[n, :2].copy()
+    x[n + 1] = x[n] * 2
+
+
+@pytest.mark.parametrize(
+    ("function", "is_late"),
+    [(written_through, False), (read_after_a_write, False), (bumped, True)],
+)
+def test_a_traced_index_gives_what_a_view_would(function, is_late):
+    (compiled, traces), ours = counting(function), make((4, 4))
+    theirs = ours.copy()
+    for n in (1, 2):
+        assert_close([compiled(ours, n), ours], [function(theirs, n), theirs])
+    assert (len(traces) == 1) == is_late
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: np.exp(x) + np.maximum(x, n) - np.square(x) * np.sqrt(n) + np.arctan2(1, x),
+        lambda x, n: (n < x, np.isnan(x), np.where(x > 0, x, n), np.float32(2) * n * x),
+        lambda x, n: (x.var(0), np.std(x, ddof=1), np.sum(x, 1, keepdims=True), x.prod(0)),
+        lambda x, n: (x.argmax(1), np.argmin(x), (x > 0).any(0), np.all(x < 9), x.cumsum()),
+        lambda x, n: (np.concatenate([x, np.flip(x, 0)], 1), np.stack([x, np.full_like(x, n)])),
+        lambda x, n: (x.clip(0, n), np.dot(x, np.transpose(x)), np.expand_dims(x, (0, -1))),
+    ],
+)
+def test_numpy_functions_and_methods(function):
+    compiled, x = aclops.compile(function), make((3, 4), -2, 2)
+    for n in (0.25, 1.5):
+        for got, want in zip(*(f(x, n)[:] for f in (compiled, function)), strict=True):
+            np.testing.assert_allclose(got, want, 1e-5, 1e-5)
+
+
+def changed_by_numpy(x, n):
+    scale = np.ones(3, np.float32)
+    y = x * scale
+    scale[0] = 2
+    return y * scale
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (changed_by_numpy, "NumPy changed an array"),
+        (lambda x, n: np.fft.fft(x), "numpy.fft.fft cannot be traced"),
+        (lambda x, n: np.add.reduce(x), "numpy.add.reduce cannot be traced"),
+        (lambda x, n: np.sum(x, initial=1), "initial"),
+        (lambda x, n: x[::0], "step"),
+        (lambda x, n: x.reshape(1.5), "not an integer"),
+        (lambda x, n: aclops.cos(x, out=np.broadcast_to(np.zeros(3, "f4"), 3)), "read-only"),
+        (lambda x, n: x.unsqueeze(0), "no attribute 'unsqueeze'"),
+        (lambda x, n: x * (1 / (n - 1)), "ZeroDivisionError"),
+        (lambda x: x, "TypeError"),
+    ],
+)
+def test_phase_one_gives_a_status_for_any_failure(function, words):
+    assert_refused(aclops.compile(function).get_workspace_size(make((3,)), 1)[2], 161002, words)
+
+
+def test_a_traceback_leads_to_the_users_line():
+    @aclops.compile(constants=1)
+    def faulty(x, w):
+        return aclops.relu(x) @ w
+
+    with pytest.raises(aclops.AclError, match="faulty: matmul") as caught:
+        faulty(make((2, 3)), make((2, 3)))
+    assert "faulty" in [entry.name for entry in caught.traceback]
+
+
+def test_threads_share_a_function_whose_graphs_are_evicted(monkeypatch):
+    monkeypatch.setattr("aclops.graph.cache.MAX_GRAPHS", 3)
+    compiled, weights = aclops.compile(lambda x, w, n: x[:n] @ -w, constants=1), make((4, 5, 5))
+
+    def work(k):
+        x, w = make((6, 5)), weights[k]
+        for n in [1, 2, 3, 4, 5] * 4:
+            assert_close(compiled(x, w, n), x[:n] @ -w, 10)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert "with 3 graphs" in repr(compiled)

@@ -108,7 +108,7 @@ def test_two_phases_on_device_memory(operator, stream):
 CELLS = [
     "FACTOR = 2",
     "@aclops.custom_elementwise\ndef first(x): return x * FACTOR",
-    "@aclops.custom_kernel(lambda x: (x.shape, x.dtype))\ndef second(x, out): out[0] = x[0] + FACTOR",
+    "@aclops.custom_kernel(lambda x: (x.shape, x.dtype))\ndef second(x, y): y[0] = x[0] + FACTOR",
     "model = aclops.compile(lambda x: second(first(x)))",
 ]
 
@@ -148,3 +148,38 @@ def test_failures_are_named():
         with pytest.raises(aclops.AclError, match=words):
             call()
     assert picky(np.float32([1]), True) == 1
+
+
+def test_arguments_may_come_by_name_and_numpy_may_write_the_expression():
+    @aclops.custom_elementwise(gradient=lambda g, x, top: (2 * g, 3 * g))
+    def capped(x, top=1.0):
+        return np.minimum(np.exp(x), top)
+
+    x, top = make((3,), -1, 1), make((2, 1), 1, 2)
+    assert_close([capped(x), capped(top=top, x=x)], [np.minimum(np.exp(x), t) for t in (1, top)])
+    assert aclops.grad(lambda t: capped(x, top=t).sum())(top).tolist() == [[9], [9]]
+    nested = aclops.compile(lambda x: smooth(x, decay=np.float32(0.5)))
+    assert_close(nested(x[None]), smooth(x[None], 0.5))
+
+
+def test_an_expression_may_not_write_to_its_arguments():
+    @aclops.custom_elementwise
+    def doubled(x):
+        x *= 2
+        return x
+
+    for dtype in ("float32", "float16"):
+        with pytest.raises(aclops.AclError, match="writes to one of its arguments"):
+            doubled(np.ones(3, dtype))
+
+
+def test_a_kernel_keeps_the_options_of_its_numba_decorator():
+    @aclops.custom_kernel(lambda x, k: ((), x.dtype))
+    @numba.njit(boundscheck=True, error_model="numpy")
+    def inverse(x, k, out):
+        out[()] = 1 / x[k]
+
+    x = np.float32([2, 0, 1])[:2]
+    assert inverse(x, 1) == np.inf
+    with pytest.raises(aclops.AclError, match="raised an exception"):
+        inverse(x, 2)

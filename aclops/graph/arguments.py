@@ -43,7 +43,7 @@ def converted(tracer: Any, value: Any, name: str, kind: Kind, annotation: str) -
         if isinstance(original, Number):
             is_same = type(leaf) is type(original.value)
             return tracer.own(original) if is_same else tracer.derive(type(leaf), original)
-        return tracer.given.capture(leaf, name) if type(leaf) is np.ndarray else leaf
+        return tracer.held.variable(leaf, name) if type(leaf) is np.ndarray else leaf
 
     plain = kind.convert(tree_map(stand_in, value) if is_traced else value, name)
     return mapped(restored, plain, object)

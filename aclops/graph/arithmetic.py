@@ -1,4 +1,4 @@
-"""Python's operators on traced values, and the traced numbers."""
+"""Python's operators and NumPy's ufuncs on traced values, and the traced numbers."""
 
 from __future__ import annotations
 
@@ -8,26 +8,68 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from aclops.calls.kinds import to_scalar
+from aclops.core.dtypes import INT64
+from aclops.core.literals import SCALAR_TYPES
+from aclops.core.promotion import result_type
 from aclops.core.status import invalid
 from aclops.core.tracing import F, current
+from aclops.core.view import View
+
+_MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_SAME_NAMES = """add floor_divide remainder matmul bitwise_and bitwise_or bitwise_xor fmod gcd
+maximum minimum logaddexp logaddexp2 logical_and logical_or logical_xor logical_not exp exp2 expm1
+log log2 log10 log1p sqrt reciprocal sin cos tan sinh cosh tanh floor ceil trunc sign signbit
+isfinite"""
+# For a ufunc of NumPy: its operator, or a formula.
+_UFUNCS: dict[str, Any] = {
+    **{name: name for name in _SAME_NAMES.split()},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
+    "subtract": "sub", "multiply": "mul", "divide": "div", "power": "pow", "negative": "neg",
+    "absolute": "abs", "fabs": "abs", "rint": "round", "invert": "bitwise_not",
+    "left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift",
+    "less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge",
+    "equal": "eq", "not_equal": "ne",
+    "square": lambda x, out: F.mul(x, x, out=out),
+    "isnan": lambda x, out: F.ne(x, x, out=out),
+    "isinf": lambda x, out: F.logical_or(F.isposinf(x), F.isneginf(x), out=out),
+}  # fmt: skip
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Number | int | float | complex)
+def is_number(value: Any) -> bool:
+    return isinstance(value, Number | int | float | complex | np.generic)
 
 
-def _tensor(value: Any) -> Any:
-    return current().derive(np.array, value) if _is_number(value) else value
+def plain_number(value: Any) -> Any:
+    """A Python number for one of NumPy's, as in the call of an operator."""
+    return to_scalar(value, "a number") if isinstance(value, np.generic) else value
+
+
+def _beside(number: Any, other: Any) -> Any:
+    """A number as a 0-d tensor, of the dtype that it would be promoted to."""
+    kind = SCALAR_TYPES.get(type(number.value if isinstance(number, Number) else number), INT64)
+    scalar = View(0, kind, (), (), is_scalar=True)
+    dtype = result_type(scalar, current().tensor(other, "an operand")._view)
+    return current().derive(np.array, number, dtype.numpy)
+
+
+def _binary(name: str, a: Any, b: Any, out: Any = None) -> Any:
+    """An operator on two operands, of which one may be a number."""
+    if is_number(a) and name in _MIRRORS:
+        name, a, b = _MIRRORS[name], b, a
+    if is_number(a) and not current().takes_number(name, 0):
+        a = _beside(plain_number(a), b)
+    if is_number(b) and not current().takes_number(name, 1):
+        b = _beside(plain_number(b), a)
+    return getattr(F, name)(a, b, out=out)
 
 
 def _method(python: Callable[..., Any], name: str, *, swap: bool = False) -> Any:
     def method(self: Any, other: Any) -> Any:
         a, b = (other, self) if swap else (self, other)
-        if _is_number(a) and _is_number(b):
-            return current().derive(python, a, b)
-        if other is None or isinstance(other, str):
-            return NotImplemented
-        return getattr(F, name)(a if current().takes_number(name) else _tensor(a), b)
+        if is_number(a) and is_number(b):
+            return current().derive(python, plain_number(a), plain_number(b))
+        return NotImplemented if other is None or isinstance(other, str) else _binary(name, a, b)
 
     return method
 
@@ -40,7 +82,6 @@ class Arithmetic:
     """With a tensor, an operator is the function of aclops. Numbers alone follow Python."""
 
     __slots__ = ()
-    __array_ufunc__ = None  # so that an array on the left leaves the operator to us
 
     __add__, __radd__ = _both(operator.add, "add")
     __sub__, __rsub__ = _both(operator.sub, "sub")
@@ -61,6 +102,26 @@ class Arithmetic:
 
     def __pos__(self) -> Any:
         return self
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        (out, *_), name = options.pop("out", [None]), ufunc.__name__
+        is_plain = method == "__call__" and not options
+        if is_plain and out is None and ufunc.nout == 1 and all(map(is_number, inputs)):
+            return current().derive(lambda *numbers: ufunc(*numbers).item(), *inputs)
+        if not is_plain or name not in _UFUNCS:
+            name += "" if method == "__call__" else f".{method}"
+            name += f" with {', '.join(options)}" * bool(options)
+            raise invalid(f"numpy.{name} cannot be traced: use aclops' functions")
+        if callable(known := _UFUNCS[name]):
+            return known(*inputs, out)
+        return (
+            getattr(F, known)(*inputs, out=out)
+            if ufunc.nin == 1
+            else _binary(known, inputs[0], inputs[1], out)
+        )
 
 
 class Number(Arithmetic):
@@ -94,6 +155,18 @@ class Number(Arithmetic):
 
     def __complex__(self) -> complex:
         return complex(self.pinned())
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(self.pinned(), dtype)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.pinned(), specification)
+
+    def __str__(self) -> str:
+        return str(self.pinned())
+
+    def __invert__(self) -> Any:
+        return current().derive(operator.invert, self)
 
     def __round__(self, digits: int | None = None) -> Any:
         return current().derive(round, self, digits)

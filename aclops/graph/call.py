@@ -16,7 +16,7 @@ from aclops.calls.python_api import allocator
 from aclops.calls.results import trimmed
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame as layout
-from aclops.core.dtypes import UINT8, Array
+from aclops.core.dtypes import BFLOAT16, UINT8, Array
 from aclops.core.node import Result
 from aclops.core.overlap import same_layout
 from aclops.core.plan import ALIGNMENT, Plan, round_up
@@ -43,23 +43,25 @@ class GraphCall(BoundCall):
     memory for what is derived from constants. Make it while the tracer is active."""
 
     def __init__(
-        self, name: str, owner: object, tracer: Tracer, arguments: int, returned: Any,
+        self, owner: Any, tracer: Tracer, arguments: int, returned: Any,
         outs: Sequence[Array] | None,
     ) -> None:  # fmt: skip
-        self.name, given = name, tracer.given
+        self.name, given = owner.__name__, tracer.given
         self.launchers: Collection[object] = [owner]
         self._cells, self._claimed = given.cells, dict[int, int]()
         self._updated = set(given.operands.written)
         self._counted: dict[int, tuple[int, int, int]] = {}  # axis, operand and place of the count
         results: list[Any] = []
         self._structure = flatten(returned, results)
-        results = [
-            tracer.tensor(r, "a result") if isinstance(r, np.ndarray) else r for r in results
-        ]
         self._first_output = len(given.values)
         self._results = self._place(tracer, results, arguments, outs)
         self.is_counted = bool(self._counted)
         fresh = given.operands.views[self._first_output :] if outs is None else []
+        # Most functions return one array, and that as it is.
+        (only, _), *_ = *self._results, (None, None)
+        is_plain = self._structure is None and not self.is_counted
+        view = given.operands.views[only] if is_plain and only is not None else None
+        self._only = only if view and view.dtype is not BFLOAT16 else None
         self._allocators = [allocator(view) for view in fresh if view]
         computed = {number for number, _ in given.recipes}
         tail = enumerate(given.values[: self._first_output])
@@ -75,6 +77,7 @@ class GraphCall(BoundCall):
             self._moves[kept] = slot, self._kept_size
             self._kept_size += round_up(self._sizes[kept], ALIGNMENT)
         given.operands.views.append(View(slot, UINT8, (self._kept_size,), (1,), name="constants"))
+        self.has_kept = self._kept_size > 0
         self._constant_numbers = [
             k for k in range(arguments) if layout.slot_of(k) in tracer.constants
         ]
@@ -218,7 +221,9 @@ class GraphCall(BoundCall):
         values += self._tail
         for number, recipe in self._recipes:
             values[number] = recipe(values)
-        values += outs or [allocate(*settings) for allocate, *settings in self._allocators]
+        values += outs or ()
+        for allocate, shape, dtype in self._allocators:
+            values.append(allocate(shape, dtype))
         known, memory = self._kept
         if self._setup:
             constants = [given[number] for number in self._constant_numbers]
@@ -230,14 +235,12 @@ class GraphCall(BoundCall):
         values.append(memory)
         return values
 
-    @property
-    def has_kept(self) -> bool:
-        return self._kept_size > 0
-
     def forget_kept(self) -> None:
         self._kept = None, np.empty(0, np.uint8)
 
     def results(self, operands: Sequence[Any], frame: bytearray | None) -> Any:
+        if self._only is not None:
+            return operands[self._only]
         if frame is None and self.is_counted:
             raise invalid("the size of the result depends on the data, so it cannot be queued")
 

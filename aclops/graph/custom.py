@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import operator
+import inspect
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
-from aclops.calls.kinds import to_dtype
+from aclops.calls.kinds import to_dtype, to_int
 from aclops.core.dtypes import HALVES
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
@@ -15,7 +15,7 @@ from aclops.core.promotion import broadcast, result_type
 from aclops.core.status import invalid
 from aclops.core.tracing import F, current
 from aclops.core.view import View
-from aclops.graph.arithmetic import Number
+from aclops.graph.arithmetic import is_number, plain_number
 from aclops.graph.compiled import Compiled
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of, tree_map
@@ -24,12 +24,17 @@ from aclops.ops.checks import require
 Function = Callable[..., Any]
 
 
-def _operands(given: Sequence[Any]) -> list[Any]:
-    numbers = Number | int | float | complex
-    return [
-        a if isinstance(a, numbers) else current().tensor(a, f"argument {k}")
-        for k, a in enumerate(given)
+def _operands(
+    function: Function, given: Sequence[Any], keywords: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The positional arguments of `function`, however they came, and the keyword-only ones."""
+    bound = inspect.signature(function).bind(*given, **keywords)
+    bound.apply_defaults()
+    operands = [
+        plain_number(a) if a is None or is_number(a) else current().tensor(a, f"argument {k}")
+        for k, a in enumerate(bound.args)
     ]
+    return operands, bound.kwargs
 
 
 def _link(
@@ -89,11 +94,19 @@ def custom_elementwise(fn: Function | None = None, *, gradient: Function | None 
             y = F.cast(y, dtype.name) if dtype in HALVES and y._view.dtype.is_float else y
             return F.expand(y, shape)
 
-        return tree_map(finished, expression(*map(widened, operands), **keywords))
+        def states() -> list[Any]:
+            return [
+                (x._variable, x._variable.storage.version) for x in wide if isinstance(x, Traced)
+            ]
+
+        wide = list(map(widened, operands))
+        before, results = states(), expression(*wide, **keywords)
+        require(before == states(), "the expression writes to one of its arguments")
+        return tree_map(finished, results)
 
     @wraps(fn)
     def elementwise(*given: Any, **keywords: Any) -> Any:
-        operands = _operands(given)
+        operands, keywords = _operands(expression, given, keywords)
         if gradient is None:
             return compute(operands, keywords)
         with current().tape.paused():
@@ -114,7 +127,7 @@ def _results(described: Any) -> tuple[list[Result], bool]:
             isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], tuple | list)
         ):
             raise invalid(f"the shape function gives {entry!r}, not a pair of a shape and a dtype")
-        shape = tuple(map(operator.index, entry[0]))
+        shape = tuple(to_int(length, "a length from the shape function") for length in entry[0])
         require(min(shape, default=0) >= 0, f"the shape function gives the shape {shape}")
         results.append(Result(shape, to_dtype(entry[1], "the shape function's dtype")))
     return results, is_list
@@ -134,29 +147,37 @@ def custom_kernel(
     _check_functions(outputs=outputs, items=items, gradient=gradient)
 
     def declare(kernel: Function) -> Compiled:
-        _check_functions(kernel=kernel)
+        function = getattr(kernel, "py_func", kernel)
+        require(inspect.isfunction(function), f"the kernel is {kernel!r}, not a Python function")
 
-        @wraps(getattr(kernel, "py_func", kernel))
-        def run(*given: Any) -> Any:
-            from aclops.graph.user_kernels import add_kernel
+        @cache
+        def compiled() -> Any:
+            from aclops.graph.user_kernels import UserKernel  # Numba is slow to import
 
-            tracer, operands = current(), _operands(given)
+            return UserKernel(kernel)
+
+        @wraps(function)
+        def run(*given: Any, **keywords: Any) -> Any:
+            tracer, (operands, rest) = current(), _operands(outputs, given, keywords)
+            require(not rest, f"a kernel's arguments cannot be keyword-only: {', '.join(rest)}")
+            require(all(a is not None for a in operands), "a kernel's argument cannot be None")
             results, is_list = _results(outputs(*operands))
-            count = None if items is None else operator.index(items(*operands))
+            count = None if items is None else to_int(items(*operands), "the result of items")
             require(count is None or 0 <= count < 1 << 44, f"items gives {count}")
 
             def infer(inputs: Sequence[View]) -> Node:
                 def lower(plan: Plan, *views: View) -> None:
-                    add_kernel(plan, kernel, inputs, views, count)
+                    compiled().add(plan, inputs, views, count)
 
                 return Node(results, lower)
 
             inputs = tuple(tracer.variable_of(a) if isinstance(a, Traced) else a for a in operands)
-            made = tracer.recorder.record(run.__name__, infer, {"inputs": inputs}, ["inputs"])
+            made = tracer.recorder.record(function.__name__, infer, {"inputs": inputs}, ["inputs"])
             tensors = tracer.handles(tuple(made))
-            _link(run.__name__, gradient, operands, tensors)
+            _link(function.__name__, gradient, operands, tensors)
             return tensors if is_list else tensors[0]
 
+        run.__wrapped__ = outputs  # it has the signature that callers see
         return Compiled(run)
 
     return declare

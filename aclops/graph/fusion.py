@@ -136,11 +136,10 @@ class _Group:
                 moved = _conformed(sources, out, once)
         if moved is not None:
             sources = [_spread(source, use.shape) for source in moved]
-        elif self.product or not storage.is_covered_by(use):
-            return False
-        elif (turned := _conformed(operands, use, out)) is None:
-            return False
         else:
+            can_turn = not self.product and storage.is_covered_by(use)
+            if (turned := _conformed(operands, use, out) if can_turn else None) is None:
+                return False
             operands = turned
         outputs = operands[len(self.symbols) :]
         # What the group writes in place, it may read only at the same place.
@@ -213,10 +212,13 @@ def fused(
             found.append(task)
             continue
         slot, *others = task.writes
-        group, *rivals = {groups.get(reader) for reader in readers[slot]} or {None}
         is_single = not others and (isinstance(work, Product) or len(work.outputs) == 1)
+        is_free = is_single and writers[slot] == [place] and slot not in kept
+        group, *rivals = {groups.get(reader) for reader in (readers[slot] if is_free else ())} or {
+            None
+        }
         if (
-            group and not rivals and is_single and writers[slot] == [place] and slot not in kept
+            group and not rivals
             and all(is_unchanged(source, place, group.place) for source in task.reads)
             and group.take(task, work, storages[slot])
         ):  # fmt: skip

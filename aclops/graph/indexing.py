@@ -14,13 +14,14 @@ import numpy as np
 from aclops.core.status import invalid
 from aclops.core.tracing import F, current
 from aclops.core.view import View
-from aclops.graph.arithmetic import Number
+from aclops.graph.arithmetic import Number, is_number
 from aclops.ops.checks import require
 
 
 class _Key(NamedTuple):
     basic: tuple[Any, ...]  # for each axis an integer or a slice, and None for a new one
     indices: list[Any]  # into the view that those make, as `index` takes them
+    is_view: bool  # in NumPy
 
 
 def _run(entry: slice) -> int | None:
@@ -37,6 +38,11 @@ def _numbers(start: int, count: int) -> Any:
     return np.arange(start, start + count)
 
 
+def _bound(end: Any) -> int:
+    require(hasattr(end, "__index__"), f"a slice has a {type(end).__name__}, not an integer")
+    return operator.index(end)
+
+
 def _width(entry: Any) -> int:
     """The axes that an entry covers."""
     if entry is None or entry is Ellipsis:
@@ -48,16 +54,23 @@ def _is_tensor(entry: Any) -> bool:
     return hasattr(entry, "shape") and not isinstance(entry, np.integer)
 
 
-def _parse(shape: tuple[int, ...], key: Any) -> _Key:
+def _listed(entries: list[Any]) -> Any:
+    """As an array. It may have traced numbers."""
+    if any(isinstance(entry, Number) for entry in entries):
+        return current().derive(lambda *numbers: np.array(numbers), *entries)
+    return np.array(entries, None if entries else np.int64)
+
+
+def _parse(shape: tuple[int, ...], key: Any, *, gathers: bool = True) -> _Key:
     given = key if isinstance(key, tuple) else (key,)
-    entries = [np.array(e, np.int64 if not e else None) if type(e) is list else e for e in given]
+    entries = [_listed(entry) if type(entry) is list else entry for entry in given]
     dots = [k for k, entry in enumerate(entries) if entry is Ellipsis] or [len(entries)]
     spare = len(shape) - sum(map(_width, entries))
     require(len(dots) == 1 and spare >= 0, f"there are too many indices for shape {shape}")
     entries[dots[0] : dots[0] + 1] = [slice(None)] * spare
     has_tensors = any(map(_is_tensor, entries))
     # Only one traced place can act as an index array without changing the result's shape.
-    is_free, basic, indices = not has_tensors, list[Any](), list[Any]()
+    is_free, basic, indices = gathers and not has_tensors, list[Any](), list[Any]()
     for entry in entries:
         index = None
         if _is_tensor(entry):
@@ -75,10 +88,13 @@ def _parse(shape: tuple[int, ...], key: Any) -> _Key:
             index = np.array(operator.index(entry))  # it counts as an array beside one
         elif entry is not None:
             ends = entry.start, entry.stop, entry.step
-            entry = slice(*(end if end is None else operator.index(end) for end in ends))
+            entry = slice(*(end if end is None else _bound(end) for end in ends))
+            require(entry.step != 0, "the step of a slice is 0")
         basic += [entry] if index is None else [slice(None)] * _width(index)
         indices.append(index)
-    return _Key(tuple(basic), indices if any(i is not None for i in indices) else [])
+    return _Key(
+        tuple(basic), indices if any(i is not None for i in indices) else [], not has_tensors
+    )
 
 
 def _narrowed(view: View, basic: tuple[Any, ...]) -> View:
@@ -112,19 +128,26 @@ def _part(tensor: Any, basic: tuple[Any, ...]) -> Any:
 
 
 def read(tensor: Any, key: Any) -> Any:
-    basic, indices = _parse(tensor.shape, key)
+    tracer = current()
+    basic, indices, is_view = _parse(tensor.shape, key, gathers=tracer.shortcuts.gathers)
     part = _part(tensor, basic)
-    return F.index(part, indices) if indices else part
+    if not indices:
+        return part
+    result = F.index(part, indices)
+    if is_view:
+        tracer.gathered.add(result._variable.storage, tensor._variable.storage, key)
+    return result
 
 
 def write(tensor: Any, key: Any, value: Any) -> None:
     tracer, whole = current(), tensor._variable.view
-    basic, indices = _parse(whole.shape, key)
+    tracer.gathered.save(tensor._variable.storage, key)
+    basic, indices, _ = _parse(whole.shape, key)
     view = _narrowed(whole, basic)
     is_back = hasattr(value, "_variable") and value._variable.view == view and not indices
     tracer.catch_up(value if is_back else None)
-    is_number = isinstance(value, Number | int | float | complex)
-    value = tracer.derive(np.array, value) if is_number else value
+    value = _listed(value) if type(value) is list else value
+    value = tracer.derive(np.array, value) if is_number(value) else value
     if indices:
         part = tensor if view == tensor._view else _part(tensor, basic)
         F.index_put(part, indices, F.cast(value, tensor.dtype), out=part)

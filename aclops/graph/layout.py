@@ -29,17 +29,19 @@ def offsets(
 ) -> tuple[dict[int, int], int]:
     """Each slot's offset, and the whole size. The largest go first, into the lowest gap."""
     order = sorted(lives, key=lambda slot: (-sizes[slot], lives[slot], slot))
-    first, last, low, high = np.zeros((4, len(order)), np.int64)
+    placed = np.zeros((4, len(order)), np.int64)  # sorted by their offsets
+    (first, last, low, high), found = placed, {}
     for k, slot in enumerate(order):
-        (first[k], last[k]), size = lives[slot], round_up(sizes[slot], ALIGNMENT)
-        met = np.flatnonzero((first[:k] <= last[k]) & (last[:k] >= first[k]))
-        if met.size:
-            met = met[np.argsort(low[met])]
-            floors = np.concatenate(([0], np.maximum.accumulate(high[met])))
-            gaps = np.flatnonzero(low[met] - floors[:-1] >= size)
-            low[k] = floors[gaps[0] if gaps.size else -1]
-        high[k] = low[k] + size
-    return dict(zip(order, low.tolist(), strict=True)), int(high.max(initial=0))
+        (start, end), size, offset = lives[slot], round_up(sizes[slot], ALIGNMENT), 0
+        met = np.flatnonzero((first[:k] <= end) & (last[:k] >= start))
+        if met.size and low[met[0]] < size:
+            floors = np.maximum.accumulate(high[met])
+            gaps = np.flatnonzero(low[met[1:]] - floors[:-1] >= size)
+            offset = int(floors[gaps[0] if gaps.size else -1])
+        place = np.searchsorted(low[:k], offset, "right")
+        placed[:, place + 1 : k + 1] = placed[:, place:k]
+        placed[:, place], found[slot] = (start, end, offset, offset + size), offset
+    return found, int(high.max(initial=0))
 
 
 def relocated(stages: Stages, moves: Moves) -> Stages:

@@ -3,14 +3,13 @@ computes from its numbers before the launch."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from aclops.calls.kinds import layout, to_scalar
-from aclops.calls.operands import Operands, view_of
+from aclops.calls.operands import Operands
 from aclops.core import frame
 from aclops.core.dtypes import Array
 from aclops.core.literals import SCALAR_TYPES, literal, literal_value
@@ -23,20 +22,6 @@ Recipe = Callable[[Sequence[Any]], Any]
 _LITERALS = (0, 1, -1, 2)
 
 
-def _address(array: Array) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
-
-
-def _whole(array: Array) -> Array:
-    """The array that this is a view of, so that all views of it share one operand."""
-    whole = array
-    while isinstance(whole.base, np.ndarray):
-        whole = whole.base
-    is_plain = whole.dtype == array.dtype and (whole.flags.c_contiguous or whole.flags.f_contiguous)
-    return np.asarray(whole) if is_plain and array.size else array
-
-
 class GraphOperands:
     def __init__(self) -> None:
         self.operands = Operands()
@@ -44,7 +29,6 @@ class GraphOperands:
         self.recipes: list[tuple[int, Recipe]] = []
         self.storages = Storages()
         self.cells: dict[View, Array] = {}
-        self._captured: dict[Hashable, Storage] = {}
         self._scalars: dict[str, View] = {}
 
     def add(self, value: Any, name: str) -> Any:
@@ -63,6 +47,8 @@ class GraphOperands:
 
         def checked(values: Sequence[Any]) -> Any:
             result = recipe(values)
+            if type(result) is kind is float:
+                return result
             result = to_scalar(result, name) if type(result) is int else result
             if layout(result) != kind:
                 raise invalid(f"{name} is {result!r}, but was of another type when it was traced")
@@ -70,17 +56,6 @@ class GraphOperands:
 
         self.recipes.append((len(self.values), checked))
         return self.add(value, name)
-
-    def capture(self, array: Array, name: str) -> Variable:
-        whole = _whole(array)
-        key = _address(whole), layout(whole)
-        if key not in self._captured:
-            self._captured[key] = self.add(
-                whole, f"an array that the function holds ({name})"
-            ).storage
-        storage = self._captured[key]
-        view = replace(view_of(array, name, storage.slot), offset=_address(array) - key[0])
-        return Variable(view, storage)
 
     def scalar(self, number: Any, name: str) -> View:
         """A number that is written in the function."""
@@ -91,7 +66,7 @@ class GraphOperands:
             else:
                 dtype = SCALAR_TYPES.get(type(number)) or Operands().add(number, name).dtype
                 cell = np.array(number, dtype.numpy)
-                view = View(frame.ZERO, dtype, (), (), _address(cell), is_scalar=True)
+                view = View(frame.ZERO, dtype, (), (), cell.ctypes.data, is_scalar=True)
                 self._scalars[key], self.cells[view] = view, cell
         return self._scalars[key].named(name)
 

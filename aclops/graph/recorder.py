@@ -14,6 +14,7 @@ from aclops.core.status import invalid, out_of_memory
 from aclops.core.view import MAX_RANK, View, dense_strides
 from aclops.graph.arithmetic import Number
 from aclops.graph.records import FIRST_VIRTUAL, Call, Variable
+from aclops.graph.shortcuts import Retrace
 from aclops.graph.tensor import Traced
 from aclops.ops.checks import require
 from aclops.ops.gradients import rules
@@ -21,19 +22,13 @@ from aclops.ops.gradients import rules
 MAX_CALLS = 1_000_000
 
 
-class NeedsCopies(BaseException):
-    """A tensor was written in place after a view of it stood in for a copy."""
-
-
 def variables_in(item: Any) -> list[Variable]:
     return [leaf for leaf in leaves(item) if isinstance(leaf, Variable)]
 
 
 class Recorder:
-    """With `lends`, an operator that only copies a view of its input gives that view."""
-
-    def __init__(self, tracer: Any, *, lends: bool) -> None:
-        self.tracer, self._lends = tracer, lends
+    def __init__(self, tracer: Any) -> None:
+        self.tracer = tracer
         self.calls: list[Call] = []
         self.checks: list[Check] = []
 
@@ -78,7 +73,7 @@ class Recorder:
         require(len(self.calls) < MAX_CALLS, f"the function makes more than {MAX_CALLS} calls")
         node, inputs = self.checked(infer, arguments, late), variables_in(list(arguments.values()))
         results = tuple(tuple(r) if isinstance(r, list) else r for r in node.results)
-        if node.views and self._lends and targets is None:
+        if node.views and self.tracer.shortcuts.lends and targets is None:
             for view in node.views:
                 self.tracer.storages[view.slot].is_lent = True
             lent = (Variable(view, self.tracer.storages[view.slot]) for view in node.views)
@@ -138,12 +133,13 @@ class Recorder:
     def _check_writable(self, variable: Variable) -> None:
         view, storage = variable.view, variable.storage
         if storage.is_lent:
-            raise NeedsCopies
+            raise Retrace(lends=False)
         require(not overlaps_itself(view), f"{view.name} is written, but overlaps itself")
         require(
             storage.slot not in self.tracer.constants, f"{view.name} is written, but is a constant"
         )
         storage.version += 1
+        self.tracer.gathered.write(storage)
         if storage.is_operand:
             self.tracer.given.operands.write(View(storage.slot, view.dtype, (), ()))
 
@@ -155,14 +151,15 @@ class Recorder:
         written: list[Variable],
     ) -> dict[str, Any] | None:
         """The arguments, with copies of those that the node would overwrite before reading."""
-        outputs = [variable.view for variable in (*changed, *written)]
-        for k, view in enumerate(outputs):
-            others = (other for other in outputs[:k] if other.slot == view.slot)
-            require(not any(overlap(view, other) for other in others), "the outputs overlap")
+        outputs: dict[int, list[View]] = {}
+        for variable in (*changed, *written):
+            others = outputs.setdefault(variable.view.slot, [])
+            require(not any(overlap(variable.view, o) for o in others), "the outputs overlap")
+            others.append(variable.view)
         copies = {}
         for variable in variables_in(list(arguments.values())):
             view = variable.view
-            met = [other for other in outputs if other.slot == view.slot and overlap(view, other)]
+            met = [other for other in outputs.get(view.slot, ()) if overlap(view, other)]
             if met and variable not in changed and not (met == [view] and view in node.in_place):
                 with self.tracer.tape.paused():
                     copies[variable] = self.tracer.copied(Traced(self.tracer, variable))._variable

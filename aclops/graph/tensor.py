@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
+from aclops.calls.kinds import to_int
 from aclops.core.status import invalid
 from aclops.core.tracing import F, current
 from aclops.core.view import MAX_RANK, Shape, View
 from aclops.graph import indexing
-from aclops.graph.arithmetic import Arithmetic
+from aclops.graph.methods import Methods
 from aclops.graph.records import Variable
 from aclops.ops.checks import axes_of, axis_of, require
 
@@ -21,7 +21,7 @@ from aclops.ops.checks import axes_of, axis_of, require
 def _integers(given: tuple[Any, ...]) -> list[int]:
     """From `f(2, 3)` or `f((2, 3))`."""
     is_list = len(given) == 1 and isinstance(given[0], tuple | list)
-    return [operator.index(entry) for entry in (given[0] if is_list else given)]
+    return [to_int(entry, "an axis or a length") for entry in (given[0] if is_list else given)]
 
 
 def _in_place(name: str) -> Any:
@@ -32,14 +32,7 @@ def _in_place(name: str) -> Any:
     return method
 
 
-def _reduction(name: str) -> Any:
-    def method(self: Traced, axis: Any = None, *, keepdims: bool = False) -> Any:
-        return getattr(F, name)(self, tuple(range(self.ndim)) if axis is None else axis, keepdims)
-
-    return method
-
-
-class Traced(Arithmetic):
+class Traced(Methods):
     """A tensor whose shape and dtype are known, and whose values are not yet."""
 
     __slots__ = ("_tracer", "_variable")
@@ -53,6 +46,7 @@ class Traced(Arithmetic):
         self._variable.storage.handles -= 1
 
     def _become(self, variable: Variable) -> None:
+        self._tracer.gathered.write(self._variable.storage)
         self._variable.storage.handles -= 1
         self._variable = variable
         variable.storage.handles += 1
@@ -84,13 +78,21 @@ class Traced(Arithmetic):
     def size(self) -> int:
         return self._view.size
 
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
     def __repr__(self) -> str:
         return f"<traced {self._variable.view.dtype} tensor of shape {self._variable.view.shape}>"
 
     def _unknown(self, *_: Any, **__: Any) -> NoReturn:
         raise invalid(
             "the values of a traced tensor are not known yet, so they cannot become a Python "
-            "number, a NumPy array or a size"
+            "number, a NumPy array or a size; to index an array with one, use aclops.index"
         )
 
     __array__ = __int__ = __float__ = __complex__ = __index__ = item = tolist = _unknown
@@ -129,6 +131,7 @@ class Traced(Arithmetic):
         return self.reshape([n for k, n in enumerate(self.shape) if k not in axes])
 
     def transpose(self, *axes: Any) -> Traced:
+        axes = () if len(axes) == 1 and axes[0] is None else axes
         order = axes_of(_integers(axes) or range(self.ndim)[::-1], self.ndim, "axes")
         require(len(order) == self.ndim, f"axes is {order}, but must list {self.ndim} axes")
         back = [order.index(axis) for axis in range(self.ndim)]
@@ -136,7 +139,7 @@ class Traced(Arithmetic):
 
     def swapaxes(self, axis1: int, axis2: int) -> Traced:
         order = list(range(self.ndim))
-        a, b = (axis_of(operator.index(axis), self.ndim, "axis") for axis in (axis1, axis2))
+        a, b = (axis_of(to_int(axis, "axis"), self.ndim, "axis") for axis in (axis1, axis2))
         order[a], order[b] = b, a
         return self.transpose(order)
 
@@ -151,12 +154,6 @@ class Traced(Arithmetic):
     def copy(self) -> Traced:
         result: Traced = current().copied(self)
         return result
-
-    def astype(self, dtype: Any) -> Any:
-        return F.cast(self, dtype)
-
-    sum, mean = _reduction("sum"), _reduction("mean")
-    max, min = _reduction("amax"), _reduction("amin")
 
     def __len__(self) -> int:
         require(self.ndim, "a 0-d tensor has no length")
@@ -185,3 +182,5 @@ class Traced(Arithmetic):
     __imod__, __ipow__ = _in_place("remainder"), _in_place("pow")
     __iand__, __ior__ = _in_place("bitwise_and"), _in_place("bitwise_or")
     __ixor__ = _in_place("bitwise_xor")
+    __ilshift__, __irshift__ = _in_place("bitwise_left_shift"), _in_place("bitwise_right_shift")
+    __imatmul__ = _in_place("matmul")

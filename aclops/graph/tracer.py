@@ -25,11 +25,14 @@ from aclops.core.tracing import tracers
 from aclops.core.view import Shape, View, dense_strides
 from aclops.graph.arguments import converted
 from aclops.graph.arithmetic import Number
+from aclops.graph.held import HeldArrays
 from aclops.graph.operands import GraphOperands
 from aclops.graph.recorder import Recorder, variables_in
 from aclops.graph.records import Call, Storage, Variable
+from aclops.graph.shortcuts import Gathered, Shortcuts
 from aclops.graph.tape import Tape
 from aclops.graph.tensor import Traced
+from aclops.graph.trees import tree_map
 from aclops.ops import catalogue
 from aclops.ops.checks import check_dtype, require
 from aclops.ops.create.fills import fill
@@ -54,9 +57,9 @@ def _declaration(name: str) -> tuple[Operator, inspect.Signature]:
 
 
 class Tracer:
-    def __init__(self, *, lends: bool) -> None:
-        self.given, self.tape = GraphOperands(), Tape(self)
-        self.recorder = Recorder(self, lends=lends)
+    def __init__(self, shortcuts: Shortcuts) -> None:
+        self.shortcuts, self.given, self.tape = shortcuts, GraphOperands(), Tape(self)
+        self.recorder, self.held, self.gathered = Recorder(self), HeldArrays(self), Gathered()
         self.storages = self.given.storages
         self.pinned: frozenset[int] = frozenset()
         self.constants: set[int] = set()  # slots
@@ -75,6 +78,21 @@ class Tracer:
         if isinstance(value, Generator):
             return LateGenerator(number)
         return self._handle(made, value, frozenset([number])) if made else value
+
+    def results(self, returned: Any) -> Any:
+        """What the function returned, with traced tensors for its arrays."""
+        return tree_map(
+            lambda leaf: self.tensor(leaf, "a result") if isinstance(leaf, np.ndarray) else leaf,
+            returned,
+        )
+
+    def finish(self) -> None:
+        self.gathered.finish()
+        self.held.finish()
+
+    def _target(self, value: Any) -> Traced:
+        require(not isinstance(value, np.ndarray) or value.flags.writeable, "out is read-only")
+        return self.tensor(value, "out")
 
     def _handle(self, made: Variable | View, value: Any, roots: frozenset[int]) -> Any:
         return (
@@ -118,6 +136,7 @@ class Tracer:
     def variable_of(self, tensor: Traced, *, is_final: bool = False) -> Variable:
         self.catch_up()
         variable: Variable = self.own(tensor)._variable
+        self.gathered.read(variable.storage)
         if variable.counted and not is_final:
             raise invalid(
                 f"the size of the result of {variable.view.name} depends on the data, so a "
@@ -128,7 +147,7 @@ class Tracer:
     def tensor(self, value: Any, name: str) -> Traced:
         if isinstance(value, Traced):
             return value
-        return Traced(self, self.given.capture(to_tensor(value, name, PLAIN), name))
+        return Traced(self, self.held.variable(to_tensor(value, name, PLAIN), name))
 
     def viewed(self, tensor: Traced, view: View, back: Callable[[Traced], Any]) -> Traced:
         old = self.variable_of(tensor)
@@ -190,9 +209,8 @@ class Tracer:
             out = self.zeros(view.shape, view.dtype.name) if tensor is assigned else tensor
             tensor._become(self.apply(name, (tensor, other), {"out": out})._variable)
 
-    def takes_number(self, name: str) -> bool:
-        """Whether an operator's first parameter may be a number."""
-        return next(iter(_declaration(name)[0].parameters.values())).kind == "Operand"
+    def takes_number(self, name: str, position: int) -> bool:
+        return list(_declaration(name)[0].parameters.values())[position].kind == "Operand"
 
     def apply(self, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
         operator, signature = _declaration(name)
@@ -227,7 +245,7 @@ class Tracer:
                 check_dtype(name, variable.view.dtype, operator.others.get(name, operator.dtypes))
             arguments[name] = value
         updated = [n for n, p in operator.parameters.items() if p.kind.startswith("Updated")]
-        targets = out if out is None else [self.tensor(leaf, "out") for leaf in leaves(out)]
+        targets = out if out is None else [self._target(leaf) for leaf in leaves(out)]
         late = {
             name for name, p in operator.parameters.items()
             if known[p.kind].binds and (p.kind, type(arguments[name])) != ("IntOrView", int)

@@ -12,13 +12,17 @@ from aclops.core.status import invalid
 _MAX_DEPTH = 64
 
 
+def check_depth(depth: int) -> None:
+    if depth > _MAX_DEPTH:
+        raise invalid(f"tuples, lists and dicts are nested more than {_MAX_DEPTH} deep")
+
+
 def flatten(item: Any, found: list[Any], depth: int = 0) -> Hashable:
     """Appends the leaves to `found`. The structure of a leaf is None."""
     if type(item) is np.ndarray or not isinstance(item, tuple | list | dict):
         found.append(item)
         return None
-    if depth > _MAX_DEPTH:
-        raise invalid(f"tuples, lists and dicts are nested more than {_MAX_DEPTH} deep")
+    check_depth(depth)
     keys, entries = (tuple(item), item.values()) if isinstance(item, dict) else (None, item)
     return type(item), keys, tuple([flatten(entry, found, depth + 1) for entry in entries])
 

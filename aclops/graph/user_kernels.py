@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from types import FunctionType
 from typing import Any
 
 import numba
@@ -29,10 +27,8 @@ from aclops.kernels.spans import add_span
 _SIGNATURE = types.int64(
     types.int64, types.int64, types.CPointer(types.voidptr), types.CPointer(types.int64)
 )
+_OPTIONS = "boundscheck", "error_model", "fastmath"
 _ELEMENT_COST = 2.0  # a guess, in nanoseconds
-_entries: weakref.WeakKeyDictionary[Any, tuple[Guards, dict[Any, Any]]] = (
-    weakref.WeakKeyDictionary()
-)
 
 
 @routine
@@ -42,9 +38,14 @@ def _run_entry(begin: Value, end: Value, addresses: Value, sizes: Value, fault: 
         report(at(fault, INT64), begin, end)
 
 
-def _compile(function: FunctionType, views: Sequence[View], *, has_range: bool) -> Any:
+def _compile(kernel: Any, views: Sequence[View], *, has_range: bool) -> Any:
     """The source holds only numbers and names of ours."""
-    scope: dict[str, Any] = {"carray": numba.carray, "kernel": numba.njit(function, nogil=True)}
+    options = getattr(kernel, "targetoptions", {})
+    if options.get("parallel"):
+        raise invalid("the kernel has parallel=True, but threads share it only by way of `items`")
+    kept: dict[str, Any] = {name: options[name] for name in _OPTIONS if name in options}
+    jit = numba.njit(nogil=True, locals=getattr(kernel, "locals", {}), **kept)
+    scope = {"carray": numba.carray, "kernel": jit(getattr(kernel, "py_func", kernel))}
     arguments, used = ["begin", "end"] * has_range, 0
     for k, view in enumerate(views):
         scope[f"dtype{k}"] = view.dtype.numpy
@@ -61,40 +62,38 @@ def _compile(function: FunctionType, views: Sequence[View], *, has_range: bool) 
     try:
         with ir.LOCK:
             return numba.cfunc(_SIGNATURE)(scope["entry"])
-    except numba.core.errors.NumbaError as error:
+    except Exception as error:  # not all of Numba's are a NumbaError
         raise invalid(f"Numba cannot compile the kernel: {error}") from None
 
 
-def _entry(kernel: Callable[..., Any], views: Sequence[View], *, has_range: bool) -> Any:
-    """Numba freezes the globals that a kernel uses, so it is compiled again when they change."""
-    function = getattr(kernel, "py_func", kernel)
-    if not isinstance(function, FunctionType):
-        raise invalid(f"the kernel is {kernel!r}, not a Python function")
-    if function not in _entries or not _entries[function][0].hold():
-        _entries[function] = Guards(function), {}
-    key, known = (
-        (has_range, *((v.dtype, v.ndim, v.is_scalar) for v in views)),
-        _entries[function][1],
-    )
-    if key not in known:
-        known[key] = _compile(function, views, has_range=has_range)
-    return known[key]
+class UserKernel:
+    def __init__(self, kernel: Callable[..., Any]) -> None:
+        self._kernel, self._guards = kernel, Guards(kernel)
+        self._entries: dict[Any, Any] = {}
 
+    def _entry(self, views: Sequence[View], *, has_range: bool) -> Any:
+        """Numba freezes the globals that a kernel uses, so a change of one compiles it again."""
+        if not self._guards.hold():
+            self._guards, self._entries = Guards(self._kernel), {}
+        key = tuple((view.dtype, view.ndim, view.is_scalar) for view in views)
+        known = self._entries
+        if key not in known:
+            known[key] = _compile(self._kernel, views, has_range=has_range)
+        return known[key]
 
-def add_kernel(
-    plan: Plan, kernel: Callable[..., Any], inputs: Sequence[View], outputs: Sequence[View],
-    items: int | None,
-) -> None:  # fmt: skip
-    name = getattr(kernel, "__name__", "the kernel")
-    reads = [view if view.is_scalar else dense(plan, view, view.dtype.compute) for view in inputs]
-    with ExitStack() as stack:
-        writes = [stack.enter_context(dense_output(plan, v, v.dtype.compute)) for v in outputs]
-        entry = _entry(kernel, [*reads, *writes], has_range=items is not None)
-        plan.constants.append(entry)  # its code lives as long as the plan
-        count, views = 1 if items is None else items, [*reads, *writes]
-        add_span(
-            plan, replace(_run_entry(), name=name), count,
-            _ELEMENT_COST * sum(view.size for view in views) / max(count, 1), reads, writes,
-            [entry.address, *(length for view in views for length in view.shape)],
-            fault=f"{name} raised an exception".replace("{", "{{").replace("}", "}}"),
-        )  # fmt: skip
+    def add(
+        self, plan: Plan, inputs: Sequence[View], outputs: Sequence[View], items: int | None
+    ) -> None:
+        name = self._kernel.__name__
+        reads = [v if v.is_scalar else dense(plan, v, v.dtype.compute) for v in inputs]
+        with ExitStack() as stack:
+            writes = [stack.enter_context(dense_output(plan, v, v.dtype.compute)) for v in outputs]
+            count, views = 1 if items is None else items, [*reads, *writes]
+            entry = self._entry(views, has_range=items is not None)
+            plan.constants.append(entry)  # its code lives as long as the plan
+            add_span(
+                plan, replace(_run_entry(), name=name), count,
+                _ELEMENT_COST * sum(view.size for view in views) / max(count, 1), reads, writes,
+                [entry.address, *(length for view in views for length in view.shape)],
+                fault=f"{name} raised an exception".replace("{", "{{").replace("}", "}}"),
+            )  # fmt: skip
