@@ -36,9 +36,10 @@ def shuffled(name, items, arrays):
 def variants(name, order):
     """With ties first, which also meet the kinks.
 
-    PyTorch's second derivative of pow is off for an exponent of 0, and that of sinc near 0.
+    PyTorch's second derivatives of pow and prelu are off at 0, and that of sinc near it.
     """
-    return {("pow", 2): [False], ("sinc", 2): [True]}.get((name, order), [True, False])
+    special = {"pow": [False], "prelu": [False], "sinc": [True]} if order == 2 else {}
+    return special.get(name, [True, False])
 
 
 def check_one(name, order=1):

@@ -67,6 +67,11 @@ def alike(value: Any, model: Any) -> Any:
     return tensor if tensor.dtype == model.dtype else F.cast(tensor, model.dtype)
 
 
+def widened(tensor: Any) -> Any:
+    """A 16-bit tensor as float32, for a formula whose terms cancel."""
+    return F.cast(tensor, "float32") if tensor.dtype.itemsize == 2 else tensor
+
+
 def zeros(shape: Sequence[int], dtype: Any) -> Any:
     """Unlike `zeros_like`, it keeps no other tensor alive."""
     return current().zeros(tuple(shape), dtype)

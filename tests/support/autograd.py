@@ -33,8 +33,8 @@ RESULTS = dict.fromkeys(
      "nll_loss_forward", "cross_entropy_loss", "ctc_loss_forward", "batch_norm"),
     (0,),
 ) | {"add_layer_norm": (0, 3), "add_rms_norm": (0, 2), "flash_attention_score": (2,)}  # fmt: skip
-# Which of equal elements PyTorch picks here is arbitrary, and it rounds the bound of a probability.
-NO_TIES = ("kthvalue", "topk", "binary_cross_entropy")
+# At probabilities of 0 and 1, PyTorch divides by a bound that it has rounded to float32.
+NO_TIES = ("binary_cross_entropy",)
 
 
 def backward_of(forward):
@@ -42,6 +42,17 @@ def backward_of(forward):
         return torch.autograd.grad(forward(input, *settings), input, grad_output, create_graph=True)
 
     return backward
+
+
+def topk(x, k, dim=-1, largest=True, sorted=True):
+    """PyTorch's own picks any of equal elements."""
+    ranked = torch.sort(x, dim=dim, descending=largest, stable=True)
+    return [tensor.narrow(dim, 0, k) if x.ndim else tensor for tensor in ranked]
+
+
+def kthvalue(x, k, dim=-1, keepdim=False):
+    found = [t.narrow(dim, k - 1, 1) if x.ndim else t for t in topk(x, k, dim, largest=False)]
+    return found if keepdim else [tensor.squeeze(dim) for tensor in found]
 
 
 def linear_as(name):
@@ -60,11 +71,13 @@ REFERENCES = {
     "floor_divide": lambda x, y: torch.div(x, y, rounding_mode="floor"),
     "hardsigmoid": lambda x: F.relu6(x + 3) / 6,
     "index": torch.ops.aten.index,
+    "kthvalue": kthvalue,
     "logit_grad": lambda x, g, eps: backward_of(torch.logit)(g, x, eps),
     "mish_backward": backward_of(F.mish),
     "normal": lambda mean, std, **_: torch.normal(mean, std),
     "sign": torch.sign,
     "silu_backward": backward_of(F.silu),
+    "topk": topk,
 }
 
 
@@ -100,7 +113,15 @@ class Case:
         function, make = REFERENCES.get(self.name, SPECS[self.name].reference), Maker("float64")
         inputs = [widened(self.arrays[k]).requires_grad_() for k in self.places]
         copies, weights = [tensor.clone() for tensor in inputs], []
-        found = self.results(lambda a, k: function(*to_torch(a), **to_torch(k)), copies, widened)
+        own = self.arrays[self.places[0]].dtype
+
+        def run(*given):
+            args, kwargs = to_torch(
+                each(lambda d: np.dtype(float) if d == own else d, given, np.dtype)
+            )
+            return function(*args, **kwargs)
+
+        found = self.results(run, copies, widened)
         if not found[0].is_floating_point() or not any(found[0].isfinite().ravel().tolist() or [1]):
             raise ValueError("there is nothing to differentiate")
         for _ in range(order):
@@ -138,6 +159,8 @@ def with_ties(array):
 def cases(name, dtype="float64", *, ties=False):
     make = Maker(dtype, zlib.crc32(f"{name} {dtype}".encode()))
     for given in SPECS[name].samples(make):
+        if name == "rms_norm" and dtype != "float64" and len(given.args) < 4:
+            given.kwargs.setdefault("eps", 2.0**-23)  # the reference would take float64's
         case = Case(name, given, with_ties if ties and name not in NO_TIES else np.copy)
         inexact = [array for array in case.arrays if is_inexact(array.dtype)]
         if case.places and all(a.dtype.kind != "c" and np.isfinite(a).all() for a in inexact):
@@ -164,6 +187,7 @@ def check(case, order=1):
         known = np.abs(b) < float(ml_dtypes.finfo(a.dtype).max)
         tolerance = max(4 * coarsest, 1e-10) * max(SPECS[case.name].slack, 1)
         scale = np.mean(np.abs(b[known & (b != 0)])) if b[known].any() else 1
+        scale = scale if coarsest < 1e-10 else max(scale, 1)  # a rounded result may be all it has
         np.testing.assert_allclose(
             a[known].astype(float), b[known], tolerance, tolerance * scale, err_msg=case.label
         )

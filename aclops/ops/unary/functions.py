@@ -20,7 +20,7 @@ from aclops.core.promotion import inexact
 from aclops.core.view import View
 from aclops.kernels.map import Expression
 from aclops.ops.declare import operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, gradient, widened
 from aclops.ops.pointwise import floating, with_half_form
 
 _COSH_TYPES = without(STANDARD, BFLOAT16)
@@ -181,10 +181,13 @@ def erfinv(input: View) -> Node:
     return floating(error_function.erfinv, input, work=40)
 
 
-def _sinc_gradient(g: Any, input: Any, out: Any) -> Any:
-    """At zero, the first term of the series has the right value and slope."""
-    slope = (F.cos(input * math.pi) - out) / F.where(input == 0, 1, input)
-    return g * F.where(input == 0, input * (-(math.pi**2) / 3), slope)
+def _sinc_gradient(g: Any, input: Any) -> Any:
+    """Near zero, where the quotient cancels, it takes the series."""
+    x = widened(input)
+    z = (x * math.pi) * (x * math.pi)
+    series = x * (-(math.pi**2) / 3) * (1 - z / 10 * (1 - z / 28 * (1 - z / 54)))
+    quotient = (F.cos(x * math.pi) - F.sinc(x)) / F.where(x == 0, 1, x)
+    return g * F.where(z < 0.01, series, quotient)
 
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
@@ -205,13 +208,7 @@ gradient(sinc, input=_sinc_gradient)
 gradient(asin, input=lambda g, input: g * F.rsqrt((1 - input) * (1 + input)))
 gradient(acos, input=lambda g, input: -g * F.rsqrt((1 - input) * (1 + input)))
 gradient(atan, input=lambda g, input: g / (1 + input * input))
-# cosh refuses bfloat16.
-gradient(
-    sinh,
-    input=lambda g, input: (
-        g * F.cosh(F.cast(input, "float32") if input.dtype.itemsize == 2 else input)
-    ),
-)
+gradient(sinh, input=lambda g, input: g * F.cosh(widened(input)))  # cosh refuses bfloat16
 gradient(cosh, input=lambda g, input: g * F.sinh(input))
 gradient(tanh, input=lambda g, out: F.tanh_backward(g, out))
 gradient(asinh, input=lambda g, input: g * F.rsqrt(input * input + 1))
