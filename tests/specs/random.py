@@ -142,6 +142,18 @@ def dropout_with_mask(x, _, p, **state):
     return masked(x, bits, p), bits
 
 
+def noise_dropout(x, keep, shared=0, **state):
+    refuse_unless(0 <= keep <= 1 and shared <= x.ndim)
+    kept = units(x.shape[: x.ndim - shared], 4, state) < keep
+    kept = np.broadcast_to(kept[(..., *[None] * shared)], x.shape).copy()
+    return like(x, x.double().numpy() * kept / (keep or 1)), torch.from_numpy(kept)
+
+
+def noise_samples(make):
+    for shape, keep, shared in [((5, 67), 0.7, 0), ((3, 4, 5, 2), 0.5, 2), ((5, 67), 0.0, 0)]:
+        yield call(make(shape), keep, shared, **STATE)
+
+
 def mask_samples(*others):
     return lambda make: (call(list(shape), 0.3, *others, **STATE) for shape in SHAPES)
 
@@ -178,6 +190,7 @@ spec("_random_tensor", random_samples(STORED), random, slack=0)
 spec("bernoulli", bernoulli_samples, bernoulli, slack=0)
 spec("dropout", filling((0.3,)), lambda x, p, **state: dropout_with_mask(x, None, p, **state)[0])
 spec("_dropout_with_mask", filling((None, 0.3), (None, 0.0), (None, 1.0)), dropout_with_mask)
+spec("noise_dropout", noise_samples, noise_dropout)
 spec("dropout_gen_mask", mask_samples(), mask)
 spec("_dropout_gen_mask_v2", mask_samples(np.dtype("float16")), mask)
 spec("dropout_do_mask", masked_samples, masked)

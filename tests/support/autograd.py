@@ -30,7 +30,8 @@ CONSTANTS = {
 RESULTS = dict.fromkeys(
     ("ge_glu_v3", "log_sigmoid_forward", "native_batch_norm", "native_group_norm",
      "native_layer_norm", "native_rms_norm", "gemma_rms_norm", "group_norm_silu",
-     "nll_loss_forward", "cross_entropy_loss", "ctc_loss_forward", "batch_norm"),
+     "nll_loss_forward", "cross_entropy_loss", "ctc_loss_forward", "batch_norm",
+     "rnnt_loss", "sparse_ctc_loss"),
     (0,),
 ) | {"add_layer_norm": (0, 3), "add_rms_norm": (0, 2), "flash_attention_score": (2,)}  # fmt: skip
 # At probabilities of 0 and 1, PyTorch divides by a bound that it has rounded to float32.
@@ -74,6 +75,10 @@ REFERENCES = {
     "kthvalue": kthvalue,
     "logit_grad": lambda x, g, eps: backward_of(torch.logit)(g, x, eps),
     "mish_backward": backward_of(F.mish),
+    "noise_dropout": lambda x, *args, **state: (
+        x * SPECS["noise_dropout"].reference(torch.ones_like(x), *args, **state)[0],
+        torch.zeros(x.shape, dtype=torch.bool),
+    ),
     "normal": lambda mean, std, **_: torch.normal(mean, std),
     "sign": torch.sign,
     "silu_backward": backward_of(F.silu),

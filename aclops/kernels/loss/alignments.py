@@ -45,23 +45,29 @@ def _log_sum(a: Value, b: Value, c: Value) -> Value:
     return top + log(1 + exp(low - base) + exp(lesser(high, c) - base))
 
 
-def _fill(row: Ptr, count: Value, value: float) -> None:
+def fill(row: Ptr, count: Value, value: float) -> None:
     lanes = lanes_of(row.dtype)
     for i, mask in vectors(count, lanes):
         (row + i).store(constant(value, row.dtype, lanes), mask)
 
 
 class _Sample:
-    """One sequence and its worker's scratch, as a routine sees them."""
+    """One sequence and its worker's scratch, as a routine sees them.
 
-    def __init__(self, tensors: Sequence[Ptr], sizes: Value, number: Value, fault: Value) -> None:
+    Unless it `merges` repeats, a label takes exactly one frame, and needs no blank after it.
+    """
+
+    def __init__(
+        self, tensors: Sequence[Ptr], sizes: Value, number: Value, fault: Value, merges: bool = True
+    ) -> None:
+        self._merges = merges
         self._log_probs, targets, table, self.labels, rows = tensors
         self.steps, self._samples, self.classes, blank, self.width, pitch = integers(sizes, 6)
         self.frames, length, start = (table[3 * number + k] for k in range(3))
         self._number, self.states, self.lanes = number, 2 * length + 1, lanes_of(rows.dtype)
         # `skips` is 0 where a state may follow the one two before it.
         self.skips, self.spare, *self._rows = (rows + (k * pitch + _EDGE) for k in range(4))
-        _fill(rows, 4 * pitch, _NEVER)
+        fill(rows, 4 * pitch, _NEVER)
         for state in loop(0, pitch):
             self.labels[state] = blank
         for k in loop(0, length):
@@ -70,7 +76,7 @@ class _Sample:
             with when(~is_class, rare=True):
                 report(at(fault, INT64), label, self.classes)
             self.labels[2 * k + 1] = where(is_class, label, blank)
-            with when(label != targets[start + greater(k - 1, 0)]):
+            with when(label != targets[start + greater(k - 1, 0)] if merges else k > 0):
                 self.skips[2 * k + 1] = 0
 
     def frame(self, tensor: Ptr, step: Value) -> Ptr:
@@ -93,7 +99,46 @@ class _Sample:
     def arrivals(self, row: Ptr, i: Value, way: int) -> Value:
         """The log of the sum over the states that lead here, or with `way` 1 those that follow."""
         stay, move, jump = ((row + (i + way * k)).load(self.lanes) for k in range(3))
+        stay = stay if self._merges else where(iota(self.lanes) & 1 == 0, stay, _NEVER)
         return _log_sum(stay, move, jump + (self.skips + (i + 1 + way)).load(self.lanes))
+
+    def forward(self, alpha: Ptr, width: Value) -> Value:
+        """The loss. Unless `alpha` is null, it gets the forward variables in rows of `width`."""
+        self.row(0)[0] = 0
+        for step in loop(0, self.frames):
+            for i, mask, emitted in self.emissions(step):
+                value = self.arrivals(self.row(step), i, -1) + emitted
+                (self.row(step + 1) + i).store(value)
+                with when(alpha.address != 0):
+                    (alpha + (step * width + i)).store(value, mask)
+        last = self.row(self.frames) + self.states
+        return -_log_sum(last[-1], last[-2], constant(_NEVER, alpha.dtype))
+
+    def backward(
+        self, out: Ptr, lattice: Ptr, width: Value, frames: Value, loss: Value, grad: Value
+    ) -> None:
+        """Stores the gradient, which is zero after `frames`. Both rows start out impossible."""
+        self.row(0)[self.states - 1] = 0
+        for turn in loop(0, self.steps):
+            step = self.steps - 1 - turn
+            source, target = self.frame(self._log_probs, step), self.frame(out, step)
+            for is_used in either(step < frames):
+                if not is_used:
+                    fill(target, self.classes, 0)
+                    continue
+                alpha, done = lattice + step * width, frames - 1 - step
+                for i, mask, emitted in self.emissions(step):
+                    beta = self.arrivals(self.row(done), i, 1)
+                    (self.row(done + 1) + i).store(beta + emitted)
+                    share = exp((alpha + i).load(self.lanes, mask) + beta + loss)
+                    (self.spare + i).store(share * grad)
+                for i, part in vectors(self.classes, self.lanes):
+                    (target + i).store(exp((source + i).load(self.lanes, part)) * grad, part)
+                blanks = Var(self.spare[0])
+                for state in loop(1, self.states, 2):
+                    target[self.labels[state]] -= self.spare[state]
+                    blanks.value += self.spare[state + 1]
+                target[self.labels[0]] -= blanks.value
 
 
 @routine
@@ -102,19 +147,11 @@ def align_forward(
 ) -> None:
     *tensors, losses, lattice = pointers(addresses, dtype, *[INT64] * 3, *[dtype] * 3)
     for number in loop(begin, end):
-        sample = _Sample(tensors, sizes, number, fault)
-        alpha, is_kept = lattice + number * sample.steps * sample.width, lattice.address != 0
+        sample, is_kept = _Sample(tensors, sizes, number, fault), lattice.address != 0
+        alpha = lattice + where(is_kept, number * sample.steps * sample.width, 0)
         with when(is_kept):
-            _fill(alpha, sample.steps * sample.width, _NEVER)
-        sample.row(0)[0] = 0
-        for step in loop(0, sample.frames):
-            for i, mask, emitted in sample.emissions(step):
-                value = sample.arrivals(sample.row(step), i, -1) + emitted
-                (sample.row(step + 1) + i).store(value)
-                with when(is_kept):
-                    (alpha + (step * sample.width + i)).store(value, mask)
-        last = sample.row(sample.frames) + sample.states
-        losses[number] = -_log_sum(last[-1], last[-2], constant(_NEVER, dtype))
+            fill(alpha, sample.steps * sample.width, _NEVER)
+        losses[number] = sample.forward(alpha, sample.width)
 
 
 @routine
@@ -124,36 +161,28 @@ def align_backward(
     grads, losses, lattice, *tensors, out = pointers(
         addresses, *[dtype] * 4, *[INT64] * 3, dtype, dtype
     )
-    zero_infinity, lanes = integers(sizes, 7)[6], lanes_of(dtype)
+    zero_infinity = integers(sizes, 7)[6]
     for number in loop(begin, end):
         sample, loss = _Sample(tensors, sizes, number, fault), losses[number]
         frames = where((loss == math.inf) & (zero_infinity != 0), 0, sample.frames)
         grad = grads[number] + (loss - loss)  # an infinite loss has no gradient: NaN
-        sample.row(0)[sample.states - 1] = 0
-        for turn in loop(0, sample.steps):
-            step = sample.steps - 1 - turn
-            source, target = sample.frame(tensors[0], step), sample.frame(out, step)
-            for is_used in either(step < frames):
-                if not is_used:
-                    _fill(target, sample.classes, 0)
-                    continue
-                alpha, done = (
-                    lattice + (number * sample.steps + step) * sample.width,
-                    frames - 1 - step,
-                )
-                for i, mask, emitted in sample.emissions(step):
-                    beta = sample.arrivals(sample.row(done), i, 1)
-                    (sample.row(done + 1) + i).store(beta + emitted)
-                    (sample.spare + i).store(
-                        exp((alpha + i).load(lanes, mask) + beta + loss) * grad
-                    )
-                for i, part in vectors(sample.classes, lanes):
-                    (target + i).store(exp((source + i).load(lanes, part)) * grad, part)
-                blanks = Var(sample.spare[0])
-                for state in loop(1, sample.states, 2):
-                    target[sample.labels[state]] -= sample.spare[state]
-                    blanks.value += sample.spare[state + 1]
-                target[sample.labels[0]] -= blanks.value
+        alpha = lattice + number * sample.steps * sample.width
+        sample.backward(out, alpha, sample.width, frames, loss, grad)
+
+
+@routine
+def align_both_ways(
+    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
+    dtype: DType, merges: bool,
+) -> None:  # fmt: skip
+    *tensors, losses, alpha, out = pointers(addresses, dtype, *[INT64] * 3, *[dtype] * 4)
+    for number in loop(begin, end):
+        sample = _Sample(tensors, sizes, number, fault, merges)
+        losses[number] = loss = sample.forward(alpha, sample.states)
+        for turn in range(2):
+            fill(sample.row(turn), sample.states, _NEVER)
+        frames = where(loss == math.inf, 0, sample.frames)
+        sample.backward(out, alpha, sample.states, frames, loss, constant(1, dtype))
 
 
 def _step(
@@ -183,3 +212,9 @@ def backward(
 ) -> None:
     """`saved` are the losses' gradients, the losses, and the forward variables."""
     _step(plan, align_backward(dtype=out.dtype), given, saved, [out], zero_infinity)
+
+
+def both_ways(plan: Plan, given: Sequences, losses: View, out: View, *, merges: bool) -> None:
+    """The losses and their gradients, which are zero where no alignment exists."""
+    alpha = plan.scratch([given.log_probs.shape[0], given.width], out.dtype, per_worker=True)
+    _step(plan, align_both_ways(dtype=out.dtype, merges=merges), given, [], [losses, alpha, out])

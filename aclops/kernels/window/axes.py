@@ -15,7 +15,7 @@ from typing import NamedTuple
 from aclops.codegen.control import Var, loop
 from aclops.codegen.value import Value, constant, index, intrinsic
 from aclops.codegen.vector import fma, greater, lesser, polynomial, where
-from aclops.core.dtypes import FLOAT32, INT64, DType
+from aclops.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from aclops.core.plan import ceil_div
 
 MAX_LENGTH = (1 << 31) - 1  # tables hold int32
@@ -134,6 +134,11 @@ def _nearest(o: Value, inputs: Value, _: Value, scale: Value, centred: Value) ->
     return Window(lesser(_floor(position.to(FLOAT32)).to(INT64), inputs - 1), index(1))
 
 
+def _rounded(o: Value, inputs: Value, _: Value, scale: Value, __: Value) -> Window:
+    position = (o.to(FLOAT32) * scale.to(FLOAT32)).to(FLOAT64)
+    return Window(lesser(_floor(position + 0.5).to(INT64), inputs - 1), index(1))
+
+
 def _source(o: Value, scale: Value, aligned: Value) -> Value:
     position = o.to(scale.dtype)
     return where(aligned != 0, position * scale, fma(position + 0.5, scale, -0.5))
@@ -216,6 +221,7 @@ def _cubic_filter(o: Value, inputs: Value, _: Value, scale: Value, __: Value) ->
 _RESIZES: dict[str, tuple[Rule, int]] = {
     "nearest": (_nearest, 1),
     "nearest-exact": (_nearest, 1),
+    "rounded": (_rounded, 1),
     "linear": (_linear, 2),
     "cubic": (_cubic, 4),
     "linear-antialiased": (_linear_filter, 2),
@@ -237,6 +243,6 @@ def resizing(
     if mode.endswith("antialiased"):
         taps = math.ceil(taps * max(scale, 1)) + 1 + (inputs >> 20)
     same = inputs == outputs and (scale == 1 or mode not in ("cubic", "nearest", "nearest-exact"))
-    fold = Fold.PICK if rule is _nearest else Fold.WEIGHTED
+    fold = Fold.PICK if rule in (_nearest, _rounded) else Fold.WEIGHTED
     settings = (aligned or mode == "nearest-exact",)
     return Axis(rule, fold, inputs, outputs, scale, min(taps, inputs), settings, 1, same)

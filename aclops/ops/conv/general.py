@@ -58,8 +58,9 @@ class Geometry:
 
 def geometry(
     input: View, weight: View, stride: Ints, padding: IntsOrStr, dilation: Ints,
-    transposed: bool, output_padding: Ints, groups: int,
+    transposed: bool, output_padding: Ints, groups: int, *, after: Ints | None = None,
 ) -> Geometry:  # fmt: skip
+    """`after` is the padding at the far ends, where it differs. It may be negative."""
     check_rank(weight, 3, 4, 5)
     check_rank(input, weight.ndim)
     same_dtype(input, weight)
@@ -72,8 +73,11 @@ def geometry(
         require(padding in ("same", "valid"), f"padding is {padding!r}, not 'same' or 'valid'")
         require(padding == "valid" or set(strides) == {1}, "padding 'same' needs a stride of 1")
         both = [(span - 1) * (padding == "same") for span in spans]
+        before = tuple(pads // 2 for pads in both)
     else:
-        both = [2 * pad for pad in _per_axis("padding", padding, axes, 0)]
+        before = _per_axis("padding", padding, axes, 0)
+        ends = before if after is None else _per_axis("padding_after", after, axes, -_MAX_SETTING)
+        both = [near + far for near, far in zip(before, ends, strict=True)]
     require(groups > 0, f"groups is {groups}, but must be positive")
     require(
         weight.shape[0] % groups == 0 and weight.shape[0] > 0,
@@ -103,7 +107,7 @@ def geometry(
         f"{input.name} has shape {input.shape}, too small for a filter that spans {spans} with "
         f"padding {padding}",
     )
-    windows = [Window(s, pads // 2, d) for s, pads, d in zip(strides, both, gaps, strict=True)]
+    windows = [Window(*axis) for axis in zip(strides, before, gaps, strict=True)]
     return Geometry(
         input, weight, windows, groups, transposed, (input.shape[0], channels, *lengths)
     )

@@ -216,6 +216,12 @@ def _with_log_prob(input: Any, target: Any, weight: Any, settings: dict[str, Any
     return alike(losses if how == NONE else losses.mean() if how == MEAN else losses.sum(), input)
 
 
+def _from_log_softmax(logits: Any, labels: Any) -> Any:
+    log_prob = F.log_softmax(logits, 1)
+    return alike(-(log_prob * labels).sum(1), logits), alike(F.exp(log_prob) - labels, logits)
+
+
+gradient(softmax_cross_entropy_with_logits, through=_from_log_softmax)
 gradient(cross_entropy, through=_with_log_prob)
 gradient(
     cross_entropy_loss,

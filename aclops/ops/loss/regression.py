@@ -11,7 +11,7 @@ from aclops.core.node import Check, Node
 from aclops.core.view import View
 from aclops.ops.declare import Choice, Real, operator
 from aclops.ops.gradients import F, gradient
-from aclops.ops.loss.reduction import backward, loss, named
+from aclops.ops.loss.reduction import SUM, backward, loss, named
 
 _BACKWARD = "grad_output, self=input, target, reduction"
 
@@ -80,6 +80,12 @@ def smooth_l1_loss_backward(
     )
 
 
+@operator("L2Loss(self, out)", dtypes=FLOATS)
+def l2_loss(input: View) -> Node:
+    """Half the sum of the squares."""
+    return loss(lambda x: 0.5 * x * x, [input], SUM)
+
+
 def _rule(infer: Any) -> None:
     """These losses are symmetric, so the target's gradient is the input's with the two swapped."""
     slope = getattr(F, f"{infer.__name__}_backward")
@@ -90,5 +96,6 @@ def _rule(infer: Any) -> None:
     )
 
 
+gradient(l2_loss, input=lambda g, input: g * input)
 for _infer in (mse_loss, l1_loss, smooth_l1_loss):
     _rule(_infer)

@@ -5,14 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
+from aclops.kernels.copy import dense
 from aclops.kernels.map import map_elements
-from aclops.ops.checks import require
+from aclops.ops.checks import check_shape, require
 from aclops.ops.declare import Bools, Ints, Real, operator
-from aclops.ops.gradients import F, gradient, those
+from aclops.ops.gradients import F, alike, gradient, those
 from aclops.ops.norm.arrangement import backward, by_rows, forward
 
 _INPUTS = "input, normalized_shape, weight?, bias?, eps, out"
@@ -131,6 +134,48 @@ def add_layer_norm_grad(
     return Node(of(x1).results, lower)
 
 
+@operator(
+    "LayerNormMoments(input, normalized_shape, weight, bias, eps, out, mean: Out, variance: Out)",
+    dtypes=FLOATS,
+    returns="out, mean, variance",
+)
+def layer_norm_moments(
+    input: View, normalized_shape: Ints, weight: View, bias: View, eps: Real = 1e-5
+) -> Node:
+    """`layer_norm`, with the mean and the biased variance. For 16 bits those are float32.
+
+    The parameters may have the shape of any number of the input's last axes.
+    """
+    how = by_rows(input, normalized_shape, "normalized_shape")
+    check_shape(weight, input.shape[max(input.ndim - weight.ndim, 0) :])
+    check_shape(bias, weight.shape)
+
+    def lower(plan: Plan, out: View, mean: View, variance: View) -> None:
+        if weight.ndim <= len(normalized_shape):
+            w, b = (view.expand(normalized_shape) for view in (weight, bias))
+            forward(how, w, b, eps)(plan, out, mean, variance=variance)
+            return
+        wide = by_rows(dense(plan, input, mean.dtype), normalized_shape, "normalized_shape")
+        plain = plan.scratch(input.shape, mean.dtype)
+        forward(wide, None, None, eps)(plan, plain, mean, variance=variance)
+        map_elements(
+            plan, lambda x, w, b: x * w.to(x.dtype) + b.to(x.dtype), [out], [plain, weight, bias],
+            name="rescale",
+        )  # fmt: skip
+
+    return Node([how.result(), how.statistic(), how.statistic()], lower)
+
+
+def _with_moments(input: Any, normalized_shape: Ints, weight: Any, bias: Any, eps: Any) -> Any:
+    wide = input.astype(np.float32) if input.dtype.itemsize == 2 else input
+    if weight.shape == normalized_shape:
+        out = F.layer_norm(input, normalized_shape, weight, bias, eps)
+    else:
+        out = alike(F.layer_norm(wide, normalized_shape, eps=eps) * weight + bias, input)
+    axes = tuple(range(-len(normalized_shape), 0))
+    return out, wide.mean(axes, keepdims=True), F.var(wide, axes, correction=0, keepdim=True)
+
+
 def _gradients(
     g: Any, input: Any, normalized_shape: Ints, weight: Any, bias: Any, results: Any, wanted: Any
 ) -> Any:
@@ -150,4 +195,5 @@ gradient(
     ),
 )
 gradient(native_layer_norm, _gradients)
+gradient(layer_norm_moments, through=_with_moments)
 gradient(add_layer_norm, through=_add_then_normalise)

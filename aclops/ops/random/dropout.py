@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 
-from aclops.core.dtypes import EVERY, FLOATS, UINT8, DType
-from aclops.core.node import Node, Result
+from aclops.codegen.value import Value
+from aclops.codegen.vector import where
+from aclops.core.dtypes import BOOL, EVERY, FLOATS, UINT8, UINT32, DType
+from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import copy, dense, dense_output
 from aclops.kernels.dropout import drop, mask_size
-from aclops.kernels.random import State
+from aclops.kernels.map import map_elements
+from aclops.kernels.random import State, happens, map_draws
 from aclops.ops.checks import check_dtype, check_shape, require
 from aclops.ops.declare import Integer, Ints, Real, operator
 from aclops.ops.gradients import F, gradient
@@ -100,5 +103,42 @@ def dropout_do_mask(input: View, mask: View, p: Real = 0.5) -> Node:
     return Node([result], lower, in_place=[input], checks=[is_probability(p)])
 
 
+def _scaled_if(x: Value, is_kept: Value, keep: Value) -> tuple[Value, Value]:
+    return where(is_kept, x * (1 / keep).to(x.dtype), 0), is_kept
+
+
+@operator(
+    "NoiseDropout(self, keep_prob, shared_axes, seed, offset, out, mask: Out)",
+    dtypes=FLOATS,
+    returns="out, mask",
+)
+def noise_dropout(
+    input: View, keep_prob: Real, shared_axes: int = 0, *, seed: Integer, offset: Integer
+) -> Node:
+    """Keeps elements with probability `keep_prob`, divided by it, and marks them in a bool mask.
+
+    One toss decides for all of the last `shared_axes` axes: with 2, for a channel of an image.
+    """
+    rank = input.ndim
+    require(0 <= shared_axes <= rank, f"shared_axes is {shared_axes}, but must be from 0 to {rank}")
+    state, tossed = State(seed, offset), input.shape[: rank - shared_axes] + (1,) * shared_axes
+
+    def lower(plan: Plan, out: View, mask: View) -> None:
+        if not shared_axes:
+            map_draws(
+                plan, lambda word, x, keep: _scaled_if(x, happens(word, keep), keep),
+                [out, mask], [input, keep_prob], state, UINT32, "dropout",
+            )  # fmt: skip
+            return
+        kept = plan.scratch(tossed, BOOL)
+        map_draws(plan, happens, [kept], [keep_prob], state, UINT32, "bernoulli")
+        map_elements(plan, _scaled_if, [out, mask], [input, kept, keep_prob], name="dropout")
+
+    check = Check([keep_prob], lambda p: 0 <= p <= 1, "keep_prob is {0}, but must be from 0 to 1")
+    results = [Result(input.shape, input.dtype), Result(input.shape, BOOL, accepts=(BOOL,))]
+    return Node(results, lower, checks=[check])
+
+
+gradient(noise_dropout, input=lambda g, results, keep_prob: F.where(results[1], g / keep_prob, 0))
 gradient(dropout, input=lambda g, training, settings: F.dropout(g, **settings) if training else g)
 gradient(dropout_do_mask, input=lambda g, mask, p: F.dropout_do_mask(g, mask, p))

@@ -25,7 +25,7 @@ Widths = Sequence[tuple[int, int]]
 _BACKWARD = "(grad_output, self=input, padding, grad_input: Out)"
 
 
-def _widths(input: View, pad: Ints) -> Widths:
+def widths_of(input: View, pad: Ints) -> Widths:
     require(
         len(pad) % 2 == 0 and len(pad) <= 2 * input.ndim,
         f"the padding is {list(pad)}, but must be at most {input.ndim} pairs",
@@ -34,7 +34,7 @@ def _widths(input: View, pad: Ints) -> Widths:
     return [(0, 0)] * (input.ndim - len(pairs)) + pairs[::-1]
 
 
-def _padded(input: View, widths: Widths) -> Shape:
+def _shape(input: View, widths: Widths) -> Shape:
     return tuple(n + sum(pair) for n, pair in zip(input.shape, widths, strict=True))
 
 
@@ -52,12 +52,12 @@ def _extended(source: View, axis: int, side: int, start: int, length: int, mode:
     if not side or mode == "circular":
         return source.narrow(axis, start - side * n, length)
     edge = 0 if side < 0 else n - 1
-    if mode == "reflect":
-        return source.narrow(axis, 2 * edge - start, length, -1)
+    if mode in ("reflect", "symmetric"):
+        return source.narrow(axis, 2 * edge - start + side * (mode == "symmetric"), length, -1)
     return source.narrow(axis, edge, length, 0)
 
 
-def _pad(input: View, widths: Widths, mode: str, value: View | None = None) -> Node:
+def padded(input: View, widths: Widths, mode: str, value: View | None = None) -> Node:
     def lower(plan: Plan, out: View) -> None:
         pieces: list[Piece] = [(out, input)]
         borders: list[Piece] = []
@@ -73,17 +73,17 @@ def _pad(input: View, widths: Widths, mode: str, value: View | None = None) -> N
         copy_pieces(plan, pieces + borders, out, "pad")
 
     checks = fitting(input.dtype, value) if value else []
-    return Node([replace(like(input), shape=_padded(input, widths))], lower, checks=checks)
+    return Node([replace(like(input), shape=_shape(input, widths))], lower, checks=checks)
 
 
 @operator("ConstantPadNd(self, pad, value, out)")
 def constant_pad_nd(input: View, pad: Ints, value: Scalar = 0) -> Node:
     """Pads with a number."""
-    widths = _widths(input, pad)
+    widths = widths_of(input, pad)
     for n, (before, after) in zip(input.shape, widths, strict=True):
         cropped = -min(before, 0) - min(after, 0)
         require(cropped <= n, f"pad is {list(pad)}, which crops {cropped} from an axis of {n}")
-    return _pad(input, widths, "constant", value)
+    return padded(input, widths, "constant", value)
 
 
 def _image_widths(input: View, padding: Ints, axes: int, mode: str) -> Widths:
@@ -95,7 +95,7 @@ def _image_widths(input: View, padding: Ints, axes: int, mode: str) -> Widths:
         all(input.shape[-axes - 1 :]),
         f"{input.name} has shape {input.shape}, but only its batch may be empty",
     )
-    widths = _widths(input, padding)
+    widths = widths_of(input, padding)
     for n, pair in zip(input.shape[-axes:], widths[-axes:], strict=True):
         most = {"reflect": n - 1, "circular": n}.get(mode, max(pair))
         require(max(pair) <= most, f"{given}, but must be at most {most} for an axis of {n}")
@@ -104,13 +104,13 @@ def _image_widths(input: View, padding: Ints, axes: int, mode: str) -> Widths:
 
 
 def _pad_image(input: View, padding: Ints, axes: int, mode: str) -> Node:
-    return _pad(input, _image_widths(input, padding, axes, mode), mode)
+    return padded(input, _image_widths(input, padding, axes, mode), mode)
 
 
 def _gradient(grad_output: View, input: View, padding: Ints, axes: int, mode: str) -> Node:
     widths = _image_widths(input, padding, axes, mode)
     same_dtype(input, grad_output)
-    check_shape(grad_output, _padded(input, widths))
+    check_shape(grad_output, _shape(input, widths))
 
     def lower(plan: Plan, out: View) -> None:
         fold_borders(plan, out, grad_output, widths[-axes:], reflects=mode == "reflect")

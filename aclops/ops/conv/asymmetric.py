@@ -1,0 +1,57 @@
+"""Convolutions whose padding differs at the two ends of an axis. No padded copy is made."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aclops.core.dtypes import FLOATS
+from aclops.core.node import Node
+from aclops.core.view import View
+from aclops.ops.checks import require
+from aclops.ops.conv.general import convolved, geometry, gradients
+from aclops.ops.declare import Bools, Ints, operator
+from aclops.ops.gradients import F, gradient, those
+
+_SETTINGS = "stride, padding, padding_after, dilation, transposed, groups"
+
+
+@operator(f"AsymmetricConvolution(input, weight, {_SETTINGS}, out)", dtypes=FLOATS)
+def asymmetric_convolution(
+    input: View, weight: View, stride: Ints, padding: Ints, padding_after: Ints,
+    dilation: Ints = (1,), transposed: bool = False, groups: int = 1,
+) -> Node:  # fmt: skip
+    """`convolution` without a bias, with `padding` before each axis and `padding_after` after it.
+
+    The latter may be negative: it then crops the input, or lengthens the output of a transpose.
+    """
+    settings = stride, padding, dilation, transposed, (0,), groups
+    return convolved(geometry(input, weight, *settings, after=padding_after), None, 0)
+
+
+@operator(
+    f"AsymmetricConvolutionBackward(grad_output, input, weight, {_SETTINGS}, output_mask, "
+    "grad_input: Out?, grad_weight: Out?)",
+    dtypes=FLOATS,
+    returns="grad_input, grad_weight",
+)
+def asymmetric_convolution_backward(
+    grad_output: View, input: View, weight: View, stride: Ints, padding: Ints, padding_after: Ints,
+    dilation: Ints = (1,), transposed: bool = False, groups: int = 1,
+    output_mask: Bools = (True, True),
+) -> Node:  # fmt: skip
+    """The gradients of `asymmetric_convolution` that `output_mask` asks for."""
+    require(len(output_mask) == 2, f"output_mask has {len(output_mask)} values, but must have 2")
+    settings = stride, padding, dilation, transposed, (0,), groups
+    checked = geometry(input, weight, *settings, after=padding_after)
+    node = gradients(checked, grad_output, (*output_mask, False), 0)
+    return Node(node.results[:2], lambda plan, *outputs: node.lower(plan, *outputs, None))
+
+
+def _gradients(g: Any, input: Any, weight: Any, settings: Any, wanted: Any) -> Any:
+    backward = F.asymmetric_convolution_backward
+    return those(
+        wanted, "input weight", lambda m: backward(g, input, weight, output_mask=m, **settings)
+    )
+
+
+gradient(asymmetric_convolution, _gradients)

@@ -1,0 +1,125 @@
+"""Connectionist temporal classification with sparse labels, where the last class is the blank."""
+
+from __future__ import annotations
+
+from aclops.codegen.vector import where
+from aclops.core.dtypes import FLOATS, INT64
+from aclops.core.node import Node, Result
+from aclops.core.plan import Fault, Plan
+from aclops.core.view import View
+from aclops.kernels.copy import dense, dense_output
+from aclops.kernels.loss import alignments
+from aclops.kernels.loss.labels import list_decoded, list_targets
+from aclops.kernels.loss.logits import log_partition
+from aclops.kernels.map import positions
+from aclops.kernels.reduce import reduce_axes
+from aclops.kernels.reduce.reducers import total
+from aclops.ops.checks import check_rank, check_shape, require
+from aclops.ops.declare import operator
+from aclops.ops.gradients import gradient
+from aclops.ops.loss.classes import LABELS
+from aclops.ops.reduce import extremes
+
+
+def _sizes(logits: View, lengths: View) -> tuple[int, int, int]:
+    """The frames, the samples and the blank."""
+    check_rank(logits, 3)
+    steps, samples, classes = logits.shape
+    require(classes, f"{logits.name} has shape {logits.shape}, but must have classes")
+    check_shape(lengths, (samples,))
+    return steps, samples, classes - 1
+
+
+def _bad_length(plan: Plan, lengths: View, steps: int) -> Fault:
+    return plan.fault(f"{lengths.name}[{{0}}] is {{1}}, but must be from 0 to {steps}")
+
+
+@operator(
+    "SparseCtcLoss(logits, labels_indices, labels_values, sequence_length, collapse_repeated, "
+    "merge_repeated, ignore_longer, loss: Out, grad_logits: Out)",
+    dtypes=FLOATS,
+    others=dict.fromkeys(("labels_indices", "labels_values", "sequence_length"), LABELS),
+    returns="loss, grad_logits",
+)
+def sparse_ctc_loss(
+    logits: View, labels_indices: View, labels_values: View, sequence_length: View,
+    collapse_repeated: bool = False, merge_repeated: bool = True, ignore_longer: bool = False,
+) -> Node:  # fmt: skip
+    """Each sample's `ctc_loss` of logits (T, N, C), and its gradient. The blank is the last class.
+
+    The labels are in the order of their samples, which the first column of `labels_indices` gives.
+    Labels from the blank up may only trail a sequence, and are dropped. `collapse_repeated` first
+    joins equal neighbours. Without `merge_repeated`, each frame that is not blank is a label.
+
+    A sample with no alignment has an infinite loss and a zero gradient. Bad labels and lengths fail
+    at synchronise, and so do more labels than frames, unless `ignore_longer` is set.
+    """
+    (steps, samples, blank), wide = _sizes(logits, sequence_length), logits.dtype.compute
+    check_rank(labels_values, 1)
+    count = labels_values.size
+    check_shape(labels_indices, (count, 2))
+
+    def lower(plan: Plan, loss: View, grad: View) -> None:
+        table, targets = plan.scratch((samples, 3), INT64), plan.scratch((count,), INT64)
+        given = labels_indices.select(1, 0), labels_values, sequence_length
+        plan.step(
+            list_targets, 1, 2 * count + samples, table, targets,
+            *(dense(plan, view, INT64) for view in given), count, samples, steps, blank,
+            collapse_repeated, ignore_longer, _bad_length(plan, sequence_length, steps),
+            plan.fault(f"labels_indices[{{0}}] has sample {{1}}, out of order or not of {samples}"),
+            plan.fault("sample {0} has the label {1}, which is negative or follows a blank"),
+            plan.fault("sample {0} has {1} labels, which is more than its sequence_length"),
+        )  # fmt: skip
+        log_probs = plan.scratch(logits.shape, wide)
+        if steps:
+            log_partition(plan, logits, log_probs)
+        states = 2 * min(count, steps + 1) + 1
+        sequences = alignments.Sequences(log_probs, targets, table, blank, states)
+        with dense_output(plan, loss, wide) as losses, dense_output(plan, grad, wide) as slopes:
+            alignments.both_ways(plan, sequences, losses, slopes, merges=merge_repeated)
+
+    results = [Result((samples,), logits.dtype), Result(logits.shape, logits.dtype)]
+    return Node(results, lower, converts=True)
+
+
+@operator(
+    "CtcGreedyDecode(logits, sequence_length, merge_repeated, indices: Out, values: Out, "
+    "shape: Out, cost: Out)",
+    dtypes=FLOATS,
+    others={"sequence_length": LABELS},
+    returns="indices, values, shape, cost",
+)
+def ctc_greedy_decode(logits: View, sequence_length: View, merge_repeated: bool = True) -> Node:
+    """The first best class of each frame of (T, N, C), less the blanks, which are the last class.
+
+    The labels come as a sparse int64 matrix with a row for each sample. `cost` is (N, 1): minus the
+    sum of the best scores. A length that is not from 0 to T fails at synchronise.
+    """
+    steps, samples, blank = _sizes(logits, sequence_length)
+
+    def lower(plan: Plan, indices: View, values: View, shape: View, cost: View) -> None:
+        tops, best = (plan.scratch((steps, samples), dtype) for dtype in (logits.dtype, INT64))
+        frames = dense(plan, sequence_length, INT64)
+        if best.size:
+            extremes.max(logits, 2).lower(plan, tops, best)
+        with dense_output(plan, shape) as size:
+            plan.step(
+                list_decoded, 1, 2 * best.size, indices, *indices.strides, values, *values.strides,
+                min(indices.shape[0], values.size), size, plan.count(), best, frames, samples,
+                steps, blank, merge_repeated, _bad_length(plan, sequence_length, steps),
+                plan.fault("there are {0} labels, but indices and values have room for {1}"),
+            )  # fmt: skip
+        reduce_axes(
+            plan, total(logits.dtype.compute), [cost.select(1, 0)],
+            [tops, positions((steps, 1)), frames], [0],
+            terms=lambda top, step, length: where(step < length, -top, 0), name="cost",
+        )  # fmt: skip
+
+    most, only = steps * samples, (INT64,)
+    lists = [Result(shape, INT64, None, only, (0, 0)) for shape in ((most, 2), (most,))]
+    return Node(
+        [*lists, Result((2,), INT64, None, only), Result((samples, 1), logits.dtype)], lower
+    )
+
+
+gradient(sparse_ctc_loss, logits=lambda g, results: g[:, None] * results[1])
