@@ -298,6 +298,12 @@ def lt(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None
     """`input < other`."""
 def ne(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input != other`."""
+def asymmetric_convolution(input: _t.Tensor, weight: _t.Tensor, stride: _t.Ints, padding: _t.Ints, padding_after: _t.Ints, dilation: _t.Ints = (1,), transposed: _b.bool = False, groups: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`convolution` without a bias, with `padding` before each axis and `padding_after` after it.
+
+    The latter may be negative: it then crops the input, or lengthens the output of a transpose."""
+def asymmetric_convolution_backward(grad_output: _t.Tensor, input: _t.Tensor, weight: _t.Tensor, stride: _t.Ints, padding: _t.Ints, padding_after: _t.Ints, dilation: _t.Ints = (1,), transposed: _b.bool = False, groups: _b.int = 1, output_mask: _t.Bools = (True, True), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `asymmetric_convolution` that `output_mask` asks for."""
 def conv1d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, stride: _t.Ints = (1,), padding: _t.Ints | _t.Text = (0,), dilation: _t.Ints = (1,), groups: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Cross-correlation, as `convolution`. The padding may also be "same" or "valid"."""
 def conv2d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, stride: _t.Ints = (1,), padding: _t.Ints | _t.Text = (0,), dilation: _t.Ints = (1,), groups: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -456,6 +462,14 @@ def interpolate(input: _t.Tensor, size: _t.Ints | None = None, scale_factor: _t.
     and bicubic can antialias. Lengths must be below 2^31. Integer images are refused.
     Where a position rounds to the border of two inputs, PyTorch's nearest modes choose differently
     for different layouts and sizes; here the choice depends on neither."""
+def resize_image(input: _t.Tensor, size: _t.Ints, mode: _b.str = 'bilinear', align_corners: _b.bool = False, half_pixel_centers: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (N, C, H, W) in the mode "bilinear", or "nearest", which also takes integers.
+
+    Output i lies at `i * in / out`, with `align_corners` at `i * (in - 1) / (out - 1)`, and with
+    `half_pixel_centers` at `(i + 0.5) * in / out - 0.5`. The mode "nearest" rounds the first down,
+    and the others to the closest input, with halves going up."""
+def resize_image_backward(grad_output: _t.Tensor, input: _t.Tensor, size: _t.Ints, mode: _b.str = 'bilinear', align_corners: _b.bool = False, half_pixel_centers: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `resize_image`. The input gives only its shape and layout."""
 def upsample_bicubic2d(input: _t.Tensor, output_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Resizes (N, C, H, W) by cubic convolution. A scale that is not positive is none."""
 def upsample_bicubic2d_aa(input: _t.Tensor, output_size: _t.Ints, align_corners: _b.bool = False, scales_h: _b.float | None = None, scales_w: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -513,6 +527,8 @@ def embedding_bag(weight: _t.Tensor, indices: _t.Tensor, offsets: _t.Tensor, sca
     mode 2. `scale_grad_by_freq` and `sparse` concern only the gradient."""
 def embedding_dense_backward(grad_output: _t.Tensor, indices: _t.Tensor, num_weights: _b.int, padding_idx: _b.int = -1, scale_grad_by_freq: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `embedding` for its weight. An index out of range is an error."""
+def embedding_lookup(weight: _t.Tensor, indices: _t.Tensor, first_row: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`embedding` from the rows of a table that start at `first_row`. Other indices give zeros."""
 def embedding_renorm_(input: _t.Tensor, indices: _t.Tensor, max_norm: _b.float, norm_type: _b.float, *, stream: Stream | None = None) -> _t.Results:
     """Scales the rows that `indices` names, in place, so that their norm is at most `max_norm`."""
 def gather(input: _t.Tensor, dim: _b.int, index: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -618,6 +634,11 @@ def cross_entropy_loss(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | 
     The z-loss has no documented meaning. Its settings are refused, and its two outputs left alone."""
 def cross_entropy_loss_grad(grad_loss: _t.Tensor, log_prob: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, grad_zloss: _t.Tensor | None = None, lse_for_zloss: _t.Tensor | None = None, reduction: str | int = 'mean', ignore_index: _b.int = -100, label_smoothing: _b.float = 0.0, lse_square_scale_for_zloss: _b.float = 0.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `cross_entropy_loss` for its input. The z-loss's arguments are refused."""
+def ctc_greedy_decode(logits: _t.Tensor, sequence_length: _t.Tensor, merge_repeated: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The first best class of each frame of (T, N, C), less the blanks, which are the last class.
+
+    The labels come as a sparse int64 matrix with a row for each sample. `cost` is (N, 1): minus the
+    sum of the best scores. A length that is not from 0 to T fails at synchronise."""
 def ctc_loss(log_probs: _t.Tensor, targets: _t.Tensor, input_lengths: _t.Ints, target_lengths: _t.Ints, blank: _b.int = 0, reduction: str | int = 'mean', zero_infinity: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Minus the log-probability of all alignments of each target. `log_probs` is (T, N, C).
 
@@ -639,6 +660,8 @@ def l1_loss(input: _t.Tensor, target: _t.Tensor, *, reduction: str | int = 'mean
     """The absolute difference."""
 def l1_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `l1_loss`, in the shape that `input` and `target` broadcast to."""
+def l2_loss(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Half the sum of the squares."""
 def mse_loss(input: _t.Tensor, target: _t.Tensor, *, reduction: str | int = 'mean', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The squared difference. `reduction` is "none", "mean" or "sum", and in C 0, 1 or 2."""
 def mse_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -658,6 +681,11 @@ def nll_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tenso
     """The gradient of `nll_loss`. `input` gives only its shape and dtype."""
 def nll_loss_forward(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, reduction: str | int = 'mean', ignore_index: _b.int = -100, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`nll_loss`, and the sum of the samples' weights, which is 0 without a reduction."""
+def rnnt_loss(logits: _t.Tensor, targets: _t.Tensor, logit_lengths: _t.Tensor, target_lengths: _t.Tensor, blank: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Each sample's transducer loss, and its gradient. `logits` is (N, T, U + 1, C).
+
+    `targets` is (N, U), and there are fewer than 2^31 classes. What lies past a sample's lengths is
+    ignored. A bad length, or a label that is not a class, fails at synchronise."""
 def smooth_l1_loss(input: _t.Tensor, target: _t.Tensor, *, reduction: str | int = 'mean', beta: _b.float = 1.0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Quadratic for a difference under `beta`, and linear beyond."""
 def smooth_l1_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, reduction: str | int = 'mean', beta: _b.float = 1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -668,6 +696,15 @@ def soft_margin_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: 
     """The gradient of `soft_margin_loss`."""
 def softmax_cross_entropy_with_logits(logits: _t.Tensor, labels: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """Each row's `cross_entropy`, and its gradient `softmax(logits) - labels`."""
+def sparse_ctc_loss(logits: _t.Tensor, labels_indices: _t.Tensor, labels_values: _t.Tensor, sequence_length: _t.Tensor, collapse_repeated: _b.bool = False, merge_repeated: _b.bool = True, ignore_longer: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Each sample's `ctc_loss` of logits (T, N, C), and its gradient. The blank is the last class.
+
+    The labels are in the order of their samples, which the first column of `labels_indices` gives.
+    Labels from the blank up may only trail a sequence, and are dropped. `collapse_repeated` first
+    joins equal neighbours. Without `merge_repeated`, each frame that is not blank is a label.
+
+    A sample with no alignment has an infinite loss and a zero gradient. Bad labels and lengths fail
+    at synchronise, and so do more labels than frames, unless `ignore_longer` is set."""
 def addbmm(input: _t.Tensor, batch1: _t.Tensor, batch2: _t.Tensor, *, beta: _t.Scalar = 1, alpha: _t.Scalar = 1, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`beta * input + alpha *` the sum of a batch's products."""
 def addmm(input: _t.Tensor, mat1: _t.Tensor, mat2: _t.Tensor, *, beta: _t.Scalar = 1, alpha: _t.Scalar = 1, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -743,6 +780,14 @@ def layer_norm(input: _t.Tensor, normalized_shape: _t.Ints, weight: _t.Tensor | 
     It stays accurate when the mean is large. The parameters may have any floating dtype."""
 def layer_norm_backward(grad_out: _t.Tensor, input: _t.Tensor, normalized_shape: _t.Ints, mean: _t.Tensor, rstd: _t.Tensor, weight: _t.Tensor | None = None, bias: _t.Tensor | None = None, output_mask: _t.Bools = (True, True, True), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `layer_norm` that `output_mask` asks for. `bias` gives only its dtype."""
+def layer_norm_moments(input: _t.Tensor, normalized_shape: _t.Ints, weight: _t.Tensor, bias: _t.Tensor, eps: _b.float = 1e-05, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`layer_norm`, with the mean and the biased variance. For 16 bits those are float32.
+
+    The parameters may have the shape of any number of the input's last axes."""
+def local_response_norm(input: _t.Tensor, size: _b.int, alpha: _b.float = 0.0001, beta: _b.float = 0.75, k: _b.float = 1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Divides by `(k + alpha * m) ** beta`, where m is the mean square of `size` channels.
+
+    The channels are on axis 1, and those beyond its ends count as zeros."""
 def native_batch_norm(input: _t.Tensor, weight: _t.Tensor | None, bias: _t.Tensor | None, running_mean: _t.Tensor | None, running_var: _t.Tensor | None, training: _b.bool, momentum: _b.float, eps: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`batch_norm`, with the batch's mean and inverse deviation. For 16 bits those are float32.
 
@@ -801,6 +846,18 @@ def adaptive_max_pool3d(input: _t.Tensor, output_size: _t.OptionalInts, return_i
     """The maxima of windows that cover the last three axes. Indices are as in `max_pool2d`."""
 def adaptive_max_pool3d_backward(grad_output: _t.Tensor, input: _t.Tensor, indices: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `adaptive_max_pool3d`. A bad index is an error at synchronise."""
+def asymmetric_avg_pool(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints, padding: _t.Ints, padding_after: _t.Ints, ceil_mode: _b.bool = False, count_include_pad: _b.bool = True, divisor_override: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`avg_pool2d` over the one to three last axes that `kernel_size` has entries for.
+
+    `padding` comes before each axis and `padding_after` after it. They may be of any size."""
+def asymmetric_avg_pool_backward(grad_output: _t.Tensor, input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints, padding: _t.Ints, padding_after: _t.Ints, ceil_mode: _b.bool = False, count_include_pad: _b.bool = True, divisor_override: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `asymmetric_avg_pool`. The input gives only its shape and layout."""
+def asymmetric_max_pool(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints, padding: _t.Ints, padding_after: _t.Ints, ceil_mode: _b.bool = False, return_indices: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`max_pool2d` with the windows of `asymmetric_avg_pool`, and int32 indices.
+
+    The padding must be less than the kernel."""
+def asymmetric_max_pool_backward(grad_output: _t.Tensor, input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints, padding: _t.Ints, padding_after: _t.Ints, ceil_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `asymmetric_max_pool`. An index outside its plane fails at synchronise."""
 def avg_pool1d(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), ceil_mode: _b.bool = False, count_include_pad: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The mean of each window over the last axis of (N, C, L) or (C, L)."""
 def avg_pool2d(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), ceil_mode: _b.bool = False, count_include_pad: _b.bool = True, divisor_override: _b.int | None = None, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -897,6 +954,10 @@ def multinomial(input: _t.Tensor, num_samples: _b.int, replacement: _b.bool = Fa
 
     A weight that is negative, infinite or NaN is a fault, as is a row of zeros. Without
     replacement, a category of weight zero is drawn only when no other is left."""
+def noise_dropout(input: _t.Tensor, keep_prob: _b.float, shared_axes: _b.int = 0, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Keeps elements with probability `keep_prob`, divided by it, and marks them in a bool mask.
+
+    One toss decides for all of the last `shared_axes` axes: with 2, for a channel of an image."""
 def normal(mean: _t.Tensor | _t.Scalar = 0.0, std: _t.Tensor | _t.Scalar = 1.0, size: _t.Ints | None = None, *, dtype: _t.DType | None = None, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Normal values. `size` and `dtype` are for a `mean` and a `std` that are both numbers.
 
@@ -967,6 +1028,19 @@ def var(input: _t.Tensor, dim: _t.Ints | None = None, *, correction: _b.float = 
     """The variance. It stays accurate when the mean is large."""
 def var_mean(input: _t.Tensor, dim: _t.Ints | None = None, *, correction: _b.float = 1, keepdim: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The variance and the mean."""
+def dynamic_gru(input: _t.Tensor, weight_input: _t.Tensor, weight_hidden: _t.Tensor, bias_input: _t.Tensor | None, bias_hidden: _t.Tensor | None, hx: _t.Tensor, gate_order: _b.str = 'rzh', reset_after: _b.bool = True, cell_clip: _b.float = -1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """One GRU layer over (time, batch, width), from the state `hx`, which is (batch, units).
+
+    The weights are (width, 3 * units) and (units, 3 * units), with the gates in the order "rzh" or
+    "zrh". `hidden_new` is the state's product and bias for the gate h. The reset gate scales that,
+    or without `reset_after` the state before it. A positive `cell_clip` bounds the state's size.
+    Each result is (time, batch, units) in the dtype of a bias, or else of `hx`; `h` equals `out`."""
+def dynamic_rnn(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, hx: _t.Tensor, cx: _t.Tensor, forget_bias: _b.float = 0.0, cell_clip: _b.float = -1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """One LSTM layer over (time, batch, width), from the states `hx` and `cx`, (batch, units).
+
+    The gates i, j, f and o are `cat([x, h], 1) @ weight + bias`, with `forget_bias` added to f.
+    j is PyTorch's g. A positive `cell_clip` bounds the size of c. Each result is (time, batch,
+    units) in the dtype of `bias`; the gates are activated, and `h` equals `out`."""
 def gru(input: _t.Tensor, hx: _t.Tensor, params: _t.Tensors, has_biases: _b.bool, num_layers: _b.int, dropout: _b.float, train: _b.bool, bidirectional: _b.bool, batch_first: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The output of a stack of GRU layers, and their last state. See `lstm`."""
 def lstm(input: _t.Tensor, hx: _t.Tensors, params: _t.Tensors, has_biases: _b.bool, num_layers: _b.int, dropout: _b.float, train: _b.bool, bidirectional: _b.bool, batch_first: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
@@ -1015,6 +1089,10 @@ def fold(input: _t.Tensor, output_size: _t.Ints, kernel_size: _t.Ints, dilation:
     """Sums columns into the image that `unfold` takes them from. It is the gradient of `unfold`.
 
     Unlike PyTorch, it sums the 16-bit types in float32. `output_size` must be positive."""
+def mirror_pad(input: _t.Tensor, pad: _t.Ints, symmetric: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Pads up to five axes as `numpy.pad` does in the mode "reflect", or else "symmetric".
+
+    `pad` is as in `constant_pad_nd`. A border is one mirror image at most, and does not crop."""
 def pad(input: _t.Tensor, pad: _t.Ints, mode: _b.str = 'constant', value: _t.Scalar | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Pads in the mode "constant", "reflect", "replicate" or "circular", which does not crop."""
 def permute(input: _t.Tensor, dims: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

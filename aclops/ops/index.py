@@ -94,6 +94,10 @@ MODULES = {
         aclnnInplaceLtTensor aclnnInplaceLtScalar ne aclnnNeTensor aclnnNeScalar
         aclnnInplaceNeTensor aclnnInplaceNeScalar
     """,
+    "conv.asymmetric": """
+        asymmetric_convolution aclnnAsymmetricConvolution asymmetric_convolution_backward
+        aclnnAsymmetricConvolutionBackward
+    """,
     "conv.functional": """
         conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d
     """,
@@ -154,6 +158,9 @@ MODULES = {
         upsample_trilinear3d aclnnUpsampleTrilinear3d upsample_trilinear3d_backward
         aclnnUpsampleTrilinear3dBackward
     """,
+    "image.conventions": """
+        resize_image aclnnResizeImage resize_image_backward aclnnResizeImageBackward
+    """,
     "image.grids": """
         affine_grid aclnnAffineGrid grid_sample grid_sampler_2d aclnnGridSampler2D
         grid_sampler_2d_backward aclnnGridSampler2DBackward grid_sampler_3d aclnnGridSampler3D
@@ -197,6 +204,9 @@ MODULES = {
         aclnnInplaceScatterValue scatter_add aclnnScatterAdd scatter_reduce aclnnScatterReduce
         aclnnInplaceScatterReduce
     """,
+    "indexing.shards": """
+        embedding_lookup aclnnEmbeddingLookup
+    """,
     "linalg.distances": """
         aclnnCdist cdist cdist_backward aclnnCdistBackward pdist aclnnPdist
     """,
@@ -234,9 +244,15 @@ MODULES = {
         aclnnSoftMarginLoss soft_margin_loss_backward aclnnSoftMarginLossBackward
     """,
     "loss.regression": """
-        l1_loss aclnnL1Loss l1_loss_backward aclnnL1LossBackward mse_loss aclnnMseLoss
-        mse_loss_backward aclnnMseLossBackward smooth_l1_loss aclnnSmoothL1Loss
+        l1_loss aclnnL1Loss l1_loss_backward aclnnL1LossBackward l2_loss aclnnL2Loss mse_loss
+        aclnnMseLoss mse_loss_backward aclnnMseLossBackward smooth_l1_loss aclnnSmoothL1Loss
         smooth_l1_loss_backward aclnnSmoothL1LossBackward
+    """,
+    "loss.sparse_ctc": """
+        ctc_greedy_decode aclnnCtcGreedyDecode sparse_ctc_loss aclnnSparseCtcLoss
+    """,
+    "loss.transducer": """
+        rnnt_loss aclnnRnntLoss
     """,
     "matmul": """
         addbmm aclnnAddbmm addmm aclnnAddmm aclnnInplaceAddmm addmv aclnnAddmv addr aclnnAddr
@@ -252,8 +268,11 @@ MODULES = {
     """,
     "norm.layer": """
         add_layer_norm aclnnAddLayerNorm add_layer_norm_grad aclnnAddLayerNormGrad layer_norm
-        layer_norm_backward aclnnLayerNormBackward native_layer_norm aclnnLayerNorm
-        aclnnFastLayerNorm
+        layer_norm_backward aclnnLayerNormBackward layer_norm_moments aclnnLayerNormMoments
+        native_layer_norm aclnnLayerNorm aclnnFastLayerNorm
+    """,
+    "norm.local": """
+        local_response_norm aclnnLocalResponseNorm
     """,
     "norm.renorm": """
         renorm aclnnRenorm aclnnInplaceRenorm
@@ -281,6 +300,11 @@ MODULES = {
         adaptive_max_pool1d adaptive_max_pool2d aclnnAdaptiveMaxPool2d adaptive_max_pool2d_backward
         aclnnAdaptiveMaxPool2dBackward adaptive_max_pool3d aclnnAdaptiveMaxPool3d
         adaptive_max_pool3d_backward aclnnAdaptiveMaxPool3dBackward
+    """,
+    "pool.asymmetric": """
+        asymmetric_avg_pool aclnnAsymmetricAvgPool asymmetric_avg_pool_backward
+        aclnnAsymmetricAvgPoolBackward asymmetric_max_pool aclnnAsymmetricMaxPool
+        asymmetric_max_pool_backward aclnnAsymmetricMaxPoolBackward
     """,
     "pool.average": """
         adaptive_avg_pool1d adaptive_avg_pool2d aclnnAdaptiveAvgPool2d adaptive_avg_pool2d_backward
@@ -323,7 +347,7 @@ MODULES = {
     """,
     "random.dropout": """
         dropout dropout_do_mask aclnnDropoutDoMask dropout_gen_mask aclnnDropoutGenMask
-        aclnnDropoutGenMaskV2 aclnnDropoutV3
+        aclnnDropoutGenMaskV2 aclnnDropoutV3 noise_dropout aclnnNoiseDropout
     """,
     "random.sampling": """
         multinomial aclnnMultinomial aclnnMultinomialTensor randperm aclnnRandperm
@@ -349,6 +373,9 @@ MODULES = {
         thnn_fused_lstm_cell aclnnThnnFusedLstmCell thnn_fused_lstm_cell_backward
         aclnnThnnFusedLstmCellBackward
     """,
+    "rnn.dynamic": """
+        dynamic_gru aclnnDynamicGRU dynamic_rnn aclnnDynamicRNN
+    """,
     "rnn.networks": """
         gru aclnnGRU lstm aclnnLSTM
     """,
@@ -365,6 +392,9 @@ MODULES = {
     """,
     "shape.matrices": """
         diag aclnnDiag tril aclnnTril aclnnInplaceTril triu aclnnTriu aclnnInplaceTriu
+    """,
+    "shape.mirror": """
+        mirror_pad aclnnMirrorPad
     """,
     "shape.padding": """
         constant_pad_nd aclnnConstantPadNd pad reflection_pad1d aclnnReflectionPad1d
