@@ -45,6 +45,7 @@ def entries() -> list[Entry]:
             if name in found:
                 raise SystemExit(f"{name} is in both {found[name].module} and {path}")
             section = getattr(scope[name], "section", scope["SECTION"])
+            section = scope.get("SECTIONS", {}).get(name, section)
             found[name] = Entry(section, name, path.removeprefix(prefix), scope[name])
     return sorted(found.values(), key=lambda entry: entry[:2])
 

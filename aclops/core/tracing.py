@@ -9,6 +9,8 @@ from typing import Any
 from aclops.core.status import invalid
 
 tracers: dict[int, Any] = {}
+# Each is shown the results of all primitives. A function has other graphs while there are any.
+watchers: list[Callable[[Any], None]] = []
 
 
 def current() -> Any:

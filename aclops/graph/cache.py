@@ -12,9 +12,11 @@ import numpy as np
 from aclops.calls.kinds import layout, to_tensor
 from aclops.codegen.threads import get_num_threads
 from aclops.core.formats import PLAIN
+from aclops.core.tracing import watchers
 from aclops.graph.arithmetic import Number
 from aclops.graph.call import GraphCall
 from aclops.graph.guards import Guards
+from aclops.graph.host import HostedCall
 from aclops.graph.keys import describe
 from aclops.graph.shortcuts import Retrace, Shortcuts
 from aclops.graph.tensor import Traced
@@ -49,13 +51,13 @@ class Graphs:
         return len(self._graphs)
 
     def find(
-        self, arguments: Sequence[Any], keywords: dict[str, Any], out: Any
+        self, arguments: Sequence[Any], keywords: dict[str, Any], out: Any, runs_now: bool = False
     ) -> tuple[GraphCall, list[Any], list[Any]]:
         """The graph, its operands, and the leaves of the arguments as they came."""
         if keywords and self._constants:
             bound = inspect.signature(self._function).bind(*arguments, **keywords)
             arguments, keywords = bound.args, bound.kwargs
-        parts: list[Any] = [get_num_threads(), len(arguments)]
+        parts: list[Any] = [get_num_threads(), not watchers, len(arguments)]
         given: list[Any] = []
         values: list[Any] = []
         describe((*arguments, keywords) if keywords else arguments, parts, given, values)
@@ -72,6 +74,8 @@ class Graphs:
         if graph is None or not graph.guards.hold():
             graph = self._add(key, flatten((arguments, keywords), []), given, values, outs)
         call = graph.call
+        if not runs_now and isinstance(call, HostedCall):
+            call.refuse("cannot be planned, queued or captured")
         if call.has_kept and call not in self._packed[-1:]:
             packed = [*(other for other in self._packed if other is not call), call]
             self._packed = packed[-MAX_PACKED:]
@@ -116,7 +120,8 @@ class Graphs:
                 with tracer.active():
                     returned = tracer.results(self._function(*arguments, **keywords))
                     tracer.finish()
-                    return GraphCall(self._owner, tracer, len(given), returned, outs), tracer.pinned
+                    kind = HostedCall if tracer.requests else GraphCall
+                    return kind(self._owner, tracer, len(given), returned, outs), tracer.pinned
             except Retrace as retrace:
                 shortcuts = shortcuts._replace(**retrace.changes)
 

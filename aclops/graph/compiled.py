@@ -15,6 +15,7 @@ from aclops.core.tracing import F, tracers
 from aclops.executor.errors import failed
 from aclops.executor.executor import Executor, run_now
 from aclops.graph.cache import Graphs
+from aclops.graph.host import HostedCall
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of
 from aclops.ops.checks import require
@@ -61,7 +62,9 @@ class Compiled:
             require(stream is None, f"{self.__name__}: give the stream to the outer function")
             return _stored(self.__wrapped__(*arguments, **keywords), out)
         try:
-            call, operands, _ = self._graphs.find(arguments, keywords, out)
+            call, operands, _ = self._graphs.find(arguments, keywords, out, stream is None)
+            if type(call) is HostedCall:
+                return call.served(operands)
             if stream is None:
                 program, frame = call.bind(operands)
                 run_now(program, frame)

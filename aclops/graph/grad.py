@@ -28,6 +28,14 @@ def _source(value: Any) -> Traced:
     return tensor._viewed(tensor._view, lambda gradient: gradient)
 
 
+def unshared(gradient: Traced, taken: set[Any]) -> Traced:
+    """In memory of its own, so that the caller may write to it."""
+    storage = gradient._variable.storage
+    is_shared = storage.is_operand or storage in taken
+    taken.add(storage)
+    return gradient.copy() if is_shared else gradient
+
+
 def _differentiated(
     fn: Callable[..., Any], argnums: int | Sequence[int], *, with_value: bool
 ) -> Compiled:
@@ -49,14 +57,10 @@ def _differentiated(
         taken = {value._variable.storage}
 
         def gradient(source: Any) -> Any:
-            """In memory of its own, so that the caller may write to it."""
             known = found[source]
             if known is None:
                 return tracer.zeros(source.view.shape, source.view.dtype.name)
-            storage = known._variable.storage
-            is_shared = storage.is_operand or storage in taken
-            taken.add(storage)
-            return known.copy() if is_shared else known
+            return unshared(known, taken)
 
         gradients = tree_map(gradient, variables)
         gradients = tuple(gradients) if isinstance(argnums, Sequence) else gradients[0]

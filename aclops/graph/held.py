@@ -35,12 +35,18 @@ def _whole(array: Array) -> Array:
 class HeldArrays:
     def __init__(self, tracer: Any) -> None:
         self._tracer = tracer
+        self.stand_ins: list[tuple[Array, Variable]] = []  # for those that get gradients
         self._wholes: dict[Hashable, Traced] = {}
         self._numbers: list[int] = []  # of their operands
         self._samples: dict[Hashable, tuple[Array, bytes]] = {}
 
     def variable(self, array: Array, name: str) -> Variable:
         whole, address = _whole(array), bridge().address
+        for weight, variable in self.stand_ins:
+            if (address(weight), layout(weight)) == (address(array), layout(array)):
+                return variable
+        is_apart = not any(np.shares_memory(weight, array) for weight, _ in self.stand_ins)
+        require(is_apart, f"{name} is a NumPy view of a weight, which its gradient would miss")
         key = address(whole), layout(whole)
         if key not in self._wholes:
             self._wholes[key] = self._add(whole, f"an array that the function holds ({name})")

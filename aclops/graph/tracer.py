@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from threading import get_ident
@@ -63,6 +63,8 @@ class Tracer:
         self.storages = self.given.storages
         self.pinned: frozenset[int] = frozenset()
         self.constants: set[int] = set()  # slots
+        self.requests: list[Any] = []  # for calls of Python functions: see host.py
+        self.on_exit = ExitStack()
         self._waiting: tuple[str, Traced, Any] | None = None
 
     @contextmanager
@@ -72,6 +74,7 @@ class Tracer:
             yield
         finally:
             del tracers[get_ident()]
+            self.on_exit.close()
 
     def argument(self, value: Any, name: str) -> Any:
         number, made = len(self.given.values), self.given.add(value, name)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from aclops.core.status import AclError, aclError
@@ -45,6 +46,17 @@ def translated(
         names = [name for name, value in given.items() if value is error.obj]
         subject = names[0] if names else "an input"
         kind, cause = TypeError, f"{subject} must be a tensor, but {error}"
+    cause = cause.removeprefix(f"For {primitive.name!r}: ")
     listed = ", ".join(f"{n}={described(v)}" for n, v in {**primitive.attrs, **given}.items())
     failure = kind(f"For {primitive.name!r}: {cause}" + (f" [{listed}]" if listed else ""))
     return failure.with_traceback(error.__traceback__)
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """For the entries that are not built-in primitives."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"For {name!r}: {error}") from None

@@ -4,8 +4,29 @@ MODULES = {
     "convolutions": """
         Conv2D Conv2DTranspose Conv3D Conv3DTranspose
     """,
+    "custom": """
+        Custom ms_kernel
+    """,
+    "data": """
+        GetNext
+    """,
+    "debug": """
+        NPUAllocFloatStatus NPUClearFloatStatus NPUGetFloatStatus Print
+    """,
+    "defined": """
+        constexpr prim_attr_register PrimitiveWithCheck PrimitiveWithInfer get_vm_impl_fn
+    """,
     "distances": """
         Cdist LpNorm
+    """,
+    "enforcement": """
+        custom_info_register op_info_register
+    """,
+    "functional": """
+        Depend HyperMap Map MultitypeFuncGraph Partial
+    """,
+    "gradients": """
+        GradOperation HookBackward InsertGradientOf
     """,
     "layers": """
         BatchNorm Dropout Dropout2D Dropout3D EmbeddingLookup Flatten LRN LayerNorm MirrorPad Pad
@@ -25,5 +46,11 @@ MODULES = {
     """,
     "recurrent": """
         CTCGreedyDecoder DynamicGRUV2 DynamicRNN LSTM
+    """,
+    "registration": """
+        AiCPURegOp CustomRegOp DataType TBERegOp
+    """,
+    "summaries": """
+        HistogramSummary ImageSummary ScalarSummary TensorSummary
     """,
 }

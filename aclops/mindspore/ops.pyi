@@ -2,7 +2,80 @@
 
 from typing import Any as _Any
 
+from aclops.mindspore.defined import constexpr as constexpr
+from aclops.mindspore.enforcement import custom_info_register as custom_info_register
+from aclops.mindspore.custom import ms_kernel as ms_kernel
+from aclops.mindspore.enforcement import op_info_register as op_info_register
+from aclops.mindspore.defined import prim_attr_register as prim_attr_register
+from aclops.mindspore.gradients import GradOperation as GradOperation
+from aclops.mindspore.functional import HyperMap as HyperMap
+from aclops.mindspore.functional import Map as Map
+from aclops.mindspore.functional import MultitypeFuncGraph as MultitypeFuncGraph
 from aclops.mindspore.primitive import Primitive as Primitive
+from aclops.mindspore.defined import PrimitiveWithCheck as PrimitiveWithCheck
+from aclops.mindspore.defined import PrimitiveWithInfer as PrimitiveWithInfer
+from aclops.mindspore.registration import AiCPURegOp as AiCPURegOp
+from aclops.mindspore.registration import CustomRegOp as CustomRegOp
+from aclops.mindspore.registration import DataType as DataType
+from aclops.mindspore.registration import TBERegOp as TBERegOp
+from aclops.mindspore.defined import get_vm_impl_fn as get_vm_impl_fn
+
+class Custom(Primitive):
+    """An operator of `func`. As 'hybrid' it is an `ms_kernel`, or a compiled function or custom
+    operator of aclops; as 'pyfunc', any function of arrays; as 'aot', 'library.so:function'. Other
+    kinds need compilers for a device, and are refused. Without `out_shape` or `out_dtype`, those
+    of the last two kinds are the first input's. """
+    def __init__(self, func: _Any, out_shape: _Any = ..., out_dtype: _Any = ..., func_type: _Any = ..., bprop: _Any = ..., reg_info: _Any = ...) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class GetNext(Primitive):
+    """The next item of a queue, as a tuple of arrays. There are no datasets, so a queue is any
+    iterable given to `GetNext.feed(shared_name, items)`. Its end raises EOFError. """
+    def __init__(self, types: _Any, shapes: _Any, output_num: _Any, shared_name: _Any) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class HistogramSummary(Primitive):
+    """Logs the finite values in 30 buckets of equal width. """
+    def __init__(self) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class ImageSummary(Primitive):
+    """Logs NCHW images of 1, 3 or 4 channels, as `name`, or `name/0` and so on for several. Floats
+    that are all in [0, 1] are scaled to 255; other values are clipped to [0, 255]. """
+    def __init__(self) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class NPUAllocFloatStatus(Primitive):
+    """A flag of 8 float32 zeros. While one is alive, an infinity or NaN in a result of a primitive
+    or of `GradOperation` counts as overflow, even if an input already had it. """
+    def __init__(self) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class NPUClearFloatStatus(Primitive):
+    """Forgets any overflow so far, zeroes the flag `x`, and returns 8 zeros. """
+    def __init__(self) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class NPUGetFloatStatus(Primitive):
+    """Fills the flag `x` with ones if there was overflow, else with zeros. Returns 8 zeros. """
+    def __init__(self) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class Print(Primitive):
+    """Prints each input on a line of its own. NumPy formats the values. """
+    def __init__(self) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class ScalarSummary(Primitive):
+    """Logs one number, as float32. Like all summaries it is written at once, to a TensorBoard
+    event file in `ACLOPS_SUMMARY_DIR`, and the step counts the earlier calls with that name. """
+    def __init__(self) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class TensorSummary(Primitive):
+    """Logs a whole tensor; bfloat16 as float32. """
+    def __init__(self) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class Cdist(Primitive):
     """The p-norm of the difference of each row of `input_x` and each row of `input_y`. """
@@ -12,6 +85,28 @@ class Cdist(Primitive):
 class LpNorm(Primitive):
     """The p-norm over `axis`, or over all axes if that is empty. It is at least `epsilon`. """
     def __init__(self, axis: _Any, p: _Any = ..., keep_dims: _Any = ..., epsilon: _Any = ...) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class Depend(Primitive):
+    """Returns `value` itself. Effects always happen in the order in which they are written. """
+    def __init__(self) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class HookBackward(Primitive):
+    """Returns its input. On the way back, `hook_fn` gets a tuple of the gradients as arrays, and
+    may return others. There are no cells, so `cell_id` must be empty. """
+    def __init__(self, hook_fn: _Any, cell_id: _Any = ...) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class InsertGradientOf(Primitive):
+    """Returns its input. On the way back, the gradient is replaced with `f` of it, unless that is
+    None. A compiled `f` or a built-in primitive joins the graph; any other gets arrays. """
+    def __init__(self, f: _Any) -> None: ...
+    def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
+
+class Partial(Primitive):
+    """`func`, with its first arguments given. """
+    def __init__(self) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class BCEWithLogitsLoss(Primitive):

@@ -10,19 +10,29 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable
+from threading import get_ident
 from typing import Any, ClassVar, NamedTuple, Self
 
+from aclops.core.tracing import tracers, watchers
 from aclops.mindspore.attributes import Check
 from aclops.mindspore.errors import FAILURES, translated
 
 SECTION = "Primitives"
 __all__ = ["Primitive"]
 
-# Each is called with the result of every primitive. There are none unless overflow is watched.
-watchers: list[Callable[[Any], None]] = []
 # Sets of attributes for which composite primitives keep their graphs. The oldest goes first.
 MAX_COMPOSITES = 512
 _composites: dict[tuple[type, str], Callable[..., Any]] = {}
+
+
+def is_tracing() -> bool:
+    return get_ident() in tracers
+
+
+def watched(result: Any) -> Any:
+    for watcher in watchers:
+        watcher(result)
+    return result
 
 
 class Primitive:
@@ -127,7 +137,12 @@ class Builtin(Primitive):
             return super().add_prim_attr(name, value)
         copy.copy(self)._configure({**self.attrs, name: value})  # a refusal must change nothing
         self._configure({**self.attrs, name: value})
+        self._traced_parts()[0].append(name)
         return self
+
+    def _traced_parts(self) -> list[Any]:
+        """A compiled function that uses it is traced again when this list grows."""
+        return [self.__dict__.setdefault("_changes", [])]
 
     def del_prim_attr(self, name: str) -> Self:
         if name in self.declared:
@@ -142,10 +157,7 @@ class Builtin(Primitive):
             result = self._run(*inputs, **named)
         except FAILURES as error:
             raise translated(self, error, inputs, named) from None
-        if watchers:
-            for watcher in watchers:
-                watcher(result)
-        return result
+        return watched(result) if watchers else result
 
 
 def _restored(cls: type[Builtin], attrs: dict[str, Any]) -> Builtin:

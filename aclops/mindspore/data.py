@@ -1,0 +1,75 @@
+"""Queues of batches."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from aclops.core.tracing import current
+from aclops.graph.host import on_host
+from aclops.graph.tensor import Traced
+from aclops.mindspore import attributes as check
+from aclops.mindspore.errors import described, naming
+from aclops.mindspore.primitive import Builtin, attribute, is_tracing
+
+SECTION = "Data"
+
+_lock = threading.RLock()
+_queues: dict[str, Iterator[Any]] = {}
+
+
+class GetNext(Builtin):
+    """The next item of a queue, as a tuple of arrays. There are no datasets, so a queue is any
+    iterable given to `GetNext.feed(shared_name, items)`. Its end raises EOFError."""
+
+    types: tuple[Any, ...] = attribute(check.several(check.dtype))
+    shapes: tuple[tuple[int, ...], ...] = attribute(check.several(check.several(check.natural)))
+    output_num: int = attribute(check.positive)
+    shared_name: str = attribute(check.text)
+
+    @staticmethod
+    def feed(shared_name: str, items: Iterable[Any]) -> None:
+        """Makes `items` the queue of that name. Each is drawn only when it is asked for."""
+        with naming("GetNext"):
+            if not hasattr(items, "__iter__") and not hasattr(items, "__getitem__"):
+                raise check.wrong_type("items", items, "iterable")
+            _queues[check.text(shared_name, "shared_name")] = iter(items)
+
+    def prepare(self) -> None:
+        if not len(self.types) == len(self.shapes) == self.output_num:
+            raise ValueError("types and shapes must have output_num entries each")
+
+    def _popped(self) -> tuple[Any, ...]:
+        if self.shared_name not in _queues:
+            raise ValueError(f"shared_name {self.shared_name!r} was not given to GetNext.feed")
+        with _lock:
+            item = next(_queues[self.shared_name], self)
+        if item is self:
+            raise EOFError(f"For 'GetNext': the queue {self.shared_name!r} has no more items")
+        entries = item if isinstance(item, tuple | list) else [item]
+        arrays = [check.tensor(entry, "an entry of the item") for entry in entries]
+        if tuple(array.shape for array in arrays) != self.shapes:
+            raise ValueError(f"the item is {described(item)}, but shapes is {self.shapes}")
+        if tuple(array.dtype for array in arrays) != self.types:
+            raise TypeError(f"the item is {described(item)}, but types is {self.types}")
+        return tuple(np.array(array, order="C") for array in arrays)
+
+    def run(self) -> Any:
+        if not is_tracing():
+            return self._popped()
+
+        def popped(_: Any) -> Any:
+            with naming(self.name):
+                return self._popped()
+
+        tracer, blanks = current(), tuple(map(np.zeros, self.shapes, self.types))
+        on_host(self.name, lambda: None, [])  # a plan or a capture would repeat one item
+        place = len(tracer.given.values)
+        tracer.given.compute(popped, blanks, self.name)
+        return tuple(
+            Traced(tracer, tracer.given.compute(lambda v, k=k: v[place][k], blank, self.name))
+            for k, blank in enumerate(blanks)
+        )
