@@ -41,9 +41,9 @@ def _joined(table: View, axes: Sequence[int], place: int) -> tuple[View, Shape, 
     return view.move(0, place), tuple(stride // unit for stride in strides), origin
 
 
-def _wrapped(given: Value, bound: Value, used: Value | None = None) -> Value:
+def _wrapped(given: Value, bound: Value, used: Value | None = None, wraps: bool = True) -> Value:
     given = given.to(INT64)
-    place = given + (given >> 63 & bound)
+    place = given + (given >> 63 & bound) if wraps else given
     bad = ~below(place, bound)
     fail_where(bad if used is None else bad & used, given, bound)
     return place
@@ -72,14 +72,6 @@ def by_number(plan: Plan, table: View, index: View) -> Lookup:
     return replace(slices(line, 0, offsets.reshape((index.size,)), fault), has_gaps=True)
 
 
-def _offset(position: Value, count: Value, origin: Value, *axes: Value) -> Value:
-    """`axes` has each one's index, length and stride."""
-    used, offset = position < count, origin
-    for k in range(0, len(axes), 3):
-        offset += _wrapped(axes[k], axes[k + 1], used) * axes[k + 2]
-    return where(used, offset, -1)
-
-
 def by_coordinates(
     plan: Plan,
     table: View,
@@ -87,24 +79,33 @@ def by_coordinates(
     shape: Shape,
     place: int,
     count: View | None = None,
+    wraps: bool = True,
 ) -> Lookup:
-    """The slices that indices name on some axes. They broadcast to `shape`, and wrap.
+    """The slices that indices name on some axes. They broadcast to `shape`.
 
     The lookup has one axis for them all, at `place`. With a `count`, only so many entries along
     the last axis of `shape` are in use.
     """
     size, (axis, first) = math.prod(shape), next(iter(indices.items()))
     if len(indices) == 1 and not count:
-        fault = out_of_range(first, f"axis {axis} of {table.name}", wraps=True)
-        return slices(table, axis, reshaped(plan, first, (size,)), fault, wraps=True)
+        fault = out_of_range(first, f"axis {axis} of {table.name}", wraps)
+        return slices(table, axis, reshaped(plan, first, (size,)), fault, wraps)
+
+    def offset(position: Value, count: Value, origin: Value, *axes: Value) -> Value:
+        """`axes` has each one's index, length and stride."""
+        used, total = position < count, origin
+        for k in range(0, len(axes), 3):
+            total += _wrapped(axes[k], axes[k + 1], used, wraps) * axes[k + 2]
+        return where(used, total, -1)
+
     line, strides, origin = _joined(table, list(indices), place)
     sources: list[View | Address] = [positions(shape[-1:]), count or integer(size), integer(origin)]
     for (axis, index), stride in zip(indices.items(), strides, strict=True):
         sources += [index, integer(table.shape[axis]), integer(stride)]
     offsets = plan.scratch(shape, INT64)
-    fault = out_of_range(first.named("an index"), f"its axis of {table.name}", wraps=True)
+    fault = out_of_range(first.named("an index"), f"its axis of {table.name}", wraps)
     work = 6 * len(indices)
-    map_elements(plan, _offset, [offsets], sources, work=work, fault=fault, name="offsets")
+    map_elements(plan, offset, [offsets], sources, work=work, fault=fault, name="offsets")
     return replace(
         slices(line, place, offsets.reshape((size,)), ""), has_gaps=line.size != table.size
     )

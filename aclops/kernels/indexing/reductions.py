@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import TypeAlias
 
+from aclops.codegen.division import trunc_divide
 from aclops.core.dtypes import HALVES, INT32, INT64, DType
 from aclops.core.plan import Plan
 from aclops.core.view import View
@@ -15,12 +16,21 @@ from aclops.kernels.indexing.lookup import Lookup
 from aclops.kernels.indexing.moves import Combine
 from aclops.kernels.indexing.transfer import gather, scatter, scatter_widened
 from aclops.kernels.map import map_elements
-from aclops.kernels.reduce.reducers import Reducer, greatest, least, product, total
+from aclops.kernels.reduce.reducers import Reducer, greatest, least, product, simple, total
 
 # Names the same elements in the target, or in any other tensor of its shape.
 Locate: TypeAlias = Callable[[View], Lookup]
 
-_REDUCERS = {"sum": total, "mean": total, "prod": product, "amax": greatest, "amin": least}
+_REDUCERS: dict[str, Callable[[DType], Reducer]] = {
+    "sum": total,
+    "mean": total,
+    "prod": product,
+    "amax": greatest,
+    "amin": least,
+    # These two are not associative, which does no harm, as a scatter keeps the order.
+    "sub": lambda dtype: simple(dtype, 0, operator.sub),
+    "div": lambda dtype: simple(dtype, 1, trunc_divide if dtype.is_integer else operator.truediv),
+}
 # A target this many times larger than the source is not passed over as a whole.
 _SPARSE = 8
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from aclops.codegen.value import Value
-from aclops.codegen.vector import lesser, where
-from aclops.core.dtypes import EVERY, INEXACT, INTEGERS, INTEGRAL, without
+from aclops.codegen.vector import count_ones, lesser, where
+from aclops.core.dtypes import BOOL, EVERY, INEXACT, INTEGERS, INTEGRAL, UINT8, without
 from aclops.core.node import Node
+from aclops.core.view import View
 from aclops.ops.declare import Operand, operator
 from aclops.ops.pointwise import common_type, pointwise
 
@@ -62,3 +63,9 @@ def bitwise_left_shift(input: Operand, other: Operand) -> Node:
 def bitwise_right_shift(input: Operand, other: Operand) -> Node:
     """`input >> other`. A count that is negative or past the width leaves only the sign."""
     return pointwise(_right_shift, input, other, dtype=common_type(INTEGERS, input, other), work=3)
+
+
+@operator("PopulationCount(self, out)", dtypes=without(_BITS, BOOL))
+def population_count(input: View) -> Node:
+    """How many bits are set, as uint8. A negative number counts in two's complement."""
+    return pointwise(count_ones, input, result=UINT8, work=8)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.core.dtypes import STANDARD
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
+from aclops.core.promotion import broadcast
 from aclops.core.view import View
 from aclops.kernels.indexing import transfer
-from aclops.kernels.indexing.lookup import elements, reshaped, reshaped_output, slices
+from aclops.kernels.indexing.lookup import Lookup, elements, reshaped, reshaped_output, slices
 from aclops.kernels.indexing.offsets import by_number
 from aclops.ops.checks import axis_of, check_rank, require
 from aclops.ops.declare import operator
@@ -33,6 +36,34 @@ def gather(input: View, dim: int, index: View) -> Node:
 
     def lower(plan: Plan, out: View) -> None:
         transfer.gather(plan, ranked(out), elements(ranked(input), axis, ranked(index), fault))
+
+    return Node([Result(index.shape, input.dtype)], lower)
+
+
+@operator("TakeAlongDim(self, indices, dim, out)", others={"indices": INDEX})
+def take_along_dim(input: View, indices: View, dim: int | None = None) -> Node:
+    """`gather`, but the other axes broadcast, and negative indices count from the end.
+
+    An index outside that range is a fault. Without `dim` it is `take`, as a vector.
+    """
+    if dim is None:
+        taken = take(input, indices)
+        return Node(
+            [Result((indices.size,), input.dtype)],
+            lambda plan, out: taken.lower(plan, out.reshape(indices.shape)),
+        )
+    require(input.ndim, f"dim is {dim}, but {input.name} has no axis")
+    check_rank(indices, input.ndim)
+    axis = axis_of(dim, input.ndim)
+    fault = axis_fault(indices, input, axis, wraps=True)
+    rest = broadcast(input.narrow(axis, 0, 1), indices.narrow(axis, 0, 1))
+    table, index = (
+        view.expand((*rest[:axis], view.shape[axis], *rest[axis + 1 :]))
+        for view in (input, indices)
+    )
+
+    def lower(plan: Plan, out: View) -> None:
+        transfer.gather(plan, out, Lookup(table, axis, index, fault, wraps=True))
 
     return Node([Result(index.shape, input.dtype)], lower)
 
@@ -85,6 +116,16 @@ def take(input: View, index: View) -> Node:
     return Node([Result(index.shape, input.dtype)], lower)
 
 
+def _along_gradient(g: Any, input: Any, indices: Any, dim: int | None) -> Any:
+    if dim is None:
+        return F.put(zeros(input.shape, g.dtype), indices, g, True)
+    shape = list(g.shape)
+    shape[dim] = input.shape[dim]
+    places = F.expand(F.where(indices < 0, indices + shape[dim], indices), g.shape)
+    return F.scatter_add(zeros(shape, g.dtype), dim, places, g)
+
+
+gradient(take_along_dim, input=_along_gradient)
 gradient(
     gather,
     input=lambda g, input, dim, index: F.scatter_add(zeros(input.shape, g.dtype), dim, index, g),

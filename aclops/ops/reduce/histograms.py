@@ -14,7 +14,7 @@ from aclops.core.view import View
 from aclops.kernels.copy import dense
 from aclops.kernels.cursors import Source
 from aclops.kernels.histogram import histogram
-from aclops.kernels.map import fail_where, integer
+from aclops.kernels.map import fail_where, integer, map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import greatest, least, together
 from aclops.ops.checks import check_rank, check_shape, require
@@ -116,3 +116,36 @@ def histc(input: View, bins: int = 100, min: Scalar = 0, max: Scalar = 0) -> Nod
         "min is {0} and max is {1}, but they must be finite and in order",
     )
     return Node([Result((bins,), input.dtype)], lower, converts=True, checks=[ordered])
+
+
+def _checked_range(low: Value, high: Value) -> Value:
+    width = high.to(FLOAT64) - low.to(FLOAT64)
+    fail_where(~((width > 0) & (width < math.inf)))
+    return width
+
+
+def _nearest_bin(x: Value, low: Value, width: Value, bins: Value) -> Value:
+    count = bins.to(FLOAT64)
+    exact = (x.to(FLOAT64) - low.to(FLOAT64)) * count / width
+    return where(x == x, lesser(greater(exact, 0), count - 1).to(INT32), constant(-1, INT32))
+
+
+@operator("HistogramFixedWidth(self, range, bins, out)", dtypes=REALS)
+def histogram_fixed_width(input: View, range: View, bins: int) -> Node:
+    """The int32 counts in `bins` equal bins from `range[0]` to `range[1]`.
+
+    Elements outside count in the first or the last bin, and NaN in none. It is a fault if the
+    range is not finite and rising.
+    """
+    require(0 < bins < 1 << 31, f"bins is {bins}, but must be from 1 to 2^31 - 1")
+    require(input.size < 1 << 31, f"{input.name} must have fewer than 2^31 elements")
+    check_shape(range, (2,))
+
+    def lower(plan: Plan, out: View) -> None:
+        row = dense(plan, input.permute(input.order)).reshape((input.size,))
+        low, high, width = range.select(0, 0), range.select(0, 1), plan.scratch((), FLOAT64)
+        fault = f"{range.name} must be finite, and its first element below its second"
+        map_elements(plan, _checked_range, [width], [low, high], fault=fault, name="range")
+        histogram(plan, _nearest_bin, out, [row, low, width, integer(bins)])
+
+    return Node([Result((bins,), INT32)], lower, converts=True)

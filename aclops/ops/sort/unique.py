@@ -6,12 +6,14 @@ from aclops.core.dtypes import INT64
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import dense
+from aclops.kernels.copy import copy, dense
+from aclops.kernels.sort.appearances import first_appearances
 from aclops.kernels.sort.rows import sort_rows
 from aclops.kernels.sort.runs import Groups, element_heads, store_groups
 from aclops.kernels.sort.slices import order_slices, slice_heads, slice_keys
-from aclops.ops.checks import axis_of, require
-from aclops.ops.declare import operator
+from aclops.ops.checks import axis_of, check_rank, require
+from aclops.ops.declare import Scalar, operator
+from aclops.ops.pointwise import fitting
 from aclops.ops.sort.order import SORTABLE, flattened
 
 _NO_DIM = 1000  # how the C form of unique_consecutive says None
@@ -115,3 +117,27 @@ def unique_consecutive(
     """The first of each run of equal elements, or slices along `dim`. A `dim` of 1000 is None."""
     along = None if dim == _NO_DIM else dim
     return _distinct(input, along, return_inverse, return_counts, sorts=False)
+
+
+@operator(
+    "UniqueInOrder(self, pad?, out, inverse_indices: Out)",
+    dtypes=SORTABLE,
+    returns="output, inverse_indices",
+)
+def unique_in_order(input: View, pad: Scalar | None = None) -> Node:
+    """The distinct elements of a vector as they first appear, and each element's place among them.
+
+    Every NaN is distinct. With `pad`, that number fills the result up to the length of `input`.
+    """
+    check_rank(input, 1)
+
+    def lower(plan: Plan, out: View, inverse: View) -> None:
+        if pad:
+            copy(plan, out, pad, "fill")
+        if input.size:
+            count = plan.scratch((), INT64) if pad else plan.count()
+            first_appearances(plan, out, inverse, count, input)
+
+    values = Result(input.shape, input.dtype, counted=None if pad else (0, 0))
+    checks = fitting(input.dtype, pad) if pad else []
+    return Node([values, Result(input.shape, INT64)], lower, checks=checks)

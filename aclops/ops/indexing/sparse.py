@@ -1,0 +1,45 @@
+"""Matrices in coordinate form."""
+
+from __future__ import annotations
+
+from aclops.core.dtypes import NUMBERS
+from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.indexing.sparse import multiply
+from aclops.ops.checks import check_rank, check_shape, require, same_dtype
+from aclops.ops.declare import operator
+from aclops.ops.gradients import F, alike, gradient
+from aclops.ops.indexing.arguments import INDEX, check_reachable
+
+
+@operator(
+    "SparseDenseMatmul(indices, values, rows, dense, out)",
+    dtypes=NUMBERS,
+    others={"indices": INDEX},
+)
+def sparse_dense_matmul(indices: View, values: View, rows: int, dense: View) -> Node:
+    """A sparse matrix of `rows` rows, times `dense`.
+
+    `indices` has a row and a column for each of `values`, in any order. Repeated entries add up.
+    """
+    require(rows >= 0, f"rows is {rows}, but must not be negative")
+    check_rank(values, 1)
+    check_shape(indices, (values.size, 2))
+    check_rank(dense, 2)
+    same_dtype(values, dense)
+    check_reachable(indices, rows * dense.shape[0], "the sparse matrix")
+
+    def lower(plan: Plan, out: View) -> None:
+        multiply(plan, out, indices, values, dense)
+
+    return Node([Result((rows, dense.shape[1]), dense.dtype)], lower)
+
+
+gradient(
+    sparse_dense_matmul,
+    values=lambda g, indices, dense: (g[indices[:, 0]] * dense[indices[:, 1]]).sum(1),
+    dense=lambda g, indices, values, dense: F.sparse_dense_matmul(
+        indices[:, ::-1], alike(values, g), len(dense), g
+    ),
+)
