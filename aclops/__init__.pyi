@@ -256,6 +256,8 @@ def mul(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.O
     """The product."""
 def polar(abs: _t.Tensor, angle: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Complex numbers from their moduli and angles."""
+def population_count(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """How many bits are set, as uint8. A negative number counts in two's complement."""
 def pow(input: _t.Tensor | _t.Scalar, exponent: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input` to the power `exponent`. Integers refuse a negative scalar exponent."""
 def remainder(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -533,6 +535,8 @@ def embedding_renorm_(input: _t.Tensor, indices: _t.Tensor, max_norm: _b.float, 
     """Scales the rows that `indices` names, in place, so that their norm is at most `max_norm`."""
 def gather(input: _t.Tensor, dim: _b.int, index: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The elements that `index` names along `dim`."""
+def gather_nd(input: _t.Tensor, indices: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The slices at the coordinates that the last axis of `indices` holds. None may be negative."""
 def index(input: _t.Tensor, indices: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input[indices]`, for a list of integer tensors, masks, and None for a whole axis."""
 def index_add(input: _t.Tensor, dim: _b.int, index: _t.Tensor, source: _t.Tensor, *, alpha: _t.Scalar = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -557,16 +561,36 @@ def one_hot(tensor: _t.Tensor, num_classes: _b.int = -1, *, out: _t.Outputs | No
     """A last axis that is 1 at each class and 0 elsewhere. By default the largest class ends it."""
 def put(input: _t.Tensor, index: _t.Tensor, source: _t.Tensor, accumulate: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Writes or adds `source` at the elements with these row-major numbers."""
+def reverse_sequence(input: _t.Tensor, lengths: _t.Tensor, seq_dim: _b.int, batch_dim: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Reverses the first `lengths[i]` elements along `seq_dim`, for each `i` along `batch_dim`."""
 def scatter(input: _t.Tensor, dim: _b.int, index: _t.Tensor, src: _t.Tensor | _t.Scalar, *, reduce: _b.str | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Writes a tensor or a number where `index` says along `dim`. The last of equal indices wins.
 
     `reduce` may be "add" or "multiply"."""
 def scatter_add(input: _t.Tensor, dim: _b.int, index: _t.Tensor, src: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Adds `src` where `index` says along `dim`."""
+def scatter_nd(input: _t.Tensor, indices: _t.Tensor, updates: _t.Tensor, reduce: _b.str = 'none', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` with `updates` applied, in order, to the slices that `gather_nd` would read.
+
+    `reduce` is "none" to overwrite, or "sum", "sub", "prod", "div", "amax" or "amin". Integers
+    divide toward zero, and a zero divisor is a fault for them."""
 def scatter_reduce(input: _t.Tensor, dim: _b.int, index: _t.Tensor, src: _t.Tensor, reduce: _b.str, *, include_self: _b.bool = True, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Reduces `src` where `index` says along `dim`: "sum", "prod", "amax", "amin" or "mean"."""
+def sparse_dense_matmul(indices: _t.Tensor, values: _t.Tensor, rows: _b.int, dense: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """A sparse matrix of `rows` rows, times `dense`.
+
+    `indices` has a row and a column for each of `values`, in any order. Repeated entries add up."""
 def take(input: _t.Tensor, index: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The elements with these row-major numbers."""
+def take_along_dim(input: _t.Tensor, indices: _t.Tensor, dim: _b.int | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`gather`, but the other axes broadcast, and negative indices count from the end.
+
+    An index outside that range is a fault. Without `dim` it is `take`, as a vector."""
+def unsorted_segment_reduce(input: _t.Tensor, segment_ids: _t.Tensor, num_segments: _b.int, reduce: _b.str = 'sum', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The "sum", "prod", "amax" or "amin" of the slices that have each id, taken in order.
+
+    `segment_ids` spans the first axes of `input`. Negative ids are skipped. Each segment starts
+    from 0, 1, or the dtype's least or greatest finite value."""
 def where(condition: _t.Tensor, input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input` where `condition` holds, and `other` elsewhere."""
 def cdist(x1: _t.Tensor, x2: _t.Tensor, p: _b.float = 2.0, compute_mode: _b.str = 'use_mm_for_euclid_dist_if_necessary', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -967,6 +991,12 @@ def random(input: _t.Tensor, from_: _b.int = 0, to: _b.int | None = None, *, gen
 
     Without `to` they reach the dtype's maximum, or for a float 2 to the power of its precision.
     No number is more likely than another by over one part in 2^24."""
+def random_gamma(alpha: _t.Tensor, scale: _t.Tensor, size: _t.Ints = (), *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Gamma variates with mean `alpha * scale`, in the shape to which all three broadcast.
+
+    A parameter that is not positive and finite is a fault. The draws have float32 resolution."""
+def random_laplace(size: _t.Ints, *, dtype: _t.DType | None = None, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Values with the density `exp(-abs(x)) / 2`. The dtype is the output's, or else float32."""
 def randperm(n: _b.int, *, dtype: _t.DType | None = None, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The numbers below `n` in a random order. The dtype, int64 by default, must hold them all."""
 def rrelu_with_noise(input: _t.Tensor, noise: _t.Tensor, lower: _t.Scalar = 0.125, upper: _t.Scalar = 0.3333333333333333, training: _b.bool = False, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -974,6 +1004,13 @@ def rrelu_with_noise(input: _t.Tensor, noise: _t.Tensor, lower: _t.Scalar = 0.12
 
     In training, `noise` gets the slope of each element, which is 1 where it is positive.
     Otherwise the slope is the middle of the range, and `noise` is left alone."""
+def sample_candidates(true_classes: _t.Tensor, num_sampled: _b.int, range_max: _b.int, unique: _b.bool = False, log_uniform: _b.bool = False, remove_accidental_hits: _b.bool = False, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Draws classes below `range_max`, and says how often each class is expected among them.
+
+    With `log_uniform`, class k has the chance `log((k + 2) / (k + 1)) / log(range_max + 1)`.
+    `unique` passes over repeats, and `remove_accidental_hits` over the true classes. For a class
+    of chance p the count is `p * num_sampled`, or `1 - (1 - p)**n` if `unique` took n draws and
+    passed over some. A negative true class is a fault. `range_max` is at most 2^40."""
 def uniform(input: _t.Tensor, from_: _b.float = 0.0, to: _b.float = 1.0, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Uniform values in the shape and dtype of `input`, which lie in [from_, to) once rounded.
 
@@ -1002,6 +1039,11 @@ def histc(input: _t.Tensor, bins: _b.int = 100, min: _t.Scalar = 0, max: _t.Scal
 
     If the two are equal the range is that of the data, and it is a fault if that is not finite.
     Counts are exact until they are stored."""
+def histogram_fixed_width(input: _t.Tensor, range: _t.Tensor, bins: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The int32 counts in `bins` equal bins from `range[0]` to `range[1]`.
+
+    Elements outside count in the first or the last bin, and NaN in none. It is a fault if the
+    range is not finite and rising."""
 def linalg_vector_norm(input: _t.Tensor, ord: _t.Scalar = 2, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The vector norm, as `torch.linalg.vector_norm`. `dtype` may widen the input."""
 def logsumexp(input: _t.Tensor, dim: _t.Ints, keepdim: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1172,6 +1214,10 @@ def unique(input: _t.Tensor, sorted: _b.bool = True, return_inverse: _b.bool = F
     Every NaN is distinct, and comes last. An output that is not asked for may be null."""
 def unique_consecutive(input: _t.Tensor, return_inverse: _b.bool = False, return_counts: _b.bool = False, dim: _b.int | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The first of each run of equal elements, or slices along `dim`. A `dim` of 1000 is None."""
+def unique_in_order(input: _t.Tensor, pad: _t.Scalar | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The distinct elements of a vector as they first appear, and each element's place among them.
+
+    Every NaN is distinct. With `pad`, that number fills the result up to the length of `input`."""
 def abs(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The absolute value, which is real for a complex input."""
 def acos(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -1,8 +1,17 @@
 """The names that each module has. Generated from the classes by tools/generate.py."""
 
 MODULES = {
+    "blocks": """
+        BatchToSpace BatchToSpaceND DepthToSpace SpaceToBatchND SpaceToDepth
+    """,
+    "casts": """
+        ScalarCast ScalarToArray ScalarToTensor TupleToArray
+    """,
     "convolutions": """
         Conv2D Conv2DTranspose Conv3D Conv3DTranspose
+    """,
+    "creation": """
+        Eps Eye Fill LinSpace OneHot Ones OnesLike Zeros ZerosLike
     """,
     "custom": """
         Custom ms_kernel
@@ -19,11 +28,20 @@ MODULES = {
     "distances": """
         Cdist LpNorm
     """,
+    "draws": """
+        Gamma Multinomial RandomCategorical RandomChoiceWithMask Randperm StandardLaplace
+        StandardNormal UniformInt UniformReal
+    """,
     "enforcement": """
         custom_info_register op_info_register
     """,
     "functional": """
         Depend HyperMap Map MultitypeFuncGraph Partial
+    """,
+    "gathers": """
+        CumProd CumSum DataFormatDimMap FloatStatus Gather GatherD GatherNd HistogramFixedWidth
+        InvertPermutation MaskedFill MaskedSelect PopulationCount ReverseSequence Select Sort
+        SparseGatherV2 Unique UniqueWithPad
     """,
     "gradients": """
         GradOperation HookBackward InsertGradientOf
@@ -37,6 +55,10 @@ MODULES = {
         SigmoidCrossEntropyWithLogits SmoothL1Loss SoftMarginLoss SoftmaxCrossEntropyWithLogits
         SparseSoftmaxCrossEntropyWithLogits
     """,
+    "parameters": """
+        Assign AssignAdd AssignSub ScatterAdd ScatterDiv ScatterMax ScatterMin ScatterMul
+        ScatterNdAdd ScatterNdSub ScatterNdUpdate ScatterNonAliasingAdd ScatterSub ScatterUpdate
+    """,
     "pooling": """
         AdaptiveAvgPool2D AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolWithArgmax ResizeBilinear
         ResizeNearestNeighbor
@@ -49,6 +71,22 @@ MODULES = {
     """,
     "registration": """
         AiCPURegOp CustomRegOp DataType TBERegOp
+    """,
+    "samplers": """
+        ComputeAccidentalHits LogUniformCandidateSampler UniformCandidateSampler
+    """,
+    "scatters": """
+        IndexAdd InplaceAdd InplaceSub InplaceUpdate ScatterNd TensorScatterAdd TensorScatterDiv
+        TensorScatterMax TensorScatterMin TensorScatterMul TensorScatterSub TensorScatterUpdate
+        UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum
+    """,
+    "shapes": """
+        BroadcastTo Cast Concat DType ExpandDims Identity Meshgrid ParallelConcat Range Rank Reshape
+        ReverseV2 Shape Size Slice Split Squeeze Stack StridedSlice TensorShape Tile Transpose
+        Unstack
+    """,
+    "sparse": """
+        SparseTensorDenseMatmul SparseToDense
     """,
     "summaries": """
         HistogramSummary ImageSummary ScalarSummary TensorSummary

@@ -61,7 +61,7 @@ MODULES = {
         aclnnInplaceBitwiseAndScalar bitwise_left_shift aclnnLeftShift aclnnLeftShifts bitwise_or
         aclnnBitwiseOrTensor aclnnBitwiseOrScalar bitwise_right_shift aclnnRightShift bitwise_xor
         aclnnBitwiseXorTensor aclnnBitwiseXorScalar aclnnInplaceBitwiseXorTensor
-        aclnnInplaceBitwiseXorScalar
+        aclnnInplaceBitwiseXorScalar population_count aclnnPopulationCount
     """,
     "binary.bounds": """
         clamp aclnnClamp aclnnClampTensor clamp_max aclnnClampMax aclnnClampMaxTensor
@@ -184,13 +184,17 @@ MODULES = {
     "indexing.advanced": """
         index aclnnIndex index_put aclnnIndexPutImpl
     """,
+    "indexing.coordinates": """
+        gather_nd aclnnGatherNd reverse_sequence aclnnReverseSequence scatter_nd
+        aclnnScatterNdReduce unsorted_segment_reduce aclnnUnsortedSegmentReduce
+    """,
     "indexing.embeddings": """
         embedding_bag aclnnEmbeddingBag embedding_dense_backward aclnnEmbeddingDenseBackward
         embedding_renorm_ aclnnEmbeddingRenorm aclnnOneHot one_hot
     """,
     "indexing.gathers": """
         embedding aclnnEmbedding gather aclnnGather aclnnGatherV2 index_select aclnnIndexSelect take
-        aclnnTake
+        aclnnTake take_along_dim aclnnTakeAlongDim
     """,
     "indexing.masks": """
         masked_fill aclnnInplaceMaskedFillScalar aclnnInplaceMaskedFillTensor masked_scatter
@@ -206,6 +210,9 @@ MODULES = {
     """,
     "indexing.shards": """
         embedding_lookup aclnnEmbeddingLookup
+    """,
+    "indexing.sparse": """
+        sparse_dense_matmul aclnnSparseDenseMatmul
     """,
     "linalg.distances": """
         aclnnCdist cdist cdist_backward aclnnCdistBackward pdist aclnnPdist
@@ -334,6 +341,9 @@ MODULES = {
     "quant.weights": """
         weight_quant_batch_matmul_v2 aclnnWeightQuantBatchMatmulV2
     """,
+    "random.candidates": """
+        sample_candidates aclnnSampleCandidates
+    """,
     "random.continuous": """
         exponential aclnnSimThreadExponential normal aclnnNormalTensorTensor aclnnNormalTensorFloat
         aclnnNormalFloatTensor aclnnInplaceNormal aclnnNormalFloatFloat aclnnInplaceNormalTensor
@@ -352,12 +362,15 @@ MODULES = {
     "random.sampling": """
         multinomial aclnnMultinomial aclnnMultinomialTensor randperm aclnnRandperm
     """,
+    "random.shaped": """
+        random_gamma aclnnRandomGamma random_laplace aclnnRandomLaplace
+    """,
     "reduce.extremes": """
         amax aclnnAmax aclnnMax amin aclnnAmin aclnnMin aminmax aclnnAminmax aclnnAminmaxAll
         aclnnAminmaxDim argmax aclnnArgMax argmin aclnnArgMin max aclnnMaxDim min aclnnMinDim
     """,
     "reduce.histograms": """
-        bincount aclnnBincount histc aclnnHistc
+        bincount aclnnBincount histc aclnnHistc histogram_fixed_width aclnnHistogramFixedWidth
     """,
     "reduce.moments": """
         std aclnnStd std_mean aclnnStdMeanCorrection var aclnnVarCorrection var_mean aclnnVarMean
@@ -424,7 +437,8 @@ MODULES = {
         bucketize aclnnBucketize searchsorted aclnnSearchSorted aclnnSearchSorteds
     """,
     "sort.unique": """
-        unique aclnnUnique2 unique_consecutive aclnnUniqueConsecutive aclnnUniqueDim aclnnUnique
+        unique aclnnUnique2 unique_consecutive aclnnUniqueConsecutive aclnnUniqueDim unique_in_order
+        aclnnUniqueInOrder aclnnUnique
     """,
     "unary.arithmetic": """
         abs aclnnAbs angle aclnnAngleV2 bitwise_not aclnnBitwiseNot ceil aclnnCeil aclnnInplaceCeil
