@@ -63,7 +63,7 @@ def _scatter_elements(
         same_dtype(input, src)
         check_covers(src, index)
     needs = {"amax": ORDERED, "amin": ORDERED, "mean": NUMBERS}.get(reduction or "", STANDARD)
-    check_dtype(input.name, input.dtype, needs if index.size else STANDARD)
+    check_dtype(input.name, input.dtype, needs if index.size or reduction == "mean" else STANDARD)
 
     def locate(table: View) -> Lookup:
         return elements(table, axis, ranked(index), fault)
