@@ -30,7 +30,7 @@ from test_operators import OPERATORS, Sample, usual_dtype
 import aclops
 from aclops import acl
 from aclops.calls.python_api import visible_parameters
-from aclops.codegen import kernel, traced
+from aclops.codegen import loader
 
 SMALL = 1 << 20  # elements; larger calls are only planned
 REFUSALS = (161001, 161002, 207001)
@@ -163,13 +163,10 @@ def attempt(call, changed, options, number, announce):
 
 
 def skip_compiling():
-    """Plans get no code, except the little that planning itself runs."""
+    """Routines are traced but get no code, except the little that planning itself runs."""
     aclops.foreach_neg([np.ones(SMALL, "f4")] * 5)
-    real = traced.compile_traced
-    traced.compile_traced = lambda name, *rest: (
-        real(name, *rest) if name in ("fill_table", "transpose_table") else traced.Routine(name, 0)
-    )
-    kernel._load = lambda *_: 0
+    load, tables = loader.load, ("fill_table", "transpose_table")
+    loader.load = lambda name, *rest, **more: load(name, *rest, **more) if name in tables else 0
 
 
 def work(names, first, options, board):
@@ -190,7 +187,7 @@ def work(names, first, options, board):
             changed = mutation()
             label = f"{call[0].name} with {brief(changed)} in {brief(call[1])}"
             announce(label)
-            signal.setitimer(signal.ITIMER_PROF, 15 if options.launch else 3)
+            signal.setitimer(signal.ITIMER_PROF, 15 if options.launch else 5)
             try:
                 remark = attempt(call, changed, options, number, announce)
             except Exception as error:

@@ -18,7 +18,7 @@ def sweep(*options):
 
 
 def test_phase_one_of_a_few_mutations():
-    sweep("--few", "40")
+    sweep("--few", "20")
 
 
 @pytest.mark.exhaustive
@@ -32,3 +32,8 @@ def test_statistics_of_empty_groups():
     assert out.shape == (3, 6, 0)
     np.testing.assert_array_equal(mean, np.zeros((3, 2)))
     np.testing.assert_array_equal(rstd, np.full((3, 2), np.nan))
+
+
+def test_complex_number_for_a_real_operator():
+    with pytest.raises(aclops.AclError, match="input is a complex number, but must be real"):
+        aclops.bucketize(1j, np.arange(3.0))

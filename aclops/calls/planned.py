@@ -41,6 +41,13 @@ def _is_declined(output: View | None, result: Result | list[Result]) -> bool:
     return output is None or (output.shape == (0,) != result.shape)
 
 
+def _check_real(name: str, value: Any) -> None:
+    for item in leaves(value):
+        is_late = isinstance(item, View) and item.is_scalar
+        is_complex = item.dtype.kind == "c" if is_late else isinstance(item, complex)
+        require(not is_complex, f"{name} is a complex number, but must be real")
+
+
 class PlannedCall(BoundCall):
     """`values` are the converted arguments. `out` is that of the Python function, if given."""
 
@@ -82,11 +89,13 @@ class PlannedCall(BoundCall):
             is_absent_list = value is None and binds == "*{0}"
             if binds and not is_absent_list and (parameter.kind, type(value)) != ("IntOrView", int):
                 value = self._operands.add(value, parameter.name)
+            allowed = operator.others.get(parameter.target, operator.dtypes)
+            if all(dtype.kind != "c" for dtype in allowed):
+                _check_real(parameter.name, value)
             if parameter.kind.startswith(_TENSOR_KINDS):
                 is_written = parameter.is_output or parameter.kind.startswith("Updated")
                 roles = "inputs" * bool(parameter.target) + "outputs" * is_written
                 self._places.append((position, value, roles))
-                allowed = operator.others.get(parameter.target, operator.dtypes)
                 for view in leaves(value):
                     if parameter.target and isinstance(view, View) and not view.is_scalar:
                         check_dtype(view.name, view.dtype, allowed)
