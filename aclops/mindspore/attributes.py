@@ -14,6 +14,11 @@ from aclops.core.dtypes import DTypes
 
 Check = Callable[[Any, str], Any]
 
+_DTYPE_KINDS = (np.dtype, type)
+_USUAL_DTYPES: dict[Any, np.dtype[Any]] = {
+    key: found for found in map(np.dtype, "?bhilBHILefdFD") for key in (found, found.type)
+}
+
 
 def wrong_type(name: str, value: Any, wanted: str) -> TypeError:
     return TypeError(f"{name} is {value!r}, but must be {wanted}")
@@ -69,6 +74,8 @@ def function(value: Any, name: str) -> Any:
 
 def dtype(value: Any, name: str) -> np.dtype[Any]:
     """A NumPy dtype, from one, or from a scalar type or a name."""
+    if isinstance(value, _DTYPE_KINDS) and value in _USUAL_DTYPES:
+        return _USUAL_DTYPES[value]
     try:
         found = np.dtype(value) if isinstance(value, np.dtype | type | str) else None
     except (TypeError, ValueError, SyntaxError):
