@@ -59,3 +59,13 @@ class TupleToArray(Builtin):
             if all(isinstance(number, kind) for number in numbers):
                 return np.array(numbers, dtype)
         raise check.wrong_type("input_x", input_x, "all ints or all floats")
+
+
+class Cast(Builtin):
+    """A tensor or a number, converted. Floats become integers by dropping their fraction."""
+
+    section = "Array"
+
+    def run(self, input_x: Any, type: Any) -> Any:
+        convert: Any = aclops.cast if hasattr(input_x, "ndim") else _scalar
+        return convert(input_x, check.dtype(type, "type"))

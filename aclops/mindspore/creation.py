@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import aclops
-from aclops.core.dtypes import FLOATS, INT32, INT64
+from aclops.core.dtypes import FLOATS, INT32, INT64, REALS
 from aclops.mindspore import attributes as check
 from aclops.mindspore.layouts import axis_within, blank, lengths
 from aclops.mindspore.primitive import Builtin, Composite, attribute, define
@@ -91,3 +92,32 @@ class OneHot(Composite):
         classes = classes.reshape(classes.size, *[1] * (len(shape) - axis))
         is_on = aclops.eq(indices.reshape(*shape[:axis], 1, *shape[axis:]), classes)
         return aclops.where(is_on, on_value, off_value)
+
+
+class Range(Builtin):
+    """At most `maxlen` numbers from `start` up to `limit`. Integers give int64, as in MindSpore 2.
+    The three set the size, so they cannot be traced tensors."""
+
+    section = "Array"
+    maxlen = attribute(check.positive, 1000000)
+
+    def run(self, start: Any, limit: Any, delta: Any) -> Any:
+        given = {"start": start, "limit": limit, "delta": delta}
+        dtypes = [x.dtype for x in given.values() if hasattr(x, "ndim")]
+        if any(dtype != dtypes[0] for dtype in dtypes):
+            raise TypeError("start, limit and delta must have one dtype")
+        start, limit, delta = (_single(value, name) for name, value in given.items())
+        if not delta or not 0 <= (steps := (limit - start) / delta) <= self.maxlen:
+            raise ValueError(f"delta must lead from start to limit in maxlen, {self.maxlen}, steps")
+        if type(start) is type(limit) is type(delta) is int:
+            return aclops.arange(start, limit, delta)
+        dtype = dtypes[0] if dtypes and dtypes[0].kind not in "iu" else np.dtype(np.float32)
+        # The quotient is rounded as the tensors are, or 0.3 / 0.1 would be just above 3.
+        count = math.ceil(steps if dtype == np.float64 else np.float32(steps))
+        return aclops.arange(start, start + max(count - 0.5, 0) * delta, delta, dtype=dtype)
+
+
+def _single(value: Any, name: str) -> Any:
+    value = check.tensor(value, name, REALS, 0).item() if hasattr(value, "ndim") else value
+    number = value.pinned() if hasattr(value, "pinned") else value
+    return number if type(number) is int else check.number(number, name)

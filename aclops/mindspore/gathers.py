@@ -178,7 +178,7 @@ class _Running(Builtin):
             x = x[(*[slice(None)] * axis, slice(None, None, -1))]
         if self.exclusive and x.size:
             x = aclops.constant_pad_nd(x, (*(0, 0) * (rank - 1 - axis), 1, -1), start)
-        totals = operator(x, axis, dtype=x.dtype)
+        totals = operator(x, axis) if x.dtype.kind == "f" else operator(x, axis, dtype=x.dtype)
         return aclops.flip(totals, axis) if self.reverse else totals
 
 

@@ -5,13 +5,13 @@ MODULES = {
         BatchToSpace BatchToSpaceND DepthToSpace SpaceToBatchND SpaceToDepth
     """,
     "casts": """
-        ScalarCast ScalarToArray ScalarToTensor TupleToArray
+        Cast ScalarCast ScalarToArray ScalarToTensor TupleToArray
     """,
     "convolutions": """
         Conv2D Conv2DTranspose Conv3D Conv3DTranspose
     """,
     "creation": """
-        Eps Eye Fill LinSpace OneHot Ones OnesLike Zeros ZerosLike
+        Range Eps Eye Fill LinSpace OneHot Ones OnesLike Zeros ZerosLike
     """,
     "custom": """
         Custom ms_kernel
@@ -81,9 +81,8 @@ MODULES = {
         UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum
     """,
     "shapes": """
-        BroadcastTo Cast Concat DType ExpandDims Identity Meshgrid ParallelConcat Range Rank Reshape
-        ReverseV2 Shape Size Slice Split Squeeze Stack StridedSlice TensorShape Tile Transpose
-        Unstack
+        BroadcastTo Concat DType ExpandDims Identity Meshgrid ParallelConcat Rank Reshape ReverseV2
+        Shape Size Slice Split Squeeze Stack StridedSlice TensorShape Tile Transpose Unstack
     """,
     "sparse": """
         SparseTensorDenseMatmul SparseToDense

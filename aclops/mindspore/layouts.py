@@ -31,22 +31,36 @@ def blank(shape: Sequence[int], dtype: Any) -> Any:
 
 def integers(value: Any, name: str) -> tuple[int, ...]:
     """From a tuple, a list or an array."""
+    if type(value) is tuple:
+        for entry in value:
+            if type(entry) is not int:
+                break
+        else:
+            return value
     found: tuple[int, ...] = _integers(value.tolist() if hasattr(value, "ndim") else value, name)
     return found
 
 
 def lengths(value: Any, name: str = "shape") -> tuple[int, ...]:
     """A shape, which may also be one int."""
+    if type(value) is tuple:
+        for entry in value:
+            if type(entry) is not int or entry < 0:
+                break
+        else:
+            return value
     found: tuple[int, ...] = _lengths(value.tolist() if hasattr(value, "ndim") else value, name)
     return found
 
 
 def axis_within(value: Any, rank: int, name: str = "axis") -> int:
     """Counted from the front."""
-    axis = check.integer(value.item() if type(value) is np.ndarray else value, name)
-    if not -rank <= axis < rank:
-        raise check.wrong_value(name, axis, f"from {-rank} to {rank - 1}")
-    return axis % rank
+    if type(value) is not int:
+        value = check.integer(value.item() if type(value) is np.ndarray else value, name)
+    if not -rank <= value < rank:
+        raise check.wrong_value(name, value, f"from {-rank} to {rank - 1}")
+    axis: int = value % rank
+    return axis
 
 
 def tensors(values: Any, name: str) -> Any:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 import aclops
-from aclops.core.dtypes import REALS
 from aclops.mindspore import attributes as check
-from aclops.mindspore.layouts import axis_within, blank, copied, integers, tensors
+from aclops.mindspore.layouts import axis_within, copied, integers, tensors
 from aclops.mindspore.primitive import Builtin, attribute, define
 
 SECTION = "Array"
+
+Ints = tuple[int, ...]
+_KEPT_KEYS = 256  # building an index costs more than copying a small tensor
 
 DType = define("DType", lambda input_x: check.tensor(input_x, "input_x").dtype, "The NumPy dtype.")
 Rank = define("Rank", lambda input_x: input_x.ndim, "The number of axes, as an int.")
@@ -156,19 +158,38 @@ class Meshgrid(Builtin):
         )
 
 
+@lru_cache(_KEPT_KEYS)
+def _box(shape: Ints, begin: Ints, size: Ints) -> tuple[Any, ...]:
+    if not len(begin) == len(size) == len(shape):
+        raise ValueError(f"begin and size must each have {len(shape)} entries")
+    key = []
+    for start, count, length in zip(begin, size, shape, strict=True):
+        stop = length if count == -1 else start + count
+        if not 0 <= start <= stop <= length:
+            raise ValueError("begin and size must give a box within input_x")
+        key.append(slice(start, stop))
+    return *key, ...
+
+
 class Slice(Builtin):
     """The box of `size` at `begin`. A size of -1 runs to the end of its axis."""
 
     def run(self, input_x: Any, begin: Any, size: Any) -> Any:
-        begin, size, key = integers(begin, "begin"), integers(size, "size"), []
-        if not len(begin) == len(size) == input_x.ndim:
-            raise ValueError(f"begin and size must each have {input_x.ndim} entries")
-        for start, count, length in zip(begin, size, input_x.shape, strict=True):
-            stop = length if count == -1 else start + count
-            if not 0 <= start <= stop <= length:
-                raise ValueError("begin and size must give a box within input_x")
-            key.append(slice(start, stop))
-        return copied(input_x[(*key, ...)])
+        part = input_x[_box(input_x.shape, integers(begin, "begin"), integers(size, "size"))]
+        return aclops.expand(part, part.shape)
+
+
+@lru_cache(_KEPT_KEYS)
+def _key(masks: Ints, begin: Ints, end: Ints, strides: Ints) -> tuple[Any, ...]:
+    if not len(begin) == len(end) == len(strides) or 0 in strides:
+        raise ValueError("begin, end and strides must have one length, and no stride may be 0")
+    key: list[Any] = []
+    for k, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
+        no_start, no_stop, is_rest, is_new, shrinks = (mask >> k & 1 for mask in masks)
+        taken = slice(None if no_start else start, None if no_stop else stop, step)
+        key.append(... if is_rest else None if is_new else start if shrinks else taken)
+    # With an ellipsis, NumPy gives a 0-d array in place of a scalar.
+    return tuple(key) if ... in key else (*key, ...)
 
 
 class StridedSlice(Builtin):
@@ -183,59 +204,9 @@ class StridedSlice(Builtin):
     def prepare(self) -> None:
         if self.ellipsis_mask.bit_count() > 1:
             raise check.wrong_value("ellipsis_mask", self.ellipsis_mask, "0 or a single bit")
+        self._masks = tuple(getattr(self, name) for name in self.declared)
 
     def run(self, input_x: Any, begin: Any, end: Any, strides: Any) -> Any:
         begin, end = integers(begin, "begin"), integers(end, "end")
-        strides, key, bit = integers(strides, "strides"), list[Any](), 1
-        if not len(begin) == len(end) == len(strides) or 0 in strides:
-            raise ValueError("begin, end and strides must have one length, and no stride may be 0")
-        for start, stop, step in zip(begin, end, strides, strict=True):
-            if self.ellipsis_mask & bit:
-                key.append(...)
-            elif self.new_axis_mask & bit:
-                key.append(None)
-            elif self.shrink_axis_mask & bit:
-                key.append(start)
-            else:
-                first = None if self.begin_mask & bit else start
-                key.append(slice(first, None if self.end_mask & bit else stop, step))
-            bit <<= 1
-        return copied(input_x[tuple(key) if self.ellipsis_mask & bit - 1 else (*key, ...)])
-
-
-class Cast(Builtin):
-    """A tensor or a number, converted. Floats become integers by dropping their fraction."""
-
-    def run(self, input_x: Any, type: Any) -> Any:
-        x = np.array(input_x) if isinstance(input_x, int | float | complex) else input_x
-        if hasattr(x, "pinned"):
-            return aclops.fill(blank((), check.dtype(type, "type")), x)
-        return aclops.cast(x, check.dtype(type, "type"))
-
-
-class Range(Builtin):
-    """At most `maxlen` numbers from `start` up to `limit`. Integers give int64, as in MindSpore 2.
-    The three set the size, so they cannot be traced tensors."""
-
-    maxlen = attribute(check.positive, 1000000)
-
-    def run(self, start: Any, limit: Any, delta: Any) -> Any:
-        given = {"start": start, "limit": limit, "delta": delta}
-        dtypes = [x.dtype for x in given.values() if hasattr(x, "ndim")]
-        if any(dtype != dtypes[0] for dtype in dtypes):
-            raise TypeError("start, limit and delta must have one dtype")
-        start, limit, delta = (_single(value, name) for name, value in given.items())
-        if not delta or not 0 <= (steps := (limit - start) / delta) <= self.maxlen:
-            raise ValueError(f"delta must lead from start to limit in maxlen, {self.maxlen}, steps")
-        if type(start) is type(limit) is type(delta) is int:
-            return aclops.arange(start, limit, delta)
-        dtype = dtypes[0] if dtypes and dtypes[0].kind not in "iu" else np.dtype(np.float32)
-        # The quotient is rounded as the tensors are, or 0.3 / 0.1 would be just above 3.
-        count = math.ceil(steps if dtype == np.float64 else np.float32(steps))
-        return aclops.arange(start, start + max(count - 0.5, 0) * delta, delta, dtype=dtype)
-
-
-def _single(value: Any, name: str) -> Any:
-    value = check.tensor(value, name, REALS, 0).item() if hasattr(value, "ndim") else value
-    number = value.pinned() if hasattr(value, "pinned") else value
-    return number if type(number) is int else check.number(number, name)
+        part = input_x[_key(self._masks, begin, end, integers(strides, "strides"))]
+        return aclops.expand(part, part.shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ def _sparse(side: int, count: int, columns: int) -> Case:
 
     def compressed(torch: Any, indices: Any, values: Any, rows: int, dense: Any, out: Any) -> Any:
         matrix = torch.sparse_coo_tensor(indices.T, values, (side, side), check_invariants=True)
-        rows_first = matrix.to_sparse_csr()
+        with warnings.catch_warnings(action="ignore"):  # that the format is in beta
+            rows_first = matrix.to_sparse_csr()
         return lambda: torch.mm(rows_first, dense, out=out)
 
     name = f"sparse_dense_matmul {count} of {side}x{side} by {columns}"
