@@ -56,7 +56,16 @@ def test_the_demo(capsys):
     assert "Recovered the filter" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/porting.md", "docs/python-api.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/porting.md",
+        "docs/python-api.md",
+        "docs/graphs.md",
+        "docs/custom-operators.md",
+    ],
+)
 def test_snippets_run(page):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert snippets

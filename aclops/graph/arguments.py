@@ -6,13 +6,35 @@ from typing import Any
 
 import numpy as np
 
+from aclops.calls.generator import Generator, draw
 from aclops.calls.kinds import Kind
 from aclops.calls.operands import mapped
 from aclops.graph.arithmetic import Number
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of, tree_map
+from aclops.ops.checks import require
 
 _STAND_IN = np.empty(0)
+
+
+class LateGenerator:
+    """A generator that is an argument, and so may be another in each call."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def random_state(tracer: Any, generator: Any) -> dict[str, Number]:
+    require(
+        generator is None or isinstance(generator, Generator | LateGenerator),
+        f"generator is a {type(generator).__name__}, not an aclops.Generator",
+    )
+    late, given = getattr(generator, "number", None), tracer.given
+    pair = len(given.values)
+    given.compute(lambda v: draw(generator if late is None else v[late]), (0, 0), "the state")
+    views = [given.compute(lambda v, k=k: v[pair][k], 0, "the state") for k in (0, 1)]  # type: ignore[misc]
+    seed, offset = (Number(tracer, view, 0, frozenset()) for view in views)
+    return {"seed": seed, "offset": offset}
 
 
 def converted(tracer: Any, value: Any, name: str, kind: Kind, annotation: str) -> Any:

@@ -124,6 +124,8 @@ class Graphs:
                     return kind(self._owner, tracer, len(given), returned, outs), tracer.pinned
             except Retrace as retrace:
                 shortcuts = shortcuts._replace(**retrace.changes)
+            finally:
+                tracer.given.values.clear()  # the tracer has cycles, and would keep the arrays
 
     def _traced(self, tracer: Tracer, structure: Any, given: list[Any], values: list[Any]) -> Any:
         """The arguments and keywords as the function gets them."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from aclops.calls.generator import Generator, draw
+from aclops.calls.generator import Generator
 from aclops.calls.kinds import kinds, to_dtype, to_scalar, to_tensor
 from aclops.calls.operands import leaves, mapped, number_of
 from aclops.calls.results import packed
@@ -23,7 +23,7 @@ from aclops.core.node import Result
 from aclops.core.status import AclError, invalid
 from aclops.core.tracing import tracers
 from aclops.core.view import Shape, View, dense_strides
-from aclops.graph.arguments import converted
+from aclops.graph.arguments import LateGenerator, converted, random_state
 from aclops.graph.arithmetic import Number
 from aclops.graph.held import HeldArrays
 from aclops.graph.operands import GraphOperands
@@ -40,13 +40,6 @@ from aclops.ops.declare import REQUIRED, Operator
 from aclops.ops.shape.copies import copied
 
 _kinds = cache(kinds)
-
-
-class LateGenerator:
-    """A generator that is an argument, and so may be another in each call."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
 
 
 @cache
@@ -118,18 +111,6 @@ class Tracer:
         value = value if isinstance(value, np.ndarray) else to_scalar(value, name)
         roots = frozenset().union(*(number.roots for number in numbers.values()))
         return self._handle(self.given.compute(recipe, value, name), value, roots)
-
-    def _random_state(self, generator: Any) -> dict[str, Number]:
-        require(
-            generator is None or isinstance(generator, Generator | LateGenerator),
-            f"generator is a {type(generator).__name__}, not an aclops.Generator",
-        )
-        late, given = getattr(generator, "number", None), self.given
-        pair = len(given.values)
-        given.compute(lambda v: draw(generator if late is None else v[late]), (0, 0), "the state")
-        views = [given.compute(lambda v, k=k: v[pair][k], 0, "the state") for k in (0, 1)]  # type: ignore[misc]
-        seed, offset = (Number(self, view, 0, frozenset()) for view in views)
-        return {"seed": seed, "offset": offset}
 
     def own(self, value: Any) -> Any:
         owner = value.tracer if isinstance(value, Number) else value._tracer
@@ -235,7 +216,7 @@ class Tracer:
         out = given.pop("out", None)
         require(given.pop("stream", None) is None, "give the stream to the compiled function")
         if "generator" in given:
-            given |= self._random_state(given.pop("generator"))
+            given |= random_state(self, given.pop("generator"))
         if operator.measure:
             plain = {n: v.pinned() if isinstance(v, Number) else v for n, v in given.items()}
             given |= operator.measure(import_module("aclops"), **plain)
