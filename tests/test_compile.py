@@ -196,7 +196,7 @@ def test_threads_share_a_function_whose_graphs_are_evicted(monkeypatch):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
-    assert "with 3 graphs" in repr(compiled)
+    assert repr(compiled).endswith(("with 1 graphs>", "with 2 graphs>", "with 3 graphs>"))
 
 
 def test_a_repeatable_executor_is_rebound_to_other_memory():

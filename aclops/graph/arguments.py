@@ -32,7 +32,7 @@ def random_state(tracer: Any, generator: Any) -> dict[str, Number]:
     late, given = getattr(generator, "number", None), tracer.given
     pair = len(given.values)
     given.compute(lambda v: draw(generator if late is None else v[late]), (0, 0), "the state")
-    views = [given.compute(lambda v, k=k: v[pair][k], 0, "the state") for k in (0, 1)]  # type: ignore[misc]
+    views = [given.compute(lambda v, k=k: v[pair][k], 0, "the state") for k in (0, 1)]
     seed, offset = (Number(tracer, view, 0, frozenset()) for view in views)
     return {"seed": seed, "offset": offset}
 

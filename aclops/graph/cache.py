@@ -39,7 +39,7 @@ def _with_pins(key: Hashable, numbers: Sequence[int], values: Sequence[Any]) -> 
 
 
 class Graphs:
-    """Threads may share it: a race only makes one of them trace again."""
+    """Threads may share it: its tables are only ever replaced, so a race at most costs a trace."""
 
     def __init__(self, owner: Any, function: Callable[..., Any], constants: Sequence[int]) -> None:
         self._owner, self._function, self._constants = owner, function, constants
@@ -86,9 +86,8 @@ class Graphs:
     def _add(
         self, key: Hashable, structure: Any, given: list[Any], values: list[Any], outs: Any
     ) -> _Graph:
-        valid = {
-            guards for guards in {g.guards for g in list(self._graphs.values())} if guards.hold()
-        }
+        watching = {graph.guards for graph in self._graphs.values()}
+        valid = {guards for guards in watching if guards.hold()}
         call, pinned = self._trace(structure, given, values, outs)
         # What the function itself has just changed, such as a log, makes no graph stale.
         for guards in valid:
@@ -101,7 +100,8 @@ class Graphs:
         shared = next((g for g in alike if all(map(is_, g.objects, objects))), None)
         graph = _Graph(call, shared or Guards(self._owner, objects), key)
         numbers = sorted(pinned.union(self._pinned.get(key, ())))
-        kept = [pair for pair in list(self._graphs.items()) if pair[1].guards in valid]
+        stale = watching - valid
+        kept = [pair for pair in self._graphs.items() if pair[1].guards not in stale]
         graphs = dict([*kept[1 - MAX_GRAPHS :], (_with_pins(key, numbers, values), graph)])
         known = self._pinned | {key: numbers}
         self._pinned = {g.key: known[g.key] for g in graphs.values() if known.get(g.key)}
