@@ -811,7 +811,8 @@ def layer_norm_moments(input: _t.Tensor, normalized_shape: _t.Ints, weight: _t.T
 def local_response_norm(input: _t.Tensor, size: _b.int, alpha: _b.float = 0.0001, beta: _b.float = 0.75, k: _b.float = 1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Divides by `(k + alpha * m) ** beta`, where m is the mean square of `size` channels.
 
-    The channels are on axis 1, and those beyond its ends count as zeros."""
+    The channels are on axis 1, and those beyond its ends count as zeros. A window may reach 2048
+    channels of the input on each side."""
 def native_batch_norm(input: _t.Tensor, weight: _t.Tensor | None, bias: _t.Tensor | None, running_mean: _t.Tensor | None, running_var: _t.Tensor | None, training: _b.bool, momentum: _b.float, eps: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`batch_norm`, with the batch's mean and inverse deviation. For 16 bits those are float32.
 

@@ -93,7 +93,7 @@ def rnnt_loss(
         )  # fmt: skip
         partition = log_partition(plan, logits, None)
         lattice = Lattice(plan, samples, steps, nodes, wide)
-        sources = [
+        sources: list[View | Address] = [
             Address(logits.select(3, 0), logits), integer(logits.strides[3] * logits.dtype.size),
             labels, integer(blank), *(view.select(3, 0) for view in partition),
             positions((steps, 1)), frames, positions((nodes,)), counts,

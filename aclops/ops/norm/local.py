@@ -23,6 +23,7 @@ from aclops.ops.planes import resized
 
 # One pass adds up this many channels at most.
 _TAPS = 12
+_MAX_REACH = 2048
 
 
 def _reaches(size: int, channels: int) -> tuple[int, int]:
@@ -40,11 +41,14 @@ def local_response_norm(
 ) -> Node:
     """Divides by `(k + alpha * m) ** beta`, where m is the mean square of `size` channels.
 
-    The channels are on axis 1, and those beyond its ends count as zeros.
+    The channels are on axis 1, and those beyond its ends count as zeros. A window may reach 2048
+    channels of the input on each side.
     """
     require(input.ndim >= 3, f"{input.name} has shape {input.shape}, but must have rank 3 or more")
     require(size > 0, f"size is {size}, but must be positive")
     channels, wide = input.shape[1], input.dtype.compute
+    before, after = _reaches(size, channels)
+    require(before <= _MAX_REACH, f"size is {size}, but may reach {_MAX_REACH} channels each way")
 
     def divided(x: Value, *values: Value) -> Value:
         alpha, share, k, power, earlier, *taps = (value.to(wide) for value in values)
@@ -54,7 +58,6 @@ def local_response_norm(
         return x * pow(base, power)
 
     def lower(plan: Plan, out: View) -> None:
-        before, after = _reaches(size, channels)
         shape = input.shape[0], before + channels + after, *input.shape[2:]
         padded = plan.scratch(shape, input.dtype, order=out.order)
         with plan.together():
