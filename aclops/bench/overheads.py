@@ -16,6 +16,7 @@ import aclops
 from aclops import acl
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.compare import race
+from aclops.mindspore import ops
 
 FIRST_RESULT = "import numpy, aclops; aclops.cos(numpy.ones(1 << 20, 'float32'))"
 REPLAYED = 200
@@ -76,6 +77,24 @@ def _graph_rows(torch: Any, rounds: int) -> Iterator[Row]:
     yield "planning 10,000 nodes", planning_seconds(10_000), "1,000 nodes", few
 
 
+def primitives_and_operators() -> dict[str, tuple[Callable[[], Any], Callable[[], Any]]]:
+    """Small calls of MindSpore primitives, each with that of the operator under it."""
+    x, y = normal((4, 8)), normal((4, 8), seed=1)
+    cos, add, softmax, total = ops.Cos(), ops.Add(), ops.Softmax(), ops.ReduceSum()
+    return {
+        "Cos": (lambda: cos(x), lambda: aclops.cos(x)),
+        "Add": (lambda: add(x, y), lambda: aclops.add(x, y)),
+        "Softmax": (lambda: softmax(x), lambda: aclops.softmax(x, -1)),
+        "ReduceSum": (lambda: total(x, 1), lambda: aclops.sum(x, 1)),
+    }
+
+
+def _primitive_rows(rounds: int) -> Iterator[Row]:
+    for name, (primitive, operator) in primitives_and_operators().items():
+        ours, theirs = race({"aclops": primitive, "operator": operator}, rounds).values()
+        yield f"mindspore.ops.{name}, 32 elements", ours, "its operator", theirs
+
+
 def measure(torch: Any, rounds: int) -> Iterator[Row]:
     x, out, cos, theirs = normal(32), empty(32), aclops.cos, torch.cos
     tx, tout = torch.from_numpy(x), torch.empty(32)
@@ -98,6 +117,7 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
         times = race({"aclops": ours, **peers}, rounds)
         peer = min(peers, key=times.__getitem__)
         yield name, times["aclops"], peer, times[peer]
+    yield from _primitive_rows(rounds)
     yield from _graph_rows(torch, rounds)
     starts = [(*cold_and_warm_seconds(), process_seconds("import torch")) for _ in range(rounds)]
     cold, warm, peer_start = map(min, zip(*starts, strict=True))

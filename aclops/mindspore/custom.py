@@ -69,7 +69,7 @@ def _from_library(func: str) -> Any:
 def _call_native(function: Any, blanks: Sequence[Blank], *inputs: Any) -> Any:
     """int f(int count, void **data, int *ranks, int64_t **shapes, char **dtypes, void*, void*)"""
     outputs = [np.zeros(*blank) for blank in blanks]
-    arrays = [*(np.require(check.tensor(x, "inputs"), None, "CA") for x in inputs), *outputs]
+    arrays = [*(np.require(check.tensor(x, "inputs"), None, ["C", "A"]) for x in inputs), *outputs]
     shapes, count = [np.array(array.shape, np.int64) for array in arrays], len(arrays)
     status = function(
         count,

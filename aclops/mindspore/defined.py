@@ -32,6 +32,10 @@ def _pinned(value: Any) -> Any:
     return tree_map(lambda leaf: leaf.pinned() if isinstance(leaf, Number) else leaf, value)
 
 
+def _known(value: Any) -> Any:
+    return tree_map(lambda leaf: None if isinstance(leaf, Traced) else leaf, _pinned(value))
+
+
 class PrimitiveWithCheck(Primitive):
     """A primitive whose `check_shape` and `check_dtype` see the inputs' shapes and dtypes first."""
 
@@ -73,6 +77,10 @@ def get_vm_impl_fn(prim: Any) -> Any:
 def _inferred(primitive: Any, inputs: Sequence[Any]) -> foreign.Expected | None:
     shapes = list(map(list, foreign.each(inputs, "shape")))
     dtypes = foreign.each(inputs, "dtype")
+    if whole := getattr(primitive, "__infer__", getattr(primitive, "__check__", None)):
+        rows = zip(shapes, dtypes, map(_known, inputs), strict=True)
+        found = whole(*(dict(zip(("shape", "dtype", "value"), row, strict=True)) for row in rows))
+        return found and foreign.expected(primitive.name, found.get("shape"), found.get("dtype"))
     if isinstance(primitive, PrimitiveWithCheck):
         primitive.check_dtype(*dtypes)
         primitive.check_shape(*shapes)
@@ -95,9 +103,7 @@ def run(primitive: Primitive, inputs: Sequence[Any]) -> Any:
         if by_value and has_traced and wanted and function is None:
             return foreign.in_python(name, computed, wanted, *values)
         if by_value and not (has_traced and wanted):
-            found = by_value(
-                *tree_map(lambda v: None if isinstance(v, Traced) else v, _pinned(values))
-            )
+            found = by_value(*_known(values))
             if found is not None:
                 return foreign.conforming(name, found, wanted if hasattr(found, "ndim") else None)
         if function is None:

@@ -15,6 +15,7 @@ from numba.extending import overload
 from aclops.core.dtypes import EVERY, HALVES
 from aclops.graph.arithmetic import Number
 from aclops.graph.custom import custom_kernel
+from aclops.graph.guards import Guards
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of
 from aclops.mindspore import attributes as check
@@ -102,8 +103,13 @@ def compiled(fn: FunctionType) -> Callable[..., Any]:
         scope["kernel"].__name__ = fn.__name__
         return custom_kernel(lambda *values: _outputs(fn, *values))(scope["kernel"])
 
+    guards = Guards(fn)
+
     @wraps(fn)
     def run(*inputs: Any) -> Any:
+        if not guards.hold():  # Numba freezes the globals that the function uses
+            operator.cache_clear()
+            guards.refresh()
         blanks = _outputs(fn, *inputs)
         return operator(len(inputs), len(blanks) if isinstance(blanks, list) else None)(*inputs)
 

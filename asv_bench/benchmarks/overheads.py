@@ -5,6 +5,7 @@ from aclops.bench.case import Case, empty, normal
 from aclops.bench.overheads import (
     cold_and_warm_seconds,
     planning_seconds,
+    primitives_and_operators,
     process_seconds,
     replay_of_small_operators,
 )
@@ -21,6 +22,17 @@ class SmallCall:
 
     def time_both_phases(self) -> None:
         self.run()
+
+
+class Primitive:
+    params, param_names = (["Cos", "Add", "Softmax", "ReduceSum"],), ("primitive",)
+
+    def setup(self, name: str) -> None:
+        self.call, _ = primitives_and_operators()[name]
+        self.call()
+
+    def time_small_call(self, name: str) -> None:
+        self.call()
 
 
 class Replay:

@@ -71,6 +71,15 @@ def test_other_ways_to_run_a_primitive():
         def infer_value(self, a, b):
             return a + b
 
+    class Head(ops.PrimitiveWithInfer):
+        def __infer__(self, x, n):
+            return {"shape": [n["value"]], "dtype": x["dtype"], "value": None}
+
+        def vm_impl(self, x, n):
+            return np.sort(x)[:n]
+
+    head = aclops.compile(Head("Head"))
+    assert [head(X, n).tolist() for n in (1, 2)] == [[-2], [-2, 1]]
     assert Sum("Sum")(2, 3) == 5 and ops.Primitive("Depend")(X, Y) is X
     with pytest.raises(NotImplementedError, match="For 'Unknown': nothing runs it"):
         ops.Primitive("Unknown")(X)
