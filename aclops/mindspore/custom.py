@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from aclops.core.status import AclError
+from aclops.graph.arithmetic import Number
 from aclops.graph.compiled import Compiled
 from aclops.graph.host import Blank
 from aclops.mindspore import attributes as check
@@ -46,6 +47,10 @@ def ms_kernel(fn: Any = None, reg_info: Any = None, compile_attrs: Any = None) -
 
     @wraps(fn)
     def kernel(*inputs: Any) -> Any:
+        with naming(fn.__name__):
+            for value in inputs:
+                if not isinstance(value, int | float | Number):
+                    check.tensor(value, "an input")
         try:
             return enforced(fn.__name__, infos, operator, inputs)
         except AclError as error:

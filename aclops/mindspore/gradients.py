@@ -57,6 +57,13 @@ def _seeds(outputs: Any, sens: Any, *, is_given: bool) -> list[tuple[Traced, Any
     return pairs
 
 
+class _Gradient(Compiled):
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """A NumPy float is a tensor here, so that it gets a gradient."""
+        given = [np.asarray(a) if isinstance(a, np.floating) else a for a in arguments]
+        return super().__call__(*given, **keywords)
+
+
 class GradOperation:
     """Gives a compiled function for the gradient of the sum of `fn`'s results: by the first input,
     by all tensor inputs, by `weights` (arrays that `fn` holds), or the pair of the last two. With
@@ -84,7 +91,7 @@ class GradOperation:
             return watched(self._gradient(fn, held if self.get_by_list else (), inputs, named))
 
         gradient.__dict__["__wrapped__"] = fn  # so that a change to what it holds is noticed
-        return Compiled(gradient, name=f"GradOperation of {getattr(fn, '__name__', 'a function')}")
+        return _Gradient(gradient, name=f"GradOperation of {getattr(fn, '__name__', 'a function')}")
 
     def _gradient(self, fn: Any, weights: Any, inputs: Sequence[Any], named: Any) -> Any:
         tracer, given, sens = current(), list(inputs), None

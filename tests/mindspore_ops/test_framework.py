@@ -21,6 +21,7 @@ def test_gradients_by_inputs():
     dx, dy, dk = ops.GradOperation(True, sens_param=True)(fn)(X, 2.0, Y, k, (X, Y))
     assert_array_equal(dx, 2 * Y * X + Y)
     assert_array_equal(dy, 2 * X * X)
+    assert_array_equal(ops.GradOperation()(lambda x: x * x)(X[2]), np.float32(6), strict=True)
     assert_array_equal(dk, 0 * k, strict=True)
     assert_array_equal(ops.GradOperation()(ops.GradOperation()(lambda x: x * x * x))(X), 6 * X)
 
@@ -106,6 +107,15 @@ def test_hooks_change_gradients_in_turn_and_other_effects_happen_once(capsys):
         aclops.plan(gradient, X, Y)
     with pytest.raises(ValueError, match="For 'InsertGradientOf': the function returns"):
         ops.GradOperation()(ops.InsertGradientOf(lambda g: g[:2]))(X)
+
+
+def test_a_repeated_launch_draws_the_same_random_numbers():
+    seen = []
+    shift = ops.InsertGradientOf(lambda g: seen.append(g) or g + 10)
+    gradient = ops.GradOperation()(
+        lambda x: aclops.bernoulli(np.full(64, 0.5, "f")) * (shift(x) + x)
+    )
+    assert_array_equal(gradient(np.ones(64, np.float32)), 2 * seen[0] + 10)
 
 
 def test_a_compiled_hook_joins_the_graph_and_any_is_differentiated():
