@@ -22,10 +22,10 @@ _subscribers: weakref.WeakKeyDictionary[Stream, int] = weakref.WeakKeyDictionary
 _inboxes: dict[int, Inbox] = {}
 
 
-def _host_call(fn: Any, userData: Any) -> HostCall:
+def _host_call(name: str, fn: Any, userData: Any) -> HostCall:
     if not callable(fn):
         raise bad_parameter(f"fn is a {type(fn).__name__}, which cannot be called")
-    return HostCall(fn, userData)
+    return HostCall(name, fn, userData)
 
 
 def _is_subscribed(thread: int) -> bool:
@@ -38,7 +38,9 @@ def _ident(thread: int) -> int:
 
 
 class _Handover(Task):
-    """Passes a callback to the subscribed thread."""
+    """Passes a callback to the subscribed thread. Observers see the call run there."""
+
+    name = "aclrtLaunchCallback"
 
     def __init__(self, stream: Stream, call: HostCall, blocks: bool) -> None:
         super().__init__()
@@ -50,6 +52,7 @@ class _Handover(Task):
         return self._blocks and thread == self._thread and not self._call.done
 
     def run(self) -> None:
+        self._call.observers, self._call.follows = self.observers, [self] * self._blocks
         self._inbox.put((self._stream, self._call))
         while self.needs(self._thread) and not self.done:
             self._call.pause()
@@ -66,7 +69,7 @@ class _Handover(Task):
 @status_only
 def aclrtLaunchHostFunc(stream: Stream | None, fn: Callable[[Any], object], userData: Any) -> None:
     """Queues `fn(userData)`. If it raises, the next synchronise returns 507000."""
-    stream_or_default(stream)._submit(_host_call(fn, userData))
+    stream_or_default(stream)._submit(_host_call("aclrtLaunchHostFunc", fn, userData))
 
 
 @status_only
@@ -96,7 +99,7 @@ def aclrtLaunchCallback(
     fn: Callable[[Any], object], userData: Any, blockType: int, stream: Stream | None
 ) -> None:
     """Queues `fn(userData)` for the subscribed thread. BLOCK holds later work until it returns."""
-    call, stream = _host_call(fn, userData), stream_or_default(stream)
+    call, stream = _host_call("aclrtLaunchCallback", fn, userData), stream_or_default(stream)
     blocks = member(blockType, aclrtCallbackBlockType, "blockType")
     if stream not in _subscribers:
         raise AclError(aclError.ACL_ERROR_RT_STREAM_NO_CB_REG, "the stream is not subscribed")

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from aclops.core.status import AclError, aclError, bad_handle, bad_parameter
 from aclops.executor.errors import as_integer, failed
+from aclops.executor.observers import observers, tell
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,6 +20,8 @@ SUCCESS = aclError.ACL_SUCCESS
 def _c_call(body: Any, good: Callable[[Any], Any], bad: Callable[[aclError], Any]) -> Any:
     @wraps(body)
     def call(*arguments: Any, **keywords: Any) -> Any:
+        if observers:
+            tell("called", body.__name__)
         try:
             result = body(*arguments, **keywords)
         except (AclError, MemoryError) as error:
@@ -42,8 +45,14 @@ def pair_with_status(body: Callable[P, tuple[T, T]]) -> Callable[P, tuple[T, T, 
     return _c_call(body, lambda x: (*x, SUCCESS), lambda status: (0, 0, status))  # type: ignore[no-any-return]
 
 
+def _made(handle: T) -> T:
+    if observers:
+        tell("made", handle)
+    return handle
+
+
 def handle_or_none(body: Callable[P, T]) -> Callable[P, T | None]:
-    return _c_call(body, lambda handle: handle, lambda _: None)  # type: ignore[no-any-return]
+    return _c_call(body, _made, lambda _: None)  # type: ignore[no-any-return]
 
 
 def member(value: Any, enumeration: type[Member], name: str) -> Member:

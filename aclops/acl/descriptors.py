@@ -28,6 +28,7 @@ from aclops.executor.descriptors import (
 )
 from aclops.executor.errors import as_integer
 from aclops.executor.executor import Executor
+from aclops.executor.observers import observers, tell
 
 _ints = kinds.listing(kinds.to_int, IntArray)
 
@@ -124,6 +125,8 @@ def _destroy(handle: Any, kind: type[Descriptor]) -> None:
         for owned in (handle, *(value if type(value) is tuple else ())):
             if isinstance(owned, Descriptor):
                 owned._end()
+                if observers:
+                    tell("ended", owned)
 
 
 @status_only

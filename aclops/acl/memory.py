@@ -14,6 +14,7 @@ from aclops.executor.context import stream_or_default
 from aclops.executor.errors import as_integer, as_size
 from aclops.executor.foreign import as_bytes
 from aclops.executor.memory import capacity, heap
+from aclops.executor.observers import perform
 from aclops.executor.stream import Stream
 from aclops.executor.tasks import Transfer
 
@@ -81,21 +82,21 @@ def _target(item: Any, name: str, most: Any, count: Any) -> Array:
     return _span(item, name, count, writable=True)
 
 
-def _copy(dst: Any, dstMax: Any, src: Any, count: Any, kind: Any) -> Transfer:
+def _copy(name: str, dst: Any, dstMax: Any, src: Any, count: Any, kind: Any) -> Transfer:
     member(kind, aclrtMemcpyKind, "kind")
     target = _target(dst, "dst", dstMax, count)
-    return Transfer(target, _span(src, "src", target.size, writable=False))
+    return Transfer(name, target, _span(src, "src", target.size, writable=False))
 
 
-def _fill(ptr: Any, maxCount: Any, value: Any, count: Any) -> Transfer:
+def _fill(name: str, ptr: Any, maxCount: Any, value: Any, count: Any) -> Transfer:
     byte = as_integer(value, "value") & 0xFF
-    return Transfer(_target(ptr, "ptr", maxCount, count), byte)
+    return Transfer(name, _target(ptr, "ptr", maxCount, count), byte)
 
 
 @status_only
 def aclrtMemcpy(dst: Any, dstMax: int, src: Any, count: int, kind: int) -> None:
     """Copies `count` bytes now. It waits for no stream."""
-    _copy(dst, dstMax, src, count, kind).run()
+    perform(_copy("aclrtMemcpy", dst, dstMax, src, count, kind))
 
 
 @status_only
@@ -103,14 +104,14 @@ def aclrtMemcpyAsync(
     dst: Any, dstMax: int, src: Any, count: int, kind: int, stream: Stream | None
 ) -> None:
     """Queues a copy. Host objects are read and written when it runs."""
-    task = _copy(dst, dstMax, src, count, kind)
+    task = _copy("aclrtMemcpyAsync", dst, dstMax, src, count, kind)
     stream_or_default(stream)._submit(task, is_small=count <= _SMALL_BYTES)
 
 
 @status_only
 def aclrtMemset(ptr: Any, maxCount: int, value: int, count: int) -> None:
     """Fills `count` bytes with the low byte of `value` now."""
-    _fill(ptr, maxCount, value, count).run()
+    perform(_fill("aclrtMemset", ptr, maxCount, value, count))
 
 
 @status_only
@@ -118,5 +119,5 @@ def aclrtMemsetAsync(
     ptr: Any, maxCount: int, value: int, count: int, stream: Stream | None
 ) -> None:
     """Queues a fill."""
-    task = _fill(ptr, maxCount, value, count)
+    task = _fill("aclrtMemsetAsync", ptr, maxCount, value, count)
     stream_or_default(stream)._submit(task, is_small=count <= _SMALL_BYTES)

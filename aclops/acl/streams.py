@@ -14,6 +14,7 @@ from aclops.core.status import AclError, aclError, bad_parameter
 from aclops.executor import context
 from aclops.executor.context import stream_or_default
 from aclops.executor.errors import as_size, failed
+from aclops.executor.observers import observers, tell
 from aclops.executor.stream import Stream, capturing, checked
 from aclops.executor.tasks import Record, Wait
 
@@ -95,8 +96,7 @@ def aclrtSynchronizeStreamWithTimeout(stream: Stream | None, timeout: int) -> No
 @with_status(aclrtStreamStatus.ACL_STREAM_STATUS_RESERVED)
 def aclrtStreamQuery(stream: Stream | None) -> aclrtStreamStatus:
     """Whether the stream is idle."""
-    busy = any(not task.done for task in list(stream_or_default(stream)._queue))
-    return aclrtStreamStatus(busy)
+    return aclrtStreamStatus(not stream_or_default(stream)._has_passed())
 
 
 @status_only
@@ -141,6 +141,7 @@ def aclrtRecordEvent(event: Event, stream: Stream | None) -> None:
         stream._submit(record, is_small=True)
     else:
         record.capture, record.done = stream._capture, True
+        tell("recorded", record, stream)
     event._record = stream, record
 
 
@@ -165,10 +166,12 @@ def aclrtStreamWaitEvent(stream: Stream | None, event: Event) -> None:
             raise bad_parameter("the event was recorded in another capture")
         stream._capture = capture
         capture._streams.append(stream)
-    elif recorded and not recorded[1].done:
-        if stream._capture is not None:
+    if recorded and stream._capture is not None:
+        if not recorded[1].done:
             raise bad_parameter("a capture cannot wait for work outside it")
-        stream._submit(Wait(recorded[1]))
+        tell("recorded", Wait(recorded[1]), stream)
+    elif recorded and (observers or not recorded[1].done):
+        stream._submit(Wait(recorded[1]), is_small=recorded[1].done)
 
 
 @status_only
@@ -177,19 +180,19 @@ def aclrtSynchronizeEvent(event: Event) -> None:
     if recorded := live(event, Event, "event")._record:
         if recorded[1].capture and recorded[1].capture._streams:
             raise capturing()
-        recorded[0]._reach(recorded[1])
+        recorded[0]._drain(last=recorded[1])
 
 
 @with_status(aclrtEventRecordedStatus.ACL_EVENT_RECORDED_STATUS_NOT_READY)
 def aclrtQueryEventStatus(event: Event) -> aclrtEventRecordedStatus:
     """Whether the event's latest record has completed."""
     recorded = live(event, Event, "event")._record
-    return aclrtEventRecordedStatus(recorded is None or recorded[1].done)
+    return aclrtEventRecordedStatus(recorded is None or recorded[0]._has_passed(recorded[1]))
 
 
 def _time_of(event: Event, name: str) -> float:
     recorded = live(event, Event, name)._record
-    if recorded is None or recorded[1].time is None:
+    if recorded is None or not recorded[0]._has_passed(recorded[1]) or recorded[1].time is None:
         status = aclError.ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID
         raise AclError(status, f"{name} has no completed record")
     return recorded[1].time

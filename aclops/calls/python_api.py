@@ -22,6 +22,7 @@ from aclops.core.status import AclError, invalid, out_of_memory
 from aclops.core.tracing import tracers
 from aclops.core.view import View
 from aclops.executor.executor import Executor, run_now
+from aclops.executor.observers import observers
 from aclops.ops.declare import REQUIRED, Form, Parameter
 
 PLAN_ONLY = object()  # as `stream`, asks for the Executor
@@ -54,8 +55,8 @@ def _prepare(form: Form, values: Sequence[Any], out: Any) -> Callable[..., Any]:
             executor._repeatable = stream is PLAN_ONLY
             return executor if stream is PLAN_ONLY else executor._run(stream)
         program, frame = bind(operands)
-        if program.workspace or run(program.code, frame, 0):
-            run_now(program, frame)  # after a fault it only reports: a frame runs once
+        if program.workspace or observers or run(program.code, frame, 0):
+            run_now(program, frame, call, operands)  # a frame runs once: after a fault, it reports
         return operands[-1] if is_plain else call.results(operands, frame)
 
     return invoke

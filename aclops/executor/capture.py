@@ -19,7 +19,7 @@ from aclops.core.plan import ALIGNMENT, Plan, round_up
 from aclops.core.status import AclError, bad_parameter
 from aclops.executor.memory import allocation_of, heap
 from aclops.executor.program import Program
-from aclops.executor.tasks import Task, Transfer
+from aclops.executor.tasks import Launch, Replay, Task, Transfer
 from aclops.kernels.map import BYTE_COST
 from aclops.kernels.spans import add_span
 
@@ -49,24 +49,25 @@ def replay(begin: Value, end: Value, addresses: Value, table: Value, fault: Valu
 
 
 class _Replay(Program):
-    def __init__(self, plan: Plan, launches: dict[int, tuple[str, Program, bytearray]]) -> None:
+    def __init__(self, plan: Plan, parts: list[Any]) -> None:
         super().__init__(plan)
-        self._launches = launches
+        self._parts = parts
 
     def failure(self, words: bytearray) -> AclError:
-        name, program, own = self._launches[memoryview(words).cast("q")[frame.FAULT + 1]]
-        return program.failure(own).within(name)
+        launch: Launch = self._parts[memoryview(words).cast("q")[frame.FAULT + 1]]
+        return launch.program.failure(launch.frame).within(launch.name)
 
 
 class Recording:
     """It keeps all the memory that its work uses. It is also the C handle of a graph."""
 
+    name = "the graph"
+
     def __init__(self, origin: Any) -> None:
         self._live, self._origin = True, origin
         self._streams = [origin]  # those that record into it
         self._entries: list[tuple[int, int, int, int]] = []
-        self._launches: dict[int, tuple[str, Program, bytearray]] = {}
-        self._memory: list[Any] = []
+        self._parts: list[Task] = []  # one for each entry
         self._tensors: list[Any] = []
         self._nanoseconds, self._frees = 0.0, -1
         self._program: Program | None = None
@@ -75,36 +76,36 @@ class Recording:
         state = "" if self._live else ", destroyed"
         return f"<aclmdlRI of {len(self._entries)} launches and copies{state}>"
 
-    def _keep(self, tensors: Any, *more: Any) -> None:
-        self._tensors += tensors
-        self._memory += more
-
-    def _add_launch(
-        self, name: str, program: Program, words: bytearray, workspace: int, memory: Any
-    ) -> None:
-        state, address = np.frombuffer(words, np.int64), bridge().address
-        state[frame.ZERO], state[frame.SELF] = 0, address(state)
-        state[frame.WORKSPACE] = round_up(workspace, ALIGNMENT)
-        self._launches[len(self._entries)] = name, program, words
-        self._entries.append((_LAUNCH, address(program.code), address(state), 0))
-        self._nanoseconds += 50 + program.nanoseconds
-        self._keep(*memory, state)
-
-    def _add_task(self, task: Task) -> None:
-        if not isinstance(task, Transfer):
+    def _add(self, task: Task) -> None:
+        if isinstance(task, Launch):
+            self._add_launch(task)
+        elif isinstance(task, Transfer):
+            self._add_transfer(task)
+        else:
             raise bad_parameter("the stream is capturing, and a graph cannot hold a host function")
+        self._parts.append(task)
+
+    def _add_launch(self, launch: Launch) -> None:
+        state, address = np.frombuffer(launch.frame, np.int64), bridge().address
+        state[frame.ZERO], state[frame.SELF] = 0, address(state)
+        state[frame.WORKSPACE] = round_up(launch.address, ALIGNMENT)
+        self._entries.append((_LAUNCH, address(launch.program.code), address(state), 0))
+        self._nanoseconds += 50 + launch.program.nanoseconds
+        self._tensors += launch.memory[0]
+
+    def _add_transfer(self, task: Transfer) -> None:
         target, source, address = task.target, task.source, bridge().address
         kind, second = (_FILL, source) if isinstance(source, int) else (_COPY, address(source))
         self._entries.append((kind, address(target), second, target.size))
         self._nanoseconds += 2 * target.size * BYTE_COST
-        self._keep([target, source])
+        self._tensors += target, source
 
     def _finish(self) -> None:
         for stream in self._streams:
             stream._capture = None
         plan, table = Plan(1), [word for entry in self._entries for word in entry]
         add_span(plan, replay(), 1, self._nanoseconds, [], [], [len(self._entries), *table])
-        self._program, self._streams, self._origin = _Replay(plan, self._launches), [], None
+        self._program, self._streams, self._origin = _Replay(plan, self._parts), [], None
 
     def _replay(self, stream: Any) -> None:
         if self._program is None:
@@ -113,10 +114,8 @@ class Recording:
             if freed := [b for b in map(allocation_of, self._tensors) if b and not b.live]:
                 raise bad_parameter(f"recorded memory at {freed[0].start:#x} was freed")
             self._frees = frees
-        words = bytearray(8 * frame.OPERANDS)
-        stream._launch("the graph", self._program, words, 0, (self._tensors, self._memory))
+        stream._submit(Replay(self, self._program, self._parts), is_small=self._program.is_small)
 
     def _destroy(self) -> None:
         """Queued replays hold the memory themselves."""
-        self._live, self._memory, self._program = False, [], None
-        self._launches, self._tensors = {}, []
+        self._live, self._program, self._parts, self._tensors = False, None, [], []

@@ -16,6 +16,8 @@ from aclops.core.status import bad_parameter
 from aclops.core.view import Shape, View
 from aclops.executor.foreign import as_bytes, public
 from aclops.executor.memory import allocation_of
+from aclops.executor.observers import perform
+from aclops.executor.tasks import Transfer
 
 MAX_DESCRIPTOR_RANK = 32
 
@@ -102,7 +104,9 @@ class Tensor(Descriptor):
             raise bad_parameter(
                 f"the tensor {self._problem or 'was destroyed, or its memory freed'}"
             )
-        return np.array(public(self._value), dtype)
+        copied = np.empty_like(self._value)
+        perform(Transfer("np.asarray", copied, self._value))
+        return np.asarray(public(copied), dtype)
 
     def __repr__(self) -> str:
         layout = f"{self._dtype} {self._shape} strides {self._strides} {self._format.name}"

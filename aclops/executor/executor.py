@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,8 +14,10 @@ from aclops.core.dtypes import Array
 from aclops.core.status import AclError, bad_handle, bad_parameter
 from aclops.executor.foreign import as_bytes
 from aclops.executor.memory import allocation_of, heap, new_bytes
+from aclops.executor.observers import observers, perform, tell
 from aclops.executor.program import Program
 from aclops.executor.stream import Stream, checked
+from aclops.executor.tasks import Launch
 
 # Fresh pages cost more than most kernels, so each thread keeps a workspace up to this size.
 _KEPT_WORKSPACE = 256 << 20
@@ -55,8 +58,10 @@ class StepInfo(NamedTuple):
         return f"{self.stage}. {self.name}: {flow} (items: {self.items}, threads: {self.threads})"
 
 
-def run_now(program: Program, frame: bytearray) -> None:
-    """Runs on the calling thread, with a workspace of the library's."""
+def run_now(
+    program: Program, frame: bytearray, call: Call | None = None, operands: Sequence[Any] = ()
+) -> None:
+    """Runs on the calling thread, with a workspace of the library's. Observers see only a call."""
     native, address = bridge(), 0
     if program.workspace:
         # Taken out while in use, in case a signal handler calls an operator.
@@ -64,6 +69,9 @@ def run_now(program: Program, frame: bytearray) -> None:
         if workspace is None or workspace.size < program.workspace:
             workspace = new_bytes(program.workspace)
         address = native.address(workspace)
+    if observers and call:
+        with suppress(AclError):  # a frame runs once, so the next line only reads its fault
+            perform(Launch(call, program, frame, address, (operands, None)))
     fault = native.run(program.code, frame, address)
     if address and workspace.size <= _KEPT_WORKSPACE:
         _kept.workspace = workspace
@@ -86,6 +94,8 @@ class Executor:
         self._call, self._operands, self._arguments = call, operands, arguments
         self._size, self._repeatable = self._program.workspace, False
         self._ended = ""
+        if observers:
+            tell("made", self)
 
     @property
     def workspace_size(self) -> int:
@@ -132,7 +142,7 @@ class Executor:
         operands = self._operands
         if stream is None:
             frame = self._take_frame()
-            run_now(self._program, frame)
+            run_now(self._program, frame, self._call, operands)
             return self._call.results(operands, frame)
         stream, results = checked(stream), self._call.results(operands, None)
         size = self.workspace_size
@@ -145,6 +155,8 @@ class Executor:
 
     def _end(self, how: str) -> None:
         self._ended, self._operands, self._arguments = how, (), ()
+        if observers:
+            tell("ended", self)
 
     def _take_frame(self) -> bytearray:
         """The frame for a launch that nothing else will refuse."""
@@ -167,7 +179,7 @@ class Executor:
         if program.workspace or size or workspace is not None:
             workspace = self._checked_workspace(workspace, size)
             address = 0 if workspace is None else bridge().address(workspace)
-        stream._launch(self._call.name, program, self._take_frame(), address, (operands, workspace))
+        stream._launch(self._call, program, self._take_frame(), address, (operands, workspace))
 
     def _checked_workspace(self, workspace: Any, size: int) -> Array | None:
         needed = self._program.workspace
@@ -202,3 +214,5 @@ class Executor:
         if program.workspace > self._size:
             raise bad_parameter("the tensors would overlap in a way that needs more workspace")
         self._program, self._frame, self._operands = program, frame, operands
+        if observers:
+            tell("rebound", self)

@@ -14,6 +14,7 @@ import numpy as np
 
 from aclops.core.dtypes import Array
 from aclops.core.status import bad_parameter, out_of_memory
+from aclops.executor.observers import observers, tell
 
 _ALIGNMENT = 512
 
@@ -69,7 +70,9 @@ class Heap:
             self._blocks[block.start] = block, np.asarray(block)
             insort(self._starts, block.start)
             self.used += size
-            return block.start
+        if observers:
+            tell("made", block)
+        return block.start
 
     def free(self, address: int, *, is_host: bool) -> None:
         with self._lock:
@@ -83,6 +86,8 @@ class Heap:
             block.live = False
             self.used -= block.size
             self.frees += 1
+        if observers:
+            tell("ended", block)
 
     def free_all(self) -> None:
         with self._lock:

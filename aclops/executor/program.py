@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from operator import truediv
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from aclops.codegen import pool, threads
 from aclops.codegen.kernel import export
 from aclops.core import frame
+from aclops.core.dtypes import Array
 from aclops.core.plan import ALIGNMENT, Plan, Step, ceil_div
 from aclops.core.status import AclError, aclError
 
@@ -61,6 +63,16 @@ class Program:
                 chunks += ceil_div(step.items, grain)
             words += [workers, len(stage), chunks, *steps]
         self.code = np.array(words, np.int64)
+
+    @cached_property
+    def stage_codes(self) -> list[Array]:
+        """Each stage as a program of its own."""
+        codes, start = [], pool.PROGRAM_WORDS
+        for stage in self.stages:
+            end = start + pool.STAGE_WORDS + pool.STEP_WORDS * len(stage)
+            codes.append(np.array([*self.code[: pool.STAGES], 1, *self.code[start:end]], np.int64))
+            start = end
+        return codes
 
     def failure(self, words: bytearray) -> AclError:
         """The fault that a run left in its frame."""

@@ -9,11 +9,13 @@ import time
 import weakref
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from aclops.codegen.bridge import bridge
 from aclops.core.status import AclError, aclError, bad_handle, bad_parameter
+from aclops.executor.observers import announce, observers, run_observed, tell, through
 from aclops.executor.program import Program
 from aclops.executor.tasks import POLL_SECONDS, Launch, Task, Transfer
 
@@ -55,7 +57,7 @@ class Stream:
             raise bad_handle("the stream was destroyed")
         if self._capture is not None:
             raise capturing()
-        if self._queue:
+        if self._queue or observers:
             self._drain()
         if self._failure is not None:
             self._report()
@@ -69,26 +71,32 @@ class Stream:
         self._failure = self._failure or failure
 
     def _launch(
-        self, name: str, program: Program, frame: bytearray, workspace: int, memory: Any
+        self, call: Any, program: Program, frame: bytearray, workspace: int, memory: Any
     ) -> None:
-        if self._capture is not None:
-            self._capture._add_launch(name, program, frame, workspace, memory)
-        elif program.is_small and not self._queue and self._failure is None:
+        if program.is_small and not (self._queue or self._failure or self._capture or observers):
             with self._turn:
                 if bridge().run(program.code, frame, workspace):
-                    self._fail(program.failure(frame).within(name))
+                    self._fail(program.failure(frame).within(call.name))
         else:
-            self._submit(Launch(name, program, frame, workspace, memory))
+            self._submit(Launch(call, program, frame, workspace, memory), is_small=program.is_small)
 
     def _submit(self, task: Task, *, is_small: bool = False) -> None:
         if self._capture is not None:
-            self._capture._add_task(task)
+            self._capture._add(task)
+            tell("recorded", task, self)
             return
+        if observers:
+            announce(task, self)
+            if any(observer.holds(task, self) for observer in task.observers):
+                return
         if is_small and not self._queue:
             with self._turn:
                 self._run(task)
             task.finish()
-            return
+        else:
+            self._enqueue(task)
+
+    def _enqueue(self, task: Task) -> None:
         bell = self._bell or self._start()
         self._queue.append(task)
         if self._looks and task.is_brief:
@@ -112,7 +120,7 @@ class Stream:
     def _run(self, task: Task) -> None:
         if task.is_marker or not (self._stops_on_failure and self._failure):
             try:
-                task.run()
+                run_observed(task, self) if task.observers else task.run()
             except AclError as failure:
                 self._fail(failure)
 
@@ -133,13 +141,25 @@ class Stream:
         except IndexError:
             return None
 
-    def _drain(self, seconds: float | None = None) -> bool:
-        """Waits for what is queued now, and says whether it finished in time."""
-        with suppress(IndexError):
-            return self._reach(self._queue[-1], seconds)
-        return True
+    def _drain(self, seconds: float | None = None, last: Task | None = None) -> bool:
+        """Waits for a task, or for what is queued now, and says whether it finished in time."""
+        if observers:
+            return bool(through(observers, "wait", partial(self._reach, last, seconds), self, last))
+        return self._reach(last, seconds)
 
-    def _reach(self, last: Task, seconds: float | None = None) -> bool:
+    def _has_passed(self, last: Task | None = None) -> bool:
+        """The same without waiting."""
+
+        def look() -> bool:
+            return last.done if last else all(task.done for task in list(self._queue))
+
+        return bool(through(observers, "poll", look, self, last))
+
+    def _reach(self, last: Task | None, seconds: float | None) -> bool:
+        try:
+            last = last or self._queue[-1]
+        except IndexError:
+            return True
         deadline = None if seconds is None else time.monotonic() + seconds
         while not last.done and (head := self._head()) is not None:
             if head.needs(threading.get_ident()):
@@ -162,6 +182,7 @@ class Stream:
 
     def _discard(self) -> None:
         """Drops the work that has not started."""
+        tell("discarded", self)
         for task in list(self._queue):
             task.finish()
 

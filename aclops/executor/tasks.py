@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
+from aclops.core.frame import DONE, FAULT, OPERANDS
 from aclops.core.status import AclError, aclError
+from aclops.executor.observers import Observer, run_observed, through
 from aclops.executor.program import Program
 
 # Waits wake this often, in case Ctrl-C stopped another thread from passing the signal on.
@@ -17,6 +20,9 @@ POLL_SECONDS = 0.05
 
 
 class Task:
+    name = ""  # of the call that made it
+    observers: Sequence[Observer] = ()  # those that were watching then
+    follows: Sequence[Task] = ()  # the tasks, on any stream, that it waits for
     # Whether a caller who synchronises may run it. It must be short, and harmless to run twice.
     is_brief = False
     # Whether it runs in a stream that has stopped on a failure.
@@ -29,6 +35,10 @@ class Task:
 
     def run(self) -> None:
         """Raises AclError for a failure, which the next synchronise reports."""
+
+    def run_in_pieces(self, stream: Any) -> None:
+        """The same, showing its observers each piece."""
+        self.run()
 
     def needs(self, thread: int) -> bool:
         """Whether it cannot finish without that thread, which then must not wait for it."""
@@ -46,43 +56,87 @@ class Task:
 
 
 class Launch(Task):
-    """A program with its frame. It keeps the memory that the frame points at alive."""
+    """A program with its frame. Until it is done, it keeps the memory that the frame points at.
+
+    `memory` has the operands, in the order of the frame, and the caller's workspace or None.
+    """
+
+    _stage = 0  # the next to run, if they run one by one
 
     def __init__(
-        self, name: str, program: Program, frame: bytearray, workspace: int, memory: Any
+        self, call: Any, program: Program, frame: bytearray, address: int, memory: Any
     ) -> None:
         super().__init__()
-        self.is_brief = program.is_brief
-        self._work: tuple[Any, ...] = name, program, frame, workspace, memory
+        self.call, self.name, self.is_brief = call, call.name, program.is_brief
+        self.program, self.frame, self.address, self.memory = program, frame, address, memory
 
     def run(self) -> None:
-        if work := self._work:  # a forced destroy may empty it from another thread
-            name, program, frame, workspace, _ = work
-            if bridge().run(program.code, frame, workspace):
-                raise program.failure(frame).within(name)
+        memory = self.memory  # a forced destroy may drop it from another thread
+        if memory and bridge().run(self.program.code, self.frame, self.address):
+            raise self.program.failure(self.frame).within(self.name)
+
+    def run_in_pieces(self, stream: Any) -> None:
+        memory, codes = self.memory, self.program.stage_codes
+        words, run = memoryview(self.frame).cast("q"), bridge().run
+        while memory and self._stage < len(codes) and not words[FAULT]:
+            stage = partial(run, codes[self._stage], self.frame, self.address)
+            through(self.observers, "run_stage", stage, self, self._stage)
+            words[DONE], self._stage = 0, self._stage + 1
+        words[DONE] = 1
+        self.run()  # it only reports a fault now
+
+    def rewind(self) -> None:
+        """Lets a recorded launch run again."""
+        self.frame[8 * DONE : 8 * OPERANDS], self._stage = bytes(8 * (OPERANDS - DONE)), 0
 
     def finish(self) -> None:
         super().finish()
-        self._work = ()
+        self.memory = None
+
+
+class Replay(Launch):
+    """The launch of a captured graph. Its parts are the launches and transfers recorded."""
+
+    def __init__(self, recording: Any, program: Program, parts: Sequence[Task]) -> None:
+        super().__init__(recording, program, bytearray(8 * OPERANDS), 0, (parts, None))
+        self._failures: list[AclError] = []
+
+    @property
+    def parts(self) -> Sequence[Task]:
+        return self.memory[0] if self.memory else ()
+
+    def run_in_pieces(self, stream: Any) -> None:
+        for part in self.parts[self._stage :]:
+            part.observers, self._stage = self.observers, self._stage + 1
+            if isinstance(part, Launch):
+                part.rewind()
+            try:
+                run_observed(part, stream)
+            except AclError as failure:
+                self._failures.append(failure)
+            finally:
+                part.observers = ()
+        if self._failures:
+            raise self._failures[0].within(self.name)
 
 
 class Transfer(Task):
     """A copy of bytes, or a fill with one."""
 
-    def __init__(self, target: Array, source: Array | int) -> None:
+    def __init__(self, name: str, target: Array, source: Array | int) -> None:
         super().__init__()
-        self.target, self.source = target, source
+        self.name, self.target, self.source = name, target, source
 
     def run(self) -> None:
-        self.target[:] = self.source
+        self.target[...] = self.source
 
 
 class HostCall(Task):
     """A function of the user's."""
 
-    def __init__(self, function: Callable[[Any], object], argument: Any) -> None:
+    def __init__(self, name: str, function: Callable[[Any], object], argument: Any) -> None:
         super().__init__()
-        self._function, self._argument = function, argument
+        self.name, self._function, self._argument = name, function, argument
         self._thread: int | None = None
 
     def needs(self, thread: int) -> bool:
@@ -100,6 +154,7 @@ class HostCall(Task):
 class Record(Task):
     """A point in a stream, and the time when the stream passed it."""
 
+    name = "aclrtRecordEvent"
     is_brief = is_marker = True
     time: float | None = None
     capture: Any = None  # the recording that it is a point in, if it never runs
@@ -111,9 +166,11 @@ class Record(Task):
 class Wait(Task):
     """Holds its stream until another has passed a point."""
 
+    name = "aclrtStreamWaitEvent"
+
     def __init__(self, record: Task) -> None:
         super().__init__()
-        self._record = record
+        self._record, self.follows = record, [record]
 
     def run(self) -> None:
         while not (self._record.done or self.done):

@@ -230,7 +230,8 @@ class GraphCall(BoundCall):
             if known is None or not all(map(is_, known, constants)):
                 memory = new_bytes(self._kept_size + ALIGNMENT)
                 memory = memory[-memory.ctypes.data % ALIGNMENT :][: self._kept_size]
-                run_now(self._setup, self._bind(self.table, *values, memory))
+                operands = [*values, memory]
+                run_now(self._setup, self._bind(self.table, *operands), self, operands)
                 self._kept = constants, memory
         values.append(memory)
         return values

@@ -67,7 +67,7 @@ class Compiled:
                 return call.served(operands)
             if stream is None:
                 program, frame = call.bind(operands)
-                run_now(program, frame)
+                run_now(program, frame, call, operands)
                 return call.results(operands, frame)
             executor = Executor(call, operands, ())
             executor._repeatable = stream is PLAN_ONLY

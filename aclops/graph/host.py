@@ -70,7 +70,7 @@ class HostedCall(GraphCall):
     def served(self, operands: Sequence[Any]) -> Any:
         def launch() -> Any:
             program, frame = self.bind(operands)
-            run_now(program, frame)
+            run_now(program, frame, self, operands)
             return self.results(operands, frame)
 
         may_repeat = any(request.operands for request in self._requests)

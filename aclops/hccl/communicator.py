@@ -168,21 +168,21 @@ class Message(Task):
 
     def __init__(self, comm: Communicator, name: str, before: list[Message], work: Work) -> None:
         super().__init__()
-        self._comm, self._name, self._before = comm, name, before
+        self._comm, self.name, self.follows = comm, name, before
         self._work: Work | None = work
 
     def run(self) -> None:
         comm, work, self._work = self._comm, self._work, None
         comm._running.add(self)
         try:
-            for message in self._before:
+            for message in self.follows:
                 while not (message.done or wire.closing.is_set()):
                     message.pause()
             if work and not wire.closing.is_set():
                 self._attempt(work)
         except AclError as error:
             comm.error = comm.error or error.status
-            raise error.within(self._name) from None
+            raise error.within(self.name) from None
         finally:
             comm._running.discard(self)
 
@@ -204,7 +204,7 @@ class Message(Task):
     def finish(self) -> None:
         if self._work is not None or self in self._comm._running:
             self._comm.break_with(wire.failure("a stream dropped one of its transfers"))
-        self._work, self._before = None, []
+        self._work, self.follows = None, []
         super().finish()
 
 
