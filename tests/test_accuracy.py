@@ -102,6 +102,8 @@ def test_a_result_does_not_depend_on_its_neighbours(name, dtype):
         ("erf", mpmath.erf),
         ("erfc", mpmath.erfc),
         ("erfinv", mpmath.erfinv),
+        ("i0e", lambda x: mpmath.besseli(0, x) * mpmath.exp(-abs(x))),
+        ("i1e", lambda x: mpmath.besseli(1, x) * mpmath.exp(-abs(x))),
         ("sinc", mpmath.sincpi),
         ("sigmoid", mpmath.sigmoid),
     ],

@@ -36,6 +36,7 @@ class Fit(NamedTuple):
     weight: Function
     single: tuple[float, float, int]  # the interval and the number of terms in float32
     double: tuple[float, float, int] | None
+    refits: int | None = None  # if set, only so many roundings are absorbed, to save minutes
 
 
 def remez(xs: list[Any], ys: list[Any], ws: list[Any], powers: range) -> list[Any]:
@@ -72,12 +73,13 @@ def solve(fit: Fit, low: float, high: float, terms: int, dtype: Any) -> tuple[li
     xs = [low + (high - low) * (1 - mp.cos(mp.pi * (k + 0.37) / GRID)) / 2 for k in range(GRID)]
     ys, ws = [fit.f(x) for x in xs], [abs(fit.weight(x)) for x in xs]
     found = [mp.mpf(0)] * terms
-    for power in range(terms):
+    for power in range(terms)[: fit.refits]:
         changes = remez(xs, ys, ws, range(power, terms))
         changes[0] = float(dtype(found[power] + changes[0])) - found[power]
         found[power:] = [c + change for c, change in zip(found[power:], changes, strict=True)]
         ys = [y - mp.polyval(changes[::-1], x) * x**power for x, y in zip(xs, ys, strict=True)]
-    error = max(abs(y * w) for y, w in zip(ys, ws, strict=True))
+    lost = [c - float(dtype(c)) for c in reversed(found)]
+    error = max(abs((y + mp.polyval(lost, x)) * w) for x, y, w in zip(xs, ys, ws, strict=True))
     return [dtype(c) for c in found], float(error) / float(np.finfo(dtype).eps)
 
 
@@ -99,6 +101,39 @@ def erfinv_ratio(w: Any) -> Any:
 def erfcx_product(q: Any) -> Any:
     x = 3 * (1 + q) / (1 - q)
     return (1 + 2 * x) * mp.erfc(x) * mp.exp(x * x)
+
+
+def bessel(order: int, single: tuple[int, int], double: tuple[int, int]) -> dict[str, Fit]:
+    """The two fits of i0e or i1e. Each dtype gives the number of terms of both."""
+
+    def f(x: Any) -> Any:
+        return mp.besseli(order, x) * mp.exp(-x)
+
+    def near(t: Any) -> Any:
+        return ((t + 2) ** order / f(t + 2) - 2**order) / (t + 2)
+
+    def tail(u: Any) -> Any:
+        return f(1 / (u + 0.125)) / mp.sqrt(u + 0.125)
+
+    name, top = f"i{order}e", "x" if order else "1"
+    return {
+        name.upper(): Fit(
+            f"({top} / {name}(x) - {2**order}) / x in x - 2, for x up to 4",
+            near,
+            lambda t: 1 / (near(t) + 2**order / (t + 2)),
+            (-2, 2, single[0]),
+            (-2, 2, double[0]),
+            refits=2,
+        ),
+        f"{name.upper()}_TAIL": Fit(
+            f"sqrt(x) {name}(x) in 1 / x - 1/8, for greater x",
+            tail,
+            lambda u: 1 / tail(u),
+            (-0.125, 0.125, single[1]),
+            (-0.125, 0.125, double[1]),
+            refits=2,
+        ),
+    }
 
 
 # fmt: off
@@ -193,6 +228,8 @@ FITS = {
         lambda x: max(2 * mp.ncdf(-x), 2e-4) * mp.ln2,
         (0, 14.5, 11), None,
     ),
+    **bessel(0, (14, 10), (32, 37)),
+    **bessel(1, (11, 10), (25, 37)),
 }
 # fmt: on
 

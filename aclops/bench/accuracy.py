@@ -58,6 +58,8 @@ FUNCTIONS = {
     "erf": Function(references.erf, 2, (-4, 4), (1, 4, 6)),
     "erfc": Function(references.erfc, 3, (-3, 28), (3, 9.2, 10.05, 10.25, 26.55, 27.2, 27.5)),
     "erfinv": Function(references.erfinv, 4, (-1, 1), (math.sqrt(1 - math.exp(-6)), 1)),
+    "i0e": Function(references.i0e, 3, (-30, 30), (2, 4)),
+    "i1e": Function(references.i1e, 3, (-30, 30), (2, 4)),
     "sigmoid": Function(references.sigmoid, 3, (-20, 20), _EXP),
     "pow": Function(np.power, 3, switches=_LOG, arity=2),
     "atan2": Function(np.arctan2, 3, switches=(1,), arity=2),

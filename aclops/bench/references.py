@@ -55,6 +55,29 @@ def erfinv(x: Array) -> Any:
     return np.copysign(result, x)
 
 
+def _bessel(order: int, size: Array) -> Any:
+    """Scaled by exp(-x): the power series up to 25, and the asymptotic one beyond."""
+    near = size <= 25
+    x, y = size[near], size[~near]
+    series, tail = np.ones_like(x), np.ones_like(y)
+    for k in range(60, 0, -1):
+        series = 1 + series * (x / (2 * k)) * (x / (2 * (k + order)))
+    for k in range(40, 0, -1):
+        tail = 1 + tail * ((2 * k - 1) ** 2 - 4 * order) / (8 * k) / y
+    result = np.empty_like(size)
+    result[near] = series * np.exp(-x) * (x / 2) ** order
+    result[~near] = tail / np.sqrt(2 * _pi(y)) / np.sqrt(y)
+    return result
+
+
+def i0e(x: Array) -> Any:
+    return _bessel(0, np.abs(x))
+
+
+def i1e(x: Array) -> Any:
+    return np.copysign(_bessel(1, np.abs(x)), x)
+
+
 def sinc(x: Array) -> Any:
     n = np.rint(x)
     return np.where(x == 0, 1, (1 - 2 * (n % 2)) * np.sin(_pi(x) * (x - n)) / _pi(x) / x)
