@@ -64,11 +64,11 @@ def mean(
     )
 
 
-@operator("Prod(self, dtype, out)", "ProdDim(self, dim, keepdim, dtype, out)", dtypes=STANDARD)
+@operator("Prod(self, dtype, out)", "ProdDim(self, dim: int, keepdim, dtype, out)", dtypes=STANDARD)
 def prod(
-    input: View, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
+    input: View, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Node:
-    """The product."""
+    """The product. Unlike in PyTorch, `dim` may list several axes."""
     dtype, convert = accumulated(input, dtype)
     return over(input, dim, keepdim).node(product(dtype), dtype, terms=convert)
 
@@ -100,7 +100,7 @@ def any(input: View, dim: Ints | None = None, keepdim: bool = False) -> Node:
     return _truth(ANY, input, dim, keepdim)
 
 
-def _prod_gradient(g: Any, input: Any, dim: int | None) -> Any:
+def _prod_gradient(g: Any, input: Any, dim: Ints | None) -> Any:
     """The product of the other elements, without dividing by a zero."""
     x = alike(last_order(input, "prod"), g)
     factors, is_alone = F.where(x == 0, 1, x), F.sum(x == 0, dim, True) == (x == 0)
