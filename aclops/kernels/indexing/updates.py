@@ -1,0 +1,88 @@
+"""Updates the rows that indices name, in several tables at once: the sparse optimisers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from aclops.codegen.control import Var, loop, repeat_while, when
+from aclops.codegen.pointer import Ptr, at
+from aclops.codegen.target import lanes_of
+from aclops.codegen.value import Value
+from aclops.codegen.vector import lesser
+from aclops.core.dtypes import INT64, UINT8, DType
+from aclops.core.plan import Plan
+from aclops.core.view import View
+from aclops.kernels.copy import copy, dense
+from aclops.kernels.indexing.blocks import Blocks, blocks
+from aclops.kernels.indexing.groups import link
+from aclops.kernels.indexing.lookup import slices
+from aclops.kernels.map import BYTE_COST, Expression
+from aclops.kernels.ranges import ranged, run_ranges
+
+_AHEAD = 8  # rows
+_PREFETCHED_BYTES = 256
+
+
+@ranged
+def _update_chains(
+    begin: Value, end: Value, fault: Ptr, values: Value, heads: Value, links: Value,
+    columns: Value, *words: Value,
+    expression: Expression, numbers: Sequence[DType], matrices: Sequence[DType], row_blocks: Blocks,
+) -> None:  # fmt: skip
+    """`words` has the numbers' addresses, the matrices' row strides, and their addresses."""
+    count, lanes = len(numbers), row_blocks.lanes
+    fixed = [at(address, dtype)[0] for address, dtype in zip(words, numbers, strict=False)]
+    strides, starts = words[count : -len(matrices)], words[-len(matrices) :]
+
+    def row(k: int, number: Value) -> Ptr:
+        return at(starts[k], matrices[k]) + number * strides[k]
+
+    for item in loop(begin, end):
+        place, later = (at(values, INT64)[k] for k in (item, lesser(item + _AHEAD, end - 1)))
+        for k in range(1, len(matrices)):
+            for line in loop(0, lesser(columns * matrices[k].size, _PREFETCHED_BYTES), 64):
+                (at(row(k, later), UINT8) + line).prefetch()
+        with when(place >= 0):
+            member = Var(at(heads, INT64)[place])
+            with repeat_while(lambda j=member: j.value >= 0):  # type: ignore[misc]
+                rows = [row(0, member.value), *(row(k, place) for k in range(1, len(matrices)))]
+                for ((i, mask),) in row_blocks.cover(columns):
+                    results = expression(*fixed, *((r + i).load(lanes, mask) for r in rows))
+                    assert isinstance(results, tuple)
+                    for target, result in zip(rows[1:], results, strict=True):
+                        (target + i).store(result, mask)
+                member.value = at(links, INT64)[member.value]
+
+
+def _matrix(plan: Plan, view: View) -> View:
+    """With rows that have no gaps: itself if its strides allow, else a copy."""
+    shape = view.shape[0], math.prod(view.shape[1:])
+    fits = view.can_reshape(shape) and (shape[1] == 1 or view.reshape(shape).strides[1] == 1)
+    return (view if fits else dense(plan, view)).reshape(shape)
+
+
+def update_rows(
+    plan: Plan, expression: Expression, tables: Sequence[View], numbers: Sequence[View],
+    source: View, indices: View, fault: str,
+) -> None:  # fmt: skip
+    """For each k in order, row `indices[k]` of the tables becomes `expression(*numbers, source[k],
+    *those rows)`. The numbers are scalars there. A bad index leaves all the tables as they were.
+    """
+    if not source.size:
+        return
+    matrices = [_matrix(plan, view) for view in (source, *tables)]
+    chains, columns = link(plan, slices(matrices[1], 0, indices, fault)), matrices[0].shape[1]
+    body = _update_chains(
+        arity=4 + len(numbers) + 2 * len(matrices), expression=expression,
+        numbers=[view.dtype for view in numbers], matrices=[view.dtype for view in matrices],
+        row_blocks=blocks(columns, lanes_of(tables[0].dtype)),
+    )  # fmt: skip
+    strides = [view.strides[0] for view in matrices]
+    inputs: list[View | int] = [*chains, columns, *numbers, *strides, matrices[0]]
+    row_cost = 10 + columns * (0.2 + 2 * BYTE_COST * sum(view.dtype.size for view in matrices))
+    rows = chains.values.size
+    run_ranges(plan, body, rows, row_cost * indices.size / rows, inputs, matrices[1:])
+    for table, matrix in zip(tables, matrices[1:], strict=True):
+        if (matrix.slot, matrix.offset) != (table.slot, table.offset):
+            copy(plan, table, matrix.reshape(table.shape), f"store {table.name}")
