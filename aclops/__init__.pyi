@@ -355,6 +355,11 @@ def ones_like(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream
     """Ones."""
 def zeros_like(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Zeros."""
+def einsum(equation: _b.str, operands: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Sums products of the operands, in Einstein's notation. They come as one list, of one dtype.
+
+    Pairs are contracted in a greedy order: floats as matrix products, and other dtypes as
+    reductions. There may be 64 operands, and a partial result may have 8 axes longer than 1."""
 def foreach_abs(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
     """`abs` for each tensor of a list."""
 def foreach_acos(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
@@ -836,6 +841,24 @@ def amp_update_scale(input: _t.Tensor, growth_tracker: _t.Tensor, found_inf: _t.
 
     The scale backs off if `found_inf` is not 0. It grows after `growth_interval` steps without
     that, unless it would overflow."""
+def apply_adadelta(param: _t.Tensor, square_avg: _t.Tensor, acc_delta: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, rho: _t.Tensor | _t.Scalar, eps: _t.Tensor | _t.Scalar, *, stream: Stream | None = None) -> _t.Results:
+    """One step of `torch.optim.Adadelta`, in place."""
+def apply_adagrad(param: _t.Tensor, square_sum: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, eps: _t.Tensor | _t.Scalar = 0.0, l1: _t.Tensor | _t.Scalar = 0.0, l2: _t.Tensor | _t.Scalar = 0.0, accumulate: _b.bool = True, indices: _t.Tensor | None = None, *, stream: Stream | None = None) -> _t.Results:
+    """One step of Adagrad, in place, followed by the proximal step of `apply_gradient_descent`.
+
+    `eps` is outside the root. Without `accumulate`, `square_sum` keeps its values. With `indices`,
+    row k of `grad` updates row `indices[k]`, in order if an index repeats. One that is out of
+    range is a fault, and then nothing is updated."""
+def apply_adagrad_da(param: _t.Tensor, grad_sum: _t.Tensor, square_sum: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, l1: _t.Tensor | _t.Scalar, l2: _t.Tensor | _t.Scalar, step: _t.Tensor | _t.Scalar, *, stream: Stream | None = None) -> _t.Results:
+    """One step of Adagrad with dual averaging, in place.
+
+    After both sums take the gradient, `param` is `-lr * s / (sqrt(square_sum) + lr * l2 * step)`,
+    where `s` is `grad_sum` moved towards 0 by at most `l1 * step`."""
+def apply_adam(param: _t.Tensor, exp_avg: _t.Tensor, exp_avg_sq: _t.Tensor, grad: _t.Tensor, beta1_power: _t.Tensor | _t.Scalar, beta2_power: _t.Tensor | _t.Scalar, lr: _t.Tensor | _t.Scalar, beta1: _t.Tensor | _t.Scalar, beta2: _t.Tensor | _t.Scalar, eps: _t.Tensor | _t.Scalar, weight_decay: _t.Tensor | _t.Scalar = 0.0, nesterov: _b.bool = False, *, stream: Stream | None = None) -> _t.Results:
+    """One step of Adam, in place. Unlike in PyTorch, `eps` is added before the bias correction.
+
+    The powers are the betas to the power of this step's number; 0 turns the correction off. The
+    weight decay is decoupled. Each hyper-parameter is a number or a tensor of one element."""
 def apply_adam_w(param: _t.Tensor, exp_avg: _t.Tensor, exp_avg_sq: _t.Tensor, beta1_power: _t.Tensor, beta2_power: _t.Tensor, lr: _t.Tensor, weight_decay: _t.Tensor, beta1: _t.Tensor, beta2: _t.Tensor, eps: _t.Tensor, grad: _t.Tensor, max_grad_norm: _t.Tensor | None = None, amsgrad: _b.bool = False, maximize: _b.bool = False, *, stream: Stream | None = None) -> _t.Results:
     """`apply_adam_w_v2` with its settings in tensors of one element.
 
@@ -846,11 +869,44 @@ def apply_adam_w_v2(param: _t.Tensor, exp_avg: _t.Tensor, exp_avg_sq: _t.Tensor,
     """One step of `torch.optim.AdamW`, in place. `step` holds the number of earlier steps.
 
     The tensors may differ in dtype. `max_exp_avg_sq` is used only with `amsgrad`."""
+def apply_adamax(param: _t.Tensor, exp_avg: _t.Tensor, exp_inf: _t.Tensor, grad: _t.Tensor, beta1_power: _t.Tensor | _t.Scalar, lr: _t.Tensor | _t.Scalar, beta1: _t.Tensor | _t.Scalar, beta2: _t.Tensor | _t.Scalar, eps: _t.Tensor | _t.Scalar, *, stream: Stream | None = None) -> _t.Results:
+    """One step of Adamax, in place. `eps` is added to the divisor, and not to `exp_inf`."""
+def apply_add_sign(param: _t.Tensor, exp_avg: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, alpha: _t.Tensor | _t.Scalar, sign_decay: _t.Tensor | _t.Scalar, beta: _t.Tensor | _t.Scalar, *, stream: Stream | None = None) -> _t.Results:
+    """One step of AddSign, in place. `exp_avg` decays by `beta` towards the gradient, and `param`
+    loses `lr * grad * (alpha + sign_decay * sign(grad) * sign(exp_avg))`."""
+def apply_ftrl(param: _t.Tensor, square_sum: _t.Tensor, linear: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, l1: _t.Tensor | _t.Scalar = 0.0, l2: _t.Tensor | _t.Scalar = 0.0, lr_power: _t.Tensor | _t.Scalar = -0.5, l2_shrinkage: _t.Tensor | _t.Scalar = 0.0, indices: _t.Tensor | None = None, *, stream: Stream | None = None) -> _t.Results:
+    """One step of FTRL-Proximal, in place. `indices` is as in `apply_adagrad`.
+
+    With `r = square_sum ** -lr_power / lr`, `linear` gains `grad + 2 * l2_shrinkage * param`, less
+    `param` times the growth of `r`. `param` becomes `-s / (r + 2 * l2)`, where `s` is `linear`
+    moved towards 0 by at most `l1`."""
+def apply_gradient_descent(param: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, l1: _t.Tensor | _t.Scalar = 0.0, l2: _t.Tensor | _t.Scalar = 0.0, *, stream: Stream | None = None) -> _t.Results:
+    """`param -= lr * grad`. It then moves towards 0 by at most `lr * l1`, and is divided by
+    `1 + lr * l2`."""
+def apply_momentum(param: _t.Tensor, velocity: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, momentum: _t.Tensor | _t.Scalar, grad_factor: _t.Tensor | _t.Scalar = 1.0, nesterov: _b.bool = False, *, stream: Stream | None = None) -> _t.Results:
+    """One step of descent with momentum, in place, on `grad * grad_factor`."""
+def apply_power_sign(param: _t.Tensor, exp_avg: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, log_base: _t.Tensor | _t.Scalar, sign_decay: _t.Tensor | _t.Scalar, beta: _t.Tensor | _t.Scalar, *, stream: Stream | None = None) -> _t.Results:
+    """`apply_add_sign`, with `exp(log_base * sign_decay * sign(grad) * sign(exp_avg))` as the
+    last factor."""
+def apply_rms_prop(param: _t.Tensor, square_avg: _t.Tensor, velocity: _t.Tensor, grad_avg: _t.Tensor | None, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, decay: _t.Tensor | _t.Scalar, momentum: _t.Tensor | _t.Scalar, eps: _t.Tensor | _t.Scalar, *, stream: Stream | None = None) -> _t.Results:
+    """One step of RMSProp, in place. It is centred if there is a `grad_avg`.
+
+    Unlike in PyTorch, `eps` is inside the root, and `velocity` includes the learning rate."""
+def apply_sgd(param: _t.Tensor, velocity: _t.Tensor, is_first: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, momentum: _t.Tensor | _t.Scalar, dampening: _t.Tensor | _t.Scalar = 0.0, weight_decay: _t.Tensor | _t.Scalar = 0.0, nesterov: _b.bool = False, *, stream: Stream | None = None) -> _t.Results:
+    """One step of `torch.optim.SGD`, in place, with a flag for each element's first step.
+
+    Where `is_first` is positive, `velocity` is set and the flag is cleared. A `momentum` of 0
+    leaves both as they are."""
 def fused_sgd(params: _t.Tensors, grads: _t.Tensors, momentum_buffer_list: _t.Tensors | None = None, grad_scale: _t.Tensor | None = None, weight_decay: _b.float = 0.0, momentum: _b.float = 0.0, lr: _b.float = 0.001, dampening: _b.float = 0.0, nesterov: _b.bool = False, maximize: _b.bool = False, is_first_step: _b.bool = False, *, stream: Stream | None = None) -> _t.Results:
     """One step of `torch.optim.SGD` on each tensor of a list, in place.
 
     There must be buffers exactly if `momentum` is not 0; the first step sets them. With
     `grad_scale`, the gradients are first divided by it, in place too."""
+def lars_gradient(param: _t.Tensor, grad: _t.Tensor, param_squares: _t.Tensor | _t.Scalar, grad_squares: _t.Tensor | _t.Scalar, weight_decay: _t.Tensor | _t.Scalar, lr: _t.Tensor | _t.Scalar, trust: _t.Tensor | _t.Scalar = 0.001, eps: _t.Tensor | _t.Scalar = 1e-05, clip: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient as LARS scales it: `rate * (grad + weight_decay * param)`.
+
+    With p and g the roots of the two sums of squares, the rate is
+    `trust * p / (g + weight_decay * p + eps)`. `clip` makes it `min(rate / lr, 1)`."""
 def adaptive_avg_pool1d(input: _t.Tensor, output_size: _t.OptionalInts, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The means of `output_size` windows that cover the last axis of (N, C, L) or (C, L)."""
 def adaptive_avg_pool2d(input: _t.Tensor, output_size: _t.OptionalInts, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1059,8 +1115,8 @@ def nansum(input: _t.Tensor, dim: _t.Ints | None = None, keepdim: _b.bool = Fals
     """The sum of the elements that are not NaN."""
 def norm(input: _t.Tensor, p: _t.Scalar = 2, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The vector norm of order `p`, which is a number: 2 stands for PyTorch's "fro"."""
-def prod(input: _t.Tensor, dim: _b.int | None = None, keepdim: _b.bool = False, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
-    """The product."""
+def prod(input: _t.Tensor, dim: _t.Ints | None = None, keepdim: _b.bool = False, *, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The product. Unlike in PyTorch, `dim` may list several axes."""
 def std(input: _t.Tensor, dim: _t.Ints | None = None, *, correction: _b.float = 1, keepdim: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The standard deviation."""
 def std_mean(input: _t.Tensor, dim: _t.Ints | None = None, *, correction: _b.float = 1, keepdim: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
@@ -1239,6 +1295,8 @@ def bitwise_not(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stre
     """Every bit inverted."""
 def ceil(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Rounds up."""
+def conj(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The complex conjugate, as a copy."""
 def cos(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The cosine."""
 def cosh(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1259,6 +1317,12 @@ def floor(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | N
     """Rounds down."""
 def frac(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input - trunc(input)`."""
+def i0e(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The modified Bessel function of the first kind and order 0, times `exp(-abs(input))`."""
+def i1e(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The same for order 1."""
+def imag(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The imaginary part, as a copy. Unlike PyTorch, it takes a real input, and gives zeros."""
 def log(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The natural logarithm."""
 def log10(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1275,6 +1339,8 @@ def nan_to_num(input: _t.Tensor, nan: _b.float | None = 0.0, posinf: _b.float | 
     """Replaces NaN, and the infinities by default with the dtype's extremes."""
 def neg(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The negative."""
+def real(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The real part, as a copy."""
 def reciprocal(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`1 / input`."""
 def round(input: _t.Tensor, *, decimals: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

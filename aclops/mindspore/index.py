@@ -1,11 +1,24 @@
 """The names that each module has. Generated from the classes by tools/generate.py."""
 
 MODULES = {
+    "activation": """
+        Elu FastGeLU GeLU HShrink HSigmoid HSwish LogSoftmax Mish PReLU ReLU ReLU6 SeLU Sigmoid
+        SoftShrink Softmax Softplus Softsign Tanh
+    """,
+    "arithmetic": """
+        AccumulateNV2 Add AddN Addcdiv Addcmul Atan2 BitwiseAnd BitwiseOr BitwiseXor Div DivNoNan
+        FloorDiv FloorMod Lerp LogicalAnd LogicalOr Mod Mul MulNoNan Pow RealDiv SquareSumAll
+        SquaredDifference Sub TruncateDiv TruncateMod Xdivy Xlogy
+    """,
     "blocks": """
         BatchToSpace BatchToSpaceND DepthToSpace SpaceToBatchND SpaceToDepth
     """,
     "casts": """
         Cast ScalarCast ScalarToArray ScalarToTensor TupleToArray
+    """,
+    "comparison": """
+        ApproximateEqual CheckBprop Equal EqualCount Greater GreaterEqual InTopK IsFinite IsInf
+        IsInstance IsNan IsSubClass Less LessEqual Maximum Minimum NotEqual SameTypeShape TopK
     """,
     "convolutions": """
         Conv2D Conv2DTranspose Conv3D Conv3DTranspose
@@ -55,6 +68,11 @@ MODULES = {
         SigmoidCrossEntropyWithLogits SmoothL1Loss SoftMarginLoss SoftmaxCrossEntropyWithLogits
         SparseSoftmaxCrossEntropyWithLogits
     """,
+    "optimizer": """
+        Adam AdamWeightDecay ApplyAdaMax ApplyAdadelta ApplyAdagrad ApplyAdagradDA ApplyAdagradV2
+        ApplyAddSign ApplyCenteredRMSProp ApplyFtrl ApplyGradientDescent ApplyMomentum
+        ApplyPowerSign ApplyProximalAdagrad ApplyProximalGradientDescent ApplyRMSProp LARSUpdate SGD
+    """,
     "parameters": """
         Assign AssignAdd AssignSub ScatterAdd ScatterDiv ScatterMax ScatterMin ScatterMul
         ScatterNdAdd ScatterNdSub ScatterNdUpdate ScatterNonAliasingAdd ScatterSub ScatterUpdate
@@ -66,8 +84,15 @@ MODULES = {
     "primitive": """
         Primitive
     """,
+    "products": """
+        Einsum BatchMatMul BiasAdd Ger MatMul MatrixInverse
+    """,
     "recurrent": """
         CTCGreedyDecoder DynamicGRUV2 DynamicRNN LSTM
+    """,
+    "reduction": """
+        ArgMaxWithValue ArgMinWithValue Argmax Argmin ReduceAll ReduceAny ReduceMax ReduceMean
+        ReduceMin ReduceProd ReduceSum
     """,
     "registration": """
         AiCPURegOp CustomRegOp DataType TBERegOp
@@ -87,7 +112,16 @@ MODULES = {
     "sparse": """
         SparseTensorDenseMatmul SparseToDense
     """,
+    "sparse_optimizer": """
+        SparseApplyAdagrad SparseApplyAdagradV2 SparseApplyFtrl SparseApplyFtrlV2
+        SparseApplyProximalAdagrad
+    """,
     "summaries": """
         HistogramSummary ImageSummary ScalarSummary TensorSummary
+    """,
+    "unary": """
+        ACos Abs Acosh Asin Asinh Atan Atanh BesselI0e BesselI1e Ceil Conj Cos Cosh Erf Erfc Erfinv
+        Exp Expm1 Floor Imag Inv Invert Log Log1p LogicalNot Neg Real Reciprocal Rint Round Rsqrt
+        Sign Sin Sinh Sqrt Square Tan Trunc
     """,
 }

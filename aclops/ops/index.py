@@ -115,6 +115,9 @@ MODULES = {
     "create.sequences": """
         arange aclnnArange linspace aclnnLinspace logspace aclnnLogSpace aclnnRange
     """,
+    "einsum.contraction": """
+        einsum aclnnEinsum
+    """,
     "foreach.binary": """
         foreach_add aclnnForeachAddList aclnnForeachAddListV2 aclnnForeachAddScalar
         aclnnForeachAddScalarV2 aclnnForeachAddScalarList foreach_addcdiv aclnnForeachAddcdivScalar
@@ -294,8 +297,21 @@ MODULES = {
         batch_norm_gather_stats_with_counts aclnnBatchNormGatherStatsWithCounts batch_norm_stats
         aclnnBatchNormStats
     """,
+    "optim.adagrad": """
+        apply_adagrad aclnnApplyAdagrad apply_adagrad_da aclnnApplyAdagradDa apply_ftrl
+        aclnnApplyFtrl
+    """,
     "optim.adam": """
         apply_adam_w aclnnApplyAdamW apply_adam_w_v2 aclnnApplyAdamWV2
+    """,
+    "optim.descent": """
+        apply_add_sign aclnnApplyAddSign apply_gradient_descent aclnnApplyGradientDescent
+        apply_momentum aclnnApplyMomentum apply_power_sign aclnnApplyPowerSign apply_sgd
+        aclnnApplySgd lars_gradient aclnnLarsGradient
+    """,
+    "optim.moments": """
+        apply_adadelta aclnnApplyAdadelta apply_adam aclnnApplyAdam apply_adamax aclnnApplyAdamax
+        apply_rms_prop aclnnApplyRmsProp
     """,
     "optim.scaling": """
         amp_update_scale aclnnAmpUpdateScale
@@ -447,6 +463,9 @@ MODULES = {
         aclnnInplaceReciprocal round aclnnRound aclnnRoundDecimals aclnnInplaceRoundDecimals sign
         aclnnSign signbit aclnnSignbit trunc aclnnTrunc
     """,
+    "unary.bessel": """
+        i0e aclnnI0e i1e aclnnI1e
+    """,
     "unary.functions": """
         acos aclnnAcos aclnnInplaceAcos acosh aclnnAcosh aclnnInplaceAcosh asin aclnnAsin
         aclnnInplaceAsin asinh aclnnAsinh aclnnInplaceAsinh atan aclnnAtan aclnnInplaceAtan atanh
@@ -461,5 +480,8 @@ MODULES = {
     """,
     "unary.logit": """
         logit aclnnLogit logit_grad aclnnLogitGrad
+    """,
+    "unary.parts": """
+        conj aclnnConj imag aclnnImag real aclnnReal
     """,
 }

@@ -1,0 +1,80 @@
+"""Linear algebra."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import aclops
+from aclops.mindspore import attributes as check
+from aclops.mindspore.primitive import Builtin, attribute
+
+SECTION = "Linear algebra"
+
+
+class BatchMatMul(Builtin):
+    """Matrix products, over batch axes that broadcast."""
+
+    transpose_a: bool = attribute(check.boolean, False)
+    transpose_b: bool = attribute(check.boolean, False)
+
+    def _product(self, a: Any, b: Any) -> Any:
+        a = a.swapaxes(-1, -2) if self.transpose_a else a
+        b = b.swapaxes(-1, -2) if self.transpose_b else b
+        if a.shape[-1] != b.shape[-2]:
+            raise ValueError(f"the inner lengths are {a.shape[-1]} and {b.shape[-2]}, not the same")
+        if a.dtype.kind in "iuc":
+            return aclops.einsum("...ik,...kj->...ij", (a, b))
+        return aclops.matmul(a, b)
+
+    def run(self, x: Any, y: Any) -> Any:
+        ranks = 2, 3, 4, 5, 6, 7, 8
+        return self._product(check.tensor(x, "x", (), *ranks), check.tensor(y, "y", (), *ranks))
+
+
+class MatMul(BatchMatMul):
+    """The product of two matrices."""
+
+    def run(self, a: Any, b: Any) -> Any:
+        return self._product(check.tensor(a, "a", (), 2), check.tensor(b, "b", (), 2))
+
+
+class BiasAdd(Builtin):
+    """Adds a vector along axis 1, or along the last axis for "NHWC"."""
+
+    data_format: str = attribute(check.one_of("NCHW", "NHWC", "NCDHW"), "NCHW")
+
+    def run(self, input_x: Any, bias: Any) -> Any:
+        rank = check.tensor(input_x, "input_x", (), 2, 3, 4, 5).ndim
+        later = 0 if self.data_format == "NHWC" else rank - 2
+        if check.tensor(bias, "bias").shape != (channels := input_x.shape[-1 - later],):
+            raise ValueError(f"bias has shape {bias.shape}, but input_x has {channels} channels")
+        return aclops.add(input_x, bias.reshape((channels,) + (1,) * later) if later else bias)
+
+
+class Einsum(Builtin):
+    """`numpy.einsum` of a tuple of tensors with one dtype. See `aclops.einsum` for the limits."""
+
+    section = "Element-wise"
+    equation: str = attribute(check.text)
+
+    def run(self, x: Any) -> Any:
+        return aclops.einsum(self.equation, x)
+
+
+class Ger(Builtin):
+    """The outer product of two vectors."""
+
+    def run(self, x1: Any, x2: Any) -> Any:
+        column = check.tensor(x1, "x1", (), 1)[:, None]
+        return aclops.mul(column, check.tensor(x2, "x2", (), 1))
+
+
+class MatrixInverse(Builtin):
+    """The inverse of each real matrix, or with `adjoint` of its transpose. A singular matrix is an
+    error."""
+
+    adjoint: bool = attribute(check.boolean, False)
+
+    def run(self, x: Any) -> Any:
+        is_turned = self.adjoint and check.tensor(x, "x").ndim > 1
+        return aclops.inverse(x.swapaxes(-1, -2) if is_turned else x)
