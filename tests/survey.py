@@ -1,0 +1,127 @@
+"""Times every operator at about a million elements beside PyTorch, to find the slow ones.
+
+    python tests/survey.py [--dtype NAME] [--compile] [operator or family ...]
+
+The operands are a sample of the generic tests, repeated along one axis. Both sides allocate their
+results. Where PyTorch has no such function, the peer is the tests' reference, marked with a star:
+it may be slow, so judge those rows by their time for each element.
+"""
+
+import argparse
+import inspect
+import itertools
+import time
+import warnings
+from functools import partial
+
+import numpy as np
+import torch
+from support.arrays import Maker, assert_close, each, flat, to_numpy, to_torch
+from support.spec import SPECS
+from test_operators import OPERATORS, usual_dtype
+
+import aclops
+
+ELEMENTS = 1 << 20
+SECONDS = 0.015  # for each side
+
+
+def size_of(item):
+    return max((array.size for array in flat(item)), default=0)
+
+
+def repeated(given, length, times, *, numbers):
+    """Each array's first axis of that length grows, and with `numbers` so do equal integers."""
+
+    def grow(array):
+        if length not in array.shape:
+            return array
+        return np.concatenate([array] * times, array.shape.index(length))
+
+    grown = each(grow, (given.args, given.kwargs))
+    return each(lambda n: n * times if n == length else n, grown, int) if numbers else grown
+
+
+def large_calls(name, dtype):
+    """Arguments that may or may not be valid, from the largest samples."""
+    function, samples = getattr(aclops, name), []
+    for given in SPECS[name].samples(Maker(dtype)):
+        arrays = flat([given.args, given.kwargs])
+        if all(array.size and np.isfinite(array.astype(complex)).all() for array in arrays):
+            samples.append(given)
+    samples.sort(key=lambda given: -size_of([given.args, given.kwargs]))
+    for given in samples[:4]:
+        try:
+            arrays = flat([given.args, given.kwargs, function(*given.args, **given.kwargs)])
+        except aclops.AclError:
+            continue
+        largest = max(arrays, key=np.size, default=np.zeros(()))
+        for length, numbers in itertools.product(largest.shape, (False, True)):
+            if length > 1:
+                yield repeated(given, length, -(-ELEMENTS // largest.size), numbers=numbers)
+
+
+def seconds(function):
+    function()
+    best, end = np.inf, time.perf_counter() + SECONDS
+    while (start := time.perf_counter()) < end:
+        function()
+        best = min(best, time.perf_counter() - start)
+    return best
+
+
+def peer_of(name, args, kwargs, ours):
+    """PyTorch's function of that name if it gives our results, else the tests' reference."""
+    args, kwargs = to_torch(args), to_torch(kwargs)
+    for home in torch, torch.nn.functional, torch.ops.aten:
+        private = "_" * name.startswith("foreach")
+        try:
+            peer = partial(getattr(home, private + name), *args, **kwargs)
+            assert_close(ours, to_numpy(peer()), 1000)
+            return peer, ""
+        except Exception:
+            continue
+    return partial(SPECS[name].reference, *args, **kwargs), "*"
+
+
+def row(name, dtype, *, is_timed):
+    for args, kwargs in large_calls(name, dtype):
+        ours = partial(getattr(aclops, name), *args, **kwargs)
+        try:
+            size = size_of([args, kwargs, results := ours()])
+        except aclops.AclError:
+            continue
+        if not ELEMENTS // 2 <= size <= 8 * ELEMENTS:
+            continue
+        if not is_timed:
+            return "compiled"
+        mine = seconds(ours)
+        peer, star = peer_of(name, args, kwargs, results)
+        try:
+            ratio = seconds(peer) / mine
+        except Exception:  # some references know only their own samples
+            ratio = np.nan
+        time.sleep(0.01)  # PyTorch's threads go on spinning
+        shown = str(each(lambda array: f"{array.shape}", [args, kwargs])).replace("'", "")
+        return f"{ratio:7.2f}{star:1} {mine / size * 1e9:7.2f} ns  {shown[:110]}"
+    return "has no large form"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=inspect.cleandoc(__doc__).splitlines()[0])
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--dtype", help="float32 or int64 by default")
+    parser.add_argument("--compile", action="store_true", help="only fill the kernel cache")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(aclops.get_num_threads())
+    words = set(options.names)
+    for name, operator in OPERATORS.items():
+        dtype = options.dtype or usual_dtype(name)
+        is_wanted = not words or words & {name, operator.family}
+        if is_wanted and operator.python_form and dtype in (d.name for d in operator.dtypes):
+            print(f"{name:40} {row(name, dtype, is_timed=not options.compile)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
