@@ -10,6 +10,7 @@ import numpy as np
 
 from aclops.calls import aliasing
 from aclops.calls.operands import Operands, number_of
+from aclops.codegen.activity import planning
 from aclops.codegen.bridge import bridge
 from aclops.core import frame as layout
 from aclops.core.dtypes import UINT8, Array
@@ -32,6 +33,8 @@ Place = tuple[int, Any, str]
 
 
 class BoundCall(ABC):
+    name: str
+
     def __init__(self, operands: Operands, checks: Iterable[Check], places: list[Place]) -> None:
         self._operands, self._tensors, self._places = operands, operands.tensors(), places
         for number in operands.written:
@@ -108,10 +111,11 @@ class BoundCall(ABC):
         )
 
     def _lower(self, twins: dict[int, int], staged: set[int]) -> Program:
-        plan = self._plan(twins, staged)
-        if plan.workspace > _MAX_WORKSPACE:
-            raise out_of_memory(f"the workspace would have {plan.workspace} bytes")
-        return Program(plan)
+        with planning(self.name):
+            plan = self._plan(twins, staged)
+            if plan.workspace > _MAX_WORKSPACE:
+                raise out_of_memory(f"the workspace would have {plan.workspace} bytes")
+            return Program(plan)
 
     def outputs(self, operands: Sequence[Any]) -> tuple[Array, ...]:
         return tuple(public(operands[number]) for number in sorted(self._operands.written))

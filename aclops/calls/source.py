@@ -13,6 +13,7 @@ import numpy as np
 
 from aclops.calls.kinds import kinds, layout
 from aclops.codegen import threads
+from aclops.codegen.activity import planning
 from aclops.core.status import AclError
 from aclops.ops.declare import Form
 
@@ -28,7 +29,8 @@ class Source:
         threads.on_change.append(plans.clear)
 
         def remember(key: Hashable, *arguments: Any) -> Any:
-            planned = prepare(*arguments)
+            with planning(form.name):
+                planned = prepare(*arguments)
             for oldest in list(plans)[: max(0, len(plans) + 1 - MAX_PLANS)]:
                 plans.pop(oldest, None)
             plans[key] = planned

@@ -147,6 +147,7 @@ class Kernel:
         reads: list[View] = []
         writes: list[View] = []
         places: list[int] = []
+        reached: list[int] = []
         for argument, written in zip(arguments, self._written, strict=True):
             kind, encoded = _encode(argument)
             kinds.append(kind)
@@ -157,13 +158,14 @@ class Kernel:
                 (writes if written else reads).append(argument)
             elif isinstance(argument, Addresses):
                 reads += [*argument.reads, *argument.reached]
+                reached += range(len(reads) - len(argument.reached), len(reads))
                 writes += argument.writes
 
         def unpack(args: Value, begin: Value, end: Value, worker: Value) -> list[Value | Ptr]:
             return [begin, end, *_decode(kinds, at(args, INT64), at(worker, INT64))]
 
         address = _load(self._body, kinds, unpack)
-        return Binding(self._body.__name__, address, words, reads, writes, places)
+        return Binding(self._body.__name__, address, words, reads, writes, places, reached)
 
 
 def kernel(body: Callable[..., None]) -> Kernel:

@@ -9,14 +9,29 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import cache as once
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from aclops.codegen import backend, cache, ir
+from aclops.codegen.activity import compiling
 from aclops.codegen.target import target
 
+
+class Code(NamedTuple):
+    """What a loaded function was made from, for showing its assembly."""
+
+    name: str
+    symbol: str
+    modules: Callable[[str], list[str]]
+    traced: bool
+
+    def optimised(self) -> Any:
+        return backend.optimise(self.modules(self.symbol), self.symbol, traced=self.traced)
+
+
+loaded: dict[int, Code] = {}  # by address
 _addresses: dict[str, int] = {}
 _library_numbers = itertools.count()
 
@@ -63,9 +78,11 @@ def load(name: str, identity: str, modules: Callable[[str], list[str]], *, trace
     with ir.LOCK:
         if identity not in _addresses:
             symbol = f"{name}_{_digest([_toolchain(), identity.encode()])}"
-            code = cache.read(symbol)
+            source, code = Code(name, symbol, modules, traced), cache.read(symbol)
             if code is None:
-                code = backend.emit(backend.optimise(modules(symbol), symbol, traced=traced))
+                with compiling(name, is_slow=not traced):
+                    code = backend.emit(source.optimised())
                 cache.write(symbol, code)
             _addresses[identity] = _link(code, symbol)
+            loaded[_addresses[identity]] = source
         return _addresses[identity]

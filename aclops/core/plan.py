@@ -32,6 +32,7 @@ class Binding(NamedTuple):
     reads: list[View]
     writes: list[View]
     places: list[int]  # of the words that are slots. An offset follows each.
+    reached: Sequence[int] = ()  # which of the reads are tables, read only where indices point
 
 
 class Bindable(Protocol):
@@ -44,6 +45,22 @@ class Work(Protocol):
     def lower(self, plan: Plan) -> None: ...
 
 
+class Origin(NamedTuple):
+    """The operators of a graph that a step serves, with their tensors."""
+
+    name: str
+    inputs: Sequence[View]
+    outputs: Sequence[View]
+
+
+class Piece(NamedTuple):
+    """Bytes of the workspace, which have one use from a stage until another piece takes them."""
+
+    offset: int
+    size: int
+    stage: int
+
+
 @dataclass(frozen=True, slots=True)
 class Step:
     """One kernel over the items from 0 to `items`, which may run in any order and at once."""
@@ -52,6 +69,10 @@ class Step:
     binding: Binding
     items: int
     nanoseconds: float  # a rough time for all the items on one core
+    # The rest is only for the profiler and the displays.
+    flops: float = 0  # two for each multiply-add of a product
+    slabs: int = 1  # its views describe the first of so many parts
+    origin: Origin | None = None
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -71,17 +92,19 @@ class Plan:
         self.faults: list[str] = []
         self.constants: list[Array] = []
         self.workspace = 0
+        self.pieces: list[Piece] = []
         self._top = 0
         self._open: list[Step] | None = None
 
     def step(
-        self, kernel: Bindable, items: int, cost: float, *arguments: Any, name: str = ""
-    ) -> None:
+        self, kernel: Bindable, items: int, cost: float, *arguments: Any,
+        name: str = "", flops: float = 0, slabs: int = 1,
+    ) -> None:  # fmt: skip
         """Adds `kernel(begin, end, *arguments)`. An item takes about `cost` nanoseconds."""
         if items <= 0:
             return
         binding = kernel.bind(arguments)
-        step = Step(name or binding.name, binding, items, items * cost)
+        step = Step(name or binding.name, binding, items, items * cost, flops, slabs)
         if self._open is None:
             self.stages.append([step])
         else:
@@ -125,6 +148,7 @@ class Plan:
         offset = self._top
         self._top += size * (self.workers if per_worker else 1)
         self.workspace = max(self.workspace, self._top)
+        self.pieces.append(Piece(offset, self._top - offset, len(self.stages)))
         layout = tuple(shape), dense_strides(shape, order)
         pitch = size if per_worker else 0
         return View(frame.WORKSPACE, dtype, *layout, offset, pitch, name="workspace")

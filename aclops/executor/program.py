@@ -42,6 +42,7 @@ class Program:
 
     def __init__(self, plan: Plan) -> None:
         self.stages, self._faults, self._constants = plan.stages, plan.faults, plan.constants
+        self.pieces = plan.pieces
         # The slack lets the caller's workspace have any alignment.
         self.workspace = plan.workspace + ALIGNMENT - 1 if plan.workspace else 0
         duration = sum(map(_duration, plan.stages))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclops.calls.kinds import layout, to_tensor
+from aclops.codegen.activity import planning
 from aclops.codegen.threads import get_num_threads
 from aclops.core.formats import PLAIN
 from aclops.core.tracing import watchers
@@ -72,7 +73,8 @@ class Graphs:
         pinned = self._pinned and self._pinned.get(key)
         graph = self._graphs.get(_with_pins(key, pinned, values) if pinned else key)
         if graph is None or not graph.guards.hold():
-            graph = self._add(key, flatten((arguments, keywords), []), given, values, outs)
+            with planning(self._owner.__name__):
+                graph = self._add(key, flatten((arguments, keywords), []), given, values, outs)
         call = graph.call
         if not runs_now and isinstance(call, HostedCall):
             call.refuse("cannot be planned, queued or captured")

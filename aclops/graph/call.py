@@ -19,7 +19,7 @@ from aclops.core import frame as layout
 from aclops.core.dtypes import BFLOAT16, UINT8, Array
 from aclops.core.node import Result
 from aclops.core.overlap import same_layout
-from aclops.core.plan import ALIGNMENT, Plan, round_up
+from aclops.core.plan import ALIGNMENT, Piece, Plan, round_up
 from aclops.core.status import invalid
 from aclops.core.view import View
 from aclops.executor.executor import run_now
@@ -192,6 +192,7 @@ class GraphCall(BoundCall):
         if sum(sizes[slot] for slot in lives) >> 62:
             raise invalid("the workspace would have more than 2^62 bytes")
         places, plan.workspace = offsets(lives, sizes)
+        plan.pieces = [Piece(offset, sizes[s], lives[s][0]) for s, offset in places.items()]
         shifts = {slot: -view.extent[0] for slot, view in staged.items()}
         moves = {s: (layout.WORKSPACE, offset + shifts.get(s, 0)) for s, offset in places.items()}
         plan.stages = relocated(stages, self._moves | moves)

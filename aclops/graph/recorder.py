@@ -99,6 +99,7 @@ class Recorder:
                 name, node, mapped(lambda variable: variable.view, outputs, Variable),
                 {variable.storage.slot for variable in (*inputs, *extra)},
                 {variable.storage.slot for variable in (*variables_in(outputs), *changed)}, counts,
+                [variable.view for variable in inputs],
             )
         )  # fmt: skip
         return list(outputs)

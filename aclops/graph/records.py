@@ -59,6 +59,7 @@ class Call(NamedTuple):
     reads: set[int]  # slots
     writes: set[int]
     counts: View | None  # where it stores sizes that depend on the data
+    inputs: Sequence[View] = ()
 
 
 class Link(NamedTuple):

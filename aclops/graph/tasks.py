@@ -12,7 +12,7 @@ from aclops.calls.operands import leaves, mapped
 from aclops.calls.planned import lower_converting
 from aclops.core import frame
 from aclops.core.dtypes import INT64, DType
-from aclops.core.plan import ALIGNMENT, Plan, Step, Work, round_up
+from aclops.core.plan import ALIGNMENT, Origin, Plan, Step, Work, round_up
 from aclops.core.view import View, dense_strides
 from aclops.graph.records import FIRST_VIRTUAL, Call, Storages
 from aclops.kernels.copy import zero
@@ -25,10 +25,14 @@ Stages = list[list[Step]]
 
 @dataclass(eq=False)
 class Task:
-    name: str
+    origin: Origin
     work: Map | Product | Stages
     reads: set[int]  # slots
     writes: set[int]
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
 
 
 def slots(views: Iterable[View]) -> set[int]:
@@ -41,9 +45,10 @@ def mentioned(stage: Sequence[Step]) -> set[int]:
 
 def open_task(name: str, work: Map | Product) -> Task:
     if isinstance(work, Map):
-        reads = slots([*map(view_of, work.sources), *work.reached])
-        return Task(name, work, reads, slots(work.outputs))
-    return Task(name, work, slots([*work.factors, *work.epilogue.sources]), slots([work.out]))
+        origin = Origin(name, [*map(view_of, work.sources), *work.reached], work.outputs)
+    else:
+        origin = Origin(name, [*work.factors, *work.epilogue.sources], [work.out])
+    return Task(origin, work, slots(origin.inputs), slots(origin.outputs))
 
 
 class GraphPlan(Plan):
@@ -95,7 +100,9 @@ class GraphPlan(Plan):
         """A kernel counts as writing all that its operator may write."""
         if self._call and self.stages:
             used = set().union(*map(mentioned, self.stages))
-            self._tasks.append(Task(self._call.name, self.stages, used, used & self._own))
+            outputs = [view for view in leaves(self._call.outputs) if view]
+            origin = Origin(self._call.name, self._call.inputs, outputs)
+            self._tasks.append(Task(origin, self.stages, used, used & self._own))
             self.stages = []
 
     def tasks_of(self, call: Call) -> list[Task]:
@@ -111,11 +118,13 @@ class GraphPlan(Plan):
 
     def finish(self, task: Task) -> None:
         """Adds a task's steps."""
+        count = len(self.stages)
         if isinstance(task.work, list):
             self.stages += task.work
-            return
-        count = len(self.stages)
-        task.work.lower(self)
+        else:
+            task.work.lower(self)
+        added = self.stages[count:]
+        self.stages[count:] = [[replace(s, origin=task.origin) for s in stage] for stage in added]
         if "+" in task.name and len(self.stages) > count:
             self.stages[-1] = [replace(step, name=task.name) for step in self.stages[-1]]
 

@@ -11,6 +11,7 @@ import numba
 from numba import types
 
 from aclops.codegen import ir
+from aclops.codegen.activity import compiling
 from aclops.codegen.control import when
 from aclops.codegen.pointer import at
 from aclops.codegen.system import report
@@ -60,7 +61,7 @@ def _compile(kernel: Any, views: Sequence[View], *, has_range: bool) -> Any:
         scope,
     )
     try:
-        with ir.LOCK:
+        with ir.LOCK, compiling(kernel.__name__, is_slow=True):
             return numba.cfunc(_SIGNATURE)(scope["entry"])
     except Exception as error:  # not all of Numba's are a NumbaError
         raise invalid(f"Numba cannot compile the kernel: {error}") from None

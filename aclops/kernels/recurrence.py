@@ -221,5 +221,6 @@ def recurrences(plan: Plan, works: Sequence[Recurrence]) -> None:
         with plan.together():
             steps = [_prepare(plan, work, ceil_div(plan.workers, len(works))) for work in works]
         with plan.together():
-            for items, cost, arguments in steps:
-                plan.step(recur, items, cost, *arguments, name="recurrence")
+            for work, (items, cost, arguments) in zip(works, steps, strict=True):
+                flops = 2 * work.inputs.size * work.states[0].shape[1]
+                plan.step(recur, items, cost, *arguments, name="recurrence", flops=flops)

@@ -195,7 +195,8 @@ def add_walks(
     else:
         items, cost = slabs, sum(_WALK_COST + walk.nanoseconds for walk in walks)
     addresses = Addresses(reads, writes, reached)
-    plan.step(walk_tiles, items, cost, addresses, words, len(walks), plan.fault(fault), name=name)
+    arguments = addresses, words, len(walks), plan.fault(fault)
+    plan.step(walk_tiles, items, cost, *arguments, name=name, slabs=slabs)
 
 
 def walk(

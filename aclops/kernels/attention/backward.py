@@ -204,6 +204,7 @@ def attend_backward(
                 "value_sums": keys * numbers["value_pitch"],
             },
             parts=parts, name="gradients of attention", width=tile.columns,
+            products=[key_size] * 3 + [value_size] * 2,
         )  # fmt: skip
         for output, part in zip(outputs, sums, strict=True) if parts > 1 else ():
             PLAIN.finish(plan, output, part)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from aclops.codegen.control import Var, loop, repeat_while, when
@@ -64,12 +64,13 @@ def _geometry(problem: Attention) -> dict[str, int]:
 def add_step(
     plan: Plan, problem: Attention, body: Callable[..., Routine], items: int, nanoseconds: float,
     *, reads: Slabs, writes: Slabs, numbers: Mapping[str, int], buffers: Mapping[str, int],
-    parts: int = 1, name: str, **settings: Any,
+    parts: int = 1, products: Sequence[int] = (), name: str, **settings: Any,
 ) -> None:  # fmt: skip
     """Runs `body(item, addresses, words, names=, dtype=, **settings)`, which makes a `Job`.
 
     An operand comes with the layout of the buffer that it is moved to or from, if it is moved.
     It may have an axis of `parts` before its batch axes. `buffers` has the bytes of each.
+    `products` has the length of each product that a score is in, by default `problem.sizes`.
     """
     compute, batch, used = problem.compute, (parts, *problem.batch), 0
     table = {**_geometry(problem), **numbers, "axes": len(batch)}
@@ -93,7 +94,8 @@ def add_step(
     addresses = Addresses(*([view or _ABSENT for view in views] for views in (inputs, outputs)))
     compiled = body(names=((*reads, *writes), tuple(table)), dtype=compute, **settings)
     cost = 30 + nanoseconds / max(items, 1)
-    plan.step(each_item, items, cost, addresses, words, compiled, name=name)
+    flops = 2 * problem.scores * sum(products or problem.sizes)
+    plan.step(each_item, items, cost, addresses, words, compiled, name=name, flops=flops)
 
 
 class Slab(NamedTuple):

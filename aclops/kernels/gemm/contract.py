@@ -223,6 +223,7 @@ def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
         panel(is_winograd, PRODUCTS, depth // TAPS, tile.columns, size),
         panel(is_winograd, PRODUCTS, rows // OUTPUTS, width, size),
         plan.fault(""), name=f"Winograd {name}" if is_winograd else name,
+        flops=2 * out.size // batch[0] * math.prod(work.shape[DEPTH:COLUMNS]),
     )  # fmt: skip
 
 

@@ -175,6 +175,7 @@ def multiply_directly(plan: Plan, out: View, a: View, b: View, epilogue: Epilogu
             plan.scratch((is_stored * height * pitch,), UINT8, per_worker=True), pitch, size,
             plan.fault(""),
             name="dot products" if by_dots else "streamed product" if is_streamed else "product",
+            flops=2 * out.size * depth,
         )  # fmt: skip
         if not is_fused:
             epilogue.finish(plan, out, target)

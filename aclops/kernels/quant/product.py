@@ -246,6 +246,7 @@ def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: Vi
             staged_size, panel(0 if is_streamed else chunk * pitch),
             panel(0 if is_streamed else by_columns * width * turned_pitch), plan.fault(""),
             name="streamed quantised product" if is_streamed else "quantised product",
+            flops=2 * rows * columns * depth,
         )  # fmt: skip
 
     if parts == 1:
