@@ -6,12 +6,14 @@ import zlib
 
 import ml_dtypes
 import numpy as np
+import pytest
 import torch
 import torch.nn.functional as F
 
 import aclops
 from aclops.core import tracing
 from aclops.ops import catalogue
+from aclops.ops.gradients import rules
 from support.arrays import TOLERANCES, Maker, each, flat, is_inexact, to_numpy, to_torch
 from support.spec import SPECS
 
@@ -25,6 +27,7 @@ CONSTANTS = {
     "binary_cross_entropy": "weight", "binary_cross_entropy_with_logits": "weight pos_weight",
     "cross_entropy": "weight", "cross_entropy_loss": "weight", "nll_loss": "weight",
     "nll_loss_forward": "weight", "soft_margin_loss": "target",
+    "roi_align": "boxes", "crop_and_resize": "boxes",
 }  # fmt: skip
 # The results that have a gradient, where the others are only for a backward operator.
 RESULTS = dict.fromkeys(
@@ -36,6 +39,8 @@ RESULTS = dict.fromkeys(
 ) | {"add_layer_norm": (0, 3), "add_rms_norm": (0, 2), "flash_attention_score": (2,)}  # fmt: skip
 # At probabilities of 0 and 1, PyTorch divides by a bound that it has rounded to float32.
 NO_TIES = ("binary_cross_entropy",)
+# Their results, and so their gradients, are float32 whatever they are given.
+IN_FLOAT32 = ("crop_and_resize",)
 
 
 def backward_of(forward):
@@ -111,7 +116,7 @@ class Case:
         return [found[k] for k in RESULTS.get(self.name, range(len(found)))]
 
     def reference(self, order):
-        """Random weights for the results of each order, and the gradients of the weighted sum.
+        """Random weights for the results of each order, the weighted sum and its gradients.
 
         It works in float64 whatever the dtypes are.
         """
@@ -133,9 +138,9 @@ class Case:
             weights.append([make(r.shape, -2, 2) if r.is_floating_point() else None for r in found])
             total = weighted_sum(found, to_torch(weights[-1])) + 0 * inputs[0].sum()
             found = torch.autograd.grad(total, inputs, create_graph=True, materialize_grads=True)
-        return weights, to_numpy(list(found))
+        return weights, total.item(), to_numpy(list(found))
 
-    def gradients(self, weights):
+    def gradients(self, weights, differentiate):
         # Only the tracer's own functions take a seed.
         operator = getattr(tracing.F if "seed" in self.given[1] else aclops, self.name)
 
@@ -143,7 +148,7 @@ class Case:
             return self.results(lambda a, k: operator(*a, **k), tensors, np.copy)
 
         for factors in weights:
-            function = aclops.grad(lambda x, f=function, w=factors: weighted_sum(f(x), w))
+            function = differentiate(lambda x, f=function, w=factors: weighted_sum(f(x), w))
         return function([self.arrays[k] for k in self.places])
 
 
@@ -175,17 +180,23 @@ def cases(name, dtype="float64", *, ties=False):
 def check(case, order=1):
     """Whether both PyTorch and the rule serve the case."""
     try:
-        weights, want = case.reference(order)
+        weights, total, want = case.reference(order)
         case.results(lambda a, k: SPECS[case.name].reference(*to_torch(a), **to_torch(k)),
                      [case.arrays[k] for k in case.places], np.copy)  # fmt: skip
     except (RuntimeError, IndexError, ValueError):
         return False
     try:
-        got = case.gradients(weights)
+        if rules[OPERATORS[case.name].infer].through and order == 1:  # others give its value
+            value, got = case.gradients(weights, aclops.value_and_grad)
+            if all(a.dtype == np.float64 for a in got) and np.isfinite(total):
+                assert value == pytest.approx(total, 1e-8, 1e-8), case.label
+        else:
+            got = case.gradients(weights, aclops.grad)
     except aclops.AclError as error:
         assert re.search(REFUSALS, str(error)), f"{case.label}: {error}"
         return False
-    coarsest = max(TOLERANCES[array.dtype.name] for array in got)
+    names = [array.dtype.name for array in got] + ["float32"] * (case.name in IN_FLOAT32)
+    coarsest = max(TOLERANCES[name] for name in names)
     for k, a, b in zip(case.places, got, want, strict=True):
         assert (a.shape, a.dtype) == (case.arrays[k].shape, case.arrays[k].dtype), case.label
         # At poles and outside the domain, equal formulas give different non-numbers.

@@ -1,0 +1,1 @@
+"""Boxes, and the regions of images that they mark."""
