@@ -355,6 +355,39 @@ def ones_like(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream
     """Ones."""
 def zeros_like(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Zeros."""
+def box_decode(anchors: _t.Tensor, deltas: _t.Tensor, max_shape: _t.Floats, means: _t.Floats = (0.0, 0.0, 0.0, 0.0), stds: _t.Floats = (1.0, 1.0, 1.0, 1.0), ratio_clip: _b.float = 0.016, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The inverse of `box_encode`, with coordinates clipped from 0 to `max_shape`, (height, width).
+
+    A side grows or shrinks by at most the factor `ratio_clip`."""
+def box_encode(anchors: _t.Tensor, boxes: _t.Tensor, means: _t.Floats = (0.0, 0.0, 0.0, 0.0), stds: _t.Floats = (1.0, 1.0, 1.0, 1.0), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The deltas that lead from each anchor to its box, less `means` and over `stds`.
+
+    They are the shifts of the centre in units of the anchor's width and height, then the
+    logarithms of the ratios of the widths and of the heights. A width is x2 - x1 + 1."""
+def box_iou(boxes1: _t.Tensor, boxes2: _t.Tensor, *, inclusive: _b.bool = False, over_first: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The intersection over the union, for each pair of (N, 4) and (M, 4) boxes, as (N, M).
+
+    With `inclusive` a box holds its last pixel, so its width is x2 - x1 + 1. `over_first` divides
+    by the area of the box from `boxes1`. A box without area gives 0."""
+def crop_and_resize(input: _t.Tensor, boxes: _t.Tensor, box_index: _t.Tensor, crop_size: _t.Ints, method: str | int = 'bilinear', extrapolation_value: _b.float = 0.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Resizes (K, 4) boxes of (N, H, W, C) images to (K, *crop_size, C), in float32.
+
+    A box is (y1, x1, y2, x2), from 0 to 1, in image `box_index`; one out of range is a fault.
+    With 'bilinear' (0) and 'nearest' (1) its corners are samples, and samples outside the image
+    give `extrapolation_value`. 'bilinear_v2' (2) cuts at whole pixels, resizes between the pixels'
+    centres, and repeats the image's edge."""
+def nms_mask(boxes: _t.Tensor, iou_threshold: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Non-maximum suppression of (N, 4) boxes that are sorted from the best to the worst.
+
+    It is true for each box whose `box_iou` with no earlier kept box is above the threshold."""
+def roi_align(input: _t.Tensor, boxes: _t.Tensor, output_size: _t.Ints, spatial_scale: _b.float = 1.0, sampling_ratio: _b.int = -1, aligned: _b.bool = False, *, inclusive: _b.bool = False, round_down: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Pools (K, 5) boxes of (N, C, H, W) images to (K, C, *output_size), by bilinear samples.
+
+    A box is (image, x1, y1, x2, y2); an image out of range is a fault. Each output averages
+    `sampling_ratio` samples along each axis, at most 1024. If that is not positive, it takes one to
+    a pixel, rounded up, or with `round_down` down to at least 1. `aligned` moves the scaled box
+    back by half a pixel, and `inclusive` adds 1 to x2 and y2 before scaling. With neither, a box
+    is at least one pixel wide and high."""
 def einsum(equation: _b.str, operands: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Sums products of the operands, in Einstein's notation. They come as one list, of one dtype.
 
@@ -1247,6 +1280,8 @@ def unfold(input: _t.Tensor, kernel_size: _t.Ints, dilation: _t.Ints = (1,), pad
     Each setting is one number or a pair, below 2^31."""
 def unfold_grad(grad_in: _t.Tensor, input_sizes: _t.Ints, dim: _b.int, size: _b.int, step: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `Tensor.unfold(dim, size, step)` for a tensor of shape `input_sizes`."""
+def volume_patches(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints = (1,), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The windows of (N, C, D, H, W) volumes, as channels: place in the window * C + channel."""
 def argsort(input: _t.Tensor, dim: _b.int = -1, descending: _b.bool = False, *, stable: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The indices that `sort` gives."""
 def bucketize(input: _t.Tensor | _t.Scalar, boundaries: _t.Tensor, *, out_int32: _b.bool = False, right: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1275,6 +1310,17 @@ def unique_in_order(input: _t.Tensor, pad: _t.Scalar | None = None, *, out: _t.O
     """The distinct elements of a vector as they first appear, and each element's place among them.
 
     Every NaN is distinct. With `pad`, that number fills the result up to the length of `input`."""
+def ban_repeated_ngrams(scores: _t.Tensor, tokens: _t.Tensor, ngram_size: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`scores`, with the least finite value for each word that would repeat an n-gram of `tokens`.
+
+    The last axis of `scores` has the words, and that of `tokens` a sequence; the others match.
+    A banned token that is not one of the words is a fault."""
+def edit_distance(hypothesis_indices: _t.Tensor, hypothesis_values: _t.Tensor, truth_indices: _t.Tensor, truth_values: _t.Tensor, size: _t.Ints, normalize: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The Levenshtein distances between the sequences of two sparse tensors, in float32.
+
+    The result has shape `size`. A row of indices is a place in it, then a place in the sequence;
+    rows out of range or of row-major order are a fault. `normalize` divides by the truth's length,
+    which gives infinity for an empty truth, or 0 if both are empty."""
 def abs(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The absolute value, which is real for a complex input."""
 def acos(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -50,6 +50,10 @@ def _excuse(comm: Communicator, lanes: Sequence[Lane]) -> None:
             wire.let_go([post(words, peer, PAIR_HEADER), post(wire.NOTHING, peer, PAIR_DATA)])
 
 
+def refuse_pairs(comm: Communicator, lanes: Sequence[Lane]) -> None:
+    comm.refuse(lanes, partial(_excuse, comm, lanes))
+
+
 def _mismatch(item: _Item, state: int, kind: int, size: int) -> AclError | None:
     if state == REFUSED:
         return was_refused(item.peer)
@@ -135,7 +139,6 @@ def _queue(name: str, comm: Communicator, stream: Any, given: Sequence[Any], pee
         with suppress(AclError):
             direction, *_, rank = entries(entry, 5, "an item")
             lanes.append(_lane(comm, direction, rank, peer))
-    excuse = partial(_excuse, comm, lanes)
     try:
         target = comm.stream(stream)
         for entry in given:
@@ -148,9 +151,9 @@ def _queue(name: str, comm: Communicator, stream: Any, given: Sequence[Any], pee
         if any(np.may_share_memory(a, b) for a, b in combinations(targets, 2)):
             raise bad_parameter("the buffers of two receives overlap")
     except AclError:
-        comm.refuse(lanes, excuse)
+        refuse_pairs(comm, lanes)
         raise
-    comm.queue(name, lanes, target, partial(_transfer, comm, items), excuse)
+    comm.queue(name, lanes, target, partial(_transfer, comm, items), partial(_excuse, comm, lanes))
 
 
 @status_only

@@ -16,6 +16,9 @@ MODULES = {
     "casts": """
         Cast ScalarCast ScalarToArray ScalarToTensor TupleToArray
     """,
+    "communication": """
+        AllGather AllReduce AlltoAll Broadcast ReduceOp ReduceScatter
+    """,
     "comparison": """
         ApproximateEqual CheckBprop Equal EqualCount Greater GreaterEqual InTopK IsFinite IsInf
         IsInstance IsNan IsSubClass Less LessEqual Maximum Minimum NotEqual SameTypeShape TopK
@@ -37,6 +40,10 @@ MODULES = {
     """,
     "defined": """
         constexpr prim_attr_register PrimitiveWithCheck PrimitiveWithInfer get_vm_impl_fn
+    """,
+    "detection": """
+        BoundingBoxDecode BoundingBoxEncode CheckValid CropAndResize ExtractVolumePatches IOU
+        L2Normalize NMSWithMask ROIAlign
     """,
     "distances": """
         Cdist LpNorm
@@ -67,6 +74,9 @@ MODULES = {
         BCEWithLogitsLoss BinaryCrossEntropy CTCLoss KLDivLoss L2Loss NLLLoss RNNTLoss
         SigmoidCrossEntropyWithLogits SmoothL1Loss SoftMarginLoss SoftmaxCrossEntropyWithLogits
         SparseSoftmaxCrossEntropyWithLogits
+    """,
+    "neighbours": """
+        NeighborExchange NeighborExchangeV2
     """,
     "optimizer": """
         Adam AdamWeightDecay ApplyAdaMax ApplyAdadelta ApplyAdagrad ApplyAdagradDA ApplyAdagradV2
@@ -118,6 +128,9 @@ MODULES = {
     """,
     "summaries": """
         HistogramSummary ImageSummary ScalarSummary TensorSummary
+    """,
+    "text": """
+        EditDistance NoRepeatNGram
     """,
     "unary": """
         ACos Abs Acosh Asin Asinh Atan Atanh BesselI0e BesselI1e Ceil Conj Cos Cosh Erf Erfc Erfinv

@@ -115,6 +115,14 @@ MODULES = {
     "create.sequences": """
         arange aclnnArange linspace aclnnLinspace logspace aclnnLogSpace aclnnRange
     """,
+    "detection.boxes": """
+        box_decode aclnnBoxDecode box_encode aclnnBoxEncode box_iou aclnnBoxIou nms_mask
+        aclnnNmsMask
+    """,
+    "detection.regions": """
+        crop_and_resize aclnnCropRegions aclnnCropRegionsBackward roi_align aclnnRegionAlign
+        aclnnRegionAlignBackward
+    """,
     "einsum.contraction": """
         einsum aclnnEinsum
     """,
@@ -445,6 +453,9 @@ MODULES = {
     "shape.unfold": """
         unfold_grad aclnnUnfoldGrad
     """,
+    "shape.volumes": """
+        volume_patches aclnnVolumePatches
+    """,
     "sort.order": """
         argsort aclnnArgsort kthvalue aclnnKthvalue median aclnnMedianDim aclnnMedian nanmedian
         aclnnNanMedianDim aclnnNanMedian sort aclnnSort topk aclnnTopk
@@ -455,6 +466,9 @@ MODULES = {
     "sort.unique": """
         unique aclnnUnique2 unique_consecutive aclnnUniqueConsecutive aclnnUniqueDim unique_in_order
         aclnnUniqueInOrder aclnnUnique
+    """,
+    "text": """
+        ban_repeated_ngrams aclnnBanRepeatedNgrams edit_distance aclnnEditDistance
     """,
     "unary.arithmetic": """
         abs aclnnAbs angle aclnnAngleV2 bitwise_not aclnnBitwiseNot ceil aclnnCeil aclnnInplaceCeil

@@ -1,0 +1,105 @@
+"""What the primitives that exchange tensors between processes share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from threading import get_ident
+from typing import Any
+
+import numpy as np
+
+import aclops
+from aclops import hccl
+from aclops.core import dtypes
+from aclops.core.dtypes import Array
+from aclops.core.status import AclError, aclError
+from aclops.core.tracing import tracers
+from aclops.executor.context import stream_or_default
+from aclops.executor.errors import take_message
+from aclops.hccl.communicator import Communicator
+from aclops.hccl.constants import DTYPES
+from aclops.hccl.exchange import refuse_collective
+from aclops.mindspore import attributes as check
+from aclops.mindspore.errors import FAILURES
+from aclops.mindspore.primitive import Builtin
+
+WORLD = "hccl_world_group"
+_ABOUT_THE_GROUP = aclError.ACL_ERROR_RT_INTERNAL_ERROR, aclError.ACL_ERROR_RT_WAIT_TIMEOUT
+_BYTES = hccl.HCCL_DATA_TYPE_UINT8
+
+
+def as_group(value: Any, name: str) -> Any:
+    if isinstance(value, Communicator) or check.text(value, name) == WORLD:
+        return value
+    raise check.wrong_value(name, value, f"{WORLD!r} or a communicator of aclops.hccl")
+
+
+def finished(status: aclError) -> None:
+    if status:
+        raise AclError(status, take_message() or "")
+    stream_or_default(None).synchronize()
+
+
+def packed(x: Array) -> Array:
+    return x if x.flags.c_contiguous else packed_copy(x)
+
+
+def packed_copy(x: Array) -> Array:
+    return aclops.cast(x, x.dtype, out=np.empty(x.shape, x.dtype))
+
+
+def one_tensor(value: Any, *ranks: int) -> Array:
+    return packed(check.tensor(value, "input_x", dtypes.EVERY, *ranks))
+
+
+def tensors(value: Any) -> list[Array]:
+    if not isinstance(value, tuple | list):
+        raise TypeError(f"input_x is a {type(value).__name__}, but must be a tuple of tensors")
+    return [one_tensor(entry) for entry in value]
+
+
+def counted(x: Array) -> tuple[int, int]:
+    """Its count and HcclDataType. Bools and complex numbers travel as bytes."""
+    dtype = dtypes.from_numpy(x.dtype)
+    return (x.size, DTYPES.index(dtype)) if dtype in DTYPES else (x.nbytes, _BYTES)
+
+
+class Communicating(Builtin):
+    """`run` checks the inputs, and gives a function that does the transfers."""
+
+    group: Any
+
+    @property
+    def comm(self) -> Communicator:
+        return hccl.world() if isinstance(self.group, str) else self.group
+
+    def _runner(self) -> Callable[..., Any]:
+        return self._transfer
+
+    def _transfer(self, *inputs: Any, **named: Any) -> Any:
+        if get_ident() in tracers:
+            raise ValueError("it cannot be part of a compiled function; call it between two")
+        try:
+            comm = self.comm
+            try:
+                transfer = self.run(*inputs, **named)
+            except FAILURES:
+                self._refuse(comm)
+                raise
+            return transfer()
+        except AclError as error:
+            if error.status in _ABOUT_THE_GROUP:
+                raise RuntimeError(f"For {self.name!r}: {error}") from None
+            raise
+
+    def _refuse(self, comm: Communicator) -> None:
+        """Tells the other ranks not to wait."""
+        refuse_collective(comm)
+
+
+def giving(result: Any, call: Callable[..., aclError], *arguments: Any) -> Callable[[], Any]:
+    def transfer() -> Any:
+        finished(call(*arguments, None))
+        return result
+
+    return transfer
