@@ -64,6 +64,7 @@ def test_the_demo(capsys):
         "docs/python-api.md",
         "docs/graphs.md",
         "docs/custom-operators.md",
+        "docs/collectives.md",
     ],
 )
 def test_snippets_run(page):

@@ -15,12 +15,11 @@ from aclops.mindspore.transfers import (
     WORLD,
     Communicating,
     as_group,
+    copied,
     counted,
     finished,
-    giving,
     one_tensor,
     packed,
-    packed_copy,
     tensors,
 )
 
@@ -36,9 +35,13 @@ class ReduceOp:
     SUM, MAX, MIN, PROD = "sum", "max", "min", "prod"
 
 
-def _reduced(x: Array, op: str) -> tuple[int, int, int]:
+def _real(x: Any) -> Any:
     if x.dtype.kind == "c":
         raise TypeError(f"input_x has dtype {x.dtype}, but must be real")
+    return x
+
+
+def _reduced(x: Array, op: str) -> tuple[int, int, int]:
     op = {"sum": "max", "prod": "min"}.get(op, op) if x.dtype.kind == "b" else op
     return *counted(x), _OPS.index(op)
 
@@ -50,64 +53,80 @@ def _divided(length: int, ranks: int, axis: int) -> int:
 
 
 class AllGather(Communicating):
-    """The tensors of all the ranks, joined along axis 0. See [Collectives](collectives.md)."""
+    """The tensors of all the ranks, joined along axis 0. It has no gradient."""
 
     group: Any = attribute(as_group, WORLD)
 
     def run(self, input_x: Any) -> Any:
         x = one_tensor(input_x, *range(1, 9))
-        out = np.empty((len(x) * self.comm.size, *x.shape[1:]), x.dtype)
-        return giving(out, hccl.HcclAllGather, x, out, *counted(x), self.comm)
+        return np.empty((x.shape[0] * self.comm.size, *x.shape[1:]), x.dtype)
+
+    def fill(self, given: list[Array], results: list[Array]) -> None:
+        finished(hccl.HcclAllGather(*given, *results, *counted(*given), self.comm, None))
 
 
 class AllReduce(Communicating):
-    """The element-wise reduction of the tensors of all the ranks."""
+    """The element-wise reduction of the tensors of all the ranks. It has no gradient."""
 
     op: str = attribute(check.one_of(*_OPS), ReduceOp.SUM)
     group: Any = attribute(as_group, WORLD)
 
     def run(self, input_x: Any) -> Any:
-        x = one_tensor(input_x)
-        out = np.empty(x.shape, x.dtype)
-        return giving(out, hccl.HcclAllReduce, x, out, *_reduced(x, self.op), self.comm)
+        x = _real(one_tensor(input_x))
+        return np.empty(x.shape, x.dtype)
+
+    def fill(self, given: list[Array], results: list[Array]) -> None:
+        (x,), (out,) = given, results
+        finished(hccl.HcclAllReduce(x, out, *_reduced(out, self.op), self.comm, None))
 
 
 class ReduceScatter(Communicating):
-    """This rank's piece, along axis 0, of the reduction of the tensors of all the ranks."""
+    """This rank's piece, along axis 0, of the reduction of all. It has no gradient."""
 
     op: str = attribute(check.one_of(*_OPS), ReduceOp.SUM)
     group: Any = attribute(as_group, WORLD)
 
     def run(self, input_x: Any) -> Any:
-        x = one_tensor(input_x, *range(1, 9))
-        out = np.empty((_divided(len(x), self.comm.size, 0), *x.shape[1:]), x.dtype)
-        return giving(out, hccl.HcclReduceScatter, x, out, *_reduced(out, self.op), self.comm)
+        x = _real(one_tensor(input_x, *range(1, 9)))
+        return np.empty((_divided(x.shape[0], self.comm.size, 0), *x.shape[1:]), x.dtype)
+
+    def fill(self, given: list[Array], results: list[Array]) -> None:
+        (x,), (out,) = given, results
+        finished(hccl.HcclReduceScatter(x, out, *_reduced(out, self.op), self.comm, None))
 
 
 class Broadcast(Communicating):
-    """The tuple of tensors that `root_rank` has. The other ranks give the shapes and dtypes."""
+    """The tuple of tensors that `root_rank` has. The other ranks give the shapes and dtypes.
+
+    It has no gradient.
+    """
 
     root_rank: int = attribute(check.natural)
     group: Any = attribute(as_group, WORLD)
 
     def run(self, input_x: Any) -> Any:
+        if self.root_rank >= self.comm.size:
+            raise check.wrong_value("root_rank", self.root_rank, f"less than {self.comm.size}")
+        return tuple(np.empty(x.shape, x.dtype) for x in tensors(input_x))
+
+    def fill(self, given: list[Array], results: list[Array]) -> None:
         comm, root = self.comm, self.root_rank
-        if root >= comm.size:
-            raise check.wrong_value("root_rank", root, f"less than {comm.size}")
-        copies = tuple(
-            packed_copy(x) if comm.rank == root else np.empty_like(x) for x in tensors(input_x)
-        )
+        for x, out in zip(given, results, strict=True):
+            buffer = copied(x, out) if comm.rank == root else out
+            finished(hccl.HcclBroadcast(buffer, *counted(x), root, comm, None))
 
-        def transfer() -> Any:
-            for x in copies:
-                finished(hccl.HcclBroadcast(x, *counted(x), root, comm, None))
-            return copies
 
-        return transfer
+def _cut(x: Array, axis: int, ranks: int) -> Array:
+    """A view with the pieces along its first axis."""
+    before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
+    return x.reshape(before, ranks, after // ranks).swapaxes(0, 1)
 
 
 class AlltoAll(Communicating):
-    """Piece k along `split_dim` goes to rank k, and what comes is joined along `concat_dim`."""
+    """Piece k along `split_dim` goes to rank k, and what comes is joined along `concat_dim`.
+
+    It has no gradient.
+    """
 
     split_count: int = attribute(check.positive)
     split_dim: int = attribute(check.integer)
@@ -118,21 +137,16 @@ class AlltoAll(Communicating):
         x, ranks = one_tensor(input_x, *range(1, 9)), self.comm.size
         if self.split_count != ranks:
             raise check.wrong_value("split_count", self.split_count, f"the group's size, {ranks}")
-        is_axis = check.within(check.integer, -x.ndim, x.ndim - 1)
-        cut, join = (is_axis(getattr(self, n), n) % x.ndim for n in ("split_dim", "concat_dim"))
-        shape = list(x.shape)
+        is_axis, shape = check.within(check.integer, -x.ndim, x.ndim - 1), list(x.shape)
+        cut, join = (is_axis(getattr(self, name), name) for name in ("split_dim", "concat_dim"))
         shape[cut] = _divided(shape[cut], ranks, cut)
-
-        def around(axis: int) -> tuple[int, int]:
-            return math.prod(shape[:axis]), math.prod(shape[axis:])
-
-        before, after = around(cut)
-        pieces = packed(x.reshape(before, ranks, after).swapaxes(0, 1))
-        found, (count, kind) = np.empty((ranks, *around(join)), x.dtype), counted(pieces[0])
         shape[join] *= ranks
+        return np.empty(shape, x.dtype)
 
-        def transfer() -> Any:
-            finished(hccl.HcclAlltoAll(pieces, count, kind, found, count, kind, self.comm, None))
-            return packed(found.swapaxes(0, 1)).reshape(shape)
-
-        return transfer
+    def fill(self, given: list[Array], results: list[Array]) -> None:
+        pieces = packed(_cut(given[0], self.split_dim, self.split_count))
+        places, each = _cut(results[0], self.concat_dim, self.split_count), counted(pieces[0])
+        found = places if places.flags.c_contiguous else np.empty(places.shape, places.dtype)
+        finished(hccl.HcclAlltoAll(pieces, *each, found, *each, self.comm, None))
+        if found is not places:
+            copied(found, places)

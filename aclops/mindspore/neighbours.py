@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-import aclops
 from aclops import hccl
 from aclops.core.dtypes import Array
 from aclops.hccl.communicator import Communicator
@@ -18,8 +17,9 @@ from aclops.mindspore.transfers import (
     WORLD,
     Communicating,
     as_group,
+    copied,
     counted,
-    giving,
+    finished,
     one_tensor,
     packed,
     tensors,
@@ -33,20 +33,22 @@ _widths = check.several(check.natural, 4)
 # Clockwise from the top: the step down and the step to the right.
 _DIRECTIONS = (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)
 
+_Parcels = Iterable[tuple[Array, int]]  # each with its peer
+
 
 class _Exchange(Communicating):
     send_rank_ids: tuple[int, ...]
     recv_rank_ids: tuple[int, ...]
 
-    def _exchange(
-        self, result: Any, sends: Sequence[tuple[Array, int]], receives: Sequence[tuple[Array, int]]
-    ) -> Callable[[], Any]:
+    def _check_ranks(self) -> None:
         for name in ("send_rank_ids", "recv_rank_ids"):
             if max(ranks := getattr(self, name), default=0) >= self.comm.size:
                 raise check.wrong_value(name, ranks, f"less than {self.comm.size}")
+
+    def _exchange(self, sends: _Parcels, receives: _Parcels) -> None:
         sides = (hccl.HCCL_SEND, sends), (hccl.HCCL_RECV, receives)
         items = [(way, x, *counted(x), peer) for way, side in sides for x, peer in side]
-        return giving(result, hccl.HcclBatchSendRecv, items, len(items), self.comm)
+        finished(hccl.HcclBatchSendRecv(items, len(items), self.comm, None))
 
     def _refuse(self, comm: Communicator) -> None:
         sides = (hccl.HCCL_SEND, self.send_rank_ids), (hccl.HCCL_RECV, self.recv_rank_ids)
@@ -54,7 +56,10 @@ class _Exchange(Communicating):
 
 
 class NeighborExchange(_Exchange):
-    """Sends tensor k to `send_rank_ids[k]`, and gives a tensor from each of `recv_rank_ids`."""
+    """Sends tensor k to `send_rank_ids[k]`, and gives a tensor from each of `recv_rank_ids`.
+
+    It has no gradient.
+    """
 
     send_rank_ids: tuple[int, ...] = attribute(_ranks)
     recv_rank_ids: tuple[int, ...] = attribute(_ranks)
@@ -69,12 +74,14 @@ class NeighborExchange(_Exchange):
                 raise ValueError(f"{side}_shapes must have a shape for each of {side}_rank_ids")
 
     def run(self, input_x: Any = ()) -> Any:
-        given = tensors(input_x)
-        if (shapes := tuple(x.shape for x in given)) != self.send_shapes:
+        self._check_ranks()
+        if (shapes := tuple(x.shape for x in tensors(input_x))) != self.send_shapes:
             raise ValueError(f"input_x has the shapes {shapes}, which are not the send_shapes")
-        found = tuple(np.empty(shape, self.recv_type) for shape in self.recv_shapes)
-        sends = list(zip(given, self.send_rank_ids, strict=True))
-        return self._exchange(found, sends, list(zip(found, self.recv_rank_ids, strict=True)))
+        return tuple(np.empty(shape, self.recv_type) for shape in self.recv_shapes)
+
+    def fill(self, given: list[Array], results: list[Array]) -> None:
+        sends = zip(given, self.send_rank_ids, strict=True)
+        self._exchange(sends, zip(results, self.recv_rank_ids, strict=True))
 
 
 def _border(x: Array, direction: int, widths: Sequence[int], *, is_halo: bool) -> Array:
@@ -91,7 +98,7 @@ def _border(x: Array, direction: int, widths: Sequence[int], *, is_halo: bool) -
 class NeighborExchangeV2(_Exchange):
     """An NCHW tensor, enlarged by its neighbours' borders. Ranks are listed clockwise from the top.
 
-    A side with no rank is not enlarged, and a corner with none is zero.
+    A side with no rank is not enlarged, and a corner with none is zero. It has no gradient.
     """
 
     send_rank_ids: tuple[int, ...] = attribute(_around)
@@ -109,10 +116,16 @@ class NeighborExchangeV2(_Exchange):
         self._halo = [width * (ranks[k] >= 0) for width, k in sides]
 
     def run(self, input_x: Any) -> Any:
+        self._check_ranks()
         x, (top, bottom, left, right) = one_tensor(input_x, 4), self._halo
-        if max(self.send_lens[:2]) > x.shape[2] or max(self.send_lens[2:]) > x.shape[3]:
+        batch, channels, height, width = x.shape
+        if max(self.send_lens[:2]) > height or max(self.send_lens[2:]) > width:
             raise check.wrong_value("send_lens", self.send_lens, f"within {x.shape[2:]}")
-        out = aclops.constant_pad_nd(x, (left, right, top, bottom))
+        return np.zeros((batch, channels, top + height + bottom, left + width + right), x.dtype)
+
+    def fill(self, given: list[Array], results: list[Array]) -> None:
+        (x,), (out,), (top, _, left, _) = given, results, self._halo
+        copied(x, out[:, :, top : top + x.shape[2], left : left + x.shape[3]])
         sends = [
             (packed(_border(x, k, self.send_lens, is_halo=False)), peer)
             for k, peer in enumerate(self.send_rank_ids)
@@ -123,12 +136,6 @@ class NeighborExchangeV2(_Exchange):
         places = [_border(out, k, self._halo, is_halo=True) for k in directions]
         found = [np.empty(place.shape, x.dtype) for place in places]
         peers = [self.recv_rank_ids[k] for k in directions]
-        exchange = self._exchange(out, sends, list(zip(found, peers, strict=True)))
-
-        def transfer() -> Any:
-            exchange()
-            for place, border in zip(places, found, strict=True):
-                aclops.cast(border, x.dtype, out=place)
-            return out
-
-        return transfer
+        self._exchange(sends, zip(found, peers, strict=True))
+        for border, place in zip(found, places, strict=True):
+            copied(border, place)

@@ -427,39 +427,45 @@ class Unstack(Primitive):
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class AllGather(Primitive):
-    """The tensors of all the ranks, joined along axis 0. See [Collectives](collectives.md). """
+    """The tensors of all the ranks, joined along axis 0. It has no gradient. """
     def __init__(self, group: _Any = ...) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class AllReduce(Primitive):
-    """The element-wise reduction of the tensors of all the ranks. """
+    """The element-wise reduction of the tensors of all the ranks. It has no gradient. """
     def __init__(self, op: _Any = ..., group: _Any = ...) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class AlltoAll(Primitive):
-    """Piece k along `split_dim` goes to rank k, and what comes is joined along `concat_dim`. """
+    """Piece k along `split_dim` goes to rank k, and what comes is joined along `concat_dim`.
+
+    It has no gradient. """
     def __init__(self, split_count: _Any, split_dim: _Any, concat_dim: _Any, group: _Any = ...) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class Broadcast(Primitive):
-    """The tuple of tensors that `root_rank` has. The other ranks give the shapes and dtypes. """
+    """The tuple of tensors that `root_rank` has. The other ranks give the shapes and dtypes.
+
+    It has no gradient. """
     def __init__(self, root_rank: _Any, group: _Any = ...) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class NeighborExchange(Primitive):
-    """Sends tensor k to `send_rank_ids[k]`, and gives a tensor from each of `recv_rank_ids`. """
+    """Sends tensor k to `send_rank_ids[k]`, and gives a tensor from each of `recv_rank_ids`.
+
+    It has no gradient. """
     def __init__(self, send_rank_ids: _Any, recv_rank_ids: _Any, recv_shapes: _Any, send_shapes: _Any, recv_type: _Any, group: _Any = ...) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class NeighborExchangeV2(Primitive):
     """An NCHW tensor, enlarged by its neighbours' borders. Ranks are listed clockwise from the top.
 
-    A side with no rank is not enlarged, and a corner with none is zero. """
+    A side with no rank is not enlarged, and a corner with none is zero. It has no gradient. """
     def __init__(self, send_rank_ids: _Any, send_lens: _Any, recv_rank_ids: _Any, recv_lens: _Any, data_format: _Any, group: _Any = ...) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class ReduceScatter(Primitive):
-    """This rank's piece, along axis 0, of the reduction of the tensors of all the ranks. """
+    """This rank's piece, along axis 0, of the reduction of all. It has no gradient. """
     def __init__(self, op: _Any = ..., group: _Any = ...) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,16 @@ from aclops import hccl
 from aclops.core import dtypes
 from aclops.core.dtypes import Array
 from aclops.core.status import AclError, aclError
-from aclops.core.tracing import tracers
 from aclops.executor.context import stream_or_default
 from aclops.executor.errors import take_message
+from aclops.graph.trees import leaves_of
 from aclops.hccl.communicator import Communicator
 from aclops.hccl.constants import DTYPES
 from aclops.hccl.exchange import refuse_collective
 from aclops.mindspore import attributes as check
 from aclops.mindspore.errors import FAILURES
-from aclops.mindspore.primitive import Builtin
+from aclops.mindspore.foreign import in_python
+from aclops.mindspore.primitive import Builtin, is_tracing
 
 WORLD = "hccl_world_group"
 _ABOUT_THE_GROUP = aclError.ACL_ERROR_RT_INTERNAL_ERROR, aclError.ACL_ERROR_RT_WAIT_TIMEOUT
@@ -41,18 +41,18 @@ def finished(status: aclError) -> None:
 
 
 def packed(x: Array) -> Array:
-    return x if x.flags.c_contiguous else packed_copy(x)
+    return x if x.flags.c_contiguous else copied(x, np.empty(x.shape, x.dtype))
 
 
-def packed_copy(x: Array) -> Array:
-    return aclops.cast(x, x.dtype, out=np.empty(x.shape, x.dtype))
+def copied(x: Array, out: Array) -> Array:
+    return aclops.cast(x, x.dtype, out=out)
 
 
-def one_tensor(value: Any, *ranks: int) -> Array:
-    return packed(check.tensor(value, "input_x", dtypes.EVERY, *ranks))
+def one_tensor(value: Any, *ranks: int) -> Any:
+    return check.tensor(value, "input_x", dtypes.EVERY, *ranks)
 
 
-def tensors(value: Any) -> list[Array]:
+def tensors(value: Any) -> list[Any]:
     if not isinstance(value, tuple | list):
         raise TypeError(f"input_x is a {type(value).__name__}, but must be a tuple of tensors")
     return [one_tensor(entry) for entry in value]
@@ -65,7 +65,7 @@ def counted(x: Array) -> tuple[int, int]:
 
 
 class Communicating(Builtin):
-    """`run` checks the inputs, and gives a function that does the transfers."""
+    """`run` checks the input, which may be traced, and gives blank results for `fill`."""
 
     group: Any
 
@@ -73,33 +73,35 @@ class Communicating(Builtin):
     def comm(self) -> Communicator:
         return hccl.world() if isinstance(self.group, str) else self.group
 
+    def fill(self, given: list[Array], results: list[Array]) -> None:
+        """Does the transfers. All the arrays are contiguous."""
+        raise NotImplementedError
+
     def _runner(self) -> Callable[..., Any]:
         return self._transfer
 
     def _transfer(self, *inputs: Any, **named: Any) -> Any:
-        if get_ident() in tracers:
-            raise ValueError("it cannot be part of a compiled function; call it between two")
         try:
-            comm = self.comm
-            try:
-                transfer = self.run(*inputs, **named)
-            except FAILURES:
-                self._refuse(comm)
-                raise
-            return transfer()
+            return self._on(self.comm, inputs, named)
         except AclError as error:
             if error.status in _ABOUT_THE_GROUP:
                 raise RuntimeError(f"For {self.name!r}: {error}") from None
             raise
 
+    def _on(self, comm: Communicator, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        try:
+            result, inputs = self.run(*inputs, **named), (*inputs, *named.values())
+            given = [] if is_tracing() else [packed(np.asarray(x)) for x in leaves_of(inputs)]
+        except (*FAILURES, MemoryError):
+            self._refuse(comm)
+            raise
+        if is_tracing():
+            blanks = [(x.shape, x.dtype) for x in leaves_of(result)]
+            wanted = blanks if isinstance(result, tuple) else blanks[0]
+            return in_python(self.name, self, wanted, *inputs)
+        self.fill(given, leaves_of(result))
+        return result
+
     def _refuse(self, comm: Communicator) -> None:
         """Tells the other ranks not to wait."""
         refuse_collective(comm)
-
-
-def giving(result: Any, call: Callable[..., aclError], *arguments: Any) -> Callable[[], Any]:
-    def transfer() -> Any:
-        finished(call(*arguments, None))
-        return result
-
-    return transfer

@@ -72,6 +72,21 @@ def neighbours(comm, rank, size):
 
 
 @scenario
+def primitives_in_a_compiled_function(comm, rank, size):
+    @aclops.compile
+    def step(weights, x):
+        (first,) = ops.Broadcast(0)((-x,))
+        weights -= ops.AllReduce()(x)
+        return ops.AllGather()(-first)
+
+    weights, want = np.zeros((2, 8), np.float32)
+    for _ in range(2):
+        same(step(weights, data(rank, 8)), np.tile(data(0, 8), size))
+        want -= reduced(size, 8)
+        same(weights, want)
+
+
+@scenario
 def primitives_that_fail(comm, rank, size):
     x, peer = data(rank, 4), (rank ^ 1) % size
     with pytest.raises(RuntimeError if rank else TypeError, match="AllReduce"):
@@ -82,6 +97,8 @@ def primitives_that_fail(comm, rank, size):
         ops.AlltoAll(size + 1, 0, 0)(x)
     with pytest.raises(ValueError, match="root_rank"):
         ops.Broadcast(size)((x,))
-    with pytest.raises(ValueError, match="compiled function"):
-        aclops.compile(lambda x: ops.AllReduce()(x))(x)
+    with pytest.raises(RuntimeError if rank else TypeError, match="AllReduce"):
+        aclops.compile(lambda x: ops.AllReduce()(x if rank else [x]))(x)
+    with pytest.raises(aclops.AclError, match="AllReduce has no gradient"):
+        aclops.grad(lambda x: ops.AllReduce()(x).sum())(x)
     still_works(comm, size)
