@@ -27,7 +27,9 @@ _SUMS_BYTES = 512 << 10
 _CHUNK_BYTES = 1536  # of depth
 _MAX_TAPS = 64  # in one chunk
 # Cycles to pack or store a float that comes from beyond L2, and to start a chunk.
-_MOVE_CYCLES, _CHUNK_CYCLES = 0.25, 600
+_MOVE_CYCLES, _CHUNK_CYCLES = 0.8, 600
+# Threads neither start nor run evenly, which costs this part of an item.
+_UNEVEN = 0.1
 # A small output has too few blocks for the threads, so its sums are cut into this many parts at
 # most, which together have this many elements at most.
 _MAX_PARTS, _PARTS_ELEMENTS = 32, 1 << 18
@@ -138,7 +140,6 @@ def choose_blocks(problem: Problem, workers: int) -> Blocks:
         candidates.append(Blocks(block, tile, count, chunks, parts, cycles))
 
     def makespan(blocks: Blocks) -> float:
-        """With a part of an item more, because threads neither start nor run evenly."""
-        return (ceil_div(blocks.items * parts, workers) + 0.4 * (workers > 1)) * blocks.cycles
+        return (ceil_div(blocks.items * parts, workers) + _UNEVEN * (workers > 1)) * blocks.cycles
 
     return min(candidates, key=makespan)
