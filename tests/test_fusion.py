@@ -156,3 +156,18 @@ def test_an_epilogue_may_convert_or_write_what_it_reads(shape):
 
     (m, k, n) = shape
     check(update, make((m, k), 0, 1), make((k, n), 0, 1), make((m, n)), slack=4)
+
+
+@pytest.mark.parametrize(("channels", "taps", "groups"), [(27, 3, 27), (27, 1, 1), (420, 1, 1)])
+def test_a_short_epilogue_updates_its_output_once(channels, taps, groups):
+    """Tiles at the edge compute their last row again, and 420 channels take several chunks."""
+
+    def update(total, x, w, gain):
+        total += aclops.clamp(aclops.conv2d(x, w, padding=taps // 2, groups=groups), -1, 2) * gain
+
+    total, x = (make((1, 5, 11, channels), -1, 1).transpose(0, 3, 1, 2) for _ in range(2))
+    w, gain = make((channels, channels // groups, taps, taps), -1, 1), make((channels, 1, 1))
+    want = total.copy()
+    update(want, x, w, gain)
+    aclops.compile(update, constants=2)(total, x, w, gain)
+    assert_close(total, want, 4)

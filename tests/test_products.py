@@ -182,3 +182,25 @@ GOOD = {
 def test_refusals(change, word):
     assert phase_one("aclnnConvolution", *GOOD.values())[2] == 0
     assert_refused(status_of("aclnnConvolution", *(GOOD | change).values()), 161002, word)
+
+
+@pytest.mark.parametrize("seed", seeds(3))
+def test_random_depthwise_convolutions_with_channels_last(seed):
+    rng, make = np.random.default_rng(seed), Maker(DTYPES[seed % 6], seed)
+    for number in range(5):
+        channels, taps = int(rng.integers(16, 50)), rng.integers(1, [8, 6])
+        stride, padding = rng.integers(1, [4, 3]).tolist(), rng.integers(0, 4, 2).tolist()
+        settings = stride, padding, [int(rng.integers(1, 3)), 1], False, [0, 0], channels
+        x = make((2, *(2 * taps + rng.integers(0, 19, 2)), channels), -1, 1).transpose(0, 3, 1, 2)
+        w, bias = make((channels, 1, *taps), -1, 1), make((channels,), -1, 1)
+        (want,) = exactly(torch.convolution, make.dtype, x, w, bias, *settings)
+        guard = Guarded(number, strided=False)
+        got = guard.like(want.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
+        aclops.convolution(x, w, bias, *settings, out=got)
+        assert_close(got, want, 4, f"{x.shape} {w.shape} {settings}")
+        rest, grad = [[channels], *settings, [True, False, False]], np.zeros_like(x)
+        aclops.convolution_backward(got, x, w, *rest, out=(grad, np.empty_like(w), np.empty_like(bias)))
+        wanted = to_torch([array.astype(np.float64) for array in (got, x, w)])
+        want = torch.ops.aten.convolution_backward(*wanted, *rest)[0]
+        assert_close(grad, to_numpy(want).astype(make.dtype), 8)
+        guard.check()

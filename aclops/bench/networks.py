@@ -88,8 +88,15 @@ def as_onnx(layers: list[Layer]) -> bytes:
         weights = {f"weight{number}.{k}": array for k, array in enumerate(layer.weights)}
         constants |= weights  # type: ignore[arg-type]
         inputs, output = [*(f"value{k}" for k in layer.inputs), *weights], f"value{number}"
-        first, taps = "" if layer.activation else output, layer.weights[0].shape[-1] if weights else 3
-        window = {"kernel_shape": [taps] * 2, "pads": [taps // 2] * 4, "strides": [layer.stride] * 2}
+        first, taps = (
+            "" if layer.activation else output,
+            layer.weights[0].shape[-1] if weights else 3,
+        )
+        window = {
+            "kernel_shape": [taps] * 2,
+            "pads": [taps // 2] * 4,
+            "strides": [layer.stride] * 2,
+        }
         if layer.kind == "mean":
             first = node("Flatten", [node("GlobalAveragePool", inputs)], first)
         else:

@@ -155,8 +155,7 @@ class _Group:
         self.names.append(task.name)
         if isinstance(work, Product):
             self.product = work, self.operations[-1].arguments[0]
-        else:
-            self.work += work.work
+        self.work += own.work
         return True
 
     def _can_follow(self, task: Task, out: View) -> bool:
@@ -183,7 +182,7 @@ class _Group:
         expression = _composed(tuple(reversed(self.operations)), inputs, tuple(literals))
         name, operands = "+".join(dict.fromkeys(reversed(self.names))), list(sources.values())
         if self.product:
-            epilogue = Epilogue(expression, operands)
+            epilogue = Epilogue(expression, operands, self.work)
             return open_task(name, self.product[0]._replace(out=self.outputs[0], epilogue=epilogue))
         return open_task(name, Map(expression, self.outputs, operands, self.work, name=name))
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from aclops.codegen.target import lanes_of
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
+from aclops.kernels import depthwise
 from aclops.kernels.copy import zero
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
 from aclops.kernels.gemm.contract import Contraction, contract
@@ -136,6 +137,19 @@ def _flat(view: View) -> View:
     return view.reshape((*view.shape[:-3], math.prod(view.shape[-3:])))
 
 
+def _as_images(work: Contraction) -> tuple[View, View, View, list[Reach], Epilogue] | None:
+    """The operands of `depthwise`, if it is one on at most two axes that has no batch axes."""
+    lengths = work.out.shape[-4], work.x.shape[-3], work.right.shape[-4], *work.out.shape[:-5]
+    if work.reaches[1].major != COLUMNS or max(lengths) > 1 or work.reaches[2].origin:
+        return None
+
+    def images(view: View) -> View:
+        return view.strided(view.shape[-5:], view.strides[-5:]).select(1, 0)
+
+    out, x, weight = images(work.out), images(_channels_last(work.x)), images(work.right)
+    return out, x, weight.select(0, 0), list(work.reaches[3:]), work.epilogue.viewed(images)
+
+
 def _correlate(
     plan: Plan, out: Output, x: View, weight: View, windows: Sequence[Window], may_round: bool
 ) -> None:
@@ -159,6 +173,10 @@ def _correlate(
         out, right = out.viewed(_channels_last), weight.move(weight.ndim - 5, weight.ndim - 1)
     positions = [window.reach(majors[1 + k], DEPTH + 1 + k) for k, window in enumerate(windows)]
     work = Contraction(out.view, x, [Reach(majors[0]), channels, *positions], right, *out[1:])
+    if (found := _as_images(work)) and depthwise.suits(*found):
+        bias = out.bias and out.bias.strided(out.bias.shape[-1:], out.bias.strides[-1:])
+        depthwise.add_depthwise(plan, *found[:3], bias, *found[3:])
+        return
     name = "depthwise convolution" if work.is_diagonal else "convolution"
     contract(plan, work, name, may_round=may_round)
 

@@ -60,6 +60,7 @@ class Access(NamedTuple):
     dtype: DType
     is_data: bool = True  # else its value is its address
     uniform: bool = False  # the same along a row
+    fixed: bool = False  # data that is the same everywhere, and is loaded once
 
 
 def access(source: Source, column_stride: int) -> Access:
@@ -73,6 +74,7 @@ class Cursor:
         self._access = access
         self._address, self._row_stride = words[ADDRESS], words[ROW_STRIDE]
         self._column_stride = words[COLUMN_STRIDE]
+        self._fixed = self.pointer(0).load(1) if access.fixed else None
 
     def moved(self, distance: Value) -> Cursor:
         """The same cursor some bytes further on."""
@@ -84,7 +86,9 @@ class Cursor:
         return at(self._address + row * self._row_stride, self._access.dtype) + column
 
     def read(self, row: Value | int, column: Value | int, lanes: int, mask: Value | None) -> Value:
-        dtype, is_data, uniform = self._access
+        dtype, is_data, uniform, _ = self._access
+        if self._fixed is not None:
+            return self._fixed.spread(lanes)
         if is_data and uniform:
             return self.pointer(row).load(1).spread(lanes)
         if is_data:
@@ -97,7 +101,7 @@ class Cursor:
         return numbers
 
     def prefetch(self, row: Value, column: Value, lanes: int) -> None:
-        dtype, is_data, uniform = self._access
+        dtype, is_data, uniform, _ = self._access
         if is_data and not uniform:
             for offset in range(0, lanes, CACHE_LINE // dtype.size):
                 self.pointer(row, column + offset).prefetch(2)

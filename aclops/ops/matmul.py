@@ -76,7 +76,7 @@ def _blending(input: View, first: View, beta: View, alpha: View) -> Epilogue:
     same_dtype(first, input)
     for factor in (beta, alpha):
         require(not factor.dtype.is_complex, f"{factor.name} is complex, but must be real")
-    return Epilogue(_blend, [input, beta, alpha])
+    return Epilogue(_blend, [input, beta, alpha], work=10)
 
 
 @operator("Matmul(self, other, out, cubeMathType)", dtypes=FLOATS)

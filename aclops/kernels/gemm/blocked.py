@@ -33,6 +33,7 @@ from aclops.kernels.gemm.winograd import (
     transform_patch,
     transform_sums,
 )  # fmt: skip
+from aclops.kernels.tiling import CURSOR_WORDS
 
 # The operands. The epilogue's sources follow, and the output is last.
 LEFT, RIGHT, BIAS, SOURCES = range(4)
@@ -90,13 +91,15 @@ def _store(
 @kernel
 def multiply_blocks(
     begin: int, end: int, addresses: In, strides: In, job: In, axes: In, movers: In,
-    multiply: In, tile_columns: int, size: int, out_pitch: int, is_uniform: int,
+    multiply: In, tile_columns: int, size: int, out_pitch: int, pitches: In, is_uniform: int,
     patch: Out, b: Out, c: Out, c_step: int, turned: Out, row_table: Out, step_table: Out,
     transforms: In, v: Out, u: Out, m: Out, fault: In,
 ) -> None:  # fmt: skip
     """`b` is a panel of the right operand, and `c` the sums: a panel for each tile of columns.
 
-    Without a mover to store them, the sums are in the output, whose rows are `out_pitch` apart.
+    With an `out_pitch`, the sums are in the output, whose rows are that far apart.
+    `multiply` has the micro-kernels for a whole tile and for the rest, then two for the last chunk
+    that apply the epilogue, or zeros. The rows of its sources and output are `pitches` apart.
     Without a mover, the right operand is in panels already, `PANEL_STEP` more to each column.
     With `is_uniform`, the right operand and the bias are the same in all columns.
     Winograd's method, if there are `transforms`, turns the three panels to `v`, `u` and `m`.
@@ -104,7 +107,7 @@ def multiply_blocks(
     box, later, lines = stack(BOX_WORDS, INT64), stack(BOX_WORDS, INT64), stack(LIST_WORDS, INT64)
     parts, lengths = stack(ALL_PARTS, INT64), stack(COLUMNS, INT64)
     row_offsets, step_offsets = row_table + TABLE_HEAD, step_table + TABLE_HEAD
-    outline = stack(OUTLINE_WORDS, INT64)
+    outline, cursors = stack(OUTLINE_WORDS, INT64), stack(ALL_PARTS, INT64)
     row_offsets[-1] = step_offsets[-1] = outline[0] = 0
     lines[1], out, words = address_of(lines), job[OPERANDS] - 1, 5 + job[BATCH_AXES]
     pitch = tile_columns * size
@@ -151,14 +154,21 @@ def multiply_blocks(
                     _list_panel(movers + LIST_OUT, lines, box, base, out_strides, ROWS, left, width)
 
                 sums, sums_pitch = address_of(c) + left * c_step, pitch
-                if not movers[STORE]:
+                if out_pitch:
                     tensor_part(parts, box[BASE + out], out_strides, box, column)
                     sums, sums_pitch = parts[0], out_pitch
                 bias = box[BASE + BIAS] + column * strides[BIAS * words + 4]
-                body = multiply[1 if width < tile_columns else 0]
+                is_rest = width < tile_columns
+                body, target = multiply[0 + is_rest], sums
+                if is_last and multiply[2 + is_rest]:
+                    body, target = multiply[2 + is_rest], address_of(cursors)
+                    for k in range(SOURCES, out + 1):
+                        tensor_part(parts, box[BASE + k], strides + k * words, box, column)
+                        cursor = cursors + (k - SOURCES) * CURSOR_WORDS
+                        cursor[0], cursor[1] = parts[0], pitches[k - SOURCES]
                 if transforms is None:
                     call(
-                        body, sums, sums_pitch,
+                        body, target, sums_pitch,
                         bias if is_first else sums, 0 if is_first else sums_pitch,
                         a, row_offsets, step_offsets, panel, pitch,
                         rows, width, depth, lines + 1, lines[0],

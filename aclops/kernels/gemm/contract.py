@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 from aclops.codegen.kernel import Addresses
 from aclops.codegen.target import lanes_of
@@ -98,7 +99,8 @@ def _arranged(work: Contraction, lead: int | None, *, is_packed: bool) -> Contra
     rows = _slow_to_fast(work.out, 4, reach.major)
     depth = _slow_to_fast(work.right, 4, reach.minor - DEPTH)
     if is_packed:  # with the taps inside, a chunk of channels is one run
-        depth.sort(key=lambda axis: any(r.minor == DEPTH + axis for r in work.reaches))
+        taps = {r.minor - DEPTH for r in work.reaches if work.shape[r.minor] > 1}
+        depth.sort(key=lambda axis: axis in taps)
     inputs = _slow_to_fast(work.x, 5, lead)
     # A wide product reads its patch often enough to pay for transposing it.
     is_wide = work.shape[COLUMNS] >= _WIDE and all(r.minor == NO_AXIS for r in work.reaches)
@@ -146,14 +148,17 @@ def _is_in_runs(work: Contraction, block: Sequence[int], axes: Sequence[int]) ->
     return is_whole and all(axes[table + last] == size for table in tables)
 
 
-def _out_pitch(work: Contraction, block: Sequence[int]) -> int | None:
-    """The bytes from row to row, if the sums can be kept in the output itself."""
-    out = work.out
-    (rows,) = merge_axes(out.strided(block[:DEPTH], out.strides[-5:-1]))
-    is_panel = out.dtype is out.dtype.compute and (out.strides[-1] == 1 or out.shape[-1] == 1)
-    if is_panel and rows.ndim <= 1 and work.epilogue.is_plain and work.reaches[0].unit == 1:
-        return (sum(rows.strides) or 1) * out.dtype.size
-    return None
+def _pitches(work: Contraction, block: Sequence[int]) -> list[int]:
+    """The bytes from row to row in the epilogue's sources and in the output, if the micro-kernel
+    can store a block there itself. Else none."""
+    out, epilogue = work.out, work.epilogue
+    views = [*epilogue.sources, out]
+    rows = merge_axes(*(view.strided(block[:DEPTH], view.strides[-5:-1]) for view in views))
+    is_cheap = epilogue.is_short and not work.is_diagonal
+    is_cheap = out.dtype is out.dtype.compute if epilogue.is_plain else is_cheap
+    if is_cheap and epilogue.runs_along(out, -1) and rows[0].ndim <= 1 == work.reaches[0].unit:
+        return [(sum(view.strides) or view is rows[-1]) * view.dtype.size for view in rows]
+    return []
 
 
 def _storing(work: Contraction, tile: int) -> list[int]:
@@ -184,21 +189,27 @@ def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
     axes, pitches = patch_words(x, work.reaches, block, may_stay=_may_stay(work, blocks))
     steps = [r.step if r.has_runs(block) else 1 for r in work.reaches]
     x_strides = [stride * step for stride, step in zip(x.strides[-5:], steps, strict=True)]
-    out_pitch = _out_pitch(work, block)
+    row_pitches = _pitches(work, block)
+    out_pitch = row_pitches[0] if row_pitches and work.epilogue.is_plain else 0
+    keeps_sums = blocks.chunks > blocks.parts and not is_winograd
     spaced = [pitch * reach.spacing for pitch, reach in zip(pitches, work.reaches, strict=True)]
     movers = mover(x.dtype, x_strides, compute, spaced)
     packer = mover(right.dtype, right.strides, compute, _PANEL, tile.columns)
     movers += packer if work.panel_step is None else NO_MOVER
-    movers += _storing(work, tile.columns) if out_pitch is None else NO_MOVER * 2
+    movers += NO_MOVER * 2 if row_pitches else _storing(work, tile.columns)
     for view in (x, right, out):
-        is_wanted = not work.is_diagonal and (view is not out or out_pitch is None)
+        is_wanted = not work.is_diagonal and not (view is out and row_pitches)
         movers += lister(view) if is_wanted else NO_MOVER
     if work.is_diagonal:  # a panel is the whole block, so that rows are read from end to end
         span = round_up(block[COLUMNS], lanes_of(compute))
-        bodies: list[Routine | int] = [multiply_diagonal(tile=tile, uniform=work.is_uniform)] * 2
+        body = multiply_diagonal(tile=tile, uniform=work.is_uniform)
+        bodies: list[Routine | int] = [body, body, 0, 0]
     else:
         span, in_runs = tile.columns, _is_in_runs(work, block, axes)
-        bodies = tile.routines(out.shape[-1], listed=span, in_runs=in_runs)
+        pair = partial(tile.routines, out.shape[-1], listed=span, in_runs=in_runs)
+        finishes = row_pitches and not out_pitch
+        bodies = pair() if keeps_sums or not finishes else [0, 0]
+        bodies += pair(finish=work.epilogue.in_registers(out)) if finishes else [0, 0]
     operands = [x, right, _bias_rows(plan, work), *work.epilogue.sources, out]
 
     def panel(*lengths: int) -> View:
@@ -206,16 +217,15 @@ def _add_step(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
 
     rows = round_up(block[0], work.reaches[0].unit) * math.prod(block[1:DEPTH])
     depth, width = math.prod(block[DEPTH:COLUMNS]), round_up(block[COLUMNS], span)
-    keeps_sums = blocks.chunks > blocks.parts and not is_winograd
     groups, line = round_up(block[0], OUTPUTS) // OUTPUTS, pitches[0] * size
     plan.step(
         multiply_blocks, blocks.items * blocks.parts, blocks.cycles * CYCLE_NANOSECONDS,
         Addresses(operands[:-1], [out]), [s for view in operands for s in byte_strides(view, 5)],
         [*work.shape, *block, len(operands), blocks.chunks, blocks.parts, blocks.items,
          work.panel_step or 0, len(batch), *reversed(batch)],
-        axes, movers, bodies, span, size, out_pitch or 0, work.is_uniform,
+        axes, movers, bodies, span, size, out_pitch, row_pitches, work.is_uniform,
         panel(axes[PATCH_BYTES]), panel(depth, span, size),
-        panel(out_pitch is None, rows, width if keeps_sums else span, size),
+        panel(not out_pitch, rows, width if keeps_sums else span, size),
         rows * size * keeps_sums, panel(bool(movers[TURN]), rows * size + 128, span),
         *(plan.scratch((TABLE_HEAD + n,), INT64, per_worker=True) for n in (rows, depth)),
         winograd.transforms(is_mirrored=work.reaches[0].dilation < 0) if is_winograd else None,

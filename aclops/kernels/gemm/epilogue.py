@@ -6,11 +6,34 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from aclops.codegen.target import lanes_of
+from aclops.codegen.value import Value, index
 from aclops.core.plan import Plan
 from aclops.core.view import View
+from aclops.kernels.cursors import Access, Cursor, evaluate
 from aclops.kernels.map import Expression, identity, map_elements, map_tile
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
+
+# A micro-kernel has a copy of its epilogue for each vector of a tile, and few spare registers.
+_SHORT_WORK = 8
+
+
+class Finish(NamedTuple):
+    """An epilogue as a micro-kernel compiles it in, to apply it to sums in registers."""
+
+    expression: Expression
+    accesses: tuple[Access, ...]  # of the sources, and last of the output
+
+    def store(
+        self, cursors: Sequence[Cursor], parts: Sequence[tuple[Value, Value, Value, Value | None]]
+    ) -> None:
+        """A part is a row, a column, sums and a mask. All are read before any is stored."""
+        (*sources, out), results = cursors, []
+        for row, column, sums, mask in parts:
+            given = [sums, *(source.read(row, column, sums.lanes, mask) for source in sources)]
+            results.append(evaluate(self.expression, given, mask, index(0))[0].spread(sums.lanes))
+        for (row, column, _, mask), result in zip(parts, results, strict=True):
+            out.pointer(row, column).store(result, mask)
 
 
 class Epilogue(NamedTuple):
@@ -21,10 +44,22 @@ class Epilogue(NamedTuple):
 
     expression: Expression = identity
     sources: Sequence[View] = ()
+    work: float = 0  # as in `map_elements`
 
     @property
     def is_plain(self) -> bool:
         return self.expression is identity
+
+    @property
+    def is_short(self) -> bool:
+        return self.work <= _SHORT_WORK
+
+    def in_registers(self, out: View) -> Finish:
+        """For one that is short, and that runs along the columns."""
+        sources = (
+            Access(s.dtype, True, not s.strides[-1], not any(s.strides)) for s in self.sources
+        )
+        return Finish(self.expression, (*sources, Access(out.dtype)))
 
     def viewed(self, change: Callable[[View], View]) -> Epilogue:
         """For an output that is viewed in another way."""
@@ -67,6 +102,7 @@ class Epilogue(NamedTuple):
         return Epilogue(
             lambda sums, bias, *rest: expression(sums + bias.to(sums.dtype), *rest),
             [bias, *self.sources],
+            self.work + 1,
         )
 
 

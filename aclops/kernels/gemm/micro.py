@@ -13,6 +13,8 @@ from aclops.codegen.value import Value, constant
 from aclops.codegen.vector import first_lanes, greater, lesser, mad
 from aclops.core.dtypes import INT64, DType
 from aclops.core.plan import ceil_div
+from aclops.kernels.cursors import cursors_at
+from aclops.kernels.gemm.epilogue import Finish
 
 _MAX_ROWS = 8  # each row takes a general register for its address
 _MAX_VECTORS = 4
@@ -26,8 +28,7 @@ def multiply(
     a: Value, a_row: Value, a_step: Value, b: Value, b_pitch: Value,
     height: Value, width: Value, depth: Value, ahead: Value, count: Value, *,
     rows: int, vectors: int, dtype: DType, ragged: bool,
-    listed: int = 0,
-    in_runs: bool = False, staged: bool = False,
+    listed: int = 0, in_runs: bool = False, staged: bool = False, finish: Finish | None = None,
 ) -> None:  # fmt: skip
     """C = start + A B. B has `dtype`, the others its compute type, and pitches count bytes.
 
@@ -40,10 +41,12 @@ def multiply(
     `in_runs` says that A has no gaps within any `RUN` steps that start at a multiple of it.
     With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
     share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
+    With `finish`, `c` has the cursors of that epilogue, which stores the results.
     """
     compute, lanes = dtype.compute, lanes_of(dtype)
     columns = vectors * lanes
     panel = local(MAX_STAGED * columns, compute) if staged else at(b, dtype)
+    cursors = cursors_at(c, finish.accesses) if finish else []
     masks: list[Value | None] = [None] * vectors
     if ragged:
         masks[-1] = first_lanes(width - (vectors - 1) * lanes, lanes)
@@ -86,7 +89,9 @@ def multiply(
             origins = [a + offset(a_row, number) for number in numbers]
             sums = [[Var(constant(0, compute, lanes)) for _ in masks] for _ in numbers]
             for number in numbers if listed else ():
-                for column in range(0, columns + 1, 64 // compute.size):
+                for cursor in cursors:
+                    cursor.prefetch(number, left, columns + 1)
+                for column in () if finish else range(0, columns + 1, 64 // compute.size):
                     (at(c + number * c_pitch, compute) + left + column).prefetch(2)
             for k in loop(0, unrolled, unroll) if listed or staged else ():
                 for entry in range(2 if listed else 0):
@@ -103,10 +108,15 @@ def multiply(
                     olds = read(at(start + number * start_pitch, compute) + left)
                     for total, old in zip(totals, olds, strict=True):
                         total.value += old
-            for number, totals in zip(numbers, sums, strict=True):
-                new = at(c + number * c_pitch, compute) + left
-                for v, total in enumerate(totals):
-                    (new + v * lanes).store(total.value, masks[v])
+            parts = [
+                (number, left + v * lanes, total.value, masks[v])
+                for number, totals in zip(numbers, sums, strict=True)
+                for v, total in enumerate(totals)
+            ]
+            if finish:
+                finish.store(cursors, parts)
+            for number, position, result, mask in () if finish else parts:
+                (at(c + number * c_pitch, compute) + position).store(result, mask)
 
 
 class Tile(NamedTuple):

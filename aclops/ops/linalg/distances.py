@@ -65,7 +65,7 @@ def _by_product(plan: Plan, out: View, x1: View, x2: View) -> None:
     for x in (x1, x2):
         squares.append(plan.scratch((*x.shape[:-1], 1), dtype))
         reduce_axes(plan, total(dtype), squares[-1:], [x], (x.ndim - 1,), terms=lambda x: x * x)
-    epilogue = Epilogue(_from_product, [squares[0], transposed(squares[1])])
+    epilogue = Epilogue(_from_product, [squares[0], transposed(squares[1])], work=10)
     matmul(plan, out, x1, transposed(x2), epilogue)
 
 

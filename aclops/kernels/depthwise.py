@@ -1,0 +1,124 @@
+"""Depthwise convolution of channels-last images, which reads the input where it lies.
+
+A tile is a few neighbours in a row of the output, and they share the pixels that they load. A table
+has the address of each pixel, or that of a row of zeros for the padding.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from aclops.codegen.control import Var, loop, vectors
+from aclops.codegen.pointer import at, local
+from aclops.codegen.target import lanes_of
+from aclops.codegen.traced import routine
+from aclops.codegen.value import Value
+from aclops.codegen.vector import iota, lesser, mad, where
+from aclops.core.dtypes import INT64, DType
+from aclops.core.plan import Plan, round_up
+from aclops.core.view import View
+from aclops.kernels.copy import dense
+from aclops.kernels.cursors import Cursor
+from aclops.kernels.gemm.blocking import even_share
+from aclops.kernels.gemm.epilogue import Epilogue, Finish
+from aclops.kernels.gemm.patches import Reach
+from aclops.kernels.spans import add_span, integers
+from aclops.kernels.tiling import CURSOR_WORDS
+
+_MAX_TAPS, _MAX_STEP, _MAX_CHANNELS, _MAX_TILE = 7, 2, 8192, 8
+_SIZES = 13
+_TAP_NANOSECONDS = 0.25  # for a vector
+
+
+@routine
+def _depthwise(
+    begin: Value, end: Value, addresses: Value, sizes: Value, _: Value, *,
+    dtype: DType, tile: int, taps: int, step: int, ragged: bool, finish: Finish,
+) -> None:  # fmt: skip
+    """An item is a row of the output. `taps` and `step` are those along it."""
+    (
+        height, width, channels, x_height, x_width, x_image, x_row, x_pixel,
+        tap_rows, row_step, dilation, top, left,
+    ) = integers(sizes, _SIZES)  # fmt: skip
+    x, weights, bias, zeros, *bases = integers(addresses, 4 + len(finish.accesses))
+    strides = at(sizes, INT64) + _SIZES
+    compute, lanes, words = dtype.compute, lanes_of(dtype), lanes_of(INT64)
+    pixels = (tile - 1) * step + taps
+    pitch = round_up(pixels, words)
+    table, place = local(_MAX_TAPS * pitch, INT64), local(CURSOR_WORDS, INT64)
+    for item in loop(begin, end):
+        image, y, cursors = item // height, item % height, []
+        for k, (base, access) in enumerate(zip(bases, finish.accesses, strict=True)):
+            place[0] = base + image * strides[3 * k] + y * strides[3 * k + 1]
+            place[1], place[2] = strides[3 * k + 2], 0
+            cursors.append(Cursor(place, access))
+        for first in loop(0, width, tile):
+            for i in loop(0, tap_rows):
+                row = top + y * row_step + i * dilation
+                for j in range(0, pixels, words):
+                    column = iota(words) + (left + first * step + j)
+                    is_inside = (column >= 0) & (column < x_width) & (row >= 0) & (row < x_height)
+                    found = column * x_pixel + (x + image * x_image + row * x_row)
+                    (table + (i * pitch + j)).store(where(is_inside, found, zeros))
+            numbers = [lesser(first + n, width - 1) for n in range(tile)]
+            whole = ((c, None) for c in loop(0, channels, lanes))
+            for c, mask in vectors(channels, lanes) if ragged else whole:
+                sums = [Var((at(bias, compute) + c).load(lanes, mask)) for _ in numbers]
+                for i in loop(0, tap_rows):
+                    line = at(weights, compute) + (i * taps * channels + c)
+                    factors = [(line + t * channels).load(lanes, mask) for t in range(taps)]
+                    for j in range(pixels):
+                        pixel = (at(table[i * pitch + j], dtype) + c).load(lanes, mask)
+                        for n, total in enumerate(sums):
+                            if 0 <= j - n * step < taps:
+                                total.value = mad(pixel, factors[j - n * step], total.value)
+                # The tile's last places may lie past the row, and its last true one goes over them.
+                parts = [(n, c, s.value, mask) for n, s in zip(numbers, sums, strict=True)]
+                finish.store(cursors, parts[::-1])
+
+
+def suits(out: View, x: View, weight: View, reaches: Sequence[Reach], epilogue: Epilogue) -> bool:
+    """The tensors are (N, H, W, C), the filter is (H, W, C), and `reaches` are for H and W."""
+    across, channels = reaches[1], out.shape[-1]
+    return (
+        x.strides[-1] == 1 and lanes_of(x.dtype) <= channels <= _MAX_CHANNELS
+        and max(weight.shape[:2]) <= _MAX_TAPS and all(r.spacing == 1 for r in reaches)
+        and across.step <= _MAX_STEP and abs(across.dilation) == 1
+        and epilogue.is_short and epilogue.runs_along(out, -1)
+    )  # fmt: skip
+
+
+def add_depthwise(
+    plan: Plan, out: View, x: View, weight: View, bias: View | None,
+    reaches: Sequence[Reach], epilogue: Epilogue,
+) -> None:  # fmt: skip
+    """For what `suits` accepts. The bias has an element for each channel."""
+    (images, height, width, channels), (down, across) = out.shape, reaches
+    compute, (tap_rows, taps, _), left = x.dtype.compute, weight.shape, across.origin
+    if across.dilation < 0:
+        weight, left = weight.flip(1), left - (taps - 1)
+    with plan.scope():
+        with plan.once() if plan.is_constant(weight) else nullcontext():
+            weight = dense(plan, weight, compute)
+        zeros = plan.constant([0] * channels, compute)
+        body = _depthwise(
+            dtype=x.dtype, tile=even_share(width, _MAX_TILE), taps=taps, step=across.step,
+            ragged=bool(channels % lanes_of(compute)), finish=epilogue.in_registers(out),
+        )  # fmt: skip
+        x_strides, *strides = (
+            [
+                s * view.dtype.size * (n > 1)
+                for n, s in zip(view.shape[:3], view.strides, strict=False)
+            ]
+            for view in (x, *epilogue.sources, out)
+        )
+        sizes = [height, width, channels, *x.shape[1:3], *x_strides]
+        sizes += [tap_rows, down.step, down.dilation, down.origin, left]
+        reads = [x, weight, dense(plan, bias, compute) if bias else zeros, zeros, *epilogue.sources]
+        cost = width * channels / lanes_of(compute) * (tap_rows * taps + 2) * _TAP_NANOSECONDS
+        add_span(
+            plan, body, images * height, cost, reads, [out],
+            [*sizes, *(stride for three in strides for stride in three)],
+            name="depthwise convolution",
+        )  # fmt: skip
