@@ -34,7 +34,8 @@ BUSY, STARTED, HELPER_ENTRY, OTHER_DRIVER, SERIAL = range(5)
 GATE, JOB_STAGE, JOB_FRAME, JOB_WORKERS = range(16, 20)
 SEATS = 32
 # Each worker's seat. The sizes leave room for the mutex and condition of any C library.
-NEXT_CHUNK, LAST_CHUNK, ASLEEP, NUMBER, MUTEX, CONDITION, SEAT_WORDS = 0, 1, 16, 17, 32, 48, 64
+NEXT_CHUNK, LAST_CHUNK, ASLEEP, NUMBER, THREAD = 0, 1, 16, 17, 18
+MUTEX, CONDITION, SEAT_WORDS = 32, 48, 64
 MAX_THREADS = 256
 POOL_WORDS = SEATS + SEAT_WORDS * MAX_THREADS
 
@@ -121,12 +122,11 @@ def help_forever(seat: Ptr) -> None:
 @subroutine
 def start_helpers(pool: Ptr, wanted: int) -> None:
     """If the system refuses a thread, the others take its share."""
-    thread = stack(1, INT64)
     while pool[STARTED] < wanted:
         seat = seat_of(pool, pool[STARTED] + 1)
         mutex_init(seat + MUTEX, 0)
         condition_init(seat + CONDITION, 0)
-        if thread_create(thread, 0, pool[HELPER_ENTRY], seat) != 0:
+        if thread_create(seat + THREAD, 0, pool[HELPER_ENTRY], seat) != 0:
             break
         pool[STARTED] += 1
 

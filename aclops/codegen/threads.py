@@ -90,6 +90,13 @@ def pool_address() -> int:
         return ctypes.addressof(words)
 
 
+def helpers() -> list[int]:
+    """The `pthread_t` of each thread that the pool has started."""
+    words = _words()
+    seats = range(1, words[pool.STARTED] + 1)
+    return [words[pool.SEATS + pool.SEAT_WORDS * number + pool.THREAD] for number in seats]
+
+
 def _after_fork() -> None:
     """The child has none of the helpers. Numba's OpenMP layer would kill it."""
     words = _words()

@@ -140,7 +140,7 @@ class GraphCall(BoundCall):
         return number_of(out)
 
     def _lowered(self, tracer: Tracer) -> tasks.GraphPlan:
-        plan = tasks.GraphPlan(get_num_threads(), tracer.storages)
+        plan = tasks.GraphPlan(tracer.threads or get_num_threads(), tracer.storages)
         written = {layout.slot_of(number) for number in tracer.given.operands.written}
         calls = tasks.live_calls(tracer.recorder.calls, written | set(self._claimed))
         found = [task for call in calls for task in plan.tasks_of(call)]
@@ -236,6 +236,11 @@ class GraphCall(BoundCall):
                 self._kept = constants, memory
         values.append(memory)
         return values
+
+    @property
+    def setup_size(self) -> int:
+        """The bytes that it takes to derive values from the constants, and to keep them."""
+        return self._kept_size + (self._setup.workspace if self._setup else 0)
 
     def forget_kept(self) -> None:
         self._kept = None, np.empty(0, np.uint8)

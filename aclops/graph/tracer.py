@@ -50,7 +50,8 @@ def _declaration(name: str) -> tuple[Operator, inspect.Signature]:
 
 
 class Tracer:
-    def __init__(self, shortcuts: Shortcuts) -> None:
+    def __init__(self, shortcuts: Shortcuts, threads: int = 0) -> None:
+        self.threads = threads  # to plan for, where 0 is the process's count
         self.shortcuts, self.given, self.tape = shortcuts, GraphOperands(), Tape(self)
         self.recorder, self.held, self.gathered = Recorder(self), HeldArrays(self), Gathered()
         self.storages = self.given.storages
