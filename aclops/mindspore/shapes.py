@@ -9,7 +9,7 @@ import numpy as np
 
 import aclops
 from aclops.mindspore import attributes as check
-from aclops.mindspore.layouts import axis_within, copied, integers, tensors
+from aclops.mindspore.layouts import axis_within, copied, integers, strided_key, tensors
 from aclops.mindspore.primitive import Builtin, attribute, define
 
 SECTION = "Array"
@@ -179,19 +179,6 @@ class Slice(Builtin):
         return aclops.expand(part, part.shape)
 
 
-@lru_cache(_KEPT_KEYS)
-def _key(masks: Ints, begin: Ints, end: Ints, strides: Ints) -> tuple[Any, ...]:
-    if not len(begin) == len(end) == len(strides) or 0 in strides:
-        raise ValueError("begin, end and strides must have one length, and no stride may be 0")
-    key: list[Any] = []
-    for k, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
-        no_start, no_stop, is_rest, is_new, shrinks = (mask >> k & 1 for mask in masks)
-        taken = slice(None if no_start else start, None if no_stop else stop, step)
-        key.append(... if is_rest else None if is_new else start if shrinks else taken)
-    # With an ellipsis, NumPy gives a 0-d array in place of a scalar.
-    return tuple(key) if ... in key else (*key, ...)
-
-
 class StridedSlice(Builtin):
     """NumPy's basic indexing. Bit k of a mask applies to entry k of `begin`, `end`, `strides`."""
 
@@ -208,5 +195,5 @@ class StridedSlice(Builtin):
 
     def run(self, input_x: Any, begin: Any, end: Any, strides: Any) -> Any:
         begin, end = integers(begin, "begin"), integers(end, "end")
-        part = input_x[_key(self._masks, begin, end, integers(strides, "strides"))]
+        part = input_x[strided_key(self._masks, begin, end, integers(strides, "strides"))]
         return aclops.expand(part, part.shape)
