@@ -1,0 +1,120 @@
+"""Writes a model with its present weights."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from aclops.lite import roles
+from aclops.lite.errors import ERROR, failure, need
+from aclops.lite.file import weights, writer
+from aclops.lite.file.records import FLOAT16, FLOAT32, QUANT_WEIGHT, Graph
+from aclops.lite.network import Network
+
+# The operand that is worth quantising.
+_WEIGHTS = {
+    "Conv2DFusion": 1, "Conv2dTransposeFusion": 1, "MatMulFusion": 1, "FullConnection": 1,
+    "Gather": 0,
+}  # fmt: skip
+
+
+def _named(graph: Graph, names: Sequence[str]) -> list[int]:
+    made = {graph.tensors[k].name: k for node in reversed(graph.nodes) for k in node.outputs}
+    for name in names:
+        need(name in made, f"no node has an output named {name!r}")
+    return [made[name] for name in names]
+
+
+def _part(network: Network, inference_only: bool, names: Sequence[str]) -> Graph:
+    """A copy that has only the tensors in use, in their order."""
+    graph = network.graph
+    nodes, outputs = graph.nodes, graph.outputs
+    if inference_only:
+        outputs = _named(graph, names) or list(network.outputs(False))
+        nodes = roles.needed(nodes, outputs)
+    used = {*outputs, *(k for node in nodes for k in (*node.inputs, *node.outputs))}
+    used.update(() if inference_only else graph.inputs)
+    places = {number: place for place, number in enumerate(sorted(used))}
+
+    def moved(numbers: Sequence[int]) -> list[int]:
+        return [places[number] for number in numbers if number in places]
+
+    return Graph(
+        [graph.tensors[number] for number in places],
+        [replace(n, inputs=moved(n.inputs), outputs=moved(n.outputs)) for n in nodes],
+        moved(graph.inputs), moved(outputs), graph.name, framework=graph.framework,
+    )  # fmt: skip
+
+
+def _quantise(graph: Graph) -> None:
+    """A reader takes the axis from the first marked node that uses a weight, and so do we."""
+    exact = roles.known(graph.nodes)
+    chosen = set()
+    for node in graph.nodes:
+        if node.type in _WEIGHTS and not roles.is_gradient(node):
+            number = node.inputs[_WEIGHTS[node.type]]
+            value = graph.tensors[number].value
+            if value is not None and value.dtype == FLOAT32 and value.ndim > 1 and value.size:
+                node.quant_type = QUANT_WEIGHT
+                chosen.add(number)
+    users = {k: node for node in reversed(graph.nodes) if node.quant_type for k in node.inputs}
+    for number in chosen - exact:
+        tensor, axis = graph.tensors[number], weights.channel_axis(graph, users[number], number)
+        graph.tensors[number] = weights.quantised(tensor, np.asarray(tensor.value), axis)
+
+
+def model_bytes(
+    network: Network, inference_only: bool, quantise: bool, names: Sequence[str]
+) -> bytes:
+    with network.exclusive():
+        graph = _part(network, inference_only, names)
+        if quantise:
+            _quantise(graph)
+        return writer.write(graph)
+
+
+def micro_bytes(network: Network, half: bool, changeable: Collection[str]) -> bytes:
+    """The constants of the inference graph, one after another."""
+    with network.exclusive():
+        graph, parts = _part(network, True, ()), []
+        constants = [(t.name, t.value) for t in graph.tensors if t.value is not None]
+        for name in sorted(set(changeable) - {name for name, _ in constants}):
+            raise failure(ERROR, f"the inference graph has no constant named {name!r}")
+        for name, value in constants:
+            parts += [np.array(value.shape, "<i4").tobytes()] * (name in changeable)
+            with np.errstate(over="ignore"):
+                parts.append(
+                    (value.astype(FLOAT16) if half and value.dtype == FLOAT32 else value).tobytes()
+                )
+        return b"".join(parts)
+
+
+def save(path: Any, data: bytes) -> None:
+    """The file appears whole or not at all. It keeps the permissions of one that it replaces."""
+    partial = None
+    try:
+        target = os.path.realpath(os.fsdecode(path))
+        is_there = os.path.exists(target)
+        need(not is_there or os.path.isfile(target), f"{target} is not a regular file")
+        name = os.path.join(os.path.dirname(target), f".{secrets.token_hex(8)}.partial")
+        with open(name, "xb") as file:
+            partial = name
+            if is_there:
+                os.fchmod(file.fileno(), os.stat(target).st_mode & 0o777)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(name, target)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise failure(ERROR, f"cannot write {os.fsdecode(path)}: {reason}") from None
+    finally:
+        with suppress(OSError):
+            if partial:
+                os.unlink(partial)

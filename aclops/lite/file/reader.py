@@ -1,0 +1,152 @@
+"""Turns the bytes of a .ms file into a graph whose references all hold, with decoded constants."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from aclops.core.status import AclError
+from aclops.core.view import MAX_RANK
+from aclops.lite.errors import ERROR, MAX_BYTES, MAX_OPERANDS, failure, need, unsupported
+from aclops.lite.file import weights
+from aclops.lite.file.parser import Parser
+from aclops.lite.file.records import DTYPES, QUANT_WEIGHT, TYPE_NUMBERS, Graph, Node, Tensor
+from aclops.lite.file.schema import IDENTIFIER, OPERATORS, defaults
+
+_MAX_ATTRIBUTE = MAX_OPERANDS  # entries of a list
+_WEIGHTS_ONLY = 2, QUANT_WEIGHT  # the first is that of early converters
+# Decoded constants may take so many bytes, and so many times the file's size on top.
+_DECODED_BYTES, _DECODED_RATIO = 256 << 20, 64
+
+
+def load(path: Any) -> bytes:
+    try:
+        # Without the flag, opening a pipe would wait for its writer.
+        with open(path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)) as file:
+            status = os.fstat(file.fileno())
+            need(stat.S_ISREG(status.st_mode), f"{os.fsdecode(path)} is not a regular file")
+            need(status.st_size <= MAX_BYTES, f"{os.fsdecode(path)} is larger than 2 GiB")
+            return (head := file.read(8)) + (file.read() if head[4:] == IDENTIFIER else b"")
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise failure(ERROR, f"cannot read {os.fsdecode(path)}: {reason}") from None
+
+
+def _listed(name: str, vector: Any, most: int) -> tuple[Any, ...]:
+    need(len(vector) <= most, f"{name} has {len(vector)} entries; the limit is {most}")
+    return tuple(vector.tolist()) if len(vector) else ()
+
+
+def _numbers(name: str, vector: Any, tensors: Sequence[Any]) -> list[int]:
+    numbers = list(_listed(name, vector, MAX_OPERANDS))
+    last = max(numbers, default=-1)
+    need(last < len(tensors), f"{name} has tensor {last}, but the file has {len(tensors)} tensors")
+    return numbers
+
+
+def _node(table: dict[str, Any], tensors: Sequence[Any]) -> Node:
+    name, primitive = table["name"] or "", table["primitive"]
+    where = f"node {name[:200]!r}"
+    need(primitive and primitive["value_type"], f"{where} has no operator")
+    if primitive["value_type"] >= len(OPERATORS):
+        raise unsupported(f"{where}: the unknown operator number {primitive['value_type']}")
+    operator = OPERATORS[primitive["value_type"]]
+    attributes = {
+        key: _listed(f"{where}: {key}", v, _MAX_ATTRIBUTE) if isinstance(v, np.ndarray) else v
+        for key, v in (primitive["value"] or defaults(operator)).items()
+    }
+    ends = (
+        _numbers(f"{where}: {key}", table[key], tensors) for key in ("inputIndex", "outputIndex")
+    )
+    node = Node(name, operator, next(ends), next(ends), attributes, table["quantType"])
+    if node.quant_type and node.quant_type not in _WEIGHTS_ONLY:
+        raise unsupported(f"{node}: full int8 quantisation (quantType {node.quant_type})")
+    return node
+
+
+def _is_constant(table: dict[str, Any]) -> bool:
+    """For a tensor that nothing makes. An empty list of axes has no data, and may lack dims."""
+    if len(table["externalData"]):
+        raise unsupported(f"tensor {table['name']!r}: data in a side file")
+    if not len(table["data"]) and not table["dims"] and not table["nodeType"]:
+        table["dims"] = (0,) if table["dataType"] == TYPE_NUMBERS[np.dtype(np.int32)] else ()
+    return len(table["data"]) > 0 or 0 in table["dims"]
+
+
+def _constants(graph: Graph, tables: Sequence[dict[str, Any]]) -> list[int]:
+    """Checks that each tensor is made once, and before it is read."""
+    made: set[int] = set()
+    for number in (*graph.inputs, *(k for node in graph.nodes for k in node.outputs)):
+        need(number not in made, f"{graph.label(number)} is an input or a result twice over")
+        made.add(number)
+    constants = [k for k, table in enumerate(tables) if k not in made and _is_constant(table)]
+    ready = {*graph.inputs, *constants}
+    for node in graph.nodes:
+        for number in set(node.inputs) - ready:
+            why = "before it is made: a cycle, or a wrong order" if number in made else "in vain"
+            raise failure(ERROR, f"{node} reads {graph.label(number)} {why}")
+        ready.update(node.outputs)
+    for number in set(graph.outputs) - ready:
+        raise failure(ERROR, f"nothing makes the output {graph.label(number)}")
+    return constants
+
+
+def _decode(graph: Graph, tables: Sequence[dict[str, Any]], budget: int) -> None:
+    constants = _constants(graph, tables)
+    users = {k: node for node in reversed(graph.nodes) if node.quant_type for k in node.inputs}
+    quantised = {k for k in constants if k in users and weights.is_quantised(tables[k])}
+    number = 0
+    try:
+        for number in constants:
+            budget -= weights.decoded_size(tables[number])
+            need(budget >= 0, "the constants would take over 256 MiB plus 64 times the file's size")
+        # Plain ones go first, as the axis of a Gather is among them.
+        for number in sorted(constants, key=quantised.__contains__):
+            axis = (
+                weights.channel_axis(graph, users[number], number) if number in quantised else None
+            )
+            tensor = graph.tensors[number]
+            tensor.value = weights.decoded(tables[number], axis)
+            tensor.data_type = TYPE_NUMBERS[tensor.value.dtype]
+    except AclError as error:
+        raise error.within(graph.label(number)) from None
+    for node in graph.nodes:
+        node.quant_type = 0
+
+
+def read(data: Any) -> Graph:
+    """`data` is a flat buffer of bytes. The graph shares no memory with it."""
+    need(
+        bytes(data[4:8]) == IDENTIFIER,
+        "this is not a .ms model: it lacks the mark MSL2, as MindIR, encrypted and early files do",
+    )
+    need(len(data) <= MAX_BYTES, "the model is larger than 2 GiB")
+    root = Parser(data).root()
+    if root["obfuscate"]:
+        raise unsupported("an obfuscated model")
+    if len(root["subGraph"]) > 1:
+        raise unsupported("control flow, with its several subgraphs,")
+    tables, main = root["allTensors"], [*root["subGraph"], defaults("SubGraph")][0]
+    graph = Graph(name=root["name"] or "", version=root["version"] or "", framework=root["fmkType"])
+    for table in tables:
+        name = table["name"] or ""
+        table["dims"] = _listed(f"the shape of tensor {name[:200]!r}", table["dims"], MAX_RANK)
+        graph.tensors.append(Tensor(name, table["dataType"], table["dims"], None, table["format"]))
+    graph.nodes = [_node(table, tables) for table in root["nodes"]]
+    graph.inputs, graph.outputs = (
+        _numbers(f"{end}Index", root[f"{end}Index"], tables)
+        or _numbers(f"{end}Indices", main[f"{end}Indices"], tables)
+        for end in ("input", "output")
+    )
+    need(graph.outputs, "the model has no outputs")
+    for number in graph.inputs:
+        tensor, label = graph.tensors[number], graph.label(number)
+        if tensor.data_type not in DTYPES:
+            raise unsupported(f"{label}: an input of data type {tensor.data_type}")
+        need(min(tensor.shape, default=0) >= -1, f"{label} has the shape {list(tensor.shape)}")
+    _decode(graph, tables, _DECODED_BYTES + _DECODED_RATIO * len(data))
+    return graph

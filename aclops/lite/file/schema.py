@@ -1,0 +1,155 @@
+"""The layout of a .ms file, as of MindSpore Lite 2.7."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+IDENTIFIER = b"MSL2"
+
+# A node stores its operator as a position in this list.
+_OPERATORS = """
+    NONE Abs Activation ActivationGrad Adam AddFusion AdderFusion AddGrad AddN All ApplyMomentum
+    ArgMaxFusion ArgMinFusion Assert Assign AssignAdd AudioSpectrogram AvgPoolFusion AvgPoolGrad
+    BatchNorm BatchNormGrad BatchToSpace BatchToSpaceND BiasAdd BinaryCrossEntropy
+    BinaryCrossEntropyGrad BiasAddGrad BroadcastTo Cast Ceil Clip Concat Attention
+    Conv2DBackpropFilterFusion Conv2DBackpropInputFusion Conv2DFusion Conv2dTransposeFusion Cos
+    ConstantOfShape Crop CustomExtractFeatures CustomNormalize CustomPredict DeConv2DGradFilter
+    Depend DepthToSpace DetectionPostProcess DivFusion DivGrad Dropout DropoutGrad Elu Eltwise Equal
+    EmbeddingLookupFusion ExpFusion ExpandDims FakeQuantWithMinMaxVars
+    FakeQuantWithMinMaxVarsPerChannel FftReal FftImag Flatten FlattenGrad Floor FloorDiv FloorMod
+    Fill FullConnection FusedBatchNorm Gather GatherNd Greater GreaterEqual HashtableLookup
+    InstanceNorm LayerNormFusion LeakyRelu Less LessEqual Log LogGrad LogicalAnd LogicalNot
+    LogicalOr LpNormalization LRN LshProjection LSTM L2NormalizeFusion MatMulFusion Maximum
+    MaximumGrad MaxPoolFusion MaxPoolGrad SwitchLayer Mfcc Minimum MinimumGrad Mod MulFusion MulGrad
+    Neg NegGrad NotEqual NonMaxSuppression OneHot OnesLike PadFusion PartialFusion PowerGrad
+    PowFusion PriorBox PReLUFusion QuantDTypeCast Rank Range Reciprocal RealDiv ReduceFusion Reshape
+    Resize ReverseSequence ReverseV2 Rfft ROIPooling Round Rsqrt ScaleFusion ScatterNd SGD Shape
+    SigmoidCrossEntropyWithLogits SigmoidCrossEntropyWithLogitsGrad Sin SkipGram SliceFusion
+    SmoothL1Loss SmoothL1LossGrad Softmax SoftmaxCrossEntropyWithLogits SpaceToBatch SpaceToBatchND
+    SpaceToDepth SparseSoftmaxCrossEntropyWithLogits SparseToDense Split Sqrt Squeeze Square
+    SquaredDifference Stack StridedSlice SubFusion SubGrad Switch TensorListFromTensor
+    TensorListGetItem TensorListReserve TensorListSetItem TensorListStack TileFusion TopKFusion
+    Transpose Unique UnsortedSegmentSum Unsqueeze Unstack LSTMGrad Where ZerosLike Select
+    ScatterNdUpdate GRU NonZero InvertPermutation Size RandomStandardNormal CropAndResize Erf
+    StridedSliceGrad IsFinite LinSpace UniformReal AbsGrad RsqrtGrad SqrtGrad LayerNormGrad
+    ResizeGrad Splice LogSoftmax Call Custom CumSum SplitWithOverlap GenOP RaggedRange GLU
+    TensorArray TensorArrayRead TensorArrayWrite Affine AllGather ReduceScatter DynamicQuant
+    LSTMGradData LSTMGradWeight RandomNormal NLLLoss NLLLossGrad FormatTranspose GatherD
+    GroupNormFusion Log1p TensorScatterAdd SparseFillEmptyRows SparseReshape SparseSegmentSum
+    ScatterElements Triu Tril AdamWeightDecay FillV2
+"""
+OPERATORS = _OPERATORS.split()
+
+# Each table, and its fields in the order of their slots: name:type=default. A scalar has NumPy's
+# type code, and * marks a vector. Operators are listed if they run and have attributes.
+_TABLES = """
+MetaGraph name:text version:text fmkType:i4 inputIndex:*u4 outputIndex:*u4 mempoolSize:u4
+    nodes:*CNode allTensors:*Tensor subGraph:*SubGraph obfuscate:? obfMetaData:*u1
+SubGraph name:text inputIndices:*u4 outputIndices:*u4 nodeIndices:*u4 tensorIndices:*u4
+CNode name:text nodeType:i4 primitive:Primitive inputIndex:*u4 outputIndex:*u4 quantType:i4
+    deviceType:i4=-1
+Primitive value_type:u1 value:union
+Tensor nodeType:i4 dataType:i4 dims:*i4 format:i4 refCount:i4 offset:i4 data:*u1
+    quantParams:*QuantParam quantClusters:*f4 name:text enableHuffmanCode:?
+    weightQuantCompressType:i4 externalData:*ExternalData
+QuantParam scale:f8=1.0 zeroPoint:i4 min:f8 max:f8 narrowRange:?=1 numBits:i4=8 inited:?
+    varCorr:f4=1.0 meanCorr:f4 dstDtype:i4=32 roundType:i4=1 multiplier:i4=1
+ExternalData checkSum:text location:text offset:i8 length:i8=-1
+Vec data:*i8
+Vec2D data:*Vec
+Activation activation_type:i1 alpha:f4 min_val:f4 max_val:f4 approximate:?
+ActivationGrad activation_type:i1 alpha:f4
+Adam use_locking:? use_nesterov:?
+AddFusion activation_type:i1
+ApplyMomentum use_nesterov:? use_locking:? gradient_scale:f4
+ArgMaxFusion axis:i8 top_k:i8=1 keep_dims:? out_max_value:?
+ArgMinFusion axis:i8 top_k:i8 keep_dims:? out_max_value:?
+AvgPoolFusion kernel_size:*i8 strides:*i8 pad:*i8 pad_mode:i1 round_mode:i1 format:i4 global:?
+    activation_type:i1
+AvgPoolGrad kernel_size:*i8 strides:*i8 pad_mode:i1 format:i4
+BatchNorm epsilon:f4 format:i4 is_training:?
+BatchNormGrad epsilon:f4 is_training:?
+BiasAdd format:i4
+BinaryCrossEntropy reduction:i1
+BinaryCrossEntropyGrad reduction:i1=1
+Concat axis:i8
+Conv2DBackpropFilterFusion format:i4 kernel_size:*i8 stride:*i8 dilation:*i8 pad_mode:i1
+    pad_list:*i8 mode:i8 group:i8 in_channel:i8 out_channel:i8 activation_type:i1
+Conv2DBackpropInputFusion format:i4 kernel_size:*i8 stride:*i8 dilation:*i8 pad_mode:i1 pad:*i8
+    pad_list:*i8 mode:i8 group:i8 in_channel:i8 out_channel:i8 activation_type:i1
+Conv2DFusion format:i4 kernel_size:*i8 stride:*i8 dilation:*i8 pad_mode:i1 pad_list:*i8 mode:i8
+    group:i8 in_channel:i8 out_channel:i8 activation_type:i1
+Conv2dTransposeFusion format:i4 kernel_size:*i8 stride:*i8 dilation:*i8 pad_mode:i1 pad:*i8
+    pad_list:*i8 mode:i8 group:i8 in_channel:i8 out_channel:i8 activation_type:i1
+    output_paddings:*i8
+DivFusion activation_type:i1
+Eltwise mode:i1
+ExpFusion base:f4=-1.0 scale:f4=1.0 shift:f4
+Flatten axis:i8=1
+FullConnection has_bias:? use_axis:? axis:i8 activation_type:i1
+FusedBatchNorm epsilon:f4=0.0001 momentum:f4=0.9 mode:i8
+LayerNormFusion begin_norm_axis:i8 epsilon:f4=1e-05 elementwise_affine:? begin_params_axis:i8
+LogSoftmax axis:i8
+MatMulFusion transpose_a:? transpose_b:? activation_type:i1
+MaxPoolFusion kernel_size:*i8 strides:*i8 pad:*i8 pad_mode:i1 round_mode:i1 format:i4 global:?
+    activation_type:i1
+MaxPoolGrad kernel_size:*i8 strides:*i8 pad_mode:i1 format:i4
+MulFusion activation_type:i1
+PadFusion paddings:Vec2D padding_mode:i1 constant_value:f4
+PowFusion scale:f4=1.0 shift:f4
+PReLUFusion channel_shared:?
+ReduceFusion keep_dims:? mode:i1 reduce_to_end:? coeff:f4
+Resize format:i4 method:i1 new_height:i8 new_width:i8 preserve_aspect_ratio:?
+    coordinate_transform_mode:i1 cubic_coeff:f4 exclude_outside:i8 extrapolation_value:f4
+    nearest_mode:i1
+ScaleFusion axis:i8 activation_type:i1
+SGD nesterov:? dampening:f4 weight_decay:f4
+SliceFusion axes:*i8
+Softmax axis:*i8
+SparseSoftmaxCrossEntropyWithLogits is_grad:?
+Split output_num:i8 size_splits:*i8 axis:i8
+Squeeze axis:*i8
+Stack axis:i8
+StridedSlice begin_mask:i8 end_mask:i8 ellipsis_mask:i8 new_axis_mask:i8 shrink_axis_mask:i8
+StridedSliceGrad begin_mask:i8 end_mask:i8 ellipsis_mask:i8 new_axis_mask:i8 shrink_axis_mask:i8
+SubFusion activation_type:i1
+TileFusion dims:*i8
+Unsqueeze axis:*i8
+"""
+
+
+class Field(NamedTuple):
+    name: str
+    kind: str  # of a vector's entries: "text", "union", a table, or a scalar's code
+    is_vector: bool
+    scalar: np.dtype[Any] | None
+    default: Any
+
+
+def _field(text: str) -> Field:
+    name, kind, *given = re.split("[:=]", text)
+    is_vector, kind = kind.startswith("*"), kind.lstrip("*")
+    scalar = np.dtype(f"<{kind}") if len(kind) <= 2 else None
+    if is_vector or scalar is None:
+        return Field(name, kind, is_vector, scalar, () if is_vector else None)
+    default = np.array(float(given[0]) if given else 0).astype(scalar).item()
+    return Field(name, kind, False, scalar, default)
+
+
+TABLES = {name: list[Field]() for name in OPERATORS} | {
+    name: [_field(field) for field in fields]
+    for name, *fields in map(str.split, re.split(r"\n(?! )", _TABLES.strip()))
+}
+# A tensor has one of these for each channel, so they are read and written as arrays of records.
+QUANT_PARAM = np.dtype([(f.name, f.scalar) for f in TABLES["QuantParam"]], align=True)
+
+
+def defaults(table: str) -> dict[str, Any]:
+    return {field.name: field.default for field in TABLES[table]}
+
+
+def quant_params(count: int) -> Any:
+    return np.full(count, np.array(tuple(defaults("QuantParam").values()), QUANT_PARAM))

@@ -1,0 +1,105 @@
+"""A traced function as one program, for arrays of fixed shapes.
+
+`aclops.compile` would look its graph up by all the weights, in every call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from threading import get_ident
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from aclops.codegen.bridge import bridge
+from aclops.core.dtypes import Array
+from aclops.core.status import AclError
+from aclops.core.tracing import tracers
+from aclops.executor.executor import run_now
+from aclops.graph.call import GraphCall
+from aclops.graph.shortcuts import Retrace, Shortcuts
+from aclops.graph.tracer import Tracer
+from aclops.lite.errors import MAX_WORKSPACE, OP_EXECUTE_FAILURE, need, translated
+
+# What is derived from constants may take so many bytes, and so many times their size on top.
+# Past that it is computed in each run, so that building a small file never takes much memory.
+_FOLDED_BYTES, _FOLDED_RATIO = 64 << 20, 8
+_TOO_LARGE = f"the model would need more than {MAX_WORKSPACE >> 30} GiB for one run"
+
+
+@contextmanager
+def _outside_traces() -> Iterator[None]:
+    """A trace evaluates the nodes that make its shapes, each in a launch of its own."""
+    outer = tracers.pop(get_ident(), None)
+    try:
+        yield
+    finally:
+        if outer:
+            tracers[get_ident()] = outer
+
+
+def blanks(layouts: Sequence[tuple[Any, Any]]) -> list[Array]:
+    """Arrays of these shapes and dtypes. Their pages are not touched."""
+    total = sum(np.prod(shape, dtype=float) * dtype.itemsize for shape, dtype in layouts)
+    need(total <= MAX_WORKSPACE, _TOO_LARGE)
+    return [np.empty(*layout) for layout in layouts]
+
+
+class Launch:
+    """`function` maps a list of traced tensors to another. All arrays are C-contiguous.
+
+    `constants` are the positions of the arrays that never change, and so are packed.
+    """
+
+    def __init__(
+        self, function: Callable[[list[Any]], Sequence[Any]], arrays: dict[str, Array],
+        constants: Collection[int], threads: int,
+    ) -> None:  # fmt: skip
+        given = list(arrays.values())
+        room = _FOLDED_BYTES + _FOLDED_RATIO * sum(given[k].nbytes for k in constants)
+        with _outside_traces():
+            self._call, outs = self._traced(function, arrays, constants, threads)
+            if self._call.setup_size > room:
+                self._call, outs = self._traced(function, arrays, (), threads)
+        self.layouts = [(out.shape, out.dtype) for out in outs]
+        self._program = self._call.bind(self._call.operands(given, given, outs))[0]
+        need(self._program.workspace <= MAX_WORKSPACE, _TOO_LARGE)
+        self._bind = bridge().bind
+
+    @staticmethod
+    def _traced(
+        function: Any, arrays: dict[str, Array], constants: Collection[int], threads: int
+    ) -> tuple[GraphCall, list[Array]]:
+        shortcuts, owner = Shortcuts(), SimpleNamespace(__name__="the model")
+        while True:
+            tracer = Tracer(shortcuts, threads)
+            traced = [tracer.argument(array, name) for name, array in arrays.items()]
+            tracer.constants.update(traced[k]._variable.storage.slot for k in constants)
+            try:
+                with tracer.active():
+                    results = tracer.results(list(function(traced)))
+                    outs = blanks([(result.shape, result.dtype) for result in results])
+                    tracer.finish()
+                    return GraphCall(owner, tracer, len(arrays), results, outs), outs
+            except Retrace as retrace:
+                shortcuts = shortcuts._replace(**retrace.changes)
+            finally:
+                tracer.given.values.clear()
+
+    def forget_packed(self) -> None:
+        self._call.forget_kept()
+
+    def run(self, arrays: list[Array], outs: Sequence[Array] | None = None) -> list[Array]:
+        """Without `outs`, what the function writes in place must overlap no other array."""
+        call, results = self._call, outs or [np.empty(*layout) for layout in self.layouts]
+        try:
+            operands = call.operands(arrays.copy(), arrays, results)
+            if outs:
+                run_now(*call.bind(operands))
+            else:
+                run_now(self._program, self._bind(call.table, *operands))
+        except AclError as error:
+            raise translated(error, OP_EXECUTE_FAILURE) from None
+        return list(results)

@@ -1,0 +1,9 @@
+"""What each operator of a .ms file means, in calls on traced tensors."""
+
+from aclops.lite.operators import elementwise, gradients, layers, resize, shapes, updates, windows
+from aclops.lite.operators.declare import OPERATORS, Operator, Site
+
+__all__ = [
+    "OPERATORS", "Operator", "Site", "elementwise", "gradients", "layers", "resize", "shapes",
+    "updates", "windows",
+]  # fmt: skip

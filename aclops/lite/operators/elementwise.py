@@ -1,0 +1,147 @@
+"""Activations, arithmetic, comparisons and casts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from aclops.core.dtypes import Array
+from aclops.core.tracing import F
+from aclops.lite.errors import need, unsupported
+from aclops.lite.file.records import DTYPES
+from aclops.lite.operators.declare import ACTIVATION_TYPES, Site, integer, operator
+from aclops.ops.checks import axis_of
+
+_ACTIVATIONS: dict[int, Callable[[Site, Any], Any]] = {
+    0: lambda _, x: x,
+    1: lambda _, x: F.relu(x),
+    2: lambda _, x: F.sigmoid(x),
+    3: lambda _, x: F.hardtanh(x, 0, 6),
+    4: lambda at, x: F.elu(x, at.alpha),
+    5: lambda at, x: F.leaky_relu(x, at.alpha),
+    9: lambda _, x: F.softplus(x),
+    10: lambda _, x: F.tanh(x),
+    12: lambda _, x: F.hardswish(x),
+    13: lambda _, x: F.hardsigmoid(x),
+    16: lambda at, x: F.hardtanh(x, at.min_val, at.max_val),
+    18: lambda _, x: F.silu(x),
+    19: lambda at, x: F.gelu(x, "tanh" if at.attributes.get("approximate") else "none"),
+}
+
+
+@operator("Activation", activation_type=ACTIVATION_TYPES)
+def activated(at: Site, x: Any) -> Any:
+    return _ACTIVATIONS[at.attributes.get("activation_type", 0)](at, x)
+
+
+def _unary(name: str, function: Callable[..., Any]) -> None:
+    operator(name)(lambda _, x: function(x))
+
+
+def _binary(name: str, function: Callable[..., Any]) -> None:
+    operator(name)(lambda at, a, b: activated(at, function(a, b)))
+
+
+def _quotient(a: Any, b: Any) -> Any:
+    are_integers = "f" not in (a.dtype.kind, b.dtype.kind)
+    return F.div(a, b, rounding_mode="trunc" if are_integers else None)
+
+
+def _square(x: Any) -> Any:
+    return x * x
+
+
+for _name in "Abs Ceil Cos Erf Floor Log Neg Reciprocal Round Rsqrt Sin Sqrt".split():  # noqa: SIM905
+    _unary(_name, getattr(F, _name.lower()))
+_unary("LogicalNot", F.logical_not)
+_unary("OnesLike", F.ones_like)
+_unary("ZerosLike", F.zeros_like)
+_unary("Square", _square)
+
+for _name, _function in {
+    "AddFusion": F.add, "SubFusion": F.sub, "MulFusion": F.mul, "DivFusion": _quotient,
+    "RealDiv": _quotient, "FloorDiv": F.floor_divide, "FloorMod": F.remainder,
+    "Maximum": F.maximum, "Minimum": F.minimum, "SquaredDifference": lambda a, b: _square(a - b),
+    "Equal": F.eq, "NotEqual": F.ne, "Less": F.lt, "LessEqual": F.le, "Greater": F.gt,
+    "GreaterEqual": F.ge, "LogicalAnd": F.logical_and, "LogicalOr": F.logical_or,
+}.items():  # fmt: skip
+    _binary(_name, _function)
+
+
+@operator("AddN")
+def _add_n(_: Site, first: Any, *others: Any) -> Any:
+    return reduce(F.add, others, first)
+
+
+@operator("Eltwise", mode=(0, 1, 2))
+def _eltwise(at: Site, a: Any, b: Any, *others: Any) -> Any:
+    return reduce((F.mul, F.add, F.maximum)[at.mode], (b, *others), a)
+
+
+def _affine(at: Site, x: Any) -> Any:
+    x = x if at.scale == 1 else x * at.scale
+    return x + at.shift if at.shift else x
+
+
+@operator("ExpFusion")
+def _exp(at: Site, x: Any) -> Any:
+    return F.exp(_affine(at, x)) if at.base == -1 else F.pow(at.base, _affine(at, x))
+
+
+@operator("PowFusion")
+def _pow(at: Site, x: Any, power: Any) -> Any:
+    return F.pow(_affine(at, x), power)
+
+
+def per_channel(x: Any, values: Any, name: str) -> Any:
+    """As a vector along the last axis, whatever dims it was stored with."""
+    fits = x.ndim and values.size == x.shape[-1]
+    need(fits, f"{name} has {values.size} elements, but the input has shape {list(x.shape)}")
+    return values.reshape(-1)
+
+
+def biased(x: Any, bias: Any) -> Any:
+    if bias is None:
+        return x
+    return x + (bias.reshape(()) if bias.size == 1 else per_channel(x, bias, "the bias"))
+
+
+@operator("BiasAdd")
+def _bias_add(_: Site, x: Any, bias: Any) -> Any:
+    return biased(x, bias)
+
+
+@operator("ScaleFusion")
+def _scale(at: Site, x: Any, scale: Any, offset: Any = None) -> Any:
+    rank = x.ndim - axis_of(at.axis, x.ndim, "axis") if x.ndim else 0
+
+    def lined(values: Any) -> Any:
+        while values.ndim > rank and values.shape[0] == 1:
+            values = values[0]
+        need(values.ndim <= rank, f"shape {list(values.shape)} does not fit from axis {at.axis}")
+        return values.reshape(values.shape + (1,) * (rank - values.ndim))
+
+    scaled = x * lined(scale)
+    return activated(at, scaled if offset is None else scaled + lined(offset))
+
+
+@operator("PReLUFusion")
+def _prelu(at: Site, x: Any, slope: Any) -> Any:
+    is_shared = at.channel_shared or slope.size == 1
+    slope = slope.reshape(-1)[0] if is_shared else per_channel(x, slope, "the slope")
+    return F.where(x > 0, x, x * slope)
+
+
+@operator("Select", "Where")
+def _select(_: Site, condition: Any, a: Any, b: Any) -> Any:
+    return F.where(condition.astype(np.bool_, copy=False), a, b)
+
+
+@operator("Cast", known=[1])
+def _cast(_: Site, x: Any, target: Array) -> Any:
+    if (number := integer(target, "the type")) not in DTYPES:
+        raise unsupported(f"a cast to data type {number}")
+    return x.astype(DTYPES[number], copy=False)

@@ -1,0 +1,143 @@
+"""Products, norms, softmax and reductions."""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from aclops.core.dtypes import Array
+from aclops.core.tracing import F
+from aclops.lite.errors import need
+from aclops.lite.operators.declare import Site, integer, integers, operator
+from aclops.lite.operators.elementwise import activated, biased, per_channel
+from aclops.ops.checks import axes_of, axis_of
+
+
+@operator("MatMulFusion")
+def _matmul(at: Site, a: Any, b: Any, bias: Any = None) -> Any:
+    a = a.mT if at.transpose_a and a.ndim > 1 else a
+    product = a @ (b.mT if at.transpose_b and b.ndim > 1 else b)
+    return activated(at, biased(product, bias))
+
+
+@operator("FullConnection")
+def _full_connection(at: Site, x: Any, weight: Any, bias: Any = None) -> Any:
+    need(weight.ndim == 2, f"the weight has shape {list(weight.shape)}, but must be a matrix")
+    rows = x.shape[: axis_of(at.axis, x.ndim, "axis")] if at.use_axis else (-1,)
+    return activated(at, biased(x.reshape(*rows, weight.shape[1]) @ weight.T, bias))
+
+
+def channels_second(x: Any) -> Any:
+    need(x.ndim >= 2, f"the input has shape {list(x.shape)}, but needs a batch and channels")
+    return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
+
+
+def channels_last(x: Any) -> Any:
+    return x.transpose(0, *range(2, x.ndim), 1)
+
+
+def _normalised(x: Any, mean: Any, variance: Any, epsilon: float, scale: Any = None) -> Any:
+    """As maps, which fold into the convolution before them."""
+    factor = F.rsqrt(per_channel(x, variance, "the variance") + epsilon)
+    factor = factor if scale is None else factor * per_channel(x, scale, "the scale")
+    return (x - per_channel(x, mean, "the mean")) * factor
+
+
+@operator("BatchNorm")
+def _batch_norm(at: Site, x: Any, mean: Any, variance: Any) -> Any:
+    return _normalised(x, mean, variance, at.epsilon)
+
+
+@operator("FusedBatchNorm", updates=[3, 4])
+def _fused_batch_norm(at: Site, x: Any, scale: Any, offset: Any, mean: Any, variance: Any) -> Any:
+    if at.training:
+        rank = channels_second(x).ndim
+        variance, mean = F.var_mean(x, tuple(range(rank - 1)), correction=0)
+        count = math.prod(x.shape[:-1])
+        for position, batch in (3, mean), (4, variance * (count / max(count - 1, 1))):
+            stored = per_channel(x, at.target(position), "a running statistic")
+            stored += at.momentum * (batch - stored)
+    y = biased(_normalised(x, mean, variance, at.epsilon, scale), offset)
+    return y, scale, offset, mean, variance
+
+
+@operator("LayerNormFusion")
+def _layer_norm(at: Site, x: Any, gamma: Any = None, beta: Any = None) -> Any:
+    normed = x.shape[axis_of(at.begin_norm_axis, x.ndim, "begin_norm_axis") :]
+    spanned = x.shape[axis_of(at.begin_params_axis, x.ndim, "begin_params_axis") :]
+    # Files leave `begin_params_axis` at 0 where the leading axes are of length 1, or broadcast.
+    gamma, beta = (
+        given.reshape(spanned) if given is not None and given.size == math.prod(spanned) else given
+        for given in (gamma, beta)
+    )
+    if all(given is None or given.shape == normed for given in (gamma, beta)):
+        return F.layer_norm(x, normed, gamma, beta, at.epsilon)
+    y = F.layer_norm(x, normed, None, None, at.epsilon) * gamma
+    return y if beta is None else y + beta
+
+
+@operator("Softmax")
+def _softmax(at: Site, x: Any) -> Any:
+    need(len(at.axis) <= 1, f"axis is {list(at.axis)}, but must have one entry")
+    return F.softmax(x, at.axis[0] if at.axis else -1)
+
+
+@operator("LogSoftmax")
+def _log_softmax(at: Site, x: Any) -> Any:
+    return F.log_softmax(x, at.axis)
+
+
+def _mean(x: Any, axes: Any) -> Any:
+    if x.dtype.kind == "f":
+        return F.mean(x, axes, True)
+    count = max(math.prod(x.shape[axis] for axis in axes), 1)
+    return F.div(F.sum(x, axes, True), count, rounding_mode="trunc")
+
+
+_REDUCTIONS = (
+    _mean,
+    lambda x, axes: F.amax(x, axes, True),
+    lambda x, axes: F.amin(x, axes, True),
+    lambda x, axes: reduce(lambda part, axis: F.prod(part, axis, True), axes, x),
+    lambda x, axes: F.sum(x, axes, True),
+    lambda x, axes: F.sum(x * x, axes, True),
+    lambda x, axes: F.sum(abs(x), axes, True),
+    lambda x, axes: F.all(x, axes, True),
+    lambda x, axes: F.linalg_vector_norm(x, 2, axes, True),
+)
+
+
+@operator("ReduceFusion", known=[1], mode=range(len(_REDUCTIONS)))
+def _reduce(at: Site, x: Any, listed: Array | None = None) -> Any:
+    rows = x if x.ndim else x[None]
+    given = () if listed is None else integers(listed, "the axes")
+    axes = sorted(axes_of(given, rows.ndim, "the axes")) or list(range(rows.ndim))
+    axes = list(range(axes[0], rows.ndim)) if at.reduce_to_end else axes
+    y = _REDUCTIONS[at.mode](rows, tuple(axes))
+    y = y * at.coeff if at.reduce_to_end and at.coeff not in (0, 1) else y
+    y = y if y.dtype.kind == "b" else y.astype(x.dtype, copy=False)
+    return y.reshape([n for k, n in enumerate(y.shape[: x.ndim]) if at.keep_dims or k not in axes])
+
+
+def _extremes(at: Site, x: Any, is_largest: bool) -> Any:
+    axis = axis_of(at.axis, x.ndim, "axis")
+    if at.top_k > 1:
+        values, places = F.topk(x, at.top_k, axis, is_largest)
+    else:
+        values = (F.amax if is_largest else F.amin)(x, (axis,), at.keep_dims)
+        places = (F.argmax if is_largest else F.argmin)(x, axis, at.keep_dims)
+    if at.results > 1:
+        return places.astype(np.int32), values
+    return values if at.out_max_value else places.astype(np.int32)
+
+
+operator("ArgMaxFusion")(lambda at, x: _extremes(at, x, True))
+operator("ArgMinFusion")(lambda at, x: _extremes(at, x, False))
+
+
+@operator("UnsortedSegmentSum", known=[2])
+def _segment_sum(_: Site, x: Any, ids: Any, count: Array) -> Any:
+    return F.unsorted_segment_reduce(x, ids, integer(count, "the count"))

@@ -1,0 +1,166 @@
+"""Operators that only move elements. Most give views."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from aclops.core.dtypes import Array
+from aclops.core.tracing import F, current
+from aclops.lite.errors import check_size, need
+from aclops.lite.operators.declare import Site, integer, integers, operator
+from aclops.mindspore.layouts import strided_key
+from aclops.ops.checks import axes_of, axis_of
+
+_MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
+
+
+@operator("Shape")
+def _shape(_: Site, x: Any) -> Array:
+    return np.array(x.shape, np.int32)
+
+
+@operator("Reshape", "FlattenGrad", known=[1])
+def _reshape(_: Site, x: Any, shape: Array) -> Any:
+    lengths = enumerate(integers(shape, "the shape"))
+    return x.reshape([x.shape[k] if n == 0 and k < x.ndim else n for k, n in lengths])
+
+
+@operator("Flatten")
+def _flatten(at: Site, x: Any) -> Any:
+    need(abs(at.axis) <= max(x.ndim, 1), f"axis is {at.axis}, but the input has rank {x.ndim}")
+    return x.reshape(math.prod(x.shape[: at.axis]), math.prod(x.shape[at.axis :]))
+
+
+@operator("Transpose", known=[1])
+def _transpose(_: Site, x: Any, order: Array) -> Any:
+    return x.transpose(integers(order, "the permutation"))
+
+
+@operator("Unsqueeze")
+def _unsqueeze(at: Site, x: Any) -> Any:
+    return np.expand_dims(x, tuple(at.axis))
+
+
+@operator("ExpandDims", known=[1])
+def _expand_dims(_: Site, x: Any, axis: Array) -> Any:
+    return np.expand_dims(x, integer(axis, "the axis"))
+
+
+@operator("Squeeze")
+def _squeeze(at: Site, x: Any) -> Any:
+    return x.squeeze(tuple(at.axis) or None)
+
+
+@operator("Concat")
+def _concat(at: Site, first: Any, *others: Any) -> Any:
+    return F.cat([x if x.ndim else x[None] for x in (first, *others)], at.axis)
+
+
+@operator("Stack")
+def _stack(at: Site, first: Any, *others: Any) -> Any:
+    return F.stack([first, *others], at.axis)
+
+
+@operator("Split")
+def _split(at: Site, x: Any) -> Any:
+    axis = axis_of(at.axis, x.ndim, "axis")
+    length, sizes = x.shape[axis], list(at.size_splits)
+    need(at.output_num in (0, at.results), f"output_num is {at.output_num}, not {at.results}")
+    sizes = sizes or [length // at.results] * at.results
+    if sizes.count(-1) == 1:
+        sizes[sizes.index(-1)] = length - sum(sizes) - 1
+    fits = len(sizes) == at.results and min(sizes) >= 0 and sum(sizes) == length
+    need(fits, f"cannot split a length of {length} into {at.results} parts of {sizes}")
+    ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return tuple(x[(*[slice(None)] * axis, slice(*pair))] for pair in ends)
+
+
+@operator("Gather", known=[2])
+def _gather(at: Site, x: Any, indices: Any, axis: Array) -> Any:
+    along = axis_of(integer(axis, "the axis"), x.ndim, "the axis")
+    need(indices.dtype.kind in "iu", f"the indices are {indices.dtype}, not integers")
+    if (fixed := at.constant(1)) is not None and fixed.size:
+        length = x.shape[along]
+        need(
+            -length <= int(fixed.min()) <= int(fixed.max()) < length,
+            f"an index is outside a length of {length}",
+        )
+    return F.index(
+        x, [*[None] * along, indices if indices.itemsize >= 4 else indices.astype(np.int32)]
+    )
+
+
+def _key(at: Site, begin: Array, end: Array, steps: Array | None) -> tuple[Any, ...]:
+    starts = integers(begin, "begin")
+    strides = (1,) * len(starts) if steps is None else integers(steps, "strides")
+    masks = tuple(at.attributes[name] for name in _MASKS)
+    return strided_key(masks, starts, integers(end, "end"), strides)
+
+
+def _on_axes(x: Any, axes: Any, entries: Any) -> Any:
+    listed = axes_of(axes, x.ndim, "the axes")
+    need(len(listed) == len(entries), f"there are {len(entries)} slices for {len(listed)} axes")
+    by_axis = dict(zip(listed, entries, strict=True))
+    return x[tuple(by_axis.get(axis, slice(None)) for axis in range(x.ndim))]
+
+
+@operator("StridedSlice", known=[1, 2, 3, 4])
+def _strided_slice(
+    at: Site, x: Any, begin: Array, end: Array, third: Array | None = None,
+    steps: Array | None = None,
+) -> Any:  # fmt: skip
+    if third is None or steps is None:
+        return x[_key(at, begin, end, third)]
+    return _on_axes(x, integers(third, "the axes"), _key(at, begin, end, steps)[:-1])
+
+
+@operator("StridedSliceGrad", known=[1, 2, 3, 4])
+def _strided_slice_gradient(
+    at: Site, dy: Any, shape: Array, begin: Array, end: Array, steps: Array
+) -> Any:
+    lengths, key = integers(shape, "the shape"), _key(at, begin, end, steps)
+    check_size("the result", lengths, dy.itemsize)
+    dx = current().zeros(lengths, dy.dtype)
+    dx[key] = dy.reshape(dx[key].shape)
+    return dx
+
+
+@operator("SliceFusion", known=[1, 2])
+def _slice(at: Site, x: Any, begin: Array, size: Array) -> Any:
+    starts, sizes = integers(begin, "begin"), integers(size, "size")
+    axes, entries = axes_of(at.axes or range(len(starts)), x.ndim, "axes"), []
+    need(len(axes) == len(starts) == len(sizes), "begin, size and axes must have one length")
+    for axis, start, count in zip(axes, starts, sizes, strict=True):
+        stop = x.shape[axis] if count == -1 else start + count
+        fits = 0 <= start <= stop <= x.shape[axis]
+        need(fits, f"{count} elements from {start} do not fit in a length of {x.shape[axis]}")
+        entries.append(slice(start, stop))
+    return _on_axes(x, axes, entries)
+
+
+@operator("TileFusion", known=[1])
+def _tile(_: Site, x: Any, multiples: Array) -> Any:
+    counts = integers(multiples, "the multiples")
+    return F.repeat(x, (1,) * (x.ndim - len(counts)) + counts)
+
+
+@operator("PadFusion", known=[1, 2], padding_mode=(0, 1, 2))
+def _pad(at: Site, x: Any, paddings: Array, value: Array | None = None) -> Any:
+    widths = integers(paddings, "the paddings")
+    need(len(widths) == 2 * x.ndim, f"there are {len(widths)} paddings for rank {x.ndim}")
+    last_first = [width for k in reversed(range(x.ndim)) for width in widths[2 * k : 2 * k + 2]]
+    if at.padding_mode:
+        return F.mirror_pad(x, last_first, at.padding_mode == 2)
+    need(value is None or value.size == 1, "the value must have one element")
+    return F.constant_pad_nd(x, last_first, at.constant_value if value is None else value.item())
+
+
+@operator("Fill", known=[1])
+def _fill(_: Site, value: Any, shape: Array) -> Any:
+    lengths = integers(shape, "the shape")
+    check_size("the result", lengths, value.itemsize)
+    return F.expand(value.reshape(()), lengths)

@@ -1,0 +1,86 @@
+"""Records nodes in the current trace, in the precision that each is to have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from aclops.core.dtypes import Array
+from aclops.core.status import AclError
+from aclops.core.tracing import F, current
+from aclops.lite.errors import ERROR, MAX_KNOWN, check_size, failure, need, translated
+from aclops.lite.file.records import FLOAT16, FLOAT32, Graph, Node
+from aclops.lite.operators import OPERATORS, Site
+
+_LARGEST_HALF = 65504.0
+
+
+class Scope:
+    """`values` has a traced tensor or an array for each tensor that exists so far.
+
+    `known` has the contents of tensors that an earlier launch has made, for use as shapes.
+    """
+
+    def __init__(
+        self, graph: Graph, values: dict[int, Any], known: dict[int, Array], training: bool,
+        is_half: Callable[[Node], bool],
+    ) -> None:  # fmt: skip
+        self._known = known
+        self._graph, self.values, self._training, self._is_half = graph, values, training, is_half
+        self._halves: dict[int, Any] = {}
+
+    def _constant(self, number: int) -> Array | None:
+        return self._graph.tensors[number].value
+
+    def stored(self, number: int) -> Any:
+        value = self.values.get(number)
+        need(value is not None, f"{self._graph.label(number)} is an output that no operator has")
+        return current().tensor(value, "a shape")
+
+    def known(self, number: int) -> Any:
+        value = self._known.get(number, self._constant(number))
+        value = self.values.get(number) if value is None else value
+        fits = isinstance(value, np.ndarray) and value.size <= MAX_KNOWN
+        need(fits, f"{self._graph.label(number)} is not a shape of up to {MAX_KNOWN} elements")
+        return value
+
+    def _operand(self, number: int, is_half: bool) -> Any:
+        x = self.stored(number)
+        if x.dtype.kind != "f" or x.dtype == (FLOAT16 if is_half else FLOAT32):
+            return x
+        if not is_half:
+            return x.astype(FLOAT32)
+        if number not in self._halves:
+            # A mask of -1e9 must not become infinite, or zero times it would be NaN.
+            is_constant = self._constant(number) is not None
+            x = F.clamp(x, -_LARGEST_HALF, _LARGEST_HALF) if is_constant else x
+            self._halves[number] = x.astype(FLOAT16)
+        return self._halves[number]
+
+    def record(self, node: Node) -> list[Any]:
+        """Its results, of which a file may name more than there are."""
+        operator, is_half = OPERATORS[node.type], self._is_half(node)
+        try:
+            operands = [
+                self.known(number) if position in operator.known else self._operand(number, is_half)
+                for position, number in enumerate(node.inputs)
+            ]
+            made = operator.body(Site(node, self._training, self.stored, self._constant), *operands)
+            results = list(made if isinstance(made, tuple) else [made])[: len(node.outputs)]
+            for result in results:
+                check_size("its result", result.shape, result.itemsize)
+        except AclError as error:
+            raise translated(error).within(str(node)) from None
+        except ValueError as error:  # from what is shared with the MindSpore primitives
+            raise failure(ERROR, f"{node}: {error}") from None
+        self.values.update(zip(node.outputs, results, strict=False))
+        return results
+
+    def detach(self) -> None:
+        """Before weights are updated: results that are views of them keep the old values."""
+        for number, x in self.values.items():
+            is_view = not isinstance(x, np.ndarray) and x._variable.storage.is_operand
+            if is_view and self._constant(number) is None and number not in self._graph.inputs:
+                self.values[number] = x.copy()
