@@ -82,8 +82,8 @@ def test_a_refused_rebinding_changes_nothing():
     x, y = tensor_at(ptr, [8]), tensor_at(out, [8])
     _, executor, _ = phase_one("aclnnCos", x, y)
     acl.aclSetAclOpExecutorRepeatable(executor)
-    for index, address, word in [(2, out, "index"), (-1, out, "index"), (1, out + 4, "allocation"),
-                                 (1, 64, "live"), (1, ptr + 4, "overlap"), (1, bytes(32), "read-only")]:  # fmt: skip
+    refused = [(2, out, "index"), (-1, out, "index"), (1, out + 4, "allocation"), (1, 64, "live")]
+    for index, address, word in [*refused, (1, ptr + 4, "overlap"), (1, bytes(32), "read-only")]:
         assert_refused(acl.aclSetTensorAddr(executor, index, y, address), 107000, word)
     assert acl.aclSetDynamicTensorAddr(executor, 0, 0, None, ptr) == 107000
     assert aclnn.aclnnCos(None, 0, executor, None) == 0
@@ -208,8 +208,11 @@ def test_a_plan_is_a_repeatable_executor(stream):
     (step,), (out,), size = executor.steps, executor.outputs, executor.workspace_size
     assert {"input", "weight", "bias"} == set(step.reads) and "out" in step.writes
     assert f"workspace {size} bytes" in repr(executor) and str(step) in repr(executor)
-    for launch in (executor.run, lambda: executor.run(stream),
-                   lambda: aclnn.aclnnConvTbc(bytearray(size), size, executor, stream)):  # fmt: skip
+    for launch in (
+        executor.run,
+        lambda: executor.run(stream),
+        lambda: aclnn.aclnnConvTbc(bytearray(size), size, executor, stream),
+    ):
         x += 1
         launch()
         stream.synchronize()

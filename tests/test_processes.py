@@ -62,7 +62,8 @@ def test_drivers_under_threads_load_and_a_fork(settings):
         from concurrent.futures import ThreadPoolExecutor
         stream, busy = aclops.Stream(), True
         check(stream)
-        assert ("aclops.codegen.prange" in sys.modules) == (os.environ["ACLOPS_THREADING"] == "numba")
+        is_numba = os.environ["ACLOPS_THREADING"] == "numba"
+        assert ("aclops.codegen.prange" in sys.modules) == is_numba
         def spin():
             while busy:
                 pass
@@ -168,9 +169,8 @@ def test_the_cache_under_many_writers_and_damage(tmp_path):
     cache = tmp_path / "cache"
     settings = {"ACLOPS_CACHE_DIR": str(cache)}
     warm = "check(); assert not {'numba', 'ml_dtypes'} & set(sys.modules)"
-    assert not any(
-        [finish(process) for process in [start("check()", **settings) for _ in range(8)]]
-    )
+    writers = [start("check()", **settings) for _ in range(8)]
+    assert not any(list(map(finish, writers)))
     files = sorted(cache.iterdir())
     assert {file.suffix for file in files} == {".kernel"}
     python(warm, **settings)
@@ -220,7 +220,8 @@ def test_kernels_compile_for_aarch64(tmp_path):
         from aclops.calls.planned import PlannedCall
         from aclops.ops.catalogue import find
         import llvmlite.binding as llvm
-        llvm.get_process_triple, native = lambda: "aarch64-unknown-linux-gnu", llvm.get_process_triple
+        native = llvm.get_process_triple
+        llvm.get_process_triple = lambda: "aarch64-unknown-linux-gnu"
         os.environ["NUMBA_CPU_NAME"] = "generic"
         assert target.target().is_arm
         llvm.get_process_triple = native
@@ -230,7 +231,7 @@ def test_kernels_compile_for_aarch64(tmp_path):
         for name, *arguments in [
             ("aclnnCos", half.reshape(1024, -1).T, x.reshape(1024, -1)),
             ("aclnnCosh", x.astype(np.float64), x.astype(np.complex128)),
-            ("aclnnConvTbcBackward", cube, cube, cube[:3], half[:128], 1, 1, cube, cube[:3], half[:128]),
+            ("aclnnConvTbcBackward", cube, *(three := (cube, cube[:3], half[:128])), 1, 1, *three),
         ]:
             PlannedCall(find(name), arguments)._plan({}, set())
         assert machines == {183}  # EM_AARCH64

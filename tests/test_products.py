@@ -199,7 +199,7 @@ def test_random_depthwise_convolutions_with_channels_last(seed):
         aclops.convolution(x, w, bias, *settings, out=got)
         assert_close(got, want, 4, f"{x.shape} {w.shape} {settings}")
         rest, grad = [[channels], *settings, [True, False, False]], np.zeros_like(x)
-        aclops.convolution_backward(got, x, w, *rest, out=(grad, np.empty_like(w), np.empty_like(bias)))
+        aclops.convolution_backward(got, x, w, *rest, out=grad)
         wanted = to_torch([array.astype(np.float64) for array in (got, x, w)])
         want = torch.ops.aten.convolution_backward(*wanted, *rest)[0]
         assert_close(grad, to_numpy(want).astype(make.dtype), 8)

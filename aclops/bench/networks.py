@@ -77,7 +77,8 @@ def as_onnx(layers: list[Layer]) -> bytes:
     """It takes channels first, as onnxruntime prefers."""
     from onnx import TensorProto, helper, numpy_helper
 
-    nodes, constants = [], {"zero": np.float32(0), "six": np.float32(6)}
+    nodes: list[Any] = []
+    constants: dict[str, Any] = {"zero": np.float32(0), "six": np.float32(6)}
 
     def node(kind: str, inputs: list[str], output: str = "", **attributes: Any) -> str:
         output = output or f"part{len(nodes)}"
@@ -86,7 +87,7 @@ def as_onnx(layers: list[Layer]) -> bytes:
 
     for number, layer in enumerate(layers, 1):
         weights = {f"weight{number}.{k}": array for k, array in enumerate(layer.weights)}
-        constants |= weights  # type: ignore[arg-type]
+        constants |= weights
         inputs, output = [*(f"value{k}" for k in layer.inputs), *weights], f"value{number}"
         first, taps = (
             "" if layer.activation else output,

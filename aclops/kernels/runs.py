@@ -37,7 +37,7 @@ class Piece(NamedTuple):
         (run + self.position).store(new if self.fresh is None else where(self.fresh, new, old))
 
     def prefetch(self, *runs: Ptr, distance: int = _AHEAD) -> None:
-        """Fetches what lies `distance` bytes on, as the hardware's prefetcher stops at each page."""
+        """Fetches what lies `distance` bytes on, as hardware prefetching stops at each page."""
         for run in runs:
             for offset in range(0, self.lanes * run.dtype.size, _LINE):
                 (at(run + self.position, UINT8) + (distance + offset)).prefetch(2)
