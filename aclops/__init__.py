@@ -5,6 +5,7 @@ operation, which takes and returns NumPy arrays. Other modules of the package ar
 """
 
 from importlib import import_module as _import
+from os import environ as _environ
 
 __version__ = "0.1.0"
 
@@ -13,7 +14,9 @@ _HOMES = {
     "AclError": "core.status",
     "Executor": "executor.executor",
     "Generator": "calls.generator",
+    "HazardError": "checker.reports",
     "Stream": "executor.stream",
+    "check": "checker.session",
     "compile": "graph.compiled",
     "custom_elementwise": "graph.custom",
     "custom_kernel": "graph.custom",
@@ -45,3 +48,7 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> object:
     return _load("__all__")
+
+
+if _environ.get("ACLOPS_CHECK", "") not in ("", "0"):
+    _import("aclops.checker.session").check_program(_environ["ACLOPS_CHECK"])

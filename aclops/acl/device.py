@@ -48,6 +48,16 @@ def aclInit(configPath: Any = None) -> None:
         raise AclError(aclError.ACL_ERROR_REPEAT_INITIALIZE, "it was called already")
 
 
+def is_initialised() -> bool:
+    return _initialised.locked()
+
+
+def is_set() -> bool:
+    """Whether this thread has a device or a context, which an NPU requires."""
+    context = contexts.thread.context
+    return contexts.thread.device is contexts.contexts[0] or bool(context and context._live)
+
+
 def _close(closing: Iterable[Context]) -> None:
     for context in closing:
         for stream in list(context._streams):
@@ -96,7 +106,7 @@ def aclrtGetDeviceCount() -> int:
 def aclrtSetDevice(deviceId: int) -> None:
     """Makes the device's own context current on this thread."""
     _check_device(deviceId)
-    contexts.thread.context = None
+    contexts.thread.context, contexts.thread.device = None, contexts.contexts[0]
 
 
 @with_status(0)
@@ -109,6 +119,7 @@ def aclrtGetDevice() -> int:
 def aclrtResetDevice(deviceId: int) -> None:
     """Waits for the device's own context. Other threads may be using it, so it stays usable."""
     _check_device(deviceId)
+    contexts.thread.device = None
     for stream in list(contexts.contexts[0]._streams):
         stream._drain()
 

@@ -20,6 +20,7 @@ class Context:
 
 class _Thread(threading.local):
     context: Context | None = None
+    device: Context | None = None  # the device's own context, when the thread last chose it
 
 
 thread = _Thread()

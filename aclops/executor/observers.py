@@ -13,7 +13,8 @@ a collective; and an event's `Record` or `Wait`. Each observer is told of a task
 
 `stream` is None for work that runs at once, on no stream. If an observer sets `by_stage`, then
 inside `run` each stage of a launch passes through `run_stage`, and each of a replay's `parts`
-through a nested `run`. `proceed` raises AclError if the work fails, which must be passed on.
+through a nested `run`. A callback, too, has a second `run`, on its subscribed thread.
+`proceed` raises AclError if the work fails, which must be passed on.
 Several observers nest, with the first in the list outermost. Methods are called from any thread.
 """
 

@@ -23,6 +23,9 @@ class Task:
     name = ""  # of the call that made it
     observers: Sequence[Observer] = ()  # those that were watching then
     follows: Sequence[Task] = ()  # the tasks, on any stream, that it waits for
+    is_collective = False
+    reads: Sequence[Array] = ()  # the buffers of a collective
+    writes: Sequence[Array] = ()
     # Whether a caller who synchronises may run it. It must be short, and harmless to run twice.
     is_brief = False
     # Whether it runs in a stream that has stopped on a failure.

@@ -56,13 +56,13 @@ class GraphCall(BoundCall):
         self._first_output = len(given.values)
         self._results = self._place(tracer, results, arguments, outs)
         self.is_counted = bool(self._counted)
-        fresh = given.operands.views[self._first_output :] if outs is None else []
+        self.fresh = [v for v in given.operands.views[self._first_output :] if v and outs is None]
         # Most functions return one array, and that as it is.
         (only, _), *_ = *self._results, (None, None)
         is_plain = self._structure is None and not self.is_counted
         view = given.operands.views[only] if is_plain and only is not None else None
         self._only = only if view and view.dtype is not BFLOAT16 else None
-        self._allocators = [allocator(view) for view in fresh if view]
+        self._allocators = [allocator(view) for view in self.fresh]
         computed = {number for number, _ in given.recipes}
         tail = enumerate(given.values[: self._first_output])
         self._tail = [None if k in computed else value for k, value in tail][arguments:]
@@ -143,6 +143,7 @@ class GraphCall(BoundCall):
         plan = tasks.GraphPlan(tracer.threads or get_num_threads(), tracer.storages)
         written = {layout.slot_of(number) for number in tracer.given.operands.written}
         calls = tasks.live_calls(tracer.recorder.calls, written | set(self._claimed))
+        self.readers = [(call.name, call.reads) for call in calls]
         found = [task for call in calls for task in plan.tasks_of(call)]
         constants = set(tracer.constants)
         once, always = tasks.split_constant(found, constants, self._claimed)

@@ -78,8 +78,9 @@ class Communicator:
         return found
 
     def queue(
-        self, name: str, lanes: Sequence[Hashable], stream: Stream, work: Work, excuse: Work
-    ) -> None:
+        self, name: str, lanes: Sequence[Hashable], stream: Stream, work: Work, excuse: Work,
+        reads: Sequence[Array] = (), writes: Sequence[Array] = (),
+    ) -> None:  # fmt: skip
         """Transfers that share a lane run in the order of their calls, whatever their streams.
 
         If the stream has stopped on a failure, `excuse` runs instead, and tells the other ranks.
@@ -95,6 +96,7 @@ class Communicator:
         with self._lock:
             before = [self._last[lane] for lane in lanes if lane in self._last]
             message = Message(self, name, before, run)
+            message.stream, message.reads, message.writes = stream, reads, writes
             self._last.update(dict.fromkeys(lanes, message))
             try:
                 stream._submit(message)
@@ -156,6 +158,7 @@ class Communicator:
         for message in last:
             while not message.done:
                 message.pause()
+            message.stream._drain(last=message)  # observers learn of the wait
         self.break_with(wire.failure("it was destroyed"))
         with suppress(ValueError):
             _open.remove(self)
@@ -165,6 +168,8 @@ class Message(Task):
     """One transfer in a stream."""
 
     is_marker = True  # the other ranks must hear of it even if the stream has stopped
+    is_collective = True
+    stream: Stream
 
     def __init__(self, comm: Communicator, name: str, before: list[Message], work: Work) -> None:
         super().__init__()
@@ -204,7 +209,7 @@ class Message(Task):
     def finish(self) -> None:
         if self._work is not None or self in self._comm._running:
             self._comm.break_with(wire.failure("a stream dropped one of its transfers"))
-        self._work, self.follows = None, []
+        self._work, self.follows, self.reads, self.writes = None, (), (), ()
         super().finish()
 
 

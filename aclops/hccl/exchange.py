@@ -47,6 +47,7 @@ class Collective(NamedTuple):
     move: Callable[[], None]
     op: int = 0
     root: int = 0
+    source: Array | None = None  # the caller's buffer, if `sends` lie in a copy of it
 
 
 def header(comm: Communicator, name: str, call: Collective | None) -> Array:
@@ -120,7 +121,13 @@ def queue_collective(name: str, comm: Any, stream: Any, prepare: Callable[[], Co
             agree(comm, own)
         call.move()
 
-    comm.queue(name, _LANES, target, work, lambda: agree(comm, header(comm, name, None)))
+    def excuse() -> None:
+        agree(comm, header(comm, name, None))
+
+    reads, writes = call.sends if call.source is None else [call.source], list(call.receives)
+    if is_same(call.sends[comm.rank], writes[comm.rank]):
+        del writes[comm.rank]
+    comm.queue(name, _LANES, target, work, excuse, reads, writes)
 
 
 def is_same(a: Array, b: Array) -> bool:
@@ -199,4 +206,4 @@ def staged(
         copy[:] = source
         call.move()
 
-    return call._replace(move=move)
+    return call._replace(move=move, source=source)

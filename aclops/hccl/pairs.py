@@ -153,7 +153,9 @@ def _queue(name: str, comm: Communicator, stream: Any, given: Sequence[Any], pee
     except AclError:
         refuse_pairs(comm, lanes)
         raise
-    comm.queue(name, lanes, target, partial(_transfer, comm, items), partial(_excuse, comm, lanes))
+    sources = [item.data for item in items if item.direction is _SEND]
+    work, excuse = partial(_transfer, comm, items), partial(_excuse, comm, lanes)
+    comm.queue(name, lanes, target, work, excuse, sources, targets)
 
 
 @status_only

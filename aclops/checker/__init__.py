@@ -1,0 +1,1 @@
+"""Finds bugs in the use of streams and memory. It imports nothing, as pytest loads its plugin."""

@@ -1,0 +1,125 @@
+"""What the checker reports, and the user's lines that it quotes."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+import sysconfig
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import FrameType
+
+MAX_HAZARDS = 100  # distinct ones. A last entry counts the rest.
+_CALLERS = 3
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD = sysconfig.get_path("stdlib") + os.sep
+
+Line = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A call of aclops, at the user's file and line."""
+
+    name: str
+    file: str
+    line: int
+    callers: tuple[Line, ...] = ()  # from the nearest
+    captured: Line | None = None  # where a graph recorded it, if the line is that of a replay
+
+    def __str__(self) -> str:
+        lines = [f"{self.name} at {self.file}:{self.line}"]
+        if source := linecache.getline(self.file, self.line).strip():
+            lines.append(f"    {source[:200]}")
+        lines += [f"  called from {file}:{line}" for file, line in self.callers]
+        if self.captured:
+            lines.append("  captured at {}:{}".format(*self.captured))
+        return "\n".join(lines)
+
+
+@dataclass
+class Hazard:
+    """One bug. `operations` has the calls that take part, in the order that they were made."""
+
+    kind: str
+    message: str
+    operations: tuple[Operation, ...]
+    count: int = 1  # how often these same lines did it
+
+    def __str__(self) -> str:
+        times = f" ({self.count} times)" if self.count > 1 else ""
+        lines = [f"  {line}" for call in self.operations for line in str(call).split("\n")]
+        return "\n".join([f"{self.kind}: {self.message}{times}", *lines])
+
+
+class HazardError(RuntimeError):
+    """What `aclops.check` found. Each of `hazards` has a `kind`, a `message` and `operations`."""
+
+    __module__ = "aclops"
+
+    def __init__(self, hazards: Sequence[Hazard]) -> None:
+        super().__init__(hazards)
+        self.hazards = list(hazards)
+
+    def __str__(self) -> str:
+        count = len(self.hazards)
+        return "\n\n".join([f"{count} hazard{'s' * (count != 1)}", *map(str, self.hazards)])
+
+
+@dataclass(eq=False)
+class Findings:
+    """The settings of one check, and what it has found."""
+
+    strict: bool
+    nan: bool
+    announce: Callable[[Hazard], None] | None = None
+    hazards: list[Hazard] = field(default_factory=list)
+    _known: dict[Hashable, Hazard] = field(default_factory=dict)
+
+    def add(self, kind: str, message: str, *operations: Operation, count: int = 1) -> None:
+        if (kind, operations) not in self._known and len(self._known) >= MAX_HAZARDS:
+            kind, message, operations = "more", f"only {MAX_HAZARDS} hazards are listed", ()
+        if known := self._known.get((kind, operations)):
+            known.count += count
+            return
+        hazard = self._known[kind, operations] = Hazard(kind, message, operations, count)
+        self.hazards.append(hazard)
+        if self.announce:
+            self.announce(hazard)
+
+    def take(self) -> list[Hazard]:
+        """Gives the hazards so far, and starts again."""
+        taken, self.hazards, self._known = self.hazards, [], {}
+        return taken
+
+    def has(self, kind: str) -> bool:
+        return any(hazard.kind == kind for hazard in self.hazards)
+
+
+@lru_cache(1024)
+def _origin(file: str) -> str:
+    if file.startswith((_PACKAGE, "<aclops ")):
+        return "aclops"
+    if f"-packages{os.sep}" in file:
+        return "library"
+    return "python" if file.startswith((_STANDARD, "<frozen ")) else "user"
+
+
+def here(name: str) -> Operation:
+    """The call that this thread is making. Its callers matter when it lies in a helper."""
+    lines: list[Line] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame and len(lines) <= _CALLERS:
+        code = frame.f_code
+        origin = _origin(code.co_filename)
+        if lines and origin != "user" and _origin(lines[-1][0]) == "user":
+            break
+        if origin in ("user", "library"):
+            lines.append((code.co_filename, frame.f_lineno))
+            if code.co_name == "<module>":
+                break
+        frame = frame.f_back
+    (file, line), *callers = lines or [("<unknown>", 0)]
+    return Operation(name, file, line, tuple(callers))

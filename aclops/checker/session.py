@@ -1,0 +1,123 @@
+"""`aclops.check`, and the same for a whole program."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from aclops.checker.reports import Findings, Hazard, HazardError
+from aclops.checker.watcher import CALLBACKS, LOCK, Watcher
+from aclops.core.status import AclError, invalid
+from aclops.executor.observers import observers
+from aclops.executor.stream import live_streams
+
+# How long the end of a check waits for work that may itself be waiting for the program.
+_PATIENCE_SECONDS = 1.0
+_OPTIONS = ("strict", "nan")
+
+
+def _watcher() -> Watcher | None:
+    return next((observer for observer in observers if isinstance(observer, Watcher)), None)
+
+
+def begin(findings: Findings) -> None:
+    with LOCK:
+        if watcher := _watcher():
+            watcher.checks.append(findings)
+        else:
+            observers.insert(0, watcher := Watcher(findings))  # outside of what a profiler times
+        watcher.by_stage = findings.nan
+
+
+def settle() -> None:
+    """Waits for all the work that the check has seen."""
+    watcher = _watcher()
+    assert watcher
+    with LOCK:
+        watcher.held.release_all()
+        streams = list(watcher.order.lanes)
+    queued = [task for stream in live_streams() for task in list(stream._queue)]
+    may_block = any(task.is_collective or task.name in CALLBACKS for task in queued)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    for stream in streams:
+        with suppress(AclError):  # the stream waits for this thread
+            stream._drain(deadline - time.monotonic() if may_block else None)
+
+
+def end(findings: Findings, *, waits: bool = True) -> None:
+    watcher = _watcher()
+    assert watcher
+    try:
+        if waits:
+            settle()
+    finally:
+        with LOCK:
+            if len(watcher.checks) > 1:
+                watcher.checks.remove(findings)
+                watcher.by_stage = watcher.checks[-1].nan
+            else:
+                watcher.is_open = False
+                watcher.held.release_all()
+                observers.remove(watcher)
+
+
+@contextmanager
+def check(*, strict: bool = False, nan: bool = False) -> Iterator[list[Hazard]]:
+    """Checks the use of streams and memory in a `with` block, and raises HazardError at its end.
+
+    Queued work is held back until something waits for it or polls it. `strict` also reports what
+    only aclops accepts in the C API, and `nan` the first operator that produces NaN or inf. The
+    block's `as` target is the list of the hazards so far.
+    """
+    findings = Findings(bool(strict), bool(nan))
+    begin(findings)
+    try:
+        yield findings.hazards
+    except BaseException as error:
+        end(findings, waits=isinstance(error, Exception))
+        if findings.hazards:  # they may well be its cause
+            error.add_note(f"aclops.check also found {HazardError(findings.hazards)}")
+        raise
+    end(findings)
+    if findings.hazards:
+        raise HazardError(findings.hazards)
+
+
+def _print(hazard: Hazard) -> None:
+    with suppress(OSError, ValueError):  # stderr is closed
+        print(f"aclops.check: {hazard}", file=sys.stderr, flush=True)
+
+
+def _at_exit(findings: Findings) -> None:
+    end(findings, waits=findings.nan)
+    if count := len(findings.hazards):
+        # Python's exit handlers cannot set the status. C's run once Python has closed its files.
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
+        print(f"aclops.check: {count} hazard{'s' * (count != 1)}", file=sys.stderr)
+
+
+def check_program(setting: str) -> None:
+    """For ACLOPS_CHECK. Hazards are printed as they are found, and make the exit status 1."""
+    words = {word.strip() for word in setting.split(",")}
+    if not words <= {"1", *_OPTIONS}:
+        raise invalid(f"ACLOPS_CHECK is {setting!r}, but must be 0, 1, strict, nan or strict,nan")
+    findings = Findings("strict" in words, "nan" in words, _print)
+    begin(findings)
+    atexit.register(_at_exit, findings)
+
+
+def _before_fork() -> None:
+    """The child must find the work in its streams, to refuse it there."""
+    LOCK.acquire()
+    if watcher := _watcher():
+        watcher.held.release_all()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=LOCK.release, after_in_child=LOCK.release)

@@ -1,0 +1,218 @@
+"""The observer that applies the checks. Nested checks share one, and report to the innermost."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from aclops.acl.device import is_initialised
+from aclops.calls.operands import number_of
+from aclops.checker import finite, memory, strict
+from aclops.checker.footprints import footprint
+from aclops.checker.handles import Handles, phase_one_of
+from aclops.checker.holding import Held
+from aclops.checker.order import Order, Point
+from aclops.checker.reports import Findings, Operation, here
+from aclops.executor.executor import Executor
+from aclops.executor.memory import Allocation
+from aclops.executor.observers import Observer, Proceed
+from aclops.executor.stream import Stream
+from aclops.executor.tasks import Launch, Record, Replay, Task, Wait
+
+LOCK = threading.RLock()
+CALLBACKS = ("aclrtLaunchHostFunc", "aclrtLaunchCallback")
+_SPOILED_BYTES = 1 << 16
+
+
+class _Thread(threading.local):
+    depth = 0  # of the host functions that it is in
+    point: Point | None = None  # of that host function, if the stream waits for it
+    replay: Operation | None = None  # that it is running
+
+
+def _spoil_new_outputs(executor: Any) -> None:
+    """Recycled memory often holds the right result of an earlier call. All ones is NaN, or -1."""
+    for view in executor._call.fresh:
+        if view.size:
+            executor._operands[number_of(view)].ravel("K").view(np.uint8)[:_SPOILED_BYTES] = 255
+
+
+class Watcher(Observer):
+    def __init__(self, findings: Findings) -> None:
+        self.checks = [findings]  # the last one stays when it ends, for work that is still running
+        self.is_open = True
+        self.order, self.held = Order(), Held(LOCK)
+        self._contents, self._handles, self._thread = memory.Contents(), Handles(), _Thread()
+        self._captures: weakref.WeakKeyDictionary[Any, Order] = weakref.WeakKeyDictionary()
+        self._operations: weakref.WeakKeyDictionary[Task, Operation] = weakref.WeakKeyDictionary()
+        self._callbacks: weakref.WeakSet[Task] = weakref.WeakSet()  # that have not finished
+        self._doubts: weakref.WeakKeyDictionary[Task, list[Any]] = weakref.WeakKeyDictionary()
+
+    def _pieces(self, task: Task, operation: Operation) -> Iterator[tuple[Task, Operation]]:
+        if not isinstance(task, Replay):
+            yield task, operation
+            return
+        for part in task.parts:
+            yield part, self._in_replay(part, operation)
+
+    def _in_replay(self, part: Task, replay: Operation) -> Operation:
+        known = self._operations.get(part)
+        captured = (known.file, known.line) if known else None
+        return replace(replay, name=f"{part.name} (replayed)", captured=captured)
+
+    def _note(self, task: Task) -> Operation:
+        operation, findings = here(task.name), self.checks[-1]
+        self._operations[task] = operation
+        if findings.strict and isinstance(task, Launch):
+            strict.check_workspace(findings, task, operation)
+            if task.name.startswith("aclnn"):
+                self.called(task.name)
+        return operation
+
+    def submitted(self, task: Task, stream: Stream | None) -> None:
+        if stream is None:
+            with LOCK:
+                findings, operation, uses = self.checks[-1], self._note(task), footprint(task)
+                memory.check_on_host(findings, self.order, operation, uses, self._thread.point)
+                self._contents.report(findings, operation, self._contents.apply(uses))
+
+    def recorded(self, task: Task, stream: Stream) -> None:
+        """A replay here runs its streams one after the other. On an NPU they can race."""
+        with LOCK:
+            order = self._captures.setdefault(stream._capture, Order())
+            point = order.place(task, stream)
+            for piece, operation in self._pieces(task, self._note(task)):
+                memory.check_queued(self.checks[-1], order, operation, footprint(piece), point)
+
+    def holds(self, task: Task, stream: Stream) -> bool:
+        """The task is checked here, so that no wait can come between that and holding it."""
+        with LOCK:
+            if not self.is_open:
+                return False
+            point = self.order.place(task, stream)
+            if isinstance(task, Record | Wait):
+                if point.lane not in self.held:
+                    return False
+            else:
+                self._check_queued(task, point)
+            self.held.add(task, stream, point)
+            if task.name in CALLBACKS:
+                self._callbacks.add(task)
+                self.held.release_soon(point)
+            elif task.is_collective:  # other ranks are waiting for it
+                self.held.release(point.past)
+            return True
+
+    def _check_queued(self, task: Task, point: Point) -> None:
+        findings = self.checks[-1]
+        for piece, operation in self._pieces(task, self._note(task)):
+            uses = footprint(piece)
+            memory.check_queued(findings, self.order, operation, uses, point)
+            if not (early := self._contents.apply(uses)):
+                continue
+            pending = (self.order.points[call] for call in self._callbacks if not call.done)
+            if any(map(point.follows, pending)):  # a host function may yet write it
+                self._doubts.setdefault(task, []).append((findings, operation, early))
+            else:
+                self._contents.report(findings, operation, early)
+
+    def run(self, task: Task, stream: Stream | None, proceed: Proceed) -> None:
+        with LOCK:
+            for findings, operation, reads in self._doubts.pop(task, ()):
+                missing = [read for read in reads if self._contents.lacks(*read)]
+                self._contents.report(findings, operation, missing)
+        findings = self.checks[-1]
+        if task.name in CALLBACKS:
+            self._run_callback(task, proceed)
+        elif not (findings.nan and isinstance(task, Launch)) or findings.has("nan"):
+            proceed()
+        elif isinstance(task, Replay):
+            self._thread.replay = self._operations.get(task)
+            try:
+                proceed()
+            finally:
+                self._thread.replay = None
+        elif made := finite.run_and_inspect(task, proceed):
+            replay = self._thread.replay
+            operation = self._in_replay(task, replay) if replay else self._operations[task]
+            with LOCK:
+                if not findings.has("nan"):
+                    findings.add(
+                        "nan", f"{operation.name} is the first to produce {made}", operation
+                    )
+
+    def _run_callback(self, task: Task, proceed: Proceed) -> None:
+        """It can tell any thread that the work before it is done, so the host has learnt that."""
+        with LOCK:
+            point = self.order.points.get(task.follows[0] if task.follows else task)
+            if point:
+                self.order.finish(point.past)
+        outer, self._thread.point = self._thread.point, point
+        self._thread.depth += 1
+        try:
+            proceed()
+        finally:
+            self._thread.point = outer
+            self._thread.depth -= 1
+
+    def _release(self, stream: Stream, last: Task | None) -> tuple[Point | None, bool]:
+        with LOCK:
+            point = self.order.point_of(stream, last)
+            return point, point is not None and self.held.release(point.past)
+
+    def _learn(self, point: Point | None, is_done: bool) -> bool:
+        if point and is_done:
+            with LOCK:
+                self.order.finish(point.past)
+        return is_done
+
+    def wait(self, stream: Stream, last: Task | None, proceed: Callable[[], bool]) -> bool:
+        return self._learn(self._release(stream, last)[0], proceed())
+
+    def poll(self, stream: Stream, last: Task | None, proceed: Callable[[], bool]) -> bool:
+        """The poll that starts the work always finds it unfinished."""
+        point, was_held = self._release(stream, last)
+        return self._learn(point, not was_held and proceed())
+
+    def discarded(self, stream: Stream) -> None:
+        with LOCK:
+            if lane := self.order.lanes.get(stream):
+                self.held.drop(lane)
+                self.order.finish({lane: lane.tick})
+
+    def made(self, handle: object) -> None:
+        with LOCK:
+            self._handles.add(handle)
+            if isinstance(handle, Allocation):
+                self._contents.add(handle, here("aclrtMalloc"))
+            elif isinstance(handle, Executor):
+                _spoil_new_outputs(handle)
+                if self.checks[-1].strict and (name := phase_one_of(handle)):
+                    self.called(name)
+                    strict.check_tensors(self.checks[-1], handle, here(name))
+
+    def rebound(self, executor: Any) -> None:
+        if self.checks[-1].strict and phase_one_of(executor):
+            with LOCK:
+                strict.check_tensors(self.checks[-1], executor, here("aclSetTensorAddr"))
+
+    def ended(self, handle: object) -> None:
+        with LOCK:
+            self._handles.remove(handle)
+            if isinstance(handle, Allocation):
+                free = here("aclrtFreeHost" if handle.is_host else "aclrtFree")
+                memory.check_free(self.checks[-1], self.order, free, handle, self._thread.point)
+
+    def called(self, name: str) -> None:
+        with LOCK:
+            if name == "aclFinalize":
+                self._handles.report(self.checks[-1], here(name))
+            elif name == "aclInit" and not is_initialised():
+                self._handles = Handles()  # earlier ones are no concern of the next aclFinalize
+            elif self.checks[-1].strict and not self._thread.depth:
+                strict.check_set_up(self.checks[-1], name)
