@@ -8,7 +8,9 @@ from aclops import acl as acl, aclnn as aclnn, hccl as hccl
 from aclops.core.status import AclError as AclError
 from aclops.executor.executor import Executor as Executor
 from aclops.calls.generator import Generator as Generator
+from aclops.checker.reports import HazardError as HazardError
 from aclops.executor.stream import Stream as Stream
+from aclops.checker.session import check as check
 from aclops.graph.compiled import compile as compile
 from aclops.graph.custom import custom_elementwise as custom_elementwise
 from aclops.graph.custom import custom_kernel as custom_kernel

@@ -141,7 +141,8 @@ def compiled_functions_on_parts_of_an_array(fixed):
 def replay(fixed):
     (a, b), y = streams(), np.zeros_like(X)
     graph = captured(b, lambda: aclops.cos(X, out=y, stream=b))
-    acl.aclmdlRIExecuteAsync(graph, a)  # <-
+    outer = captured(b, lambda: acl.aclmdlRIExecuteAsync(graph, b))
+    acl.aclmdlRIExecuteAsync(outer, a)  # <-
     fixed and order(a, b)
     aclops.add(y, y, stream=b)  # <-
 

@@ -270,5 +270,8 @@ def test_the_command_line_says_what_is_differentiable(capsys):
 
 
 def test_the_example_learns(capsys):
-    runpy.run_path(str(Path(__file__).parents[1] / "examples/train_cnn.py"), run_name="__main__")
+    with aclops.check():
+        runpy.run_path(
+            str(Path(__file__).parents[1] / "examples/train_cnn.py"), run_name="__main__"
+        )
     assert float(re.findall(r"accuracy +([\d.]+)%", capsys.readouterr().out)[-1]) > 90

@@ -52,7 +52,8 @@ def test_every_listed_name_resolves_and_has_help():
 
 
 def test_the_demo(capsys):
-    runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
+    with aclops.check(strict=True, nan=True):
+        runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
     assert "Recovered the filter" in capsys.readouterr().out
 
 
@@ -63,6 +64,7 @@ def test_the_demo(capsys):
         "docs/porting.md",
         "docs/python-api.md",
         "docs/graphs.md",
+        "docs/checker.md",
         "docs/custom-operators.md",
         "docs/collectives.md",
     ],

@@ -14,6 +14,7 @@ import numpy as np
 
 import aclops
 from aclops import acl
+from aclops.bench import checking
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.compare import race
 from aclops.mindspore import ops
@@ -119,6 +120,7 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
         yield name, times["aclops"], peer, times[peer]
     yield from _primitive_rows(rounds)
     yield from _graph_rows(torch, rounds)
+    yield from checking.rows(rounds)
     starts = [(*cold_and_warm_seconds(), process_seconds("import torch")) for _ in range(rounds)]
     cold, warm, peer_start = map(min, zip(*starts, strict=True))
     yield "new process to first result, warm cache", warm, "import torch", peer_start

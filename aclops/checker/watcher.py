@@ -58,7 +58,7 @@ class Watcher(Observer):
             yield task, operation
             return
         for part in task.parts:
-            yield part, self._in_replay(part, operation)
+            yield from self._pieces(part, self._in_replay(part, operation))
 
     def _in_replay(self, part: Task, replay: Operation) -> Operation:
         known = self._operations.get(part)
@@ -129,17 +129,21 @@ class Watcher(Observer):
         findings = self.checks[-1]
         if task.name in CALLBACKS:
             self._run_callback(task, proceed)
-        elif not (findings.nan and isinstance(task, Launch)) or findings.has("nan"):
+        elif findings.nan and isinstance(task, Launch) and not findings.has("nan"):
+            self._run_inspecting(findings, task, proceed)
+        else:
             proceed()
-        elif isinstance(task, Replay):
-            self._thread.replay = self._operations.get(task)
+
+    def _run_inspecting(self, findings: Findings, task: Launch, proceed: Proceed) -> None:
+        replay = self._thread.replay
+        operation = self._in_replay(task, replay) if replay else self._operations.get(task)
+        if isinstance(task, Replay) or not operation:
+            self._thread.replay = operation
             try:
                 proceed()
             finally:
-                self._thread.replay = None
+                self._thread.replay = replay
         elif made := finite.run_and_inspect(task, proceed):
-            replay = self._thread.replay
-            operation = self._in_replay(task, replay) if replay else self._operations[task]
             with LOCK:
                 if not findings.has("nan"):
                     findings.add(

@@ -1,6 +1,7 @@
 """Small calls, graphs, and the start of a process."""
 
 import aclops
+from aclops.bench import checking
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.overheads import (
     cold_and_warm_seconds,
@@ -41,6 +42,17 @@ class Replay:
 
     def time_small_operators(self) -> None:
         self.replay()
+
+
+class Checker:
+    params, param_names = (list(checking.PROGRAMS),), ("program",)
+
+    def setup(self, name: str) -> None:
+        self.program = checking.sides(name)["checked"]
+        self.program()
+
+    def time_checked(self, name: str) -> None:
+        self.program()
 
 
 class Planning:
