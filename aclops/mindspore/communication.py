@@ -62,7 +62,8 @@ class AllGather(Communicating):
         return np.empty((x.shape[0] * self.comm.size, *x.shape[1:]), x.dtype)
 
     def fill(self, given: list[Array], results: list[Array]) -> None:
-        finished(hccl.HcclAllGather(*given, *results, *counted(*given), self.comm, None))
+        (x,), (out,) = given, results
+        finished(hccl.HcclAllGather(x, out, *counted(x), self.comm, None))
 
 
 class AllReduce(Communicating):

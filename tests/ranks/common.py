@@ -1,12 +1,11 @@
-import ml_dtypes
+from functools import lru_cache
+
 import numpy as np
 
 from aclops import acl, hccl
 
 SCENARIOS = {}
 FP32, SUM = hccl.HCCL_DATA_TYPE_FP32, hccl.HCCL_REDUCE_SUM
-NAMES = "int8 int16 int32 float16 float32 int64 uint64 uint8 uint16 uint32 float64"
-DTYPES = [*map(np.dtype, NAMES.split()), np.dtype(ml_dtypes.bfloat16)]  # by HcclDataType
 
 
 def scenario(function):
@@ -15,9 +14,14 @@ def scenario(function):
     return function
 
 
+@lru_cache(8)
+def draws(rank, shape):
+    return np.random.default_rng(rank).uniform(-100, 100, shape)
+
+
 def data(rank, shape, dtype=np.float32):
     """What a rank holds. Any other can work it out."""
-    values = np.random.default_rng(rank).uniform(-100, 100, shape)
+    values = draws(rank, shape)
     return (values if np.dtype(dtype).kind in "fV" else values.astype(np.int64)).astype(dtype)
 
 

@@ -6,7 +6,7 @@ import pytest
 import aclops
 from aclops import hccl
 from aclops.mindspore import ops
-from ranks.common import DTYPES, data, same, scenario, still_works
+from ranks.common import data, same, scenario, still_works
 from ranks.transfers import reduced
 
 
@@ -17,7 +17,7 @@ def reducing_primitives(comm, rank, size):
         want = reduced(size, shape, op=number)
         same(ops.AllReduce(op)(data(rank, shape).T), want.T)
         same(ops.ReduceScatter(op)(data(rank, shape)), want[2 * rank :][:2])
-    same(ops.AllReduce()(data(rank, (), DTYPES[-1])), reduced(size, (), DTYPES[-1]))
+    same(ops.AllReduce()(data(rank, (), np.float16)), reduced(size, (), np.float16))
     same(ops.AllReduce()(np.array([True, False, rank == 0])), [True, False, True])
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 import aclops
 from aclops import acl, hccl
-from ranks.common import DTYPES, FP32, SUM, data, done, ok, same, scenario
+from ranks.common import FP32, SUM, data, done, ok, same, scenario
 
 COMBINE = np.add, np.multiply, np.maximum, np.minimum
+NAMES = "int8 int16 int32 float16 float32 int64 uint64 uint8 uint16 uint32 float64"
 COUNTS = 0, 1, 37, 600_011  # the last takes several rounds
 
 
@@ -20,9 +21,18 @@ def reduced(size, count, dtype=np.float32, op=0):
         return reduce(COMBINE[op], pieces).astype(dtype)
 
 
+def dtypes(size):
+    """By HcclDataType. Every rank compiles for each, so a large group takes only two."""
+    if size > 2:
+        return {hccl.HCCL_DATA_TYPE_FP16: np.float16, FP32: np.float32}
+    import ml_dtypes
+
+    return dict(enumerate([*NAMES.split(), ml_dtypes.bfloat16]))
+
+
 @scenario
 def all_reduce_of_every_type(comm, rank, size):
-    for kind, dtype in enumerate(DTYPES):
+    for kind, dtype in dtypes(size).items():
         for op in range(4) if kind == FP32 else {0, kind % 4}:
             out = np.empty(301, dtype)
             done(hccl.HcclAllReduce(data(rank, 301, dtype), out, 301, kind, op, comm, None))
