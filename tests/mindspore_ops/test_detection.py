@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from specs import detection
+from specs import detection, text
 from support.arrays import Maker, assert_close, to_numpy, to_torch
 
 import aclops
@@ -94,6 +94,25 @@ def test_edit_distance_takes_the_larger_shape_also_when_compiled():
         assert_close(function(np.int32([1, 2, 3])), np.float32([[2, 1], [1, 0], [0, 0]]))
 
 
+def test_no_repeat_ngram():
+    tokens, scores = make.index((2, 3, 9), 4, "int32"), make((2, 3, 5))
+    assert_close(ops.NoRepeatNGram(2)(tokens, scores), expected(text.banned, scores, tokens, 2), 0)
+
+
+@pytest.mark.parametrize(
+    ("primitive", "inputs"),
+    [
+        (ops.CheckValid(), (BOXES, np.float32([13, 10, 1]))),
+        (ops.CropAndResize(), (make((1, 4, 4, 2)), BOXES / 14, np.int32([0, 0]), (2, 3))),
+        (ops.ExtractVolumePatches(2, 1, "SAME"), (make((1, 2, 2, 3, 2)),)),
+        (ops.NMSWithMask(0.2), (np.hstack([BOXES, BOXES[:, :1]]),)),
+    ],
+    ids=lambda item: getattr(item, "name", ""),
+)
+def test_inside_a_compiled_function(primitive, inputs):
+    assert_close(aclops.compile(primitive)(*inputs), primitive(*inputs), 0)
+
+
 IMAGE, ONE = np.ones((1, 2, 2, 1), np.float32), np.int32([1])
 
 
@@ -119,5 +138,5 @@ def sparse(*rows):
     ],
 )
 def test_bad_input(run, words):
-    with pytest.raises(ValueError, match=words):
+    with pytest.raises(ValueError, match=f"For '.*{words}"):
         run()

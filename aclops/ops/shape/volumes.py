@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from itertools import product
+from typing import Any
 
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
@@ -10,6 +12,7 @@ from aclops.core.view import View
 from aclops.kernels.copy import copy
 from aclops.ops.checks import check_rank, require
 from aclops.ops.declare import Ints, operator
+from aclops.ops.gradients import F, gradient
 from aclops.ops.planes import per_axis
 
 
@@ -28,3 +31,15 @@ def volume_patches(input: View, kernel_size: Ints, stride: Ints = (1,)) -> Node:
         copy(plan, target, input.strided(target.shape, (first, *inner, second, *moves)))
 
     return Node([Result((batch, math.prod(window) * channels, *places), input.dtype)], lower)
+
+
+def _as_slices(input: Any, kernel_size: Ints, stride: Ints) -> Any:
+    window, steps = per_axis("kernel_size", kernel_size, 3), per_axis("stride", stride, 3)
+    spans = (
+        [slice(start, start + n - k + 1, step) for start in range(k)]
+        for n, k, step in zip(input.shape[2:], window, steps, strict=True)
+    )
+    return F.cat([input[:, :, *place] for place in product(*spans)], 1)
+
+
+gradient(volume_patches, through=_as_slices)
