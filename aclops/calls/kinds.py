@@ -120,8 +120,16 @@ def to_choice(value: Any, name: str) -> int | str:
     return to_str(value, name) if isinstance(value, str | bytes) else to_int(value, name)
 
 
+_DTYPE_KINDS = np.dtype, type
+_USUAL_DTYPES: dict[Any, dtypes.DType | None] = {
+    key: dtypes.from_numpy(d) for d in map(np.dtype, "?bhilBHILefdFD") for key in (d, d.type)
+}
+
+
 def to_dtype(value: Any, name: str) -> dtypes.DType:
     """An aclDataType, or whatever names a dtype in NumPy or PyTorch."""
+    if isinstance(value, _DTYPE_KINDS) and (usual := _USUAL_DTYPES.get(value)):
+        return usual
     if value is None:
         raise null(name)
     found = None
