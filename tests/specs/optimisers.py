@@ -31,6 +31,14 @@ def rms_prop(make):
     yield from steps("x+1-1", (0.25, 0.75, 0.5, 0.125))(make)
 
 
+def adagrad(make):
+    settings = (0.25, 0.125, 0.5, 0.75, True), (0.25, 0.0, 0.0, 0.0, False)
+    for given in steps("x+x", *settings, rows=True)(make):
+        yield call(*given.args, False)
+    tensors = make((4, 19)), make((4, 19), 1.5, 3), make((5, 19))
+    yield call(*tensors, *settings[0], np.int64([3, 1, 3, 3, 0]), True)
+
+
 ADAM = 0.5, 0.75, 0.25, 0.75, 0.875, 0.125
 SAMPLES = {
     "adam": steps("x1+x", (*ADAM, 0.25, True), (*ADAM, 0.0, False)),
@@ -46,11 +54,7 @@ SAMPLES = {
 }
 for name, samples in SAMPLES.items():
     spec(f"apply_{name}", samples, exact(getattr(formulas, name)))
-spec(
-    "apply_adagrad",
-    steps("x+x", (0.25, 0.125, 0.5, 0.75, True), (0.25, 0.0, 0.0, 0.0, False), rows=True),
-    exact(formulas.by_rows(formulas.adagrad, 2)),
-)
+spec("apply_adagrad", adagrad, exact(formulas.sparse_adagrad))
 spec(
     "apply_ftrl",
     steps("x+1x", (0.25, 0.5, 0.125, -0.75, 0.25), (0.25, 0.5, 0.0, -0.5, 0.0), rows=True),

@@ -64,6 +64,13 @@ def adagrad(x, squares, g, lr, eps=0, l1=0, l2=0, accumulate=True):
     return gradient_descent(x, g / (squares.sqrt() + eps), lr, l1, l2), squares
 
 
+def sparse_adagrad(x, squares, g, lr, eps, l1, l2, accumulate, indices, coalesce):
+    if coalesce:
+        indices, places = indices.unique(return_inverse=True)
+        g = g.new_zeros(len(indices), *g.shape[1:]).index_add(0, places, g)
+    return by_rows(adagrad, 2)(x, squares, g, lr, eps, l1, l2, accumulate, indices)
+
+
 def adagrad_da(x, sums, squares, g, lr, l1, l2, step):
     sums, squares = sums + g, squares + g**2
     return -lr * shrunk(sums, l1 * step) / (l2 * step * lr + squares.sqrt()), sums, squares

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from aclops.codegen.control import Var, loop, repeat_while, when
 from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.target import lanes_of
-from aclops.codegen.value import Value
+from aclops.codegen.value import Value, constant
 from aclops.codegen.vector import lesser
 from aclops.core.dtypes import INT64, UINT8, DType
 from aclops.core.plan import Plan
@@ -29,6 +29,7 @@ def _update_chains(
     begin: Value, end: Value, fault: Ptr, values: Value, heads: Value, links: Value,
     columns: Value, *words: Value,
     expression: Expression, numbers: Sequence[DType], matrices: Sequence[DType], row_blocks: Blocks,
+    coalesce: bool,
 ) -> None:  # fmt: skip
     """`words` has the numbers' addresses, the matrices' row strides, and their addresses."""
     count, lanes = len(numbers), row_blocks.lanes
@@ -38,21 +39,36 @@ def _update_chains(
     def row(k: int, number: Value) -> Ptr:
         return at(starts[k], matrices[k]) + number * strides[k]
 
+    def chain(head: Value) -> Iterator[Value]:
+        member = Var(head)
+        with repeat_while(lambda: member.value >= 0):
+            yield member.value
+            member.value = at(links, INT64)[member.value]
+
+    def update(place: Value, i: Value, mask: Value | None, source: Value) -> None:
+        targets = [row(k, place) + i for k in range(1, len(matrices))]
+        results = expression(*fixed, source, *(target.load(lanes, mask) for target in targets))
+        assert isinstance(results, tuple)
+        for target, result in zip(targets, results, strict=True):
+            target.store(result, mask)
+
     for item in loop(begin, end):
         place, later = (at(values, INT64)[k] for k in (item, lesser(item + _AHEAD, end - 1)))
         for k in range(1, len(matrices)):
             for line in loop(0, lesser(columns * matrices[k].size, _PREFETCHED_BYTES), 64):
                 (at(row(k, later), UINT8) + line).prefetch()
         with when(place >= 0):
-            member = Var(at(heads, INT64)[place])
-            with repeat_while(lambda j=member: j.value >= 0):  # type: ignore[misc]
-                rows = [row(0, member.value), *(row(k, place) for k in range(1, len(matrices)))]
+            head = at(heads, INT64)[place]
+            if coalesce:
                 for ((i, mask),) in row_blocks.cover(columns):
-                    results = expression(*fixed, *((r + i).load(lanes, mask) for r in rows))
-                    assert isinstance(results, tuple)
-                    for target, result in zip(rows[1:], results, strict=True):
-                        (target + i).store(result, mask)
-                member.value = at(links, INT64)[member.value]
+                    total = Var(constant(0, matrices[0].compute, lanes))
+                    for member in chain(head):
+                        total.value += (row(0, member) + i).load(lanes, mask)
+                    update(place, i, mask, total.value)
+            else:
+                for member in chain(head):
+                    for ((i, mask),) in row_blocks.cover(columns):
+                        update(place, i, mask, (row(0, member) + i).load(lanes, mask))
 
 
 def _matrix(plan: Plan, view: View) -> View:
@@ -64,10 +80,11 @@ def _matrix(plan: Plan, view: View) -> View:
 
 def update_rows(
     plan: Plan, expression: Expression, tables: Sequence[View], numbers: Sequence[View],
-    source: View, indices: View, fault: str,
+    source: View, indices: View, fault: str, coalesce: bool = False,
 ) -> None:  # fmt: skip
     """For each k in order, row `indices[k]` of the tables becomes `expression(*numbers, source[k],
     *those rows)`. The numbers are scalars there. A bad index leaves all the tables as they were.
+    With `coalesce`, each row is updated once, with the sum of its sources.
     """
     if not source.size:
         return
@@ -76,7 +93,7 @@ def update_rows(
     body = _update_chains(
         arity=4 + len(numbers) + 2 * len(matrices), expression=expression,
         numbers=[view.dtype for view in numbers], matrices=[view.dtype for view in matrices],
-        row_blocks=blocks(columns, lanes_of(tables[0].dtype)),
+        row_blocks=blocks(columns, lanes_of(tables[0].dtype)), coalesce=coalesce,
     )  # fmt: skip
     strides = [view.strides[0] for view in matrices]
     inputs: list[View | int] = [*chains, columns, *numbers, *strides, matrices[0]]

@@ -15,7 +15,7 @@ from aclops.ops.optim.step import Values, shrunk, stepping
 
 
 @operator(
-    "ApplyAdagrad(selfRef, square_sum, grad, lr, eps, l1, l2, accumulate, indices?)",
+    "ApplyAdagrad(selfRef, square_sum, grad, lr, eps, l1, l2, accumulate, indices?, coalesce)",
     dtypes=FLOATS,
     others={"indices": INDEX},
     returns="",
@@ -23,12 +23,13 @@ from aclops.ops.optim.step import Values, shrunk, stepping
 def apply_adagrad(
     param: Updated, square_sum: Updated, grad: View, lr: Operand, eps: Operand = 0.0,
     l1: Operand = 0.0, l2: Operand = 0.0, accumulate: bool = True, indices: View | None = None,
+    coalesce: bool = False,
 ) -> Node:  # fmt: skip
     """One step of Adagrad, in place, followed by the proximal step of `apply_gradient_descent`.
 
     `eps` is outside the root. Without `accumulate`, `square_sum` keeps its values. With `indices`,
-    row k of `grad` updates row `indices[k]`, in order if an index repeats. One that is out of
-    range is a fault, and then nothing is updated.
+    row k of `grad` updates row `indices[k]`, in order if an index repeats, or with `coalesce` once
+    with their sum. An index out of range is a fault, and then nothing is updated.
     """
 
     def adagrad(*values: Value) -> Values:
@@ -38,7 +39,7 @@ def apply_adagrad(
 
     return stepping(
         adagrad, [param, square_sum], grad, [lr, eps, l1, l2],
-        lambda lr, eps, l1, l2: (-lr, eps, lr * l1, 1 / (1 + lr * l2)), indices,
+        lambda lr, eps, l1, l2: (-lr, eps, lr * l1, 1 / (1 + lr * l2)), indices, coalesce,
     )  # fmt: skip
 
 
@@ -65,7 +66,7 @@ def apply_adagrad_da(
     """
     return stepping(
         _dual_average, [param, grad_sum, square_sum], grad, [lr, l1, l2, step],
-        lambda lr, l1, l2, step: (-lr, where(l1 > 0, l1 * step, 0), lr * l2 * step),
+        lambda lr, l1, l2, step: (-lr, l1 * step, lr * l2 * step),
     )  # fmt: skip
 
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from aclops.codegen.math.floats import clamp
 from aclops.codegen.value import Value
-from aclops.codegen.vector import lane, mad
+from aclops.codegen.vector import lane, mad, where
 from aclops.core.dtypes import FLOAT64, REALS
 from aclops.core.node import Node
 from aclops.core.plan import Plan
@@ -36,11 +36,12 @@ def doubles(values: Sequence[Value]) -> list[Value]:
 def stepping(
     update: Callable[..., Values], state: Sequence[View], grad: View, settings: Sequence[View],
     derive: Callable[..., Values] = lambda *values: values, indices: View | None = None,
+    coalesce: bool = False,
 ) -> Node:  # fmt: skip
     """The state becomes `update(grad, *state, *derive(*settings))`. It starts with the parameter.
 
     `derive` works in float64, so that `1 - beta` keeps its digits. With `indices`, row k of the
-    gradient updates row `indices[k]`.
+    gradient updates row `indices[k]`; `coalesce` first sums the rows of a repeated index.
     """
     param, settings, fault = state[0], numbers(settings), ""
     for view in state:
@@ -58,7 +59,7 @@ def stepping(
 
     def lower(plan: Plan) -> None:
         if indices:
-            update_rows(plan, expression, state, settings, grad, indices, fault)
+            update_rows(plan, expression, state, settings, grad, indices, fault, coalesce)
         else:
             name = update.__name__.strip("_")
             map_elements(plan, expression, state, [*settings, grad, *state], work=16, name=name)
@@ -72,5 +73,6 @@ def blend(average: Value, sample: Value, decay: Value, rest: Value) -> Value:
 
 
 def shrunk(x: Value, amount: Value) -> Value:
-    """`x`, moved towards 0 by at most `amount`."""
+    """`x`, moved towards 0 by at most `amount`. A negative amount counts as 0."""
+    amount = where(amount < 0, 0, amount)
     return x - clamp(x, -amount, amount)
