@@ -82,11 +82,20 @@ def primitives_and_operators() -> dict[str, tuple[Callable[[], Any], Callable[[]
     """Small calls of MindSpore primitives, each with that of the operator under it."""
     x, y = normal((4, 8)), normal((4, 8), seed=1)
     cos, add, softmax, total = ops.Cos(), ops.Add(), ops.Softmax(), ops.ReduceSum()
+    argmax, matmul, adam = ops.Argmax(), ops.MatMul(transpose_b=True), ops.Adam()
+    state, settings = (normal((4, 8)), empty((4, 8)), empty((4, 8))), (0.5, 0.5, 0.1, 0.9, 0.9, 0.1)
+    turned = y.T
     return {
         "Cos": (lambda: cos(x), lambda: aclops.cos(x)),
         "Add": (lambda: add(x, y), lambda: aclops.add(x, y)),
         "Softmax": (lambda: softmax(x), lambda: aclops.softmax(x, -1)),
         "ReduceSum": (lambda: total(x, 1), lambda: aclops.sum(x, 1)),
+        "Argmax": (lambda: argmax(x), lambda: aclops.argmax(x, -1)),
+        "MatMul": (lambda: matmul(x, y), lambda: aclops.matmul(x, turned)),
+        "Adam": (
+            lambda: adam(*state, *settings, y),
+            lambda: aclops.apply_adam(*state, y, *settings),
+        ),
     }
 
 

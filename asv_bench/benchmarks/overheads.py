@@ -26,7 +26,7 @@ class SmallCall:
 
 
 class Primitive:
-    params, param_names = (["Cos", "Add", "Softmax", "ReduceSum"],), ("primitive",)
+    params, param_names = (list(primitives_and_operators()),), ("primitive",)
 
     def setup(self, name: str) -> None:
         self.call, _ = primitives_and_operators()[name]

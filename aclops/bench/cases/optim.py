@@ -28,6 +28,25 @@ def _adam(size: int, dtype: str) -> Case:
     return Case(f"adamw {dtype} {size}", "aclnnApplyAdamWV2", arguments, prepared=prepare)
 
 
+def _plain_adam(size: int) -> Case:
+    """What `mindspore.ops.Adam` runs. Its epsilon comes before the bias correction."""
+    lr, beta1, beta2, eps, step = 1e-3, 0.9, 0.999, 1e-8, 10
+
+    def arguments() -> tuple[Any, ...]:
+        tensors = normal(size), empty(size), empty(size), normal(size, seed=1)
+        return *tensors, beta1**step, beta2**step, lr, beta1, beta2, eps, 0.0, False
+
+    def prepare(torch: Any, *given: Any) -> Callable[[], Any]:
+        param, first, second, grad = given[:4]
+        lists: Any = [param], [grad], [first], [second], [], [torch.tensor(float(step))]
+        return lambda: torch._fused_adam_(
+            *lists, lr=lr, beta1=beta1, beta2=beta2, eps=eps / (1 - beta2**step) ** 0.5,
+            weight_decay=0.0, amsgrad=False, maximize=False,
+        )  # fmt: skip
+
+    return Case(f"adam float32 {size}", "aclnnApplyAdam", arguments, prepared=prepare)
+
+
 def _sgd_arguments() -> tuple[Any, ...]:
     lists = ([normal(size, seed=seed) for size in _LAYERS] for seed in range(3))
     return *lists, None, 0.01, 0.9, 1e-3, 0.0, False, False, False
@@ -39,6 +58,8 @@ def _sgd(torch: Any, *given: Any) -> None:
 
 
 CASES = [
+    _plain_adam(1 << 22),
+    _plain_adam(4_000_003),
     _adam(1_000_003, "float32"),
     _adam(768 * 768, "bfloat16"),
     Case("sgd float32 24 layers", "aclnnFusedSgd", _sgd_arguments, _sgd),
