@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import aclops
 from aclops.core.dtypes import FLOATS
 from aclops.mindspore import attributes as check
 from aclops.mindspore.primitive import Builtin, Composite, attribute, define
-from aclops.mindspore.promotion import in_float32
+from aclops.mindspore.promotion import in_float32, unless_natural
 from aclops.ops.checks import axes_of
 
 SECTION = "Activation"
@@ -29,6 +30,17 @@ def _softsign(input_x: Any) -> Any:
     return aclops.cast(wide / (1 + abs(wide)), input_x.dtype)
 
 
+def _truncated(function: Callable[..., Any], x: Any) -> Any:
+    """Integers go through float64."""
+    if check.tensor(x, "input_x").dtype.kind != "i":
+        return function(x)
+    return aclops.cast(function(aclops.cast(x, "float64")), x.dtype)
+
+
+def _selu(x: Any) -> Any:
+    return aclops.elu(x, _SELU_ALPHA, scale=_SELU_SCALE)
+
+
 def _prelu(x: Any, weight: Any) -> Any:
     return aclops.prelu(x, check.tensor(weight, "weight", (), 0, 1))
 
@@ -36,17 +48,23 @@ def _prelu(x: Any, weight: Any) -> Any:
 # fmt: off
 FastGeLU = define("FastGeLU", _fast_gelu, "`x * sigmoid(1.702 * x)`.", Composite)
 GeLU = define("GeLU", lambda x: aclops.gelu(x, "tanh"), "The tanh form of GELU.")
-HSigmoid = define("HSigmoid", lambda input_x: aclops.hardsigmoid(input_x), "`ReLU6(x + 3) / 6`.")
-HSwish = define("HSwish", lambda input_x: aclops.hardswish(input_x), "`x * HSigmoid(x)`.")
+HSigmoid = define(
+    "HSigmoid", lambda input_x: _truncated(aclops.hardsigmoid, input_x),
+    "`ReLU6(x + 3) / 6`, truncated for integers.",
+)
+HSwish = define(
+    "HSwish", lambda input_x: _truncated(aclops.hardswish, input_x),
+    "`x * ReLU6(x + 3) / 6`, truncated for integers.",
+)
 Mish = define("Mish", lambda x: aclops.mish(x), "`x * tanh(softplus(x))`, for large `x` too.")
 PReLU = define(
     "PReLU", _prelu, "`x` above 0, else `x` times the one weight, or that of its channel (axis 1)."
 )
-ReLU = define("ReLU", lambda input_x: aclops.relu(input_x), "`max(x, 0)`.")
+ReLU = define("ReLU", lambda input_x: unless_natural(aclops.relu, input_x), "`max(x, 0)`.")
 ReLU6 = define("ReLU6", lambda input_x: aclops.hardtanh(input_x, 0.0, 6.0), "`clamp(x, 0, 6)`.")
 SeLU = define(
-    "SeLU", lambda input_x: aclops.elu(input_x, _SELU_ALPHA, scale=_SELU_SCALE),
-    "The scaled exponential linear unit, of floats.",
+    "SeLU", lambda input_x: _truncated(_selu, input_x),
+    "The scaled exponential linear unit, truncated for integers.",
 )
 Sigmoid = define("Sigmoid", lambda input_x: aclops.sigmoid(input_x), "`1 / (1 + exp(-x))`.")
 Softplus = define(

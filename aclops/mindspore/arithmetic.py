@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 import aclops
-from aclops.core.dtypes import FLOATS, INEXACT, NUMBERS
+from aclops.core.dtypes import FLOATS, NUMBERS
 from aclops.mindspore import attributes as check
+from aclops.mindspore import unsigned
 from aclops.mindspore.primitive import Composite, define
-from aclops.mindspore.promotion import binary, check_alike, in_float32, is_integral, promoted
+from aclops.mindspore.promotion import (
+    binary,
+    check_alike,
+    in_float32,
+    is_bool,
+    is_integral,
+    promoted,
+)
 
 SECTION = "Element-wise"
 
@@ -34,9 +44,31 @@ def _div_no_nan(x1: Any, x2: Any) -> Any:
     return _quotient_unless(x2 == 0, x1, x2)
 
 
+def _minus(x: Any, y: Any) -> Any:
+    """The operator refuses a bool, even beside a number."""
+    if is_bool(x) != is_bool(y):
+        x, y = promoted(x, y, "")
+        x, y = (aclops.cast(x, y.dtype), y) if is_bool(x) else (x, aclops.cast(y, x.dtype))
+    return aclops.sub(x, y)
+
+
 def _squared_difference(x: Any, y: Any) -> Any:
-    difference = x - y
-    return difference * difference
+    difference = _minus(x, y)
+    return difference * (aclops.conj(difference) if difference.dtype.kind == "c" else difference)
+
+
+def _pow(x: Any, y: Any) -> Any:
+    """The operator refuses a negative number as the exponent of integers, but not a tensor."""
+    if not hasattr(y, "dtype") and is_integral(x) and is_integral(y):
+        x, y = promoted(x, y, "")
+    return aclops.pow(x, y)
+
+
+def _xlogy(x: Any, y: Any) -> Any:
+    if x.dtype.kind != "c" and y.dtype.kind != "c":
+        return aclops.xlogy(x, y)
+    dtype = np.result_type(x.dtype, y.dtype)
+    return aclops.where(aclops.eq(x, 0), 0, aclops.mul(x, aclops.log(aclops.cast(y, dtype))))
 
 
 def _add_n(x: Any) -> Any:
@@ -59,39 +91,40 @@ def _addcmul(input_data: Any, x1: Any, x2: Any, value: Any) -> Any:
 
 
 def _addcdiv(input_data: Any, x1: Any, x2: Any, value: Any) -> Any:
-    dtype = check.tensor(input_data, "input_data", INEXACT).dtype
-    return aclops.cast(input_data + in_float32(check.tensor(x1, "x1")) * value / x2, dtype)
+    dtype = check.tensor(input_data, "input_data", NUMBERS).dtype
+    scaled = in_float32(check.tensor(x1, "x1")) * value
+    return aclops.cast(input_data + _real_div(scaled, x2), dtype)
 
 
-_plus = binary(lambda x, y: aclops.add(x, y), is_modular=True)
-_fmod = binary(lambda x, y: aclops.fmod(x, y), "y")
+_plus = binary(lambda x, y: aclops.add(x, y))
+_fmod = binary(lambda x, y: aclops.fmod(x, y), "y", uint64=unsigned.remainder)
+_whole = partial(binary, uint64=unsigned.quotient)
 
 # fmt: off
 AccumulateNV2 = define("AccumulateNV2", _add_n, "The same as `AddN`.", Composite)
 Add = define("Add", _plus, "`x + y`.")
-Addcdiv = define("Addcdiv", _addcdiv, "`input_data + value * x1 / x2`. All broadcast.", Composite)
+Addcdiv = define(
+    "Addcdiv", _addcdiv, "`input_data + value * x1 / x2`, with `RealDiv`. All broadcast.", Composite
+)
 Addcmul = define("Addcmul", _addcmul, "`input_data + value * x1 * x2`. All broadcast.", Composite)
 AddN = define("AddN", _add_n, "The sum of a list of tensors of one shape and dtype.", Composite)
 Atan2 = define(
-    "Atan2", binary(lambda x, y: aclops.atan2(x, y), ""),
+    "Atan2", binary(lambda x, y: aclops.atan2(x, y), "", uint64=None),
     "The angle of the point with ordinate `x` and abscissa `y`.",
 )
-BitwiseAnd = define(
-    "BitwiseAnd", binary(lambda x, y: aclops.bitwise_and(x, y), is_modular=True), "`x & y`."
+BitwiseAnd = define("BitwiseAnd", binary(lambda x, y: aclops.bitwise_and(x, y)), "`x & y`.")
+BitwiseOr = define("BitwiseOr", binary(lambda x, y: aclops.bitwise_or(x, y)), "The bits of either.")
+BitwiseXor = define("BitwiseXor", binary(lambda x, y: aclops.bitwise_xor(x, y)), "`x ^ y`.")
+Div = define(
+    "Div", binary(lambda x, y: aclops.div(x, y), uint64=None, weak_0d=True),
+    "`x / y`; float32 for integers.",
 )
-BitwiseOr = define(
-    "BitwiseOr", binary(lambda x, y: aclops.bitwise_or(x, y), is_modular=True), "Bits of either."
-)
-BitwiseXor = define(
-    "BitwiseXor", binary(lambda x, y: aclops.bitwise_xor(x, y), is_modular=True), "`x ^ y`."
-)
-Div = define("Div", binary(lambda x, y: aclops.div(x, y)), "`x / y`; float32 for integers.")
 DivNoNan = define("DivNoNan", _div_no_nan, "`x1 / x2`, or 0 where `x2` is 0.", Composite)
 FloorDiv = define(
-    "FloorDiv", binary(lambda x, y: aclops.floor_divide(x, y)), f"`x / y`, rounded down. {_ZERO}"
+    "FloorDiv", _whole(lambda x, y: aclops.floor_divide(x, y)), f"`x / y`, rounded down. {_ZERO}"
 )
 FloorMod = define(
-    "FloorMod", binary(lambda x, y: aclops.remainder(x, y)),
+    "FloorMod", binary(lambda x, y: aclops.remainder(x, y), uint64=unsigned.remainder),
     f"The remainder with the sign of `y`. {_ZERO}",
 )
 Lerp = define(
@@ -105,29 +138,27 @@ LogicalOr = define(
     "LogicalOr", binary(lambda x, y: aclops.logical_or(x, y), ""), "Whether either is true."
 )
 Mod = define("Mod", _fmod, f"The remainder with the sign of `x`. {_ZERO}")
-Mul = define("Mul", binary(lambda x, y: aclops.mul(x, y), is_modular=True), "`x * y`.")
+Mul = define("Mul", binary(lambda x, y: aclops.mul(x, y), weak_0d=True), "`x * y`.")
 MulNoNan = define(
-    "MulNoNan", binary(lambda x, y: aclops.where(y == 0, 0, x * y), ""),
+    "MulNoNan", binary(lambda x, y: aclops.where(y == 0, False, x * y), ""),
     "`x * y`, or 0 where `y` is 0.", Composite,
 )
-Pow = define(
-    "Pow", binary(lambda x, y: aclops.pow(x, y)),
-    "`x ** y`. Integers refuse a Python number below 0 as the exponent.",
-)
-RealDiv = define("RealDiv", binary(_real_div), f"`x / y`, truncated for integers. {_ZERO}")
+Pow = define("Pow", binary(_pow, uint64=unsigned.power), "`x ** y`, truncated for integers.")
+RealDiv = define("RealDiv", _whole(_real_div), f"`x / y`, truncated for integers. {_ZERO}")
 SquaredDifference = define(
-    "SquaredDifference", binary(_squared_difference, is_modular=True), "`(x - y) ** 2`.", Composite
+    "SquaredDifference", binary(_squared_difference), "`abs(x - y) ** 2`.", Composite
 )
 SquareSumAll = define("SquareSumAll", _square_sum_all, "The sum of squares of each.", Composite)
-Sub = define("Sub", binary(lambda x, y: aclops.sub(x, y), is_modular=True), "`x - y`.")
-TruncateDiv = define("TruncateDiv", binary(_truncate_div), f"`x / y`, rounded towards 0. {_ZERO}")
+Sub = define("Sub", binary(_minus), "`x - y`.")
+TruncateDiv = define("TruncateDiv", _whole(_truncate_div), f"`x / y`, rounded towards 0. {_ZERO}")
 TruncateMod = define("TruncateMod", _fmod, "The same as `Mod`.")
 Xdivy = define(
-    "Xdivy", binary(lambda x, y: _quotient_unless(x == 0, x, y), ""),
+    "Xdivy", binary(lambda x, y: _quotient_unless(x == 0, x, y), "", uint64=None),
     "`x / y`, or 0 where `x` is 0.", Composite,
 )
 Xlogy = define(
-    "Xlogy", binary(lambda x, y: aclops.xlogy(x, y)),
+    "Xlogy", binary(_xlogy, "", uint64=None),
     "`x * log(y)`, or 0 where `x` is 0 and `y` is not NaN. MindSpore's CPU gives NaN at (0, 0).",
+    Composite,
 )
 # fmt: on

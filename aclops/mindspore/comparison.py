@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,12 @@ from aclops.core.dtypes import FLOATS, INT32, INT64, REALS
 from aclops.mindspore import attributes as check
 from aclops.mindspore.primitive import Builtin, Composite, attribute, define
 from aclops.mindspore.promotion import binary, check_alike, promoted
+from aclops.mindspore.unsigned import by_order
 
 SECTION = "Comparison"
 
 _NAN = "A NaN in either gives NaN; MindSpore's CPU passes on only that of `y`."
+_ordered = partial(binary, uint64=by_order)
 
 
 def _equal_count(x: Any, y: Any) -> Any:
@@ -32,23 +36,21 @@ def _same_type_shape(x: Any, y: Any) -> Any:
 
 
 # fmt: off
-Equal = define("Equal", binary(lambda x, y: aclops.eq(x, y), "y", is_modular=True), "`x == y`.")
+Equal = define("Equal", binary(lambda x, y: aclops.eq(x, y), "y"), "`x == y`.")
 EqualCount = define(
     "EqualCount", _equal_count,
     "The number of equal elements, with shape (1,) and the inputs' dtype.", Composite,
 )
-Greater = define("Greater", binary(lambda x, y: aclops.gt(x, y), "y"), "`x > y`.")
-GreaterEqual = define("GreaterEqual", binary(lambda x, y: aclops.ge(x, y), "y"), "`x >= y`.")
+Greater = define("Greater", _ordered(lambda x, y: aclops.gt(x, y), "y"), "`x > y`.")
+GreaterEqual = define("GreaterEqual", _ordered(lambda x, y: aclops.ge(x, y), "y"), "`x >= y`.")
 IsFinite = define("IsFinite", lambda x: aclops.isfinite(x), "Whether it is not infinite or NaN.")
 IsInf = define("IsInf", _is_inf, "Whether it is infinite.", Composite)
 IsNan = define("IsNan", lambda x: aclops.ne(check.tensor(x, "x"), x), "Whether it is NaN.")
-Less = define("Less", binary(lambda x, y: aclops.lt(x, y), "y"), "`x < y`.")
-LessEqual = define("LessEqual", binary(lambda x, y: aclops.le(x, y), "y"), "`x <= y`.")
-Maximum = define("Maximum", binary(lambda x, y: aclops.maximum(x, y), ""), f"The greater. {_NAN}")
-Minimum = define("Minimum", binary(lambda x, y: aclops.minimum(x, y), ""), f"The lesser. {_NAN}")
-NotEqual = define(
-    "NotEqual", binary(lambda x, y: aclops.ne(x, y), "y", is_modular=True), "`x != y`."
-)
+Less = define("Less", _ordered(lambda x, y: aclops.lt(x, y), "y"), "`x < y`.")
+LessEqual = define("LessEqual", _ordered(lambda x, y: aclops.le(x, y), "y"), "`x <= y`.")
+Maximum = define("Maximum", _ordered(lambda x, y: aclops.maximum(x, y), ""), f"The greater. {_NAN}")
+Minimum = define("Minimum", _ordered(lambda x, y: aclops.minimum(x, y), ""), f"The lesser. {_NAN}")
+NotEqual = define("NotEqual", binary(lambda x, y: aclops.ne(x, y), "y"), "`x != y`.")
 SameTypeShape = define(
     "SameTypeShape", _same_type_shape, "`x` itself, if `y` has its dtype and shape; else it raises."
 )
@@ -100,14 +102,25 @@ class InTopK(Composite):
         return is_known & is_high & aclops.all(aclops.isfinite(x1), 1)
 
 
-class TopK(Builtin):
+class TopK(Composite):
     """The `k` greatest along the last axis, and their int32 indices. They are always in order,
-    which `sorted=False` allows too. Of equal values, the first come first."""
+    which `sorted=False` allows too. Of equal values the first come first; MindSpore's CPU has no
+    fixed order for those."""
 
     sorted: bool = attribute(check.boolean, True)
 
+    def _runner(self) -> Callable[..., Any]:
+        launch = super()._runner()
+
+        # `k` decides a shape, so an array that holds it must not be traced.
+        def run(input_x: Any, k: Any) -> Any:
+            return launch(input_x, k.item() if type(k) is np.ndarray and k.size == 1 else k)
+
+        return run
+
     def run(self, input_x: Any, k: int) -> Any:
-        values, indices = aclops.topk(input_x, check.natural(k, "k"), sorted=self.sorted)
+        check.tensor(input_x, "input_x")
+        values, indices = by_order(aclops.topk, input_x, check.natural(k, "k"))
         return values, aclops.cast(indices, np.int32)
 
 

@@ -102,11 +102,11 @@ class Range(Builtin):
     maxlen = attribute(check.positive, 1000000)
 
     def run(self, start: Any, limit: Any, delta: Any) -> Any:
-        given = {"start": start, "limit": limit, "delta": delta}
-        dtypes = [x.dtype for x in given.values() if hasattr(x, "ndim")]
-        if any(dtype != dtypes[0] for dtype in dtypes):
+        dtypes = [x.dtype for x in (start, limit, delta) if hasattr(x, "ndim")]
+        if len(set(dtypes)) > 1:
             raise TypeError("start, limit and delta must have one dtype")
-        start, limit, delta = (_single(value, name) for name, value in given.items())
+        start, limit = _single(start, "start"), _single(limit, "limit")
+        delta = _single(delta, "delta")
         if not delta or not 0 <= (steps := (limit - start) / delta) <= self.maxlen:
             raise ValueError(f"delta must lead from start to limit in maxlen, {self.maxlen}, steps")
         if type(start) is type(limit) is type(delta) is int:
@@ -118,6 +118,8 @@ class Range(Builtin):
 
 
 def _single(value: Any, name: str) -> Any:
+    if type(value) is np.ndarray and not value.ndim and value.dtype.kind in "if":
+        return value.item()
     value = check.tensor(value, name, REALS, 0).item() if hasattr(value, "ndim") else value
     number = value.pinned() if hasattr(value, "pinned") else value
     return number if type(number) is int else check.number(number, name)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import re
 import reprlib
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -29,6 +31,19 @@ def _inputs(primitive: Any, inputs: Sequence[Any], named: Mapping[str, Any]) -> 
         return {}
 
 
+def _aliases(error: Exception, cause: str, arguments: Mapping[str, Any]) -> str:
+    """Says which arguments an operator means by the names in its message."""
+    words, found = set(re.findall(r"\w+", cause)) - set(arguments), {}
+    if "dim" in words and "axis" in arguments:
+        found["dim"] = "axis"
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_filename.startswith("<aclops "):
+            for word in sorted(words & set(frame.f_locals)):
+                names = [n for n, value in arguments.items() if value is frame.f_locals[word]]
+                found |= {word: names[0]} if len(names) == 1 else {}
+    return "".join(f"; {word} is {name} here" for word, name in found.items())
+
+
 def translated(
     primitive: Any, error: Exception, inputs: Sequence[Any] = (), named: Mapping[str, Any] = {}
 ) -> Exception:
@@ -42,6 +57,7 @@ def translated(
             kind = MemoryError
         elif any(words in cause for words in _ABOUT_TYPES):
             kind = TypeError
+        cause += _aliases(error, cause, {**primitive.attrs, **given})
     elif isinstance(error, AttributeError):
         names = [name for name, value in given.items() if value is error.obj]
         subject = names[0] if names else "an input"

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import copy
 import inspect
+import os
 import sys
 from collections.abc import Callable
-from threading import get_ident
+from functools import partial
+from threading import RLock, get_ident
 from typing import Any, ClassVar, NamedTuple, Self
 
 from aclops.core.tracing import tracers, watchers
@@ -23,6 +25,14 @@ __all__ = ["Primitive"]
 # Sets of attributes for which composite primitives keep their graphs. The oldest goes first.
 MAX_COMPOSITES = 512
 _composites: dict[tuple[type, str], Callable[..., Any]] = {}
+# Held by the updates that ask for a lock. A forked child gets a new one.
+_locks = [RLock()]
+os.register_at_fork(after_in_child=lambda: _locks.append(RLock()))
+
+
+def _locked(run: Callable[..., Any], /, *inputs: Any, **named: Any) -> Any:
+    with _locks[-1]:
+        return run(*inputs, **named)
 
 
 def is_tracing() -> bool:
@@ -125,6 +135,8 @@ class Builtin(Primitive):
         except FAILURES as error:
             raise translated(self, error) from None
         self._run = self._runner()
+        if given.get("use_locking") or given.get("use_lock"):
+            self._run = partial(_locked, self._run)
 
     def prepare(self) -> None:
         """Checks the attributes against each other, and derives what `run` needs from them."""

@@ -7,6 +7,7 @@ from typing import Any
 import aclops
 from aclops.mindspore import attributes as check
 from aclops.mindspore.primitive import Builtin, attribute
+from aclops.mindspore.unsigned import by_bits
 
 SECTION = "Linear algebra"
 
@@ -23,7 +24,7 @@ class BatchMatMul(Builtin):
         if a.shape[-1] != b.shape[-2]:
             raise ValueError(f"the inner lengths are {a.shape[-1]} and {b.shape[-2]}, not the same")
         if a.dtype.kind in "iuc":
-            return aclops.einsum("...ik,...kj->...ij", (a, b))
+            return by_bits(lambda a, b: aclops.einsum("...ik,...kj->...ij", (a, b)), a, b)
         return aclops.matmul(a, b)
 
     def run(self, x: Any, y: Any) -> Any:
@@ -48,7 +49,8 @@ class BiasAdd(Builtin):
         later = 0 if self.data_format == "NHWC" else rank - 2
         if check.tensor(bias, "bias").shape != (channels := input_x.shape[-1 - later],):
             raise ValueError(f"bias has shape {bias.shape}, but input_x has {channels} channels")
-        return aclops.add(input_x, bias.reshape((channels,) + (1,) * later) if later else bias)
+        column = bias.reshape((channels,) + (1,) * later) if later else bias
+        return by_bits(aclops.add, input_x, column)
 
 
 class Einsum(Builtin):
@@ -69,12 +71,24 @@ class Ger(Builtin):
         return aclops.mul(column, check.tensor(x2, "x2", (), 1))
 
 
+def _complex_inverse(x: Any) -> Any:
+    """The real matrix [[A, -B], [B, A]] acts as A + iB does."""
+    a, b, n = aclops.real(x), aclops.imag(x), x.shape[-1]
+    blocks = aclops.cat([aclops.cat([a, aclops.neg(b)], -1), aclops.cat([b, a], -1)], -2)
+    inverse = aclops.inverse(blocks)
+    return aclops.complex(inverse[..., :n, :n], inverse[..., n:, :n])
+
+
 class MatrixInverse(Builtin):
-    """The inverse of each real matrix, or with `adjoint` of its transpose. A singular matrix is an
-    error."""
+    """The inverse of each matrix, or with `adjoint` of its conjugate transpose. A singular matrix
+    is an error, where MindSpore's CPU returns a result."""
 
     adjoint: bool = attribute(check.boolean, False)
 
     def run(self, x: Any) -> Any:
-        is_turned = self.adjoint and check.tensor(x, "x").ndim > 1
-        return aclops.inverse(x.swapaxes(-1, -2) if is_turned else x)
+        if check.tensor(x, "x").ndim < 2 or x.shape[-1] != x.shape[-2]:
+            raise ValueError(f"x has shape {x.shape}, but must hold square matrices")
+        x = x.swapaxes(-1, -2) if self.adjoint else x
+        if x.dtype.kind == "c":
+            return _complex_inverse(aclops.conj(x) if self.adjoint else x)
+        return aclops.inverse(x)

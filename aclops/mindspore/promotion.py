@@ -10,6 +10,7 @@ import numpy as np
 import aclops
 from aclops.core.tracing import current
 from aclops.mindspore import attributes as check
+from aclops.mindspore.unsigned import by_bits, is_wide, signed
 
 Binary = Callable[[Any, Any], Any]
 
@@ -20,7 +21,6 @@ _NUMBERS: dict[type, tuple[type, str]] = {
     float: (np.float32, "fVc"),
     complex: (np.complex64, "c"),
 }
-_WIDE_UNSIGNED = frozenset(map(np.dtype, (np.uint16, np.uint32, np.uint64)))
 
 
 def _operand(value: Any, name: str) -> tuple[Any, type | None]:
@@ -44,39 +44,46 @@ def _as_tensor(number: Any, kind: type, beside: Any = None) -> Any:
     )
 
 
-def promoted(x: Any, y: Any, numbers: str = "xy") -> tuple[Any, Any]:
-    """Operands for which aclops finds MindSpore's common type, where a 0-d tensor counts in full.
+def promoted(x: Any, y: Any, numbers: str = "xy", weak_0d: bool = False) -> tuple[Any, Any]:
+    """Operands for which aclops finds MindSpore's common type. One of the two is always a tensor.
 
-    `numbers` names those that may stay Python numbers. One of the two is always a tensor.
+    `numbers` names those that may stay Python numbers. A 0-d tensor counts in full, or with
+    `weak_0d` as in PyTorch.
     """
     (x, x_kind), (y, y_kind) = _operand(x, "x"), _operand(y, "y")
     if x_kind and (y_kind or "x" not in numbers):
         x = _as_tensor(x, x_kind, None if y_kind else y)
     if y_kind and "y" not in numbers:
         y = _as_tensor(y, y_kind, x)
-    if x_kind or y_kind or x.dtype == y.dtype or bool(x.ndim) == bool(y.ndim):
+    if x_kind or y_kind or weak_0d or x.dtype == y.dtype or bool(x.ndim) == bool(y.ndim):
         return x, y
     return (x, y.reshape(1)) if x.ndim else (x.reshape(1), y)
 
 
-def _widened(function: Binary, x: Any, y: Any, is_modular: bool) -> Any:
-    """Few operators take the wide unsigned types, so those compute in int64."""
+def _widened(function: Binary, x: Any, y: Any, uint64: Callable[..., Any] | None) -> Any:
     tensors = [value for value in (x, y) if hasattr(value, "dtype")]
-    dtype = max((tensor.dtype for tensor in tensors), key=lambda dtype: dtype.itemsize)
-    if any(t.dtype.kind != "u" for t in tensors) or (dtype.itemsize == 8 and not is_modular):
+    if any(tensor.dtype.kind != "u" for tensor in tensors):
         return function(x, y)
-    result = function(*(aclops.cast(v, np.int64) if hasattr(v, "dtype") else v for v in (x, y)))
-    return aclops.cast(result, dtype) if result.dtype.kind == "i" else result
+    dtype = max((tensor.dtype for tensor in tensors), key=lambda dtype: dtype.itemsize)
+    if dtype.itemsize < 8:
+        result = function(signed(x), signed(y))
+        return aclops.cast(result, dtype) if result.dtype.kind == "i" else result
+    if not (uint64 and is_integral(x) and is_integral(y)):
+        return function(*(aclops.cast(v, np.float32) if hasattr(v, "dtype") else v for v in (x, y)))
+    return uint64(function, *(aclops.cast(v, dtype) for v in promoted(x, y, "")))
 
 
-def binary(function: Binary, numbers: str = "xy", *, is_modular: bool = False) -> Binary:
-    """The `run` of a primitive. `is_modular` says that the sign does not change a result's bits."""
+def binary(
+    function: Binary, numbers: str = "xy", *, uint64: Callable[..., Any] | None = by_bits,
+    weak_0d: bool = False,
+) -> Binary:  # fmt: skip
+    """The `run` of a primitive. `uint64(function, x, y)` serves that dtype; None means float32."""
 
     def run(x: Any, y: Any) -> Any:
         if not (type(x) is type(y) is np.ndarray and x.dtype is y.dtype):
-            x, y = promoted(x, y, numbers)
-        if getattr(x if hasattr(x, "dtype") else y, "dtype", None) in _WIDE_UNSIGNED:
-            return _widened(function, x, y, is_modular)
+            x, y = promoted(x, y, numbers, weak_0d)
+        if is_wide(x) or is_wide(y):
+            return _widened(function, x, y, uint64)
         return function(x, y)
 
     return run
@@ -87,6 +94,18 @@ def is_integral(value: Any) -> bool:
     if hasattr(value, "dtype"):
         return value.dtype.kind in "biu"
     return isinstance(getattr(value, "value", value), int)
+
+
+def is_bool(value: Any) -> bool:
+    if hasattr(value, "dtype"):
+        return bool(value.dtype.kind == "b")
+    return isinstance(getattr(value, "value", value), bool)
+
+
+def unless_natural(function: Callable[[Any], Any], x: Any) -> Any:
+    """For a function that changes no bool or unsigned integer."""
+    is_natural = hasattr(x, "dtype") and x.dtype.kind in "bu"
+    return aclops.cast(x, x.dtype) if is_natural else function(x)
 
 
 def check_alike(**tensors: Any) -> list[Any]:

@@ -8,7 +8,8 @@ import numpy as np
 
 import aclops
 from aclops.mindspore import attributes as check
-from aclops.mindspore.primitive import Builtin, attribute
+from aclops.mindspore.primitive import Builtin, Composite, attribute
+from aclops.mindspore.unsigned import by_bits, by_order, is_wide, keys
 
 SECTION = "Reduction"
 
@@ -19,6 +20,8 @@ def _axes(axis: Any) -> tuple[int, ...] | None:
     """None stands for all of them."""
     if type(axis) is int:
         return (axis,)
+    if axis is None:
+        return None
     return _listed(axis.tolist() if isinstance(axis, np.ndarray) else axis, "axis") or None
 
 
@@ -28,26 +31,23 @@ def _index_type(value: Any, name: str) -> np.dtype[Any]:
     return dtype
 
 
-class _Arg(Builtin):
+class _Arg(Composite):
     axis: int = attribute(check.integer, -1)
     output_type: np.dtype[Any] = attribute(_index_type, np.int32)
-
-    def _typed(self, indices: Any) -> Any:
-        return indices if self.output_type.itemsize == 8 else aclops.cast(indices, self.output_type)
 
 
 class Argmax(_Arg):
     """The index of the first maximum along `axis`, or of the first NaN."""
 
     def run(self, input_x: Any) -> Any:
-        return self._typed(aclops.argmax(input_x, self.axis))
+        return aclops.cast(aclops.argmax(keys(input_x), self.axis), self.output_type)
 
 
 class Argmin(_Arg):
     """The index of the first minimum along `axis`, or of the first NaN."""
 
     def run(self, input_x: Any) -> Any:
-        return self._typed(aclops.argmin(input_x, self.axis))
+        return aclops.cast(aclops.argmin(keys(input_x), self.axis), self.output_type)
 
 
 class _WithValue(Builtin):
@@ -60,14 +60,14 @@ class ArgMaxWithValue(_WithValue):
     MindSpore 2.10; earlier versions have int32."""
 
     def run(self, x: Any) -> Any:
-        return aclops.max(x, self.axis, self.keep_dims)[::-1]
+        return by_order(aclops.max, x, self.axis, self.keep_dims)[::-1]
 
 
 class ArgMinWithValue(_WithValue):
     """As `ArgMaxWithValue`, for the minimum."""
 
     def run(self, x: Any) -> Any:
-        return aclops.min(x, self.axis, self.keep_dims)[::-1]
+        return by_order(aclops.min, x, self.axis, self.keep_dims)[::-1]
 
 
 class _Reduce(Builtin):
@@ -80,48 +80,59 @@ def _truth(result: Any) -> Any:
 
 
 class ReduceAll(_Reduce):
-    """Whether all are true. In every `Reduce` primitive, `axis=()` means all the axes."""
+    """Whether all are true. In every `Reduce` primitive, `axis=()` or None means all axes."""
 
     def run(self, x: Any, axis: Any = ()) -> Any:
-        return _truth(aclops.all(x, _axes(axis), self.keep_dims))
+        return _truth(by_bits(aclops.all, x, _axes(axis), self.keep_dims))
 
 
 class ReduceAny(_Reduce):
     """Whether any is true."""
 
     def run(self, x: Any, axis: Any = ()) -> Any:
-        return _truth(aclops.any(x, _axes(axis), self.keep_dims))
+        return _truth(by_bits(aclops.any, x, _axes(axis), self.keep_dims))
 
 
 class ReduceMax(_Reduce):
     """The maximum, or NaN if there is one."""
 
     def run(self, x: Any, axis: Any = ()) -> Any:
-        return aclops.amax(x, _axes(axis) or (), self.keep_dims)
+        return by_order(aclops.amax, x, _axes(axis) or (), self.keep_dims)
 
 
 class ReduceMin(_Reduce):
     """The minimum, or NaN if there is one."""
 
     def run(self, x: Any, axis: Any = ()) -> Any:
-        return aclops.amin(x, _axes(axis) or (), self.keep_dims)
+        return by_order(aclops.amin, x, _axes(axis) or (), self.keep_dims)
 
 
 class ReduceMean(_Reduce):
-    """The mean, in the dtype of `x`. That of integers is taken in float64, and truncated."""
+    """The mean, in the dtype of `x`. That of integers is taken in float64, and truncated;
+    on MindSpore's CPU their sum wraps first."""
 
     def run(self, x: Any, axis: Any = ()) -> Any:
         if check.tensor(x, "x").dtype.kind not in "iu":
             return aclops.mean(x, _axes(axis), self.keep_dims)
-        return aclops.cast(aclops.mean(x, _axes(axis), self.keep_dims, dtype=np.float64), x.dtype)
+        wide = aclops.cast(x, np.float64) if is_wide(x) else x
+        return aclops.cast(
+            aclops.mean(wide, _axes(axis), self.keep_dims, dtype=np.float64), x.dtype
+        )
+
+
+def _prod(x: Any, axes: Any, keep_dims: bool) -> Any:
+    return aclops.prod(x, axes, keep_dims, dtype=x.dtype)
+
+
+def _sum(x: Any, axes: Any, keep_dims: bool) -> Any:
+    return aclops.sum(x, axes, keep_dims, dtype=x.dtype)
 
 
 class ReduceProd(_Reduce):
     """The product, in the dtype of `x`."""
 
     def run(self, x: Any, axis: Any = ()) -> Any:
-        dtype = check.tensor(x, "x").dtype
-        return aclops.prod(x, _axes(axis), self.keep_dims, dtype=dtype)
+        return by_bits(_prod, check.tensor(x, "x"), _axes(axis), self.keep_dims)
 
 
 class ReduceSum(_Reduce):
@@ -131,7 +142,7 @@ class ReduceSum(_Reduce):
     skip_mode: bool = attribute(check.boolean, False)
 
     def run(self, x: Any, axis: Any = ()) -> Any:
-        dtype, axes = check.tensor(x, "x").dtype, _axes(axis)
+        x, axes = check.tensor(x, "x"), _axes(axis)
         if self.skip_mode and not axes:
-            return aclops.cast(x, dtype)
-        return aclops.sum(x, axes, self.keep_dims, dtype=dtype)
+            return aclops.cast(x, x.dtype)
+        return by_bits(_sum, x, axes, self.keep_dims)

@@ -10,7 +10,7 @@ import numpy as np
 import aclops
 from aclops.mindspore import attributes as check
 from aclops.mindspore.layouts import axis_within, copied, integers, strided_key, tensors
-from aclops.mindspore.primitive import Builtin, attribute, define
+from aclops.mindspore.primitive import Builtin, Composite, attribute, define
 
 SECTION = "Array"
 
@@ -142,7 +142,7 @@ class Unstack(Builtin):
         return tuple([part.squeeze(axis) for part in parts])
 
 
-class Meshgrid(Builtin):
+class Meshgrid(Composite):
     """Broadcasts each of a tuple of vectors along its own axis. "xy" swaps the first two axes."""
 
     indexing = attribute(check.one_of("xy", "ij"), "xy")

@@ -14,29 +14,32 @@ _positive, _not_negative = check.within(check.number, 0, ends="()"), check.withi
 
 
 class SparseApplyAdagrad(Builtin):
-    """`ApplyAdagrad` on row `indices[k]` with `grad[k]`. In all the sparse optimisers, a repeated
-    index takes its steps in order, and one out of range is an error that updates nothing."""
+    """`ApplyAdagrad` on row `indices[k]` with `grad[k]`. The rows of a repeated index are summed
+    first; in the other sparse optimisers they take their steps in order. In all, an index out of
+    range is an error that updates nothing."""
 
     lr: float = attribute(check.within(check.number, ends="()"))
     update_slots: bool = attribute(check.boolean, True)
     use_locking: bool = attribute(check.boolean, False)
-    epsilon = 0.0
+    epsilon, _coalesces = 0.0, True
 
     def run(self, var: Any, accum: Any, grad: Any, indices: Any) -> Any:
         rows = check.tensor(indices, "indices")
         aclops.apply_adagrad(
-            var, accum, grad, self.lr, self.epsilon, 0.0, 0.0, self.update_slots, rows
-        )
+            var, accum, grad, self.lr, self.epsilon, 0.0, 0.0, self.update_slots, rows,
+            self._coalesces,
+        )  # fmt: skip
         return var, accum
 
 
 class SparseApplyAdagradV2(SparseApplyAdagrad):
     """`ApplyAdagradV2` on rows. `epsilon` is outside the root as documented; MindSpore's CPU has
-    it inside."""
+    it inside, and gives other values for a repeated index."""
 
     epsilon: float = attribute(check.number)
     use_locking: bool = attribute(check.boolean, False)
     update_slots: bool = attribute(check.boolean, True)
+    _coalesces = False
 
 
 class SparseApplyProximalAdagrad(Builtin):
