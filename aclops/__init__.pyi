@@ -878,12 +878,12 @@ def amp_update_scale(input: _t.Tensor, growth_tracker: _t.Tensor, found_inf: _t.
     that, unless it would overflow."""
 def apply_adadelta(param: _t.Tensor, square_avg: _t.Tensor, acc_delta: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, rho: _t.Tensor | _t.Scalar, eps: _t.Tensor | _t.Scalar, *, stream: Stream | None = None) -> _t.Results:
     """One step of `torch.optim.Adadelta`, in place."""
-def apply_adagrad(param: _t.Tensor, square_sum: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, eps: _t.Tensor | _t.Scalar = 0.0, l1: _t.Tensor | _t.Scalar = 0.0, l2: _t.Tensor | _t.Scalar = 0.0, accumulate: _b.bool = True, indices: _t.Tensor | None = None, *, stream: Stream | None = None) -> _t.Results:
+def apply_adagrad(param: _t.Tensor, square_sum: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, eps: _t.Tensor | _t.Scalar = 0.0, l1: _t.Tensor | _t.Scalar = 0.0, l2: _t.Tensor | _t.Scalar = 0.0, accumulate: _b.bool = True, indices: _t.Tensor | None = None, coalesce: _b.bool = False, *, stream: Stream | None = None) -> _t.Results:
     """One step of Adagrad, in place, followed by the proximal step of `apply_gradient_descent`.
 
     `eps` is outside the root. Without `accumulate`, `square_sum` keeps its values. With `indices`,
-    row k of `grad` updates row `indices[k]`, in order if an index repeats. One that is out of
-    range is a fault, and then nothing is updated."""
+    row k of `grad` updates row `indices[k]`, in order if an index repeats, or with `coalesce` once
+    with their sum. An index out of range is a fault, and then nothing is updated."""
 def apply_adagrad_da(param: _t.Tensor, grad_sum: _t.Tensor, square_sum: _t.Tensor, grad: _t.Tensor, lr: _t.Tensor | _t.Scalar, l1: _t.Tensor | _t.Scalar, l2: _t.Tensor | _t.Scalar, step: _t.Tensor | _t.Scalar, *, stream: Stream | None = None) -> _t.Results:
     """One step of Adagrad with dual averaging, in place.
 

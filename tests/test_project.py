@@ -67,6 +67,7 @@ def test_the_demo(capsys):
         "docs/checker.md",
         "docs/custom-operators.md",
         "docs/collectives.md",
+        "docs/mindspore.md",
     ],
 )
 def test_snippets_run(page):

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +22,11 @@ class Scale(Composite):
 
     def run(self, x):
         return aclops.sum(x.T * self.factor, self.axis)
+
+
+def test_all_337_entries_exist():
+    names = Path(__file__).with_name("names.txt").read_text().split()
+    assert len(names) == 337 and sorted(names) == dir(ops)
 
 
 def test_every_entry_has_help():
