@@ -34,7 +34,8 @@ def _plain_adam(size: int) -> Case:
 
     def arguments() -> tuple[Any, ...]:
         tensors = normal(size), empty(size), empty(size), normal(size, seed=1)
-        return *tensors, beta1**step, beta2**step, lr, beta1, beta2, eps, 0.0, False
+        settings = beta1**step, beta2**step, lr, beta1, beta2, eps, 0.0
+        return *tensors, *map(np.array, settings), False
 
     def prepare(torch: Any, *given: Any) -> Callable[[], Any]:
         param, first, second, grad = given[:4]
