@@ -1,7 +1,8 @@
 """The aclnn operator API of Ascend NPUs, on any CPU.
 
-`aclops.acl`, `aclops.aclnn` and `aclops.hccl` have the C API. This module has a function for each
-operation, which takes and returns NumPy arrays. Other modules of the package are internal.
+`aclops.acl`, `aclops.aclnn` and `aclops.hccl` have the C API, and `aclops.lite` runs MindSpore Lite
+models. This module has a function for each operation, which takes and returns NumPy arrays. Other
+modules of the package are internal.
 """
 
 from importlib import import_module as _import
@@ -26,7 +27,7 @@ _HOMES = {
     "set_num_threads": "codegen.threads",
     "value_and_grad": "graph.grad",
 }
-_MODULES = ("acl", "aclnn", "hccl")
+_MODULES = ("acl", "aclnn", "hccl", "lite")
 
 
 def _load(name: str) -> object:

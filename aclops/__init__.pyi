@@ -4,7 +4,7 @@ import builtins as _b
 
 from aclops.calls import hints as _t
 
-from aclops import acl as acl, aclnn as aclnn, hccl as hccl
+from aclops import acl as acl, aclnn as aclnn, hccl as hccl, lite as lite
 from aclops.core.status import AclError as AclError
 from aclops.executor.executor import Executor as Executor
 from aclops.calls.generator import Generator as Generator

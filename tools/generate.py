@@ -12,7 +12,7 @@ from types import ModuleType
 
 import mindspore_files
 
-from aclops import acl, hccl
+from aclops import acl, hccl, lite
 from aclops.calls import python_api
 from aclops.calls.kinds import kinds
 from aclops.cli.describe import call_line, documentation, dtype_line, gradient_line
@@ -84,7 +84,7 @@ def returned(operator: Operator) -> str:
 
 def python_stub(forms: list[Form]) -> str:
     homes = sys.modules["aclops"]._HOMES
-    lines = [STUB_HEAD, "from aclops import acl as acl, aclnn as aclnn, hccl as hccl"]
+    lines = [STUB_HEAD, "from aclops import acl as acl, aclnn as aclnn, hccl as hccl, lite as lite"]
     lines += [f"from aclops.{home} import {name} as {name}" for name, home in homes.items()]
     lines += ["", "__version__: _b.str", ""]
     for form in forms:
@@ -168,6 +168,7 @@ def generated() -> dict[str, str]:
         "aclops/aclnn.pyi": aclnn_stub([form for o in operators for form in o.c_forms.values()]),
         "aclops/acl/__init__.pyi": runtime_stub(acl),
         "aclops/hccl/__init__.pyi": runtime_stub(hccl),
+        "aclops/lite/__init__.pyi": runtime_stub(lite),
         "docs/operators.md": reference(operators),
         **mindspore_files.generated(),
     }

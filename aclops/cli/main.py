@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 from aclops.core.status import AclError
 
@@ -15,6 +18,31 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
     return int(text)
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    return tuple(map(_positive, re.split(r"\s*[,x]\s*", text.strip("[]() "))))
+
+
+def _add_lite(commands: Any) -> None:
+    lite = commands.add_parser("lite", help="run, time or show a MindSpore Lite model")
+    actions = lite.add_subparsers(dest="action", required=True)
+    run = actions.add_parser("run", help="print the outputs, and each node's time")
+    bench = actions.add_parser("bench", help="time the whole model, and each node")
+    show = actions.add_parser("show", help="list the inputs, outputs and nodes")
+    for action in (run, bench, show):
+        action.add_argument("model", type=Path, help="a .ms file")
+        action.add_argument(
+            "inputs", type=Path, nargs="*", help=".npy, .npz or raw files, in order"
+        )
+        action.add_argument(
+            "--shape", type=_shape, action="append", default=[], metavar="1,224,224,3",
+            help="the shape of raw or random data, once for each input",
+        )  # fmt: skip
+        action.add_argument("--threads", type=_positive, help="by default, all the cores")
+        action.add_argument("--float16", action="store_true", help="compute in float16")
+    run.add_argument("-o", "--output", type=Path, help="save the outputs as .npz, or one as .npy")
+    bench.add_argument("--runs", type=_positive, default=50, help="timed predictions (50)")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,6 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     bench.add_argument("words", nargs="*", help="run only the cases whose line has all of these")
     bench.add_argument("--rounds", type=_positive, default=5, help="blocks for each side (5)")
     bench.add_argument("--list", action="store_true", help="name the cases and run nothing")
+    _add_lite(commands)
     options = parser.parse_args(arguments)
     try:
         return int(import_module(f"aclops.cli.{options.command}").run(options))

@@ -36,6 +36,10 @@ def real(value: Any, name: str) -> float:
     return float(integer(value, name) if isinstance(value, int) else value)
 
 
+def flag(value: Any, name: str) -> bool:
+    return bool(value if isinstance(value, np.bool_) else integer(value, name))
+
+
 def text(value: Any, name: str) -> str:
     if not isinstance(value, str | bytes):
         raise wrong(name, value, "a string")

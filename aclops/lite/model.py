@@ -63,8 +63,6 @@ class Model:
     other than losses and optimizers round their operands and results to that.
     """
 
-    __module__ = "aclops.lite"
-
     def __init__(
         self, path_or_bytes: Any, threads: int | None = None, learning_rate: float | None = None,
         loss_names: Sequence[str] | None = None, *, float16: bool = False,
@@ -102,7 +100,11 @@ class Model:
         tensor = self._network.graph.tensors[number]
         if plan and number in plan.layouts:
             return TensorInfo(tensor.name, *plan.layouts[number])
-        shape = self._network.shapes.get(number, (-1,) if tensor.value is None else tensor.shape)
+        shapes, tensors = self._network.shapes, self._network.graph.tensors
+        is_declared = tensor.shape and all(tensors[k].shape == shapes[k] for k in shapes)
+        shape = shapes.get(
+            number, tensor.shape if is_declared or tensor.value is not None else (-1,)
+        )
         return TensorInfo(tensor.name, shape, DTYPES.get(tensor.data_type, FLOAT32))
 
     @property
@@ -115,12 +117,12 @@ class Model:
         """What `predict` gives for inputs of those shapes."""
         plan = self._plan()
         found = [self._info(number, None) for number in self._network.outputs(False)]
-        layouts = zip(found, plan.launch.layouts, strict=True) if plan else None
-        return [TensorInfo(info.name, *layout) for info, layout in layouts] if layouts else found
+        layouts = plan.launch.layouts if plan else [((-1,), info.dtype) for info in found]
+        return [TensorInfo(info.name, *pair) for info, pair in zip(found, layouts, strict=True)]
 
     @property
     def nodes(self) -> list[NodeInfo]:
-        """All those of the file, in its order. Shapes are known for those that `predict` runs."""
+        """All those of the file, in its order. Those that `predict` skips have the file's shapes."""
         plan = self._plan()
         return [
             NodeInfo(

@@ -49,7 +49,7 @@ def _along(at: Site, x: Any, axis: int, outputs: int) -> Any:
     def tap(shift: int) -> Any:
         return F.index_select(x, axis, np.clip(cells + shift, 0, inputs - 1).astype(np.int32))
 
-    def weight(shift: int) -> Array:
+    def weight(shift: int) -> Any:
         d, a = np.abs(positions - cells - shift), at.cubic_coeff or _USUAL_COEFFICIENT
         keys = np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (d - 1) * (d - 2) ** 2)
         return keys.astype(x.dtype).reshape(-1, *[1] * (3 - axis))

@@ -1,0 +1,196 @@
+# Generated from the declarations by tools/generate.py.
+
+from aclops.lite.api.contexts import OH_AI_ContextAddDeviceInfo as OH_AI_ContextAddDeviceInfo
+from aclops.lite.api.contexts import OH_AI_ContextCreate as OH_AI_ContextCreate
+from aclops.lite.api.contexts import OH_AI_ContextDestroy as OH_AI_ContextDestroy
+from aclops.lite.api.contexts import OH_AI_ContextGetEnableParallel as OH_AI_ContextGetEnableParallel
+from aclops.lite.api.contexts import OH_AI_ContextGetThreadAffinityCoreList as OH_AI_ContextGetThreadAffinityCoreList
+from aclops.lite.api.contexts import OH_AI_ContextGetThreadAffinityMode as OH_AI_ContextGetThreadAffinityMode
+from aclops.lite.api.contexts import OH_AI_ContextGetThreadNum as OH_AI_ContextGetThreadNum
+from aclops.lite.api.contexts import OH_AI_ContextSetEnableParallel as OH_AI_ContextSetEnableParallel
+from aclops.lite.api.contexts import OH_AI_ContextSetThreadAffinityCoreList as OH_AI_ContextSetThreadAffinityCoreList
+from aclops.lite.api.contexts import OH_AI_ContextSetThreadAffinityMode as OH_AI_ContextSetThreadAffinityMode
+from aclops.lite.api.contexts import OH_AI_ContextSetThreadNum as OH_AI_ContextSetThreadNum
+from aclops.lite.api.contexts import OH_AI_TrainCfgCreate as OH_AI_TrainCfgCreate
+from aclops.lite.api.contexts import OH_AI_TrainCfgDestroy as OH_AI_TrainCfgDestroy
+from aclops.lite.api.contexts import OH_AI_TrainCfgGetLossName as OH_AI_TrainCfgGetLossName
+from aclops.lite.api.contexts import OH_AI_TrainCfgGetOptimizationLevel as OH_AI_TrainCfgGetOptimizationLevel
+from aclops.lite.api.contexts import OH_AI_TrainCfgSetLossName as OH_AI_TrainCfgSetLossName
+from aclops.lite.api.contexts import OH_AI_TrainCfgSetOptimizationLevel as OH_AI_TrainCfgSetOptimizationLevel
+from aclops.lite.api.devices import OH_AI_CreateNNRTDeviceInfoByName as OH_AI_CreateNNRTDeviceInfoByName
+from aclops.lite.api.devices import OH_AI_CreateNNRTDeviceInfoByType as OH_AI_CreateNNRTDeviceInfoByType
+from aclops.lite.api.devices import OH_AI_DestroyAllNNRTDeviceDescs as OH_AI_DestroyAllNNRTDeviceDescs
+from aclops.lite.api.devices import OH_AI_DeviceInfoAddExtension as OH_AI_DeviceInfoAddExtension
+from aclops.lite.api.devices import OH_AI_DeviceInfoCreate as OH_AI_DeviceInfoCreate
+from aclops.lite.api.devices import OH_AI_DeviceInfoDestroy as OH_AI_DeviceInfoDestroy
+from aclops.lite.api.devices import OH_AI_DeviceInfoGetDeviceId as OH_AI_DeviceInfoGetDeviceId
+from aclops.lite.api.devices import OH_AI_DeviceInfoGetDeviceType as OH_AI_DeviceInfoGetDeviceType
+from aclops.lite.api.devices import OH_AI_DeviceInfoGetEnableFP16 as OH_AI_DeviceInfoGetEnableFP16
+from aclops.lite.api.devices import OH_AI_DeviceInfoGetFrequency as OH_AI_DeviceInfoGetFrequency
+from aclops.lite.api.devices import OH_AI_DeviceInfoGetPerformanceMode as OH_AI_DeviceInfoGetPerformanceMode
+from aclops.lite.api.devices import OH_AI_DeviceInfoGetPriority as OH_AI_DeviceInfoGetPriority
+from aclops.lite.api.devices import OH_AI_DeviceInfoGetProvider as OH_AI_DeviceInfoGetProvider
+from aclops.lite.api.devices import OH_AI_DeviceInfoGetProviderDevice as OH_AI_DeviceInfoGetProviderDevice
+from aclops.lite.api.devices import OH_AI_DeviceInfoSetDeviceId as OH_AI_DeviceInfoSetDeviceId
+from aclops.lite.api.devices import OH_AI_DeviceInfoSetEnableFP16 as OH_AI_DeviceInfoSetEnableFP16
+from aclops.lite.api.devices import OH_AI_DeviceInfoSetFrequency as OH_AI_DeviceInfoSetFrequency
+from aclops.lite.api.devices import OH_AI_DeviceInfoSetPerformanceMode as OH_AI_DeviceInfoSetPerformanceMode
+from aclops.lite.api.devices import OH_AI_DeviceInfoSetPriority as OH_AI_DeviceInfoSetPriority
+from aclops.lite.api.devices import OH_AI_DeviceInfoSetProvider as OH_AI_DeviceInfoSetProvider
+from aclops.lite.api.devices import OH_AI_DeviceInfoSetProviderDevice as OH_AI_DeviceInfoSetProviderDevice
+from aclops.lite.api.devices import OH_AI_GetAllNNRTDeviceDescs as OH_AI_GetAllNNRTDeviceDescs
+from aclops.lite.api.devices import OH_AI_GetDeviceIdFromNNRTDeviceDesc as OH_AI_GetDeviceIdFromNNRTDeviceDesc
+from aclops.lite.api.devices import OH_AI_GetElementOfNNRTDeviceDescs as OH_AI_GetElementOfNNRTDeviceDescs
+from aclops.lite.api.devices import OH_AI_GetNameFromNNRTDeviceDesc as OH_AI_GetNameFromNNRTDeviceDesc
+from aclops.lite.api.devices import OH_AI_GetTypeFromNNRTDeviceDesc as OH_AI_GetTypeFromNNRTDeviceDesc
+from aclops.lite.api.models import OH_AI_ModelBuild as OH_AI_ModelBuild
+from aclops.lite.api.models import OH_AI_ModelBuildFromFile as OH_AI_ModelBuildFromFile
+from aclops.lite.api.models import OH_AI_ModelCreate as OH_AI_ModelCreate
+from aclops.lite.api.models import OH_AI_ModelDestroy as OH_AI_ModelDestroy
+from aclops.lite.api.models import OH_AI_ModelGetInputByTensorName as OH_AI_ModelGetInputByTensorName
+from aclops.lite.api.models import OH_AI_ModelGetInputs as OH_AI_ModelGetInputs
+from aclops.lite.api.models import OH_AI_ModelGetOutputByTensorName as OH_AI_ModelGetOutputByTensorName
+from aclops.lite.api.models import OH_AI_ModelGetOutputs as OH_AI_ModelGetOutputs
+from aclops.lite.api.models import OH_AI_ModelPredict as OH_AI_ModelPredict
+from aclops.lite.api.models import OH_AI_ModelResize as OH_AI_ModelResize
+from aclops.lite.api.models import OH_AI_TrainModelBuild as OH_AI_TrainModelBuild
+from aclops.lite.api.models import OH_AI_TrainModelBuildFromFile as OH_AI_TrainModelBuildFromFile
+from aclops.lite.api.session import OH_AI_CallBackParam as OH_AI_CallBackParam
+from aclops.lite.api.tensors import OH_AI_TensorClone as OH_AI_TensorClone
+from aclops.lite.api.tensors import OH_AI_TensorCreate as OH_AI_TensorCreate
+from aclops.lite.api.tensors import OH_AI_TensorDestroy as OH_AI_TensorDestroy
+from aclops.lite.api.tensors import OH_AI_TensorGetAllocator as OH_AI_TensorGetAllocator
+from aclops.lite.api.tensors import OH_AI_TensorGetData as OH_AI_TensorGetData
+from aclops.lite.api.tensors import OH_AI_TensorGetDataSize as OH_AI_TensorGetDataSize
+from aclops.lite.api.tensors import OH_AI_TensorGetDataType as OH_AI_TensorGetDataType
+from aclops.lite.api.tensors import OH_AI_TensorGetElementNum as OH_AI_TensorGetElementNum
+from aclops.lite.api.tensors import OH_AI_TensorGetFormat as OH_AI_TensorGetFormat
+from aclops.lite.api.tensors import OH_AI_TensorGetMutableData as OH_AI_TensorGetMutableData
+from aclops.lite.api.tensors import OH_AI_TensorGetName as OH_AI_TensorGetName
+from aclops.lite.api.tensors import OH_AI_TensorGetShape as OH_AI_TensorGetShape
+from aclops.lite.api.tensors import OH_AI_TensorSetAllocator as OH_AI_TensorSetAllocator
+from aclops.lite.api.tensors import OH_AI_TensorSetData as OH_AI_TensorSetData
+from aclops.lite.api.tensors import OH_AI_TensorSetDataType as OH_AI_TensorSetDataType
+from aclops.lite.api.tensors import OH_AI_TensorSetFormat as OH_AI_TensorSetFormat
+from aclops.lite.api.tensors import OH_AI_TensorSetName as OH_AI_TensorSetName
+from aclops.lite.api.tensors import OH_AI_TensorSetShape as OH_AI_TensorSetShape
+from aclops.lite.api.tensors import OH_AI_TensorSetUserData as OH_AI_TensorSetUserData
+from aclops.lite.api.training import OH_AI_ExportModel as OH_AI_ExportModel
+from aclops.lite.api.training import OH_AI_ExportModelBuffer as OH_AI_ExportModelBuffer
+from aclops.lite.api.training import OH_AI_ExportWeightsCollaborateWithMicro as OH_AI_ExportWeightsCollaborateWithMicro
+from aclops.lite.api.training import OH_AI_ModelGetLearningRate as OH_AI_ModelGetLearningRate
+from aclops.lite.api.training import OH_AI_ModelGetTrainMode as OH_AI_ModelGetTrainMode
+from aclops.lite.api.training import OH_AI_ModelGetWeights as OH_AI_ModelGetWeights
+from aclops.lite.api.training import OH_AI_ModelSetLearningRate as OH_AI_ModelSetLearningRate
+from aclops.lite.api.training import OH_AI_ModelSetTrainMode as OH_AI_ModelSetTrainMode
+from aclops.lite.api.training import OH_AI_ModelSetupVirtualBatch as OH_AI_ModelSetupVirtualBatch
+from aclops.lite.api.training import OH_AI_ModelUpdateWeights as OH_AI_ModelUpdateWeights
+from aclops.lite.api.training import OH_AI_RunStep as OH_AI_RunStep
+from aclops.lite.constants import OH_AI_CompCode as OH_AI_CompCode
+from aclops.lite.constants import OH_AI_DataType as OH_AI_DataType
+from aclops.lite.constants import OH_AI_DeviceType as OH_AI_DeviceType
+from aclops.lite.constants import OH_AI_Format as OH_AI_Format
+from aclops.lite.constants import OH_AI_ModelType as OH_AI_ModelType
+from aclops.lite.constants import OH_AI_NNRTDeviceType as OH_AI_NNRTDeviceType
+from aclops.lite.constants import OH_AI_OptimizationLevel as OH_AI_OptimizationLevel
+from aclops.lite.constants import OH_AI_PerformanceMode as OH_AI_PerformanceMode
+from aclops.lite.constants import OH_AI_Priority as OH_AI_Priority
+from aclops.lite.constants import OH_AI_QuantizationType as OH_AI_QuantizationType
+from aclops.lite.constants import OH_AI_Status as OH_AI_Status
+from aclops.lite.model import Model as Model
+
+OH_AI_COMPCODE_CORE: OH_AI_CompCode
+OH_AI_COMPCODE_LITE: OH_AI_CompCode
+OH_AI_COMPCODE_MC: OH_AI_CompCode
+OH_AI_COMPCODE_MD: OH_AI_CompCode
+OH_AI_COMPCODE_ME: OH_AI_CompCode
+OH_AI_DATATYPE_NUMBERTYPE_BEGIN: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_BOOL: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_END: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_FLOAT16: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_FLOAT32: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_FLOAT64: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_INT16: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_INT32: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_INT64: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_INT8: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_UINT16: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_UINT32: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_UINT64: OH_AI_DataType
+OH_AI_DATATYPE_NUMBERTYPE_UINT8: OH_AI_DataType
+OH_AI_DATATYPE_OBJECTTYPE_LIST: OH_AI_DataType
+OH_AI_DATATYPE_OBJECTTYPE_STRING: OH_AI_DataType
+OH_AI_DATATYPE_OBJECTTYPE_TENSOR: OH_AI_DataType
+OH_AI_DATATYPE_OBJECTTYPE_TUPLE: OH_AI_DataType
+OH_AI_DATATYPE_UNKNOWN: OH_AI_DataType
+OH_AI_DEVICETYPE_CPU: OH_AI_DeviceType
+OH_AI_DEVICETYPE_GPU: OH_AI_DeviceType
+OH_AI_DEVICETYPE_INVALID: OH_AI_DeviceType
+OH_AI_DEVICETYPE_KIRIN_NPU: OH_AI_DeviceType
+OH_AI_DEVICETYPE_NNRT: OH_AI_DeviceType
+OH_AI_DataTypeInvalid: OH_AI_DataType
+OH_AI_FORMAT_CHWK: OH_AI_Format
+OH_AI_FORMAT_CKHW: OH_AI_Format
+OH_AI_FORMAT_HW: OH_AI_Format
+OH_AI_FORMAT_HW4: OH_AI_Format
+OH_AI_FORMAT_HWCK: OH_AI_Format
+OH_AI_FORMAT_HWKC: OH_AI_Format
+OH_AI_FORMAT_KCHW: OH_AI_Format
+OH_AI_FORMAT_KHWC: OH_AI_Format
+OH_AI_FORMAT_NC: OH_AI_Format
+OH_AI_FORMAT_NC4: OH_AI_Format
+OH_AI_FORMAT_NC4HW4: OH_AI_Format
+OH_AI_FORMAT_NCDHW: OH_AI_Format
+OH_AI_FORMAT_NCHW: OH_AI_Format
+OH_AI_FORMAT_NCW: OH_AI_Format
+OH_AI_FORMAT_NHWC: OH_AI_Format
+OH_AI_FORMAT_NHWC4: OH_AI_Format
+OH_AI_FORMAT_NWC: OH_AI_Format
+OH_AI_FULL_QUANT: OH_AI_QuantizationType
+OH_AI_KAUTO: OH_AI_OptimizationLevel
+OH_AI_KO0: OH_AI_OptimizationLevel
+OH_AI_KO2: OH_AI_OptimizationLevel
+OH_AI_KO3: OH_AI_OptimizationLevel
+OH_AI_KOPTIMIZATIONTYPE: OH_AI_OptimizationLevel
+OH_AI_MAX_SHAPE_NUM: int
+OH_AI_MODELTYPE_INVALID: OH_AI_ModelType
+OH_AI_MODELTYPE_MINDIR: OH_AI_ModelType
+OH_AI_NNRTDEVICE_ACCELERATOR: OH_AI_NNRTDeviceType
+OH_AI_NNRTDEVICE_CPU: OH_AI_NNRTDeviceType
+OH_AI_NNRTDEVICE_GPU: OH_AI_NNRTDeviceType
+OH_AI_NNRTDEVICE_OTHERS: OH_AI_NNRTDeviceType
+OH_AI_NO_QUANT: OH_AI_QuantizationType
+OH_AI_PERFORMANCE_EXTREME: OH_AI_PerformanceMode
+OH_AI_PERFORMANCE_HIGH: OH_AI_PerformanceMode
+OH_AI_PERFORMANCE_LOW: OH_AI_PerformanceMode
+OH_AI_PERFORMANCE_MEDIUM: OH_AI_PerformanceMode
+OH_AI_PERFORMANCE_NONE: OH_AI_PerformanceMode
+OH_AI_PRIORITY_HIGH: OH_AI_Priority
+OH_AI_PRIORITY_LOW: OH_AI_Priority
+OH_AI_PRIORITY_MEDIUM: OH_AI_Priority
+OH_AI_PRIORITY_NONE: OH_AI_Priority
+OH_AI_STATUS_CORE_FAILED: OH_AI_Status
+OH_AI_STATUS_LITE_ERROR: OH_AI_Status
+OH_AI_STATUS_LITE_FORMAT_ERROR: OH_AI_Status
+OH_AI_STATUS_LITE_GRAPH_FILE_ERROR: OH_AI_Status
+OH_AI_STATUS_LITE_INFER_ERROR: OH_AI_Status
+OH_AI_STATUS_LITE_INFER_INVALID: OH_AI_Status
+OH_AI_STATUS_LITE_INPUT_PARAM_INVALID: OH_AI_Status
+OH_AI_STATUS_LITE_INPUT_TENSOR_ERROR: OH_AI_Status
+OH_AI_STATUS_LITE_INVALID_OP_ATTR: OH_AI_Status
+OH_AI_STATUS_LITE_INVALID_OP_NAME: OH_AI_Status
+OH_AI_STATUS_LITE_MEMORY_FAILED: OH_AI_Status
+OH_AI_STATUS_LITE_NOT_FIND_OP: OH_AI_Status
+OH_AI_STATUS_LITE_NOT_SUPPORT: OH_AI_Status
+OH_AI_STATUS_LITE_NO_CHANGE: OH_AI_Status
+OH_AI_STATUS_LITE_NULLPTR: OH_AI_Status
+OH_AI_STATUS_LITE_OP_EXECUTE_FAILURE: OH_AI_Status
+OH_AI_STATUS_LITE_OUT_OF_TENSOR_RANGE: OH_AI_Status
+OH_AI_STATUS_LITE_PARAM_INVALID: OH_AI_Status
+OH_AI_STATUS_LITE_REENTRANT_ERROR: OH_AI_Status
+OH_AI_STATUS_LITE_SUCCESS_EXIT: OH_AI_Status
+OH_AI_STATUS_LITE_THREADPOOL_ERROR: OH_AI_Status
+OH_AI_STATUS_LITE_UNINITIALIZED_OBJ: OH_AI_Status
+OH_AI_STATUS_SUCCESS: OH_AI_Status
+OH_AI_UNKNOWN_QUANT_TYPE: OH_AI_QuantizationType
+OH_AI_WEIGHT_QUANT: OH_AI_QuantizationType

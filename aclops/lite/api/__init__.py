@@ -1,0 +1,1 @@
+"""The OH_AI calls."""
