@@ -3,8 +3,7 @@
     python tests/survey.py [--dtype NAME] [--compile] [operator or family ...]
 
 The operands are a sample of the generic tests, repeated along one axis. Both sides allocate their
-results. Where PyTorch has no such function, the peer is the tests' reference, marked with a star:
-it may be slow, so judge those rows by their time for each element.
+results. A row has PyTorch's time over ours, if it has such a function, and our time for an element.
 """
 
 import argparse
@@ -45,7 +44,9 @@ def repeated(given, length, times, *, numbers):
 def large_calls(name, dtype):
     """Arguments that may or may not be valid, from the largest samples."""
     function, samples = getattr(aclops, name), []
+    shown = inspect.signature(function).parameters  # a random function takes no seed
     for given in SPECS[name].samples(Maker(dtype)):
+        given.kwargs = {key: value for key, value in given.kwargs.items() if key in shown}
         arrays = flat([given.args, given.kwargs])
         if all(array.size and np.isfinite(array.astype(complex)).all() for array in arrays):
             samples.append(given)
@@ -53,7 +54,7 @@ def large_calls(name, dtype):
     for given in samples[:4]:
         try:
             arrays = flat([given.args, given.kwargs, function(*given.args, **given.kwargs)])
-        except aclops.AclError:
+        except (aclops.AclError, TypeError):
             continue
         largest = max(arrays, key=np.size, default=np.zeros(()))
         for length, numbers in itertools.product(largest.shape, (False, True)):
@@ -71,23 +72,30 @@ def seconds(function):
 
 
 def peer_of(name, args, kwargs, ours):
-    """PyTorch's function of that name if it gives our results, else the tests' reference."""
+    """PyTorch's function of that name if it gives our results."""
     args, kwargs = to_torch(args), to_torch(kwargs)
     for home in torch, torch.nn.functional, torch.ops.aten:
         private = "_" * name.startswith("foreach")
         try:
             peer = partial(getattr(home, private + name), *args, **kwargs)
-            assert_close(ours, to_numpy(peer()), 1000)
-            return peer, ""
+            theirs = flat(to_numpy(peer()))
+            for a, b in zip(flat(ours), theirs, strict=True):
+                assert a.shape == b.shape
+                assert_close(a.flat[:999], b.flat[:999], 1000)
+            return peer
         except Exception:
             continue
-    return partial(SPECS[name].reference, *args, **kwargs), "*"
+    return None
 
 
 def row(name, dtype, *, is_timed):
     for args, kwargs in large_calls(name, dtype):
         ours = partial(getattr(aclops, name), *args, **kwargs)
         try:
+            if not OPERATORS[name].measure:
+                planned = aclops.plan(getattr(aclops, name), *args, **kwargs)
+                if planned._program.nanoseconds > 1e8 or size_of(planned.outputs) > 8 * ELEMENTS:
+                    continue  # two axes grew
             size = size_of([args, kwargs, results := ours()])
         except aclops.AclError:
             continue
@@ -96,14 +104,11 @@ def row(name, dtype, *, is_timed):
         if not is_timed:
             return "compiled"
         mine = seconds(ours)
-        peer, star = peer_of(name, args, kwargs, results)
-        try:
-            ratio = seconds(peer) / mine
-        except Exception:  # some references know only their own samples
-            ratio = np.nan
+        peer = peer_of(name, args, kwargs, results)
+        ratio = f"{seconds(peer) / mine:.2f}" if peer else "-"
         time.sleep(0.01)  # PyTorch's threads go on spinning
         shown = str(each(lambda array: f"{array.shape}", [args, kwargs])).replace("'", "")
-        return f"{ratio:7.2f}{star:1} {mine / size * 1e9:7.2f} ns  {shown[:110]}"
+        return f"{ratio:>7} {mine / size * 1e9:7.2f} ns  {shown[:110]}"
     return "has no large form"
 
 
