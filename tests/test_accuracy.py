@@ -8,6 +8,7 @@ from support.arrays import assert_same_bits, np_dtype
 import aclops
 from aclops.bench import accuracy
 from aclops.bench.accuracy import FUNCTIONS, bound, dtypes_of, evaluate, exact, max_ulps
+from aclops.measure.ulps import ulps
 
 CASES = [(name, dtype) for name in FUNCTIONS for dtype in dtypes_of(name)]
 FULL = [(name, dtype) for name, dtype in CASES if np_dtype(dtype).itemsize > 2]
@@ -40,7 +41,7 @@ def test_every_float32(name):
 def test_cosh_of_every_bfloat16():
     """Only the list form takes this type."""
     (x,) = accuracy.sample("cosh", "bfloat16", 0)
-    assert accuracy.ulps(aclops.foreach_cosh([x])[0], exact("cosh", x)).max() <= 1
+    assert ulps(aclops.foreach_cosh([x])[0], exact("cosh", x)).max() <= 1
 
 
 @pytest.mark.parametrize(("name", "dtype"), FULL)
@@ -50,7 +51,7 @@ def test_special_values(name, dtype):
     values = np.array([*sizes, *np.negative(sizes)], dtype)
     arguments = [a.ravel() for a in np.meshgrid(*[values] * FUNCTIONS[name].arity)]
     got, want = evaluate(name, *arguments), exact(name, *arguments)
-    assert accuracy.ulps(got, want).max() <= bound(name, dtype)
+    assert ulps(got, want).max() <= bound(name, dtype)
     # The zeros of sinc have no agreed sign.
     signed = ~np.isnan(want) & ((want != 0) | (name != "sinc"))
     assert np.array_equal(np.signbit(got[signed]), np.signbit(want[signed]))
@@ -68,7 +69,7 @@ def test_beside_the_multiples_of_half_pi(name, dtype):
         want = np.array(
             [mpmath.nstr(getattr(mpmath, name)(float(v)), 25) for v in x], np.longdouble
         )
-    assert accuracy.ulps(evaluate(name, x), want).max() <= bound(name, dtype)
+    assert ulps(evaluate(name, x), want).max() <= bound(name, dtype)
 
 
 @pytest.mark.parametrize(("dtype", "edge"), [("float32", 89.41598), ("float64", 710.4758600739439)])
@@ -118,7 +119,7 @@ def test_our_own_references_agree_with_mpmath(name, function):
 
 def test_the_measure_counts_units_in_the_last_place():
     got = np.array([1 + 2**-22, 2**-149, np.inf, np.nan, np.nan], np.float32)
-    assert accuracy.ulps(got, np.array([1, 0, 1e39, np.nan, 1])).tolist() == [2, 1, 0, 0, np.inf]
+    assert ulps(got, np.array([1, 0, 1e39, np.nan, 1])).tolist() == [2, 1, 0, 0, np.inf]
 
 
 def test_gelu_in_its_tails():

@@ -7,7 +7,7 @@ from support.arrays import Guarded, Maker, assert_close, to_numpy, to_torch
 from support.axes import random_shape, seeds
 
 import aclops
-from aclops.bench.accuracy import ulps
+from aclops.measure.ulps import ulps
 
 # Short rows and small tiles that are turned, with a last slab; lines in pieces; the longest tiles.
 EDGES = [((1001, 3), 1), ((70, 32), 1), ((3, 130, 17), 2), ((99, 20, 2), 1), ((65, 2, 3, 5), 2)]

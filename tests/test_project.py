@@ -14,7 +14,7 @@ from aclops.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["core", "codegen", "kernels", "executor", "ops", "calls", "graph", "acl"]
-LAYERS += ["checker", "hccl", "mindspore", "lite", "bench", "cli"]
+LAYERS += ["checker", "hccl", "mindspore", "lite", "display", "measure", "bench", "cli"]
 
 
 def python(*arguments):

@@ -10,7 +10,7 @@ from support.axes import random_shape, seeds
 from support.phases import assert_refused, run, status_of
 
 import aclops
-from aclops.bench.accuracy import ulps
+from aclops.measure.ulps import ulps
 
 
 @pytest.mark.parametrize("seed", seeds(3, 60))

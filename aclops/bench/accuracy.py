@@ -15,6 +15,7 @@ import numpy as np
 from aclops.bench import references
 from aclops.calls.kinds import to_dtype
 from aclops.core.dtypes import Array
+from aclops.measure.ulps import ulps
 
 
 class Function(NamedTuple):
@@ -65,24 +66,6 @@ FUNCTIONS = {
     "atan2": Function(np.arctan2, 3, switches=(1,), arity=2),
     "hypot": Function(np.hypot, 2, switches=(2.0**400, 2.0**-400), arity=2),
 }
-
-
-def ulps(got: Array, exact: Array) -> Any:
-    """The error in units of the last place of `got`'s dtype. `exact` is more precise.
-
-    A wrong NaN counts as infinite, and an infinity as the power of two after the greatest value.
-    """
-    info = import_module("ml_dtypes").finfo(got.dtype)
-    one = exact.dtype.type(1)
-    top = np.ldexp(one, info.maxexp)
-    with np.errstate(all="ignore"):
-        ours, true = np.clip(got.astype(exact.dtype), -top, top), np.clip(exact, -top, top)
-        exponent = np.frexp(np.maximum(np.abs(true), np.ldexp(one, info.minexp)))[1]
-        unit = np.ldexp(one, np.minimum(exponent, info.maxexp) - 1 - info.nmant)
-        error = np.abs(ours - true) / unit
-        return np.where(
-            np.isnan(error), np.where(np.isnan(ours) & np.isnan(true), 0, np.inf), error
-        )
 
 
 def evaluate(name: str, *arguments: Array) -> Any:

@@ -56,6 +56,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     bench.add_argument("--rounds", type=_positive, default=5, help="blocks for each side (5)")
     bench.add_argument("--list", action="store_true", help="name the cases and run nothing")
     _add_lite(commands)
+    warm = commands.add_parser("warm", help="compile kernels ahead of time, into the cache")
+    warm.add_argument("names", nargs="*", help="operators or families (the common operators)")
+    warm.add_argument("--all", action="store_true", help="every operator that has a sample")
+    warm.add_argument("--dtype", action="append", help="may be repeated (float32)")
     options = parser.parse_args(arguments)
     try:
         return int(import_module(f"aclops.cli.{options.command}").run(options))

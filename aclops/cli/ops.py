@@ -28,19 +28,24 @@ def _show(operator: Operator) -> None:
     print(f"gradient: {gradient_line(operator) or 'no rule'}")
 
 
-def run(options: argparse.Namespace) -> int:
-    operators = catalogue.operators()
+def named(given: str, operators: list[Operator]) -> tuple[Operator | None, list[Operator]]:
+    """The operator and the family that have this name. One of them exists."""
     known = {form.name.lower(): form.operator for o in operators for form in catalogue.forms(o)}
-    name = (options.name or "").removesuffix("GetWorkspaceSize").lower()
+    name = given.removesuffix("GetWorkspaceSize").lower()
     family = [operator for operator in operators if name in ("", operator.family)]
-    if found := known.get(name) or known.get(f"aclnn{name}"):
+    found = known.get(name) or known.get(f"aclnn{name}")
+    if not (found or family):
+        names = [form.name for operator in operators for form in catalogue.forms(operator)]
+        near = difflib.get_close_matches(given, names)
+        hint = f"; did you mean {' or '.join(near)}?" if near else ""
+        raise bad_parameter(f"there is no operator or family called {given!r}{hint}")
+    return found, family
+
+
+def run(options: argparse.Namespace) -> int:
+    found, family = named(options.name or "", catalogue.operators())
+    if found:
         _show(found)
         print()
-    if family:
-        _list(family)
-    elif not found:
-        names = [form.name for operator in operators for form in catalogue.forms(operator)]
-        near = difflib.get_close_matches(options.name, names)
-        hint = f"; did you mean {' or '.join(near)}?" if near else ""
-        raise bad_parameter(f"there is no operator or family called {options.name!r}{hint}")
+    _list(family)
     return 0

@@ -6,6 +6,7 @@ import math
 import weakref
 from collections.abc import Callable
 from enum import IntEnum
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -111,6 +112,9 @@ class Tensor(Descriptor):
     def __repr__(self) -> str:
         layout = f"{self._dtype} {self._shape} strides {self._strides} {self._format.name}"
         return f"<aclTensor {layout if self._live else 'destroyed'}>"
+
+    def _repr_html_(self) -> str:
+        return str(import_module("aclops.display.tensor").html(self))
 
 
 def _in_pairs(shape: Shape, strides: Shape) -> View | None:

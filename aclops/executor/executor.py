@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -126,6 +127,14 @@ class Executor:
         state = self._ended or ("repeatable" if self._repeatable else "single-use")
         head = f"Executor for {self._call.name} ({state}), workspace {self.workspace_size} bytes"
         return "\n  ".join([head, *map(str, self.steps)])
+
+    def _repr_html_(self) -> str:
+        return str(import_module("aclops.display.executor").html(self))
+
+    def assembly(self, step: int | StepInfo = 0) -> str:
+        """The assembly of one of `steps`, or of that with this index, which it compiles again."""
+        text: str = import_module("aclops.display.assembly").listing(self, step)
+        return text
 
     def run(self, stream: Stream | None = None) -> Any:
         """Computes the outputs from the inputs' current contents, and returns them.

@@ -33,6 +33,7 @@ Proceed = Callable[[], None]
 
 class Observer:
     by_stage = False
+    by_part = False  # asks for a replay's parts alone, and leaves each launch whole
 
     def submitted(self, task: Task, stream: Stream | None) -> None:
         """The task has passed its checks, and has not started."""
@@ -100,7 +101,8 @@ def announce(task: Task, stream: Stream | None) -> None:
 
 
 def run_observed(task: Task, stream: Stream | None) -> None:
-    by_stage = any(observer.by_stage for observer in task.observers)
+    has_parts = hasattr(task, "parts")
+    by_stage = any(each.by_stage or (each.by_part and has_parts) for each in task.observers)
     work = partial(task.run_in_pieces, stream) if by_stage else task.run
     through(task.observers, "run", work, task, stream)
 

@@ -10,6 +10,7 @@ import weakref
 from collections import deque
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -50,6 +51,9 @@ class Stream:
     def __repr__(self) -> str:
         state = f"{len(self._queue)} queued" if self._live else "destroyed"
         return f"<aclops.Stream, {state}>"
+
+    def _repr_html_(self) -> str:
+        return str(import_module("aclops.display.stream").html(self))
 
     def synchronize(self) -> None:
         """Waits for the work queued so far. Raises AclError, once, if some of it failed."""

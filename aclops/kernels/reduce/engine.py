@@ -145,9 +145,12 @@ def reduce_axes(
     state_size = round_up(capacity * reducer.size, 64)
 
     def step(stage: int, blocks: int, per_piece: int, cost: float, *states: View) -> None:
+        # An operand that a stage leaves alone is passed without elements, and counts as no traffic.
+        idle = {walker.PIECES: range(count, len(views)), walker.JOIN: range(count)}.get(stage, ())
+        given = [view.strided([0], [0]) if k in idle else view for k, view in enumerate(views)]
         plan.step(
             walker.walk_blocks, tiles * ceil_div(blocks, per_piece), cost * per_piece,
-            Addresses(views[:inputs], [*views[inputs:], *states], reached),
+            Addresses(given[:inputs], [*given[inputs:], *states], reached),
             stage, count, inputs, len(views), table, grid, kept, len(grid), tiles, blocks,
             per_piece, views[0].shape[0], blocking.block_length, views[0].shape[kept],
             blocking.tile_outputs, views[0].shape[kept + 1], blocking.tile_slabs, slab_strides,

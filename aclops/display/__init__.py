@@ -1,0 +1,1 @@
+"""What notebooks show. Classes load these modules from their `_repr_html_`, on first use."""

@@ -1,0 +1,33 @@
+"""The display of an Executor."""
+
+from __future__ import annotations
+
+from aclops.display import assembly, markup, steps, text, workspace
+from aclops.display.markup import Markup
+from aclops.executor.executor import Executor
+
+_HEADINGS = ">#", ">Stage", "Step", "Tensors", "Kernels", ">Threads", ">Moves"
+
+
+def plan_parts(executor: Executor) -> list[Markup]:
+    """The table of its steps, and the picture of its workspace."""
+    program, operands = executor._program, steps.operands_of(executor._call)
+    rows: list[tuple[object, ...]] = []
+    for number, (stage, threads) in enumerate(zip(program.stages, program.workers, strict=True), 1):
+        for step in stage:
+            name, shapes, moved, _ = steps.facts([step], operands)
+            names = (code.name.strip("_") for code in reversed(assembly.functions(step)))
+            kernels = ", ".join(dict.fromkeys(names))
+            rows.append((len(rows), number, name, shapes, kernels, threads, text.size(moved)))
+    parts = [markup.table(text.Table(_HEADINGS, rows))] if rows else []
+    if program.workspace and rows:
+        parts.append(workspace.picture(program, [str(row[2]) for row in rows]))
+    return parts
+
+
+def html(executor: Executor) -> str:
+    count, size = sum(map(len, executor._program.stages)), executor.workspace_size
+    state = executor._ended or ("repeatable" if executor._repeatable else "single-use")
+    scratch = f"a workspace of {size:,} bytes" if size else "no workspace"
+    summary = f"{state}, {text.counted(count, 'step')}, {scratch}"
+    return markup.page(f"Executor for {executor._call.name}", summary, *plan_parts(executor))

@@ -1,0 +1,90 @@
+"""What a step works on, for Executors' displays and the profiler."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from aclops.core import frame
+from aclops.core.plan import Step
+from aclops.core.view import View
+from aclops.kernels.copy import unbroadcast
+
+_MAX_SHAPES = 4  # on each side of the arrow
+
+
+class Facts(NamedTuple):
+    name: str
+    shapes: str
+    bytes: int
+    flops: float
+
+
+def tensor_type(dtype: object, shape: Iterable[int]) -> str:
+    """Such as f32[8,64]."""
+    name = str(dtype)
+    for word, letters in (("float", "f"), ("uint", "u"), ("int", "i"), ("complex", "c")):
+        name = name.replace(word, letters)
+    return f"{name}[{','.join(map(str, shape))}]"
+
+
+def is_tensor(view: View) -> bool:
+    """Whether it is data, and no number, table of the plan's or buffer of one thread."""
+    return view.slot not in (frame.ZERO, frame.SELF) and not view.pitch and view.size > 0
+
+
+def _bytes(view: View) -> int:
+    """Broadcast axes and overlapping windows touch an element more than once."""
+    low, high = view.extent
+    return min(unbroadcast(view).size * view.dtype.size, high - low)
+
+
+def moved_bytes(step: Step) -> int:
+    """The least that it must read and write: each element of its tensors once."""
+    reads, writes, reached = step.binding.reads, step.binding.writes, step.binding.reached
+    passed = [view for k, view in enumerate(reads) if k not in reached]
+    total = sum(_bytes(view) for side in (passed, writes) for view in set(side) if is_tensor(view))
+    looks = max((view.size for view in (*passed, *writes)), default=0)
+    for table in filter(is_tensor, (reads[k] for k in reached)):
+        total += min(_bytes(table), looks * table.dtype.size)
+    return total * step.slabs
+
+
+def _listed(entries: Sequence[str]) -> str:
+    rest = len(entries) - _MAX_SHAPES
+    return " ".join([*entries[:_MAX_SHAPES], *[f"+{rest}"] * (rest > 0)])
+
+
+def _side(steps: Sequence[Step], operands: Mapping[int, View], *, is_output: bool) -> str:
+    """A kernel's own views have merged and split axes, so this gives those of its operator."""
+    shown: dict[object, str] = {}
+    for step in steps:
+        if step.origin:
+            views = filter(is_tensor, step.origin.outputs if is_output else step.origin.inputs)
+            shown |= {v: tensor_type(v.dtype, unbroadcast(v).shape) for v in views}
+            continue
+        for view in filter(is_tensor, step.binding.writes if is_output else step.binding.reads):
+            whole = operands.get(view.slot)
+            shown[view.slot] = tensor_type(whole.dtype, whole.shape) if whole else "workspace"
+    return _listed(list(shown.values()))
+
+
+def _name(step: Step) -> str:
+    name = step.name
+    if step.origin is None or step.origin.name == name:
+        return name
+    return step.origin.name if name == "map" else f"{step.origin.name}: {name}"
+
+
+def operands_of(call: Any) -> dict[int, View]:
+    """By slot."""
+    return {view.slot: view for view in call._tensors.values()}
+
+
+def facts(steps: Sequence[Step], operands: Mapping[int, View]) -> Facts:
+    """Of one step, or of those that run side by side."""
+    name = ", ".join(dict.fromkeys(map(_name, steps)))
+    inputs, outputs = (_side(steps, operands, is_output=side) for side in (False, True))
+    flops = math.fsum(step.flops for step in steps)
+    return Facts(name, f"{inputs} -> {outputs}".strip(), sum(map(moved_bytes, steps)), flops)

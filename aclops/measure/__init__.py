@@ -1,0 +1,1 @@
+"""`aclops.profile` and `aclops.compare`."""
