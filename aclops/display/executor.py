@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from aclops.display import assembly, markup, steps, text, workspace
 from aclops.display.markup import Markup
-from aclops.executor.executor import Executor
+from aclops.executor.executor import Call, Executor
+from aclops.executor.program import Program
 
 _HEADINGS = ">#", ">Stage", "Step", "Tensors", "Kernels", ">Threads", ">Moves"
 
 
-def plan_parts(executor: Executor) -> list[Markup]:
+def plan_parts(program: Program, call: Call) -> list[Markup]:
     """The table of its steps, and the picture of its workspace."""
-    program, operands = executor._program, steps.operands_of(executor._call)
+    operands = steps.operands_of(call)
     rows: list[tuple[object, ...]] = []
     for number, (stage, threads) in enumerate(zip(program.stages, program.workers, strict=True), 1):
         for step in stage:
@@ -30,4 +31,5 @@ def html(executor: Executor) -> str:
     state = executor._ended or ("repeatable" if executor._repeatable else "single-use")
     scratch = f"a workspace of {size:,} bytes" if size else "no workspace"
     summary = f"{state}, {text.counted(count, 'step')}, {scratch}"
-    return markup.page(f"Executor for {executor._call.name}", summary, *plan_parts(executor))
+    parts = plan_parts(executor._program, executor._call)
+    return markup.page(f"Executor for {executor._call.name}", summary, *parts)

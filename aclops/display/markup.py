@@ -6,7 +6,7 @@ style suits light and dark themes. There are no scripts.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 
 from aclops.display.text import Table, clipped, printable
@@ -21,6 +21,7 @@ MAX_ROWS = 300
 _STYLE = """
 .aclops{font:13px/1.45 system-ui,sans-serif;margin:4px 0;max-width:100%}
 .aclops p{margin:6px 0}
+.aclops summary{cursor:pointer;margin:4px 0;display:list-item}
 .aclops .soft{opacity:.75}
 .aclops .scroll{max-height:420px;overflow:auto;margin:6px 0}
 div.aclops table{border-collapse:collapse;border:0;margin:0;font-size:12px;color:inherit;
@@ -67,8 +68,7 @@ def note(text: str) -> Markup:
 def table(content: Table) -> Markup:
     styles = [{"class_": "number"} if h.startswith(">") else {} for h in content.headings]
 
-    def row(name: str, cells: object) -> Markup:
-        assert isinstance(cells, list | tuple)
+    def row(name: str, cells: Sequence[object]) -> Markup:
         return tag("tr", *(tag(name, c, **style) for c, style in zip(cells, styles, strict=True)))
 
     head = tag("thead", row("th", [heading.lstrip(">") for heading in content.headings]))

@@ -51,7 +51,7 @@ def moved_bytes(step: Step) -> int:
     return total * step.slabs
 
 
-def _listed(entries: Sequence[str]) -> str:
+def listed(entries: Sequence[str]) -> str:
     rest = len(entries) - _MAX_SHAPES
     return " ".join([*entries[:_MAX_SHAPES], *[f"+{rest}"] * (rest > 0)])
 
@@ -67,7 +67,7 @@ def _side(steps: Sequence[Step], operands: Mapping[int, View], *, is_output: boo
         for view in filter(is_tensor, step.binding.writes if is_output else step.binding.reads):
             whole = operands.get(view.slot)
             shown[view.slot] = tensor_type(whole.dtype, whole.shape) if whole else "workspace"
-    return _listed(list(shown.values()))
+    return listed(list(shown.values()))
 
 
 def _name(step: Step) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,6 +93,9 @@ class Model:
         return (
             f"<aclops.lite.Model of {len(self._network.graph.nodes)} nodes: {inputs} -> {outputs}>"
         )
+
+    def _repr_html_(self) -> str:
+        return str(import_module("aclops.display.model").html(self))
 
     def _plan(self) -> Plan | None:
         return self._network.plan(False, self._network.shapes)

@@ -58,7 +58,7 @@ class Recorder(Observer):
         self._runner = clock.run_timed().address
         self._entries: list[Event | _Stages] = []
         self._count = self.dropped = 0
-        self._queued: WeakKeyDictionary[Task, float] = WeakKeyDictionary()
+        self._queued: WeakKeyDictionary[Task, float | None] = WeakKeyDictionary()
         self._facts: WeakKeyDictionary[Program, list[Facts]] = WeakKeyDictionary()
         self._streams: WeakKeyDictionary[Stream, str] = WeakKeyDictionary()
         self._stream_numbers, self._host_numbers = itertools.count(1), itertools.count(2)
@@ -114,6 +114,7 @@ class Recorder(Observer):
         lane, kind = self._lane(stream), _kind(task)
         more: tuple[Any, ...] = ()
         if stream is not None and (queued := self._queued.get(task)) is not None:
+            self._queued[task] = None
             self._span("queue", task.name, lane, queued)
         if isinstance(task, Transfer):
             shapes = tensor_type(task.target.dtype, task.target.shape)
