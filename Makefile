@@ -6,7 +6,7 @@ BENCH ?= .
 
 ASV = cd asv_bench && ACLOPS_NUM_THREADS=$(THREADS) ../.venvs/asv/bin/asv
 
-.PHONY: demo test test-exhaustive test-models lint bench asv asv-machine bench-compare
+.PHONY: demo test test-exhaustive test-models notebooks lint bench asv asv-machine bench-compare
 .PRECIOUS: .venvs/%/ready
 
 demo: .venvs/demo/ready
@@ -21,6 +21,11 @@ test-exhaustive:
 # The examples against the real models, which they download from Hugging Face.
 test-models: .venvs/test-models/ready
 	.venvs/test-models/bin/python -m pytest -q tests/models $(ARGS)
+
+# Executes them, and leaves each as a page in build/notebooks.
+notebooks: .venvs/notebooks/ready
+	.venvs/notebooks/bin/python -m nbconvert --execute --to html --output-dir build/notebooks \
+		--KernelManager.transport=ipc notebooks/*.ipynb
 
 lint: .venvs/lint/ready
 	.venvs/lint/bin/ruff check .

@@ -13,6 +13,7 @@ from support.pages import HOSTILE, parsed, rows, words
 
 import aclops
 from aclops import acl, aclnn
+from aclops.codegen import cache
 from aclops.codegen.activity import listeners
 from aclops.executor.observers import observers
 from aclops.measure import recorder
@@ -57,18 +58,27 @@ def test_the_work_of_other_engines():
     assert sum(event.bytes for event in work["sum"]) == pytest.approx(big.nbytes, rel=0.01)
 
 
-def test_compiling_is_taken_out_of_planning():
-    factor = time.time() % 1 + 2  # a kernel that no cache has
-    scaled = aclops.custom_elementwise(lambda x: x * factor)
+def test_compiling_is_taken_out_of_planning(monkeypatch):
+    aclops.compile(aclops.cos)(X)
+    scaled = aclops.compile(lambda x: x * 1.2345 + 6.789)
+    monkeypatch.setattr(cache, "read", lambda key: None)
     with aclops.profile() as first:
         scaled(X)
     with aclops.profile() as second:
         scaled(X)
-    outer, parts = first.events[0], of_kind(first, "plan") + of_kind(first, "compile")
-    inside = [event for event in parts if event.end <= outer.end]
-    assert outer.kind == "plan" and "map_tile" in {event.name for event in inside}
-    assert sum(event.seconds for event in inside) == pytest.approx(outer.end - outer.start)
+    outer, (compiled,) = first.events[0], of_kind(first, "compile")
+    assert outer.kind == "plan" and outer.start < compiled.start < compiled.end < outer.end
+    assert outer.seconds + compiled.seconds == pytest.approx(outer.end - outer.start)
+    assert "compiling 1 kernel" in str(first) and compiled.name == "map_tile"
     assert [event.kind for event in second.events] == ["launch", "step"]
+
+
+def test_a_callback_counts_once_on_the_thread_that_serves_it(stream):
+    acl.aclrtSubscribeReport(threading.get_ident(), stream)
+    with aclops.profile() as profile:
+        acl.aclrtLaunchCallback(lambda _: None, None, acl.ACL_CALLBACK_NO_BLOCK, stream)
+        assert acl.aclrtProcessReport(60_000) == 0
+    assert [event.stream for event in of_kind(profile, "call")] == ["host"]
 
 
 def test_streams_queues_and_waits(stream, tmp_path):
@@ -100,7 +110,9 @@ def test_streams_queues_and_waits(stream, tmp_path):
     assert names[step["tid"]] == "stream 2" and step["args"]["bytes"] == 2 * X.nbytes
     assert step["ts"] == pytest.approx(1e6 * of_kind(profile, "step")[0].start, abs=1e-3)
     slices = [(e["tid"], e["ts"], e["ts"] + e["dur"]) for e in entries if e["ph"] == "X"]
-    assert not any(s == t and a < c < b - 1e-3 and b < d for s, a, b in slices for t, c, d in slices)
+    assert not any(
+        s == t and a < c < b - 1e-3 and b < d for s, a, b in slices for t, c, d in slices
+    )
     assert [entry["ph"] for entry in entries if entry.get("cat") == "queue"] == ["b", "e"] * 5
     with pytest.raises(FileNotFoundError, match="missing"):
         profile.save(tmp_path / "missing" / "trace.json")
@@ -127,6 +139,15 @@ def test_a_fault_stops_the_launch_as_ever():
         pick(X, np.array([0, 99]))
     assert caught.value.status == 507035 and len(of_kind(profile, "step")) == 1
     assert not observers
+
+
+def test_beside_the_checker_which_runs_stage_by_stage(stream):
+    twice = aclops.compile(lambda x: aclops.cos(x).sum(0))
+    with aclops.profile() as profile, aclops.check(nan=True):
+        got = twice(X, stream=stream)
+    first, second = of_kind(profile, "step")
+    assert 0 < first.start < first.end < second.start < second.end
+    np.testing.assert_allclose(got, np.cos(X).sum(0), rtol=1e-5)
 
 
 def test_it_keeps_no_tensor_and_has_a_limit(monkeypatch):

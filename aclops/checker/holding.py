@@ -30,6 +30,10 @@ class Held:
     def add(self, task: Task, stream: Stream, point: Point) -> None:
         self._queues.setdefault(point.lane, deque()).append((point.tick, task, stream))
 
+    def tasks(self, stream: Stream) -> list[Task]:
+        entries = (entry for queue in self._queues.values() for entry in queue)
+        return [task for _, task, owner in entries if owner is stream]
+
     def release(self, past: Mapping[Lane, int]) -> bool:
         """Lets these tasks start, and says whether any was still held."""
         found = False

@@ -183,6 +183,10 @@ class Watcher(Observer):
         point, was_held = self._release(stream, last)
         return self._learn(point, not was_held and proceed())
 
+    def holding(self, stream: Stream) -> list[Task]:
+        with LOCK:
+            return self.held.tasks(stream)
+
     def discarded(self, stream: Stream) -> None:
         with LOCK:
             if lane := self.order.lanes.get(stream):

@@ -42,10 +42,11 @@ def listing(executor: Executor, step: int | StepInfo) -> Listing:
     """The cache holds only object code, so this compiles the same IR again, to text."""
     chosen, cpu = _chosen(executor, step), target()
     comment = "//" if cpu.is_arm else "#"
+    kept: list[Any] = executor._program._constants  # among them, the users' compiled kernels
     with ir.LOCK:
         modules = [
             ("the user's kernel", llvm.parse_assembly(entry.inspect_llvm()))
-            for entry in executor._program._constants
+            for entry in kept
             if getattr(entry, "address", None) in chosen.binding.words
         ]
         modules += [(code.name.strip("_"), code.optimised()) for code in functions(chosen)]

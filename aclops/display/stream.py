@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from aclops.display import markup, text
+from aclops.executor.observers import observers
 from aclops.executor.stream import Stream
 
 
@@ -11,10 +12,10 @@ def html(stream: Stream) -> str:
         return markup.page("Stream", "destroyed")
     queued = [task for task in list(stream._queue) if not task.done]
     is_running, failure = stream._turn.locked(), stream._failure
-    rows = [
-        (k, task.name, "running" if is_running and k == 1 else "queued")
-        for k, task in enumerate(queued, 1)
-    ]
+    states = [(t, "running" if is_running and not k else "queued") for k, t in enumerate(queued)]
+    held = [task for observer in tuple(observers) for task in observer.holding(stream)]
+    states += [(task, "held back by the checker") for task in held]
+    rows = [(k, task.name, state) for k, (task, state) in enumerate(states, 1)]
     parts = [markup.table(text.Table((">#", "Work", "State"), rows))] if rows else []
     if failure is not None:
         parts.append(markup.tag("p", f"The next synchronise reports: {failure}"))

@@ -45,6 +45,10 @@ class Observer:
         """True takes the task, for this observer to give to `stream._enqueue` later."""
         return False
 
+    def holding(self, stream: Stream) -> Sequence[Task]:
+        """Those that it has taken and not yet given."""
+        return ()
+
     def run(self, task: Task, stream: Stream | None, proceed: Proceed) -> None:
         proceed()
 

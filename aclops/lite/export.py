@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import secrets
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from aclops.executor.files import write_whole
 from aclops.lite import roles
 from aclops.lite.errors import ERROR, failure, need
 from aclops.lite.file import weights, writer
@@ -97,24 +96,12 @@ def micro_bytes(network: Network, half: bool, changeable: Collection[str]) -> by
 
 def save(path: Any, data: bytes) -> None:
     """The file appears whole or not at all. It keeps the permissions of one that it replaces."""
-    partial = None
     try:
-        target = os.path.realpath(os.fsdecode(path))
-        is_there = os.path.exists(target)
-        need(not is_there or os.path.isfile(target), f"{target} is not a regular file")
-        name = os.path.join(os.path.dirname(target), f".{secrets.token_hex(8)}.partial")
-        with open(name, "xb") as file:
-            partial = name
-            if is_there:
-                os.fchmod(file.fileno(), os.stat(target).st_mode & 0o777)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(name, target)
+        target = os.fsdecode(path)
+        need(
+            not os.path.exists(target) or os.path.isfile(target), f"{target} is not a regular file"
+        )
+        write_whole(target, data)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise failure(ERROR, f"cannot write {os.fsdecode(path)}: {reason}") from None
-    finally:
-        with suppress(OSError):
-            if partial:
-                os.unlink(partial)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from aclops.codegen.activity import planning
 from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
 from aclops.core.status import AclError
@@ -26,6 +27,7 @@ from aclops.lite.errors import MAX_WORKSPACE, OP_EXECUTE_FAILURE, need, translat
 # What is derived from constants may take so many bytes, and so many times their size on top.
 # Past that it is computed in each run, so that building a small file never takes much memory.
 _FOLDED_BYTES, _FOLDED_RATIO = 64 << 20, 8
+_NAME = "the model"
 _TOO_LARGE = f"the model would need more than {MAX_WORKSPACE >> 30} GiB for one run"
 
 
@@ -59,7 +61,7 @@ class Launch:
     ) -> None:  # fmt: skip
         given = list(arrays.values())
         room = _FOLDED_BYTES + _FOLDED_RATIO * sum(given[k].nbytes for k in constants)
-        with _outside_traces():
+        with _outside_traces(), planning(_NAME):
             self._call, outs = self._traced(function, arrays, constants, threads)
             if self._call.setup_size > room:
                 self._call, outs = self._traced(function, arrays, (), threads)
@@ -72,7 +74,7 @@ class Launch:
     def _traced(
         function: Any, arrays: dict[str, Array], constants: Collection[int], threads: int
     ) -> tuple[GraphCall, list[Array]]:
-        shortcuts, owner = Shortcuts(), SimpleNamespace(__name__="the model")
+        shortcuts, owner = Shortcuts(), SimpleNamespace(__name__=_NAME)
         while True:
             tracer = Tracer(shortcuts, threads)
             traced = [tracer.argument(array, name) for name, array in arrays.items()]
@@ -97,9 +99,9 @@ class Launch:
         try:
             operands = call.operands(arrays.copy(), arrays, results)
             if outs:
-                run_now(*call.bind(operands))
+                run_now(*call.bind(operands), call, operands)
             else:
-                run_now(self._program, self._bind(call.table, *operands))
+                run_now(self._program, self._bind(call.table, *operands), call, operands)
         except AclError as error:
             raise translated(error, OP_EXECUTE_FAILURE) from None
         return list(results)

@@ -132,11 +132,11 @@ def _measure(got: Array, want: Array, worst: int) -> Comparison:
     for place, errors in zip(kept_places, kept.T, strict=True):
         index = tuple(map(int, np.unravel_index(place, got.shape)))
         elements.append(Element(index, got[index].item(), want[index].item(), *errors.tolist()))
-    absolute, relative, places = (
+    absolute, relative, in_ulps = (
         Error(*map(float, each)) for each in zip(highest, highest_finite, means, strict=True)
     )
     return Comparison(
-        math.prod(got.shape), different, nans, infinities, absolute, relative, places,
+        math.prod(got.shape), different, nans, infinities, absolute, relative, in_ulps,
         tuple(elements), dict(zip(BOUNDS, counts.tolist(), strict=True)),
         "integers" if unit is None else unit.name,
     )  # fmt: skip

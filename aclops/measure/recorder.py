@@ -16,7 +16,7 @@ from aclops.executor.context import contexts
 from aclops.executor.observers import Observer, Proceed
 from aclops.executor.program import Program
 from aclops.executor.stream import Stream
-from aclops.executor.tasks import Launch, Record, Replay, Task, Transfer, Wait
+from aclops.executor.tasks import HostCall, Launch, Record, Replay, Task, Transfer, Wait
 from aclops.measure import clock
 
 MAX_EVENTS = 1_000_000
@@ -112,6 +112,8 @@ class Recorder(Observer):
 
     def run(self, task: Task, stream: Stream | None, proceed: Proceed) -> None:
         lane, kind = self._lane(stream), _kind(task)
+        if task.name == "aclrtLaunchCallback":  # the stream only hands it over to a thread
+            lane, kind = (self._lane(None), kind) if isinstance(task, HostCall) else (lane, "wait")
         more: tuple[Any, ...] = ()
         if stream is not None and (queued := self._queued.get(task)) is not None:
             self._queued[task] = None
@@ -156,5 +158,5 @@ class Recorder(Observer):
                 continue
             spans = clock.spans(entry.stamps.tolist())
             for about, (start, end) in zip(entry.facts, spans, strict=False):
-                times = start - self.origin, end - self.origin, end - start
-                yield Event("step", entry.name, entry.stream, *times, *about)
+                rest: tuple[Any, ...] = start - self.origin, end - self.origin, end - start, *about
+                yield Event("step", entry.name, entry.stream, *rest)

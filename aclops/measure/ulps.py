@@ -21,8 +21,8 @@ def ulps(got: Array, exact: Array, dtype: np.dtype[Any] | None = None) -> Any:
     """
     info = float_info(got.dtype if dtype is None else dtype)
     one = exact.dtype.type(1)
-    top = np.ldexp(one, info.maxexp)
     with np.errstate(all="ignore"):
+        top = np.ldexp(one, info.maxexp)
         ours, true = np.clip(got.astype(exact.dtype), -top, top), np.clip(exact, -top, top)
         exponent = np.frexp(np.maximum(np.abs(true), np.ldexp(one, info.minexp)))[1]
         unit = np.ldexp(one, np.minimum(exponent, info.maxexp) - 1 - info.nmant)

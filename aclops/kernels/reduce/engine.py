@@ -147,7 +147,7 @@ def reduce_axes(
     def step(stage: int, blocks: int, per_piece: int, cost: float, *states: View) -> None:
         # An operand that a stage leaves alone is passed without elements, and counts as no traffic.
         idle = {walker.PIECES: range(count, len(views)), walker.JOIN: range(count)}.get(stage, ())
-        given = [view.strided([0], [0]) if k in idle else view for k, view in enumerate(views)]
+        given = [view.strided([0], [1]) if k in idle else view for k, view in enumerate(views)]
         plan.step(
             walker.walk_blocks, tiles * ceil_div(blocks, per_piece), cost * per_piece,
             Addresses(given[:inputs], [*given[inputs:], *states], reached),
