@@ -11,12 +11,14 @@ from aclops.calls.generator import Generator as Generator
 from aclops.checker.reports import HazardError as HazardError
 from aclops.executor.stream import Stream as Stream
 from aclops.checker.session import check as check
+from aclops.measure.comparison import compare as compare
 from aclops.graph.compiled import compile as compile
 from aclops.graph.custom import custom_elementwise as custom_elementwise
 from aclops.graph.custom import custom_kernel as custom_kernel
 from aclops.codegen.threads import get_num_threads as get_num_threads
 from aclops.graph.grad import grad as grad
 from aclops.calls.python_api import plan as plan
+from aclops.measure.profiler import profile as profile
 from aclops.codegen.threads import set_num_threads as set_num_threads
 from aclops.graph.grad import value_and_grad as value_and_grad
 

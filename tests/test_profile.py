@@ -48,11 +48,16 @@ def test_steps_lie_inside_their_launch_with_their_work():
 def test_the_work_of_other_engines():
     big, ids = np.ones((1 << 12, 64), np.float32), np.arange(4)
     signal, taps = np.ones((9, 2, 3), np.float32), np.ones((2, 3, 4), np.float32)
+    packed = aclops.compile(lambda w, x: x @ w, constants=0)
     with aclops.profile() as profile:
+        packed(big.reshape(512, 512), big.reshape(512, 512)[:32].copy())
         aclops.conv_tbc(signal, taps, taps[0, 0])
         aclops.embedding(big, ids)
         aclops.sum(big)
-    work = {name: [e for e in of_kind(profile, "step") if e.name == name] for name in dir(aclops)}
+    steps = of_kind(profile, "step")
+    work = {step.name: [e for e in steps if e.name == step.name] for step in steps}
+    (product,) = (event for event in work["<lambda>"] if event.flops)
+    assert product.flops == 2 * 32 * 512**2 and product.bytes == 4 * 512 * (512 + 64)
     assert sum(event.flops for event in work["conv_tbc"]) == 2 * 8 * 2 * 4 * 2 * 3
     assert 2 * 4 * 256 <= work["embedding"][0].bytes < 3 * 4 * 256
     assert sum(event.bytes for event in work["sum"]) == pytest.approx(big.nbytes, rel=0.01)
@@ -113,7 +118,7 @@ def test_streams_queues_and_waits(stream, tmp_path):
     assert not any(
         s == t and a < c < b - 1e-3 and b < d for s, a, b in slices for t, c, d in slices
     )
-    assert [entry["ph"] for entry in entries if entry.get("cat") == "queue"] == ["b", "e"] * 5
+    assert [entry["ph"] for entry in entries if entry.get("cat") == "queue"] == ["b", "e"] * 3
     with pytest.raises(FileNotFoundError, match="missing"):
         profile.save(tmp_path / "missing" / "trace.json")
 

@@ -27,10 +27,10 @@ _STYLE = """
 div.aclops table{border-collapse:collapse;border:0;margin:0;font-size:12px;color:inherit;
  table-layout:auto;width:auto}
 div.aclops table tbody tr:nth-child(n){background:none}
-div.aclops table :is(td,th){padding:2px 14px 2px 0;text-align:left;vertical-align:top;border:0;
- border-bottom:1px solid #8884;max-width:30em;overflow-wrap:break-word}
+div.aclops table :is(td,th){padding:2px 14px 2px 0;text-align:left!important;vertical-align:top;
+ border:0;border-bottom:1px solid #8884;max-width:36em;overflow-wrap:break-word}
 div.aclops table th{font-weight:600;border-color:#888a}
-div.aclops table .number{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}
+div.aclops table .number{text-align:right!important;white-space:nowrap}
 .aclops svg{display:block;max-width:100%;height:auto;margin:6px 0}
 .aclops svg text{font:11px system-ui,sans-serif;fill:currentColor;pointer-events:none}
 """.replace("\n", "")

@@ -34,20 +34,20 @@ def is_tensor(view: View) -> bool:
     return view.slot not in (frame.ZERO, frame.SELF) and not view.pitch and view.size > 0
 
 
-def _bytes(view: View) -> int:
-    """Broadcast axes and overlapping windows touch an element more than once."""
-    low, high = view.extent
-    return min(unbroadcast(view).size * view.dtype.size, high - low)
-
-
 def moved_bytes(step: Step) -> int:
     """The least that it must read and write: each element of its tensors once."""
+
+    def once(view: View) -> int:
+        """Windows overlap, but a product's packed weights only look as if they did."""
+        (low, high), size = view.extent, unbroadcast(view).size * view.dtype.size
+        return size if step.flops else min(size, high - low)
+
     reads, writes, reached = step.binding.reads, step.binding.writes, step.binding.reached
     passed = [view for k, view in enumerate(reads) if k not in reached]
-    total = sum(_bytes(view) for side in (passed, writes) for view in set(side) if is_tensor(view))
+    total = sum(once(view) for side in (passed, writes) for view in set(side) if is_tensor(view))
     looks = max((view.size for view in (*passed, *writes)), default=0)
     for table in filter(is_tensor, (reads[k] for k in reached)):
-        total += min(_bytes(table), looks * table.dtype.size)
+        total += min(once(table), looks * table.dtype.size)
     return total * step.slabs
 
 
@@ -64,9 +64,10 @@ def _side(steps: Sequence[Step], operands: Mapping[int, View], *, is_output: boo
             views = filter(is_tensor, step.origin.outputs if is_output else step.origin.inputs)
             shown |= {v: tensor_type(v.dtype, unbroadcast(v).shape) for v in views}
             continue
-        for view in filter(is_tensor, step.binding.writes if is_output else step.binding.reads):
-            whole = operands.get(view.slot)
-            shown[view.slot] = tensor_type(whole.dtype, whole.shape) if whole else "workspace"
+        used = step.binding.writes if is_output else step.binding.reads
+        for slot in sorted({view.slot for view in used if is_tensor(view)}):
+            whole = operands.get(slot)
+            shown[slot] = tensor_type(whole.dtype, whole.shape) if whole else "workspace"
     return listed(list(shown.values()))
 
 

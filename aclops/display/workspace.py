@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aclops.core import frame
-from aclops.core.plan import Piece, ceil_div
+from aclops.core.plan import ALIGNMENT, Piece, ceil_div
 from aclops.display import markup, text
 from aclops.display.markup import BLUE, GREY, WIDTH, Markup, box, label, rule
 from aclops.executor.program import Program
@@ -49,11 +49,12 @@ def picture(program: Program, names: Sequence[str]) -> Markup:
     """`names` are those of the steps."""
     found = sorted(uses(program), key=lambda use: -use.piece.size)[:_MAX_BOXES]
     stages, bottom = len(program.stages), _TOP + _HEIGHT
-    across, up = (WIDTH - _LEFT - 2) / stages, _HEIGHT / program.workspace
+    height = program.workspace - (ALIGNMENT - 1)  # the rest only allows for its alignment
+    across, up = (WIDTH - _LEFT - 2) / stages, _HEIGHT / height
     shapes = []
     for share in (0, 0.5, 1):
         y = bottom - share * _HEIGHT
-        mark = text.size(round(share * program.workspace))
+        mark = text.size(round(share * height))
         shapes += [rule(_LEFT, y, WIDTH, y), label(_LEFT - 6, y, mark, "end")]
     for stage in range(0, stages, ceil_div(stages, 20)):
         shapes.append(label(_LEFT + (stage + 0.5) * across, bottom + 11, str(stage + 1), "middle"))

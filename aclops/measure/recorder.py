@@ -108,7 +108,7 @@ class Recorder(Observer):
             self._described(task)
         if stream is not None:
             self._lane(stream)
-            self._queued[task] = perf_counter()
+            self._queued[task] = None if isinstance(task, Record | Wait) else perf_counter()
 
     def run(self, task: Task, stream: Stream | None, proceed: Proceed) -> None:
         lane, kind = self._lane(stream), _kind(task)
