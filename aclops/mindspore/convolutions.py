@@ -7,7 +7,8 @@ from typing import Any
 
 import aclops
 from aclops.core.view import Shape
-from aclops.mindspore.attributes import natural, one_of, optional, positive, several, wrong_value
+from aclops.mindspore.attributes import natural, one_of, optional, positive, wrong_value
+from aclops.mindspore.layouts import lengths
 from aclops.mindspore.primitive import Builtin, attribute
 from aclops.mindspore.windows import (
     TO_NCHW,
@@ -21,7 +22,6 @@ from aclops.mindspore.windows import (
 
 SECTION = "Neural network"
 _PAD_MODE = one_of("valid", "same", "pad")
-_SIZE = several(natural, 4)
 
 
 class _Convolution(Builtin):
@@ -125,8 +125,8 @@ class Conv2DTranspose(_Convolution):
 
     def run(self, dout: Any, weight: Any, input_size: Any) -> Any:  # type: ignore[override]
         dout, weight = self._operands(dout, weight)
-        is_array = hasattr(input_size, "tolist")
-        size = _SIZE(input_size.tolist() if is_array else input_size, "input_size")
+        if len(size := lengths(input_size, "input_size")) != 4:
+            raise wrong_value("input_size", input_size, "of length 4")
         if self.data_format == "NHWC":
             size = size[0], size[3], size[1], size[2]
         sides = len(weight), weight.shape[1] * self.group

@@ -31,7 +31,7 @@ class NoRepeatNGram(Builtin):
 def _shape(value: Any, name: str) -> Any:
     if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "iu":
         lengths = value.tolist()
-        return lengths if min(lengths, default=0) >= 0 else _lengths(lengths, name)
+        return lengths if not lengths or min(lengths) >= 0 else _lengths(lengths, name)
     if not isinstance(value, tuple | list):
         raise check.wrong_type(name, value, "a constant vector of integers")
     return _lengths(value, name)
@@ -56,7 +56,7 @@ class EditDistance(Builtin):
         )
         if not 2 <= len(first) == len(second):
             raise ValueError("hypothesis_shape and truth_shape must have one length, of 2 or more")
-        size = tuple(map(max, first, second))[:-1]
+        size = tuple(map(max, first[:-1], second))
         return aclops.edit_distance(
             hypothesis_indices, hypothesis_values, truth_indices, truth_values, size, self.normalize
         )
