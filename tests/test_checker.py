@@ -239,6 +239,26 @@ def gather_from_a_table_in_part(fixed):
     aclops.index_select(tensor_at(ptr, [32]), 0, np.array([3]))  # <-
 
 
+@twins("unwritten", "aclrtMalloc", "warp")
+def compiled_function_that_writes_an_argument(fixed):
+    @aclops.compile
+    def warp(image, grid, out):
+        aclops.grid_sample(image, grid, out=out)
+
+    source = malloc(64)  # <-
+    fixed and acl.aclrtMemset(source, 64, 0, 64)
+    image, out = tensor_at(source, [1, 1, 4, 4]), tensor_at(malloc(32), [1, 1, 2, 4])
+    warp(image, X.reshape(1, 2, 4, 2), out)  # <-
+    np.asarray(out)
+
+
+@twins("unwritten", "aclrtMalloc", "aclnnCos")
+def output_on_its_input(fixed):
+    ptr = malloc(64)  # <-
+    fixed and acl.aclrtMemset(ptr, 64, 0, 64)
+    launch("aclnnCos", tensor_at(ptr, [16]), tensor_at(ptr, [16]), on=None)  # <-
+
+
 @twins("unwritten", "aclrtMalloc", "cos")
 def written_by_a_host_function(fixed):
     ptr = malloc(64)  # <-
@@ -320,6 +340,14 @@ def host_array(fixed):
     _, (x, y) = tensors(2)
     aclops.cos(X)  # the Python API is not meant for an NPU
     launch("aclnnCos", x if fixed else X, y, on=None)  # <-
+
+
+@twins("host-memory", "aclnnCos", strict=True)
+def host_workspace(fixed):
+    set_up()
+    ptr = upload(X)
+    x, y, workspace = tensor_at(ptr, [15]), tensor_at(ptr, [15], 1), malloc(4096)
+    launch("aclnnCos", x, y, on=None, workspace=workspace if fixed else bytearray(4096))  # <-
 
 
 @twins("negative-stride", "aclnnCosGetWorkspaceSize", strict=True)

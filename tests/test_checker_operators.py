@@ -11,8 +11,8 @@ import aclops
 from aclops import acl
 from aclops.core.dtypes import from_numpy
 
-# These read part of an input, update one in part, reduce nothing, or make no use of one.
-QUICK = {"slice", "scatter", "sum", "copy", "nonzero"}
+# These read part of an input, reduce nothing, or make no use of an input.
+QUICK = {"slice", "sum", "copy"}
 
 
 class Device:

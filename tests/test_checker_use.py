@@ -91,6 +91,16 @@ def test_finished_work_keeps_no_memory(stream):
             aclops.cos(X)
 
 
+def test_a_forked_child_goes_on_checking(stream):
+    with aclops.check() as hazards:
+        y = aclops.cos(X, stream=stream)
+        if not (child := os.fork()):
+            acl.aclrtSynchronizeStream(stream)
+            early_read(stream)
+            os._exit(0 if acl.aclrtSynchronizeStream(stream) == 0 and len(hazards) == 1 else 1)
+    assert os.waitpid(child, 0)[1] == 0 and np.allclose(y, np.cos(X))
+
+
 def early_read(stream):
     aclops.cos(aclops.cos(X, stream=stream))
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from aclops.calls.aliasing import meetings
-from aclops.calls.operands import leaves, number_of, view_of
-from aclops.checker.footprints import planned_uses
+from aclops.calls.operands import view_of
+from aclops.checker.footprints import inputs_of, planned_uses
 from aclops.codegen.bridge import bridge
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame
@@ -22,7 +22,6 @@ from aclops.executor.executor import run_now
 from aclops.executor.foreign import public
 from aclops.executor.program import Program
 from aclops.executor.tasks import Launch
-from aclops.graph.call import GraphCall
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import ANY
 
@@ -57,15 +56,6 @@ def _worst(value: Any) -> int:
     return _NAN if np.isnan(public(value)).any() else _INFINITE
 
 
-def _inputs(call: Any) -> set[int]:
-    """The operands whose values can reach an output. That includes what it updates in part."""
-    unwritten: set[int] = set(range(len(call._operands.views))) - call._operands.written
-    if isinstance(call, GraphCall):
-        return unwritten | set(call._updated)
-    given = leaves([views for _, views, roles in call._places if "inputs" in roles])
-    return unwritten | {number_of(view) for view in given if isinstance(view, View)}
-
-
 def _overlapped(call: Any, words: bytearray) -> set[int]:
     return {other for _, other, _ in meetings(call._spans(words), call._operands.written)}
 
@@ -81,7 +71,7 @@ def run_and_inspect(launch: Launch, proceed: Callable[[], None]) -> str | None:
     uses = planned_uses(launch)
     # Past its true size, an output whose size depends on the data holds anything.
     outputs = {k for k, use in uses if use.writes and k in views and k not in call._counted}
-    inputs = set(views) & _inputs(call)
+    inputs = set(views) & inputs_of(call)
     # An input that it overwrites is gone afterwards.
     early = inputs & (written | _overlapped(call, launch.frame))
     before = max((_worst(operands[k]) for k in early), default=_FINITE)

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from aclops.calls.operands import leaves, number_of
 from aclops.checker.regions import Region, dense, strided
 from aclops.codegen.bridge import bridge
 from aclops.core import frame
 from aclops.core.dtypes import Array
+from aclops.core.plan import Step
 from aclops.core.view import View
 from aclops.executor.memory import allocation_of
 from aclops.executor.program import Program
@@ -56,15 +58,39 @@ def _region(view: View) -> Region | None:
     return strided(view.offset, view.dtype.size, axes)
 
 
+def inputs_of(call: Any) -> set[int]:
+    """The operands whose values can reach an output. That includes what it updates in part."""
+    unwritten: set[int] = set(range(len(call._operands.views))) - call._operands.written
+    if isinstance(call, GraphCall):
+        return unwritten | set(call._updated)
+    given = leaves([views for _, views, roles in call._places if "inputs" in roles])
+    return unwritten | {number_of(view) for view in given if isinstance(view, View)}
+
+
+def _reads(step: Step, outputs: dict[int, str]) -> Iterator[View]:
+    """A kernel that serves both directions may list its output among its reads too.
+
+    An input that lies on an output has that one's slot, but keeps its own name.
+    """
+    for view in step.binding.reads:
+        is_output = outputs.get(view.slot) == view.name
+        if step.origin and view in step.binding.writes:
+            is_output = all(view.slot != given.slot for given in step.origin.inputs)
+        if view.size and not is_output:
+            yield view
+
+
 def _planned(call: Any, program: Program) -> list[tuple[int, Use]]:
     """Operands' numbers, with uses that count from their addresses, in the order of the steps."""
     tensors = {frame.slot_of(k): (k, view) for k, view in call._tensors.items() if view.size}
     is_graph = isinstance(call, GraphCall)
     readers = call.readers if is_graph else [(call.name, set(tensors))]
     selective = {slot for name, slots in readers if name not in _reading_all() for slot in slots}
+    inputs = inputs_of(call)
+    outputs = {slot: view.name for slot, (k, view) in tensors.items() if k not in inputs}
     found: dict[tuple[int, Region, bool], Use] = {}
     for stage in program.stages:
-        views = [(view, False) for step in stage for view in step.binding.reads if view.size]
+        views = [(view, False) for step in stage for view in _reads(step, outputs)]
         views += [(view, True) for step in stage for view in step.binding.writes]
         for view, writes in views:
             if view.slot not in tensors:

@@ -52,8 +52,8 @@ def check_on_host(
     """`point` is that of the host function that makes the call, if any."""
     for use, (other, earlier, _, _) in _first_clashes(order, uses, point):
         message = (
-            f"{_does(operation, use)} on the host, but queued {_does(earlier, other)} in the same "
-            "memory, and was not synchronised"
+            f"{_does(earlier, other)} and {_does(operation, use)} in the same memory, "
+            "with no synchronise between them"
         )
         findings.add("unsynchronised", message, earlier, operation)
 
@@ -64,8 +64,8 @@ def check_free(
     clashes = order.clashes(Use(dense(block.start, block.size), True, ""), point)
     for earlier, use in {access.operation: access.use for access in clashes}.items():
         message = (
-            f"{operation.name} frees memory in which queued {_does(earlier, use)}, "
-            "and that was not synchronised"
+            f"{_does(earlier, use)} in memory that {operation.name} frees, "
+            "with no synchronise between them"
         )
         findings.add("freed", message, earlier, operation)
 

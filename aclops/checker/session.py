@@ -100,7 +100,11 @@ def _at_exit(findings: Findings) -> None:
         libc = ctypes.CDLL(None)
         libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)
         libc["__cxa_atexit"](libc.fflush, None, None)
+        # The reports may have scrolled away, or a test runner may have captured them.
         print(f"aclops.check: {count} hazard{'s' * (count != 1)}", file=sys.stderr)
+        for hazard in findings.hazards:
+            calls = (f"{call.name} at {call.file}:{call.line}" for call in hazard.operations)
+            print(f"  {hazard.kind} ({hazard.count}): {', '.join(calls)}", file=sys.stderr)
 
 
 def check_program(setting: str) -> None:

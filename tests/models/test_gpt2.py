@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from aclops.codegen import loader
-from aclops.graph import compiled
+from aclops.graph import cache
 
 TEXT = (
     "In a small town by the sea, the keeper of the lighthouse wrote down every ship that passed. "
@@ -53,7 +53,7 @@ def test_greedy_tokens(folder, theirs):
 def test_later_tokens_trace_and_compile_nothing(folder, monkeypatch):
     tokens = gpt2.GPT2(folder).generate(encode(folder, "Hello there"), 20)
     next(tokens), next(tokens)
-    monkeypatch.setattr(compiled, "Tracer", None)
+    monkeypatch.setattr(cache, "Tracer", None)
     monkeypatch.setattr(loader, "load", None)
     assert len(list(tokens)) == 18
 
