@@ -87,8 +87,9 @@ def _constants(graph: Graph, tables: Sequence[dict[str, Any]]) -> list[int]:
     ready = {*graph.inputs, *constants}
     for node in graph.nodes:
         for number in set(node.inputs) - ready:
-            why = "before it is made: a cycle, or a wrong order" if number in made else "in vain"
-            raise failure(ERROR, f"{node} reads {graph.label(number)} {why}")
+            early = " before it is made: the nodes form a cycle, or are out of order"
+            why = early if number in made else ", which has no data, and which nothing makes"
+            raise failure(ERROR, f"{node} reads {graph.label(number)}{why}")
         ready.update(node.outputs)
     for number in set(graph.outputs) - ready:
         raise failure(ERROR, f"nothing makes the output {graph.label(number)}")
