@@ -47,6 +47,11 @@ class Target:
         return self.is_arm or self.has("f16c")
 
     @property
+    def follows_streams(self) -> bool:
+        """Whether it reads a few long rows at once fastest without prefetch instructions."""
+        return self.cpu.startswith("znver")
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if self.has_masks else 32 if self.has("avx2") else 16
 

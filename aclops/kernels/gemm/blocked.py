@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from aclops.codegen.kernel import In, Out, kernel
 from aclops.codegen.pointer import Ptr
-from aclops.codegen.system import address_of, stack
+from aclops.codegen.system import address_of, stack, zero_bytes
 from aclops.codegen.traced import call, subroutine
 from aclops.core.dtypes import INT64
 from aclops.kernels.gemm.boxes import (
@@ -109,9 +109,11 @@ def multiply_blocks(
     row_offsets, step_offsets = row_table + TABLE_HEAD, step_table + TABLE_HEAD
     outline, cursors = stack(OUTLINE_WORDS, INT64), stack(ALL_PARTS, INT64)
     row_offsets[-1] = step_offsets[-1] = outline[0] = 0
-    lines[1], out, words = address_of(lines), job[OPERANDS] - 1, 5 + job[BATCH_AXES]
+    out, words = job[OPERANDS] - 1, 5 + job[BATCH_AXES]
     pitch = tile_columns * size
     right_strides, out_strides = strides + RIGHT * words, strides + out * words
+    if job[COLUMNS] % tile_columns and movers[PACK_RIGHT]:  # stray subnormals would be slow
+        zero_bytes(b, volume(job + (BLOCK + DEPTH)) * pitch)
     for item in range(begin, end):
         part = item // job[PART_ITEMS]
         first, last = job[CHUNKS] * part // job[PARTS], job[CHUNKS] * (part + 1) // job[PARTS] - 1

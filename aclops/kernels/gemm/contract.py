@@ -15,7 +15,7 @@ from aclops.core import frame
 from aclops.core.dtypes import INT64, UINT8
 from aclops.core.plan import Plan, round_up
 from aclops.core.view import View, dense_strides, merge_axes
-from aclops.kernels.copy import copy, dense, unbroadcast
+from aclops.kernels.copy import copy, dense, unbroadcast, zero
 from aclops.kernels.gemm import winograd
 from aclops.kernels.gemm.blocked import TABLE_HEAD, TURN, multiply_blocks
 from aclops.kernels.gemm.blocking import Blocks, Problem, choose_blocks
@@ -287,6 +287,7 @@ def _in_panels(plan: Plan, work: Contraction, width: int) -> Contraction:
     (whole, rest), last = divmod(right.shape[-1], width), right.ndim - 1
     with plan.once():
         panels = plan.scratch((*batch, whole + bool(rest), *right.shape[first:-1], width), compute)
+        zero(plan, panels.narrow(first, whole, bool(rest)))
         for start, count, columns in ((0, whole, width), (whole, bool(rest), rest)):
             target = panels.narrow(first, start, count).narrow(last + 1, 0, columns)
             part = source.narrow(last, start * width, count * columns).split(last, count, columns)

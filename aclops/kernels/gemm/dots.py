@@ -38,7 +38,7 @@ def dot_products(
 ) -> None:  # fmt: skip
     """Like `multiply`, but `b_pitch` leads from column to column, and `width` is any number.
 
-    The rows of A have no gaps. It prefetches what lies `ahead` bytes past each load of B.
+    The rows of A have no gaps. It may prefetch what lies `ahead` bytes past each load of B.
     """
     compute, lanes = dtype.compute, lanes_of(dtype)
     for left in loop(0, width, COLUMNS):
@@ -50,7 +50,8 @@ def dot_products(
             for k, mask in vectors(depth, lanes):
                 factors = [(at(a + n * a_row, compute) + k).load(lanes, mask) for n in numbers]
                 for j, line in enumerate(lines):
-                    (at(line + ahead, dtype) + k).prefetch(2)
+                    if not target().follows_streams:
+                        (at(line + ahead, dtype) + k).prefetch(2)
                     other = (at(line, dtype) + k).load(lanes, mask)
                     for totals, factor in zip(sums, factors, strict=True):
                         totals[j].value = mad(factor, other, totals[j].value)

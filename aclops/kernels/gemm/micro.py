@@ -10,7 +10,7 @@ from aclops.codegen.pointer import Ptr, at, local
 from aclops.codegen.target import lanes_of, target
 from aclops.codegen.traced import Routine, routine
 from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import first_lanes, greater, lesser, mad
+from aclops.codegen.vector import first_lanes, lesser, mad
 from aclops.core.dtypes import INT64, DType
 from aclops.core.plan import ceil_div
 from aclops.kernels.cursors import cursors_at
@@ -36,8 +36,9 @@ def multiply(
     tiles, or with `ragged` one tile whose last vector is partial. `start` may be C, or 0 for none.
     It is added last, so long sums are summed in blocks.
 
-    With `listed`, `a_row` and `a_step` are tables of offsets, and B is one tile of that pitch.
-    It then also prefetches the `count` lines listed at `ahead`, and reads two entries more.
+    With `listed`, `a_row` and `a_step` are tables of offsets, and B is one tile of that pitch,
+    which is read whole: a mask would take a register that the sums need.
+    It then also prefetches the `count` lines listed at `ahead`.
     `in_runs` says that A has no gaps within any `RUN` steps that start at a multiple of it.
     With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
     share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
@@ -65,17 +66,17 @@ def multiply(
             if listed or staged
             else at(b + k * b_pitch, dtype) + left
         )
-        right = read(line, whole=staged)
+        right = read(line, whole=staged or bool(listed))
         for origin, totals in zip(origins, sums, strict=True):
             factor = at(origin + place, compute)[0]
             for total, other in zip(totals, right, strict=True):
                 total.value = mad(factor, other, total.value)
 
-    # Unrolling pays for the loop and the prefetches, which cost as much for any tile.
+    # Unrolling pays for the loop, which costs as much for any tile.
     unroll = RUN if rows * vectors <= 12 else RUN // 2
     unrolled = depth & -unroll if listed or staged else 0
-    turns = (height + (rows - 1)) // rows * greater(depth // unroll, 1)
-    pace, progress = (count << 16) // turns if listed else 0, Var(0)
+    tiles, fetched = (height + (rows - 1)) // rows, Var(0)
+    share = lesser((count + tiles - 1) // tiles + (unroll - 1) & -unroll, unrolled)
     for left in loop(0, width, columns):
         for k in loop(0, depth) if staged else ():
             line = at(b + k * b_pitch, dtype) + left
@@ -93,10 +94,13 @@ def multiply(
                     cursor.prefetch(number, left, columns + 1)
                 for column in () if finish else range(0, columns + 1, 64 // compute.size):
                     (at(c + number * c_pitch, compute) + left + column).prefetch(2)
-            for k in loop(0, unrolled, unroll) if listed or staged else ():
-                for entry in range(2 if listed else 0):
-                    at(at(ahead, INT64)[(progress.value >> 16) + entry], dtype).prefetch(2)
-                progress.value += pace
+            # A tile's first steps fetch its share of the lines, so that the others spend nothing.
+            head = lesser(share, count - fetched.value & -unroll) if listed else 0
+            for k in loop(0, head) if listed else ():
+                at(at(ahead, INT64)[fetched.value + k], dtype).prefetch(2)
+                step(k, offset(a_step, k), left, origins, sums)
+            fetched.value += head
+            for k in loop(head, unrolled, unroll) if listed or staged else ():
                 first = offset(a_step, k)
                 for n in range(unroll):
                     place = first + n * compute.size if in_runs else offset(a_step, k + n)
