@@ -304,11 +304,11 @@ def lt(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None
     """`input < other`."""
 def ne(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input != other`."""
-def asymmetric_convolution(input: _t.Tensor, weight: _t.Tensor, stride: _t.Ints, padding: _t.Ints, padding_after: _t.Ints, dilation: _t.Ints = (1,), transposed: _b.bool = False, groups: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+def asymmetric_convolution(input: _t.Tensor, weight: _t.Tensor, stride: _t.Ints, padding: _t.Ints, padding_after: _t.Ints, dilation: _t.Ints = (1,), transposed: _b.bool = False, groups: _b.int = 1, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`convolution` without a bias, with `padding` before each axis and `padding_after` after it.
 
     The latter may be negative: it then crops the input, or lengthens the output of a transpose."""
-def asymmetric_convolution_backward(grad_output: _t.Tensor, input: _t.Tensor, weight: _t.Tensor, stride: _t.Ints, padding: _t.Ints, padding_after: _t.Ints, dilation: _t.Ints = (1,), transposed: _b.bool = False, groups: _b.int = 1, output_mask: _t.Bools = (True, True), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+def asymmetric_convolution_backward(grad_output: _t.Tensor, input: _t.Tensor, weight: _t.Tensor, stride: _t.Ints, padding: _t.Ints, padding_after: _t.Ints, dilation: _t.Ints = (1,), transposed: _b.bool = False, groups: _b.int = 1, output_mask: _t.Bools = (True, True), *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `asymmetric_convolution` that `output_mask` asks for."""
 def conv1d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, stride: _t.Ints = (1,), padding: _t.Ints | _t.Text = (0,), dilation: _t.Ints = (1,), groups: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Cross-correlation, as `convolution`. The padding may also be "same" or "valid"."""

@@ -9,9 +9,12 @@ import numpy as np
 
 from aclops.bench.case import normal
 from aclops.core.dtypes import Array
+from aclops.lite.file.records import Graph
+from aclops.lite.file.writer import write
 
 IMAGE = (1, 224, 224, 3)
 CLASSES = 1000
+_LITE_ACTIVATIONS = {"": 0, "relu": 1, "relu6": 3}
 
 
 class Layer(NamedTuple):
@@ -23,6 +26,10 @@ class Layer(NamedTuple):
     weights: tuple[Array, ...] = ()  # (outputs, inputs of a group, *taps), and the bias
     stride: int = 1
     groups: int = 1
+
+    @property
+    def taps(self) -> int:
+        return self.weights[0].shape[-1] if self.weights else 3
 
 
 class Network:
@@ -73,6 +80,33 @@ def mobilenet_v2() -> list[Layer]:
     return net.classified(net.conv(x, 1280, 1, 1, "relu6"))
 
 
+NETWORKS = {"ResNet-18": resnet18, "MobileNetV2": mobilenet_v2}
+
+
+def as_lite(layers: list[Layer]) -> bytes:
+    graph = Graph()
+    values = [graph.input("image", IMAGE)]
+    for layer in layers:
+        weights = [w.transpose(0, 2, 3, 1).copy() if w.ndim == 4 else w for w in layer.weights]
+        inputs, taps = [*(values[k] for k in layer.inputs), *weights], layer.taps
+        fused: dict[str, Any] = {"activation_type": _LITE_ACTIVATIONS[layer.activation]}
+        size, stride, pads = (taps, taps), (layer.stride,) * 2, (taps // 2,) * 4
+        if layer.kind == "conv":
+            window: Any = {"kernel_size": size, "stride": stride, "pad_list": pads}
+            value = graph.node("Conv2DFusion", *inputs, group=layer.groups, **window, **fused)
+        elif layer.kind == "max_pool":
+            value = graph.node("MaxPoolFusion", *inputs, kernel_size=size, strides=stride, pad=pads)
+        elif layer.kind == "add":
+            value = graph.node("AddFusion", *inputs, **fused)
+        elif layer.kind == "mean":
+            value = graph.node("ReduceFusion", *inputs, [1, 2])
+        else:
+            value = graph.node("FullConnection", *inputs, has_bias=True)
+        values.append(value)
+    graph.outputs = values[-1:]
+    return write(graph)
+
+
 def as_onnx(layers: list[Layer]) -> bytes:
     """It takes channels first, as onnxruntime prefers."""
     from onnx import TensorProto, helper, numpy_helper
@@ -89,10 +123,7 @@ def as_onnx(layers: list[Layer]) -> bytes:
         weights = {f"weight{number}.{k}": array for k, array in enumerate(layer.weights)}
         constants |= weights
         inputs, output = [*(f"value{k}" for k in layer.inputs), *weights], f"value{number}"
-        first, taps = (
-            "" if layer.activation else output,
-            layer.weights[0].shape[-1] if weights else 3,
-        )
+        first, taps = "" if layer.activation else output, layer.taps
         window = {
             "kernel_shape": [taps] * 2,
             "pads": [taps // 2] * 4,

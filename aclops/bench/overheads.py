@@ -14,7 +14,7 @@ import numpy as np
 
 import aclops
 from aclops import acl
-from aclops.bench import checking
+from aclops.bench import checking, networks
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.compare import race
 from aclops.mindspore import ops
@@ -105,6 +105,17 @@ def _primitive_rows(rounds: int) -> Iterator[Row]:
         yield f"mindspore.ops.{name}, 32 elements", ours, "its operator", theirs
 
 
+def building_seconds(name: str, *, by_peer: bool = False) -> float:
+    """A new process that builds a network from its file, with a warm kernel cache."""
+    layers = networks.NETWORKS[name]()
+    with tempfile.NamedTemporaryFile() as file:
+        file.write((networks.as_onnx if by_peer else networks.as_lite)(layers))
+        file.flush()
+        code = f"import aclops; aclops.lite.Model({file.name!r}).outputs"
+        peer = f"import onnxruntime; onnxruntime.InferenceSession({file.name!r})"
+        return min(process_seconds(peer if by_peer else code) for _ in range(3))
+
+
 def measure(torch: Any, rounds: int) -> Iterator[Row]:
     x, out, cos, theirs = normal(32), empty(32), aclops.cos, torch.cos
     tx, tout = torch.from_numpy(x), torch.empty(32)
@@ -130,6 +141,9 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
     yield from _primitive_rows(rounds)
     yield from _graph_rows(torch, rounds)
     yield from checking.rows(rounds)
+    for name in networks.NETWORKS:
+        ours, by_peer = building_seconds(name), building_seconds(name, by_peer=True)
+        yield f"new process builds {name}, warm cache", ours, "onnxruntime", by_peer
     starts = [(*cold_and_warm_seconds(), process_seconds("import torch")) for _ in range(rounds)]
     cold, warm, peer_start = map(min, zip(*starts, strict=True))
     yield "new process to first result, warm cache", warm, "import torch", peer_start

@@ -27,7 +27,7 @@ def _summary(label: str, ratios: list[float]) -> None:
 
 def _race(torch: Any, suites: dict[str, list[Case]], rounds: int) -> bool:
     total, ratios, all_correct = sum(map(len, suites.values())), [], True  # type: ignore[var-annotated]
-    print(f"{'':9} {'case':52} {'aclops':>10} {'peer':>10} {'':7} {'ratio':>6}")
+    print(f"{'':9} {'case':52} {'aclops':>10} {'peer':>10} {'':12} {'ratio':>6}")
     for suite, cases in suites.items():
         for case in cases:
             print(f"{f'[{len(ratios) + 1}/{total}]':9} {case.name:52}", end=" ", flush=True)
@@ -35,9 +35,10 @@ def _race(torch: Any, suites: dict[str, list[Case]], rounds: int) -> bool:
             ratios.append(timing.ratio)
             all_correct &= timing.is_correct
             rate = f"  {case.flops / timing.seconds / 1e9:.0f} GFLOP/s" if case.flops else ""
+            verdict = "" if timing.is_correct else "  WRONG"
             print(
                 f"{_duration(timing.seconds):>10} {_duration(timing.peer_seconds):>10} "
-                f"{timing.peer:7} {timing.ratio:6.2f}{rate}{'' if timing.is_correct else '  WRONG'}"
+                f"{timing.peer:12} {timing.ratio:6.2f}{rate}{verdict}"
             )
         _summary(suite, ratios[-len(cases) :])
     if len(suites) > 1:

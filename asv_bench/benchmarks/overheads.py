@@ -1,9 +1,10 @@
 """Small calls, graphs, and the start of a process."""
 
 import aclops
-from aclops.bench import checking
+from aclops.bench import checking, networks
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.overheads import (
+    building_seconds,
     cold_and_warm_seconds,
     planning_seconds,
     primitives_and_operators,
@@ -61,6 +62,13 @@ class Planning:
     def track_seconds(self, nodes: int) -> float:
         planning_seconds(100)  # loads the kernels
         return planning_seconds(nodes)
+
+
+class LiteBuild:
+    params, param_names, unit = (list(networks.NETWORKS),), ("network",), "seconds"
+
+    def track_new_process(self, name: str) -> float:
+        return building_seconds(name)
 
 
 class Start:

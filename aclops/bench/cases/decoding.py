@@ -79,6 +79,7 @@ CASES = [
         "compile",
         _arguments,
         prepared=_by_transformers,
+        peer="transformers",
         function=_step,
         constants=(0,),
     )

@@ -38,6 +38,7 @@ def _chain_case(peer: str, prepared: Any) -> Case:
         "compile",
         lambda: (normal(1 << 22), normal(1 << 22, seed=1), empty(1 << 22)),
         prepared=prepared,
+        peer=peer,
         judge=lambda torch, x, y, _: _chain(torch, x, y),
         function=partial(_chain, aclops),
     )

@@ -52,7 +52,8 @@ def _geometry(at: Site, x: Shape, weight: Shape) -> tuple[Any, ...]:
 @operator("Conv2DFusion")
 def _convolution(at: Site, x: Any, weight: Any, bias: Any = None) -> Any:
     x, weight = planes(x), planes(weight, "the weight")
-    y = F.asymmetric_convolution(x, weight, *_geometry(at, x.shape, weight.shape))
+    settings = _geometry(at, x.shape, weight.shape)
+    y = F.asymmetric_convolution(x, weight, *settings, cube_math_type=int(not at.training))
     return activated(at, biased(y.transpose(TO_NHWC), bias))
 
 

@@ -15,35 +15,35 @@ from aclops.ops.gradients import F, gradient, those
 _SETTINGS = "stride, padding, padding_after, dilation, transposed, groups"
 
 
-@operator(f"AsymmetricConvolution(input, weight, {_SETTINGS}, out)", dtypes=FLOATS)
+@operator(f"AsymmetricConvolution(input, weight, {_SETTINGS}, out, cubeMathType)", dtypes=FLOATS)
 def asymmetric_convolution(
     input: View, weight: View, stride: Ints, padding: Ints, padding_after: Ints,
-    dilation: Ints = (1,), transposed: bool = False, groups: int = 1,
+    dilation: Ints = (1,), transposed: bool = False, groups: int = 1, *, cube_math_type: int = 0,
 ) -> Node:  # fmt: skip
     """`convolution` without a bias, with `padding` before each axis and `padding_after` after it.
 
     The latter may be negative: it then crops the input, or lengthens the output of a transpose.
     """
     settings = stride, padding, dilation, transposed, (0,), groups
-    return convolved(geometry(input, weight, *settings, after=padding_after), None, 0)
+    return convolved(geometry(input, weight, *settings, after=padding_after), None, cube_math_type)
 
 
 @operator(
     f"AsymmetricConvolutionBackward(grad_output, input, weight, {_SETTINGS}, output_mask, "
-    "grad_input: Out?, grad_weight: Out?)",
+    "cubeMathType, grad_input: Out?, grad_weight: Out?)",
     dtypes=FLOATS,
     returns="grad_input, grad_weight",
 )
 def asymmetric_convolution_backward(
     grad_output: View, input: View, weight: View, stride: Ints, padding: Ints, padding_after: Ints,
     dilation: Ints = (1,), transposed: bool = False, groups: int = 1,
-    output_mask: Bools = (True, True),
+    output_mask: Bools = (True, True), *, cube_math_type: int = 0,
 ) -> Node:  # fmt: skip
     """The gradients of `asymmetric_convolution` that `output_mask` asks for."""
     require(len(output_mask) == 2, f"output_mask has {len(output_mask)} values, but must have 2")
     settings = stride, padding, dilation, transposed, (0,), groups
     checked = geometry(input, weight, *settings, after=padding_after)
-    node = gradients(checked, grad_output, (*output_mask, False), 0)
+    node = gradients(checked, grad_output, (*output_mask, False), cube_math_type)
     return Node(node.results[:2], lambda plan, *outputs: node.lower(plan, *outputs, None))
 
 
