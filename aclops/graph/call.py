@@ -239,9 +239,10 @@ class GraphCall(BoundCall):
         return values
 
     @property
-    def setup_size(self) -> int:
-        """The bytes that it takes to derive values from the constants, and to keep them."""
-        return self._kept_size + (self._setup.workspace if self._setup else 0)
+    def setup_cost(self) -> tuple[int, float]:
+        """The bytes and nanoseconds that it takes to derive values from the constants."""
+        setup = self._setup
+        return (self._kept_size + setup.workspace, setup.nanoseconds) if setup else (0, 0)
 
     def forget_kept(self) -> None:
         self._kept = None, np.empty(0, np.uint8)

@@ -23,7 +23,7 @@ INPUT_PARAM_INVALID = OH_AI_Status.OH_AI_STATUS_LITE_INPUT_PARAM_INVALID
 MAX_BYTES = (1 << 31) - 1  # of a file, and of a tensor
 MAX_WORKSPACE = 8 << 30
 MAX_NODES, MAX_TENSORS = 20_000, 100_000
-MAX_OPERANDS = 4096  # of one node
+MAX_OPERANDS, MAX_LINKS = 4096, 100_000  # inputs and outputs: of one node, and of all
 MAX_KNOWN = 4096  # elements of a tensor that holds a shape, or that one is computed from
 
 

@@ -25,8 +25,8 @@ from aclops.graph.tracer import Tracer
 from aclops.lite.errors import MAX_WORKSPACE, OP_EXECUTE_FAILURE, need, translated
 
 # What is derived from constants may take so many bytes, and so many times their size on top.
-# Past that it is computed in each run, so that building a small file never takes much memory.
-_FOLDED_BYTES, _FOLDED_RATIO = 64 << 20, 8
+# Past that it is computed in each run, so that a small file is always cheap to build.
+_FOLDED_BYTES, _FOLDED_RATIO, _NANOSECONDS_PER_BYTE = 64 << 20, 8, 16
 _NAME = "the model"
 _TOO_LARGE = f"the model would need more than {MAX_WORKSPACE >> 30} GiB for one run"
 
@@ -63,7 +63,8 @@ class Launch:
         room = _FOLDED_BYTES + _FOLDED_RATIO * sum(given[k].nbytes for k in constants)
         with _outside_traces(), planning(_NAME):
             self._call, outs = self._traced(function, arrays, constants, threads)
-            if self._call.setup_size > room:
+            size, nanoseconds = self._call.setup_cost
+            if max(size, nanoseconds / _NANOSECONDS_PER_BYTE) > room:
                 self._call, outs = self._traced(function, arrays, (), threads)
         self.layouts = [(out.shape, out.dtype) for out in outs]
         self._program = self._call.bind(self._call.operands(given, given, outs))[0]

@@ -126,7 +126,7 @@ class Model:
 
     @property
     def nodes(self) -> list[NodeInfo]:
-        """All those of the file, in its order. Those that `predict` skips have the file's shapes."""
+        """All of them, in the file's order. Those that `predict` skips have the file's shapes."""
         plan = self._plan()
         return [
             NodeInfo(

@@ -23,7 +23,8 @@ class Optimizers:
         self._own: dict[tuple[Node, int], int] = {}
         self.multiplier, self.pending = 1, 0  # steps for each update, and those since the last
         self.momentum: float | None = None  # of batch norms
-        stored = {node: self._stored_rate(node) for node in self.nodes}
+        assigned = {node.inputs[0] for node in graph.nodes if node.type == "Assign"}
+        stored = {node: self._stored_rate(node, assigned) for node in self.nodes}
         self._file_rates = {node: rate for node, rate in stored.items() if rate is not None}
         self._rates: dict[Node, float] = {}  # a rate that nodes compute is not among them
         self.restore_rates()
@@ -32,12 +33,10 @@ class Optimizers:
     def constants(self) -> set[int]:
         return set(self._own.values())
 
-    def _stored_rate(self, node: Node) -> float | None:
-        value = self._graph.tensors[node.inputs[OPTIMIZERS[node.type].rate]].value
-        targets = (n.inputs[0] for n in self._graph.nodes if n.type == "Assign")
-        if value is None or value.size != 1 or node.inputs[OPTIMIZERS[node.type].rate] in targets:
-            return None
-        return float(value.item())
+    def _stored_rate(self, node: Node, assigned: set[int]) -> float | None:
+        number = node.inputs[OPTIMIZERS[node.type].rate]
+        value = None if number in assigned else self._graph.tensors[number].value
+        return float(value.item()) if value is not None and value.size == 1 else None
 
     def _constant(self, node: Node, position: int, shape: tuple[int, ...] = ()) -> int:
         """One that stands in for an operand."""

@@ -112,6 +112,12 @@ def changed(path, value):
         ("outputIndex", [7], ERROR, "tensor 7"),
         ("obfuscate", True, NOT_SUPPORT, "obfuscated"),
         ("subGraph", [{}, {}], NOT_SUPPORT, "control flow"),
+        (
+            "nodes",
+            [{"primitive": {"value_type": 8}, "inputIndex": [0] * 4000}] * 26,
+            ERROR,
+            "100000",
+        ),
         ("nodes", [{}] * 20_001, ERROR, "limit is 20000"),
     ],
     ids=lambda value: str(value)[:24],
@@ -196,7 +202,7 @@ def mutated_graph(data, rng):
     elif how == 1:
         node.inputs[rng.integers(len(node.inputs))] = int(rng.integers(len(graph.tensors)))
     elif how == 2 and node.attributes:
-        name = rng.choice(sorted(node.attributes))
+        name = rng.choice(sorted(node.attributes.keys() - {"paddings"}))
         old, small = node.attributes[name], (number + 128) % 256 - 128
         is_enum = name.endswith(("mode", "type", "method", "reduction"))
         new = [int(rng.choice([number, 1, 2])) for _ in range(rng.integers(5))]

@@ -311,6 +311,34 @@ def test_operator(operator, operands, attributes, wanted):
         close(found, expected)
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("operator", "operands", "attributes", "wanted"), CASES)
+def test_odd_operands_run_or_are_refused(operator, operands, attributes, wanted):
+    def odd(x):
+        x = np.asarray(x)
+        forms = x.ravel()[:1].sum(), x.ravel()[:0], x[None][..., :0], x[None], x.ravel()
+        return [
+            *map(np.asarray, forms),
+            *(x.astype(kind) for kind in ("?", "u2", "i4", "u8", "f8")),
+        ]
+
+    changes = [{k: form} for k, x in enumerate(operands) for form in odd(x)]
+    changes += [dict(enumerate(forms)) for forms in zip(*map(odd, operands), strict=True)]
+    for change in changes:
+        given = [change.get(k, x) for k, x in enumerate(operands)]
+        graph, arrays = single(operator, *given, **attributes)
+        try:
+            assert Model(write(graph)).predict(*arrays)
+        except aclops.AclError as error:
+            assert error.status < 0
+
+
+def test_a_scalar_has_no_axis():
+    for operator, *more in (("Split",), ("Gather", [0], [0]), ("SliceFusion", [0], [1])):
+        with pytest.raises(aclops.AclError, match="axis is 0"):
+            Model(write(single(operator, np.array(1, np.float32), *more)[0]))
+
+
 def test_no_operator_lacks_a_case():
     trained = {"Accumulate", "Adam", "ApplyMomentum", "Assign", "SGD"}
     assert {entry.values[0] for entry in CASES} == OPERATORS.keys() - trained

@@ -11,7 +11,16 @@ import numpy as np
 
 from aclops.core.status import AclError
 from aclops.core.view import MAX_RANK
-from aclops.lite.errors import ERROR, MAX_BYTES, MAX_OPERANDS, failure, need, unsupported
+from aclops.lite.errors import (
+    ERROR,
+    MAX_BYTES,
+    MAX_LINKS,
+    MAX_OPERANDS,
+    check_size,
+    failure,
+    need,
+    unsupported,
+)
 from aclops.lite.file import weights
 from aclops.lite.file.parser import Parser
 from aclops.lite.file.records import DTYPES, QUANT_WEIGHT, TYPE_NUMBERS, Graph, Node, Tensor
@@ -30,7 +39,8 @@ def load(path: Any) -> bytes:
             status = os.fstat(file.fileno())
             need(stat.S_ISREG(status.st_mode), f"{os.fsdecode(path)} is not a regular file")
             need(status.st_size <= MAX_BYTES, f"{os.fsdecode(path)} is larger than 2 GiB")
-            return (head := file.read(8)) + (file.read() if head[4:] == IDENTIFIER else b"")
+            head = os.pread(file.fileno(), 8, 0)
+            return file.read() if head[4:] == IDENTIFIER else head
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise failure(ERROR, f"cannot read {os.fsdecode(path)}: {reason}") from None
@@ -138,6 +148,8 @@ def read(data: Any) -> Graph:
         table["dims"] = _listed(f"the shape of tensor {name[:200]!r}", table["dims"], MAX_RANK)
         graph.tensors.append(Tensor(name, table["dataType"], table["dims"], None, table["format"]))
     graph.nodes = [_node(table, tables) for table in root["nodes"]]
+    links = sum(len(node.inputs) + len(node.outputs) for node in graph.nodes)
+    need(links <= MAX_LINKS, f"the nodes have {links} inputs and outputs; the limit is {MAX_LINKS}")
     graph.inputs, graph.outputs = (
         _numbers(f"{end}Index", root[f"{end}Index"], tables)
         or _numbers(f"{end}Indices", main[f"{end}Indices"], tables)
@@ -148,6 +160,7 @@ def read(data: Any) -> Graph:
         tensor, label = graph.tensors[number], graph.label(number)
         if tensor.data_type not in DTYPES:
             raise unsupported(f"{label}: an input of data type {tensor.data_type}")
-        need(min(tensor.shape, default=0) >= -1, f"{label} has the shape {list(tensor.shape)}")
+        least = [1 if n == -1 else n for n in tensor.shape]
+        check_size(label, least, DTYPES[tensor.data_type].itemsize)
     _decode(graph, tables, _DECODED_BYTES + _DECODED_RATIO * len(data))
     return graph

@@ -76,6 +76,12 @@ def operator(
     return declare
 
 
+def axis_in(x: Any, axis: int, name: str = "axis") -> int:
+    """Counted from the front."""
+    need(-x.ndim <= axis < x.ndim, f"{name} is {axis}, but the input has shape {list(x.shape)}")
+    return int(axis % x.ndim)
+
+
 def integers(value: Array, name: str) -> tuple[int, ...]:
     need(value.dtype.kind in "iu" or not value.size, f"{name} is {value.dtype}, not integers")
     return tuple(value.ravel().tolist())

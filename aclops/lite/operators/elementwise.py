@@ -12,8 +12,7 @@ from aclops.core.dtypes import Array
 from aclops.core.tracing import F
 from aclops.lite.errors import need, unsupported
 from aclops.lite.file.records import DTYPES
-from aclops.lite.operators.declare import ACTIVATION_TYPES, Site, integer, operator
-from aclops.ops.checks import axis_of
+from aclops.lite.operators.declare import ACTIVATION_TYPES, Site, axis_in, integer, operator
 
 _ACTIVATIONS: dict[int, Callable[[Site, Any], Any]] = {
     0: lambda _, x: x,
@@ -116,7 +115,7 @@ def _bias_add(_: Site, x: Any, bias: Any) -> Any:
 
 @operator("ScaleFusion")
 def _scale(at: Site, x: Any, scale: Any, offset: Any = None) -> Any:
-    rank = x.ndim - axis_of(at.axis, x.ndim, "axis") if x.ndim else 0
+    rank = x.ndim - axis_in(x, at.axis) if x.ndim else 0
 
     def lined(values: Any) -> Any:
         while values.ndim > rank and values.shape[0] == 1:

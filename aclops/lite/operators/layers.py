@@ -11,9 +11,9 @@ import numpy as np
 from aclops.core.dtypes import Array
 from aclops.core.tracing import F
 from aclops.lite.errors import need
-from aclops.lite.operators.declare import Site, integer, integers, operator
+from aclops.lite.operators.declare import Site, axis_in, integer, integers, operator
 from aclops.lite.operators.elementwise import activated, biased, per_channel
-from aclops.ops.checks import axes_of, axis_of
+from aclops.ops.checks import axes_of
 
 
 @operator("MatMulFusion")
@@ -26,7 +26,7 @@ def _matmul(at: Site, a: Any, b: Any, bias: Any = None) -> Any:
 @operator("FullConnection")
 def _full_connection(at: Site, x: Any, weight: Any, bias: Any = None) -> Any:
     need(weight.ndim == 2, f"the weight has shape {list(weight.shape)}, but must be a matrix")
-    rows = x.shape[: axis_of(at.axis, x.ndim, "axis")] if at.use_axis else (-1,)
+    rows = x.shape[: axis_in(x, at.axis)] if at.use_axis else (-1,)
     return activated(at, biased(x.reshape(*rows, weight.shape[1]) @ weight.T, bias))
 
 
@@ -66,8 +66,8 @@ def _fused_batch_norm(at: Site, x: Any, scale: Any, offset: Any, mean: Any, vari
 
 @operator("LayerNormFusion")
 def _layer_norm(at: Site, x: Any, gamma: Any = None, beta: Any = None) -> Any:
-    normed = x.shape[axis_of(at.begin_norm_axis, x.ndim, "begin_norm_axis") :]
-    spanned = x.shape[axis_of(at.begin_params_axis, x.ndim, "begin_params_axis") :]
+    normed = x.shape[axis_in(x, at.begin_norm_axis, "begin_norm_axis") :]
+    spanned = x.shape[axis_in(x, at.begin_params_axis, "begin_params_axis") :]
     # Files leave `begin_params_axis` at 0 where the leading axes are of length 1, or broadcast.
     gamma, beta = (
         given.reshape(spanned) if given is not None and given.size == math.prod(spanned) else given
@@ -123,7 +123,7 @@ def _reduce(at: Site, x: Any, listed: Array | None = None) -> Any:
 
 
 def _extremes(at: Site, x: Any, is_largest: bool) -> Any:
-    axis = axis_of(at.axis, x.ndim, "axis")
+    axis = axis_in(x, at.axis)
     if at.top_k > 1:
         values, places = F.topk(x, at.top_k, axis, is_largest)
     else:

@@ -11,9 +11,9 @@ import numpy as np
 from aclops.core.dtypes import Array
 from aclops.core.tracing import F, current
 from aclops.lite.errors import check_size, need
-from aclops.lite.operators.declare import Site, integer, integers, operator
+from aclops.lite.operators.declare import Site, axis_in, integer, integers, operator
 from aclops.mindspore.layouts import strided_key
-from aclops.ops.checks import axes_of, axis_of
+from aclops.ops.checks import axes_of
 
 _MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
 
@@ -67,7 +67,7 @@ def _stack(at: Site, first: Any, *others: Any) -> Any:
 
 @operator("Split")
 def _split(at: Site, x: Any) -> Any:
-    axis = axis_of(at.axis, x.ndim, "axis")
+    axis = axis_in(x, at.axis)
     length, sizes = x.shape[axis], list(at.size_splits)
     need(at.output_num in (0, at.results), f"output_num is {at.output_num}, not {at.results}")
     sizes = sizes or [length // at.results] * at.results
@@ -81,7 +81,7 @@ def _split(at: Site, x: Any) -> Any:
 
 @operator("Gather", known=[2])
 def _gather(at: Site, x: Any, indices: Any, axis: Array) -> Any:
-    along = axis_of(integer(axis, "the axis"), x.ndim, "the axis")
+    along = axis_in(x, integer(axis, "the axis"), "the axis")
     need(indices.dtype.kind in "iu", f"the indices are {indices.dtype}, not integers")
     if (fixed := at.constant(1)) is not None and fixed.size:
         length = x.shape[along]
@@ -132,7 +132,7 @@ def _strided_slice_gradient(
 @operator("SliceFusion", known=[1, 2])
 def _slice(at: Site, x: Any, begin: Array, size: Array) -> Any:
     starts, sizes = integers(begin, "begin"), integers(size, "size")
-    axes, entries = axes_of(at.axes or range(len(starts)), x.ndim, "axes"), []
+    axes, entries = [axis_in(x, axis) for axis in at.axes or range(len(starts))], []
     need(len(axes) == len(starts) == len(sizes), "begin, size and axes must have one length")
     for axis, start, count in zip(axes, starts, sizes, strict=True):
         stop = x.shape[axis] if count == -1 else start + count
