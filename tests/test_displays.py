@@ -62,7 +62,8 @@ def test_an_executor_shows_its_steps_and_the_lives_of_its_scratch():
     page = parsed(executor)
     table = rows(page.find("div/table"))
     assert "<script>alert(1)</script>" in words(page) and len(table) == len(executor.steps) == 5
-    assert table[4][2:5] == ["add", "f32[32] f32[32] -> f32[32]", "walk_tiles, map_tile"]
+    assert table[4][2:6] == ["add", "1", "384 B", "f32[32] f32[32] -> f32[32]"]
+    assert table[4][6] == "walk_tiles, map_tile"
     lives = re.findall(r"128 bytes at \d+, stages (\d) to (\d)", words(page.find("svg")))
     assert sorted(lives) == [("1", "5"), ("2", "3"), ("3", "4"), ("4", "5")]
 
@@ -88,6 +89,16 @@ def test_assembly():
     for step in (1, "sqrt"):
         with pytest.raises(aclops.AclError, match="not one of the executor's 1 steps"):
             executor.assembly(step)
+
+
+@pytest.mark.exhaustive
+def test_assembly_has_the_kernel_of_a_user():
+    @aclops.custom_kernel(lambda x: (x.shape, x.dtype))
+    def root(x, out):
+        out[0] = np.sqrt(x[0])
+
+    own, *_ = aclops.plan(root, X[:1]).assembly().split(" run_entry, for ")
+    assert "the user's kernel" in own and ("sqrtss" if target().is_x86 else "fsqrt") in own
 
 
 def test_a_stream_shows_its_queue_and_keeps_its_failure(stream):

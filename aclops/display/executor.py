@@ -7,7 +7,7 @@ from aclops.display.markup import Markup
 from aclops.executor.executor import Call, Executor
 from aclops.executor.program import Program
 
-_HEADINGS = ">#", ">Stage", "Step", "Tensors", "Kernels", ">Threads", ">Moves"
+_HEADINGS = ">#", ">Stage", "Step", ">Threads", ">Moves", "Tensors", "Kernels"
 
 
 def plan_parts(program: Program, call: Call) -> list[Markup]:
@@ -19,7 +19,7 @@ def plan_parts(program: Program, call: Call) -> list[Markup]:
             name, shapes, moved, _ = steps.facts([step], operands)
             names = (code.name.strip("_") for code in reversed(assembly.functions(step)))
             kernels = ", ".join(dict.fromkeys(names))
-            rows.append((len(rows), number, name, shapes, kernels, threads, text.size(moved)))
+            rows.append((len(rows), number, name, threads, text.size(moved), shapes, kernels))
     parts = [markup.table(text.Table(_HEADINGS, rows))] if rows else []
     if program.workspace and rows:
         parts.append(workspace.picture(program, [str(row[2]) for row in rows]))

@@ -28,9 +28,9 @@ div.aclops table{border-collapse:collapse;border:0;margin:0;font-size:12px;color
  table-layout:auto;width:auto}
 div.aclops table tbody tr:nth-child(n){background:none}
 div.aclops table :is(td,th){padding:2px 14px 2px 0;text-align:left!important;vertical-align:top;
- border:0;border-bottom:1px solid #8884;max-width:36em;overflow-wrap:break-word}
+ border:0;border-bottom:1px solid #8884;white-space:nowrap;max-width:none}
 div.aclops table th{font-weight:600;border-color:#888a}
-div.aclops table .number{text-align:right!important;white-space:nowrap}
+div.aclops table .number{text-align:right!important}
 .aclops svg{display:block;max-width:100%;height:auto;margin:6px 0}
 .aclops svg text{font:11px system-ui,sans-serif;fill:currentColor;pointer-events:none}
 """.replace("\n", "")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -37,10 +37,21 @@ class Event(NamedTuple):
     flops: float = 0
 
 
+class _Outline:
+    """Enough of a plan to describe its stages afterwards."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.stages, self._operands = launch.program.stages, operands_of(launch.call)
+
+    @cached_property
+    def facts(self) -> list[Facts]:
+        return [facts(stage, self._operands) for stage in self.stages]
+
+
 class _Stages(NamedTuple):
     name: str
     stream: str
-    facts: Sequence[Facts]
+    outline: _Outline
     stamps: Array
 
 
@@ -50,7 +61,7 @@ def _kind(task: Task) -> str:
 
 
 class Recorder(Observer):
-    """It holds no tensor, plan or stream."""
+    """It holds no tensor or stream."""
 
     by_part = True
 
@@ -59,7 +70,7 @@ class Recorder(Observer):
         self._entries: list[Event | _Stages] = []
         self._count = self.dropped = 0
         self._queued: WeakKeyDictionary[Task, float | None] = WeakKeyDictionary()
-        self._facts: WeakKeyDictionary[Program, list[Facts]] = WeakKeyDictionary()
+        self._outlines: WeakKeyDictionary[Program, _Outline] = WeakKeyDictionary()
         self._streams: WeakKeyDictionary[Stream, str] = WeakKeyDictionary()
         self._stream_numbers, self._host_numbers = itertools.count(1), itertools.count(2)
         self._thread = threading.local()
@@ -93,19 +104,13 @@ class Recorder(Observer):
         times = max(start - self.origin, 0), end - self.origin, own
         self._keep(Event(kind, name.strip("_"), self._lane(None), *times))
 
-    def _described(self, launch: Launch) -> list[Facts]:
+    def _outline(self, launch: Launch) -> _Outline:
         program = launch.program
         while isinstance(program, clock.Timed):
             program = program._program
-        found = self._facts.get(program)
-        if found is None:
-            operands = operands_of(launch.call)
-            found = self._facts[program] = [facts(stage, operands) for stage in program.stages]
-        return found
+        return self._outlines.get(program) or self._outlines.setdefault(program, _Outline(launch))
 
     def submitted(self, task: Task, stream: Stream | None) -> None:
-        if type(task) is Launch:
-            self._described(task)
         if stream is not None:
             self._lane(stream)
             self._queued[task] = None if isinstance(task, Record | Wait) else perf_counter()
@@ -122,21 +127,21 @@ class Recorder(Observer):
             shapes = tensor_type(task.target.dtype, task.target.shape)
             more = "", shapes, task.target.nbytes * (1 if isinstance(task.source, int) else 2)
         elif isinstance(task, Launch) and not isinstance(task, Replay):
-            proceed = partial(self._run_timed, task, self._described(task), lane, proceed)
+            proceed = partial(self._run_timed, task, lane, proceed)
         start = perf_counter()
         try:
             proceed()
         finally:
             self._span(kind, task.name, lane, start, *more)
 
-    def _run_timed(self, launch: Launch, about: list[Facts], lane: str, proceed: Proceed) -> None:
-        program = launch.program
+    def _run_timed(self, launch: Launch, lane: str, proceed: Proceed) -> None:
+        program, outline = launch.program, self._outline(launch)
         timed = launch.program = clock.Timed(program, self._runner)
         try:
             proceed()
         finally:
             launch.program = program
-            self._keep(_Stages(launch.name, lane, about, timed.stamps), len(about))
+            self._keep(_Stages(launch.name, lane, outline, timed.stamps), len(program.stages))
 
     def wait(self, stream: Stream, last: Task | None, proceed: Callable[[], bool]) -> bool:
         if stream not in self._streams and not stream._queue:
@@ -157,6 +162,6 @@ class Recorder(Observer):
                 yield entry
                 continue
             spans = clock.spans(entry.stamps.tolist())
-            for about, (start, end) in zip(entry.facts, spans, strict=False):
+            for about, (start, end) in zip(entry.outline.facts, spans, strict=False):
                 rest: tuple[Any, ...] = start - self.origin, end - self.origin, end - start, *about
                 yield Event("step", entry.name, entry.stream, *rest)
