@@ -25,7 +25,7 @@ test-models: .venvs/test-models/ready
 # Executes them, and leaves each as a page in build/notebooks.
 notebooks: .venvs/notebooks/ready
 	.venvs/notebooks/bin/python -m nbconvert --execute --to html --output-dir build/notebooks \
-		--KernelManager.transport=ipc notebooks/*.ipynb
+		notebooks/*.ipynb
 
 lint: .venvs/lint/ready
 	.venvs/lint/bin/ruff check .

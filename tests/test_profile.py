@@ -112,7 +112,7 @@ def test_streams_queues_and_waits(stream, tmp_path):
     entries = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     names = {e["tid"]: e["args"]["name"] for e in entries if e["name"] == "thread_name"}
     step = next(entry for entry in entries if entry.get("cat") == "step")
-    assert names[step["tid"]] == "stream 2" and step["args"]["bytes"] == 2 * X.nbytes
+    assert "stream 2" in names[step["tid"]] and step["args"]["bytes"] == 2 * X.nbytes
     assert step["ts"] == pytest.approx(1e6 * of_kind(profile, "step")[0].start, abs=1e-3)
     slices = [(e["tid"], e["ts"], e["ts"] + e["dur"]) for e in entries if e["ph"] == "X"]
     assert not any(

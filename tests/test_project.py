@@ -65,6 +65,7 @@ def test_the_demo(capsys):
         "docs/python-api.md",
         "docs/graphs.md",
         "docs/checker.md",
+        "docs/profiling.md",
         "docs/custom-operators.md",
         "docs/collectives.md",
         "docs/mindspore.md",

@@ -116,6 +116,21 @@ def building_seconds(name: str, *, by_peer: bool = False) -> float:
         return min(process_seconds(peer if by_peer else code) for _ in range(3))
 
 
+def _profiler_row(rounds: int) -> Row:
+    x, calls = normal(32), 100
+
+    def plain() -> None:
+        for _ in range(calls):
+            aclops.cos(x)
+
+    def profiled() -> None:
+        with aclops.profile():
+            plain()
+
+    ours, theirs = race({"aclops": profiled, "plain": plain}, rounds).values()
+    return "aclops.cos in a profile, 32 elements", ours / calls, "unprofiled", theirs / calls
+
+
 def measure(torch: Any, rounds: int) -> Iterator[Row]:
     x, out, cos, theirs = normal(32), empty(32), aclops.cos, torch.cos
     tx, tout = torch.from_numpy(x), torch.empty(32)
@@ -144,6 +159,7 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
     for name in networks.NETWORKS:
         ours, by_peer = building_seconds(name), building_seconds(name, by_peer=True)
         yield f"new process builds {name}, warm cache", ours, "onnxruntime", by_peer
+    yield _profiler_row(rounds)
     starts = [(*cold_and_warm_seconds(), process_seconds("import torch")) for _ in range(rounds)]
     cold, warm, peer_start = map(min, zip(*starts, strict=True))
     yield "new process to first result, warm cache", warm, "import torch", peer_start

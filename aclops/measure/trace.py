@@ -29,7 +29,8 @@ def entries(events: Sequence[Event]) -> Iterator[dict[str, Any]]:
     threads = {lane: number for number, lane in enumerate(lanes(events), 2)}
     yield {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "aclops"}}
     for lane, thread in threads.items():
-        yield {"ph": "M", "pid": 1, "tid": thread, "name": "thread_name", "args": {"name": lane}}
+        shown = {"name": f"{lane}, track"}  # Perfetto adds the number
+        yield {"ph": "M", "pid": 1, "tid": thread, "name": "thread_name", "args": shown}
     for number, event in enumerate(events):
         start, end = round(1e6 * event.start, 3), round(1e6 * event.end, 3)
         name = printable(title(event))
