@@ -15,7 +15,7 @@ from aclops.codegen.threads import get_num_threads
 from aclops.core.status import bad_parameter
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     unit, scale = ("us", 1e6) if seconds < 1e-3 else ("ms", 1e3)
     return f"{seconds * scale:.{1 if seconds * scale >= 10 else 2}f} {unit}"
 
@@ -37,7 +37,7 @@ def _race(torch: Any, suites: dict[str, list[Case]], rounds: int) -> bool:
             rate = f"  {case.flops / timing.seconds / 1e9:.0f} GFLOP/s" if case.flops else ""
             verdict = "" if timing.is_correct else "  WRONG"
             print(
-                f"{_duration(timing.seconds):>10} {_duration(timing.peer_seconds):>10} "
+                f"{duration(timing.seconds):>10} {duration(timing.peer_seconds):>10} "
                 f"{timing.peer:12} {timing.ratio:6.2f}{rate}{verdict}"
             )
         _summary(suite, ratios[-len(cases) :])
@@ -73,7 +73,7 @@ def run(options: argparse.Namespace) -> int:
     if wanted("overheads"):
         for name, ours, peer, theirs in overheads.measure(torch, options.rounds):
             print(
-                f"{name:48} {_duration(ours):>10}",
-                f"{ours / theirs:6.2f} x {peer} ({_duration(theirs)})",
+                f"{name:48} {duration(ours):>10}",
+                f"{ours / theirs:6.2f} x {peer} ({duration(theirs)})",
             )
     return 0 if correct else 1

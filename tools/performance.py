@@ -1,0 +1,168 @@
+"""Runs the whole benchmark, and writes the chart and the figures of docs/performance.md.
+
+It needs the extra `bench`, a quiet machine and about a quarter of an hour.
+"""
+
+import csv
+import math
+import re
+import statistics
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import aclops
+from aclops.bench import overheads
+from aclops.bench.case import all_cases
+from aclops.bench.compare import measure, race
+from aclops.calls.operands import leaves
+from aclops.cli.bench import duration
+from aclops.codegen.control import Var, loop
+from aclops.codegen.pointer import at
+from aclops.codegen.target import lanes_of, target
+from aclops.codegen.vector import mad
+from aclops.core.dtypes import FLOAT32
+from aclops.core.plan import Plan
+from aclops.executor.executor import run_now
+from aclops.executor.program import Program
+from aclops.kernels.spans import ranged, run_ranges
+
+DOCS = Path(__file__).parents[1] / "docs"
+ROUNDS = 3
+ENGINES = {
+    "map": "add float32 2^24",
+    "map, with math": "cos float32 2^24",
+    "map, transposed": "permute float32 2048x2048 transposed",
+    "reduce": "amax float32 4096x4096 axis 0",
+    "scan": "cumsum float32 2048x2048 axis 1",
+    "row-wise": "softmax float32 4096x4096 axis 1",
+    "sort": "sort float32 512x2048",
+    "indexing": "gather float32 4096x4096",
+    "norm": "rms_norm float32 512x4096",
+    "window": "max_pool k3 s2 float32 4x64x112x112 channels-last",
+    "gemm": "matmul float32 1024x1024x1024 NN",
+    "gemm, convolution": "conv float32 NHWC resnet 3x3",
+    "attention": "attention causal float32 BNSD B1 N12 S1024x1024 D64",
+}
+_CHAINS, _TURNS, _ITEMS = 12, 50_000, 32
+
+
+@ranged
+def _multiply_add(begin, end, fault, values, out):
+    lanes = lanes_of(FLOAT32)
+    start = at(values, FLOAT32)
+    factor, sums = start.load(lanes), [Var((start + k).load(lanes)) for k in range(_CHAINS)]
+    for _ in loop(begin * _TURNS, end * _TURNS):
+        for total in sums:
+            total.value = mad(factor, factor, total.value)
+    for total, k in zip(sums, range(0, _CHAINS * lanes, lanes), strict=True):
+        (at(out, FLOAT32) + k).store(total.value)
+
+
+def peak():
+    """A function that only multiplies and adds in registers, and its operations."""
+    plan, frame = Plan(aclops.get_num_threads()), aclops.plan(aclops.cos, np.ones(1))._frame
+    values, out = (plan.constant(np.ones(_CHAINS * 16), FLOAT32) for _ in range(2))
+    run_ranges(plan, _multiply_add(), _ITEMS, 1e5, [values], [out])
+    program = Program(plan)
+    return lambda: run_now(program, frame[:]), 2 * _CHAINS * lanes_of(FLOAT32) * _TURNS * _ITEMS
+
+
+def against_the_limit(case):
+    """Its rate and the machine's: of multiply-adds, or of a copy that moves as many bytes."""
+    arguments = case.arguments()
+    if case.flops:
+        (limit, most), work, unit = peak(), case.flops, "GFLOP/s"
+        limits = {"limit": limit}
+    else:
+        most = work = sum(a.nbytes for a in leaves(arguments) if isinstance(a, np.ndarray))
+        pair, unit = np.ones((2, work // 8), np.float32), "GB/s"
+        limits = {"torch": partial(torch.Tensor.copy_, *torch.from_numpy(pair))}
+        limits["numpy"] = partial(np.copyto, *pair)
+    seconds, *others = race({"aclops": case.runner(arguments)[0], **limits}, ROUNDS).values()
+    return f"{work / seconds / 1e9:.0f} of {most / min(others) / 1e9:.0f} {unit}"
+
+
+def engine_rows(cases):
+    columns, usual = [], aclops.get_num_threads()
+    for threads in (1, 2, usual):
+        aclops.set_num_threads(threads)
+        torch.set_num_threads(threads)
+        if len(columns) < 2:
+            columns.append([against_the_limit(cases[name]) for name in ENGINES.values()])
+    return zip(ENGINES, ENGINES.values(), *columns, strict=True)
+
+
+def table(head, rows):
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (head, *rows)]
+    return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]])
+
+
+def suite_row(name, timings):
+    worst, ratios = min(timings, key=lambda t: t.ratio), [t.ratio for t in timings]
+    mean, losses = f"{statistics.geometric_mean(ratios):.2f}", sum(r < 0.9 for r in ratios)
+    return name, len(ratios), mean, losses, f"{worst.ratio:.2f}, {worst.case.name}"
+
+
+def chart(suites):
+    """A dot for each case, on a logarithmic axis. It has its own background, for any theme."""
+
+    def x(ratio):
+        return round(110 + 85 * math.log2(min(max(ratio, 0.4), 32) / 0.4))
+
+    height = 56 + 17 * len(suites)
+    parts = [f'<rect width="680" height="{height}" fill="#fff"/>']
+    for ratio in (0.5, 1, 2, 4, 8, 16, 32):
+        colour, label = "#333" if ratio == 1 else "#ddd", f"{ratio}{'+' * (ratio == 32)}"
+        parts.append(f'<path d="M{x(ratio)} 42V{height - 6}" stroke="{colour}"/>')
+        parts.append(f'<text x="{x(ratio)}" y="36" text-anchor="middle">{label}</text>')
+    parts.append('<text x="110" y="16">Times faster than the faster peer</text>')
+    for y, (name, timings) in zip(range(54, height, 17), suites.items(), strict=False):
+        parts.append(f'<text x="100" y="{y + 4}" text-anchor="end">{name}</text>')
+        for timing in timings:
+            colour = "#1565c0" if timing.ratio >= 1 else "#d84315"
+            parts.append(f'<circle cx="{x(timing.ratio)}" cy="{y}" r="4" fill="{colour}a0"/>')
+    size = f'width="680" height="{height}" font-family="sans-serif" font-size="12"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])
+
+
+def main():
+    torch.set_num_threads(threads := aclops.get_num_threads())
+    suites = {name: [] for name in all_cases()}
+    for name, cases in all_cases().items():
+        for case in cases:
+            suites[name].append(timing := measure(torch, case, ROUNDS))
+            assert timing.is_correct, case.name
+            print(f"{case.name:70} {timing.ratio:.2f}", flush=True)
+    everything = [timing for timings in suites.values() for timing in timings]
+    summary = [suite_row(*pair) for pair in [*suites.items(), ("**all**", everything)]]
+    costs = [
+        (name, duration(ours), f"{ours / theirs:.2f} x {peer}")
+        for name, ours, peer, theirs in overheads.measure(torch, ROUNDS)
+    ]
+    engines = engine_rows({timing.case.name: timing.case for timing in everything})
+    sections = {
+        "machine": f"The run: {target().cpu} with {8 * target().vector_bytes}-bit vectors, "
+        f"{threads} threads, PyTorch {torch.__version__}, NumPy {np.__version__}.",
+        "suites": table(["Suite", "Cases", "Geometric mean", "Under 0.9", "Lowest"], summary),
+        "engines": table(["Engine", "Case", "1 thread", "2 threads"], engines),
+        "costs": table(["What", "Time", "As a multiple"], costs),
+    }
+    page = (DOCS / "performance.md").read_text()
+    for name, text in sections.items():
+        head, _, tail = re.split(rf"(?s)(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", page)
+        page = f"{head}{text}\n{tail}"
+    (DOCS / "performance.md").write_text(page)
+    (DOCS / "performance.svg").write_text(chart(suites))
+    with (DOCS / "performance.csv").open("w") as file:
+        rows = csv.writer(file, lineterminator="\n")
+        rows.writerow(["case", "microseconds", "peer", "ratio"])
+        rows.writerows(
+            (t.case.name, f"{t.seconds * 1e6:.1f}", t.peer, f"{t.ratio:.2f}") for t in everything
+        )
+
+
+if __name__ == "__main__":
+    main()
