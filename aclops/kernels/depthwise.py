@@ -19,7 +19,7 @@ from aclops.core.dtypes import INT64, DType
 from aclops.core.plan import Plan, round_up
 from aclops.core.view import View
 from aclops.kernels.copy import dense
-from aclops.kernels.cursors import Cursor
+from aclops.kernels.cursors import CACHE_LINE, Cursor
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.epilogue import Epilogue, Finish
 from aclops.kernels.gemm.patches import Reach
@@ -45,7 +45,7 @@ def _depthwise(
     strides = at(sizes, INT64) + _SIZES
     compute, lanes, words = dtype.compute, lanes_of(dtype), lanes_of(INT64)
     pixels = (tile - 1) * step + taps
-    pitch = round_up(pixels, words)
+    pitch, fresh = round_up(pixels, words), tile * step * step * lanes * dtype.size // taps
     table, place = local(_MAX_TAPS * pitch, INT64), local(CURSOR_WORDS, INT64)
     for item in loop(begin, end):
         image, y, cursors = item // height, item % height, []
@@ -53,6 +53,8 @@ def _depthwise(
             place[0] = base + image * strides[3 * k] + y * strides[3 * k + 1]
             place[1], place[2] = strides[3 * k + 2], 0
             cursors.append(Cursor(place, access))
+        # The loads jump about too much for the hardware to foresee the next item's new rows.
+        ahead = Var(x + image * x_image + (top + y * row_step + tap_rows * dilation) * x_row)
         for first in loop(0, width, tile):
             for i in loop(0, tap_rows):
                 row = top + y * row_step + i * dilation
@@ -66,6 +68,9 @@ def _depthwise(
             for c, mask in vectors(channels, lanes) if ragged else whole:
                 sums = [Var((at(bias, compute) + c).load(lanes, mask)) for _ in numbers]
                 for i in loop(0, tap_rows):
+                    for offset in range(0, fresh, CACHE_LINE):
+                        at(ahead.value + offset, dtype).prefetch(2)
+                    ahead.value += fresh
                     line = at(weights, compute) + (i * taps * channels + c)
                     factors = [(line + t * channels).load(lanes, mask) for t in range(taps)]
                     for j in range(pixels):

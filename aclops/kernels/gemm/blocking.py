@@ -16,7 +16,7 @@ from aclops.codegen.target import lanes_of
 from aclops.core.dtypes import DType
 from aclops.core.plan import ceil_div, round_up
 from aclops.core.view import Shape
-from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, ROWS
+from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, ROWS
 from aclops.kernels.gemm.diagonal import diagonal_tile
 from aclops.kernels.gemm.micro import Tile, best_tile
 from aclops.kernels.gemm.patches import Reach, patch_size
@@ -114,7 +114,7 @@ def choose_blocks(problem: Problem, workers: int) -> Blocks:
     shape, dtype = problem.shape, problem.dtype
     rows, columns = math.prod(shape[:DEPTH]), shape[COLUMNS]
     target = _CHUNK_BYTES // dtype.size
-    has_halo = any(reach.minor != NO_AXIS for reach in problem.reaches)
+    has_halo = any(shape[reach.minor] > 1 for reach in problem.reaches)
     chunk = _fill(problem, DEPTH, target, 16, target // 4 if has_halo else target)
     chunks = _count(shape[DEPTH:], chunk, range(4))
     outputs, depth = problem.batches * rows * columns, math.prod(shape[DEPTH:COLUMNS])

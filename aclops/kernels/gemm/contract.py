@@ -103,7 +103,7 @@ def _arranged(work: Contraction, lead: int | None, *, is_packed: bool) -> Contra
         depth.sort(key=lambda axis: axis in taps)
     inputs = _slow_to_fast(work.x, 5, lead)
     # A wide product reads its patch often enough to pay for transposing it.
-    is_wide = work.shape[COLUMNS] >= _WIDE and all(r.minor == NO_AXIS for r in work.reaches)
+    is_wide = work.shape[COLUMNS] >= _WIDE and all(work.shape[r.minor] == 1 for r in work.reaches)
     last = COLUMNS if work.is_diagonal else DEPTH + depth[-1] if is_wide else None
     inputs.sort(key=lambda axis: work.reaches[axis].major == last)
     place = [*rows, *(DEPTH + axis for axis in depth), COLUMNS, NO_AXIS].index
