@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from support.device import held, upload
+from support.lite import built, dense
 from support.pages import HOSTILE, parsed, rows, words
 
 import aclops
@@ -128,6 +129,12 @@ def test_a_model_shows_its_nodes_and_is_profiled():
     assert nodes[0][1].startswith("<script>") and nodes[0][2:] == ["Sqrt", "f32[32]", "f32[32]"]
     assert [row[2] for row in steps] == [e.step for e in profile.events if e.step] != []
     assert profile.events[0].kind == "plan"
+
+
+def test_a_model_of_the_c_api_shows_the_same():
+    assert "not built" in words(parsed(aclops.lite.OH_AI_ModelCreate()))
+    graph = dense()
+    assert built(graph)._repr_html_() == Model(writer.write(graph))._repr_html_()
 
 
 class Terminal(io.StringIO):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,6 +149,9 @@ class ModelHandle(Handle):
     def __init__(self) -> None:
         self._session: Session | None = None
         self._context: Handle | None = None
+
+    def _repr_html_(self) -> str:
+        return str(import_module("aclops.display.model").handle_html(self))
 
     def _end(self) -> None:
         super()._end()
