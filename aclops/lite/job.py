@@ -57,6 +57,7 @@ class Job:
         self.inputs = [number for number in graph.inputs if number in used]
         read = (k for node in nodes if not self._makes_shape(node) for k in roles.operands_of(node))
         self._constants = self._values([*read, *outputs])
+        self._cast = {node.outputs[0] for node in nodes if node.type == "Cast"}
         self._arrays = list(self._constants.values())
         self._plans: dict[Hashable, Plan] = {}  # from the least to the most recently used
         self._latest: Hashable = None
@@ -84,8 +85,10 @@ class Job:
 
     def _output_dtype(self, number: int, found: np.dtype[Any]) -> np.dtype[Any]:
         """Floats are given as the file declares them, however they were computed."""
+        if found.kind != "f" or number in self._cast:
+            return found
         declared = DTYPES.get(self._graph.tensors[number].data_type, FLOAT32)
-        return found if found.kind != "f" else declared if declared.kind == "f" else FLOAT32
+        return declared if declared.kind == "f" else FLOAT32
 
     def plan(self, shapes: Sequence[Shape]) -> Plan:
         """For the shapes of `inputs`. It packs the weights."""

@@ -1,19 +1,23 @@
 """`aclops.lite.Model`, and the command line."""
 
 import gc
+import re
+import shutil
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from support.lite import BATCH, close, dense, dense_result, ints, normal, regression, single
+from support.lite import BATCH, DATA, close, dense, dense_result, ints, normal, regression, single
 
 from aclops import AclError
 from aclops.cli.main import main
 from aclops.lite import Model
 from aclops.lite.file.writer import write
+from aclops.lite.operators import OPERATORS
 
 X = normal(2, 6)
 
@@ -88,6 +92,15 @@ def test_memory_stays_flat_and_is_returned():
     del model
     gc.collect()
     assert weight() is None
+
+
+def test_the_manual(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/lite.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(DATA / "train_cnn_bn_momentum.ms", "cnn.ms")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert Model("trained.ms").outputs[0].shape == (8, 5)
+    assert OPERATORS.keys() - set(re.findall(r"`(\w+)`", page)) == {"Accumulate"}
 
 
 @pytest.fixture

@@ -83,8 +83,8 @@ class Session:
 
     def run(self, inputs: dict[int, TensorHandle], before: Any, after: Any) -> None:
         network, training, outputs = self.network, self.training, self.outputs
-        for name, callback in (("before", before), ("after", after)):
-            need(callback is None or callable(callback), f"{name} is not callable", PARAM_INVALID)
+        for callback in (before, after):
+            need(callback is None or callable(callback), "a callback is no function", PARAM_INVALID)
         plan = network.plan(training, network.shapes)
         arrays = [self._data(k, inputs[k]) for k in network.job(training).inputs]
         is_watched, outs = before is not None or after is not None, None

@@ -55,7 +55,7 @@ def OH_AI_TensorCreate(
     """A tensor with a copy of `data`, a buffer of exactly its size, or without data."""
     data_type = member(type, OH_AI_DataType, "type")
     tensor = TensorHandle(arguments.text(name, "name"), int(data_type), _shape(shape))
-    if data is not None and not (isinstance(data, bytes) and not data):
+    if data is not None and not (isinstance(data, int | bytes) and not data):
         given = _data(tensor, data)
         tensor._mutable().reshape(-1).view(np.uint8)[:] = given
     return tensor

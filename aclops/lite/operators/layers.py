@@ -20,7 +20,8 @@ from aclops.ops.checks import axes_of
 def _matmul(at: Site, a: Any, b: Any, bias: Any = None) -> Any:
     a = a.mT if at.transpose_a and a.ndim > 1 else a
     product = a @ (b.mT if at.transpose_b and b.ndim > 1 else b)
-    return activated(at, biased(product, bias))
+    is_matrix = bias is not None and bias.size not in (1, *product.shape[-1:])
+    return activated(at, product + bias if is_matrix else biased(product, bias))
 
 
 @operator("FullConnection")
