@@ -143,7 +143,8 @@ def attempt(call, changed, options, number, announce):
     fences = [partial(fenced, at_end=True), partial(fenced, at_end=False), guard.copy]
 
     def protect(array):
-        if not (options.launch and array.flags.writeable):
+        is_vast = not array.size and max(array.shape) > SMALL  # its guard would not be empty
+        if is_vast or not (options.launch and array.flags.writeable):
             return array
         return fences[number % 3 if array.size else 2](np.array(array, order="C"))
 
