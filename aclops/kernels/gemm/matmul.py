@@ -9,7 +9,8 @@ from aclops.core.plan import Plan
 from aclops.core.view import View, merge_axes
 from aclops.kernels.gemm import direct
 from aclops.kernels.gemm.boxes import DEPTH
-from aclops.kernels.gemm.contract import Contraction, contract
+from aclops.kernels.gemm.contract import contract
+from aclops.kernels.gemm.contraction import Contraction
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.reduce import reduce_axes

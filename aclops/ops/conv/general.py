@@ -12,8 +12,9 @@ from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels import conv
-from aclops.kernels.conv import Window
+from aclops.kernels.conv.engine import add_convolution, filter_gradient
+from aclops.kernels.conv.layout import Window
+from aclops.kernels.conv.transposed import phases
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, may_round, require, same_dtype
@@ -51,7 +52,7 @@ class Geometry:
     def check_phases(self, shape: Shape) -> None:
         """For a transposed convolution into this shape."""
         axes = zip(shape[2:], self.weight.shape[2:], self.windows, strict=True)
-        counts = (len(list(itertools.islice(conv.phases(*a), _MAX_PHASES + 1))) for a in axes)
+        counts = (len(list(itertools.islice(phases(*a), _MAX_PHASES + 1))) for a in axes)
         message = f"stride and dilation cut the filter into more than {_MAX_PHASES} phases"
         require(math.prod(counts) <= _MAX_PHASES, message)
 
@@ -122,7 +123,7 @@ def convolved(g: Geometry, bias: View | None, cube_math_type: int) -> Node:
 
     def lower(plan: Plan, out: View) -> None:
         settings = g.windows, g.groups, g.transposed, rounds
-        conv.add_convolution(plan, out, g.input, g.weight, bias, *settings)
+        add_convolution(plan, out, g.input, g.weight, bias, *settings)
 
     return Node([_layout(g.shape, g.input, g.weight)], lower)
 
@@ -200,10 +201,10 @@ def gradients(g: Geometry, grad: View, wanted: Sequence[bool], cube_math_type: i
     ) -> None:
         if of_input:
             settings = g.windows, g.groups, not g.transposed, rounds
-            conv.add_convolution(plan, of_input, grad, weight, None, *settings)
+            add_convolution(plan, of_input, grad, weight, None, *settings)
         if of_weight:
             x, other = (grad, input) if g.transposed else (input, grad)
-            conv.filter_gradient(plan, of_weight, x, other, g.windows, g.groups)
+            filter_gradient(plan, of_weight, x, other, g.windows, g.groups)
         if of_bias:
             axes, reducer = (0, *range(2, grad.ndim)), total(grad.dtype.compute)
             reduce_axes(plan, reducer, [of_bias], [grad], axes, name="bias gradient")

@@ -9,8 +9,8 @@ from aclops.core.dtypes import FLOAT16, FLOAT32
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels import conv
-from aclops.kernels.conv import Window
+from aclops.kernels.conv.engine import add_convolution, filter_gradient
+from aclops.kernels.conv.layout import Window
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, may_round, require, same_dtype
@@ -71,7 +71,7 @@ def conv_tbc(
 
     def lower(plan: Plan, out: View) -> None:
         operands = _image(out), _image(input), _filter(weight), bias
-        conv.add_convolution(plan, *operands, windows, 1, False, rounds)
+        add_convolution(plan, *operands, windows, 1, False, rounds)
 
     return Node([_like(input, shape)], lower)
 
@@ -99,8 +99,8 @@ def conv_tbc_backward(
 
     def lower(plan: Plan, grad_input: View, grad_weight: View, grad_bias: View) -> None:
         grad, image = _image(grad_output), _image(grad_input)
-        conv.add_convolution(plan, image, grad, _filter(weight), None, windows, 1, True, rounds)
-        conv.filter_gradient(plan, _filter(grad_weight), _image(input), grad, windows)
+        add_convolution(plan, image, grad, _filter(weight), None, windows, 1, True, rounds)
+        filter_gradient(plan, _filter(grad_weight), _image(input), grad, windows)
         reduce_axes(plan, total(FLOAT32), [grad_bias], [grad_output], (0, 1), name="bias gradient")
 
     return Node([_like(input), _like(weight), _like(bias)], lower)

@@ -1,0 +1,97 @@
+"""A product whose left operand is a window on a tensor, and the best order for its axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aclops.core.view import View
+from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS
+from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.kernels.gemm.patches import (
+    Reach,
+)
+from aclops.kernels.gemm.winograd import OUTPUTS, TAPS
+
+# With fewer channels or rows, Winograd's transforms cost more than they save.
+_WINOGRAD_CHANNELS, _WINOGRAD_ROWS = 64, 96
+_WIDE = 192
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """out[row, column] = epilogue(bias[column] + the sum of x[row, k] * right[k, column]).
+
+    All the views have the same batch axes, and five more: see `boxes`. `reaches` index those of
+    `x`. The bias has the output's shape, and varies only with the batch and the column.
+    """
+
+    out: View
+    x: View
+    reaches: Sequence[Reach]
+    right: View
+    bias: View | None = None
+    epilogue: Epilogue = PLAIN
+    panel_step: int | None = None  # if `right` is in panels: see `multiply_blocks`
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.out.shape[-5:-1], *self.right.shape[-5:], 1)
+
+    @property
+    def is_diagonal(self) -> bool:
+        return any(reach.major == COLUMNS for reach in self.reaches)
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether it is diagonal, and the right operand and the bias do not vary by column."""
+        views = filter(None, [self.right, self.bias])
+        return self.is_diagonal and not any(view.strides[-1] for view in views)
+
+
+def slow_to_fast(view: View, count: int, first: int | None = None) -> list[int]:
+    """Its first `count` own axes in the order of memory, except that `first` leads."""
+    shape, strides = view.shape[-5:], view.strides[-5:]
+    return sorted(range(count), key=lambda a: (a != first, shape[a] > 1, -abs(strides[a])))
+
+
+def _permuted(view: View, order: Sequence[int]) -> View:
+    batch = view.ndim - 5
+    return view.permute([*range(batch), *(batch + a for a in order), view.ndim - 1][: view.ndim])
+
+
+def winograd_axis(work: Contraction) -> int | None:
+    shape = work.shape
+    depth, rows = math.prod(shape[DEPTH:COLUMNS]), math.prod(shape[:DEPTH])
+    is_large = min(depth // TAPS, shape[COLUMNS]) >= _WINOGRAD_CHANNELS and rows >= _WINOGRAD_ROWS
+    for axis, reach in enumerate(work.reaches if is_large and work.out.dtype.size <= 4 else ()):
+        is_plain = (shape[reach.minor], reach.step, abs(reach.dilation)) == (TAPS, 1, 1)
+        if is_plain and reach.major < DEPTH and shape[reach.major] >= OUTPUTS:
+            return axis
+    return None
+
+
+def arranged(work: Contraction, lead: int | None, *, is_packed: bool) -> Contraction:
+    """With the axes in the order of memory, but Winograd's first, and a patch's columns last."""
+    reach = Reach() if lead is None else work.reaches[lead]
+    rows = slow_to_fast(work.out, 4, reach.major)
+    depth = slow_to_fast(work.right, 4, reach.minor - DEPTH)
+    if is_packed:  # with the taps inside, a chunk of channels is one run
+        taps = {r.minor - DEPTH for r in work.reaches if work.shape[r.minor] > 1}
+        depth.sort(key=lambda axis: axis in taps)
+    inputs = slow_to_fast(work.x, 5, lead)
+    # A wide product reads its patch often enough to pay for transposing it.
+    is_wide = work.shape[COLUMNS] >= _WIDE and all(work.shape[r.minor] == 1 for r in work.reaches)
+    last = COLUMNS if work.is_diagonal else DEPTH + depth[-1] if is_wide else None
+    inputs.sort(key=lambda axis: work.reaches[axis].major == last)
+    place = [*rows, *(DEPTH + axis for axis in depth), COLUMNS, NO_AXIS].index
+    reaches = [
+        r._replace(major=place(r.major), minor=place(r.minor), unit=OUTPUTS if a == lead else 1)
+        for a, r in ((a, work.reaches[a]) for a in inputs)
+    ]
+    return Contraction(
+        _permuted(work.out, rows), _permuted(work.x, inputs), reaches, _permuted(work.right, depth),
+        work.bias and _permuted(work.bias, rows),
+        work.epilogue.viewed(lambda source: _permuted(source, rows)),
+    )  # fmt: skip
