@@ -171,3 +171,33 @@ def test_a_short_epilogue_updates_its_output_once(channels, taps, groups):
     update(want, x, w, gain)
     aclops.compile(update, constants=2)(total, x, w, gain)
     assert_close(total, want, 4)
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(k, marks=pytest.mark.exhaustive) for k in range(1, 40))]
+)
+def test_random_epilogues_of_convolutions(seed):
+    """Each other operand is broadcast along some axes, and has its own order in memory."""
+    rng, make = (
+        np.random.default_rng(seed),
+        Maker(("float32", "float16", "float64")[seed % 3], seed),
+    )
+
+    def laid_out(shape):
+        order = rng.permutation(4) if rng.random() < 0.25 else (0, 2, 3, 1)
+        return make([shape[axis] for axis in order], -1, 1).transpose(np.argsort(order))
+
+    for _ in range(4):
+        channels, taps, stride = int(2 ** rng.uniform(2, 9)), *rng.integers(1, [4, 3]).tolist()
+        groups = int(rng.choice([1, channels]))
+        outputs = channels if groups > 1 else int(rng.integers(1, 70))
+
+        def block(x, w, gain, skip, stride=stride, groups=groups):
+            return aclops.relu(aclops.conv2d(x, w, None, stride, 1, 1, groups) * gain + skip)
+
+        x = laid_out((2, channels, *rng.integers(1, 14, 2)))
+        w = laid_out((outputs, channels // groups, taps, taps))
+        shape = block(x, w, 1, 0).shape
+        others = [laid_out(np.where(rng.random(4) < share, 1, shape)) for share in (0.8, 0.2)]
+        got = aclops.compile(block, constants=[(), (1,)][rng.integers(2)])(x, w, *others)
+        assert_close(got, block(x, w, *others), 10, f"{x.shape} {w.shape} {stride}")
