@@ -45,12 +45,15 @@ def integers(sizes: Value, count: int) -> list[Any]:
 
 
 def ranged(body: Callable[..., None]) -> Callable[..., Routine]:
-    """A `routine` of `(begin, end, fault, ...)`. The rest are what `run_ranges` is given."""
+    """A `routine` of `(begin, end, fault, ...)`. The rest are what `run_ranges` is given.
+
+    A body that takes any number of those is told how many by the keyword `arity`.
+    """
 
     def unpack(
         begin: Value, end: Value, words: Value, _: Value, fault: Value, **settings: Any
     ) -> None:
-        given = integers(words, body.__code__.co_argcount - 3)
+        given = integers(words, settings.pop("arity", body.__code__.co_argcount - 3))
         body(begin, end, at(fault, INT64), *given, **settings)
 
     unpack.__name__ = body.__name__

@@ -18,7 +18,7 @@ from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.groups import link
 from aclops.kernels.indexing.lookup import slices
 from aclops.kernels.map import BYTE_COST, Expression
-from aclops.kernels.ranges import ranged, run_ranges
+from aclops.kernels.spans import ranged, run_ranges
 
 _AHEAD = 8  # rows
 _PREFETCHED_BYTES = 256
