@@ -44,7 +44,7 @@ def entries() -> list[Entry]:
         for name in names:
             if name in found:
                 raise SystemExit(f"{name} is in both {found[name].module} and {path}")
-            section = getattr(scope[name], "section", scope["SECTION"])
+            section = getattr(scope[name], "_section", scope["SECTION"])
             section = scope.get("SECTIONS", {}).get(name, section)
             found[name] = Entry(section, name, path.removeprefix(prefix), scope[name])
     return sorted(found.values(), key=lambda entry: entry[:2])
@@ -94,7 +94,7 @@ def _reference(found: list[Entry]) -> str:
             lines += [f"\n## {section}\n", "| Entry | What it does |", "|---|---|"]
         call, last = f"{name}({_parameters(item)})", section
         if isinstance(item, type) and issubclass(item, Primitive):
-            call += f"({_parameters(item.run if _is_builtin(item) else item.__call__)})"
+            call += f"({_parameters(item._compute if _is_builtin(item) else item.__call__)})"
         doc = " ".join((item.__doc__ or "").split()).replace("|", "\\|")
         lines += [f"| `{call.replace('DataType()', 'DataType')}` | {doc} |"]
     return "\n".join([*lines, ""])

@@ -81,7 +81,7 @@ class Elu(Builtin):
 
     alpha: float = attribute(check.within(check.number, 1.0, 1.0), 1.0)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.elu(input_x, self.alpha)
 
 
@@ -90,7 +90,7 @@ class HShrink(Builtin):
 
     lambd: float = attribute(check.number, 0.5)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.hardshrink(input_x, self.lambd)
 
 
@@ -99,7 +99,7 @@ class SoftShrink(Builtin):
 
     lambd: float = attribute(check.within(check.number, 0), 0.5)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.softshrink(input_x, self.lambd)
 
 
@@ -108,7 +108,7 @@ class LogSoftmax(Builtin):
 
     axis: int = attribute(check.integer, -1)
 
-    def run(self, logits: Any) -> Any:
+    def _compute(self, logits: Any) -> Any:
         return aclops.log_softmax(logits, self.axis)
 
 
@@ -118,7 +118,7 @@ class Softmax(Builtin):
 
     axis: tuple[int, ...] = attribute(check.several(check.integer, *range(1, 9), bare=1), -1)
 
-    def run(self, logits: Any) -> Any:
+    def _compute(self, logits: Any) -> Any:
         if len(self.axis) == 1:
             return aclops.softmax(logits, self.axis[0])
         axes = axes_of(self.axis, check.tensor(logits, "logits").ndim, "axis")

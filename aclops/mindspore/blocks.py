@@ -28,7 +28,7 @@ class DepthToSpace(Builtin):
 
     block_size = attribute(_block_size)
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         (n, c, h, w), side = check.tensor(x, "x", (), 4).shape, self.block_size
         c = _quotient(c, side * side, "axis 1 of x")
         moved = aclops.permute(x.reshape(n, side, side, c, h, w), (0, 3, 4, 1, 5, 2))
@@ -40,7 +40,7 @@ class SpaceToDepth(Builtin):
 
     block_size = attribute(_block_size)
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         (n, c, h, w), side = check.tensor(x, "x", (), 4).shape, self.block_size
         h, w = _quotient(h, side, "axis 2 of x"), _quotient(w, side, "axis 3 of x")
         moved = aclops.permute(x.reshape(n, c, h, side, w, side), (0, 3, 5, 1, 2, 4))
@@ -72,10 +72,10 @@ class SpaceToBatchND(Composite):
     block_shape = attribute(_block_shape)
     paddings = attribute(_margins)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         self._sides = _sides(self.block_shape, self.paddings, "paddings")
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         sides, count = self._sides, len(self._sides)
         _parts(input_x, count)
         widths = [width for pair in reversed(self.paddings) for width in pair]
@@ -106,10 +106,10 @@ class BatchToSpaceND(Composite):
     block_shape = attribute(_block_shape)
     crops = attribute(_margins)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         self._sides = _sides(self.block_shape, self.crops, "crops")
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return _batch_to_space(input_x, self._sides, self.crops)
 
 
@@ -119,6 +119,6 @@ class BatchToSpace(Composite):
     block_size = attribute(_block_size)
     crops = attribute(check.several(check.several(check.natural, 2), 2))
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         x = check.tensor(input_x, "input_x", (), 4)
         return _batch_to_space(x, (self.block_size,) * 2, self.crops)

@@ -25,7 +25,7 @@ def _scalar(value: Any, dtype: Any) -> Any:
 class ScalarCast(Builtin):
     """A number as the Python type that suits the dtype `input_y`."""
 
-    def run(self, input_x: Any, input_y: Any) -> Any:
+    def _compute(self, input_x: Any, input_y: Any) -> Any:
         if not isinstance(input_x, int | float) and not hasattr(input_x, "__float__"):
             raise check.wrong_type("input_x", input_x, "a number")
         return _PYTHON_TYPES.get(check.dtype(input_y, "input_y").kind, float)(input_x)
@@ -34,14 +34,14 @@ class ScalarCast(Builtin):
 class ScalarToTensor(Builtin):
     """A number as a 0-d tensor. It must fit the dtype."""
 
-    def run(self, input_x: Any, dtype: Any = np.float32) -> Any:
+    def _compute(self, input_x: Any, dtype: Any = np.float32) -> Any:
         return _scalar(input_x, check.dtype(dtype, "dtype"))
 
 
 class ScalarToArray(Builtin):
     """A number as a 0-d tensor: int32 for an int, and float32 for a float."""
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         is_whole = isinstance(getattr(input_x, "value", input_x), int | np.integer)
         return _scalar(input_x, np.int32 if is_whole else np.float32)
 
@@ -49,7 +49,7 @@ class ScalarToArray(Builtin):
 class TupleToArray(Builtin):
     """A tuple of ints as an int32 vector, or one of floats as a float32 vector."""
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         if not isinstance(input_x, tuple):
             raise check.wrong_type("input_x", input_x, "a tuple")
         if not input_x:
@@ -64,8 +64,8 @@ class TupleToArray(Builtin):
 class Cast(Builtin):
     """A tensor or a number, converted. Floats become integers by dropping their fraction."""
 
-    section = "Array"
+    _section = "Array"
 
-    def run(self, input_x: Any, type: Any) -> Any:
+    def _compute(self, input_x: Any, type: Any) -> Any:
         convert: Any = aclops.cast if hasattr(input_x, "ndim") else _scalar
         return convert(input_x, check.dtype(type, "type"))

@@ -57,13 +57,13 @@ class AllGather(Communicating):
 
     group: Any = attribute(as_group, WORLD)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         x = one_tensor(input_x, *range(1, 9))
-        return np.empty((x.shape[0] * self.comm.size, *x.shape[1:]), x.dtype)
+        return np.empty((x.shape[0] * self._comm.size, *x.shape[1:]), x.dtype)
 
-    def fill(self, given: list[Array], results: list[Array]) -> None:
+    def _fill(self, given: list[Array], results: list[Array]) -> None:
         (x,), (out,) = given, results
-        finished(hccl.HcclAllGather(x, out, *counted(x), self.comm, None))
+        finished(hccl.HcclAllGather(x, out, *counted(x), self._comm, None))
 
 
 class AllReduce(Communicating):
@@ -72,13 +72,13 @@ class AllReduce(Communicating):
     op: str = attribute(check.one_of(*_OPS), ReduceOp.SUM)
     group: Any = attribute(as_group, WORLD)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         x = _real(one_tensor(input_x))
         return np.empty(x.shape, x.dtype)
 
-    def fill(self, given: list[Array], results: list[Array]) -> None:
+    def _fill(self, given: list[Array], results: list[Array]) -> None:
         (x,), (out,) = given, results
-        finished(hccl.HcclAllReduce(x, out, *_reduced(out, self.op), self.comm, None))
+        finished(hccl.HcclAllReduce(x, out, *_reduced(out, self.op), self._comm, None))
 
 
 class ReduceScatter(Communicating):
@@ -87,13 +87,13 @@ class ReduceScatter(Communicating):
     op: str = attribute(check.one_of(*_OPS), ReduceOp.SUM)
     group: Any = attribute(as_group, WORLD)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         x = _real(one_tensor(input_x, *range(1, 9)))
-        return np.empty((_divided(x.shape[0], self.comm.size, 0), *x.shape[1:]), x.dtype)
+        return np.empty((_divided(x.shape[0], self._comm.size, 0), *x.shape[1:]), x.dtype)
 
-    def fill(self, given: list[Array], results: list[Array]) -> None:
+    def _fill(self, given: list[Array], results: list[Array]) -> None:
         (x,), (out,) = given, results
-        finished(hccl.HcclReduceScatter(x, out, *_reduced(out, self.op), self.comm, None))
+        finished(hccl.HcclReduceScatter(x, out, *_reduced(out, self.op), self._comm, None))
 
 
 class Broadcast(Communicating):
@@ -105,13 +105,13 @@ class Broadcast(Communicating):
     root_rank: int = attribute(check.natural)
     group: Any = attribute(as_group, WORLD)
 
-    def run(self, input_x: Any) -> Any:
-        if self.root_rank >= self.comm.size:
-            raise check.wrong_value("root_rank", self.root_rank, f"less than {self.comm.size}")
+    def _compute(self, input_x: Any) -> Any:
+        if self.root_rank >= self._comm.size:
+            raise check.wrong_value("root_rank", self.root_rank, f"less than {self._comm.size}")
         return tuple(np.empty(x.shape, x.dtype) for x in tensors(input_x))
 
-    def fill(self, given: list[Array], results: list[Array]) -> None:
-        comm, root = self.comm, self.root_rank
+    def _fill(self, given: list[Array], results: list[Array]) -> None:
+        comm, root = self._comm, self.root_rank
         for x, out in zip(given, results, strict=True):
             buffer = copied(x, out) if comm.rank == root else out
             finished(hccl.HcclBroadcast(buffer, *counted(x), root, comm, None))
@@ -134,8 +134,8 @@ class AlltoAll(Communicating):
     concat_dim: int = attribute(check.integer)
     group: Any = attribute(as_group, WORLD)
 
-    def run(self, input_x: Any) -> Any:
-        x, ranks = one_tensor(input_x, *range(1, 9)), self.comm.size
+    def _compute(self, input_x: Any) -> Any:
+        x, ranks = one_tensor(input_x, *range(1, 9)), self._comm.size
         if self.split_count != ranks:
             raise check.wrong_value("split_count", self.split_count, f"the group's size, {ranks}")
         is_axis, shape = check.within(check.integer, -x.ndim, x.ndim - 1), list(x.shape)
@@ -144,10 +144,10 @@ class AlltoAll(Communicating):
         shape[join] *= ranks
         return np.empty(shape, x.dtype)
 
-    def fill(self, given: list[Array], results: list[Array]) -> None:
+    def _fill(self, given: list[Array], results: list[Array]) -> None:
         pieces = packed(_cut(given[0], self.split_dim, self.split_count))
         places, each = _cut(results[0], self.concat_dim, self.split_count), counted(pieces[0])
         found = places if places.flags.c_contiguous else np.empty(places.shape, places.dtype)
-        finished(hccl.HcclAlltoAll(pieces, *each, found, *each, self.comm, None))
+        finished(hccl.HcclAlltoAll(pieces, *each, found, *each, self._comm, None))
         if found is not places:
             copied(found, places)

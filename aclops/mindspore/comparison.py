@@ -62,7 +62,7 @@ class ApproximateEqual(Composite):
 
     tolerance: float = attribute(check.number, 1e-05)
 
-    def run(self, x: Any, y: Any) -> Any:
+    def _compute(self, x: Any, y: Any) -> Any:
         x, y = promoted(check.tensor(x, "x", REALS), check.tensor(y, "y", REALS))
         return aclops.maximum(x, y) - aclops.minimum(x, y) < self.tolerance
 
@@ -73,7 +73,7 @@ class CheckBprop(Builtin):
 
     prim_to_check: str = attribute(check.text, "")
 
-    def run(self, input_x: Any, input_y: Any) -> Any:
+    def _compute(self, input_x: Any, input_y: Any) -> Any:
         listed = check.several(check.anything)
         grads, inputs = listed(input_x, "input_x"), listed(input_y, "input_y")
         if len(grads) < len(inputs):
@@ -90,7 +90,7 @@ class InTopK(Composite):
 
     k: int = attribute(check.integer)
 
-    def run(self, x1: Any, x2: Any) -> Any:
+    def _compute(self, x1: Any, x2: Any) -> Any:
         rows, classes = check.tensor(x1, "x1", FLOATS, 2).shape
         if check.tensor(x2, "x2", (INT32, INT64), 1).shape != (rows,):
             raise ValueError(f"x2 has shape {x2.shape}, but x1 has {rows} rows")
@@ -118,7 +118,7 @@ class TopK(Composite):
 
         return run
 
-    def run(self, input_x: Any, k: int) -> Any:
+    def _compute(self, input_x: Any, k: int) -> Any:
         check.tensor(input_x, "input_x")
         values, indices = by_order(aclops.topk, input_x, check.natural(k, "k"))
         return values, aclops.cast(indices, np.int32)
@@ -152,7 +152,7 @@ class IsInstance(Builtin):
     """Whether a value has a type, as a Python bool. Types are as in `IsSubClass`. A Python int is
     an int64, a float a float32, and a tensor only an `np.ndarray`."""
 
-    def run(self, inst: Any, type_: Any) -> bool:
+    def _compute(self, inst: Any, type_: Any) -> bool:
         kind = type(inst.value if hasattr(inst, "pinned") else inst)
         is_tensor = hasattr(inst, "ndim") and not isinstance(inst, np.generic | np.dtype | type)
         kind = np.ndarray if is_tensor else _OF_NUMBERS.get(kind, kind)
@@ -163,5 +163,5 @@ class IsSubClass(Builtin):
     """Whether a type is another or lies within it, as a Python bool. Types are NumPy's dtypes and
     families (`np.floating`), `np.ndarray`, or Python's; `int` and `float` cover every width."""
 
-    def run(self, sub_type: Any, type_: Any) -> bool:
+    def _compute(self, sub_type: Any, type_: Any) -> bool:
         return _is_within(_type(sub_type, "sub_type"), _type(type_, "type_"))

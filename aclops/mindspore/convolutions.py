@@ -34,7 +34,7 @@ class _Convolution(Builtin):
     group: int
     data_format: str
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         only_when_padding(self, "pad")
         self._spans = spans_of(self.kernel_size, self.dilation)
         self._padding = None if self.pad_mode == "same" else (self.pad[::2], self.pad[1::2])
@@ -49,7 +49,7 @@ class _Convolution(Builtin):
             raise wrong_value("kernel_size", self.kernel_size, f"weight's, {weight.shape[2:]}")
         return x, weight
 
-    def run(self, x: Any, weight: Any) -> Any:
+    def _compute(self, x: Any, weight: Any) -> Any:
         x, weight = self._operands(x, weight)
         if len(weight) != self.out_channel:
             raise wrong_value("out_channel", self.out_channel, f"weight's, {len(weight)}")
@@ -118,12 +118,12 @@ class Conv2DTranspose(_Convolution):
     group = attribute(positive, 1)
     data_format = attribute(one_of("NCHW", "NHWC"), "NCHW")
 
-    def prepare(self) -> None:
-        super().prepare()
+    def _prepare(self) -> None:
+        super()._prepare()
         if self.pad_list and any(self.pad_list):
             self._padding = self.pad_list[::2], self.pad_list[1::2]
 
-    def run(self, dout: Any, weight: Any, input_size: Any) -> Any:  # type: ignore[override]
+    def _compute(self, dout: Any, weight: Any, input_size: Any) -> Any:  # type: ignore[override]
         dout, weight = self._operands(dout, weight)
         if len(size := lengths(input_size, "input_size")) != 4:
             raise wrong_value("input_size", input_size, "of length 4")
@@ -157,8 +157,8 @@ class Conv3DTranspose(_Convolution):
     output_padding = attribute(spatial(3, natural, 0), 0)
     data_format = attribute(one_of("NCDHW"), "NCDHW")
 
-    def prepare(self) -> None:
-        super().prepare()
+    def _prepare(self) -> None:
+        super()._prepare()
         only_when_padding(self, "output_padding")
         ends = []
         for a, extra in enumerate(self.output_padding):
@@ -174,7 +174,7 @@ class Conv3DTranspose(_Convolution):
                 ends.append((0, min(over, 0)))
         self._before, self._after = zip(*ends, strict=True)
 
-    def run(self, dout: Any, weight: Any) -> Any:
+    def _compute(self, dout: Any, weight: Any) -> Any:
         dout, weight = self._operands(dout, weight)
         sides = len(weight), weight.shape[1] * self.group
         if sides != (self.in_channel, self.out_channel):

@@ -41,14 +41,14 @@ Fill = define(
 class Eps(Builtin):
     """The machine epsilon of the dtype of `x`, in its shape."""
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         return aclops.fill(x, _EPSILONS[check.tensor(x, "x", FLOATS).dtype.type.__name__])
 
 
 class Eye(Builtin):
     """A matrix with ones on its diagonal."""
 
-    def run(self, n: Any, m: Any, t: Any) -> Any:
+    def _compute(self, n: Any, m: Any, t: Any) -> Any:
         n, m, t = check.natural(n, "n"), check.natural(m, "m"), check.dtype(t, "t")
         if t.kind == "u" and t.itemsize > 1:
             return aclops.cast(aclops.eye(n, m, dtype=np.uint8), t)
@@ -58,7 +58,7 @@ class Eye(Builtin):
 class LinSpace(Builtin):
     """`num` evenly spaced values between two 0-d tensors, both included."""
 
-    def run(self, start: Any, stop: Any, num: Any) -> Any:
+    def _compute(self, start: Any, stop: Any, num: Any) -> Any:
         start, stop = check.tensor(start, "start", FLOATS, 0), check.tensor(stop, "stop", FLOATS, 0)
         num, dtype = check.positive(num, "num"), start.dtype
         if type(start) is type(stop) is np.ndarray:
@@ -83,7 +83,7 @@ class OneHot(Composite):
 
         return run
 
-    def run(self, indices: Any, depth: Any, on_value: Any, off_value: Any) -> Any:
+    def _compute(self, indices: Any, depth: Any, on_value: Any, off_value: Any) -> Any:
         shape = check.tensor(indices, "indices", (INT32, INT64)).shape
         axis = axis_within(self.axis, len(shape) + 1)
         if on_value.dtype != off_value.dtype:
@@ -98,10 +98,10 @@ class Range(Builtin):
     """At most `maxlen` numbers from `start` up to `limit`. Integers give int64, as in MindSpore 2.
     The three set the size, so they cannot be traced tensors."""
 
-    section = "Array"
+    _section = "Array"
     maxlen = attribute(check.positive, 1000000)
 
-    def run(self, start: Any, limit: Any, delta: Any) -> Any:
+    def _compute(self, start: Any, limit: Any, delta: Any) -> Any:
         dtypes = [x.dtype for x in (start, limit, delta) if hasattr(x, "ndim")]
         if len(set(dtypes)) > 1:
             raise TypeError("start, limit and delta must have one dtype")

@@ -103,7 +103,7 @@ class Custom(Builtin):
     bprop: Any = attribute(check.optional(check.function), None)
     reg_info: Any = attribute(descriptions, None)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         if not (self.out_shape is None or callable(self.out_shape)):
             check.several(check.anything)(self.out_shape, "out_shape")
         if isinstance(self.out_dtype, tuple | list):
@@ -138,7 +138,7 @@ class Custom(Builtin):
             function = partial(_call_native, function, blanks)
         return foreign.in_python(self.name, function, wanted, *inputs)
 
-    def run(self, *inputs: Any) -> Any:
+    def _compute(self, *inputs: Any) -> Any:
         whole = partial(foreign.with_bprop, self.name, self._computed, self.bprop)
         return enforced(self.name, self.reg_info, whole, inputs)
 

@@ -38,7 +38,7 @@ class GetNext(Builtin):
                 raise check.wrong_type("items", items, "iterable")
             _queues[check.text(shared_name, "shared_name")] = iter(items)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         if not len(self.types) == len(self.shapes) == self.output_num:
             raise ValueError("types and shapes must have output_num entries each")
 
@@ -57,7 +57,7 @@ class GetNext(Builtin):
             raise TypeError(f"the item is {described(item)}, but types is {self.types}")
         return tuple(np.array(array, order="C") for array in arrays)
 
-    def run(self) -> Any:
+    def _compute(self) -> Any:
         if not is_tracing():
             return self._popped()
 

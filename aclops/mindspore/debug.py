@@ -39,7 +39,7 @@ def _print(*values: Any) -> None:
 class Print(Builtin):
     """Prints each input on a line of its own. NumPy formats the values."""
 
-    def run(self, *input_x: Any) -> None:
+    def _compute(self, *input_x: Any) -> None:
         if is_tracing():
             on_host(self.name, _print, input_x)
         else:
@@ -88,7 +88,7 @@ class NPUAllocFloatStatus(Builtin):
     """A flag of 8 float32 zeros. While one is alive, an infinity or NaN in a result of a primitive
     or of `GradOperation` counts as overflow, even if an input already had it."""
 
-    def run(self) -> Any:
+    def _compute(self) -> Any:
         flag, token = _zeros(), object()
         if not _flags:
             _clear()
@@ -104,7 +104,7 @@ class NPUAllocFloatStatus(Builtin):
 class NPUClearFloatStatus(Builtin):
     """Forgets any overflow so far, zeroes the flag `x`, and returns 8 zeros."""
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         _store(x)  # refuses a bad flag before anything is forgotten
         _clear()
         return _store(x)
@@ -113,5 +113,5 @@ class NPUClearFloatStatus(Builtin):
 class NPUGetFloatStatus(Builtin):
     """Fills the flag `x` with ones if there was overflow, else with zeros. Returns 8 zeros."""
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         return _store(x)

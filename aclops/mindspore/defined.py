@@ -70,7 +70,7 @@ def get_vm_impl_fn(prim: Any) -> Any:
     name, attrs = (prim, {}) if isinstance(prim, str) else (prim.name, prim.attrs)
     cls = getattr(ops, name, None)
     if isinstance(cls, type) and issubclass(cls, Builtin):
-        return cls(**{key: value for key, value in attrs.items() if key in cls.declared})
+        return cls(**{key: value for key, value in attrs.items() if key in cls._declared})
     return registered[name][1] if name in registered else None
 
 

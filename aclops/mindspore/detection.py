@@ -22,7 +22,7 @@ class BoundingBoxEncode(Builtin):
     means: tuple[float, ...] = attribute(_four, (0.0, 0.0, 0.0, 0.0))
     stds: tuple[float, ...] = attribute(_four, (1.0, 1.0, 1.0, 1.0))
 
-    def run(self, anchor_box: Any, groundtruth_box: Any) -> Any:
+    def _compute(self, anchor_box: Any, groundtruth_box: Any) -> Any:
         return aclops.box_encode(anchor_box, groundtruth_box, self.means, self.stds)
 
 
@@ -34,7 +34,7 @@ class BoundingBoxDecode(Builtin):
     stds: tuple[float, ...] = attribute(_four, (1.0, 1.0, 1.0, 1.0))
     wh_ratio_clip: float = attribute(check.within(check.number, 0, ends="()"), 0.016)
 
-    def run(self, anchor_box: Any, deltas: Any) -> Any:
+    def _compute(self, anchor_box: Any, deltas: Any) -> Any:
         return aclops.box_decode(
             anchor_box, deltas, self.max_shape, self.means, self.stds, self.wh_ratio_clip
         )
@@ -49,7 +49,7 @@ def _rows(boxes: Any, name: str, width: int, allowed: Any) -> Any:
 class CheckValid(Composite):
     """Whether each box lies in the image, whose (height, width, ratio) are `img_metas`."""
 
-    def run(self, bboxes: Any, img_metas: Any) -> Any:
+    def _compute(self, bboxes: Any, img_metas: Any) -> Any:
         x1, y1, x2, y2 = _rows(bboxes, "bboxes", 4, REALS).T
         if check.tensor(img_metas, "img_metas", REALS).shape != (3,):
             raise ValueError(f"img_metas has shape {img_metas.shape}, but must have shape (3,)")
@@ -65,7 +65,7 @@ class CropAndResize(Builtin):
     method: str = attribute(check.one_of("bilinear", "nearest", "bilinear_v2"), "bilinear")
     extrapolation_value: float = attribute(check.number, 0.0)
 
-    def run(self, x: Any, boxes: Any, box_index: Any, crop_size: Any) -> Any:
+    def _compute(self, x: Any, boxes: Any, box_index: Any, crop_size: Any) -> Any:
         size = crop_size.tolist() if isinstance(crop_size, np.ndarray) else crop_size
         if type(size) is not tuple or len(size) != 2:
             size = _two(size, "crop_size")
@@ -92,7 +92,7 @@ class ExtractVolumePatches(Builtin):
     strides: tuple[int, ...] = attribute(_per_side)
     padding: str = attribute(check.one_of("VALID", "SAME"))
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         if self.padding == "SAME":
             sides, widths = check.tensor(input_x, "input_x", (), 5).shape[2:], list[int]()
             for side, size, step in zip(sides, self.kernel_size, self.strides, strict=True):
@@ -107,7 +107,7 @@ class IOU(Builtin):
 
     mode: str = attribute(check.one_of("iou", "iof"), "iou")
 
-    def run(self, anchor_boxes: Any, gt_boxes: Any) -> Any:
+    def _compute(self, anchor_boxes: Any, gt_boxes: Any) -> Any:
         return aclops.box_iou(gt_boxes, anchor_boxes, inclusive=True, over_first=self.mode == "iof")
 
 
@@ -117,11 +117,11 @@ class L2Normalize(Composite):
     axis: tuple[int, ...] = attribute(check.several(bare=1), 0)
     epsilon: float = attribute(check.number, 0.0001)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         if not self.axis:
             raise check.wrong_value("axis", self.axis, "at least one axis")
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         dtype = check.tensor(x, "x", FLOATS).dtype
         wide = x if dtype.itemsize > 2 else x.astype(np.float32)
         squares = aclops.clamp_min(aclops.sum(wide * wide, self.axis, True), self.epsilon)
@@ -137,7 +137,7 @@ class NMSWithMask(Composite):
 
     iou_threshold: float = attribute(check.number, 0.5)
 
-    def run(self, bboxes: Any) -> Any:
+    def _compute(self, bboxes: Any) -> Any:
         order = aclops.argsort(_rows(bboxes, "bboxes", 5, FLOATS)[:, 4], 0, True)
         ranked = aclops.index_select(bboxes, 0, order)
         numbers = aclops.arange(len(bboxes), dtype=np.int32)
@@ -157,7 +157,7 @@ class ROIAlign(Builtin):
     sample_num: int = attribute(check.within(check.integer, high=1024), 2)
     roi_end_mode: int = attribute(check.one_of(0, 1), 1)
 
-    def run(self, features: Any, rois: Any) -> Any:
+    def _compute(self, features: Any, rois: Any) -> Any:
         size, inclusive = (self.pooled_height, self.pooled_width), self.roi_end_mode == 1
         settings = size, self.spatial_scale, self.sample_num
         return aclops.roi_align(features, rois, *settings, inclusive=inclusive, round_down=True)

@@ -16,7 +16,7 @@ class Cdist(Builtin):
 
     p = attribute(within(number, 0), 2.0)
 
-    def run(self, input_x: Any, input_y: Any) -> Any:
+    def _compute(self, input_x: Any, input_y: Any) -> Any:
         return aclops.cdist(input_x, input_y, self.p, "donot_use_mm_for_euclid_dist")
 
 
@@ -28,6 +28,6 @@ class LpNorm(Composite):
     keep_dims = attribute(boolean, False)
     epsilon = attribute(number, 1e-12)
 
-    def run(self, input: Any) -> Any:
+    def _compute(self, input: Any) -> Any:
         norm = aclops.linalg_vector_norm(input, self.p, self.axis or None, self.keep_dims)
         return aclops.clamp_min(norm, self.epsilon)

@@ -34,7 +34,7 @@ class _Seeded(Builtin):
     seed = attribute(seed_number, 0)
     seed2 = attribute(seed_number, 0)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         self._generator = seeded(self.seed, self.seed2)
 
 
@@ -42,28 +42,28 @@ class StandardNormal(_Seeded):
     """Standard normal float32 values. In all random primitives, seeds other than (0, 0) fix the
     sequence of an instance's calls. The numbers are not MindSpore's."""
 
-    def run(self, shape: Any) -> Any:
+    def _compute(self, shape: Any) -> Any:
         return aclops.normal(0.0, 1.0, lengths(shape), generator=self._generator)
 
 
 class StandardLaplace(_Seeded):
     """Float32 values with the density `exp(-abs(x)) / 2`."""
 
-    def run(self, shape: Any) -> Any:
+    def _compute(self, shape: Any) -> Any:
         return aclops.random_laplace(lengths(shape), generator=self._generator)
 
 
 class UniformReal(_Seeded):
     """Uniform float32 values in [0, 1)."""
 
-    def run(self, shape: Any) -> Any:
+    def _compute(self, shape: Any) -> Any:
         return aclops.uniform(blank(lengths(shape), np.float32), generator=self._generator)
 
 
 class UniformInt(_Seeded):
     """Uniform int32 values in [minval, maxval), which are 0-d int32 tensors."""
 
-    def run(self, shape: Any, minval: Any, maxval: Any) -> Any:
+    def _compute(self, shape: Any, minval: Any, maxval: Any) -> Any:
         low = check.tensor(minval, "minval", (INT32,), 0)
         high, shape = check.tensor(maxval, "maxval", (INT32,), 0), lengths(shape)
         if type(low) is type(high) is np.ndarray:
@@ -79,7 +79,7 @@ class UniformInt(_Seeded):
 class Gamma(_Seeded):
     """Gamma variates with mean `alpha * beta`, in the shape to which all three broadcast."""
 
-    def run(self, shape: Any, alpha: Any, beta: Any) -> Any:
+    def _compute(self, shape: Any, alpha: Any, beta: Any) -> Any:
         return aclops.random_gamma(alpha, beta, lengths(shape), generator=self._generator)
 
 
@@ -88,7 +88,7 @@ class Multinomial(_Seeded):
 
     dtype = attribute(_whole_type, np.int32)
 
-    def run(self, x: Any, num_samples: Any) -> Any:
+    def _compute(self, x: Any, num_samples: Any) -> Any:
         count = check.positive(num_samples, "num_samples")
         drawn = aclops.multinomial(x, count, True, generator=self._generator)
         return _as_indices(drawn, x.shape[-1], self.dtype)
@@ -106,10 +106,10 @@ class RandomCategorical(Builtin):
 
     dtype = attribute(_whole_type, np.int64)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         self._last = 0, seeded(0)
 
-    def run(self, logits: Any, num_sample: Any, seed: Any) -> Any:
+    def _compute(self, logits: Any, num_sample: Any, seed: Any) -> Any:
         logits = check.tensor(logits, "logits", FLOATS, 2)
         weights = aclops.softmax(logits, 1, np.float32 if logits.dtype.itemsize == 2 else None)
         count, seed = check.positive(num_sample, "num_sample"), check.integer(seed, "seed")
@@ -126,7 +126,7 @@ class RandomChoiceWithMask(_Seeded):
     seed = attribute(seed_number, 0)
     seed2 = attribute(seed_number, 0)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         x = check.tensor(input_x, "input_x", (BOOL,), 1, 2, 3, 4, 5)
         keys = aclops.random(blank((x.size,), np.int64), generator=self._generator)
         keys = aclops.where(reshaped(x, x.size), keys, -1)
@@ -147,7 +147,7 @@ class Randperm(Builtin):
     pad = attribute(check.integer, -1)
     dtype = attribute(_whole_type, np.int32)
 
-    def run(self, n: Any) -> Any:
+    def _compute(self, n: Any) -> Any:
         n, most = check.tensor(n, "n", (INT32, INT64)), self.max_length
         if n.size != 1:
             raise ValueError(f"n has shape {n.shape}, but must have one element")

@@ -26,7 +26,7 @@ def described(value: Any) -> str:
 
 def _inputs(primitive: Any, inputs: Sequence[Any], named: Mapping[str, Any]) -> Mapping[str, Any]:
     try:
-        return inspect.signature(primitive.run).bind(*inputs, **named).arguments
+        return inspect.signature(primitive._compute).bind(*inputs, **named).arguments
     except (TypeError, AttributeError):
         return {}
 

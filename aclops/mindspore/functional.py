@@ -27,14 +27,14 @@ _TYPES: dict[str, Any] = {
 class Depend(Builtin):
     """Returns `value` itself. Effects always happen in the order in which they are written."""
 
-    def run(self, value: Any, expr: Any) -> Any:
+    def _compute(self, value: Any, expr: Any) -> Any:
         return value
 
 
 class Partial(Builtin):
     """`func`, with its first arguments given."""
 
-    def run(self, func: Any, *args: Any) -> Any:
+    def _compute(self, func: Any, *args: Any) -> Any:
         return partial(check.function(func, "func"), *args)
 
 
@@ -61,7 +61,7 @@ class MultitypeFuncGraph:
         with naming("MultitypeFuncGraph"):
             self.name = check.text(name, "name")
             self.read_value = check.boolean(read_value, "read_value")
-        self.entries: list[tuple[tuple[Any, ...], Callable[..., Any]]] = []
+        self._entries: list[tuple[tuple[Any, ...], Callable[..., Any]]] = []
 
     def register(self, *type_names: Any) -> Callable[[Any], Any]:
         with naming("MultitypeFuncGraph"):
@@ -71,22 +71,22 @@ class MultitypeFuncGraph:
 
         def add(fn: Any) -> Any:
             with naming("MultitypeFuncGraph"):
-                self.entries.append((type_names, check.function(fn, "fn")))
+                self._entries.append((type_names, check.function(fn, "fn")))
             return fn
 
         return add
 
     def __call__(self, *args: Any) -> Any:
-        for kinds, fn in self.entries:
+        for kinds, fn in self._entries:
             if len(kinds) == len(args) and all(map(_matches, args, kinds)):
                 return fn(*map(_read_only, args)) if self.read_value else fn(*args)
         raise ValueError(
             f"For 'MultitypeFuncGraph': {self.name} has no function for args {described(args)}; "
-            f"it has {[kinds for kinds, _ in self.entries]}"
+            f"it has {[kinds for kinds, _ in self._entries]}"
         )
 
     def _traced_parts(self) -> list[Any]:
-        return [fn for _, fn in self.entries]
+        return [fn for _, fn in self._entries]
 
 
 class Map:

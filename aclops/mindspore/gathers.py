@@ -59,7 +59,7 @@ def _take(x: Any, indices: Any, axis: int, batch_dims: int) -> Any:
 class GatherD(Builtin):
     """The elements that `index` names along `dim`. Negative ones count from the end."""
 
-    def run(self, x: Any, dim: Any, index: Any) -> Any:
+    def _compute(self, x: Any, dim: Any, index: Any) -> Any:
         axis, shape, own = axis_within(dim, x.ndim, "dim"), x.shape, index.shape
         if shape[:axis] != own[:axis] or shape[axis + 1 :] != own[axis + 1 :]:
             if len(own) != x.ndim or any(own[k] > n for k, n in enumerate(shape) if k != axis):
@@ -74,7 +74,7 @@ class Gather(Builtin):
 
     batch_dims = attribute(check.integer, 0)
 
-    def run(self, input_params: Any, input_indices: Any, axis: Any) -> Any:
+    def _compute(self, input_params: Any, input_indices: Any, axis: Any) -> Any:
         axis = axis_within(axis, input_params.ndim)
         return _take(input_params, input_indices, axis, self.batch_dims)
 
@@ -82,14 +82,14 @@ class Gather(Builtin):
 class SparseGatherV2(Builtin):
     """`Gather`. Its gradient is a dense tensor here."""
 
-    def run(self, input_params: Any, input_indices: Any, axis: Any) -> Any:
+    def _compute(self, input_params: Any, input_indices: Any, axis: Any) -> Any:
         return _take(input_params, input_indices, axis_within(axis, input_params.ndim), 0)
 
 
 class Select(Builtin):
     """`x` where `condition` holds, else `y`. All three broadcast."""
 
-    def run(self, condition: Any, x: Any, y: Any) -> Any:
+    def _compute(self, condition: Any, x: Any, y: Any) -> Any:
         if hasattr(x, "ndim") and hasattr(y, "ndim") and x.dtype != y.dtype:
             raise TypeError(f"y has dtype {y.dtype}, but must match x, which has {x.dtype}")
         return aclops.where(check.tensor(condition, "condition", (BOOL,)), x, y)
@@ -101,7 +101,7 @@ class ReverseSequence(Builtin):
     seq_dim = attribute(check.integer)
     batch_dim = attribute(check.integer, 0)
 
-    def run(self, x: Any, seq_lengths: Any) -> Any:
+    def _compute(self, x: Any, seq_lengths: Any) -> Any:
         return aclops.reverse_sequence(x, seq_lengths, self.seq_dim, self.batch_dim)
 
 
@@ -111,11 +111,11 @@ class DataFormatDimMap(Builtin):
     src_format = attribute(check.one_of("NHWC", "NCHW"), "NHWC")
     dst_format = attribute(check.one_of("NHWC", "NCHW"), "NCHW")
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         places = [self.src_format.index(letter) for letter in self.dst_format]
         self._tables = {dtype: np.array(places, dtype) for dtype in _INDEX_TYPES}
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         x = check.tensor(input_x, "input_x", (INT32, INT64))
         return aclops.take(self._tables[x.dtype], x)
 
@@ -123,7 +123,7 @@ class DataFormatDimMap(Builtin):
 class InvertPermutation(Builtin):
     """The inverse of a permutation, from and to a tuple of ints."""
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         if hasattr(input_x, "ndim"):
             raise TypeError("input_x is a tensor, but must be a tuple or list")
         given = integers(input_x, "input_x")
@@ -138,7 +138,7 @@ class Sort(Composite):
     axis = attribute(check.integer, -1)
     descending = attribute(check.boolean, False)
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         values, indices = aclops.sort(x, self.axis, self.descending)
         return values, aclops.cast(indices, np.int32)
 
@@ -152,14 +152,14 @@ class Unique(Builtin):
     """The distinct elements of a vector as they first appear, and indices that rebuild it: int32,
     or int64 for int64. The size depends on the data, so it cannot be compiled."""
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return _distinct(input_x)
 
 
 class UniqueWithPad(Composite):
     """`Unique`, with the values filled up to the length of `x` by `pad_num`."""
 
-    def run(self, x: Any, pad_num: Any) -> Any:
+    def _compute(self, x: Any, pad_num: Any) -> Any:
         if pad_num is None:
             raise check.wrong_type("pad_num", None, "a number")
         return _distinct(x, pad_num)
@@ -185,21 +185,21 @@ class _Running(Builtin):
 class CumSum(_Running):
     """The running sum, in the dtype of the input. `exclusive` leaves out each element itself."""
 
-    def run(self, input: Any, axis: Any) -> Any:
+    def _compute(self, input: Any, axis: Any) -> Any:
         return self._scan(aclops.cumsum, input, axis, 0)
 
 
 class CumProd(_Running):
     """The running product, with the attributes of `CumSum`."""
 
-    def run(self, x: Any, axis: Any) -> Any:
+    def _compute(self, x: Any, axis: Any) -> Any:
         return self._scan(aclops.cumprod, x, axis, 1)
 
 
 class FloatStatus(Composite):
     """A float32 of shape (1,): 1 if any element is NaN or infinite, else 0."""
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         is_finite = aclops.all(aclops.isfinite(check.tensor(x, "x", FLOATS)))
         return aclops.cast(aclops.logical_not(is_finite), np.float32).reshape(1)
 
@@ -216,5 +216,5 @@ class HistogramFixedWidth(Builtin):
     nbins = attribute(check.positive)
     dtype = attribute(_only_int32, "int32")
 
-    def run(self, x: Any, range: Any) -> Any:
+    def _compute(self, x: Any, range: Any) -> Any:
         return aclops.histogram_fixed_width(x, range, self.nbins)

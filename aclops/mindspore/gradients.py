@@ -191,7 +191,7 @@ class HookBackward(Builtin):
     hook_fn: Any = attribute(check.function)
     cell_id: str = attribute(check.one_of(""), "")
 
-    def run(self, *input: Any) -> Any:
+    def _compute(self, *input: Any) -> Any:
         if not input:
             raise TypeError("input is missing")
         value = input[0] if len(input) == 1 else input
@@ -207,7 +207,7 @@ class InsertGradientOf(Builtin):
 
     f: Any = attribute(check.function)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         if not is_tracing():
             return input_x
         f, is_several = self.f, isinstance(input_x, tuple | list)

@@ -36,7 +36,7 @@ class BatchNorm(Builtin):
     momentum = attribute(within(number, 0, 1), 0.1)
     data_format = attribute(one_of("NCHW", "NHWC"), "NCHW")
 
-    def run(self, input_x: Any, scale: Any, bias: Any, mean: Any, variance: Any) -> Any:
+    def _compute(self, input_x: Any, scale: Any, bias: Any, mean: Any, variance: Any) -> Any:
         is_last = self.data_format == "NHWC" and tensor(input_x, "input_x", (), 2, 4).ndim == 4
         out: Any = aclops.native_batch_norm(
             input_x.transpose(TO_NCHW) if is_last else input_x, scale, bias, mean, variance,
@@ -54,7 +54,7 @@ class LayerNorm(Builtin):
     begin_params_axis = attribute(integer, 1)
     epsilon = attribute(within(number, 0), 1e-7)
 
-    def run(self, input_x: Any, gamma: Any, beta: Any) -> Any:
+    def _compute(self, input_x: Any, gamma: Any, beta: Any) -> Any:
         shape, rank = input_x.shape, input_x.ndim
         if not (-rank <= self.begin_norm_axis < rank and -rank <= self.begin_params_axis < rank):
             raise ValueError("begin_norm_axis and begin_params_axis must be axes of input_x")
@@ -74,7 +74,7 @@ class LRN(Builtin):
     beta = attribute(number, 0.5)
     norm_region = attribute(one_of("ACROSS_CHANNELS"), "ACROSS_CHANNELS")
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         size = 2 * self.depth_radius + 1
         x = tensor(x, "x", (), 4)
         return aclops.local_response_norm(x, size, self.alpha * size, self.beta, self.bias)
@@ -88,11 +88,11 @@ class Dropout(Builtin):
     Seed0 = attribute(integer, 0)
     Seed1 = attribute(integer, 0)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         seed = ((self.Seed0 << 32) + self.Seed1) % (1 << 64)
         self._generator = aclops.Generator(seed) if self.Seed0 or self.Seed1 else None
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         return tuple(aclops.noise_dropout(x, self.keep_prob, generator=self._generator))
 
 
@@ -102,7 +102,7 @@ class Dropout2D(Builtin):
     keep_prob = attribute(within(number, 0, 1), 0.5)
     _axes = 2
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         x = tensor(x, "x", (), self._axes + 2)
         return tuple(aclops.noise_dropout(x, self.keep_prob, self._axes))
 
@@ -116,7 +116,7 @@ class Dropout3D(Dropout2D):
 class Flatten(Builtin):
     """A copy with all axes but the first joined."""
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         if not (shape := input_x.shape):
             raise ValueError("input_x must have rank 1 or more")
         return aclops.expand(input_x, shape).reshape(shape[0], math.prod(shape[1:]))
@@ -134,7 +134,7 @@ class Pad(Builtin):
 
     paddings = attribute(_PAIRS)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.constant_pad_nd(input_x, _widths(self.paddings, input_x))
 
 
@@ -144,7 +144,7 @@ class MirrorPad(Builtin):
 
     mode = attribute(one_of("REFLECT", "SYMMETRIC"), "REFLECT")
 
-    def run(self, input_x: Any, paddings: Any) -> Any:
+    def _compute(self, input_x: Any, paddings: Any) -> Any:
         if type(paddings) is np.ndarray and paddings.dtype.kind == "i" and paddings.ndim == 2:
             pairs = list(map(tuple, paddings.tolist()))
             if paddings.shape[1] != 2:
@@ -159,7 +159,7 @@ class Padding(Builtin):
 
     pad_dim_size = attribute(positive, 8)
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         if x.ndim < 2 or x.shape[-1] != 1:
             raise ValueError("x must have rank 2 or more, and a last axis of length 1")
         return aclops.constant_pad_nd(x, (0, self.pad_dim_size - 1))
@@ -168,5 +168,5 @@ class Padding(Builtin):
 class EmbeddingLookup(Builtin):
     """The rows `input_indices - offset` of `input_params`, with zeros where there is none."""
 
-    def run(self, input_params: Any, input_indices: Any, offset: Any) -> Any:
+    def _compute(self, input_params: Any, input_indices: Any, offset: Any) -> Any:
         return aclops.embedding_lookup(input_params, input_indices, offset)

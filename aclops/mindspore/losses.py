@@ -26,7 +26,7 @@ class BCEWithLogitsLoss(Builtin):
 
     reduction = attribute(_REDUCTION, "mean")
 
-    def run(self, logits: Any, label: Any, weight: Any, pos_weight: Any) -> Any:
+    def _compute(self, logits: Any, label: Any, weight: Any, pos_weight: Any) -> Any:
         return aclops.binary_cross_entropy_with_logits(
             logits, label, weight, reduction=self.reduction, pos_weight=pos_weight
         )
@@ -37,7 +37,7 @@ class BinaryCrossEntropy(Composite):
 
     reduction = attribute(_REDUCTION, "mean")
 
-    def run(self, logits: Any, labels: Any, weight: Any = None) -> Any:
+    def _compute(self, logits: Any, labels: Any, weight: Any = None) -> Any:
         _same_shape(tensor(logits, "logits", FLOATS), tensor(labels, "labels", FLOATS))
         x, y = (v.astype(np.float32) if v.dtype.itemsize == 2 else v for v in (logits, labels))
         terms = (y - 1) * aclops.log(1 - x + 1e-12) - y * aclops.log(x + 1e-12)
@@ -55,7 +55,9 @@ class CTCLoss(Builtin):
     ctc_merge_repeated = attribute(boolean, True)
     ignore_longer_outputs_than_inputs = attribute(boolean, False)
 
-    def run(self, x: Any, labels_indices: Any, labels_values: Any, sequence_length: Any) -> Any:
+    def _compute(
+        self, x: Any, labels_indices: Any, labels_values: Any, sequence_length: Any
+    ) -> Any:
         found = aclops.sparse_ctc_loss(
             x, labels_indices, labels_values, sequence_length, self.preprocess_collapse_repeated,
             self.ctc_merge_repeated, self.ignore_longer_outputs_than_inputs,
@@ -68,7 +70,7 @@ class KLDivLoss(Composite):
 
     reduction = attribute(one_of("none", "mean", "sum", "batchmean"), "mean")
 
-    def run(self, logits: Any, labels: Any) -> Any:
+    def _compute(self, logits: Any, labels: Any) -> Any:
         _same_shape(logits, labels)
         return aclops.kl_div(logits, aclops.relu(labels), reduction=self.reduction)
 
@@ -76,7 +78,7 @@ class KLDivLoss(Composite):
 class L2Loss(Builtin):
     """Half the sum of the squares."""
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.l2_loss(input_x)
 
 
@@ -86,7 +88,7 @@ class NLLLoss(Builtin):
 
     reduction = attribute(_REDUCTION, "mean")
 
-    def run(self, logits: Any, labels: Any, weight: Any) -> Any:
+    def _compute(self, logits: Any, labels: Any, weight: Any) -> Any:
         logits = tensor(logits, "logits", (), 1, 2)
         loss, total = aclops.nll_loss_forward(logits, labels, weight, self.reduction)
         if self.reduction == "none":
@@ -100,14 +102,14 @@ class RNNTLoss(Builtin):
 
     blank_label = attribute(natural, 0)
 
-    def run(self, acts: Any, labels: Any, input_lengths: Any, label_lengths: Any) -> Any:
+    def _compute(self, acts: Any, labels: Any, input_lengths: Any, label_lengths: Any) -> Any:
         return tuple(aclops.rnnt_loss(acts, labels, input_lengths, label_lengths, self.blank_label))
 
 
 class SigmoidCrossEntropyWithLogits(Builtin):
     """The binary cross-entropy of each element of `sigmoid(logits)`."""
 
-    def run(self, logits: Any, label: Any) -> Any:
+    def _compute(self, logits: Any, label: Any) -> Any:
         return aclops.binary_cross_entropy_with_logits(logits, label, reduction="none")
 
 
@@ -117,7 +119,7 @@ class SmoothL1Loss(Builtin):
     beta = attribute(within(number, 0, ends="()"), 1.0)
     reduction = attribute(_REDUCTION, "none")
 
-    def run(self, logits: Any, labels: Any) -> Any:
+    def _compute(self, logits: Any, labels: Any) -> Any:
         _same_shape(logits, labels)
         return aclops.smooth_l1_loss(logits, labels, reduction=self.reduction, beta=self.beta)
 
@@ -127,7 +129,7 @@ class SoftMarginLoss(Builtin):
 
     reduction = attribute(_REDUCTION, "mean")
 
-    def run(self, logits: Any, labels: Any) -> Any:
+    def _compute(self, logits: Any, labels: Any) -> Any:
         _same_shape(logits, labels)
         return aclops.soft_margin_loss(logits, labels, reduction=self.reduction)
 
@@ -135,7 +137,7 @@ class SoftMarginLoss(Builtin):
 class SoftmaxCrossEntropyWithLogits(Builtin):
     """Each row's cross-entropy with the probabilities `labels`, and `softmax(logits) - labels`."""
 
-    def run(self, logits: Any, labels: Any) -> Any:
+    def _compute(self, logits: Any, labels: Any) -> Any:
         return tuple(aclops.softmax_cross_entropy_with_logits(logits, labels))
 
 
@@ -144,7 +146,7 @@ class SparseSoftmaxCrossEntropyWithLogits(Builtin):
 
     is_grad = attribute(boolean, False)
 
-    def run(self, logits: Any, labels: Any) -> Any:
+    def _compute(self, logits: Any, labels: Any) -> Any:
         logits, labels = tensor(logits, "logits", (), 2), tensor(labels, "labels", (INT32, INT64))
         if not self.is_grad:
             return aclops.cross_entropy(logits, labels, ignore_index=_NO_CLASS)

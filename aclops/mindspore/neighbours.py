@@ -42,13 +42,13 @@ class _Exchange(Communicating):
 
     def _check_ranks(self) -> None:
         for name in ("send_rank_ids", "recv_rank_ids"):
-            if max(ranks := getattr(self, name), default=0) >= self.comm.size:
-                raise check.wrong_value(name, ranks, f"less than {self.comm.size}")
+            if max(ranks := getattr(self, name), default=0) >= self._comm.size:
+                raise check.wrong_value(name, ranks, f"less than {self._comm.size}")
 
     def _exchange(self, sends: _Parcels, receives: _Parcels) -> None:
         sides = (hccl.HCCL_SEND, sends), (hccl.HCCL_RECV, receives)
         items = [(way, x, *counted(x), peer) for way, side in sides for x, peer in side]
-        finished(hccl.HcclBatchSendRecv(items, len(items), self.comm, None))
+        finished(hccl.HcclBatchSendRecv(items, len(items), self._comm, None))
 
     def _refuse(self, comm: Communicator) -> None:
         sides = (hccl.HCCL_SEND, self.send_rank_ids), (hccl.HCCL_RECV, self.recv_rank_ids)
@@ -68,18 +68,18 @@ class NeighborExchange(_Exchange):
     recv_type: Any = attribute(check.dtype)
     group: Any = attribute(as_group, WORLD)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         for side in ("send", "recv"):
             if len(getattr(self, f"{side}_shapes")) != len(getattr(self, f"{side}_rank_ids")):
                 raise ValueError(f"{side}_shapes must have a shape for each of {side}_rank_ids")
 
-    def run(self, input_x: Any = ()) -> Any:
+    def _compute(self, input_x: Any = ()) -> Any:
         self._check_ranks()
         if (shapes := tuple(x.shape for x in tensors(input_x))) != self.send_shapes:
             raise ValueError(f"input_x has the shapes {shapes}, which are not the send_shapes")
         return tuple(np.empty(shape, self.recv_type) for shape in self.recv_shapes)
 
-    def fill(self, given: list[Array], results: list[Array]) -> None:
+    def _fill(self, given: list[Array], results: list[Array]) -> None:
         sends = zip(given, self.send_rank_ids, strict=True)
         self._exchange(sends, zip(results, self.recv_rank_ids, strict=True))
 
@@ -108,14 +108,14 @@ class NeighborExchangeV2(_Exchange):
     data_format: str = attribute(check.one_of("NCHW"))
     group: Any = attribute(as_group, WORLD)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         ranks = self.recv_rank_ids
         if any(ranks[k] >= 0 and -1 in (ranks[k - 1], ranks[(k + 1) % 8]) for k in (1, 3, 5, 7)):
             raise check.wrong_value("recv_rank_ids", ranks, "without a corner that lacks a side")
         sides = zip(self.recv_lens, (0, 4, 6, 2), strict=True)
         self._halo = [width * (ranks[k] >= 0) for width, k in sides]
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         self._check_ranks()
         x, (top, bottom, left, right) = one_tensor(input_x, 4), self._halo
         batch, channels, height, width = x.shape
@@ -123,7 +123,7 @@ class NeighborExchangeV2(_Exchange):
             raise check.wrong_value("send_lens", self.send_lens, f"within {x.shape[2:]}")
         return np.zeros((batch, channels, top + height + bottom, left + width + right), x.dtype)
 
-    def fill(self, given: list[Array], results: list[Array]) -> None:
+    def _fill(self, given: list[Array], results: list[Array]) -> None:
         (x,), (out,), (top, _, left, _) = given, results, self._halo
         copied(x, out[:, :, top : top + x.shape[2], left : left + x.shape[3]])
         sends = [

@@ -20,7 +20,7 @@ class Adam(_Locking):
 
     use_nesterov: bool = attribute(check.boolean, False)
 
-    def run(
+    def _compute(
         self, var: Any, m: Any, v: Any, beta1_power: Any, beta2_power: Any, lr: Any, beta1: Any,
         beta2: Any, epsilon: Any, gradient: Any,
     ) -> Any:  # fmt: skip
@@ -34,7 +34,7 @@ class Adam(_Locking):
 class AdamWeightDecay(_Locking):
     """Adam with decoupled weight decay and no bias correction. Returns var, m and v."""
 
-    def run(
+    def _compute(
         self, var: Any, m: Any, v: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any, decay: Any,
         gradient: Any,
     ) -> Any:  # fmt: skip
@@ -45,7 +45,7 @@ class AdamWeightDecay(_Locking):
 class ApplyAdadelta(Builtin):
     """Adadelta. Returns var, accum and accum_update."""
 
-    def run(
+    def _compute(
         self, var: Any, accum: Any, accum_update: Any, lr: Any, rho: Any, epsilon: Any, grad: Any
     ) -> Any:
         aclops.apply_adadelta(var, accum, accum_update, grad, lr, rho, epsilon)
@@ -58,7 +58,7 @@ class ApplyAdagrad(Builtin):
 
     update_slots: bool = attribute(check.boolean, True)
 
-    def run(self, var: Any, accum: Any, lr: Any, grad: Any) -> Any:
+    def _compute(self, var: Any, accum: Any, lr: Any, grad: Any) -> Any:
         aclops.apply_adagrad(var, accum, grad, lr, accumulate=self.update_slots)
         return var, accum
 
@@ -69,7 +69,7 @@ class ApplyAdagradV2(Builtin):
     epsilon: float = attribute(check.number)
     update_slots: bool = attribute(check.boolean, True)
 
-    def run(self, var: Any, accum: Any, lr: Any, grad: Any) -> Any:
+    def _compute(self, var: Any, accum: Any, lr: Any, grad: Any) -> Any:
         aclops.apply_adagrad(var, accum, grad, lr, self.epsilon, accumulate=self.update_slots)
         return var, accum
 
@@ -78,7 +78,7 @@ class ApplyAdagradDA(_Locking):
     """Adagrad with dual averaging. Returns var. `l1` acts as documented, not as on MindSpore's
     CPU."""
 
-    def run(
+    def _compute(
         self, var: Any, gradient_accumulator: Any, gradient_squared_accumulator: Any, grad: Any,
         lr: Any, l1: Any, l2: Any, global_step: Any,
     ) -> Any:  # fmt: skip
@@ -91,7 +91,7 @@ class ApplyAdagradDA(_Locking):
 class ApplyAdaMax(Builtin):
     """Adamax. Returns var, m and v."""
 
-    def run(
+    def _compute(
         self, var: Any, m: Any, v: Any, beta1_power: Any, lr: Any, beta1: Any, beta2: Any,
         epsilon: Any, grad: Any,
     ) -> Any:  # fmt: skip
@@ -102,7 +102,7 @@ class ApplyAdaMax(Builtin):
 class ApplyAddSign(Builtin):
     """AddSign. Returns var and m."""
 
-    def run(
+    def _compute(
         self, var: Any, m: Any, lr: Any, alpha: Any, sign_decay: Any, beta: Any, grad: Any
     ) -> Any:
         aclops.apply_add_sign(var, m, grad, lr, alpha, sign_decay, beta)
@@ -112,7 +112,7 @@ class ApplyAddSign(Builtin):
 class ApplyPowerSign(Builtin):
     """PowerSign. Returns var and m."""
 
-    def run(
+    def _compute(
         self, var: Any, m: Any, lr: Any, logbase: Any, sign_decay: Any, beta: Any, grad: Any
     ) -> Any:
         aclops.apply_power_sign(var, m, grad, lr, logbase, sign_decay, beta)
@@ -123,7 +123,7 @@ class ApplyRMSProp(_Locking):
     """RMSProp. Returns var. `epsilon` is inside the root as documented; MindSpore's CPU has it
     outside for long tensors."""
 
-    def run(
+    def _compute(
         self, var: Any, mean_square: Any, moment: Any, learning_rate: Any, grad: Any, decay: Any,
         momentum: Any, epsilon: Any,
     ) -> Any:  # fmt: skip
@@ -136,7 +136,7 @@ class ApplyRMSProp(_Locking):
 class ApplyCenteredRMSProp(_Locking):
     """RMSProp with the variance of the gradient under the root, and `epsilon` too. Returns var."""
 
-    def run(
+    def _compute(
         self, var: Any, mean_gradient: Any, mean_square: Any, moment: Any, grad: Any,
         learning_rate: Any, decay: Any, momentum: Any, epsilon: Any,
     ) -> Any:  # fmt: skip
@@ -151,7 +151,7 @@ class ApplyFtrl(_Locking):
     """FTRL-Proximal. Returns var. The `l1` term has the sign of `linear` as documented, which
     MindSpore's CPU drops."""
 
-    def run(
+    def _compute(
         self, var: Any, accum: Any, linear: Any, grad: Any, lr: Any, l1: Any, l2: Any, lr_power: Any
     ) -> Any:
         aclops.apply_ftrl(var, accum, linear, grad, lr, l1, l2, lr_power)
@@ -161,7 +161,7 @@ class ApplyFtrl(_Locking):
 class ApplyGradientDescent(Builtin):
     """`var -= alpha * delta`. Returns var."""
 
-    def run(self, var: Any, alpha: Any, delta: Any) -> Any:
+    def _compute(self, var: Any, alpha: Any, delta: Any) -> Any:
         aclops.apply_gradient_descent(var, delta, alpha)
         return var
 
@@ -170,7 +170,7 @@ class ApplyProximalGradientDescent(Builtin):
     """`ApplyGradientDescent`; `var` then moves towards 0 by at most `alpha * l1`, and is divided
     by `1 + alpha * l2`. Returns var."""
 
-    def run(self, var: Any, alpha: Any, l1: Any, l2: Any, delta: Any) -> Any:
+    def _compute(self, var: Any, alpha: Any, l1: Any, l2: Any, delta: Any) -> Any:
         aclops.apply_gradient_descent(var, delta, alpha, l1, l2)
         return var
 
@@ -179,7 +179,7 @@ class ApplyProximalAdagrad(_Locking):
     """Adagrad, then that proximal step. Returns var and accum. `l1` and `l2` are scaled by `lr` as
     documented; MindSpore's CPU uses `lr / sqrt(accum)`."""
 
-    def run(self, var: Any, accum: Any, lr: Any, l1: Any, l2: Any, grad: Any) -> Any:
+    def _compute(self, var: Any, accum: Any, lr: Any, l1: Any, l2: Any, grad: Any) -> Any:
         aclops.apply_adagrad(var, accum, grad, lr, 0.0, l1, l2)
         return var, accum
 
@@ -192,7 +192,7 @@ class ApplyMomentum(Builtin):
     use_locking: bool = attribute(check.boolean, False)
     gradient_scale: float = attribute(check.number, 1.0)
 
-    def run(
+    def _compute(
         self, variable: Any, accumulation: Any, learning_rate: Any, gradient: Any, momentum: Any
     ) -> Any:
         aclops.apply_momentum(
@@ -210,11 +210,11 @@ class SGD(Builtin):
     weight_decay: float = attribute(check.number, 0.0)
     nesterov: bool = attribute(check.boolean, False)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         if self.nesterov and self.dampening:
             raise check.wrong_value("dampening", self.dampening, "0 with nesterov")
 
-    def run(
+    def _compute(
         self, parameters: Any, gradient: Any, learning_rate: Any, accum: Any, momentum: Any,
         stat: Any,
     ) -> Any:  # fmt: skip
@@ -233,7 +233,7 @@ class LARSUpdate(Builtin):
     hyperpara: float = attribute(check.number, 0.001)
     use_clip: bool = attribute(check.boolean, False)
 
-    def run(
+    def _compute(
         self, weight: Any, gradient: Any, norm_weight: Any, norm_gradient: Any, weight_decay: Any,
         learning_rate: Any,
     ) -> Any:  # fmt: skip

@@ -36,7 +36,7 @@ def _assigned(value: Any, variable: Any) -> Any:
 class Assign(Builtin):
     """Stores a tensor of the same shape, or one number, in `variable`."""
 
-    def run(self, variable: Any, value: Any) -> Any:
+    def _compute(self, variable: Any, value: Any) -> Any:
         value = _assigned(value, variable)
         store: Any = aclops.copy if getattr(value, "ndim", 0) else aclops.fill
         return store(variable, value, out=variable)
@@ -45,21 +45,21 @@ class Assign(Builtin):
 class AssignAdd(Builtin):
     """Adds a tensor of the same shape, or one number, to `variable`."""
 
-    def run(self, variable: Any, value: Any) -> Any:
+    def _compute(self, variable: Any, value: Any) -> Any:
         return aclops.add(variable, _assigned(value, variable), out=variable)
 
 
 class AssignSub(Builtin):
     """Subtracts a tensor of the same shape, or one number, from `variable`."""
 
-    def run(self, variable: Any, value: Any) -> Any:
+    def _compute(self, variable: Any, value: Any) -> Any:
         return aclops.sub(variable, _assigned(value, variable), out=variable)
 
 
 class _AtCoordinates(Builtin):
     _reduce: ClassVar[str]
 
-    def run(self, input_x: Any, indices: Any, updates: Any) -> Any:
+    def _compute(self, input_x: Any, indices: Any, updates: Any) -> Any:
         updates = _converted(updates, "updates", input_x)
         return aclops.scatter_nd(input_x, indices, updates, self._reduce, out=input_x)
 
@@ -68,7 +68,7 @@ class _AtRows(Builtin):
     _reduce: ClassVar[str]
     use_locking = attribute(check.boolean, False)
 
-    def run(self, input_x: Any, indices: Any, updates: Any) -> Any:
+    def _compute(self, input_x: Any, indices: Any, updates: Any) -> Any:
         rows = check.tensor(indices, "indices")[..., None]
         updates = _converted(updates, "updates", input_x)
         return aclops.scatter_nd(input_x, rows, updates, self._reduce, out=input_x)

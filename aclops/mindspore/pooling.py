@@ -49,14 +49,14 @@ class _Pool2D(Builtin):
 class AvgPool(_Pool2D):
     """The mean of each window, in which padding does not count."""
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         return self._pooled(aclops.asymmetric_avg_pool, x)
 
 
 class MaxPool(_Pool2D):
     """The maximum of each window. It takes floats only."""
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         return self._pooled(aclops.asymmetric_max_pool, x)
 
 
@@ -64,14 +64,14 @@ class MaxPoolWithArgmax(_Pool2D):
     """`MaxPool`, and each maximum's int32 index in its flattened sample. "same" also pads in
     front, as MindSpore documents and its CPU kernel does not."""
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         # With the channels as a third pooled axis, an index runs over the whole sample.
         self._window = [
             (*sizes, 1) if self.data_format == "NHWC" else (1, *sizes)
             for sizes in (self.kernel_size, self.strides)
         ]
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         x, (kernel, strides) = tensor(x, "x", (), 4), self._window
         before, after = same_padding(x.shape, kernel, strides) if self.pad_mode == "same" else _NONE
         return tuple(aclops.asymmetric_max_pool(x, kernel, strides, before, after, False, True))
@@ -100,10 +100,10 @@ class AvgPool3D(_Pool3D):
     divisor_override = attribute(natural, 0)
     data_format = attribute(one_of("NCDHW"), "NCDHW")
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         only_when_padding(self, "pad")
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         before, after = self._padding(x, self.pad)
         return aclops.asymmetric_avg_pool(
             x, self.kernel_size, self.strides, before, after, self.ceil_mode,
@@ -119,12 +119,12 @@ class MaxPool3D(_Pool3D):
     ceil_mode = attribute(optional(boolean), None)
     data_format = attribute(one_of("NCDHW"), "NCDHW")
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         only_when_padding(self, "pad_list")
         if self.ceil_mode is not None and self.pad_mode != "pad":
             raise wrong_value("ceil_mode", self.ceil_mode, "None unless pad_mode is 'pad'")
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         before, after = self._padding(x, self.pad_list)
         return aclops.asymmetric_max_pool(
             x, self.kernel_size, self.strides, before, after, bool(self.ceil_mode)
@@ -136,7 +136,7 @@ class AdaptiveAvgPool2D(Builtin):
 
     output_size = attribute(several(optional(positive), 2, bare=2))
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.adaptive_avg_pool2d(input_x, self.output_size)
 
 
@@ -147,7 +147,7 @@ class ResizeNearestNeighbor(Builtin):
     size = attribute(several(positive, 2))
     align_corners = attribute(boolean, False)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.resize_image(input_x, self.size, "nearest", self.align_corners)
 
 
@@ -159,10 +159,10 @@ class ResizeBilinear(Builtin):
     align_corners = attribute(boolean, False)
     half_pixel_centers = attribute(boolean, False)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         if self.align_corners and self.half_pixel_centers:
             raise wrong_value("half_pixel_centers", True, "False with align_corners")
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         settings = self.align_corners, self.half_pixel_centers
         return aclops.resize_image(x, self.size, "bilinear", *settings)

@@ -95,29 +95,29 @@ def attribute(check: Check, default: Any = inspect.Parameter.empty) -> Any:
 
 
 class Builtin(Primitive):
-    """A subclass has its attributes in the constructor's order, and `run` with its inputs.
+    """A subclass has its attributes in the constructor's order, and `_compute` with its inputs.
 
-    Both `run` and `prepare` may raise AclError, TypeError or ValueError: the primitive's name and
-    arguments are added to the message.
+    Both `_compute` and `_prepare` may raise AclError, TypeError or ValueError: the primitive's
+    name and arguments are added to the message.
     """
 
-    run: Callable[..., Any]
-    declared: ClassVar[dict[str, Attribute]] = {}
+    _compute: Callable[..., Any]
+    _declared: ClassVar[dict[str, Attribute]] = {}
     __signature__: ClassVar[inspect.Signature]
 
     def __init_subclass__(cls) -> None:
         own = {name: item for name, item in vars(cls).items() if isinstance(item, Attribute)}
         # A class that repeats an inherited attribute moves it to where it stands among its own.
-        cls.declared = {n: a for n, a in cls.declared.items() if n not in own} | own
+        cls._declared = {n: a for n, a in cls._declared.items() if n not in own} | own
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         parameters = [
-            inspect.Parameter(n, kind, default=a.default) for n, a in cls.declared.items()
+            inspect.Parameter(n, kind, default=a.default) for n, a in cls._declared.items()
         ]
         cls.__signature__ = inspect.Signature(parameters, __validate_parameters__=False)
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         self.name, self.attrs = type(self).__name__, {}
-        given = {name: item.default for name, item in self.declared.items()}
+        given = {name: item.default for name, item in self._declared.items()}
         if arguments or keywords or any(v is inspect.Parameter.empty for v in given.values()):
             try:
                 given |= self.__signature__.bind(*arguments, **keywords).arguments
@@ -129,23 +129,23 @@ class Builtin(Primitive):
         self.attrs = given
         try:
             for name, value in given.items():
-                item = self.declared.get(name)
+                item = self._declared.get(name)
                 self.__dict__[name] = item.check(value, name) if item else value
-            self.prepare()
+            self._prepare()
         except FAILURES as error:
             raise translated(self, error) from None
         self._run = self._runner()
         if given.get("use_locking") or given.get("use_lock"):
             self._run = partial(_locked, self._run)
 
-    def prepare(self) -> None:
-        """Checks the attributes against each other, and derives what `run` needs from them."""
+    def _prepare(self) -> None:
+        """Checks the attributes against each other, and derives what `_compute` needs from them."""
 
     def _runner(self) -> Callable[..., Any]:
-        return self.run
+        return self._compute
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
-        if name not in self.declared:
+        if name not in self._declared:
             return super().add_prim_attr(name, value)
         copy.copy(self)._configure({**self.attrs, name: value})  # a refusal must change nothing
         self._configure({**self.attrs, name: value})
@@ -157,7 +157,7 @@ class Builtin(Primitive):
         return [self.__dict__.setdefault("_changes", [])]
 
     def del_prim_attr(self, name: str) -> Self:
-        if name in self.declared:
+        if name in self._declared:
             raise ValueError(f"For {self.name!r}: the attribute {name} is needed")
         return super().del_prim_attr(name)
 
@@ -180,22 +180,24 @@ def _restored(cls: type[Builtin], attrs: dict[str, Any]) -> Builtin:
 
 
 class Composite(Builtin):
-    """Its `run` is traced, and runs as one launch. Equal primitives share their graphs."""
+    """Its `_compute` is traced, and runs as one launch. Equal primitives share their graphs."""
 
     def _runner(self) -> Callable[..., Any]:
         from aclops.graph.compiled import Compiled
 
-        key = type(self), repr([self.__dict__[name] for name in self.declared])
+        key = type(self), repr([self.__dict__[name] for name in self._declared])
         if (found := _composites.get(key)) is None:
             frozen = object.__new__(type(self))
             frozen.__dict__.update(self.__dict__)
             for oldest in list(_composites)[: max(0, len(_composites) + 1 - MAX_COMPOSITES)]:
                 _composites.pop(oldest, None)
-            found = _composites[key] = Compiled(frozen.run, name=self.name)
+            found = _composites[key] = Compiled(frozen._compute, name=self.name)
         return found
 
 
 def define(name: str, run: Callable[..., Any], doc: str, base: type[Builtin] = Builtin) -> Any:
     """A primitive without attributes, from a function of its inputs."""
     module = sys._getframe(1).f_globals["__name__"]
-    return type(name, (base,), {"run": staticmethod(run), "__doc__": doc, "__module__": module})
+    return type(
+        name, (base,), {"_compute": staticmethod(run), "__doc__": doc, "__module__": module}
+    )

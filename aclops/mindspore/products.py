@@ -27,7 +27,7 @@ class BatchMatMul(Builtin):
             return by_bits(lambda a, b: aclops.einsum("...ik,...kj->...ij", (a, b)), a, b)
         return aclops.matmul(a, b)
 
-    def run(self, x: Any, y: Any) -> Any:
+    def _compute(self, x: Any, y: Any) -> Any:
         ranks = 2, 3, 4, 5, 6, 7, 8
         return self._product(check.tensor(x, "x", (), *ranks), check.tensor(y, "y", (), *ranks))
 
@@ -35,7 +35,7 @@ class BatchMatMul(Builtin):
 class MatMul(BatchMatMul):
     """The product of two matrices."""
 
-    def run(self, a: Any, b: Any) -> Any:
+    def _compute(self, a: Any, b: Any) -> Any:
         return self._product(check.tensor(a, "a", (), 2), check.tensor(b, "b", (), 2))
 
 
@@ -44,7 +44,7 @@ class BiasAdd(Builtin):
 
     data_format: str = attribute(check.one_of("NCHW", "NHWC", "NCDHW"), "NCHW")
 
-    def run(self, input_x: Any, bias: Any) -> Any:
+    def _compute(self, input_x: Any, bias: Any) -> Any:
         rank = check.tensor(input_x, "input_x", (), 2, 3, 4, 5).ndim
         later = 0 if self.data_format == "NHWC" else rank - 2
         if check.tensor(bias, "bias").shape != (channels := input_x.shape[-1 - later],):
@@ -56,17 +56,17 @@ class BiasAdd(Builtin):
 class Einsum(Builtin):
     """`numpy.einsum` of a tuple of tensors with one dtype. See `aclops.einsum` for the limits."""
 
-    section = "Element-wise"
+    _section = "Element-wise"
     equation: str = attribute(check.text)
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         return aclops.einsum(self.equation, x)
 
 
 class Ger(Builtin):
     """The outer product of two vectors."""
 
-    def run(self, x1: Any, x2: Any) -> Any:
+    def _compute(self, x1: Any, x2: Any) -> Any:
         column = check.tensor(x1, "x1", (), 1)[:, None]
         return aclops.mul(column, check.tensor(x2, "x2", (), 1))
 
@@ -85,7 +85,7 @@ class MatrixInverse(Builtin):
 
     adjoint: bool = attribute(check.boolean, False)
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         if check.tensor(x, "x").ndim < 2 or x.shape[-1] != x.shape[-2]:
             raise ValueError(f"x has shape {x.shape}, but must hold square matrices")
         x = x.swapaxes(-1, -2) if self.adjoint else x

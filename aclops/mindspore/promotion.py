@@ -77,7 +77,7 @@ def binary(
     function: Binary, numbers: str = "xy", *, uint64: Callable[..., Any] | None = by_bits,
     weak_0d: bool = False,
 ) -> Binary:  # fmt: skip
-    """The `run` of a primitive. `uint64(function, x, y)` serves that dtype; None means float32."""
+    """A primitive's function. `uint64(function, x, y)` serves that dtype; None means float32."""
 
     def run(x: Any, y: Any) -> Any:
         if not (type(x) is type(y) is np.ndarray and x.dtype is y.dtype):

@@ -65,7 +65,7 @@ class LSTM(Composite):
         for k in range(count):
             yield parts[k::count] + [np.zeros(rows, w.dtype)] * self.has_bias
 
-    def run(self, input: Any, h: Any, c: Any, w: Any) -> Any:
+    def _compute(self, input: Any, h: Any, c: Any, w: Any) -> Any:
         sides, layers = 1 + self.bidirectional, self.num_layers
         input, w = tensor(input, "input", (), 3), tensor(w, "w")
         if input.shape[2] != self.input_size:
@@ -113,7 +113,7 @@ class DynamicRNN(_Dynamic):
     forget_bias = attribute(number, 0.0)
     is_training = attribute(boolean, True)
 
-    def run(self, x: Any, w: Any, b: Any, seq_length: Any, init_h: Any, init_c: Any) -> Any:
+    def _compute(self, x: Any, w: Any, b: Any, seq_length: Any, init_h: Any, init_c: Any) -> Any:
         if not (init_h.ndim == init_c.ndim == 3 and len(init_h) == len(init_c) == 1):
             raise ValueError("init_h and init_c must have shape (1, batch, hidden)")
         x, settings = self._sequence(x, seq_length), (self.forget_bias, self.cell_clip)
@@ -135,7 +135,7 @@ class DynamicGRUV2(_Dynamic):
     reset_after = attribute(boolean, True)
     is_training = attribute(boolean, True)
 
-    def run(
+    def _compute(
         self, x: Any, weight_input: Any, weight_hidden: Any, bias_input: Any, bias_hidden: Any,
         seq_length: Any, init_h: Any,
     ) -> Any:  # fmt: skip
@@ -151,5 +151,5 @@ class CTCGreedyDecoder(Builtin):
 
     merge_repeated = attribute(boolean, True)
 
-    def run(self, inputs: Any, sequence_length: Any) -> Any:
+    def _compute(self, inputs: Any, sequence_length: Any) -> Any:
         return tuple(aclops.ctc_greedy_decode(inputs, sequence_length, self.merge_repeated))

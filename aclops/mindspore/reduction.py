@@ -39,14 +39,14 @@ class _Arg(Composite):
 class Argmax(_Arg):
     """The index of the first maximum along `axis`, or of the first NaN."""
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.cast(aclops.argmax(keys(input_x), self.axis), self.output_type)
 
 
 class Argmin(_Arg):
     """The index of the first minimum along `axis`, or of the first NaN."""
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.cast(aclops.argmin(keys(input_x), self.axis), self.output_type)
 
 
@@ -59,14 +59,14 @@ class ArgMaxWithValue(_WithValue):
     """The index of the first maximum along `axis`, and its value. The index is int64, as in
     MindSpore 2.10; earlier versions have int32."""
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         return by_order(aclops.max, x, self.axis, self.keep_dims)[::-1]
 
 
 class ArgMinWithValue(_WithValue):
     """As `ArgMaxWithValue`, for the minimum."""
 
-    def run(self, x: Any) -> Any:
+    def _compute(self, x: Any) -> Any:
         return by_order(aclops.min, x, self.axis, self.keep_dims)[::-1]
 
 
@@ -82,28 +82,28 @@ def _truth(result: Any) -> Any:
 class ReduceAll(_Reduce):
     """Whether all are true. In every `Reduce` primitive, `axis=()` or None means all axes."""
 
-    def run(self, x: Any, axis: Any = ()) -> Any:
+    def _compute(self, x: Any, axis: Any = ()) -> Any:
         return _truth(by_bits(aclops.all, x, _axes(axis), self.keep_dims))
 
 
 class ReduceAny(_Reduce):
     """Whether any is true."""
 
-    def run(self, x: Any, axis: Any = ()) -> Any:
+    def _compute(self, x: Any, axis: Any = ()) -> Any:
         return _truth(by_bits(aclops.any, x, _axes(axis), self.keep_dims))
 
 
 class ReduceMax(_Reduce):
     """The maximum, or NaN if there is one."""
 
-    def run(self, x: Any, axis: Any = ()) -> Any:
+    def _compute(self, x: Any, axis: Any = ()) -> Any:
         return by_order(aclops.amax, x, _axes(axis) or (), self.keep_dims)
 
 
 class ReduceMin(_Reduce):
     """The minimum, or NaN if there is one."""
 
-    def run(self, x: Any, axis: Any = ()) -> Any:
+    def _compute(self, x: Any, axis: Any = ()) -> Any:
         return by_order(aclops.amin, x, _axes(axis) or (), self.keep_dims)
 
 
@@ -111,7 +111,7 @@ class ReduceMean(_Reduce):
     """The mean, in the dtype of `x`. That of integers is taken in float64, and truncated;
     on MindSpore's CPU their sum wraps first."""
 
-    def run(self, x: Any, axis: Any = ()) -> Any:
+    def _compute(self, x: Any, axis: Any = ()) -> Any:
         if check.tensor(x, "x").dtype.kind not in "iu":
             return aclops.mean(x, _axes(axis), self.keep_dims)
         wide = aclops.cast(x, np.float64) if is_wide(x) else x
@@ -131,7 +131,7 @@ def _sum(x: Any, axes: Any, keep_dims: bool) -> Any:
 class ReduceProd(_Reduce):
     """The product, in the dtype of `x`."""
 
-    def run(self, x: Any, axis: Any = ()) -> Any:
+    def _compute(self, x: Any, axis: Any = ()) -> Any:
         return by_bits(_prod, check.tensor(x, "x"), _axes(axis), self.keep_dims)
 
 
@@ -141,7 +141,7 @@ class ReduceSum(_Reduce):
 
     skip_mode: bool = attribute(check.boolean, False)
 
-    def run(self, x: Any, axis: Any = ()) -> Any:
+    def _compute(self, x: Any, axis: Any = ()) -> Any:
         x, axes = check.tensor(x, "x"), _axes(axis)
         if self.skip_mode and not axes:
             return aclops.cast(x, x.dtype)

@@ -30,7 +30,7 @@ class _Sampler(Builtin):
     range_max: int
     seed: int
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         if self.unique and self.num_sampled > self.range_max:
             raise check.wrong_value("num_sampled", self.num_sampled, "at most range_max if unique")
         self._generator = seeded(self.seed)
@@ -53,7 +53,7 @@ class UniformCandidateSampler(_Sampler):
     seed = attribute(seed_number, 0)
     remove_accidental_hits = attribute(check.boolean, False)
 
-    def run(self, true_classes: Any) -> Any:
+    def _compute(self, true_classes: Any) -> Any:
         return self._sample(true_classes, False, self.remove_accidental_hits)
 
 
@@ -66,7 +66,7 @@ class LogUniformCandidateSampler(_Sampler):
     range_max = attribute(check.positive, 5)
     seed = attribute(seed_number, 0)
 
-    def run(self, true_classes: Any) -> Any:
+    def _compute(self, true_classes: Any) -> Any:
         return self._sample(true_classes, True, False)
 
 
@@ -76,7 +76,7 @@ class ComputeAccidentalHits(Builtin):
 
     num_true = attribute(check.positive, 1)
 
-    def run(self, true_classes: Any, sampled_candidates: Any) -> Any:
+    def _compute(self, true_classes: Any, sampled_candidates: Any) -> Any:
         classes = _classes(true_classes, self.num_true)
         sampled = check.tensor(sampled_candidates, "sampled_candidates", (INT32, INT64), 1)
         hits = aclops.nonzero(aclops.eq(classes[..., None], sampled))

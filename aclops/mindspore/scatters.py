@@ -56,9 +56,9 @@ UnsortedSegmentMin = define(
 class ScatterNd(Builtin):
     """Zeros of `shape`, with `updates` added at the coordinates on the last axis of `indices`."""
 
-    def run(self, indices: Any, updates: Any, shape: Any) -> Any:
+    def _compute(self, indices: Any, updates: Any, shape: Any) -> Any:
         if updates.dtype == np.bool_:
-            counts = self.run(indices, aclops.cast(updates, np.int64), shape)
+            counts = self._compute(indices, aclops.cast(updates, np.int64), shape)
             return aclops.cast(counts, np.bool_)
         return aclops.scatter_nd(blank(lengths(shape), updates.dtype), indices, updates, "sum")
 
@@ -66,28 +66,28 @@ class ScatterNd(Builtin):
 class _Rows(Builtin):
     indices = attribute(check.several(check.natural, bare=1))
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         self._rows = np.array(self.indices, np.int64).reshape(-1, 1)
 
 
 class InplaceUpdate(_Rows):
     """A copy of `x` with `v` in the rows `indices`. Despite the name, `x` is unchanged."""
 
-    def run(self, x: Any, v: Any) -> Any:
+    def _compute(self, x: Any, v: Any) -> Any:
         return aclops.scatter_nd(x, self._rows, v)
 
 
 class InplaceAdd(_Rows):
     """A copy of `x` with `input_v` added to the rows `indices`."""
 
-    def run(self, x: Any, input_v: Any) -> Any:
+    def _compute(self, x: Any, input_v: Any) -> Any:
         return aclops.scatter_nd(x, self._rows, input_v, "sum")
 
 
 class InplaceSub(_Rows):
     """A copy of `x` with `input_v` subtracted from the rows `indices`."""
 
-    def run(self, x: Any, input_v: Any) -> Any:
+    def _compute(self, x: Any, input_v: Any) -> Any:
         return aclops.scatter_nd(x, self._rows, input_v, "sub")
 
 
@@ -99,7 +99,7 @@ class IndexAdd(Builtin):
     use_lock = attribute(check.boolean, True)
     check_index_bound = attribute(check.boolean, True)
 
-    def run(self, x: Any, indices: Any, y: Any) -> Any:
+    def _compute(self, x: Any, indices: Any, y: Any) -> Any:
         if not self.check_index_bound:
             axis = axis_within(self.axis, x.ndim)
             inside = aclops.clamp(check.tensor(indices, "indices", (), 1), 0, x.shape[axis] - 1)

@@ -47,7 +47,7 @@ def _new_shape(value: Any) -> tuple[int, ...]:
 class Tile(Builtin):
     """Repeats the last axes. Extra `multiples` add axes in front."""
 
-    def run(self, input_x: Any, multiples: Any) -> Any:
+    def _compute(self, input_x: Any, multiples: Any) -> Any:
         counts = integers(multiples, "multiples")
         return aclops.repeat(input_x, (1,) * (input_x.ndim - len(counts)) + counts)
 
@@ -57,14 +57,14 @@ class BroadcastTo(Builtin):
 
     shape = attribute(check.several())
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.expand(input_x, self.shape)
 
 
 class ExpandDims(Builtin):
     """A copy with a new axis of length 1."""
 
-    def run(self, input_x: Any, axis: Any) -> Any:
+    def _compute(self, input_x: Any, axis: Any) -> Any:
         shape, axis = input_x.shape, axis_within(axis, input_x.ndim + 1)
         return copied(input_x).reshape((*shape[:axis], 1, *shape[axis:]))
 
@@ -74,7 +74,7 @@ class Squeeze(Builtin):
 
     axis = attribute(check.several(bare=1), ())
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return copied(input_x).squeeze(self.axis or None)
 
 
@@ -83,7 +83,7 @@ class ReverseV2(Builtin):
 
     axis = attribute(check.several())
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.flip(input_x, self.axis)
 
 
@@ -92,14 +92,14 @@ class Concat(Builtin):
 
     axis = attribute(check.integer, 0)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.cat(tensors(input_x, "input_x"), self.axis)
 
 
 class ParallelConcat(Builtin):
     """Joins tensors whose first axis has length 1, along it."""
 
-    def run(self, values: Any) -> Any:
+    def _compute(self, values: Any) -> Any:
         if any(value.shape[:1] != (1,) for value in tensors(values, "values")):
             raise ValueError("each of values must have a first axis of length 1")
         return aclops.cat(values)
@@ -110,7 +110,7 @@ class Stack(Builtin):
 
     axis = attribute(check.integer, 0)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         return aclops.stack(tensors(input_x, "input_x"), self.axis)
 
 
@@ -120,7 +120,7 @@ class Split(Builtin):
     axis = attribute(check.integer, 0)
     output_num = attribute(check.within(check.integer, 1, 1 << 20), 1)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         length, count = input_x.shape[axis_within(self.axis, input_x.ndim)], self.output_num
         if length % count:
             raise check.wrong_value("output_num", count, f"a divisor of the axis's length {length}")
@@ -133,7 +133,7 @@ class Unstack(Builtin):
     axis = attribute(check.integer, 0)
     num = attribute(check.optional(check.natural), None)
 
-    def run(self, input_x: Any) -> Any:
+    def _compute(self, input_x: Any) -> Any:
         axis = axis_within(self.axis, input_x.ndim)
         count = input_x.shape[axis]
         if self.num not in (None, count):
@@ -147,7 +147,7 @@ class Meshgrid(Composite):
 
     indexing = attribute(check.one_of("xy", "ij"), "xy")
 
-    def run(self, input: Any) -> Any:
+    def _compute(self, input: Any) -> Any:
         if len(tensors(input, "input")) < 2 or any(vector.ndim != 1 for vector in input):
             raise ValueError("input must have at least two tensors, each of rank 1")
         axes = [*((1, 0) if self.indexing == "xy" else (0, 1)), *range(2, len(input))]
@@ -174,7 +174,7 @@ def _box(shape: Ints, begin: Ints, size: Ints) -> tuple[Any, ...]:
 class Slice(Builtin):
     """The box of `size` at `begin`. A size of -1 runs to the end of its axis."""
 
-    def run(self, input_x: Any, begin: Any, size: Any) -> Any:
+    def _compute(self, input_x: Any, begin: Any, size: Any) -> Any:
         part = input_x[_box(input_x.shape, integers(begin, "begin"), integers(size, "size"))]
         return aclops.expand(part, part.shape)
 
@@ -188,12 +188,12 @@ class StridedSlice(Builtin):
     new_axis_mask = attribute(check.natural, 0)
     shrink_axis_mask = attribute(check.natural, 0)
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         if self.ellipsis_mask.bit_count() > 1:
             raise check.wrong_value("ellipsis_mask", self.ellipsis_mask, "0 or a single bit")
-        self._masks = tuple(getattr(self, name) for name in self.declared)
+        self._masks = tuple(getattr(self, name) for name in self._declared)
 
-    def run(self, input_x: Any, begin: Any, end: Any, strides: Any) -> Any:
+    def _compute(self, input_x: Any, begin: Any, end: Any, strides: Any) -> Any:
         begin, end = integers(begin, "begin"), integers(end, "end")
         part = input_x[strided_key(self._masks, begin, end, integers(strides, "strides"))]
         return aclops.expand(part, part.shape)

@@ -15,7 +15,7 @@ SECTION = "Sparse"
 class SparseToDense(Builtin):
     """Zeros, with each of `values` at its row of `indices`. The last of equal rows wins."""
 
-    def run(self, indices: Any, values: Any, sparse_shape: Any) -> Any:
+    def _compute(self, indices: Any, values: Any, sparse_shape: Any) -> Any:
         zeros = blank(lengths(sparse_shape, "sparse_shape"), values.dtype)
         return aclops.scatter_nd(zeros, indices, check.tensor(values, "values", (), 1))
 
@@ -26,7 +26,7 @@ class SparseTensorDenseMatmul(Builtin):
     adjoint_st = attribute(check.boolean, False)
     adjoint_dt = attribute(check.boolean, False)
 
-    def run(self, indices: Any, values: Any, sparse_shape: Any, dense: Any) -> Any:
+    def _compute(self, indices: Any, values: Any, sparse_shape: Any, dense: Any) -> Any:
         shape = lengths(sparse_shape, "sparse_shape")
         if self.adjoint_st:
             shape, indices = shape[::-1], check.tensor(indices, "indices", (), 2)[:, ::-1]

@@ -23,7 +23,7 @@ class SparseApplyAdagrad(Builtin):
     use_locking: bool = attribute(check.boolean, False)
     epsilon, _coalesces = 0.0, True
 
-    def run(self, var: Any, accum: Any, grad: Any, indices: Any) -> Any:
+    def _compute(self, var: Any, accum: Any, grad: Any, indices: Any) -> Any:
         rows = check.tensor(indices, "indices")
         aclops.apply_adagrad(
             var, accum, grad, self.lr, self.epsilon, 0.0, 0.0, self.update_slots, rows,
@@ -47,7 +47,9 @@ class SparseApplyProximalAdagrad(Builtin):
 
     use_locking: bool = attribute(check.boolean, False)
 
-    def run(self, var: Any, accum: Any, lr: Any, l1: Any, l2: Any, grad: Any, indices: Any) -> Any:
+    def _compute(
+        self, var: Any, accum: Any, lr: Any, l1: Any, l2: Any, grad: Any, indices: Any
+    ) -> Any:
         rows = check.tensor(indices, "indices")
         aclops.apply_adagrad(var, accum, grad, lr, 0.0, l1, l2, True, rows)
         return var, accum
@@ -63,7 +65,7 @@ class SparseApplyFtrl(Builtin):
     use_locking: bool = attribute(check.boolean, False)
     l2_shrinkage = 0.0
 
-    def run(self, var: Any, accum: Any, linear: Any, grad: Any, indices: Any) -> Any:
+    def _compute(self, var: Any, accum: Any, linear: Any, grad: Any, indices: Any) -> Any:
         aclops.apply_ftrl(
             var, accum, linear, grad, self.lr, self.l1, self.l2, self.lr_power, self.l2_shrinkage,
             check.tensor(indices, "indices"),

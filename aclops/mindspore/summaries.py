@@ -53,25 +53,25 @@ def _append(kind: str, name: str, values: list[dict[str, Any]]) -> None:
 
 
 class _Summary(Builtin):
-    dtypes: DTypes = ORDERED
+    _dtypes: DTypes = ORDERED
 
-    def run(self, name: Any, value: Any) -> None:
+    def _compute(self, name: Any, value: Any) -> None:
         if not check.text(name, "name"):
             raise ValueError("name is empty")
-        value = check.tensor(value, "value", self.dtypes)
-        self.check_shape(value.shape)
+        value = check.tensor(value, "value", self._dtypes)
+        self._check_shape(value.shape)
         if is_tracing():
-            on_host(self.name, self.write, [name, value])
+            on_host(self.name, self._write, [name, value])
         else:
-            self.write(name, value)
+            self._write(name, value)
 
-    def write(self, name: str, value: Any) -> None:
-        _append(self.name, name, list(self.entries(name, value)))
+    def _write(self, name: str, value: Any) -> None:
+        _append(self.name, name, list(self._entries(name, value)))
 
-    def check_shape(self, shape: tuple[int, ...]) -> None:
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
         """Any shape will do, unless a subclass says otherwise."""
 
-    def entries(self, name: str, value: Any) -> Iterator[dict[str, Any]]:
+    def _entries(self, name: str, value: Any) -> Iterator[dict[str, Any]]:
         raise NotImplementedError
 
 
@@ -79,18 +79,18 @@ class ScalarSummary(_Summary):
     """Logs one number, as float32. Like all summaries it is written at once, to a TensorBoard
     event file in `ACLOPS_SUMMARY_DIR`, and the step counts the earlier calls with that name."""
 
-    def check_shape(self, shape: tuple[int, ...]) -> None:
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
         if shape not in ((), (1,)):
             raise ValueError(f"value has shape {shape}, but must have () or (1,)")
 
-    def entries(self, name: str, value: Any) -> Iterator[dict[str, Any]]:
+    def _entries(self, name: str, value: Any) -> Iterator[dict[str, Any]]:
         yield {"tag": name, "simple_value": float(value.item())}
 
 
 class HistogramSummary(_Summary):
     """Logs the finite values in 30 buckets of equal width."""
 
-    def entries(self, name: str, value: Any) -> Iterator[dict[str, Any]]:
+    def _entries(self, name: str, value: Any) -> Iterator[dict[str, Any]]:
         data = value.astype(np.float64)
         data, histogram = data[np.isfinite(data)], {}
         if data.size:
@@ -108,11 +108,11 @@ class ImageSummary(_Summary):
     """Logs NCHW images of 1, 3 or 4 channels, as `name`, or `name/0` and so on for several. Floats
     that are all in [0, 1] are scaled to 255; other values are clipped to [0, 255]."""
 
-    def check_shape(self, shape: tuple[int, ...]) -> None:
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
         if len(shape) != 4 or shape[1] not in (1, 3, 4) or 0 in shape:
             raise ValueError(f"value has shape {shape}, but must be NCHW with 1, 3 or 4 channels")
 
-    def entries(self, name: str, value: Any) -> Iterator[dict[str, Any]]:
+    def _entries(self, name: str, value: Any) -> Iterator[dict[str, Any]]:
         data = np.nan_to_num(value.astype(np.float64))
         is_unit = value.dtype.kind not in "iu" and data.min() >= 0 and data.max() <= 1
         pixels = np.clip(data * 255 if is_unit else data, 0, 255).round().astype(np.uint8)
@@ -129,9 +129,9 @@ class ImageSummary(_Summary):
 class TensorSummary(_Summary):
     """Logs a whole tensor; bfloat16 as float32."""
 
-    dtypes = EVERY
+    _dtypes = EVERY
 
-    def entries(self, name: str, value: Any) -> Iterator[dict[str, Any]]:
+    def _entries(self, name: str, value: Any) -> Iterator[dict[str, Any]]:
         value = value.astype(np.float32) if value.dtype.name == "bfloat16" else value
         proto = _library("tensorboard.util.tensor_util").make_tensor_proto(value)
         yield {"tag": name, "tensor": proto}

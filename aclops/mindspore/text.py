@@ -23,7 +23,7 @@ class NoRepeatNGram(Builtin):
 
     ngram_size: int = attribute(check.positive, 1)
 
-    def run(self, state_seq: Any, log_probs: Any) -> Any:
+    def _compute(self, state_seq: Any, log_probs: Any) -> Any:
         check.tensor(log_probs, "log_probs", (), 3)
         return aclops.ban_repeated_ngrams(log_probs, state_seq, self.ngram_size)
 
@@ -43,10 +43,10 @@ class EditDistance(Builtin):
     In a compiled function, the two shapes must be constants.
     """
 
-    section = "Distance"
+    _section = "Distance"
     normalize: bool = attribute(check.boolean, True)
 
-    def run(
+    def _compute(
         self, hypothesis_indices: Any, hypothesis_values: Any, hypothesis_shape: Any,
         truth_indices: Any, truth_values: Any, truth_shape: Any,
     ) -> Any:  # fmt: skip

@@ -65,15 +65,15 @@ def counted(x: Array) -> tuple[int, int]:
 
 
 class Communicating(Builtin):
-    """`run` checks the input, which may be traced, and gives blank results for `fill`."""
+    """`_compute` checks the input, which may be traced, and gives blank results for `_fill`."""
 
     group: Any
 
     @property
-    def comm(self) -> Communicator:
+    def _comm(self) -> Communicator:
         return hccl.world() if isinstance(self.group, str) else self.group
 
-    def fill(self, given: list[Array], results: list[Array]) -> None:
+    def _fill(self, given: list[Array], results: list[Array]) -> None:
         """Does the transfers. All the arrays are contiguous."""
         raise NotImplementedError
 
@@ -82,7 +82,7 @@ class Communicating(Builtin):
 
     def _transfer(self, *inputs: Any, **named: Any) -> Any:
         try:
-            return self._on(self.comm, inputs, named)
+            return self._on(self._comm, inputs, named)
         except AclError as error:
             if error.status in _ABOUT_THE_GROUP:
                 raise RuntimeError(f"For {self.name!r}: {error}") from None
@@ -90,7 +90,7 @@ class Communicating(Builtin):
 
     def _on(self, comm: Communicator, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
         try:
-            result, inputs = self.run(*inputs, **named), (*inputs, *named.values())
+            result, inputs = self._compute(*inputs, **named), (*inputs, *named.values())
             given = [] if is_tracing() else [packed(np.asarray(x)) for x in leaves_of(inputs)]
         except (*FAILURES, MemoryError):
             self._refuse(comm)
@@ -99,7 +99,7 @@ class Communicating(Builtin):
             blanks = [(x.shape, x.dtype) for x in leaves_of(result)]
             wanted = blanks if isinstance(result, tuple) else blanks[0]
             return in_python(self.name, self, wanted, *inputs)
-        self.fill(given, leaves_of(result))
+        self._fill(given, leaves_of(result))
         return result
 
     def _refuse(self, comm: Communicator) -> None:

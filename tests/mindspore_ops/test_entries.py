@@ -20,7 +20,7 @@ class Scale(Composite):
     factor: float = attribute(check.within(check.number, 0, 8), 2.0)
     axis: int = attribute(check.integer, 0)
 
-    def run(self, x):
+    def _compute(self, x):
         return aclops.sum(x.T * self.factor, self.axis)
 
 
