@@ -9,7 +9,7 @@ import numpy as np
 
 from aclops.acl.constants import aclDataType
 from aclops.acl.convention import handle_or_none, live, member, status_only, with_status
-from aclops.calls import kinds
+from aclops.calls import convert
 from aclops.core import dtypes
 from aclops.core.formats import PLAIN, aclFormat
 from aclops.core.status import bad_handle, bad_parameter
@@ -30,7 +30,7 @@ from aclops.executor.errors import as_integer
 from aclops.executor.executor import Executor
 from aclops.executor.observers import observers, tell
 
-_ints = kinds.listing(kinds.to_int, IntArray)
+_ints = convert.listing(convert.to_int, IntArray)
 
 
 @handle_or_none
@@ -61,17 +61,17 @@ def aclCreateTensor(
 @handle_or_none
 def aclCreateScalar(value: complex, dataType: int) -> Scalar:
     """The value is rounded to `dataType`, and must fit it."""
-    dtype = kinds.to_dtype(member(dataType, aclDataType, "dataType"), "dataType")
+    dtype = convert.to_dtype(member(dataType, aclDataType, "dataType"), "dataType")
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
-    number = kinds.to_scalar(value, "value")
+    number = convert.to_scalar(value, "value")
     fits = dtype.is_complex or not isinstance(number, complex)
     if fits and dtype.rung < 2:
         fits = dtype.limits[0] <= number <= dtype.limits[1] and number == int(number)
     if not fits:
         raise bad_parameter(f"value is {number}, which does not fit {dtype.acl_name}")
     with np.errstate(over="ignore"):
-        return Scalar(kinds.to_scalar(dtype.numpy.type(number).item(), "value"))
+        return Scalar(convert.to_scalar(dtype.numpy.type(number).item(), "value"))
 
 
 @handle_or_none
@@ -83,7 +83,7 @@ def aclCreateIntArray(values: Sequence[int]) -> IntArray:
 @handle_or_none
 def aclCreateFloatArray(values: Sequence[float]) -> FloatArray:
     """An array of float32."""
-    numbers = kinds.listing(kinds.to_float, FloatArray)(values, "values")
+    numbers = convert.listing(convert.to_float, FloatArray)(values, "values")
     with np.errstate(over="ignore"):
         return FloatArray(tuple(np.array(numbers, dtypes.FLOAT32.numpy).tolist()))
 
@@ -91,31 +91,31 @@ def aclCreateFloatArray(values: Sequence[float]) -> FloatArray:
 @handle_or_none
 def aclCreateBoolArray(values: Sequence[bool]) -> BoolArray:
     """An array of bool."""
-    return BoolArray(kinds.listing(kinds.to_bool, BoolArray)(values, "values"))
+    return BoolArray(convert.listing(convert.to_bool, BoolArray)(values, "values"))
 
 
 def _tensor_entry(entry: Any, name: str) -> Any:
     if type(entry) is Tensor:
         return live(entry, Tensor, name)
-    kinds.to_tensor(entry, name, PLAIN)
+    convert.to_tensor(entry, name, PLAIN)
     return entry
 
 
 def _scalar_entry(entry: Any, name: str) -> Any:
-    kinds.to_scalar(entry, name)
+    convert.to_scalar(entry, name)
     return entry
 
 
 @handle_or_none
 def aclCreateTensorList(tensors: Sequence[Any]) -> TensorList:
     """A list that owns its descriptors."""
-    return TensorList(kinds.listing(_tensor_entry, TensorList)(tensors, "tensors"))
+    return TensorList(convert.listing(_tensor_entry, TensorList)(tensors, "tensors"))
 
 
 @handle_or_none
 def aclCreateScalarList(scalars: Sequence[Any]) -> ScalarList:
     """A list that owns its descriptors."""
-    return ScalarList(kinds.listing(_scalar_entry, ScalarList)(scalars, "scalars"))
+    return ScalarList(convert.listing(_scalar_entry, ScalarList)(scalars, "scalars"))
 
 
 def _destroy(handle: Any, kind: type[Descriptor]) -> None:
@@ -177,7 +177,7 @@ def aclGetViewShape(tensor: Any) -> list[int]:
     if type(tensor) is Tensor:
         shape = live(tensor, Tensor, "tensor")._shape
     else:
-        shape = kinds.to_tensor(tensor, "tensor", PLAIN).shape
+        shape = convert.to_tensor(tensor, "tensor", PLAIN).shape
     return list(promised_shape(tensor) or shape)
 
 
@@ -203,7 +203,7 @@ def aclDestroyAclOpExecutor(executor: Executor) -> None:
 def _rebind(executor: Any, place: Sequence[Any], tensor: Any, addr: Any, among: str = "") -> None:
     _executor(executor)
     if tensor is not None and not isinstance(tensor, Tensor | TensorList | list | tuple):
-        kinds.to_tensor(tensor, "tensor", PLAIN)
+        convert.to_tensor(tensor, "tensor", PLAIN)
     executor._rebind([as_integer(number, "index") for number in place], among, addr)
 
 

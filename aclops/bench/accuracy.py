@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclops.bench import references
-from aclops.calls.kinds import to_dtype
+from aclops.calls.convert import to_dtype
 from aclops.core.dtypes import Array
 from aclops.measure.ulps import ulps
 

@@ -13,7 +13,7 @@ import numpy as np
 
 import aclops
 from aclops import acl
-from aclops.calls.kinds import to_dtype
+from aclops.calls.convert import to_dtype
 from aclops.calls.operands import leaves
 from aclops.core.dtypes import Array
 from aclops.ops.catalogue import find

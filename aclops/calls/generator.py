@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 
-from aclops.calls.kinds import to_word
+from aclops.calls.convert import to_word
 from aclops.core.status import invalid
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from aclops.calls.kinds import Unsigned
+from aclops.calls.convert import Unsigned
 from aclops.codegen import bridge
 from aclops.core import dtypes, frame
 from aclops.core.dtypes import Array

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from aclops.calls.convert import to_tensor
 from aclops.calls.generator import draw
-from aclops.calls.kinds import to_tensor
 from aclops.calls.operands import leaves
 from aclops.calls.planned import PlannedCall
 from aclops.calls.source import Source

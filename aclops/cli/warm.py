@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import aclops
-from aclops.calls.kinds import to_dtype
+from aclops.calls.convert import to_dtype
 from aclops.cli.ops import named
 from aclops.cli.samples import COMMON, samples
 from aclops.codegen import activity, cache

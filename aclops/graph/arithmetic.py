@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from aclops.calls.kinds import to_scalar
+from aclops.calls.convert import to_scalar
 from aclops.core.dtypes import INT64
 from aclops.core.literals import SCALAR_TYPES
 from aclops.core.promotion import result_type

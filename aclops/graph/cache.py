@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclops.calls.kinds import layout, to_tensor
+from aclops.calls.convert import to_tensor
+from aclops.calls.kinds import layout
 from aclops.codegen.activity import planning
 from aclops.codegen.threads import get_num_threads
 from aclops.core.formats import PLAIN

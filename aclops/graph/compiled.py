@@ -8,7 +8,7 @@ from threading import get_ident
 from typing import Any, overload
 
 from aclops.calls import c_api
-from aclops.calls.kinds import to_int
+from aclops.calls.convert import to_int
 from aclops.calls.python_api import PLAN_ONLY
 from aclops.core.status import AclError, aclError, invalid, out_of_memory
 from aclops.core.tracing import F, tracers

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from typing import Any
 
-from aclops.calls.kinds import to_dtype, to_int
+from aclops.calls.convert import to_dtype, to_int
 from aclops.core.dtypes import HALVES
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan

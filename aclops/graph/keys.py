@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from aclops.calls.convert import to_scalar, to_tensor
 from aclops.calls.generator import Generator
-from aclops.calls.kinds import layout, to_scalar, to_tensor
+from aclops.calls.kinds import layout
 from aclops.core.formats import PLAIN
 from aclops.core.status import invalid
 from aclops.executor import descriptors

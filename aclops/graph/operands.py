@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from aclops.calls.kinds import layout, to_scalar
+from aclops.calls.convert import to_scalar
+from aclops.calls.kinds import layout
 from aclops.calls.operands import Operands
 from aclops.core import frame
 from aclops.core.dtypes import Array

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from aclops.calls.kinds import to_int
+from aclops.calls.convert import to_int
 from aclops.core.status import invalid
 from aclops.core.tracing import F, current
 from aclops.core.view import MAX_RANK, Shape, View

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from aclops.calls.convert import to_dtype, to_scalar, to_tensor
 from aclops.calls.generator import Generator
-from aclops.calls.kinds import kinds, to_dtype, to_scalar, to_tensor
+from aclops.calls.kinds import kinds
 from aclops.calls.operands import leaves, mapped, number_of
 from aclops.calls.results import packed
 from aclops.core import frame

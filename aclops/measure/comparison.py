@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from aclops.calls.kinds import to_int, to_tensor
+from aclops.calls.convert import to_int, to_tensor
 from aclops.core import dtypes
 from aclops.core.dtypes import Array
 from aclops.core.formats import PLAIN

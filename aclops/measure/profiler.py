@@ -7,7 +7,7 @@ import os
 from time import perf_counter
 from typing import Self
 
-from aclops.calls.kinds import to_int
+from aclops.calls.convert import to_int
 from aclops.codegen import activity
 from aclops.core.status import invalid
 from aclops.display import markup, text

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aclops.bench.case import Case, empty, normal
-from aclops.calls.kinds import to_dtype
+from aclops.calls.convert import to_dtype
 from aclops.core.dtypes import Array
 from aclops.core.view import Shape
 
