@@ -45,7 +45,7 @@ def _add_lite(commands: Any) -> None:
     bench.add_argument("--runs", type=_positive, default=50, help="timed predictions (50)")
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m aclops", description="aclnn operators on any CPU.")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the CPU target, the threads and the kernel cache")
@@ -60,7 +60,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warm.add_argument("names", nargs="*", help="operators or families (the common operators)")
     warm.add_argument("--all", action="store_true", help="every operator that has a sample")
     warm.add_argument("--dtype", action="append", help="may be repeated (float32)")
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = command_line().parse_args(arguments)
     try:
         return int(import_module(f"aclops.cli.{options.command}").run(options))
     except AclError as error:
