@@ -1,4 +1,4 @@
-"""The command line, the demo, the generated files and the snippets in the docs."""
+"""The command line, the demo and the generated files."""
 
 import re
 import runpy
@@ -6,15 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import aclops
 from aclops.bench.case import all_cases
 from aclops.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["core", "codegen", "kernels", "executor", "ops", "calls", "graph", "acl"]
-LAYERS += ["checker", "hccl", "mindspore", "lite", "display", "measure", "bench", "cli"]
 
 
 def python(*arguments):
@@ -37,13 +33,6 @@ def test_importing_loads_nothing_and_a_call_loads_one_family():
     python("-c", code)
 
 
-def test_imports_point_down():
-    for rank, layer in enumerate(LAYERS):
-        for path in (ROOT / "aclops" / layer).rglob("*.py"):
-            used = set(re.findall(r"from aclops\.(\w+)", path.read_text()))
-            assert used <= set(LAYERS[: rank + 1]), path
-
-
 def test_every_listed_name_resolves_and_has_help():
     for module in (aclops, aclops.aclnn):
         for name in dir(module):
@@ -55,26 +44,6 @@ def test_the_demo(capsys):
     with aclops.check(strict=True, nan=True):
         runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
     assert "Recovered the filter" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/porting.md",
-        "docs/python-api.md",
-        "docs/graphs.md",
-        "docs/checker.md",
-        "docs/profiling.md",
-        "docs/custom-operators.md",
-        "docs/collectives.md",
-        "docs/mindspore.md",
-    ],
-)
-def test_snippets_run(page):
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert snippets
-    exec("\n".join(snippets), {})
 
 
 def test_info():

@@ -1,0 +1,67 @@
+"""Every page's snippets run, and all that it points to exists."""
+
+import re
+import shutil
+import sys
+import zlib
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import pytest
+import torch
+from support.spec import SPECS
+
+import aclops
+from aclops.ops import declare, gradients
+
+ROOT = Path(__file__).parents[1]
+PAGES = [str(p.relative_to(ROOT)) for p in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
+GUIDE = "docs/adding-an-operator.md"  # its snippets are files of the source tree
+
+
+def snippets(page):
+    return re.findall(r"```py(?:thon)?\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def prose(path):
+    return re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page) and page != GUIDE])
+def test_snippets_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(next((ROOT / "tests/lite").rglob("train_cnn_bn_momentum.ms")), "cnn.ms")
+    exec("\n".join(snippets(page)), {})
+
+
+@pytest.fixture
+def guide(monkeypatch):
+    """Loads the guide's files as modules, and then forgets what they declared."""
+    count = len(declare.declared)
+    for source in snippets(GUIDE):
+        name = re.match(r"# (.*)\.py\n", source)[1].replace("/", ".")
+        # A kernel's key has its module's name and the tree's source, but not this text.
+        module = ModuleType(f"{name}_{zlib.crc32(source.encode())}")
+        monkeypatch.setitem(sys.modules, name, module)
+        exec(source, vars(module))
+    added = declare.declared[count:]
+    yield
+    for operator in added:
+        declare.declared.remove(operator)
+        gradients.rules.pop(operator.infer, None)
+        SPECS.pop(operator.name, None)
+        vars(aclops).pop(operator.name, None)
+
+
+def test_the_operators_of_the_guide_work(guide):
+    x = np.arange(-50, 55, dtype=np.float32).reshape(35, 3).T
+    assert np.array_equal(aclops.cube(x), SPECS["cube"].reference(torch.from_numpy(x)).numpy())
+    assert np.array_equal(aclops.grad(lambda x: aclops.cube(x).sum())(x), 3 * x * x)
+    assert np.array_equal(aclops.row_sums(x), x.sum(1))
+
+
+def test_every_page_is_within_two_links_of_the_readme():
+    listed = set(re.findall(r"\]\((docs/[\w-]+\.md)", (ROOT / "README.md").read_text()))
+    linked = {f"docs/{n}" for p in listed for n in re.findall(r"\]\(([\w-]+\.md)", prose(ROOT / p))}
+    assert {page for page in PAGES if page.startswith("docs/")} <= listed | linked
