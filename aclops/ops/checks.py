@@ -63,6 +63,17 @@ def axes_of(dims: Sequence[int], rank: int, name: str = "dim") -> tuple[int, ...
     return axes
 
 
+def one_number(view: View) -> View:
+    """A scalar, or a tensor of one element without its axes."""
+    require(view.size == 1, f"{view.name} has shape {view.shape}, but must have one element")
+    return view.strided((), ())
+
+
+def ranked(view: View) -> View:
+    """A 0-d tensor as a vector of one element."""
+    return view if view.ndim else view.unsqueeze(0)
+
+
 def may_round(cube_math_type: int) -> bool:
     """Whether a cubeMathType permits a faster, less exact method."""
     require(0 <= cube_math_type <= 4, f"cubeMathType is {cube_math_type}, but must be from 0 to 4")

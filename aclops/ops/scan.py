@@ -22,7 +22,7 @@ from aclops.core.view import View
 from aclops.kernels.cursors import numbering
 from aclops.kernels.reduce.reducers import extreme_and_index, product, total
 from aclops.kernels.scan import scan
-from aclops.ops.checks import axis_of, check_dtype, require
+from aclops.ops.checks import axis_of, check_dtype, ranked, require
 from aclops.ops.declare import Number, operator
 from aclops.ops.gradients import F, alike, gradient, last_order, zeros
 from aclops.ops.reduce.extremes import index_result
@@ -30,10 +30,6 @@ from aclops.ops.reduce.sums import accumulated
 
 # A running total passes its rounding on to all that follow, so these accumulate in double.
 _WIDER = {FLOAT32: FLOAT64, COMPLEX64: COMPLEX128}
-
-
-def _with_axis(view: View) -> View:
-    return view if view.ndim else view.unsqueeze(0)
 
 
 def _running(input: View, dim: int, dtype: DType | None, *, multiply: bool) -> Node:
@@ -49,7 +45,7 @@ def _running(input: View, dim: int, dtype: DType | None, *, multiply: bool) -> N
 
     def lower(plan: Plan, out: View) -> None:
         reducer = product(wide) if multiply else total(wide)
-        operands = [_with_axis(out)], [_with_axis(input)]
+        operands = [ranked(out)], [ranked(input)]
         scan(plan, reducer, *operands, axis, terms=convert, regroups=regroups)
 
     return Node([Result(input.shape, result)], lower, in_place=[input], converts=True)
@@ -70,12 +66,12 @@ def cumprod(input: View, dim: int, *, dtype: DType | None = None) -> Node:
 
 
 def _running_extreme(input: View, dim: int, *, largest: bool) -> Node:
-    axis, source = axis_of(dim, input.ndim), _with_axis(input)
+    axis, source = axis_of(dim, input.ndim), ranked(input)
     numbers = numbering(source.shape, [axis])
     reducer = extreme_and_index(input.dtype, numbers.dtype, largest=largest, last=True)
 
     def lower(plan: Plan, *outputs: View) -> None:
-        scan(plan, reducer, list(map(_with_axis, outputs)), [source, numbers], axis, work=4)
+        scan(plan, reducer, list(map(ranked, outputs)), [source, numbers], axis, work=4)
 
     results = [Result(input.shape, input.dtype), index_result(input.shape, numbers)]
     return Node(results, lower, converts=True)

@@ -9,14 +9,8 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import duplicate
-from aclops.ops.checks import require
+from aclops.ops.checks import one_number, require
 from aclops.ops.declare import Operands
-
-
-def one_number(view: View) -> View:
-    """A scalar, or a tensor of one element without its axes."""
-    require(view.size == 1, f"{view.name} has shape {view.shape}, but must have one element")
-    return view.strided((), ())
 
 
 def entries(*operands: Operands) -> list[tuple[View, ...]]:

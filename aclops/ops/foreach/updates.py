@@ -12,10 +12,10 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import copy, zero
 from aclops.kernels.map import Address, active, map_elements
-from aclops.ops.checks import check_expands
+from aclops.ops.checks import check_expands, one_number
 from aclops.ops.compare import is_finite
 from aclops.ops.declare import Updated, UpdatedViews, Views, operator
-from aclops.ops.foreach.combinator import entries, one_number
+from aclops.ops.foreach.combinator import entries
 
 
 @operator("ForeachCopy(src, self)", returns="")

@@ -5,14 +5,9 @@ from __future__ import annotations
 from aclops.core.dtypes import INT32, INT64, ORDERED, DTypes
 from aclops.core.view import View
 from aclops.kernels.indexing.lookup import out_of_range
-from aclops.ops.checks import check_dtype, check_rank, require
+from aclops.ops.checks import check_dtype, check_rank, ranked, require
 
 INDEX: DTypes = (INT32, INT64)
-
-
-def ranked(view: View) -> View:
-    """A 0-d tensor as a vector of one element."""
-    return view if view.ndim else view.unsqueeze(0)
 
 
 def vector(index: View) -> View:

@@ -12,7 +12,7 @@ from aclops.core.view import View
 from aclops.kernels.indexing import transfer
 from aclops.kernels.indexing.lookup import Lookup, elements, reshaped, reshaped_output, slices
 from aclops.kernels.indexing.offsets import by_number
-from aclops.ops.checks import axis_of, check_rank, require
+from aclops.ops.checks import axis_of, check_rank, ranked, require
 from aclops.ops.declare import operator
 from aclops.ops.gradients import F, gradient, zeros
 from aclops.ops.indexing.arguments import (
@@ -21,7 +21,6 @@ from aclops.ops.indexing.arguments import (
     check_covers,
     check_index,
     check_reachable,
-    ranked,
     vector,
 )
 

@@ -13,7 +13,7 @@ from aclops.kernels.copy import copy
 from aclops.kernels.indexing import reductions, transfer
 from aclops.kernels.indexing.lookup import Lookup, elements, reshaped, slices
 from aclops.kernels.indexing.offsets import by_number
-from aclops.ops.checks import axis_of, check_dtype, check_shape, require, same_dtype
+from aclops.ops.checks import axis_of, check_dtype, check_shape, ranked, require, same_dtype
 from aclops.ops.declare import Ints, Operand, Scalar, operator
 from aclops.ops.gradients import F, gradient, scaled, zeros
 from aclops.ops.indexing.arguments import (
@@ -23,7 +23,6 @@ from aclops.ops.indexing.arguments import (
     check_index,
     check_reachable,
     check_single,
-    ranked,
     vector,
 )
 from aclops.ops.indexing.scatter_gradients import scattered

@@ -10,8 +10,8 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.map import map_elements
+from aclops.ops.checks import one_number
 from aclops.ops.declare import Choice, Integer, operator
-from aclops.ops.foreach.combinator import one_number
 from aclops.ops.gradients import F, gradient
 from aclops.ops.loss.classes import LABELS, Labels, classes_last, like
 from aclops.ops.loss.reduction import MEAN, incoming, named

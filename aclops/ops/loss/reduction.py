@@ -16,9 +16,8 @@ from aclops.kernels.copy import number
 from aclops.kernels.map import Address, Expression, integer, map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
-from aclops.ops.checks import check_expands
+from aclops.ops.checks import check_expands, one_number
 from aclops.ops.declare import Choice
-from aclops.ops.foreach.combinator import one_number
 from aclops.ops.pointwise import mapped
 
 NONE, MEAN, SUM = NAMES = "none", "mean", "sum"

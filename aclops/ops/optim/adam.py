@@ -13,9 +13,8 @@ from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.map import map_elements
-from aclops.ops.checks import check_shape, require
+from aclops.ops.checks import check_shape, one_number, require
 from aclops.ops.declare import Real, Updated, operator
-from aclops.ops.foreach.combinator import one_number
 
 _COEFFICIENTS = 9
 

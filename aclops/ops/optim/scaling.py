@@ -12,8 +12,8 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.map import map_elements
+from aclops.ops.checks import one_number
 from aclops.ops.declare import Integer, Real, operator
-from aclops.ops.foreach.combinator import one_number
 
 
 @operator(

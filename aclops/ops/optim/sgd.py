@@ -10,9 +10,9 @@ from aclops.core.node import Check, Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.map import map_elements
-from aclops.ops.checks import check_shape
+from aclops.ops.checks import check_shape, one_number
 from aclops.ops.declare import Real, UpdatedViews, operator
-from aclops.ops.foreach.combinator import entries, one_number
+from aclops.ops.foreach.combinator import entries
 
 
 @operator(

@@ -14,8 +14,7 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.indexing.updates import update_rows
 from aclops.kernels.map import map_elements
-from aclops.ops.checks import check_dtype, check_rank, check_shape, require
-from aclops.ops.foreach.combinator import one_number
+from aclops.ops.checks import check_dtype, check_rank, check_shape, one_number, require
 from aclops.ops.indexing.arguments import axis_fault
 
 Values: TypeAlias = tuple[Value, ...]

@@ -12,16 +12,11 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.copy import number
 from aclops.kernels.map import fail_where, map_elements
-from aclops.ops.checks import axis_of, check_dtype, check_shape, require
+from aclops.ops.checks import axis_of, check_dtype, check_shape, one_number, require
 from aclops.ops.declare import Operand, Real, operator
 
 _ZERO_POINTS = (UINT8, INT8, INT32, INT64, *FLOATS)
 _LIMIT = 1 << 31
-
-
-def _single(view: View) -> View:
-    require(view.size == 1, f"{view.name} has shape {view.shape}, but must have one element")
-    return view.strided((), ())
 
 
 def _along(view: View, input: View, axis: int) -> View:
@@ -97,7 +92,9 @@ def fake_quantize_per_tensor_affine(
 
     The bounds fit int32. A tensor's zero point outside them is an error at the synchronise.
     """
-    return _fake(input, _single(scale), _single(zero_point), quant_min, quant_max, has_mask=False)
+    return _fake(
+        input, one_number(scale), one_number(zero_point), quant_min, quant_max, has_mask=False
+    )
 
 
 @operator(dtypes=FLOATS, others={"zero_point": _ZERO_POINTS})
@@ -126,7 +123,7 @@ def fake_quant_per_tensor_affine_cachemask(
 
     If `fake_quant_enabled` is below 1, the input is copied and the mask is true.
     """
-    settings = _single(scale), _single(zero_point), quant_min, quant_max
+    settings = one_number(scale), one_number(zero_point), quant_min, quant_max
     return _fake(input, *settings, has_mask=True, enabled=fake_quant_enabled)
 
 
@@ -159,7 +156,7 @@ def quantize(
     """
     check_dtype("dtype", dtype, (INT8, UINT8, INT32))
     scales, zeros = (
-        _single(view) if view.size == 1 else _along(view, input, axis)
+        one_number(view) if view.size == 1 else _along(view, input, axis)
         for view in (scales, zero_points or literal(0))
     )
 
