@@ -19,6 +19,7 @@ from aclops.checker.reports import Hazard, Operation
 from aclops.cli.main import command_line
 from aclops.executor.executor import StepInfo
 from aclops.graph.compiled import Compiled
+from aclops.lite.model import NodeInfo, TensorInfo
 from aclops.measure.differences import Comparison, Element, Error
 from aclops.measure.profiler import Profile
 from aclops.measure.recorder import Event
@@ -26,10 +27,11 @@ from aclops.mindspore.primitive import Attribute, Builtin
 from aclops.ops import catalogue
 
 PINNED = Path(__file__).parents[1] / "public.txt"
-MODULES = ["aclops", "aclops.acl", "aclops.aclnn", "aclops.hccl", "aclops.mindspore.ops"]
+MODULES = ["aclops", "aclops.acl", "aclops.aclnn", "aclops.hccl", "aclops.lite"]
+MODULES += ["aclops.mindspore.ops"]
 # Users get these from calls and never make one, so their constructors are not public.
 RETURNED = [aclops.Executor, StepInfo, Compiled, Hazard, Operation, Profile, Event]
-RETURNED += [Comparison, Element, Error]
+RETURNED += [Comparison, Element, Error, NodeInfo, TensorInfo]
 # For the attributes that only an instance has.
 SAMPLES = [aclops.AclError(161002, ""), aclops.HazardError([])]
 SAMPLES += [aclops.Generator(0), aclops.Stream()]
