@@ -18,6 +18,7 @@ from aclops.ops import declare, gradients
 ROOT = Path(__file__).parents[1]
 PAGES = [str(p.relative_to(ROOT)) for p in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
 GUIDE = "docs/adding-an-operator.md"  # its snippets are files of the source tree
+MEASURED = {"performance.svg", "performance.csv"}  # a run of tools/performance.py writes them
 
 
 def snippets(page):
@@ -26,6 +27,11 @@ def snippets(page):
 
 def prose(path):
     return re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page) and page != GUIDE])
@@ -59,6 +65,26 @@ def test_the_operators_of_the_guide_work(guide):
     assert np.array_equal(aclops.cube(x), SPECS["cube"].reference(torch.from_numpy(x)).numpy())
     assert np.array_equal(aclops.grad(lambda x: aclops.cube(x).sum())(x), 3 * x * x)
     assert np.array_equal(aclops.row_sums(x), x.sum(1))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_and_paths_resolve(page):
+    path, broken = ROOT / page, []
+    text = prose(path)
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", text)):
+        if link in MEASURED:
+            continue
+        name, _, anchor = link.partition("#")
+        target = path.parent / name if name else path
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    files = re.findall(
+        r"(?<![\w/.])(?:aclops|docs|examples|tests|tools)/[\w/]+\.\w+", path.read_text()
+    )
+    made = re.findall(r"^# (\S+\.py)$", "".join(snippets(page)), re.MULTILINE)
+    assert (
+        broken + [name for name in files if name not in made and not (ROOT / name).exists()] == []
+    )
 
 
 def test_every_page_is_within_two_links_of_the_readme():
