@@ -72,7 +72,7 @@ def _measured(form: Form, stream: Any, *values: Any) -> Iterable[Any]:
 
 
 def _named(error: AclError | MemoryError, name: str) -> AclError:
-    return (error if isinstance(error, AclError) else out_of_memory(str(error))).within(name)
+    return (error if isinstance(error, AclError) else out_of_memory(str(error)))._within(name)
 
 
 def visible_parameters(form: Form) -> list[Parameter]:

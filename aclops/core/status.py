@@ -45,7 +45,7 @@ class AclError(Exception):
     def __str__(self) -> str:
         return f"{self.message} (status {self.status:d})"
 
-    def within(self, caller: str) -> AclError:
+    def _within(self, caller: str) -> AclError:
         """The same failure, with the name of the call in front."""
         return AclError(self.status, f"{caller}: {self.message}")
 

@@ -55,7 +55,7 @@ class _Replay(Program):
 
     def failure(self, words: bytearray) -> AclError:
         launch: Launch = self._parts[memoryview(words).cast("q")[frame.FAULT + 1]]
-        return launch.program.failure(launch.frame).within(launch.name)
+        return launch.program.failure(launch.frame)._within(launch.name)
 
 
 class Recording:

@@ -14,7 +14,7 @@ _recent = threading.local()
 def failed(error: AclError | MemoryError, caller: str) -> aclError:
     """Keeps the message, and gives the status."""
     error = error if isinstance(error, AclError) else out_of_memory(f"out of memory. {error}")
-    _recent.message = error.within(caller).message
+    _recent.message = error._within(caller).message
     return error.status
 
 

@@ -144,7 +144,7 @@ class Executor:
         try:
             return self._run(stream)
         except AclError as error:
-            raise error.within(self._call.name) from None
+            raise error._within(self._call.name) from None
 
     def _run(self, stream: Stream | None) -> Any:
         self._check()

@@ -80,7 +80,7 @@ class Stream:
         if program.is_small and not (self._queue or self._failure or self._capture or observers):
             with self._turn:
                 if bridge().run(program.code, frame, workspace):
-                    self._fail(program.failure(frame).within(call.name))
+                    self._fail(program.failure(frame)._within(call.name))
         else:
             self._submit(Launch(call, program, frame, workspace, memory), is_small=program.is_small)
 

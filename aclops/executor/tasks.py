@@ -76,7 +76,7 @@ class Launch(Task):
     def run(self) -> None:
         memory = self.memory  # a forced destroy may drop it from another thread
         if memory and bridge().run(self.program.code, self.frame, self.address):
-            raise self.program.failure(self.frame).within(self.name)
+            raise self.program.failure(self.frame)._within(self.name)
 
     def run_in_pieces(self, stream: Any) -> None:
         memory, codes = self.memory, self.program.stage_codes
@@ -120,7 +120,7 @@ class Replay(Launch):
             finally:
                 part.observers = ()
         if self._failures:
-            raise self._failures[0].within(self.name)
+            raise self._failures[0]._within(self.name)
 
 
 class Transfer(Task):

@@ -73,9 +73,9 @@ class Compiled:
             executor._repeatable = stream is PLAN_ONLY
             return executor if stream is PLAN_ONLY else executor._run(stream)
         except MemoryError as error:
-            raise out_of_memory(str(error)).within(self.__name__) from None
+            raise out_of_memory(str(error))._within(self.__name__) from None
         except AclError as error:
-            raise error.within(self.__name__).with_traceback(error.__traceback__) from None
+            raise error._within(self.__name__).with_traceback(error.__traceback__) from None
 
     def get_workspace_size(
         self, /, *arguments: Any, out: Any = None, **keywords: Any

@@ -210,7 +210,7 @@ class Tracer:
         try:
             return self.call(operator, given | extras)
         except AclError as error:
-            raise error.within(name) from None
+            raise error._within(name) from None
 
     def call(self, operator: Operator, given: dict[str, Any]) -> Any:
         """Records a call of an operator's Python function."""

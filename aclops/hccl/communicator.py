@@ -187,7 +187,7 @@ class Message(Task):
                 self._attempt(work)
         except AclError as error:
             comm.error = comm.error or error.status
-            raise error.within(self.name) from None
+            raise error._within(self.name) from None
         finally:
             comm._running.discard(self)
 

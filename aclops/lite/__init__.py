@@ -4,25 +4,14 @@
 return statuses, and `aclGetRecentErrMsg()` says what was wrong. The submodules are internal.
 """
 
-from enum import Enum as _Enum
-
+from aclops.core.exports import c_names as _c_names
 from aclops.lite import constants
 from aclops.lite.api import contexts, devices, models, session, tensors, training
 from aclops.lite.model import Model
 
-
-def _public() -> dict[str, object]:
-    found: dict[str, object] = {"Model": Model}
-    for module in (constants, contexts, devices, models, session, tensors, training):
-        found |= {name: item for name, item in vars(module).items() if name.startswith("OH_AI_")}
-    for item in list(found.values()):
-        if isinstance(item, type) and issubclass(item, _Enum):
-            found.update(item.__members__)
-    return found
-
-
-globals().update(_public())
-__all__ = sorted(_public())
+_names = _c_names("OH_AI_", constants, contexts, devices, models, session, tensors, training)
+globals().update(_names)
+__all__ = sorted([*_names, Model.__name__])
 
 
 def __dir__() -> list[str]:

@@ -72,7 +72,7 @@ class Scope:
             for result in results:
                 check_size("its result", result.shape, result.itemsize)
         except AclError as error:
-            raise translated(error).within(str(node)) from None
+            raise translated(error)._within(str(node)) from None
         except ValueError as error:  # from what is shared with the MindSpore primitives
             raise failure(ERROR, f"{node}: {error}") from None
         self.values.update(zip(node.outputs, results, strict=False))

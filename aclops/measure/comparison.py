@@ -154,4 +154,4 @@ def compare(got: Any, want: Any, *, worst: int = 5) -> Comparison:
         with np.errstate(all="ignore"):
             return _measure(*_pair(got, want), worst)
     except AclError as error:
-        raise error.within("compare") from None
+        raise error._within("compare") from None

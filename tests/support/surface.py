@@ -35,7 +35,6 @@ RETURNED += [Comparison, Element, Error, NodeInfo, TensorInfo]
 # For the attributes that only an instance has.
 SAMPLES = [aclops.AclError(161002, ""), aclops.HazardError([])]
 SAMPLES += [aclops.Generator(0), aclops.Stream()]
-INTERNAL = {"AclError.within"}  # for aclops itself, and not promised
 
 
 class _Text(str):
@@ -79,7 +78,7 @@ def _class(label, cls):
         if any("__call__" in vars(base) for base in cls.__mro__):
             yield f"{label}.__call__", _parameters(cls.__call__, is_method=True)
     for name, item in _members(cls).items():
-        if isinstance(item, Attribute) or f"{cls.__name__}.{name}" in INTERNAL:
+        if isinstance(item, Attribute):
             continue
         if name in getattr(cls, "_fields", ()):
             yield f"{label}.{name}", f"is field {cls._fields.index(name)}"

@@ -124,7 +124,7 @@ def _decode(graph: Graph, tables: Sequence[dict[str, Any]], budget: int) -> None
             tensor.value = weights.decoded(tables[number], axis)
             tensor.data_type = TYPE_NUMBERS[tensor.value.dtype]
     except AclError as error:
-        raise error.within(graph.label(number)) from None
+        raise error._within(graph.label(number)) from None
     for node in graph.nodes:
         node.quant_type = 0
 
