@@ -56,6 +56,8 @@ class Sample:
 
     def __init__(self, name, given):
         self.operator, self.slack = OPERATORS[name], SPECS[name].slack
+        if name == "random_gamma" and given.args[0].dtype == np.float64:
+            self.slack *= 1e6  # its draws have the resolution of float32
         signature = inspect.signature(self.operator.infer)
         self.arguments = signature.bind_partial(*given.args, **given.kwargs).arguments
         self.label = f"{name}({each(lambda a: f'{a.dtype}{a.shape}', self.arguments)})"

@@ -103,6 +103,8 @@ def test_resizing(draw):
         max(1 + ("aa" in mode), int(n * scale)) for n, scale in zip(shape[2:], scales, strict=True)
     ]
     settings = [rng.random() < 0.3] * (mode in blending) + scales * (rng.random() < 0.5)
+    if "aa" in mode and any(a == b for a, b in zip(size, shape[2:], strict=True)):
+        settings = settings[:1]  # with a scale there, PyTorch's backward is not its adjoint
     peer = getattr(aten, "_" * ("aa" in mode or "exact" in mode) + f"upsample_{mode}").default
     want = rounded_once(peer)(to_torch(x), size, *settings)
     ours = getattr(aclops, f"upsample_{mode}")

@@ -136,6 +136,7 @@ class Case:
             raise ValueError("there is nothing to differentiate")
         for _ in range(order):
             weights.append([make(r.shape, -2, 2) if r.is_floating_point() else None for r in found])
+            weights[-1] = each(lambda w: w.astype(own).astype(float), weights[-1])
             total = weighted_sum(found, to_torch(weights[-1])) + 0 * inputs[0].sum()
             found = torch.autograd.grad(total, inputs, create_graph=True, materialize_grads=True)
         return weights, total.item(), to_numpy(list(found))
@@ -201,6 +202,8 @@ def check(case, order=1):
         assert (a.shape, a.dtype) == (case.arrays[k].shape, case.arrays[k].dtype), case.label
         # At poles and outside the domain, equal formulas give different non-numbers.
         known = np.abs(b) < float(ml_dtypes.finfo(a.dtype).max)
+        if a.dtype == np.float16:  # as in PyTorch, a factor can overflow before its weight comes
+            known &= ~(np.isinf(a) & (np.abs(b) > 100))
         tolerance = max(4 * coarsest, 1e-10) * max(SPECS[case.name].slack, 1)
         scale = np.mean(np.abs(b[known & (b != 0)])) if b[known].any() else 1
         scale = scale if coarsest < 1e-10 else max(scale, 1)  # a rounded result may be all it has

@@ -37,7 +37,8 @@ def _inverse(plan: Plan, scale: View) -> View:
 
 def _fake(
     input: View, scale: View, zero_point: View, low: int, high: int, *,
-    has_mask: bool, rounds_sum: bool = False, enabled: View | None = None,
+    has_mask: bool, per_channel: bool = False, rounds_sum: bool = False,
+    enabled: View | None = None,
 ) -> Node:  # fmt: skip
     """`rounds_sum` adds the zero point before rounding, and not after."""
     require(
@@ -59,6 +60,8 @@ def _fake(
         inverse, scale, zero, low, high, *switch = (value.to(x.dtype) for value in settings)
         level = rint(x * inverse + zero) if rounds_sum else rint(x * inverse) + zero
         result = (lesser(greater(level, low), high) - zero) * scale
+        # For one scale, PyTorch gives even a double the digits of a float.
+        result = result if per_channel else result.to(FLOAT32).to(x.dtype)
         inside = (level >= low) & (level <= high)
         if switch:
             result, inside = where(switch[0] >= 1, result, x), inside | ~(switch[0] >= 1)
@@ -81,7 +84,16 @@ def _per_channel(
 ) -> Node:
     scale, zero_point = (_along(view, input, axis) for view in (scale, zero_point))
     rounds_sum = zero_point.dtype.is_float
-    return _fake(input, scale, zero_point, low, high, has_mask=has_mask, rounds_sum=rounds_sum)
+    return _fake(
+        input,
+        scale,
+        zero_point,
+        low,
+        high,
+        has_mask=has_mask,
+        per_channel=True,
+        rounds_sum=rounds_sum,
+    )
 
 
 @operator(dtypes=FLOATS, others={"zero_point": _ZERO_POINTS})
