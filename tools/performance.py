@@ -152,7 +152,7 @@ def main():
     }
     page = (DOCS / "performance.md").read_text()
     for name, text in sections.items():
-        head, _, tail = re.split(rf"(?s)(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", page)
+        head, tail = re.split(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page, maxsplit=1)
         page = f"{head}{text}\n{tail}"
     (DOCS / "performance.md").write_text(page)
     (DOCS / "performance.svg").write_text(chart(suites))
