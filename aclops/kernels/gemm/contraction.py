@@ -16,7 +16,7 @@ from aclops.kernels.gemm.winograd import OUTPUTS, TAPS
 
 # With fewer channels or rows, Winograd's transforms cost more than they save.
 _WINOGRAD_CHANNELS, _WINOGRAD_ROWS = 64, 96
-_WIDE = 192
+_WIDE = 64
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def arranged(work: Contraction, lead: int | None, *, is_packed: bool) -> Contrac
         depth.sort(key=lambda axis: axis in taps)
     inputs = slow_to_fast(work.x, 5, lead)
     # A wide product reads its patch often enough to pay for transposing it.
-    is_wide = work.shape[COLUMNS] >= _WIDE and all(work.shape[r.minor] == 1 for r in work.reaches)
+    is_wide = work.shape[COLUMNS] >= _WIDE and lead is None
     last = COLUMNS if work.is_diagonal else DEPTH + depth[-1] if is_wide else None
     inputs.sort(key=lambda axis: work.reaches[axis].major == last)
     place = [*rows, *(DEPTH + axis for axis in depth), COLUMNS, NO_AXIS].index
