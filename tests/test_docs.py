@@ -18,7 +18,6 @@ from aclops.ops import declare, gradients
 ROOT = Path(__file__).parents[1]
 PAGES = [str(p.relative_to(ROOT)) for p in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
 GUIDE = "docs/adding-an-operator.md"  # its snippets are files of the source tree
-MEASURED = {"performance.svg", "performance.csv"}  # a run of tools/performance.py writes them
 
 
 def snippets(page):
@@ -72,8 +71,6 @@ def test_links_and_paths_resolve(page):
     path, broken = ROOT / page, []
     text = prose(path)
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", text)):
-        if link in MEASURED:
-            continue
         name, _, anchor = link.partition("#")
         target = path.parent / name if name else path
         if not target.exists() or (anchor and anchor not in anchors(target)):

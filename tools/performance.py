@@ -30,7 +30,7 @@ from aclops.executor.program import Program
 from aclops.kernels.spans import ranged, run_ranges
 
 DOCS = Path(__file__).parents[1] / "docs"
-ROUNDS = 3
+ROUNDS = 5
 ENGINES = {
     "map": "add float32 2^24",
     "map, with math": "cos float32 2^24",
