@@ -1,6 +1,6 @@
 """Runs the whole benchmark, and writes the chart and the figures of docs/performance.md.
 
-It needs the extra `bench`, a quiet machine and about a quarter of an hour.
+It needs the extra `bench`, a quiet machine and about ten minutes.
 """
 
 import csv
