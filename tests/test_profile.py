@@ -190,3 +190,11 @@ def test_use_outside_one_block():
     assert profile.events == [] and "0 launches" in words(parsed(profile))
     with pytest.raises(aclops.AclError, match="single"), profile:
         pass
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_depthwise_convolution_counts_its_operations(channels_last):
+    x, w = np.ones((1, 6, 7, 32), np.float32).transpose(0, 3, 1, 2), np.ones((32, 1, 3, 3), "f4")
+    with aclops.profile() as profile:
+        aclops.conv2d(x if channels_last else x.copy(), w, groups=32)
+    assert sum(event.flops for event in of_kind(profile, "step")) == 2 * 32 * 4 * 5 * 9

@@ -28,12 +28,12 @@ def run_span(begin: int, end: int, addresses: In, sizes: In, fault: In, body: in
 def add_span(
     plan: Plan, body: Routine, items: int, cost: float,
     reads: Sequence[View | None], writes: Sequence[View | None], sizes: Sequence[int], *,
-    fault: str = "", name: str = "",
+    fault: str = "", name: str = "", flops: int = 0,
 ) -> None:  # fmt: skip
     """Adds a step that calls `body(begin, end, addresses, sizes, fault)`. None has address 0."""
     addresses = Addresses([view or _NULL for view in reads], [view or _NULL for view in writes])
     arguments = addresses, list(sizes), plan.fault(fault), body
-    plan.step(run_span, items, cost, *arguments, name=name or body.name)
+    plan.step(run_span, items, cost, *arguments, name=name or body.name, flops=flops)
 
 
 def pointers(addresses: Value, *dtypes: DType) -> list[Ptr]:

@@ -125,5 +125,5 @@ def add_depthwise(
         add_span(
             plan, body, images * height, cost, reads, [out],
             [*sizes, *(stride for three in strides for stride in three)],
-            name="depthwise convolution",
+            name="depthwise convolution", flops=2 * out.size * tap_rows * taps,
         )  # fmt: skip
