@@ -21,6 +21,7 @@ from aclops.core.view import View
 from aclops.kernels.copy import dense
 from aclops.kernels.cursors import CACHE_LINE, Cursor
 from aclops.kernels.gemm.blocking import even_share
+from aclops.kernels.gemm.boxes import byte_strides
 from aclops.kernels.gemm.epilogue import Epilogue, Finish
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.spans import add_span, integers
@@ -111,13 +112,7 @@ def add_depthwise(
             dtype=x.dtype, tile=even_share(width, _MAX_TILE), taps=taps, step=across.step,
             ragged=bool(channels % lanes_of(compute)), finish=epilogue.in_registers(out),
         )  # fmt: skip
-        x_strides, *strides = (
-            [
-                s * view.dtype.size * (n > 1)
-                for n, s in zip(view.shape[:3], view.strides, strict=False)
-            ]
-            for view in (x, *epilogue.sources, out)
-        )
+        x_strides, *strides = (byte_strides(view, 4)[:3] for view in (x, *epilogue.sources, out))
         sizes = [height, width, channels, *x.shape[1:3], *x_strides]
         sizes += [tap_rows, down.step, down.dilation, down.origin, left]
         reads = [x, weight, dense(plan, bias, compute) if bias else zeros, zeros, *epilogue.sources]

@@ -63,11 +63,15 @@ def _pitches(work: Contraction, block: Sequence[int]) -> list[int]:
     out, epilogue = work.out, work.epilogue
     views = [*epilogue.sources, out]
     rows = merge_axes(*(view.strided(block[:DEPTH], view.strides[-5:-1]) for view in views))
-    is_cheap = epilogue.is_short and not work.is_diagonal
-    is_cheap = out.dtype is out.dtype.compute if epilogue.is_plain else is_cheap
-    if is_cheap and epilogue.runs_along(out, -1) and rows[0].ndim <= 1 == work.reaches[0].unit:
-        return [(sum(view.strides) or view is rows[-1]) * view.dtype.size for view in rows]
-    return []
+    if epilogue.is_plain:
+        is_cheap = out.dtype is out.dtype.compute
+    else:
+        is_cheap = epilogue.is_short and not work.is_diagonal
+    is_even, is_winograd = rows[0].ndim <= 1, work.reaches[0].unit > 1
+    if is_winograd or not (is_cheap and is_even and epilogue.runs_along(out, -1)):
+        return []
+    *sources, pitch = (sum(view.strides) * view.dtype.size for view in rows)
+    return [*sources, pitch or out.dtype.size]  # to the kernel, 0 means none
 
 
 def _storing(work: Contraction, tile: int) -> list[int]:
