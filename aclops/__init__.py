@@ -27,6 +27,7 @@ _HOMES = {
     "plan": "calls.python_api",
     "profile": "measure.profiler",
     "set_num_threads": "codegen.threads",
+    "static": "graph.sandbox.trust",
     "value_and_grad": "graph.grad",
 }
 _MODULES = ("acl", "aclnn", "hccl", "lite")

@@ -62,7 +62,7 @@ def _close(closing: Iterable[Context]) -> None:
     for context in closing:
         for stream in list(context._streams):
             stream._drain()
-            stream._live = False
+            stream._end()
         context._live = False
     contexts.contexts[:] = [c for c in contexts.contexts if c._live]
 

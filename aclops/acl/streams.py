@@ -10,6 +10,7 @@ from aclops.acl.constants import (
 )
 from aclops.acl.convention import SUCCESS, as_seconds, live, member, status_only, with_status
 from aclops.acl.device import synchronize
+from aclops.core.handles import Handle
 from aclops.core.status import AclError, aclError, bad_parameter
 from aclops.executor import context
 from aclops.executor.context import stream_or_default
@@ -22,7 +23,7 @@ _STREAM_FLAGS = int(aclrtStreamFlag.ACL_STREAM_FAST_LAUNCH | aclrtStreamFlag.ACL
 _EVENT_FLAGS = 0xF  # clients send 0x0E, which has a bit without a known name
 
 
-class Event:
+class Event(Handle):
     """It stands for its latest record. One that has none counts as complete."""
 
     def __init__(self) -> None:
@@ -31,6 +32,19 @@ class Event:
 
     def __repr__(self) -> str:
         return f"<aclrtEvent{'' if self._live else ' destroyed'}>"
+
+
+class _Reset(Record):
+    name = "aclrtResetEvent"
+
+    def __init__(self, event: Event) -> None:
+        super().__init__()
+        self._event, self._record = event, event._record
+
+    def run(self) -> None:
+        super().run()
+        if self._event._record is self._record:  # else it has been recorded again
+            self._event._record = None
 
 
 def _check_flags(flags: int, known: int) -> None:
@@ -65,7 +79,7 @@ def aclrtDestroyStream(stream: Stream) -> None:
     if checked(stream)._capture is not None:
         raise capturing()
     stream._drain()
-    stream._live = False
+    stream._end()
     stream._report()
 
 
@@ -74,8 +88,8 @@ def aclrtDestroyStreamForce(stream: Stream) -> None:
     """Destroys the stream at once. Work that has not started is dropped."""
     if checked(stream)._capture is not None and stream._capture._origin is stream:
         stream._capture._finish()
-    stream._live = False
     stream._discard()
+    stream._end()
 
 
 def aclrtSynchronizeStream(stream: Stream | None) -> aclError:
@@ -147,10 +161,10 @@ def aclrtRecordEvent(event: Event, stream: Stream | None) -> None:
 
 @status_only
 def aclrtResetEvent(event: Event, stream: Stream | None) -> None:
-    """Forgets the event's record. Waits that are already queued still wait for it."""
-    live(event, Event, "event")
-    stream_or_default(stream)
-    event._record = None
+    """The event forgets its record when the stream gets here. Queued waits still wait for it."""
+    reset, stream = _Reset(live(event, Event, "event")), stream_or_default(stream)
+    if stream._capture is None:
+        stream._submit(reset, is_small=True)
 
 
 @status_only

@@ -34,6 +34,8 @@ Place = tuple[int, Any, str]
 
 class BoundCall(ABC):
     name: str
+    is_prepared = True  # else `prepare` comes before each launch of an executor
+    _locks: Sequence[Any] = ()  # each launch holds them
 
     def __init__(self, operands: Operands, checks: Iterable[Check], places: list[Place]) -> None:
         self._operands, self._tensors, self._places = operands, operands.tensors(), places
@@ -56,6 +58,9 @@ class BoundCall(ABC):
     @abstractmethod
     def _plan(self, twins: dict[int, int], staged: set[int]) -> Plan:
         """For inputs that are the very same memory as an output, and others that one overlaps."""
+
+    def prepare(self, operands: Sequence[Any], stream: Any) -> None:  # noqa: B027
+        """Raises AclError if the launch must not happen."""
 
     def _fixed_value(self, scalar: View) -> complex | None:
         return literal_value(scalar)
@@ -115,7 +120,7 @@ class BoundCall(ABC):
             plan = self._plan(twins, staged)
             if plan.workspace > _MAX_WORKSPACE:
                 raise out_of_memory(f"the workspace would have {plan.workspace} bytes")
-            return Program(plan)
+            return Program(plan, self._locks)
 
     def outputs(self, operands: Sequence[Any]) -> tuple[Array, ...]:
         return tuple(public(operands[number]) for number in sorted(self._operands.written))

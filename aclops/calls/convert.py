@@ -14,6 +14,7 @@ from aclops.core.formats import PLAIN, aclFormat
 from aclops.core.status import AclError, invalid, null
 from aclops.executor import descriptors
 from aclops.executor.foreign import as_array
+from aclops.executor.leases import check_leases, leases
 
 Convert = Callable[[Any, str], Any]
 
@@ -46,6 +47,11 @@ def to_tensor(value: Any, name: str, formats: frozenset[aclFormat]) -> Any:
             raise invalid(f"{name} {value._problem or 'was destroyed'}")
         if value._block is not None and not value._block.live:
             raise invalid(f"the memory of {name}, at {value._block.start:#x}, was freed")
+        if leases:
+            try:
+                check_leases([value._value])
+            except AclError as error:
+                raise invalid(f"{name}: {error.message}") from None
         if value._format not in formats:
             allowed = ", ".join(sorted(f.name.removeprefix("ACL_FORMAT_") for f in formats))
             raise invalid(f"{name} has format {value._format.name}, but must be one of {allowed}")

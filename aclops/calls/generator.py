@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import os
+from threading import get_ident
+from typing import Any
 
 from aclops.calls.convert import to_word
 from aclops.core.status import invalid
+from aclops.core.tracing import tracers
+from aclops.executor.locks import LaunchLock
 
 
 class Generator:
@@ -19,12 +22,17 @@ class Generator:
 
     def __init__(self, seed: int | None = None) -> None:
         self._seed = to_word(int.from_bytes(os.urandom(8)) if seed is None else seed, "seed")
-        self._offsets = itertools.count(0, 4)
+        self._offset, self._is_seeded = 0, seed is not None
+        self._made_in = getattr(tracers.get(get_ident()), "token", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_made_in": None}
 
     def __repr__(self) -> str:
         return f"aclops.Generator({self._seed})"
 
 
+_lock = LaunchLock()
 _default = Generator()
 # Without this, all the children of one process would draw the same numbers.
 os.register_at_fork(after_in_child=lambda: Generator.__init__(_default))
@@ -35,4 +43,7 @@ def draw(generator: Generator | None) -> tuple[int, int]:
     generator = _default if generator is None else generator
     if not isinstance(generator, Generator):
         raise invalid(f"generator is a {type(generator).__name__}, not an aclops.Generator")
-    return generator._seed, next(generator._offsets)
+    with _lock.held:
+        offset = generator._offset
+        generator._offset = offset + 4
+    return generator._seed, offset

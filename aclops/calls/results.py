@@ -15,7 +15,13 @@ from aclops.ops.declare import Operator
 
 @cache
 def _tuple_type(operator: str, fields: tuple[str, ...]) -> Any:
-    return namedtuple(operator, fields)
+    made: Any = namedtuple(operator, fields)  # type: ignore[misc]
+    made.__reduce__ = lambda results: (_named, (operator, fields, tuple(results)))
+    return made
+
+
+def _named(operator: str, fields: tuple[str, ...], results: Sequence[Any]) -> Any:
+    return _tuple_type(operator, fields)(*results)
 
 
 def result_names(operator: Operator) -> list[str]:

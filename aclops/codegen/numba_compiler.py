@@ -7,13 +7,14 @@ optimises and emits the linked kernel anyway.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from llvmlite import ir as llvm_ir
-from numba import extending, from_dtype, types
+from numba import config, extending, from_dtype, types
 from numba.core import cgutils, codegen, compiler, registry
 from numba.core.datamodel import models
 
@@ -42,6 +43,18 @@ extending.typeof_impl.register(DType)(lambda dtype, _: DTypeType(dtype))
 
 _SCALAR_TYPES = {d: from_dtype(d.numpy) for d in EVERY if d.compute is d and not d.is_complex}
 _DTYPES = {numba_type: dtype for dtype, numba_type in _SCALAR_TYPES.items()}
+
+
+@contextmanager
+def jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for debugging the user's own functions. A launch needs real code."""
+    with ir.LOCK:
+        config.reload_config()  # else compiling would, and undo this
+        saved, config.DISABLE_JIT = config.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            config.DISABLE_JIT = saved
 
 
 class Instance(NamedTuple):

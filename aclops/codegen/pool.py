@@ -19,6 +19,7 @@ from aclops.codegen.system import (
     pause,
     pointer,
     stack,
+    swap_float_mode,
 )
 from aclops.codegen.traced import call, subroutine
 from aclops.core.dtypes import INT64
@@ -78,6 +79,7 @@ def take_chunks(pool: Ptr, seat: Ptr) -> None:
     stage, workers = pointer(pool[JOB_STAGE], INT64), pool[JOB_WORKERS]
     worker = stack(2, INT64)
     worker[0], worker[1] = pool[JOB_FRAME], seat[NUMBER]
+    mode = swap_float_mode(0)
     for turn in range(workers):
         share = seat_of(pool, (seat[NUMBER] + turn) % workers)
         step, later = stage + STAGE_WORDS, stage[STEPS] - 1
@@ -89,6 +91,7 @@ def take_chunks(pool: Ptr, seat: Ptr) -> None:
                 step, later = step + STEP_WORDS, later - 1
             begin = (chunk - step[FIRST_CHUNK]) * step[GRAIN]
             call(step[ENTRY], step[ARGS], begin, min(begin + step[GRAIN], step[ITEMS]), worker)
+    swap_float_mode(mode)
 
 
 work = subroutine(take_chunks)
@@ -163,6 +166,7 @@ def run_program(program: Ptr, frame: Ptr) -> None:
     pool, stage = pointer(program[POOL], INT64), program + PROGRAM_WORDS
     worker = stack(2, INT64)
     worker[0], worker[1] = address_of(frame), 0
+    mode = swap_float_mode(0)  # another library may have set this thread to flush denormals
     for _ in range(program[STAGES]):
         if stage[WORKERS] > 1 and not pool[SERIAL] and atomic_replace(pool + BUSY, 0, 1):
             run_shared(pool, stage, frame)
@@ -174,3 +178,4 @@ def run_program(program: Ptr, frame: Ptr) -> None:
         if frame[FAULT]:
             break
         stage += STAGE_WORDS + STEP_WORDS * stage[STEPS]
+    swap_float_mode(mode)

@@ -12,6 +12,7 @@ from typing import Any
 import numba
 
 from aclops.codegen.kernel import export
+from aclops.codegen.numba_compiler import jit_enabled
 from aclops.codegen.pool import SEAT_WORDS, SEATS, take_chunks
 
 
@@ -24,5 +25,6 @@ def driver() -> Any:
         for number in numba.prange(workers):
             work(pool, pool + 8 * (SEATS + SEAT_WORDS * numba.int64(number)))
 
-    parallel = numba.njit("void(int64, int64)", parallel=True, nogil=True)(share)
-    return numba.cfunc("void(int64, int64)")(lambda pool, workers: parallel(pool, workers))
+    with jit_enabled():
+        parallel = numba.njit("void(int64, int64)", parallel=True, nogil=True)(share)
+        return numba.cfunc("void(int64, int64)")(lambda pool, workers: parallel(pool, workers))

@@ -6,7 +6,7 @@ from typing import Any
 
 from aclops.codegen import ir
 from aclops.codegen.control import when
-from aclops.codegen.pointer import Ptr, at
+from aclops.codegen.pointer import Ptr, at, local
 from aclops.codegen.target import target
 from aclops.codegen.traced import Inlined, traced, words
 from aclops.codegen.value import Value, index
@@ -64,6 +64,28 @@ def pause() -> None:
         ir.call("void", "llvm.x86.sse2.pause")
     elif target().is_arm:
         ir.call("void", "llvm.aarch64.hint", ("i32", "1"))
+
+
+@traced
+def swap_float_mode(mode: Value) -> Value:
+    """Sets the thread's rounding and flushing of denormals, and returns the old setting.
+
+    0 is IEEE 754's default, on any processor.
+    """
+    if target().is_arm:
+        old = Value(INT64, 1, ir.call("i64", "llvm.aarch64.get.fpcr"))
+        with when(old != mode, rare=True):
+            ir.call("void", "llvm.aarch64.set.fpcr", index(mode).typed)
+        return old
+    if not target().triple.startswith("x86"):
+        return index(0)
+    cell, default, control = local(1, INT32), 0x1F80, 0xFFC0  # in MXCSR
+    ir.call("void", "llvm.x86.sse.stmxcsr", cell.typed)
+    old = (cell[0].to(INT64) & control) ^ default
+    with when(old != mode, rare=True):
+        cell[0] = (mode ^ default).to(INT32)
+        ir.call("void", "llvm.x86.sse.ldmxcsr", cell.typed)
+    return old
 
 
 @traced

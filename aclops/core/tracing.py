@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
 
@@ -18,6 +19,22 @@ def current() -> Any:
     if tracer is None:
         raise invalid("a traced value was used after its function returned, or on another thread")
     return tracer
+
+
+@contextmanager
+def outside_traces() -> Iterator[None]:
+    """Operators run at once inside it."""
+    outer = tracers.pop(get_ident(), None)
+    try:
+        yield
+    finally:
+        if outer:
+            tracers[get_ident()] = outer
+
+
+def is_library(module: Any) -> bool:
+    """Whether that module's code is ours. The benchmarks stand for users' code."""
+    return f"{module}.".startswith("aclops.") and not str(module).startswith("aclops.bench")
 
 
 class _Operators:

@@ -15,10 +15,13 @@ from aclops.codegen.traced import call, routine, words
 from aclops.codegen.value import Value
 from aclops.core import frame
 from aclops.core.dtypes import INT64, UINT8
+from aclops.core.handles import Handle
 from aclops.core.plan import ALIGNMENT, Plan, round_up
 from aclops.core.status import AclError, bad_parameter
+from aclops.executor.leases import leases_of
+from aclops.executor.locks import LaunchLock
 from aclops.executor.memory import allocation_of, heap
-from aclops.executor.program import Program
+from aclops.executor.program import SMALL, Program
 from aclops.executor.tasks import Launch, Replay, Task, Transfer
 from aclops.kernels.map import BYTE_COST
 from aclops.kernels.spans import add_span
@@ -50,7 +53,10 @@ def replay(begin: Value, end: Value, addresses: Value, table: Value, fault: Valu
 
 class _Replay(Program):
     def __init__(self, plan: Plan, parts: list[Any]) -> None:
-        super().__init__(plan)
+        """Replays share their frames and workspaces, so those on two streams take turns."""
+        locks = (lock for part in parts if isinstance(part, Launch) for lock in part.program.locks)
+        super().__init__(plan, {LaunchLock(), *locks})
+        self.is_small = self.nanoseconds <= SMALL
         self._parts = parts
 
     def failure(self, words: bytearray) -> AclError:
@@ -58,7 +64,7 @@ class _Replay(Program):
         return launch.program.failure(launch.frame)._within(launch.name)
 
 
-class Recording:
+class Recording(Handle):
     """It keeps all the memory that its work uses. It is also the C handle of a graph."""
 
     name = "the graph"
@@ -69,6 +75,7 @@ class Recording:
         self._entries: list[tuple[int, int, int, int]] = []
         self._parts: list[Task] = []  # one for each entry
         self._tensors: list[Any] = []
+        self._lent: list[Any] = []  # the arrays whose owner may move them
         self._nanoseconds, self._frees = 0.0, -1
         self._program: Program | None = None
 
@@ -84,6 +91,7 @@ class Recording:
         else:
             raise bad_parameter("the stream is capturing, and a graph cannot hold a host function")
         self._parts.append(task)
+        self._lent += [array for array in task.arrays() if leases_of([array])]
 
     def _add_launch(self, launch: Launch) -> None:
         state, address = np.frombuffer(launch.frame, np.int64), bridge().address
@@ -91,7 +99,7 @@ class Recording:
         state[frame.WORKSPACE] = round_up(launch.address, ALIGNMENT)
         self._entries.append((_LAUNCH, address(launch.program.code), address(state), 0))
         self._nanoseconds += 50 + launch.program.nanoseconds
-        self._tensors += launch.memory[0]
+        self._tensors += launch.call._tensors if isinstance(launch, Replay) else launch.arrays()
 
     def _add_transfer(self, task: Transfer) -> None:
         target, source, address = task.target, task.source, bridge().address
@@ -119,3 +127,4 @@ class Recording:
     def _destroy(self) -> None:
         """Queued replays hold the memory themselves."""
         self._live, self._program, self._parts, self._tensors = False, None, [], []
+        self._lent = []

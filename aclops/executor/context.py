@@ -5,10 +5,11 @@ from __future__ import annotations
 import threading
 import weakref
 
+from aclops.core.handles import Handle
 from aclops.executor.stream import Stream, checked
 
 
-class Context:
+class Context(Handle):
     def __init__(self) -> None:
         self._live = True
         self._default = Stream()

@@ -13,9 +13,11 @@ import numpy as np
 
 from aclops.core.dtypes import BY_CODE, INT4, Array
 from aclops.core.formats import PLAIN, aclFormat
+from aclops.core.handles import Handle
 from aclops.core.status import bad_parameter
 from aclops.core.view import Shape, View
 from aclops.executor.foreign import as_bytes, public
+from aclops.executor.leases import check_leases
 from aclops.executor.memory import allocation_of
 from aclops.executor.observers import perform
 from aclops.executor.tasks import Transfer
@@ -23,7 +25,7 @@ from aclops.executor.tasks import Transfer
 MAX_DESCRIPTOR_RANK = 32
 
 
-class Descriptor:
+class Descriptor(Handle):
     """A handle that holds one value, until it is destroyed."""
 
     def __init__(self, value: Any) -> None:
@@ -105,6 +107,7 @@ class Tensor(Descriptor):
             raise bad_parameter(
                 f"the tensor {self._problem or 'was destroyed, or its memory freed'}"
             )
+        check_leases([self._value])
         copied = np.empty_like(self._value)
         perform(Transfer("np.asarray", copied, self._value))
         return np.asarray(public(copied), dtype)

@@ -12,8 +12,10 @@ import numpy as np
 
 from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
-from aclops.core.status import AclError, bad_handle, bad_parameter
+from aclops.core.handles import Handle
+from aclops.core.status import AclError, bad_handle, bad_parameter, invalid
 from aclops.executor.foreign import as_bytes
+from aclops.executor.leases import check_leases, leases
 from aclops.executor.memory import allocation_of, heap, new_bytes
 from aclops.executor.observers import observers, perform, tell
 from aclops.executor.program import Program
@@ -33,7 +35,9 @@ class Call(Protocol):
     launchers: Collection[object]  # the second phases that may launch it
     table: Array  # of its operands, for the bridge
     is_counted: bool  # the size of an output depends on the data
+    is_prepared: bool  # else `prepare` comes before each launch
 
+    def prepare(self, operands: Sequence[Any], stream: Stream | None) -> None: ...
     def bind(self, operands: Sequence[Any]) -> tuple[Program, bytearray]: ...
     def results(self, operands: Sequence[Any], frame: bytearray | None) -> Any: ...
     def outputs(self, operands: Sequence[Any]) -> tuple[Array, ...]: ...
@@ -60,27 +64,29 @@ class StepInfo(NamedTuple):
 
 
 def run_now(
-    program: Program, frame: bytearray, call: Call | None = None, operands: Sequence[Any] = ()
-) -> None:
-    """Runs on the calling thread, with a workspace of the library's. Observers see only a call."""
-    native, address = bridge(), 0
+    program: Program, frame: bytearray, call: Call | None = None, operands: Sequence[Any] = (),
+    workspace: Array | None = None,
+) -> None:  # fmt: skip
+    """Runs on the calling thread, by default in its own workspace. Observers see only a call."""
+    native, address, is_own = bridge(), 0, False
     if program.workspace:
-        # Taken out while in use, in case a signal handler calls an operator.
-        workspace = _kept.__dict__.pop("workspace", None)
+        if is_own := workspace is None:
+            # Taken out while in use, in case a signal handler calls an operator.
+            workspace = _kept.__dict__.pop("workspace", None)
         if workspace is None or workspace.size < program.workspace:
             workspace = new_bytes(program.workspace)
         address = native.address(workspace)
-    if observers and call:
+    if call and (observers or program.locks):
         with suppress(AclError):  # a frame runs once, so the next line only reads its fault
             perform(Launch(call, program, frame, address, (operands, None)))
     fault = native.run(program.code, frame, address)
-    if address and workspace.size <= _KEPT_WORKSPACE:
+    if is_own and workspace is not None and workspace.size <= _KEPT_WORKSPACE:
         _kept.workspace = workspace
     if fault:
         raise program.failure(frame)
 
 
-class Executor:
+class Executor(Handle):
     """A planned call of an operator. Make one with `aclops.plan`, or with a C phase one."""
 
     __module__ = "aclops"
@@ -150,13 +156,14 @@ class Executor:
         self._check()
         operands = self._operands
         if stream is None:
-            frame = self._take_frame()
+            frame = self._take_frame(None)
             run_now(self._program, frame, self._call, operands)
             return self._call.results(operands, frame)
-        stream, results = checked(stream), self._call.results(operands, None)
-        size = self.workspace_size
+        stream, size = checked(stream), self.workspace_size
+        if self._call.is_counted:
+            raise invalid("the size of the result depends on the data, so it cannot be queued")
         self._launch(new_bytes(size) if size else None, size, stream)
-        return results
+        return self._call.results(operands, None)
 
     def _check(self) -> None:
         if self._ended:
@@ -167,13 +174,17 @@ class Executor:
         if observers:
             tell("ended", self)
 
-    def _take_frame(self) -> bytearray:
+    def _take_frame(self, stream: Stream | None) -> bytearray:
         """The frame for a launch that nothing else will refuse."""
         if self._frees != (frees := heap.frees):
             blocks = map(allocation_of, self._operands)
             if freed := [block for block in blocks if block and not block.live]:
                 raise bad_parameter(f"a tensor's memory at {freed[0].start:#x} was freed")
             self._frees = frees
+        if leases:
+            check_leases(self._operands)
+        if not self._call.is_prepared:
+            self._call.prepare(self._operands, stream)
         frame = self._frame[:] if self._repeatable else self._frame
         if self._call.is_counted:
             self._call.promise_shapes(self._arguments, frame)
@@ -188,7 +199,9 @@ class Executor:
         if program.workspace or size or workspace is not None:
             workspace = self._checked_workspace(workspace, size)
             address = 0 if workspace is None else bridge().address(workspace)
-        stream._launch(self._call, program, self._take_frame(), address, (operands, workspace))
+        stream._launch(
+            self._call, program, self._take_frame(stream), address, (operands, workspace)
+        )
 
     def _checked_workspace(self, workspace: Any, size: int) -> Array | None:
         needed = self._program.workspace

@@ -9,6 +9,7 @@ import numpy as np
 
 from aclops.core.dtypes import BFLOAT16, Array
 from aclops.core.status import bad_parameter
+from aclops.executor.leases import Lease
 from aclops.executor.memory import heap
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -17,42 +18,87 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
-# From the DLPack standard: where each kind of capsule has its type code, and two of the codes.
-_TYPE_CODE_OFFSET = {b"dltensor": 20, b"dltensor_versioned": 52}
-_UNSIGNED, _BFLOAT = 1, 4
+# From the DLPack standard: where each kind of capsule has its tensor, that one's type code, two of
+# the codes, and the flag of a copy.
+_TENSOR_OFFSET = {b"dltensor": 0, b"dltensor_versioned": 32}
+_TYPE_CODE, _UNSIGNED, _BFLOAT = 20, 1, 4
+_FLAGS, _IS_COPIED = 24, 2
 
 
-class _Relabelled:
+class _Export:
     """Passes a DLPack object on, with bfloat16, which NumPy refuses, labelled as uint16."""
 
     def __init__(self, source: Any) -> None:
-        self._source, self.is_bfloat = source, False
+        self.is_copy = False
+        try:
+            self._capsule = source.__dlpack__(max_version=(1, 0), copy=False)
+        except BufferError:
+            self._capsule, self.is_copy = source.__dlpack__(max_version=(1, 0)), True
+        except TypeError:  # older than DLPack 1.0
+            self._capsule = source.__dlpack__()
+        name = _capsule_name(self._capsule)
+        start = _capsule_pointer(self._capsule, name)
+        tensor = start + _TENSOR_OFFSET[name]
+        self.has_flags = tensor != start
+        self.is_null = not ctypes.c_void_p.from_address(tensor).value
+        if self.has_flags:
+            self.is_copy |= bool(ctypes.c_uint64.from_address(start + _FLAGS).value & _IS_COPIED)
+        code = ctypes.c_uint8.from_address(tensor + _TYPE_CODE)
+        self.is_bfloat = code.value == _BFLOAT
+        if self.is_bfloat:
+            code.value = _UNSIGNED
 
-    def __dlpack__(self, **options: Any) -> Any:
-        capsule = self._source.__dlpack__(**options)
-        name = _capsule_name(capsule)
-        code = ctypes.c_uint8.from_address(
-            _capsule_pointer(capsule, name) + _TYPE_CODE_OFFSET[name]
-        )
-        if code.value == _BFLOAT:
-            code.value, self.is_bfloat = _UNSIGNED, True
-        return capsule
+    def __dlpack__(self, **_: Any) -> Any:
+        return self._capsule
+
+
+class _Writable:
+    """NumPy takes an export without flags as read-only, though its producers write to it."""
+
+    def __init__(self, array: Array) -> None:
+        self._array, self.__array_interface__ = array, dict(array.__array_interface__)
+        self.__array_interface__["data"] = array.ctypes.data, False
+
+
+def _check_storage(array: Array, tensor: Any) -> None:
+    """PyTorch lets a storage shrink under its tensors."""
+    storage = tensor.untyped_storage()
+    last = sum((n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True))
+    if array.size and tensor.storage_offset() * array.itemsize + last >= storage.nbytes():
+        raise ValueError("its storage was freed, or is too small for it")
 
 
 def as_array(item: Any) -> Array:
     """A NumPy array or a DLPack object as a plain array. Raises ValueError with the reason."""
     if isinstance(item, np.ndarray):
+        kind = type(item)
+        if hasattr(kind, "mask") or kind.__array_ufunc__ is not np.ndarray.__array_ufunc__:
+            raise ValueError(
+                f"is a {kind.__name__}, which means more than its data, as by a mask or a unit: "
+                "pass a plain array, such as that of filled() or np.asarray"
+            )
         return np.asarray(item)
     if not hasattr(item, "__dlpack__"):
         raise ValueError(f"is a {type(item).__name__}, not a tensor")
     try:
-        if hasattr(item, "is_neg") and item.is_neg():  # PyTorch would export it without the sign
+        is_torch = hasattr(item, "untyped_storage")
+        if is_torch and item.is_neg():  # PyTorch would export it without the sign
             raise ValueError("it is a negated view; call resolve_neg()")
-        source = _Relabelled(item)
-        array: Array = np.from_dlpack(source)
+        export = _Export(item)
+        array: Array = np.from_dlpack(export)
+        if export.is_null and array.size:
+            raise ValueError("it has no memory; pass a copy, as from clone()")
+        if is_torch:
+            _check_storage(array, item)
+        if export.is_copy:
+            array.flags.writeable = False  # a result would be lost
+        elif not export.has_flags:
+            array = np.asarray(_Writable(array))
+        if is_torch or export.is_copy:
+            Lease(array, None if export.is_copy else item)
     except Exception as error:
         raise ValueError(f"cannot be used through DLPack: {error}") from None
-    return array.view(BFLOAT16.carrier) if source.is_bfloat else array
+    return array.view(BFLOAT16.carrier) if export.is_bfloat else array
 
 
 def public(array: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from operator import truediv
 
@@ -14,11 +14,12 @@ from aclops.core import frame
 from aclops.core.dtypes import Array
 from aclops.core.plan import ALIGNMENT, Plan, Step, ceil_div
 from aclops.core.status import AclError, aclError
+from aclops.executor.locks import LaunchLock
 
 # Thresholds in nanoseconds of one core's estimated work.
 _PER_WORKER = 2_500  # less than this does not pay for another thread
 _CHUNK_RANGE = 1_000, 100_000
-_SMALL = 30_000  # cheaper than handing over to a stream's thread, so it runs at launch
+SMALL = 30_000  # cheaper than handing over to a stream's thread, so it runs at launch
 _BRIEF = 20_000_000  # a caller who waits may run it, and still notice Ctrl-C in time
 # Taking the GIL back from a busy Python thread costs 5 ms, so short programs keep it.
 _KEEPS_GIL = 100_000
@@ -40,7 +41,8 @@ def _share(stage: Sequence[Step], most: int) -> tuple[int, list[int]]:
 class Program:
     """It is immutable and holds no tensor's address, so any number of launches can share it."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, locks: Collection[LaunchLock] = ()) -> None:
+        self.locks = locks  # each launch holds them
         self.stages, self._faults, self._constants = plan.stages, plan.faults, plan.constants
         self.pieces = plan.pieces
         # The slack lets the caller's workspace have any alignment.
@@ -49,7 +51,8 @@ class Program:
         shares = [_share(stage, plan.workers) for stage in plan.stages]
         self.workers = [workers for workers, _ in shares]
         self.nanoseconds = sum(map(truediv, map(_duration, plan.stages), self.workers))
-        self.is_small, self.is_brief = self.nanoseconds <= _SMALL, duration <= _BRIEF
+        self.is_small = self.nanoseconds <= SMALL and not locks
+        self.is_brief = duration <= _BRIEF
 
         blocks = [word for stage in plan.stages for step in stage for word in step.binding.words]
         self._blocks = np.array(blocks, np.int64)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import threading
 import time
 import weakref
@@ -15,10 +16,13 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from aclops.codegen.bridge import bridge
-from aclops.core.status import AclError, aclError, bad_handle, bad_parameter
+from aclops.core.handles import Handle
+from aclops.core.status import AclError, aclError, bad_handle
+from aclops.executor import shutdown
+from aclops.executor.leases import leases, leases_of
 from aclops.executor.observers import announce, observers, run_observed, tell, through
 from aclops.executor.program import Program
-from aclops.executor.tasks import POLL_SECONDS, Launch, Task, Transfer
+from aclops.executor.tasks import POLL_SECONDS, Launch, Task
 
 # Waking the thread takes a core from a caller who synchronises at once. So after some work the
 # thread looks by itself for a while, and brief work is left for it or the caller to find.
@@ -28,7 +32,7 @@ _streams: weakref.WeakSet[Stream] = weakref.WeakSet()
 _registry = threading.Lock()
 
 
-class Stream:
+class Stream(Handle):
     """Work on one stream runs in order, while the caller goes on. It is also the C handle."""
 
     __module__ = "aclops"
@@ -78,7 +82,7 @@ class Stream:
         self, call: Any, program: Program, frame: bytearray, workspace: int, memory: Any
     ) -> None:
         if program.is_small and not (self._queue or self._failure or self._capture or observers):
-            with self._turn:
+            with self._turn:  # the executor has just checked any leases
                 if bridge().run(program.code, frame, workspace):
                     self._fail(program.failure(frame)._within(call.name))
         else:
@@ -89,6 +93,10 @@ class Stream:
             self._capture._add(task)
             tell("recorded", task, self)
             return
+        if leases:
+            task.leases = leases_of(task.arrays())
+            for lease in task.leases:
+                lease.check()
         if observers:
             announce(task, self)
             if any(observer.holds(task, self) for observer in task.observers):
@@ -99,6 +107,9 @@ class Stream:
             task.finish()
         else:
             self._enqueue(task)
+            # Nothing stops the owner from freeing that memory under a running kernel.
+            if task.leases and all(queued.is_bounded for queued in list(self._queue)):
+                self._reach(task, None)
 
     def _enqueue(self, task: Task) -> None:
         bell = self._bell or self._start()
@@ -124,6 +135,8 @@ class Stream:
     def _run(self, task: Task) -> None:
         if task.is_marker or not (self._stops_on_failure and self._failure):
             try:
+                for lease in task.leases:
+                    lease.check()
                 run_observed(task, self) if task.observers else task.run()
             except AclError as failure:
                 self._fail(failure)
@@ -184,6 +197,12 @@ class Stream:
         if self._bell is not None and not self._turn.locked():
             self._bell.put(self)
 
+    def _end(self) -> None:
+        """Destroys it, with its thread."""
+        self._live = False
+        if self._bell is not None:
+            self._bell.put(None)
+
     def _discard(self) -> None:
         """Drops the work that has not started."""
         tell("discarded", self)
@@ -209,9 +228,8 @@ def _serve(bell: SimpleQueue[Stream | None]) -> None:
 
 
 def capturing() -> AclError:
-    return bad_parameter(
-        "the stream is capturing, so its work does not run and cannot be waited for"
-    )
+    message = "the stream is capturing, so its work does not run and cannot be waited for"
+    return AclError(aclError.ACL_ERROR_RT_STREAM_CAPTURED, message)
 
 
 def live_streams() -> list[Stream]:
@@ -229,16 +247,21 @@ def checked(stream: object) -> Stream:
 
 @atexit.register
 def _at_exit() -> None:
-    """Nobody can read queued results now, but a running kernel must not outlive its memory."""
-    streams = list(_streams)
-    heads = [stream._head() for stream in streams]
-    for stream in streams:
-        stream._discard()
-    for stream, head in zip(streams, heads, strict=True):
-        while (
-            isinstance(head, Launch | Transfer) and stream._head() is head and stream._turn.locked()
-        ):
-            time.sleep(_LOOK_SECONDS)
+    try:
+        shutdown.finish(live_streams)
+    finally:  # Ctrl-C ends the wait
+        shutdown.abandon(list(_streams))
+
+
+def _before_threads_end() -> None:
+    """A child of multiprocessing runs only these handlers, and not those of atexit."""
+    process = sys.modules.get("multiprocessing.process")
+    if process and process.parent_process():
+        shutdown.finish(live_streams)
+
+
+with suppress(RuntimeError):  # the interpreter is shutting down already
+    threading._register_atexit(_before_threads_end)  # type: ignore[attr-defined]
 
 
 def _after_fork() -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,14 @@ from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
 from aclops.core.frame import DONE, FAULT, OPERANDS
 from aclops.core.status import AclError, aclError
+from aclops.executor.leases import Lease
+from aclops.executor.locks import holding
 from aclops.executor.observers import Observer, run_observed, through
 from aclops.executor.program import Program
 
 # Waits wake this often, in case Ctrl-C stopped another thread from passing the signal on.
 POLL_SECONDS = 0.05
+_NO_LOCKS = nullcontext()
 
 
 class Task:
@@ -30,6 +34,9 @@ class Task:
     is_brief = False
     # Whether it runs in a stream that has stopped on a failure.
     is_marker = False
+    # Whether it ends without the program's help, so that a launch may wait for it.
+    is_bounded = False
+    leases: Sequence[Lease] = ()  # of its memory, checked just before it runs
 
     def __init__(self) -> None:
         self.done = self._signalled = False
@@ -42,6 +49,9 @@ class Task:
     def run_in_pieces(self, stream: Any) -> None:
         """The same, showing its observers each piece."""
         self.run()
+
+    def arrays(self) -> Iterable[Any]:
+        return *self.reads, *self.writes
 
     def needs(self, thread: int) -> bool:
         """Whether it cannot finish without that thread, which then must not wait for it."""
@@ -65,6 +75,7 @@ class Launch(Task):
     """
 
     _stage = 0  # the next to run, if they run one by one
+    is_bounded = True
 
     def __init__(
         self, call: Any, program: Program, frame: bytearray, address: int, memory: Any
@@ -75,10 +86,18 @@ class Launch(Task):
 
     def run(self) -> None:
         memory = self.memory  # a forced destroy may drop it from another thread
-        if memory and bridge().run(self.program.code, self.frame, self.address):
-            raise self.program.failure(self.frame)._within(self.name)
+        with holding(self.program.locks) if self.program.locks else _NO_LOCKS:
+            if memory and bridge().run(self.program.code, self.frame, self.address):
+                raise self.program.failure(self.frame)._within(self.name)
+
+    def arrays(self) -> Iterable[Any]:
+        return (*self.memory[0], self.memory[1]) if self.memory else ()
 
     def run_in_pieces(self, stream: Any) -> None:
+        with holding(self.program.locks):
+            self._run_pieces(stream)
+
+    def _run_pieces(self, stream: Any) -> None:
         memory, codes = self.memory, self.program.stage_codes
         words, run = memoryview(self.frame).cast("q"), bridge().run
         while memory and self._stage < len(codes) and not words[FAULT]:
@@ -103,12 +122,16 @@ class Replay(Launch):
     def __init__(self, recording: Any, program: Program, parts: Sequence[Task]) -> None:
         super().__init__(recording, program, bytearray(8 * OPERANDS), 0, (parts, None))
         self._failures: list[AclError] = []
+        self._lent = recording._lent
 
     @property
     def parts(self) -> Sequence[Task]:
         return self.memory[0] if self.memory else ()
 
-    def run_in_pieces(self, stream: Any) -> None:
+    def arrays(self) -> Iterable[Any]:
+        return self._lent
+
+    def _run_pieces(self, stream: Any) -> None:
         for part in self.parts[self._stage :]:
             part.observers, self._stage = self.observers, self._stage + 1
             if isinstance(part, Launch):
@@ -126,12 +149,17 @@ class Replay(Launch):
 class Transfer(Task):
     """A copy of bytes, or a fill with one."""
 
+    is_bounded = True
+
     def __init__(self, name: str, target: Array, source: Array | int) -> None:
         super().__init__()
         self.name, self.target, self.source = name, target, source
 
     def run(self) -> None:
         self.target[...] = self.source
+
+    def arrays(self) -> Iterable[Any]:
+        return self.target, self.source
 
 
 class HostCall(Task):
@@ -140,13 +168,13 @@ class HostCall(Task):
     def __init__(self, name: str, function: Callable[[Any], object], argument: Any) -> None:
         super().__init__()
         self.name, self._function, self._argument = name, function, argument
-        self._thread: int | None = None
+        self.thread: int | None = None
 
     def needs(self, thread: int) -> bool:
-        return thread == self._thread
+        return thread == self.thread
 
     def run(self) -> None:
-        self._thread = threading.get_ident()
+        self.thread = threading.get_ident()
         try:
             self._function(self._argument)
         except (Exception, SystemExit) as error:
@@ -158,7 +186,7 @@ class Record(Task):
     """A point in a stream, and the time when the stream passed it."""
 
     name = "aclrtRecordEvent"
-    is_brief = is_marker = True
+    is_brief = is_marker = is_bounded = True
     time: float | None = None
     capture: Any = None  # the recording that it is a point in, if it never runs
 

@@ -24,12 +24,16 @@ class LateGenerator:
         self.number = number
 
 
-def random_state(tracer: Any, generator: Any) -> dict[str, Number]:
+def random_state(tracer: Any, generator: Any) -> dict[str, Any]:
     require(
         generator is None or isinstance(generator, Generator | LateGenerator),
         f"generator is a {type(generator).__name__}, not an aclops.Generator",
     )
     late, given = getattr(generator, "number", None), tracer.given
+    if getattr(generator, "_made_in", None) == tracer.token:  # each plain call would make it anew
+        if generator._is_seeded:
+            return dict(zip(("seed", "offset"), draw(generator), strict=True))
+        generator = None
     pair = len(given.values)
     given.compute(lambda v: draw(generator if late is None else v[late]), (0, 0), "the state")
     views = [given.compute(lambda v, k=k: v[pair][k], 0, "the state") for k in (0, 1)]
@@ -37,11 +41,18 @@ def random_state(tracer: Any, generator: Any) -> dict[str, Number]:
     return {"seed": seed, "offset": offset}
 
 
+def _plain(leaf: Any, name: str) -> Any:
+    if isinstance(leaf, Traced):
+        return leaf._known(name)[()]
+    return leaf.pinned() if isinstance(leaf, Number) else leaf
+
+
 def converted(tracer: Any, value: Any, name: str, kind: Kind, annotation: str) -> Any:
     """As `infer` gets it, but with variables for tensors, and numbers for scalars."""
     if not kind.binds or (annotation == "IntOrView" and isinstance(value, Number)):
-        pinned = tree_map(lambda v: v.pinned() if isinstance(v, Number) else v, value)
-        return kind.convert(pinned, name)
+        return kind.convert(tree_map(lambda leaf: _plain(leaf, name), value), name)
+    if annotation == "LateInts":
+        value = tree_map(lambda v: _plain(v, name) if isinstance(v, Traced) else v, value)
     given = leaves_of(value)
     if annotation == "LateInts" and any(isinstance(leaf, Number) for leaf in given):
         return tracer.derive(lambda *all: kind.convert(all, name), *given)._variable
@@ -65,7 +76,7 @@ def converted(tracer: Any, value: Any, name: str, kind: Kind, annotation: str) -
         if isinstance(original, Number):
             is_same = type(leaf) is type(original.value)
             return tracer.own(original) if is_same else tracer.derive(type(leaf), original)
-        return tracer.held.variable(leaf, name) if type(leaf) is np.ndarray else leaf
+        return tracer.held.snapshot(leaf, name) if type(leaf) is np.ndarray else leaf
 
     plain = kind.convert(tree_map(stand_in, value) if is_traced else value, name)
     return mapped(restored, plain, object)

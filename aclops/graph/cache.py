@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,26 +13,56 @@ from aclops.calls.kinds import layout
 from aclops.codegen.activity import planning
 from aclops.codegen.threads import get_num_threads
 from aclops.core.formats import PLAIN
+from aclops.core.status import invalid
 from aclops.core.tracing import watchers
 from aclops.graph.arithmetic import Number
 from aclops.graph.call import GraphCall
-from aclops.graph.guards import Guards
 from aclops.graph.host import HostedCall
 from aclops.graph.keys import describe
-from aclops.graph.shortcuts import Retrace, Shortcuts
+from aclops.graph.sandbox.effects import Exporter
+from aclops.graph.sandbox.guards import Source, fixed, is_same
 from aclops.graph.tensor import Traced
-from aclops.graph.tracer import Tracer
-from aclops.graph.trees import flatten, leaves_of, rebuild
+from aclops.graph.tracer import Tracer, trace
+from aclops.graph.trees import leaves_of
 from aclops.ops.checks import require
 
-# Graphs that one function keeps, and those of them that keep their packed constants.
-MAX_GRAPHS, MAX_PACKED = 64, 4
+# Graphs that one function keeps, those of them that keep their packed constants, and those that
+# differ only in what the function holds.
+MAX_GRAPHS, MAX_PACKED, MAX_VARIANTS = 64, 4, 8
+_MAX_NUMBERS = 1 << 16
+_ATTEMPTS = range(4)  # another thread may change what a trace has just read
 
 
-class _Graph(NamedTuple):
+class Graph(NamedTuple):
     call: GraphCall
-    guards: Guards
+    # Gives the operands that follow the arguments, or None if a guard fails.
+    gather: Callable[[Any, Any], list[Any] | None]
+    conditions: Sequence[Callable[[Sequence[Any]], bool]]  # on all those operands
     key: Hashable  # without the values of pinned numbers
+
+    def operands(self, arguments: Any, keywords: Any, values: list[Any]) -> list[Any] | None:
+        if (found := self.gather(arguments, keywords)) is not None:
+            found = values + found
+            for holds in self.conditions:
+                if not holds(found):
+                    return None
+        return found
+
+    def watch(self, arguments: Any, keywords: Any) -> Callable[[], bool]:
+        """Gives a function that says whether the graph would still find the same."""
+        before = self.gather(arguments, keywords) or []
+
+        def is_unchanged() -> bool:
+            now = self.gather(arguments, keywords)
+            return now is not None and all(map(_is_unchanged, before, now))
+
+        return is_unchanged
+
+
+def _is_unchanged(old: Any, new: Any) -> bool:
+    if old is not new and type(old) is type(new) is np.ndarray:  # converted anew
+        return bool(old.ctypes.data == new.ctypes.data)
+    return old is new or (isinstance(old, int | float) and is_same(old, new))
 
 
 def _with_pins(key: Hashable, numbers: Sequence[int], values: Sequence[Any]) -> Hashable:
@@ -44,21 +73,23 @@ class Graphs:
     """Threads may share it: its tables are only ever replaced, so a race at most costs a trace."""
 
     def __init__(self, owner: Any, function: Callable[..., Any], constants: Sequence[int]) -> None:
-        self._owner, self._function, self._constants = owner, function, constants
-        self._graphs: dict[Hashable, _Graph] = {}
+        self._owner, self._function, self.constants = owner, function, constants
+        self._graphs: dict[Hashable, tuple[Graph, ...]] = {}
         self._pinned: dict[Hashable, list[int]] = {}  # the numbers whose values graphs depend on
         self._packed: list[GraphCall] = []
+        self._numbers: dict[str, Any] = {}
 
     def __len__(self) -> int:
-        return len(self._graphs)
+        return sum(map(len, self._graphs.values()))
+
+    def positional(self, arguments: Any, keywords: Any) -> tuple[Any, dict[str, Any]]:
+        bound = inspect.signature(self._function).bind(*arguments, **keywords)
+        return bound.args, bound.kwargs
 
     def find(
-        self, arguments: Sequence[Any], keywords: dict[str, Any], out: Any, runs_now: bool = False
-    ) -> tuple[GraphCall, list[Any], list[Any]]:
-        """The graph, its operands, and the leaves of the arguments as they came."""
-        if keywords and self._constants:
-            bound = inspect.signature(self._function).bind(*arguments, **keywords)
-            arguments, keywords = bound.args, bound.kwargs
+        self, arguments: Sequence[Any], keywords: dict[str, Any], out: Any
+    ) -> tuple[Graph, list[Any], list[Any], Any]:
+        """The graph, its operands up to the outputs, the leaves of the arguments, and `out`'s."""
         parts: list[Any] = [get_num_threads(), not watchers, len(arguments)]
         given: list[Any] = []
         values: list[Any] = []
@@ -71,86 +102,88 @@ class Graphs:
             outs = [to_tensor(leaf, "out", PLAIN) for leaf in leaves_of(out)]
             parts += None, layout(tuple(outs))
         key = tuple(parts)
-        pinned = self._pinned and self._pinned.get(key)
-        graph = self._graphs.get(_with_pins(key, pinned, values) if pinned else key)
-        if graph is None or not graph.guards.hold():
-            with planning(self._owner.__name__):
-                graph = self._add(key, flatten((arguments, keywords), []), given, values, outs)
-        call = graph.call
-        if not runs_now and isinstance(call, HostedCall):
-            call.refuse("cannot be planned, queued or captured")
-        if call.has_kept and call not in self._packed[-1:]:
-            packed = [*(other for other in self._packed if other is not call), call]
+        for _ in _ATTEMPTS:
+            pinned = self._pinned and self._pinned.get(key)
+            for graph in self._graphs.get(_with_pins(key, pinned, values) if pinned else key, ()):
+                if (found := graph.operands(arguments, keywords, values)) is not None:
+                    break
+            else:
+                with planning(self._owner.__name__):
+                    graph = self._add(key, arguments, keywords, given, values, outs)
+                found = graph.operands(arguments, keywords, values)
+            if found is not None:
+                break
+        else:
+            raise invalid("what it reads keeps changing while it is traced: pass that as an argument")
+        if graph.call.has_kept and graph.call not in self._packed[-1:]:
+            packed = [*(other for other in self._packed if other is not graph.call), graph.call]
             self._packed = packed[-MAX_PACKED:]
             for other in packed[:-MAX_PACKED]:
                 other.forget_kept()
-        return call, call.operands(values, given, outs), given
+        return graph, found, given, outs
 
     def _add(
-        self, key: Hashable, structure: Any, given: list[Any], values: list[Any], outs: Any
-    ) -> _Graph:
-        watching = {graph.guards for graph in self._graphs.values()}
-        valid = {guards for guards in watching if guards.hold()}
-        call, pinned = self._trace(structure, given, values, outs)
-        # What the function itself has just changed, such as a log, makes no graph stale.
-        for guards in valid:
-            guards.refresh()
-        objects = [
-            leaf for leaf, value in zip(given, values, strict=True)
-            if value is None and not isinstance(leaf, str | bool | None)
-        ]  # fmt: skip
-        alike = (g for g in valid if len(g.objects) == len(objects))
-        shared = next((g for g in alike if all(map(is_, g.objects, objects))), None)
-        graph = _Graph(call, shared or Guards(self._owner, objects), key)
-        numbers = sorted(pinned.union(self._pinned.get(key, ())))
-        stale = watching - valid
-        kept = [pair for pair in self._graphs.items() if pair[1].guards not in stale]
-        graphs = dict([*kept[1 - MAX_GRAPHS :], (_with_pins(key, numbers, values), graph)])
+        self, key: Hashable, arguments: Any, keywords: Any, given: Any, values: Any, outs: Any
+    ) -> Graph:
+        def body(tracer: Tracer) -> tuple[Graph, frozenset[int]]:
+            function = tracer.sandbox.shadow(
+                self._function, fixed(self._owner.__name__, self._function)
+            )
+            places, named = self._traced(tracer, arguments, keywords, given, values)
+            returned = function(*places, **named)
+            tracer.finish()
+            outcome = Exporter(tracer).outcome(returned, has_outs=outs is not None)
+            kind = HostedCall if tracer.requests else GraphCall
+            call = kind(self._owner, tracer, len(given), outcome, outs)
+            guards, sources = tracer.sandbox.guards, tracer.given.sources
+            for number in tracer.pinned.intersection(tracer.sandbox.late):
+                guards.equal(*tracer.sandbox.late[number])
+            tail = [sources.get(k, value) for k, value in enumerate(call.tail, len(given))]
+            conditions = [*tracer.conditions, *[call.has_its_pins] * bool(tracer.pins)]
+            return Graph(call, guards.finish(tail), conditions, key), tracer.pinned
+
+        self._numbers = {} if len(self._numbers) > _MAX_NUMBERS else self._numbers
+        graph, pinned = trace(body, numbers=self._numbers)
+        numbers = sorted({k for k in pinned if k < len(given)}.union(self._pinned.get(key, ())))
+        place, graphs = _with_pins(key, numbers, values), dict(self._graphs)
+        graphs[place] = (graph, *graphs.pop(place, ())[: MAX_VARIANTS - 1])
+        while sum(map(len, graphs.values())) > MAX_GRAPHS and len(graphs) > 1:
+            del graphs[next(iter(graphs))]
+        kept = [each for variants in graphs.values() for each in variants]
         known = self._pinned | {key: numbers}
-        self._pinned = {g.key: known[g.key] for g in graphs.values() if known.get(g.key)}
-        self._packed = [c for c in self._packed if any(c is g.call for g in graphs.values())]
+        self._pinned = {each.key: known[each.key] for each in kept if known.get(each.key)}
+        self._packed = [call for call in self._packed if any(call is g.call for g in kept)]
         self._graphs = graphs
         return graph
 
-    def _trace(
-        self, structure: Any, given: list[Any], values: list[Any], outs: Any
-    ) -> tuple[GraphCall, frozenset[int]]:
-        shortcuts = Shortcuts()
-        while True:
-            tracer = Tracer(shortcuts)
-            arguments, keywords = self._traced(tracer, structure, given, values)
-            try:
-                with tracer.active():
-                    returned = tracer.results(self._function(*arguments, **keywords))
-                    tracer.finish()
-                    kind = HostedCall if tracer.requests else GraphCall
-                    return kind(self._owner, tracer, len(given), returned, outs), tracer.pinned
-            except Retrace as retrace:
-                shortcuts = shortcuts._replace(**retrace.changes)
-            finally:
-                tracer.given.values.clear()  # the tracer has cycles, and would keep the arrays
-
-    def _traced(self, tracer: Tracer, structure: Any, given: list[Any], values: list[Any]) -> Any:
+    def _traced(
+        self, tracer: Tracer, arguments: Any, keywords: Any, given: list[Any], values: list[Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
         """The arguments and keywords as the function gets them."""
-        places, named = rebuild(structure, iter(range(len(given))))
-        labels = [*zip(_names(self._function, len(places)), places, strict=True), *named.items()]
-        names = {k: name for name, item in labels for k in leaves_of(item)}
-        for k in self._constants:
-            require(k < len(places), f"constants has {k}, but {len(places)} arguments were given")
-        constants = {k for position in self._constants for k in leaves_of(places[position])}
+        for k in self.constants:
+            count = len(arguments)
+            require(k < count, f"constants has {k}, but {count} arguments were given")
+        names = _names(self._function, len(arguments))
+        roots = [Source(name, "arguments[{}]", k) for k, name in enumerate(names)]
+        roots += [Source(name, "keywords[{}]", name) for name in keywords]
+        items, pairs = [*arguments, *keywords.values()], zip(given, values, strict=True)
         leaves = []
-        for k, (leaf, value) in enumerate(zip(given, values, strict=True)):
-            traced = tracer.argument(value, names[k])
-            if k in constants and isinstance(traced, Traced):
-                tracer.constants.add(traced._variable.storage.slot)
-            elif k in constants and isinstance(traced, Number):
-                traced = traced.pinned()
-            leaves.append(leaf if value is None else traced)
-        return rebuild(structure, iter(leaves))
+        for position, (item, root) in enumerate(zip(items, roots, strict=True)):
+            for _, (leaf, value) in zip(leaves_of(item), pairs, strict=False):
+                traced = tracer.argument(value, root.name, kind=type(leaf))
+                if position in self.constants and isinstance(traced, Traced):
+                    tracer.constants.add(traced._variable.storage.slot)
+                elif position in self.constants and type(traced) is Number:
+                    traced.pinned()
+                    traced = None
+                leaves.append(traced)
+        each = iter(leaves)
+        made = [tracer.sandbox.argument(*pair, each) for pair in zip(items, roots, strict=True)]
+        return made[: len(arguments)], dict(zip(keywords, made[len(arguments) :], strict=True))
 
 
 def _names(function: Any, count: int) -> list[str]:
     function = inspect.unwrap(function)
-    code = function.__code__ if inspect.isfunction(function) else None
-    names = code.co_varnames[: code.co_argcount] if code else ()
+    code = getattr(function, "__code__", None) if inspect.isroutine(function) else None
+    names = code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()
     return [names[k] if k < len(names) else f"argument {k}" for k in range(count)]

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import weakref
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from operator import is_
-from typing import Any
-
-import numpy as np
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from aclops.calls import aliasing
 from aclops.calls.bound import BoundCall, Place
@@ -20,103 +19,137 @@ from aclops.core.dtypes import BFLOAT16, UINT8, Array
 from aclops.core.node import Result
 from aclops.core.overlap import same_layout
 from aclops.core.plan import ALIGNMENT, Piece, Plan, round_up
-from aclops.core.status import invalid
+from aclops.core.status import bad_parameter, invalid
 from aclops.core.view import View
-from aclops.executor.executor import run_now
 from aclops.executor.foreign import public
-from aclops.executor.memory import new_bytes
 from aclops.executor.program import Program
+from aclops.executor.stream import Stream
 from aclops.graph import tasks
-from aclops.graph.arithmetic import Number
+from aclops.graph.constants import Packed
 from aclops.graph.fusion import fused
 from aclops.graph.layout import lifetimes, offsets, relocated
 from aclops.graph.records import FIRST_VIRTUAL, Variable
+from aclops.graph.sandbox.effects import Template
 from aclops.graph.tensor import Traced
 from aclops.graph.tracer import Tracer
-from aclops.graph.trees import flatten, rebuild
 from aclops.kernels.copy import copy, unbroadcast
 from aclops.ops.checks import require
 
 
+class PythonStep(NamedTuple):
+    name: str
+    build: Callable[[Sequence[Any], Sequence[Array]], Any]
+    places: Sequence[int]  # of the copies that it gets
+    are_used_later: Sequence[bool]  # what those are copies of
+    answers: Sequence[int]
+    has_users_code: bool
+
+
 class GraphCall(BoundCall):
-    """Its operands are the arguments, those that the trace added, the outputs, and last the
-    memory for what is derived from constants. Make it while the tracer is active."""
+    """Its operands are the arguments, those that the trace added, the outputs, and last what is
+    derived from constants, with its memory. Make it while the tracer is active."""
 
     def __init__(
-        self, owner: Any, tracer: Tracer, arguments: int, returned: Any,
+        self, owner: Any, tracer: Tracer, arguments: int, outcome: Template,
         outs: Sequence[Array] | None,
     ) -> None:  # fmt: skip
         self.name, given = owner.__name__, tracer.given
         self.launchers: Collection[object] = [owner]
         self._cells, self._claimed = given.cells, dict[int, int]()
-        self._updated = set(given.operands.written)
+        self._updated, self._locks = set(given.operands.written), tuple(tracer.locks)
+        self._pins = [(k, given.operands.views[k].name, b) for k, b in tracer.pins.items()]
+        self._frozen = [frozen for frozen in tracer.frozen if frozen.arrays]
         self._counted: dict[int, tuple[int, int, int]] = {}  # axis, operand and place of the count
-        results: list[Any] = []
-        self._structure = flatten(returned, results)
-        self._first_output = len(given.values)
-        self._results = self._place(tracer, results, arguments, outs)
+        self._first_output, self._build = len(given.values), outcome.build
+        self._effects, self._reads_values = outcome.effects, outcome.reads_values
+        require(
+            outs is None or len(outs) == outcome.returned,
+            f"out must have {outcome.returned} arrays",
+        )
+        if outs is not None and tracer.requests:
+            raise invalid(f"it uses {tracer.requests[0].name}, which runs in Python: give no out")
+        self._sized: dict[Variable, int] = {}
+        steps = [self._place(tracer, r.template.tensors, 0, ()) for r in tracer.requests]
+        self._results = self._place(tracer, outcome.tensors, arguments, outs or ())
         self.is_counted = bool(self._counted)
-        self.fresh = [v for v in given.operands.views[self._first_output :] if v and outs is None]
+        self._unwritten = range(self._first_output + len(outs or ()), len(given.operands.views))
+        self.fresh = [given.operands.views[number] for number in self._unwritten]
         # Most functions return one array, and that as it is.
-        (only, _), *_ = *self._results, (None, None)
-        is_plain = self._structure is None and not self.is_counted
-        view = given.operands.views[only] if is_plain and only is not None else None
-        self._only = only if view and view.dtype is not BFLOAT16 else None
+        is_plain = outcome.is_one_tensor and not self.is_counted
+        view = given.operands.views[self._results[0]] if is_plain else None
+        self._only = self._results[0] if view and view.dtype is not BFLOAT16 else None
         self._allocators = [allocator(view) for view in self.fresh]
-        computed = {number for number, _ in given.recipes}
+        bound = {number for number, _ in given.recipes} | set(given.sources)
         tail = enumerate(given.values[: self._first_output])
-        self._tail = [None if k in computed else value for k, value in tail][arguments:]
+        self.tail = [None if k in bound else value for k, value in tail][arguments:]
         self._recipes = given.recipes
 
+        self._cuts: list[int] = []  # the stages up to the end of each segment
         self._steps = self._lowered(tracer)
+        self._python_steps = [
+            PythonStep(r.name, r.template.build, places, self._later(tracer, k), r.answers, r.has_users_code)
+            for k, (r, places) in enumerate(zip(tracer.requests, steps, strict=True))
+        ]  # fmt: skip
         self._sizes = {slot: storage.size for slot, storage in tracer.storages.items()}
-        shared = set(lifetimes(self._steps.setup)) & set(lifetimes(self._steps.stages))
-        self._moves = {slot: (to, 0) for slot, to in self._claimed.items()}
-        self._kept_size, slot = 0, layout.slot_of(len(given.operands.views))
-        for kept in sorted(slot for slot in shared if slot >= FIRST_VIRTUAL):
-            self._moves[kept] = slot, self._kept_size
-            self._kept_size += round_up(self._sizes[kept], ALIGNMENT)
-        given.operands.views.append(View(slot, UINT8, (self._kept_size,), (1,), name="constants"))
-        self.has_kept = self._kept_size > 0
-        self._constant_numbers = [
-            k for k in range(arguments) if layout.slot_of(k) in tracer.constants
-        ]
-        self._kept: tuple[Sequence[Any] | None, Array] = None, np.empty(0, np.uint8)
-        self._setup = Program(self._laid_out(self._steps.setup, {})) if self._steps.setup else None
+        self._lay_out_constants(tracer, arguments)
         super().__init__(
             given.operands, tracer.recorder.checks, self._tensor_places(tracer, arguments)
         )
 
+    def _later(self, tracer: Tracer, step: int) -> list[bool]:
+        calls = [call for call in tracer.recorder.calls if call.segment > step]
+        used = set(self._claimed).union(*(call.reads for call in calls))
+        return [
+            source.is_operand or source.slot in used for source in tracer.requests[step].sources
+        ]
+
+    def _lay_out_constants(self, tracer: Tracer, arguments: int) -> None:
+        views, steps = tracer.given.operands.views, self._steps
+        once, always = set(lifetimes(steps.setup)), set(lifetimes(steps.stages))
+        for number in tracer.given.sources.keys() - self._updated:
+            is_unused = layout.slot_of(number) not in once | always
+            if is_unused and views[number] and not views[number].is_scalar:
+                views[number] = None  # it was only reached, and may overlap anything
+        self._moves = {slot: (to, 0) for slot, to in self._claimed.items()}
+        self._kept_size, slot = 0, layout.slot_of(len(views) + 1)
+        for kept in sorted(slot for slot in once & always if slot >= FIRST_VIRTUAL):
+            self._moves[kept] = slot, self._kept_size
+            self._kept_size += round_up(self._sizes[kept], ALIGNMENT)
+        if steps.setup:
+            views += None, View(slot, UINT8, (self._kept_size,), (1,), name="constants")
+        self.has_kept = self._kept_size > 0
+        self._constant_numbers = [
+            k for k in range(arguments) if layout.slot_of(k) in tracer.constants
+        ]
+        self._packed: Packed | None = None
+        self._setup = Program(self._laid_out(steps.setup, {})) if steps.setup else None
+        self.is_prepared = not (self._setup or self._pins or self._effects or self._frozen)
+
     def _place(
-        self, tracer: Tracer, results: list[Any], arguments: int, outs: Sequence[Array] | None
-    ) -> list[tuple[int | None, Any]]:
-        """For each leaf of the result: its operand, or None and the leaf itself."""
-        operands, given = tracer.given.operands, iter(outs or ())
-        count = sum(isinstance(result, Traced) for result in results)
-        require(outs is None or len(outs) == count, f"out must have {count} arrays")
-        placed: list[tuple[int | None, Any]] = []
-        for result in results:
-            if not isinstance(result, Traced):
-                placed.append(
-                    (number_of(result.view), None) if isinstance(result, Number) else (None, result)
-                )
-                continue
-            variable = tracer.variable_of(result, is_final=outs is None)
+        self, tracer: Tracer, tensors: Sequence[Traced], arguments: int, outs: Sequence[Array]
+    ) -> list[int]:
+        """The operand of each tensor. The first go to `outs`."""
+        operands, placed = tracer.given.operands, []
+        for tensor, given in zip_longest(tensors, outs):
+            variable = tracer.variable_of(tensor, is_final=given is None)
             view, storage = variable.view, variable.storage
             is_argument = storage.is_operand and number_of(view) < arguments and not storage.is_lent
-            if outs is None and is_argument and operands.views[number_of(view)] == view:
-                placed.append((number_of(view), None))
+            if given is None and is_argument and operands.views[number_of(view)] == view:
+                placed.append(number_of(view))
                 continue
-            wanted = Result(
-                view.shape, view.dtype, view.order if storage.is_covered_by(view) else None
-            )
-            out = (
-                operands.allocate(wanted, "out")
-                if outs is None
-                else operands.add(next(given), "out")
-            )
-            check_output(out, wanted, "out")
-            placed.append((self._store(tracer, variable, out), None))
+            if variable not in self._sized:
+                order = view.order if storage.is_covered_by(view) else None
+                wanted = Result(view.shape, view.dtype, order)
+                out = (
+                    operands.allocate(wanted, "out")
+                    if given is None
+                    else operands.add(given, "out")
+                )
+                check_output(out, wanted, "out")
+                number = self._store(tracer, variable, out)
+                if variable.counted:
+                    self._sized[variable] = number
+            placed.append(self._sized.get(variable) or number)
         return placed
 
     def _store(self, tracer: Tracer, variable: Variable, out: View) -> int:
@@ -144,15 +177,19 @@ class GraphCall(BoundCall):
         written = {layout.slot_of(number) for number in tracer.given.operands.written}
         calls = tasks.live_calls(tracer.recorder.calls, written | set(self._claimed))
         self.readers = [(call.name, call.reads) for call in calls]
-        found = [task for call in calls for task in plan.tasks_of(call)]
+        segments = {task: call.segment for call in calls for task in plan.tasks_of(call)}
         constants = set(tracer.constants)
-        once, always = tasks.split_constant(found, constants, self._claimed)
+        once, always = tasks.split_constant(list(segments), constants, self._claimed)
         with plan.once():
             for task in fused(once, tracer.storages, set().union(*(t.reads for t in always))):
                 plan.finish(task)
         plan.constant_slots = constants
-        for task in fused(always, tracer.storages, self._claimed):
-            plan.finish(task)
+        for segment in range(len(tracer.requests) + 1):
+            later = (task.reads for task in always if segments[task] > segment)
+            own = [task for task in always if segments[task] == segment]
+            for task in fused(own, tracer.storages, set(self._claimed).union(*later)):
+                plan.finish(task)
+            self._cuts.append(len(plan.stages))
         return plan
 
     def _tensor_places(self, tracer: Tracer, arguments: int) -> list[Place]:
@@ -219,24 +256,56 @@ class GraphCall(BoundCall):
     def operands(
         self, values: list[Any], given: Sequence[Any], outs: Sequence[Array] | None
     ) -> list[Any]:
-        """All the operands, from the converted arguments. It runs the steps for new constants."""
-        values += self._tail
+        """All the operands, from the converted arguments and the tail."""
         for number, recipe in self._recipes:
             values[number] = recipe(values)
         values += outs or ()
         for allocate, shape, dtype in self._allocators:
             values.append(allocate(shape, dtype))
-        known, memory = self._kept
         if self._setup:
-            constants = [given[number] for number in self._constant_numbers]
-            if known is None or not all(map(is_, known, constants)):
-                memory = new_bytes(self._kept_size + ALIGNMENT)
-                memory = memory[-memory.ctypes.data % ALIGNMENT :][: self._kept_size]
-                operands = [*values, memory]
-                run_now(self._setup, self._bind(self.table, *operands), self, operands)
-                self._kept = constants, memory
-        values.append(memory)
+            packed, constants = self._packed, [given[number] for number in self._constant_numbers]
+            if packed is None or packed.ids != list(map(id, constants)):
+                forget = weakref.WeakMethod(self.forget_kept)
+                packed = self._packed = Packed(
+                    self._kept_size, constants, lambda _: (f := forget()) and f()
+                )
+            values += packed, packed.memory
         return values
+
+    def has_its_pins(self, operands: Sequence[Any]) -> bool:
+        return all(operands[number].tobytes() == saved for number, _, saved in self._pins)
+
+    def check_repeatable(self, what: str) -> None:
+        """Refuses if a launch alone does not do all that the function does."""
+        if self._python_steps:
+            raise invalid(
+                f"it uses {self._python_steps[0].name}, which runs in Python, so it {what}"
+            )
+        if self._effects:
+            raise invalid(
+                f"it changes {self._effects[0]}, which only Python can do, so it {what}: keep that "
+                "state in an array, and update it in place"
+            )
+
+    def pack(self, operands: Sequence[Any], stream: Stream | None) -> None:
+        if self._setup and not operands[-2].is_ready:
+            operands[-2].fill(self, self._setup, operands, stream)
+
+    def prepare(self, operands: Sequence[Any], stream: Stream | None) -> None:
+        is_captured = stream is not None and stream._capture is not None
+        if is_captured:
+            self.check_repeatable("cannot be captured")
+        if stream is not None and self._reads_values:
+            raise invalid("it keeps a scalar that the launch computes, so it cannot be queued")
+        if not all(frozen.has_its_arrays() for frozen in self._frozen):
+            raise bad_parameter("a global array of a custom kernel has changed: plan it again")
+        for number, name, saved in self._pins:
+            if is_captured or operands[number].tobytes() != saved:
+                raise bad_parameter(
+                    f"NumPy read {name} when the function was traced, so the graph serves only "
+                    "those contents: plan it again, or compute that with aclops' functions"
+                )
+        self.pack(operands, stream)
 
     @property
     def setup_cost(self) -> tuple[int, float]:
@@ -245,25 +314,22 @@ class GraphCall(BoundCall):
         return (self._kept_size + setup.workspace, setup.nanoseconds) if setup else (0, 0)
 
     def forget_kept(self) -> None:
-        self._kept = None, np.empty(0, np.uint8)
+        self._packed = None
+
+    def _arrays(self, places: Sequence[int], operands: Sequence[Any]) -> list[Array]:
+        arrays = [public(operands[number]) for number in places]
+        for k, number in enumerate(places) if self._counted else ():
+            if number in self._counted:
+                (axis, holder, place), shape = self._counted[number], list(arrays[k].shape)
+                shape[axis] = min(shape[axis], int(operands[holder][place]))
+                arrays[k] = trimmed(arrays[k], tuple(shape), is_fresh=True)
+        return arrays
 
     def results(self, operands: Sequence[Any], frame: bytearray | None) -> Any:
+        """It also makes the changes that the function makes to Python's objects."""
         if self._only is not None:
             return operands[self._only]
-        if frame is None and self.is_counted:
-            raise invalid("the size of the result depends on the data, so it cannot be queued")
-
-        def leaf(number: int | None, fixed: Any) -> Any:
-            value = fixed if number is None else operands[number]
-            if number is None or type(value) is not np.ndarray:
-                return value
-            if number not in self._counted:
-                return public(value)
-            (axis, holder, place), shape = self._counted[number], list(value.shape)
-            shape[axis] = min(shape[axis], int(operands[holder][place]))
-            return trimmed(public(value), tuple(shape), is_fresh=True)
-
-        return rebuild(self._structure, (leaf(*result) for result in self._results))
+        return self._build(operands, self._arrays(self._results, operands))
 
     def promise_shapes(self, arguments: Sequence[Any], frame: bytearray) -> None:
         """Results of unknown size are always the library's own arrays, which have no descriptor."""

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
+from operator import attrgetter
 from threading import get_ident
 from typing import Any, overload
 
@@ -39,8 +42,13 @@ class Compiled:
     __module__ = "aclops"
 
     def __init__(
-        self, function: Callable[..., Any], constants: Sequence[int] = (), name: str = ""
-    ) -> None:
+        self, function: Callable[..., Any], constants: Sequence[int] = (), name: str = "",
+        remake: tuple[Callable[..., Any], tuple[Any, ...]] | None = None,
+    ) -> None:  # fmt: skip
+        """`remake` is a function and its arguments that give an equal one, for a copy."""
+        self._remake = remake or (type(self), (function, constants, name))
+        self.__qualname__ = getattr(function, "__qualname__", "")
+        self.__module__ = getattr(function, "__module__", "aclops")
         self.__wrapped__, self._plans = function, self
         self.__name__ = name or getattr(function, "__name__", "a compiled function")
         self.__doc__ = function.__doc__ or self.__doc__
@@ -52,8 +60,17 @@ class Compiled:
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
-    def _traced_parts(self) -> list[Any]:
-        return [self.__wrapped__]
+    def __reduce__(self) -> Any:
+        """By its name if it has one in a module, as a function is. Else by how it was made."""
+        with suppress(AttributeError, KeyError):
+            if attrgetter(self.__qualname__)(sys.modules[self.__module__]) is self:
+                return self.__qualname__
+        return self._remake
+
+    def _shadow(self, part: Callable[[str], Any]) -> Compiled:
+        made = object.__new__(type(self))
+        made.__dict__.update(vars(self), __wrapped__=part("__wrapped__"))
+        return made
 
     def __call__(
         self, /, *arguments: Any, out: Any = None, stream: Any = None, **keywords: Any
@@ -62,16 +79,24 @@ class Compiled:
             require(stream is None, f"{self.__name__}: give the stream to the outer function")
             return _stored(self.__wrapped__(*arguments, **keywords), out)
         try:
-            call, operands, _ = self._graphs.find(arguments, keywords, out, stream is None)
+            if keywords and self._graphs.constants:
+                arguments, keywords = self._graphs.positional(arguments, keywords)
+            graph, values, given, outs = self._graphs.find(arguments, keywords, out)
+            call = graph.call
+            if stream is not None:
+                if stream is PLAN_ONLY or type(call) is HostedCall:
+                    call.check_repeatable("cannot be planned, queued or captured")
+                executor = Executor(call, call.operands(values, given, outs), ())
+                executor._repeatable = stream is PLAN_ONLY
+                return executor if stream is PLAN_ONLY else executor._run(stream)
+            operands = call.operands(values, given, outs)
+            if not call.is_prepared:
+                call.pack(operands, None)
             if type(call) is HostedCall:
-                return call.served(operands)
-            if stream is None:
-                program, frame = call.bind(operands)
-                run_now(program, frame, call, operands)
-                return call.results(operands, frame)
-            executor = Executor(call, operands, ())
-            executor._repeatable = stream is PLAN_ONLY
-            return executor if stream is PLAN_ONLY else executor._run(stream)
+                return call.served(operands, graph.watch(arguments, keywords))
+            program, frame = call.bind(operands)
+            run_now(program, frame, call, operands)
+            return call.results(operands, frame)
         except MemoryError as error:
             raise out_of_memory(str(error))._within(self.__name__) from None
         except AclError as error:
@@ -83,9 +108,12 @@ class Compiled:
         """The first C phase. Returns (workspaceSize, executor, status)."""
         try:
             require(get_ident() not in tracers, "a traced function cannot use the two phases")
-            call, operands, given = self._graphs.find(arguments, keywords, out)
+            if keywords and self._graphs.constants:
+                arguments, keywords = self._graphs.positional(arguments, keywords)
+            (call, *_), values, given, outs = self._graphs.find(arguments, keywords, out)
+            call.check_repeatable("cannot be planned, queued or captured")
             require(not call.is_counted, "the size of a result depends on the data")
-            executor = Executor(call, operands, given)
+            executor = Executor(call, call.operands(values, given, outs), given)
         except (AclError, MemoryError) as error:
             return 0, None, failed(error, self.__name__)
         except Exception as error:  # the function is the user's, and may raise anything

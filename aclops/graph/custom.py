@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import cache, wraps
+from functools import partial, wraps
 from typing import Any
 
-from aclops.calls.convert import to_dtype, to_int
+from aclops.calls.convert import to_bool, to_dtype, to_int
 from aclops.core.dtypes import HALVES
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
@@ -100,7 +100,12 @@ def custom_elementwise(fn: Function | None = None, *, gradient: Function | None 
             ]
 
         wide = list(map(widened, operands))
-        before, results = states(), expression(*wide, **keywords)
+        before, tracer = states(), current()
+        outer, tracer.is_in_expression = tracer.is_in_expression, True
+        try:
+            results = expression(*wide, **keywords)
+        finally:
+            tracer.is_in_expression = outer
         require(before == states(), "the expression writes to one of its arguments")
         return tree_map(finished, results)
 
@@ -115,7 +120,7 @@ def custom_elementwise(fn: Function | None = None, *, gradient: Function | None 
         _link(expression.__name__, bound, operands, leaves_of(results))
         return results
 
-    return Compiled(elementwise)
+    return Compiled(elementwise, remake=(partial(custom_elementwise, gradient=gradient), (fn,)))
 
 
 def _results(described: Any) -> tuple[list[Result], bool]:
@@ -133,28 +138,51 @@ def _results(described: Any) -> tuple[list[Result], bool]:
     return results, is_list
 
 
+class _Kernel:
+    """Compiled on first use, and again when something that Numba froze has changed."""
+
+    def __init__(self, kernel: Function, is_checked: bool) -> None:
+        self._kernel, self._is_checked = kernel, is_checked
+        self._ready: Any = None
+
+    def for_trace(self) -> Any:
+        from aclops.graph.user_kernels import UserKernel  # Numba is slow to import
+
+        ready, tracer = self._ready, current()
+        if ready is None or not ready.frozen.is_current():
+            kernel = tracer.sandbox.real(self._kernel)
+            ready = self._ready = UserKernel(kernel, boundscheck=self._is_checked)
+        tracer.depend_on(ready.frozen)
+        return ready
+
+
+def _declared(outputs: Function, settings: dict[str, Any], kernel: Function) -> Compiled:
+    return custom_kernel(outputs, **settings)(kernel)
+
+
 def custom_kernel(
-    outputs: Function, *, items: Function | None = None, gradient: Function | None = None
-) -> Callable[[Function], Compiled]:
+    outputs: Function, *, items: Function | None = None, gradient: Function | None = None,
+    boundscheck: bool = True,
+) -> Callable[[Function], Compiled]:  # fmt: skip
     """Makes an operator of a function `kernel(*arguments, *outputs)` that Numba can compile.
 
     `outputs(*arguments)` gives the pair of a shape and a dtype, or a list of such. The kernel gets
     contiguous arrays, with 16-bit floats as float32, and must fill its outputs. With
     `items(*arguments)`, a count, it is `kernel(begin, end, ...)`, and threads share the range.
     `gradient(*gradients, *arguments)` gives one for each tensor argument.
+
+    Inputs are read-only. An index out of range is a fault, unless `boundscheck` is False: the
+    kernel is then faster, and such an index may corrupt memory.
     """
     require(outputs is not None, "outputs is None, not a function")
     _check_functions(outputs=outputs, items=items, gradient=gradient)
+    is_checked = to_bool(boundscheck, "boundscheck")
 
     def declare(kernel: Function) -> Compiled:
         function = getattr(kernel, "py_func", kernel)
         require(inspect.isfunction(function), f"the kernel is {kernel!r}, not a Python function")
 
-        @cache
-        def compiled() -> Any:
-            from aclops.graph.user_kernels import UserKernel  # Numba is slow to import
-
-            return UserKernel(kernel)
+        compiled, name = _Kernel(kernel, is_checked), function.__name__
 
         @wraps(function)
         def run(*given: Any, **keywords: Any) -> Any:
@@ -165,19 +193,22 @@ def custom_kernel(
             count = None if items is None else to_int(items(*operands), "the result of items")
             require(count is None or 0 <= count < 1 << 44, f"items gives {count}")
 
+            ready = compiled.for_trace()
+
             def infer(inputs: Sequence[View]) -> Node:
                 def lower(plan: Plan, *views: View) -> None:
-                    compiled().add(plan, inputs, views, count)
+                    ready.add(plan, inputs, views, count)
 
                 return Node(results, lower)
 
             inputs = tuple(tracer.variable_of(a) if isinstance(a, Traced) else a for a in operands)
-            made = tracer.recorder.record(function.__name__, infer, {"inputs": inputs}, ["inputs"])
+            made = tracer.recorder.record(name, infer, {"inputs": inputs}, ["inputs"])
             tensors = tracer.handles(tuple(made))
-            _link(function.__name__, gradient, operands, tensors)
+            _link(name, gradient, operands, tensors)
             return tensors if is_list else tensors[0]
 
         run.__wrapped__ = outputs  # it has the signature that callers see
-        return Compiled(run)
+        settings = {"items": items, "gradient": gradient, "boundscheck": boundscheck}
+        return Compiled(run, remake=(_declared, (outputs, settings, kernel)))
 
     return declare

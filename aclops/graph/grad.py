@@ -67,7 +67,10 @@ def _differentiated(
         return (value, gradients) if with_value else gradients
 
     require(callable(fn), f"fn is a {type(fn).__name__}, not a function")
-    return Compiled(differentiated, name=f"the gradient of {getattr(fn, '__name__', 'a function')}")
+    name = f"the gradient of {getattr(fn, '__name__', 'a function')}"
+    return Compiled(
+        differentiated, (), name, (value_and_grad if with_value else grad, (fn, argnums))
+    )
 
 
 def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Compiled:

@@ -2,85 +2,117 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from aclops.calls.convert import to_tensor
 from aclops.calls.kinds import layout
-from aclops.calls.operands import number_of, view_of
+from aclops.calls.operands import view_of
 from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
+from aclops.core.formats import PLAIN
+from aclops.core.overlap import overlap
 from aclops.graph.records import Variable
-from aclops.graph.shortcuts import Retrace
+from aclops.graph.sandbox.guards import Guards, Source
 from aclops.graph.tensor import Traced
 from aclops.ops.checks import require
 
-# Up to this size an array is copied, to notice if NumPy changes it in the course of the trace.
-_COMPARED_BYTES = 1 << 16
+
+def bases(array: Array) -> list[Array]:
+    """The array, and those that it is a view of."""
+    found = [array]
+    while isinstance(found[-1].base, np.ndarray):
+        found.append(found[-1].base)
+    return found
 
 
-def _whole(array: Array) -> Array:
-    """The array that this is a view of, so that all views of it share one operand."""
-    whole = array
-    while isinstance(whole.base, np.ndarray):
-        whole = whole.base
+def _can_serve(whole: Array, view: Array) -> bool:
     is_dense = whole.flags.owndata or whole.flags.c_contiguous or whole.flags.f_contiguous
-    is_plain = whole.dtype == array.dtype and is_dense and array.size
-    return np.asarray(whole) if is_plain else array
+    is_alike = type(whole) is np.ndarray and whole.dtype == view.dtype and whole.flags.writeable
+    return bool(is_dense and is_alike and view.size)
+
+
+def view_in(whole: Variable, memory: Array, array: Array, name: str) -> Variable:
+    """For an array that lies in `memory`, as which `whole` starts."""
+    offset = whole.view.offset + bridge().address(array) - bridge().address(memory)
+    view = replace(view_of(array, name, whole.storage.slot), offset=offset)
+    return Variable(view, whole.storage, is_read_only=not array.flags.writeable)
 
 
 class HeldArrays:
     def __init__(self, tracer: Any) -> None:
         self._tracer = tracer
-        self.stand_ins: list[tuple[Array, Variable]] = []  # for those that get gradients
-        self._wholes: dict[Hashable, Traced] = {}
-        self._numbers: list[int] = []  # of their operands
-        self._samples: dict[Hashable, tuple[Array, bytes]] = {}
+        self.weights: list[Variable] = []  # those that are being differentiated
+        self._wholes: dict[int, tuple[Variable, Source | None]] = {}  # by id
+        self._snapshots: dict[Hashable, tuple[Variable, Array]] = {}
 
-    def variable(self, array: Array, name: str) -> Variable:
-        whole, address = _whole(array), bridge().address
-        for weight, variable in self.stand_ins:
-            if (address(weight), layout(weight)) == (address(array), layout(array)):
-                return variable
-        is_apart = not any(np.shares_memory(weight, array) for weight, _ in self.stand_ins)
-        require(is_apart, f"{name} is a NumPy view of a weight, which its gradient would miss")
-        key = address(whole), layout(whole)
-        if key not in self._wholes:
-            self._wholes[key] = self._add(whole, f"an array that the function holds ({name})")
-        if array.nbytes <= _COMPARED_BYTES:
-            self._samples.setdefault((address(array), layout(array)), (array, array.tobytes()))
-        storage = self._wholes[key]._variable.storage
-        view = replace(view_of(array, name, storage.slot), offset=address(array) - key[0])
-        return Variable(view, storage)
+    def stand_in(self, item: Any, source: Source, guards: Guards) -> Traced:
+        """For one that each call finds at `source`. All views of an array share its operand."""
+        name, array = source.name, to_tensor(item, source.name, PLAIN)
+        check_plain(item, name)
+        view_of(array, name)
+        if array is not item:
+            source = Source(name, "{}({}, {}, {})", to_tensor, source, name, PLAIN)
+        guards.laid_out(source, array)
+        *views, whole = bases(array)
+        place = Source(name, "{}" + ".base" * len(views), source)
+        if not (views and _can_serve(whole, array)):
+            whole, place = array, source
+        if id(whole) in self._wholes:
+            guards.require("{} is {}", place, self._wholes[id(whole)][1])
+        else:
+            self._wholes[id(whole)] = self._tracer.given.add(whole, name, place), place
+            self._wholes[id(whole)][0].storage.roots = frozenset()
+            if whole is not array:
+                guards.laid_out(place, whole)
+        variable = view_in(self._wholes[id(whole)][0], whole, array, name)
+        variable.is_held = True
+        if whole is array:
+            variable.is_read_only = False  # each call checks its operands
+        else:
+            distance = variable.view.offset
+            guards.require("{0}({1}) - {0}({2}) == {3}", bridge().address, source, place, distance)
+            guards.if_written(variable.storage, source, array)
+        return Traced(self._tracer, variable)
 
-    def _add(self, whole: Array, name: str) -> Traced:
-        """One that the function makes and writes starts each launch as a copy of itself."""
-        tracer = self._tracer
-        is_local = len(self._numbers) in tracer.shortcuts.local_arrays
-        variable = tracer.given.add(whole, name)
-        self._numbers.append(number_of(variable.view))
-        if not is_local:
-            return Traced(tracer, variable)
-        flat = Variable(variable.view.strided([whole.size], [1]), variable.storage)
-        return Traced(tracer, flat).copy()
+    def live(self, array: Array, name: str) -> Traced:
+        """For state of the library's own."""
+        if id(array) not in self._wholes:
+            self._wholes[id(array)] = self._tracer.given.add(array, name), None
+        return Traced(self._tracer, self._wholes[id(array)][0])
 
-    def finish(self) -> None:
-        """Call it once the function has returned, and its results are traced tensors."""
-        require(
-            all(array.tobytes() == saved for array, saved in self._samples.values()),
-            "NumPy changed an array after an operator had been given it, but operators run later: "
-            "give them a copy",
-        )
-        self._samples.clear()
-        values, written = self._tracer.given.values, self._tracer.given.operands.written
-        # Two references are that of the list and that of the call: the user's code has none.
-        local = {
-            k for k, number in enumerate(self._numbers)
-            if number in written and values[number].flags.owndata
-            and sys.getrefcount(values[number]) == 2
-        }  # fmt: skip
-        if local:
-            raise Retrace(local_arrays=self._tracer.shortcuts.local_arrays | local)
+    def snapshot(self, array: Array, name: str) -> Variable:
+        """The present contents of any other array, which NumPy may go on to change."""
+        view_of(array, name)
+        once = array[tuple(slice(None if s else 1) for s in array.strides) or ...]
+        key = bridge().address(array), layout(array)
+        if key not in self._snapshots or self._snapshots[key][1].tobytes() != once.tobytes():
+            copy = once.copy("K")
+            variable = self._tracer.given.add(copy, f"an array that the function makes ({name})")
+            variable.storage.is_snapshot, variable.storage.roots = True, frozenset()
+            view = variable.view if once.shape == array.shape else variable.view.expand(array.shape)
+            self._snapshots[key] = Variable(view.named(name), variable.storage), copy
+        return self._snapshots[key][0]
+
+    def for_gradient(self, variable: Variable) -> Variable:
+        """Another name for a weight is that weight. Any other view of it would be missed."""
+        for weight in self.weights:
+            if weight.view == variable.view:
+                return weight
+            is_apart = weight.storage is not variable.storage or not overlap(
+                weight.view, variable.view
+            )
+            require(
+                is_apart,
+                f"{variable.view.name} is a view of a weight, which its gradient would miss",
+            )
+        return variable
+
+
+def check_plain(item: Any, name: str) -> None:
+    kind = type(item)
+    is_plain = not isinstance(item, np.ndarray) or kind.__mul__ is np.ndarray.__mul__
+    require(is_plain, f"{name} is a {kind.__name__}, with arithmetic of its own: use np.asarray")

@@ -1,13 +1,16 @@
-"""Python functions that a traced function wants called on real arrays.
+"""Python steps: functions that a traced function wants called on real arrays.
 
-A launch has no Python steps, so they are served after it, in order. When one gives values that the
-graph reads, the launch is repeated from the same state, with those values in place.
+Each cuts the graph in two. The parts share one workspace, and each runs once.
 """
 
 from __future__ import annotations
 
+import copy
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from functools import cached_property
+from types import CellType
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +18,13 @@ from aclops.core.status import invalid
 from aclops.core.tracing import current
 from aclops.core.view import Shape
 from aclops.executor.executor import run_now
+from aclops.executor.memory import new_bytes
+from aclops.executor.program import Program
 from aclops.graph.call import GraphCall
+from aclops.graph.sandbox.shadows import content, entries_of
 from aclops.graph.tensor import Traced
-from aclops.graph.tracer import Tracer
-from aclops.graph.trees import tree_map
 
 Blank = tuple[Shape, np.dtype[Any]]
-
-
-class Request(NamedTuple):
-    name: str
-    function: Callable[..., Any]
-    operands: list[int]  # those that receive its answer
 
 
 def on_host(
@@ -34,54 +32,50 @@ def on_host(
 ) -> list[Traced]:
     """Has each call run `function(*values)`, with arrays and numbers for the traced values.
 
-    It gives an array for each of the blanks, or None to leave them zero.
+    It gives an array for each of the blanks.
     """
-    tracer = current()
-
-    def snapshot(value: Any) -> Any:
-        value = tracer.tensor(value, name) if isinstance(value, np.ndarray) else value
-        return value.copy() if isinstance(value, Traced) and not value._variable.counted else value
-
-    with tracer.tape.paused():
-        values = tree_map(snapshot, tuple(values))
-    first, answers = len(tracer.given.values), []
-    for blank in blanks:
-        variable = tracer.given.compute(lambda _, b=blank: np.zeros(*b), np.zeros(*blank), name)
-        answers.append(Traced(tracer, variable))
-    request = Request(name, function, list(range(first, len(tracer.given.values))))
-    tracer.requests.append((request, values))
+    answers: list[Traced] = current().step(name, function, values, blanks)
     return answers
 
 
+def _state(made: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+    entries = ([content(item)] if type(item) is CellType else entries_of(item) for item in made)
+    return [*(list(map(id, each)) for each in entries), *(array.tobytes() for array in arrays)]
+
+
 class HostedCall(GraphCall):
-    """A graph with requests. Their arguments are further results of it."""
+    """A graph with Python steps."""
 
-    def __init__(
-        self, owner: Any, tracer: Tracer, arguments: int, returned: Any, outs: Any
-    ) -> None:
-        self._requests, values = zip(*tracer.requests, strict=True)
-        if outs is not None:
-            self.refuse("takes no out")
-        super().__init__(owner, tracer, arguments, (returned, values), None)
+    @cached_property
+    def _segments(self) -> list[Program]:
+        whole, found = self._plan({}, set()), []
+        for start, stop in itertools.pairwise([0, *self._cuts]):
+            part = copy.copy(whole)
+            part.stages = whole.stages[start:stop]
+            found.append(Program(part, self._locks))
+        return found
 
-    def refuse(self, what: str) -> NoReturn:
-        raise invalid(f"it uses {self._requests[0].name}, which runs in Python, so it {what}")
-
-    def served(self, operands: Sequence[Any]) -> Any:
-        def launch() -> Any:
-            program, frame = self.bind(operands)
-            run_now(program, frame, self, operands)
-            return self.results(operands, frame)
-
-        may_repeat = any(request.operands for request in self._requests)
-        before = {k: operands[k].copy() for k in self._updated} if may_repeat else {}
-        returned, values = launch()
-        for k, (_, function, places) in enumerate(self._requests):
-            given = tree_map(lambda v: v.copy() if isinstance(v, np.ndarray) else v, values[k])
-            answer = function(*given)
-            if places and answer is not None:
-                for place, array in (*before.items(), *zip(places, answer, strict=True)):
-                    np.copyto(operands[place], array)
-                before |= {place: operands[place].copy() for place in places if place in before}
-                returned, values = launch()
-        return returned
+    def served(self, operands: Sequence[Any], still_holds: Callable[[], bool]) -> Any:
+        """`still_holds` says whether what the trace read is as it was when the call began."""
+        program, frame = self.bind(operands)
+        workspace = new_bytes(program.workspace)
+        for number in self._unwritten:  # so that a scan for NaNs between steps finds none
+            operands[number][...] = 0
+        for segment, step in itertools.zip_longest(self._segments, self._python_steps):
+            if segment.stages:
+                run_now(segment, frame[:], self, operands, workspace)
+            if step is None:
+                break
+            arrays = self._arrays(step.places, operands)
+            function, values, made = step.build(operands, arrays)
+            watched = list(itertools.compress(arrays, step.are_used_later))
+            before = _state(made, watched)
+            answer = function(*values)
+            if _state(made, watched) != before or (step.has_users_code and not still_holds()):
+                raise invalid(
+                    f"{step.name} runs in Python and changed a value that the graph around it "
+                    "uses: have it return the new value"
+                )
+            for place, array in zip(step.answers, answer if step.answers else (), strict=True):
+                np.copyto(operands[place], array)
+        return self.results(operands, frame)

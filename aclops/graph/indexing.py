@@ -14,7 +14,8 @@ import numpy as np
 from aclops.core.status import invalid
 from aclops.core.tracing import F, current
 from aclops.core.view import View
-from aclops.graph.arithmetic import Number, is_number
+from aclops.graph import numpy_rules
+from aclops.graph.arithmetic import Arithmetic, Number, is_number
 from aclops.ops.checks import require
 
 
@@ -22,6 +23,7 @@ class _Key(NamedTuple):
     basic: tuple[Any, ...]  # for each axis an integer or a slice, and None for a new one
     indices: list[Any]  # into the view that those make, as `index` takes them
     is_view: bool  # in NumPy
+    order: list[int]  # of that view's axes, if those with indices must be brought to the front
 
 
 def _run(entry: slice) -> int | None:
@@ -54,21 +56,21 @@ def _is_tensor(entry: Any) -> bool:
     return hasattr(entry, "shape") and not isinstance(entry, np.integer)
 
 
-def _listed(entries: list[Any]) -> Any:
-    """As an array. It may have traced numbers."""
-    if any(isinstance(entry, Number) for entry in entries):
-        return current().derive(lambda *numbers: np.array(numbers), *entries)
-    return np.array(entries, None if entries else np.int64)
+def _is_advanced(entry: Any) -> bool:
+    return entry is not None and not isinstance(entry, slice)
 
 
 def _parse(shape: tuple[int, ...], key: Any, *, gathers: bool = True) -> _Key:
     given = key if isinstance(key, tuple) else (key,)
-    entries = [_listed(entry) if type(entry) is list else entry for entry in given]
+    entries = [current().array(e, np.int64) if isinstance(e, list | tuple) else e for e in given]
     dots = [k for k, entry in enumerate(entries) if entry is Ellipsis] or [len(entries)]
     spare = len(shape) - sum(map(_width, entries))
     require(len(dots) == 1 and spare >= 0, f"there are too many indices for shape {shape}")
     entries[dots[0] : dots[0] + 1] = [slice(None)] * spare
     has_tensors = any(map(_is_tensor, entries))
+    # An ellipsis separates index arrays even if it stands for no axis.
+    sides = entries[: dots[0]], entries[dots[0] + spare :]
+    is_split = has_tensors and all(any(map(_is_advanced, side)) for side in sides)
     # Only one traced place can act as an index array without changing the result's shape.
     is_free, basic, indices = gathers and not has_tensors, list[Any](), list[Any]()
     for entry in entries:
@@ -92,9 +94,13 @@ def _parse(shape: tuple[int, ...], key: Any, *, gathers: bool = True) -> _Key:
             require(entry.step != 0, "the step of a slice is 0")
         basic += [entry] if index is None else [slice(None)] * _width(index)
         indices.append(index)
-    return _Key(
-        tuple(basic), indices if any(i is not None for i in indices) else [], not has_tensors
-    )
+    order: list[int] = []
+    if is_split:
+        is_indexed = [i is not None for i in indices for _ in range(1 if i is None else _width(i))]
+        order = sorted(range(len(is_indexed)), key=lambda axis: not is_indexed[axis])
+        indices = [index for index in indices if index is not None]
+    indices = indices if any(index is not None for index in indices) else []
+    return _Key(tuple(basic), indices, not has_tensors, order)
 
 
 def _narrowed(view: View, basic: tuple[Any, ...]) -> View:
@@ -127,32 +133,55 @@ def _part(tensor: Any, basic: tuple[Any, ...]) -> Any:
     return tensor._viewed(view, spread)
 
 
-def read(tensor: Any, key: Any) -> Any:
-    tracer = current()
-    basic, indices, is_view = _parse(tensor.shape, key, gathers=tracer.shortcuts.gathers)
+def _miniature_key(entry: Any) -> Any:
+    if isinstance(entry, list | tuple) or _is_tensor(entry):
+        return entry if isinstance(entry, Arithmetic) else current().array(entry, np.int64)
+    return slice(None) if isinstance(entry, slice) else 0 if is_number(entry) else entry
+
+
+def read(tensor: Any, key: Any, as_numpy: bool) -> Any:
+    tracer, given = current(), key if isinstance(key, tuple) else (key,)
+    basic, indices, is_view, order = _parse(tensor.shape, key, gathers=tracer.shortcuts.gathers)
     part = _part(tensor, basic)
-    if not indices:
-        return part
-    result = F.index(part, indices)
-    if is_view:
+    result = F.index(part.transpose(order) if order else part, indices) if indices else part
+    if result._variable.counted:
+        return result
+    if as_numpy and not result.ndim and not any(entry is Ellipsis for entry in given):
+        return numpy_rules.finished(result if indices else result.copy())
+    if indices and is_view:
         tracer.gathered.add(result._variable.storage, tensor._variable.storage, key)
+    elif indices and as_numpy:
+        wanted = numpy_rules.model(
+            operator.getitem, [tensor, tuple(map(_miniature_key, given))], {}
+        )
+        return numpy_rules.laid_out_as(result, wanted)
     return result
+
+
+def _element(number: Any, dtype: Any) -> Any:
+    cell = np.empty((), dtype)
+    cell[()] = number
+    return cell
 
 
 def write(tensor: Any, key: Any, value: Any) -> None:
     tracer, whole = current(), tensor._variable.view
     tracer.gathered.save(tensor._variable.storage, key)
-    basic, indices, _ = _parse(whole.shape, key)
+    basic, indices, _, order = _parse(whole.shape, key)
     view = _narrowed(whole, basic)
     is_back = hasattr(value, "_variable") and value._variable.view == view and not indices
     tracer.catch_up(value if is_back else None)
-    value = _listed(value) if type(value) is list else value
-    value = tracer.derive(np.array, value) if is_number(value) else value
+    value = tracer.array(value) if isinstance(value, list | tuple) else value
+    value = tracer.derive(_element, value, tensor.dtype) if is_number(value) else value
+    value = tracer.tensor(value, "the value")
     if indices:
+        while value.ndim > 1 and value.shape[0] == 1:  # NumPy drops those that are too many
+            value = value[0]
+        value = value.reshape(()) if value.shape == (1,) else value
         part = tensor if view == tensor._view else _part(tensor, basic)
+        part = part.transpose(order) if order else part
         F.index_put(part, indices, F.cast(value, tensor.dtype), out=part)
         return
-    value = tracer.tensor(value, "the value")
     if value._view == view:  # as after `x[i] += 1`
         return
     while value.ndim > view.ndim and value.shape[0] == 1:

@@ -10,7 +10,7 @@ import numpy as np
 
 from aclops.calls.convert import to_scalar
 from aclops.calls.kinds import layout
-from aclops.calls.operands import Operands
+from aclops.calls.operands import Operands, number_of
 from aclops.core import frame
 from aclops.core.dtypes import Array
 from aclops.core.literals import SCALAR_TYPES, literal, literal_value
@@ -30,10 +30,24 @@ class GraphOperands:
         self.recipes: list[tuple[int, Recipe]] = []
         self.storages = Storages()
         self.cells: dict[View, Array] = {}
+        self.sources: dict[int, Any] = {}  # where each call finds those that the function holds
+        self._carried: dict[Any, int] = {}
         self._scalars: dict[str, View] = {}
 
-    def add(self, value: Any, name: str) -> Any:
+    def carry(self, source: Any) -> int:
+        """The number of an operand that only takes an object to the graph's Python code."""
+        if source not in self._carried:
+            self._carried[source] = len(self.values)
+            self.add(None, "", source)
+        return self._carried[source]
+
+    def value_at(self, variable: Variable) -> Any:
+        return self.values[number_of(variable.view)]
+
+    def add(self, value: Any, name: str, source: Any = None) -> Any:
         """Its variable, or its view if it is a number. Other objects only travel along."""
+        if source is not None:
+            self.sources[len(self.values)] = source
         is_bound = isinstance(value, np.ndarray | int | float | complex)
         view = self.operands.add(value if is_bound else None, name)
         self.values.append(value)
@@ -50,7 +64,8 @@ class GraphOperands:
             result = recipe(values)
             if type(result) is kind is float:
                 return result
-            result = to_scalar(result, name) if type(result) is int else result
+            is_number = type(result) is int or isinstance(result, np.generic)
+            result = to_scalar(result, name) if is_number else result
             if layout(result) != kind:
                 raise invalid(f"{name} is {result!r}, but was of another type when it was traced")
             return result

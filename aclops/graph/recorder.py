@@ -19,8 +19,6 @@ from aclops.graph.tensor import Traced
 from aclops.ops.checks import require
 from aclops.ops.gradients import rules
 
-MAX_CALLS = 1_000_000
-
 
 def variables_in(item: Any) -> list[Variable]:
     return [leaf for leaf in leaves(item) if isinstance(leaf, Variable)]
@@ -70,7 +68,7 @@ class Recorder:
         extra: Sequence[Variable] = (),
     ) -> list[Any]:  # fmt: skip
         """Adds a node, and gives the variables of its results. `late` names what it binds."""
-        require(len(self.calls) < MAX_CALLS, f"the function makes more than {MAX_CALLS} calls")
+        self.tracer.count()
         node, inputs = self.checked(infer, arguments, late), variables_in(list(arguments.values()))
         results = tuple(tuple(r) if isinstance(r, list) else r for r in node.results)
         if node.views and self.tracer.shortcuts.lends and targets is None:
@@ -100,6 +98,8 @@ class Recorder:
                 {variable.storage.slot for variable in (*inputs, *extra)},
                 {variable.storage.slot for variable in (*variables_in(outputs), *changed)}, counts,
                 [variable.view for variable in inputs],
+                [leaf for leaf in leaves(list(arguments.values())) if type(leaf) is Number],
+                len(self.tracer.requests),
             )
         )  # fmt: skip
         return list(outputs)
@@ -124,7 +124,7 @@ class Recorder:
             require(not result.counted, "the size of the result depends on the data: give no out")
             view = self.tracer.variable_of(target).view
             check_output(view.named("out"), result, "out")
-            if target._is_private:
+            if target._is_private and not target._variable.is_read_only:
                 target._become(self._new(Result(view.shape, view.dtype, view.order), name))
             else:
                 written.append(target._variable)
@@ -135,6 +135,12 @@ class Recorder:
         view, storage = variable.view, variable.storage
         if storage.is_lent:
             raise Retrace(lends=False)
+        if storage.is_snapshot:
+            self.tracer.refuse(
+                "it writes to an array that only NumPy can follow: make that with np.array, "
+                "np.zeros or their kin inside the function"
+            )
+        require(not variable.is_read_only, f"{view.name} is written, but is read-only")
         require(not overlaps_itself(view), f"{view.name} is written, but overlaps itself")
         require(
             storage.slot not in self.tracer.constants, f"{view.name} is written, but is a constant"

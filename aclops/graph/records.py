@@ -24,6 +24,9 @@ class Storage:
     handles: int = 0  # the traced tensors that the user's code holds on it
     version: int = 0  # counts the writes in place
     is_lent: bool = False  # a result that should be a copy is only a view of it
+    is_snapshot: bool = False  # it has what a NumPy array had at one moment of the trace
+    # For an operand whose values the trace may know: the numbers that they come from.
+    roots: frozenset[int] | None = None
     spoiled_by: str = ""  # an operator that wrote it in place while it was being differentiated
 
     @property
@@ -50,6 +53,8 @@ class Variable:
     view: View
     storage: Storage
     counted: tuple[int, Variable] | None = None  # an axis, and what holds its true length
+    is_read_only: bool = False
+    is_held: bool = False  # it stands for an array that the function holds
 
 
 class Call(NamedTuple):
@@ -60,6 +65,18 @@ class Call(NamedTuple):
     writes: set[int]
     counts: View | None  # where it stores sizes that depend on the data
     inputs: Sequence[View] = ()
+    numbers: Sequence[Any] = ()  # the traced numbers that it reads
+    segment: int = 0  # the Python steps before it
+
+
+class Request(NamedTuple):
+    """A Python step."""
+
+    name: str
+    template: Any  # makes its function and arguments
+    sources: Sequence[Storage]  # what each tensor of the template is a copy of
+    answers: Sequence[int]  # the operands that receive its results
+    has_users_code: bool
 
 
 class Link(NamedTuple):

@@ -1,8 +1,12 @@
-"""A trace first assumes what is nearly always so. If that fails, it starts again without."""
+"""A trace first assumes what is nearly always so. If that fails, it starts again without.
+
+That is safe, since a trace runs in a sandbox and leaves nothing behind.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from aclops.graph.records import Storage
@@ -11,13 +15,14 @@ from aclops.graph.records import Storage
 class Shortcuts(NamedTuple):
     lends: bool = True  # an operator that only copies a view of its input gives that view
     gathers: bool = True  # indexing at a traced integer gives a copy, where NumPy gives a view
-    # Held arrays outlast a call, except these, counted in the order of their first use.
-    local_arrays: frozenset[int] = frozenset()
+    binds_held_numbers: bool = True  # those that change are traced numbers
+    logs: Mapping[str, bool] = {}  # by its name, whether a list is only appended to
+    in_python: frozenset[str] = frozenset()  # the users' operators that cannot be traced
 
 
 class Retrace(BaseException):
     def __init__(self, **changes: Any) -> None:
-        self.changes = {"local_arrays": frozenset(), **changes}
+        self.changes = changes
 
 
 class Gathered:
@@ -32,6 +37,9 @@ class Gathered:
     def add(self, copy: Storage, source: Storage, key: Any) -> None:
         self._sources[copy] = source, key
         self._copies[source].append(copy)
+
+    def is_copy(self, storage: Storage) -> bool:
+        return storage in self._sources
 
     def write(self, storage: Storage) -> None:
         stale = self._copies.pop(storage, [])

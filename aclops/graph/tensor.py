@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from aclops.calls.convert import to_int
-from aclops.core.status import invalid
+from aclops.core.dtypes import Array
 from aclops.core.tracing import F, current
 from aclops.core.view import MAX_RANK, Shape, View
-from aclops.graph import indexing
+from aclops.graph import indexing, numpy_rules
+from aclops.graph.arithmetic import apply_ufunc, operand
 from aclops.graph.methods import Methods
+from aclops.graph.numpy_rules import by_user
 from aclops.graph.records import Variable
 from aclops.ops.checks import axes_of, axis_of, require
 
@@ -24,26 +27,45 @@ def _integers(given: tuple[Any, ...]) -> list[int]:
     return [to_int(entry, "an axis or a length") for entry in (given[0] if is_list else given)]
 
 
-def _in_place(name: str) -> Any:
-    def method(self: Traced, other: Any) -> Traced:
+def _in_place(name: str, ufunc: np.ufunc) -> Any:
+    def method(self: Traced, other: Any) -> Any:
+        as_numpy = by_user()
+        if self._is_element:
+            return apply_ufunc(ufunc, (self, other), None, as_numpy)
+        self._own_memory()
+        if as_numpy:
+            other = operand(other)
+            first, other = numpy_rules.promoted(ufunc, (self, other), self)
+            if first is not self:
+                self[...] = getattr(F, name)(first, other)
+                return self
         current().update(name, self, other)
         return self
 
     return method
 
 
+def _conversion(function: Callable[..., Any]) -> Any:
+    return lambda self, *arguments: function(self._known("a Python number"), *arguments)
+
+
 class Traced(Methods):
     """A tensor whose shape and dtype are known, and whose values are not yet."""
 
-    __slots__ = ("_tracer", "_variable")
+    __slots__ = ("__weakref__", "_array", "_is_element", "_tracer", "_variable")
+    _is_local = False
     __hash__ = object.__hash__
 
     def __init__(self, tracer: Any, variable: Variable) -> None:
         self._tracer, self._variable = tracer, variable
+        self._is_element = False  # NumPy would have a scalar here, which is immutable
         variable.storage.handles += 1
 
     def __del__(self) -> None:
         self._variable.storage.handles -= 1
+
+    def _own_memory(self) -> None:
+        """Called before an operator writes to it."""
 
     def _become(self, variable: Variable) -> None:
         self._tracer.gathered.write(self._variable.storage)
@@ -83,24 +105,41 @@ class Traced(Methods):
         return self.dtype.itemsize
 
     @property
+    def strides(self) -> Shape:
+        return tuple(stride * self.itemsize for stride in self._view.strides)
+
+    @property
     def nbytes(self) -> int:
         return self.size * self.itemsize
 
     def __repr__(self) -> str:
         return f"<traced {self._variable.view.dtype} tensor of shape {self._variable.view.shape}>"
 
-    def _unknown(self, *_: Any, **__: Any) -> NoReturn:
-        raise invalid(
-            "the values of a traced tensor are not known yet, so they cannot become a Python "
-            "number, a NumPy array or a size; to index an array with one, use aclops.index"
-        )
+    def _known(self, use: str) -> Array:
+        """Its values, if they depend only on what the function holds."""
+        values: Array = self._array if self._is_local else current().known(self, use)
+        return values
 
-    __array__ = __int__ = __float__ = __complex__ = __index__ = item = tolist = _unknown
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        values = np.array(self._known("a NumPy array"), dtype)
+        values.flags.writeable = bool(copy)
+        return values
 
-    def __bool__(self) -> NoReturn:
-        raise invalid(
-            "cannot branch on a traced tensor, whose values are not known: use aclops.where"
-        )
+    def __bool__(self) -> bool:
+        return bool(self._known("a branch"))
+
+    def __str__(self) -> str:
+        return str(self._known("text")) if by_user() else repr(self)
+
+    def __format__(self, specification: str) -> str:
+        return format(self._known("text")[()], specification) if by_user() else repr(self)
+
+    def __contains__(self, item: Any) -> bool:
+        return bool((self == item).any())
+
+    __int__, __float__, __complex__ = map(_conversion, (int, float, complex))
+    __index__, item = _conversion(operator.index), _conversion(np.ndarray.item)
+    tolist = _conversion(np.ndarray.tolist)
 
     def _viewed(self, view: View, back: Callable[[Traced], Any]) -> Traced:
         require(view.ndim <= MAX_RANK, f"the rank would be {view.ndim}; the limit is {MAX_RANK}")
@@ -115,11 +154,18 @@ class Traced(Methods):
             lengths[lengths.index(-1)] = self.size // known
         fits = min(lengths, default=0) >= 0 and math.prod(lengths) == self.size
         require(fits, f"cannot reshape a tensor of shape {old} to {tuple(_integers(shape))}")
-        source = self if self._view.can_reshape(lengths) else self.copy()
+        is_view = self._view.can_reshape(lengths) and not self._is_element
+        source = self if is_view else self._unless_lent()
         return source._viewed(source._view.reshape(lengths), lambda g: g.reshape(old))
 
     def ravel(self) -> Traced:
-        return self.reshape(self.size)
+        return (self if self._view.is_contiguous else self._unless_lent()).reshape(self.size)
+
+    def _unless_lent(self) -> Traced:
+        """A copy, where NumPy would have a view if the tensor had memory of its own."""
+        result = self.copy()
+        result._variable.storage.is_lent = self._variable.storage.is_lent
+        return result
 
     def flatten(self) -> Traced:
         return self.copy().ravel()
@@ -155,32 +201,56 @@ class Traced(Methods):
         result: Traced = current().copied(self)
         return result
 
+    def __copy__(self, *_: Any) -> Any:
+        return F.cast(self, self.dtype)
+
+    __deepcopy__ = __pos__ = __copy__
+
     def __len__(self) -> int:
         require(self.ndim, "a 0-d tensor has no length")
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Traced]:
-        return (self[k] for k in range(len(self)))
+        as_numpy = by_user()
+        return (
+            self[k] if self._is_local else indexing.read(self, k, as_numpy)
+            for k in range(len(self))
+        )
 
     def __getitem__(self, key: Any) -> Any:
-        return indexing.read(self, key)
+        return indexing.read(self, key, by_user())
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        require(not self._is_element, "a scalar does not support item assignment")
+        self._own_memory()
         indexing.write(self, key, value)
 
     def __neg__(self) -> Any:
-        return F.neg(self)
+        return apply_ufunc(np.negative, [self], None, by_user())
 
     def __abs__(self) -> Any:
-        return F.abs(self)
+        return apply_ufunc(np.absolute, [self], None, by_user())
 
     def __invert__(self) -> Any:
-        return F.bitwise_not(self)
+        return apply_ufunc(np.invert, [self], None, by_user())
 
-    __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("sub"), _in_place("mul")
-    __itruediv__, __ifloordiv__ = _in_place("div"), _in_place("floor_divide")
-    __imod__, __ipow__ = _in_place("remainder"), _in_place("pow")
-    __iand__, __ior__ = _in_place("bitwise_and"), _in_place("bitwise_or")
-    __ixor__ = _in_place("bitwise_xor")
-    __ilshift__, __irshift__ = _in_place("bitwise_left_shift"), _in_place("bitwise_right_shift")
-    __imatmul__ = _in_place("matmul")
+    __iadd__, __isub__, __imul__ = (
+        _in_place("add", np.add),
+        _in_place("sub", np.subtract),
+        _in_place("mul", np.multiply),
+    )
+    __itruediv__, __ifloordiv__ = (
+        _in_place("div", np.divide),
+        _in_place("floor_divide", np.floor_divide),
+    )
+    __imod__, __ipow__ = _in_place("remainder", np.remainder), _in_place("pow", np.power)
+    __iand__, __ior__ = (
+        _in_place("bitwise_and", np.bitwise_and),
+        _in_place("bitwise_or", np.bitwise_or),
+    )
+    __ixor__ = _in_place("bitwise_xor", np.bitwise_xor)
+    __ilshift__, __irshift__ = (
+        _in_place("bitwise_left_shift", np.left_shift),
+        _in_place("bitwise_right_shift", np.right_shift),
+    )
+    __imatmul__ = _in_place("matmul", np.matmul)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
+from operator import itemgetter
 from threading import get_ident
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -18,29 +20,76 @@ from aclops.calls.kinds import kinds
 from aclops.calls.operands import leaves, mapped, number_of
 from aclops.calls.results import packed
 from aclops.core import frame
+from aclops.core.dtypes import Array
 from aclops.core.formats import PLAIN
 from aclops.core.literals import literal
 from aclops.core.node import Result
 from aclops.core.status import AclError, invalid
-from aclops.core.tracing import tracers
+from aclops.core.tracing import F, tracers
 from aclops.core.view import Shape, View, dense_strides
+from aclops.graph import numpy_rules
 from aclops.graph.arguments import LateGenerator, converted, random_state
 from aclops.graph.arithmetic import Number
+from aclops.graph.evaluation import values_of
 from aclops.graph.held import HeldArrays
+from aclops.graph.local import LocalArrays
 from aclops.graph.operands import GraphOperands
 from aclops.graph.recorder import Recorder, variables_in
-from aclops.graph.records import Call, Storage, Variable
-from aclops.graph.shortcuts import Gathered, Shortcuts
+from aclops.graph.records import Call, Request, Storage, Variable
+from aclops.graph.sandbox.effects import Exporter, changes
+from aclops.graph.sandbox.shadows import Sandbox
+from aclops.graph.shortcuts import Gathered, Retrace, Shortcuts
 from aclops.graph.tape import Tape
 from aclops.graph.tensor import Traced
-from aclops.graph.trees import tree_map
+from aclops.graph.trees import flatten, leaves_of, rebuild
 from aclops.ops import catalogue
 from aclops.ops.checks import check_dtype, require
 from aclops.ops.create.fills import fill
 from aclops.ops.declare import REQUIRED, Operator
 from aclops.ops.shape.copies import copied
 
+T = TypeVar("T")
+# Some seconds of tracing. A view, or arithmetic on numbers, counts as a part of a call.
+MAX_CALLS, _MINOR = 50_000, 0.25
+_UNKNOWN = {
+    "a branch": "cannot branch on a traced tensor, whose values are not known: use aclops.where",
+    "text": "the values of a traced tensor are not known yet: give it to print as an argument",
+    **dict.fromkeys(
+        ("a Python number", "a NumPy array"),
+        "the values of a traced tensor are not known yet, so they cannot become a Python number, "
+        "a NumPy array or a size: return the tensor, or use aclops' functions",
+    ),
+}
 _kinds = cache(kinds)
+_tokens = itertools.count(1)
+
+
+def _with_kinds(function: Callable[..., Any], kinds: dict[int, Any], *arguments: Any) -> Any:
+    return function(*(kinds[k](a) if k in kinds else a for k, a in enumerate(arguments)))
+
+
+def trace(body: Callable[[Tracer], T], threads: int = 0, numbers: Any = None) -> T:
+    """Runs `body` with a tracer that is active, as often as its shortcuts fail."""
+    shortcuts, numbers = Shortcuts(), {} if numbers is None else numbers
+    while True:
+        tracer = tracers[get_ident()] = Tracer(shortcuts, threads, numbers)
+        try:
+            with tracer.on_exit:
+                return body(tracer)
+        except Retrace as retrace:
+            shortcuts = shortcuts._replace(**retrace.changes)
+        except Exception as error:
+            if not tracer.sandbox.late or tracer._count > MAX_CALLS:
+                if tracer.pins and isinstance(error, ValueError) and "read-only" in str(error):
+                    message = "NumPy cannot write to an array that it holds: use aclops' functions"
+                    raise invalid(message) from error
+                raise
+            shortcuts = shortcuts._replace(binds_held_numbers=False)
+        finally:
+            del tracers[get_ident()]
+            # The tracer has cycles, and a Python step may keep it: it must not keep the user's.
+            tracer.given.values.clear()
+            del tracer.sandbox, tracer.held, tracer.locals
 
 
 @cache
@@ -51,68 +100,142 @@ def _declaration(name: str) -> tuple[Operator, inspect.Signature]:
 
 
 class Tracer:
-    def __init__(self, shortcuts: Shortcuts, threads: int = 0) -> None:
+    def __init__(self, shortcuts: Shortcuts, threads: int, numbers: dict[str, Any]) -> None:
         self.threads = threads  # to plan for, where 0 is the process's count
         self.shortcuts, self.given, self.tape = shortcuts, GraphOperands(), Tape(self)
         self.recorder, self.held, self.gathered = Recorder(self), HeldArrays(self), Gathered()
-        self.storages = self.given.storages
+        self.sandbox, self.locals = Sandbox(self, numbers), LocalArrays(self)
+        self.storages, self.token = self.given.storages, next(_tokens)
         self.pinned: frozenset[int] = frozenset()
+        self.pins: dict[int, bytes] = {}  # the contents of held arrays that the graph depends on
+        self.conditions: list[Callable[[Sequence[Any]], bool]] = []
         self.constants: set[int] = set()  # slots
-        self.requests: list[Any] = []  # for calls of Python functions: see host.py
+        self.requests: list[Request] = []
+        self.frozen: list[Any] = []  # what Numba froze for the custom kernels
+        self.locks: set[Any] = set()  # each launch holds them
+        self.is_in_expression = False  # of a custom operator
         self.on_exit = ExitStack()
         self._waiting: tuple[str, Traced, Any] | None = None
+        self._refusal: AclError | None = None
+        self._count = 0.0
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        tracers[get_ident()] = self
-        try:
-            yield
-        finally:
-            del tracers[get_ident()]
-            self.on_exit.close()
+    def count(self, share: float = 1) -> None:
+        self._count += share
+        if self._count > MAX_CALLS:
+            self.refuse(f"the function makes more than {MAX_CALLS} calls: loop outside it")
 
-    def argument(self, value: Any, name: str) -> Any:
-        number, made = len(self.given.values), self.given.add(value, name)
-        if isinstance(value, Generator):
-            return LateGenerator(number)
-        return self._handle(made, value, frozenset([number])) if made else value
+    def refuse(self, message: str) -> NoReturn:
+        """The plain function would not fail here, so catching this does not let the trace go on."""
+        self._refusal = self._refusal or invalid(message)
+        raise invalid(message)
 
-    def results(self, returned: Any) -> Any:
-        """What the function returned, with traced tensors for its arrays."""
-        return tree_map(
-            lambda leaf: self.tensor(leaf, "a result") if isinstance(leaf, np.ndarray) else leaf,
-            returned,
-        )
+    def depend_on(self, frozen: Any) -> None:
+        if frozen not in self.frozen:
+            self.frozen.append(frozen)
+            self.conditions += [frozen.is_current] * frozen.can_change
 
     def finish(self) -> None:
+        if self._refusal:
+            raise self._refusal
+        self.catch_up()
         self.gathered.finish()
-        self.held.finish()
+
+    def argument(self, value: Any, name: str, source: Any = None, kind: Any = None) -> Any:
+        """`kind` is its type in the plain function."""
+        number, made = len(self.given.values), self.given.add(value, name, source)
+        if isinstance(value, Generator):
+            return LateGenerator(number)
+        if not isinstance(made, View):
+            return made and Traced(self, made)
+        return self._number(made, value, kind, frozenset([number]), itemgetter(number))
+
+    def _number(self, view: View, value: Any, kind: Any, roots: Any, formula: Any) -> Number:
+        number = Number(self, view, value, roots)
+        number.formula = formula
+        if kind and issubclass(kind, np.generic):
+            number.kind, number.formula = kind, lambda values: kind(formula(values))
+        return number
 
     def _target(self, value: Any) -> Traced:
         require(not isinstance(value, np.ndarray) or value.flags.writeable, "out is read-only")
-        return self.tensor(value, "out")
-
-    def _handle(self, made: Variable | View, value: Any, roots: frozenset[int]) -> Any:
-        return (
-            Traced(self, made) if isinstance(made, Variable) else Number(self, made, value, roots)
-        )
+        tensor = self.tensor(value, "out")
+        require(not tensor._is_element, "out is a NumPy scalar, and so is read-only")
+        tensor._own_memory()
+        return tensor
 
     def derive(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """A number or an array that each call computes in Python from traced numbers."""
-        numbers = {k: a for k, a in enumerate(arguments) if isinstance(a, Number)}
-        value = function(*(a.value if isinstance(a, Number) else a for a in arguments))
+        numbers = {k: a for k, a in enumerate(arguments) if type(a) is Number}
+        kinds = {k: n.kind for k, n in numbers.items() if issubclass(n.kind, np.generic)}
+        if kinds:
+            function = partial(_with_kinds, function, kinds)
+        value = function(*(a.value if type(a) is Number else a for a in arguments))
         if not numbers:
             return self.tensor(value, "a number") if isinstance(value, np.ndarray) else value
+        self.count(_MINOR)
         places = {k: number_of(self.own(number).view) for k, number in numbers.items()}
+        formulas = {k: number.formula for k, number in numbers.items()}
         fixed = [None if k in places else argument for k, argument in enumerate(arguments)]
 
         def recipe(values: Sequence[Any]) -> Any:
             return function(*[values[places[k]] if k in places else a for k, a in enumerate(fixed)])
 
-        name = "a value computed from the arguments"
+        def formula(values: Sequence[Any]) -> Any:
+            return function(
+                *[formulas[k](values) if k in places else a for k, a in enumerate(fixed)]
+            )
+
+        name, kind = "a value computed from the arguments", type(value)
         value = value if isinstance(value, np.ndarray) else to_scalar(value, name)
         roots = frozenset().union(*(number.roots for number in numbers.values()))
-        return self._handle(self.given.compute(recipe, value, name), value, roots)
+        made = self.given.compute(recipe, value, name)
+        if isinstance(made, View):
+            return self._number(made, value, kind, roots, formula)
+        made.storage.roots = roots or None
+        return Traced(self, made)
+
+    def array(self, entries: Any, empty: Any = None) -> Any:
+        """As `np.array` of nested lists, which may have traced values."""
+        if isinstance(entries, Traced | np.ndarray):
+            return self.tensor(entries, "an entry")
+        found = leaves_of(entries)
+        if any(isinstance(leaf, Traced) for leaf in found):
+            dtype = numpy_rules.model(np.array, [entries], {}).dtype
+            return F.stack([numpy_rules.cast(self.array(entry), dtype) for entry in entries])
+        structure = flatten(entries, [])
+        return self.derive(
+            lambda *all: np.array(rebuild(structure, iter(all)), None if all else empty), *found
+        )
+
+    def known(self, tensor: Traced, use: str) -> Array:
+        values = values_of(self, self.variable_of(tensor))
+        if values is None:
+            self.refuse(_UNKNOWN.get(use) or (
+                f"{use} cannot be traced, and the values of a traced tensor are not known yet: "
+                "use aclops' functions, or do that outside the compiled function"
+            ))  # fmt: skip
+        return values
+
+    def in_numpy(self, function: Any, arguments: Any, keywords: Any, what: str = "NumPy") -> Any:
+        return self.locals.call(function, arguments, keywords, what)
+
+    def step(self, name: str, function: Any, values: Any, blanks: Any = ()) -> list[Traced]:
+        """Adds a Python step: see host.py."""
+        self.catch_up()
+        self.count()
+        exporter = Exporter(self)
+        template = exporter.step(function, values)
+        for changed, _, _ in changes(self.sandbox) if exporter.has_users_code else ():
+            self.refuse(f"it changes {changed} before {name} runs in Python: change that after it")
+        first, answers = len(self.given.values), []
+        for blank in blanks:
+            variable = self.given.compute(lambda _, b=blank: np.zeros(*b), np.zeros(*blank), name)
+            answers.append(Traced(self, variable))
+        places = range(first, len(self.given.values))
+        self.requests.append(
+            Request(name, template, exporter.sources, places, exporter.has_users_code)
+        )
+        return answers
 
     def own(self, value: Any) -> Any:
         owner = value.tracer if isinstance(value, Number) else value._tracer
@@ -123,6 +246,8 @@ class Tracer:
         self.catch_up()
         variable: Variable = self.own(tensor)._variable
         self.gathered.read(variable.storage)
+        if variable.is_held and self.held.weights:
+            variable = self.held.for_gradient(variable)
         if variable.counted and not is_final:
             raise invalid(
                 f"the size of the result of {variable.view.name} depends on the data, so a "
@@ -133,11 +258,12 @@ class Tracer:
     def tensor(self, value: Any, name: str) -> Traced:
         if isinstance(value, Traced):
             return value
-        return Traced(self, self.held.variable(to_tensor(value, name, PLAIN), name))
+        return Traced(self, self.held.snapshot(to_tensor(value, name, PLAIN), name))
 
     def viewed(self, tensor: Traced, view: View, back: Callable[[Traced], Any]) -> Traced:
         old = self.variable_of(tensor)
-        new = Variable(view, old.storage)
+        self.count(_MINOR)
+        new = Variable(view, old.storage, is_read_only=old.is_read_only)
         self.tape.link([old], [new], lambda gradients, _: [back(gradients[0])])
         return Traced(self, new)
 
@@ -153,7 +279,9 @@ class Tracer:
         """Copies a result to an output of the graph."""
         self.storages[out.slot] = Storage(out.slot, 0, out.dtype)
         node, source = copied(variable.view), variable.storage.slot
-        self.recorder.calls.append(Call("copy", node, [out], {source}, {out.slot}, None))
+        self.recorder.calls.append(
+            Call("copy", node, [out], {source}, {out.slot}, None, segment=len(self.requests))
+        )
 
     def full(self, shape: Shape, dtype: Any, value: int) -> Traced:
         model = View(frame.ZERO, to_dtype(dtype, "dtype"), shape, dense_strides(shape))
@@ -217,6 +345,7 @@ class Tracer:
         self.catch_up()
         out = given.pop("out", None)
         require(given.pop("stream", None) is None, "give the stream to the compiled function")
+        targets = out if out is None else [self._target(leaf) for leaf in leaves(out)]
         if "generator" in given:
             given |= random_state(self, given.pop("generator"))
         if operator.measure:
@@ -225,13 +354,15 @@ class Tracer:
         known, arguments = _kinds(operator.formats), {}
         for name, parameter in operator.parameters.items():
             value = given[name]
+            for leaf in leaves(value) if parameter.kind.startswith("Updated") else ():
+                if isinstance(leaf, Traced):
+                    leaf._own_memory()
             if value is not None or not parameter.optional:
                 value = converted(self, value, name, known[parameter.kind], parameter.kind)
             for variable in variables_in(value) if parameter.kind != "LateInts" else ():
                 check_dtype(name, variable.view.dtype, operator.others.get(name, operator.dtypes))
             arguments[name] = value
         updated = [n for n, p in operator.parameters.items() if p.kind.startswith("Updated")]
-        targets = out if out is None else [self._target(leaf) for leaf in leaves(out)]
         late = {
             name for name, p in operator.parameters.items()
             if known[p.kind].binds and (p.kind, type(arguments[name])) != ("IntOrView", int)

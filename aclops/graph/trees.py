@@ -24,7 +24,7 @@ def flatten(item: Any, found: list[Any], depth: int = 0) -> Hashable:
         return None
     check_depth(depth)
     keys, entries = (tuple(item), item.values()) if isinstance(item, dict) else (None, item)
-    return type(item), keys, tuple([flatten(entry, found, depth + 1) for entry in entries])
+    return item.__class__, keys, tuple([flatten(entry, found, depth + 1) for entry in entries])
 
 
 def rebuild(structure: Any, leaves: Iterator[Any]) -> Any:

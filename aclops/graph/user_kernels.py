@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 import numba
-from numba import types
+from numba import extending, types
 
-from aclops.codegen import ir
 from aclops.codegen.activity import compiling
 from aclops.codegen.control import when
+from aclops.codegen.numba_compiler import jit_enabled
 from aclops.codegen.pointer import at
 from aclops.codegen.system import report
 from aclops.codegen.traced import call, routine
@@ -21,14 +21,13 @@ from aclops.core.dtypes import INT64
 from aclops.core.plan import Plan
 from aclops.core.status import invalid
 from aclops.core.view import View
-from aclops.graph.guards import Guards
+from aclops.graph.frozen import Frozen
 from aclops.kernels.copy import dense, dense_output
 from aclops.kernels.spans import add_span
 
 _SIGNATURE = types.int64(
     types.int64, types.int64, types.CPointer(types.voidptr), types.CPointer(types.int64)
 )
-_OPTIONS = "boundscheck", "error_model", "fastmath"
 _ELEMENT_COST = 2.0  # a guess, in nanoseconds
 
 
@@ -39,19 +38,21 @@ def _run_entry(begin: Value, end: Value, addresses: Value, sizes: Value, fault: 
         report(at(fault, INT64), begin, end)
 
 
-def _compile(kernel: Any, views: Sequence[View], *, has_range: bool) -> Any:
+def _read_only(typing_context: Any, array: Any) -> Any:
+    return array.copy(readonly=True)(array), lambda context, builder, signature, values: values[0]
+
+
+def _compile(kernel: Any, name: str, views: Sequence[View], inputs: int, *, has_range: bool) -> Any:
     """The source holds only numbers and names of ours."""
-    options = getattr(kernel, "targetoptions", {})
-    if options.get("parallel"):
-        raise invalid("the kernel has parallel=True, but threads share it only by way of `items`")
-    kept: dict[str, Any] = {name: options[name] for name in _OPTIONS if name in options}
-    jit = numba.njit(nogil=True, locals=getattr(kernel, "locals", {}), **kept)
-    scope = {"carray": numba.carray, "kernel": jit(getattr(kernel, "py_func", kernel))}
+    scope = {"carray": numba.carray, "kernel": kernel, "read_only": extending.intrinsic(_read_only)}
     arguments, used = ["begin", "end"] * has_range, 0
     for k, view in enumerate(views):
         scope[f"dtype{k}"] = view.dtype.numpy
         shape = "1," if view.is_scalar else "".join(f"sizes[{used + a}]," for a in range(view.ndim))
-        arguments.append(f"carray(addresses[{k}], ({shape}), dtype{k}){'[0]' * view.is_scalar}")
+        array = f"carray(addresses[{k}], ({shape}), dtype{k})"
+        arguments.append(
+            f"{array}[0]" if view.is_scalar else f"read_only({array})" if k < inputs else array
+        )
         used += view.ndim
     exec(
         "def entry(begin, end, addresses, sizes):\n"
@@ -61,40 +62,40 @@ def _compile(kernel: Any, views: Sequence[View], *, has_range: bool) -> Any:
         scope,
     )
     try:
-        with ir.LOCK, compiling(kernel.__name__, is_slow=True):
+        with jit_enabled(), compiling(name, is_slow=True):
             return numba.cfunc(_SIGNATURE)(scope["entry"])
     except Exception as error:  # not all of Numba's are a NumbaError
-        raise invalid(f"Numba cannot compile the kernel: {error}") from None
+        hint = " (its inputs are read-only: copy one to change it)" * ("readonly" in str(error))
+        raise invalid(f"Numba cannot compile the kernel{hint}: {error}") from None
 
 
 class UserKernel:
-    def __init__(self, kernel: Callable[..., Any]) -> None:
-        self._kernel, self._guards = kernel, Guards(kernel)
+    def __init__(self, kernel: Callable[..., Any], *, boundscheck: bool) -> None:
+        if getattr(kernel, "targetoptions", {}).get("parallel"):
+            raise invalid(
+                "the kernel has parallel=True, but threads share it only by way of `items`"
+            )
+        self.frozen, self._name = Frozen(kernel, boundscheck=boundscheck), kernel.__name__
         self._entries: dict[Any, Any] = {}
-
-    def _entry(self, views: Sequence[View], *, has_range: bool) -> Any:
-        """Numba freezes the globals that a kernel uses, so a change of one compiles it again."""
-        if not self._guards.hold():
-            self._guards, self._entries = Guards(self._kernel), {}
-        key = tuple((view.dtype, view.ndim, view.is_scalar) for view in views)
-        known = self._entries
-        if key not in known:
-            known[key] = _compile(self._kernel, views, has_range=has_range)
-        return known[key]
 
     def add(
         self, plan: Plan, inputs: Sequence[View], outputs: Sequence[View], items: int | None
     ) -> None:
-        name = self._kernel.__name__
+        name = self._name
         reads = [v if v.is_scalar else dense(plan, v, v.dtype.compute) for v in inputs]
         with ExitStack() as stack:
             writes = [stack.enter_context(dense_output(plan, v, v.dtype.compute)) for v in outputs]
             count, views = 1 if items is None else items, [*reads, *writes]
-            entry = self._entry(views, has_range=items is not None)
-            plan.constants.append(entry)  # its code lives as long as the plan
+            key = tuple((view.dtype, view.ndim, view.is_scalar) for view in views)
+            if key not in self._entries:
+                self._entries[key] = _compile(
+                    self.frozen.function, name, views, len(reads), has_range=items is not None
+                )
+            plan.constants.append(entry := self._entries[key])  # its code lives as long as the plan
+            message = f"{name} raised an exception, or had an index out of range"
             add_span(
                 plan, replace(_run_entry(), name=name), count,
                 _ELEMENT_COST * sum(view.size for view in views) / max(count, 1), reads, writes,
                 [entry.address, *(length for view in views for length in view.shape)],
-                fault=f"{name} raised an exception".replace("{", "{{").replace("}", "}}"),
+                fault=message.replace("{", "{{").replace("}", "}}"),
             )  # fmt: skip

@@ -5,9 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
-from threading import get_ident
+from collections.abc import Callable, Collection, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,11 +15,11 @@ from aclops.codegen.activity import planning
 from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
 from aclops.core.status import AclError
-from aclops.core.tracing import tracers
+from aclops.core.tracing import outside_traces
 from aclops.executor.executor import run_now
 from aclops.graph.call import GraphCall
-from aclops.graph.shortcuts import Retrace, Shortcuts
-from aclops.graph.tracer import Tracer
+from aclops.graph.sandbox.effects import Template
+from aclops.graph.tracer import Tracer, trace
 from aclops.lite.errors import MAX_WORKSPACE, OP_EXECUTE_FAILURE, need, translated
 
 # What is derived from constants may take so many bytes, and so many times their size on top.
@@ -29,17 +27,6 @@ from aclops.lite.errors import MAX_WORKSPACE, OP_EXECUTE_FAILURE, need, translat
 _FOLDED_BYTES, _FOLDED_RATIO, _NANOSECONDS_PER_BYTE = 64 << 20, 8, 16
 _NAME = "the model"
 _TOO_LARGE = f"the model would need more than {MAX_WORKSPACE >> 30} GiB for one run"
-
-
-@contextmanager
-def _outside_traces() -> Iterator[None]:
-    """A trace evaluates the nodes that make its shapes, each in a launch of its own."""
-    outer = tracers.pop(get_ident(), None)
-    try:
-        yield
-    finally:
-        if outer:
-            tracers[get_ident()] = outer
 
 
 def blanks(layouts: Sequence[tuple[Any, Any]]) -> list[Array]:
@@ -61,35 +48,35 @@ class Launch:
     ) -> None:  # fmt: skip
         given = list(arrays.values())
         room = _FOLDED_BYTES + _FOLDED_RATIO * sum(given[k].nbytes for k in constants)
-        with _outside_traces(), planning(_NAME):
+        # A trace evaluates the nodes that make its shapes, each in a launch of its own.
+        with outside_traces(), planning(_NAME):
             self._call, outs = self._traced(function, arrays, constants, threads)
             size, nanoseconds = self._call.setup_cost
             if max(size, nanoseconds / _NANOSECONDS_PER_BYTE) > room:
                 self._call, outs = self._traced(function, arrays, (), threads)
         self.layouts = [(out.shape, out.dtype) for out in outs]
-        self._program = self._call.bind(self._call.operands(given, given, outs))[0]
+        operands = self._call.operands(given + self._call.tail, given, outs)
+        self._program = self._call.bind(operands)[0]
         need(self._program.workspace <= MAX_WORKSPACE, _TOO_LARGE)
+        self._call.pack(operands, None)
         self._bind = bridge().bind
 
     @staticmethod
     def _traced(
         function: Any, arrays: dict[str, Array], constants: Collection[int], threads: int
     ) -> tuple[GraphCall, list[Array]]:
-        shortcuts, owner = Shortcuts(), SimpleNamespace(__name__=_NAME)
-        while True:
-            tracer = Tracer(shortcuts, threads)
+        def body(tracer: Tracer) -> tuple[GraphCall, list[Array]]:
             traced = [tracer.argument(array, name) for name, array in arrays.items()]
             tracer.constants.update(traced[k]._variable.storage.slot for k in constants)
-            try:
-                with tracer.active():
-                    results = tracer.results(list(function(traced)))
-                    outs = blanks([(result.shape, result.dtype) for result in results])
-                    tracer.finish()
-                    return GraphCall(owner, tracer, len(arrays), results, outs), outs
-            except Retrace as retrace:
-                shortcuts = shortcuts._replace(**retrace.changes)
-            finally:
-                tracer.given.values.clear()
+            results = [tracer.tensor(result, "a result") for result in function(traced)]
+            outs = blanks([(result.shape, result.dtype) for result in results])
+            tracer.finish()
+            outcome = Template(lambda _, arrays: arrays, results, len(results))
+            return GraphCall(
+                SimpleNamespace(__name__=_NAME), tracer, len(arrays), outcome, outs
+            ), outs
+
+        return trace(body, threads)
 
     def forget_packed(self) -> None:
         self._call.forget_kept()
@@ -98,7 +85,8 @@ class Launch:
         """Without `outs`, what the function writes in place must overlap no other array."""
         call, results = self._call, outs or [np.empty(*layout) for layout in self.layouts]
         try:
-            operands = call.operands(arrays.copy(), arrays, results)
+            operands = call.operands(arrays + call.tail, arrays, results)
+            call.pack(operands, None)
             if outs:
                 run_now(*call.bind(operands), call, operands)
             else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import inspect
 from collections.abc import Callable, Sequence
-from functools import cache, partial, wraps
+from functools import partial, wraps
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from aclops.core.status import AclError
+from aclops.core.tracing import current
 from aclops.graph.arithmetic import Number
 from aclops.graph.compiled import Compiled
 from aclops.graph.host import Blank
@@ -20,7 +21,7 @@ from aclops.mindspore import attributes as check
 from aclops.mindspore import foreign
 from aclops.mindspore.enforcement import descriptions, enforced
 from aclops.mindspore.errors import naming, translated
-from aclops.mindspore.primitive import Builtin, Primitive, attribute
+from aclops.mindspore.primitive import Builtin, Primitive, attribute, is_tracing
 
 SECTION = "Custom"
 SECTIONS = {"ms_kernel": "Decorators"}
@@ -43,24 +44,31 @@ def ms_kernel(fn: Any = None, reg_info: Any = None, compile_attrs: Any = None) -
             raise check.wrong_type("fn", fn, "a Python function")
     from aclops.mindspore.hybrid import compiled  # loads Numba
 
-    operator = Compiled(compiled(fn))
+    title = fn.__name__
+    operator = Compiled(compiled(current().sandbox.real(fn) if is_tracing() else fn))
 
     @wraps(fn)
     def kernel(*inputs: Any) -> Any:
-        with naming(fn.__name__):
+        with naming(title):
             for value in inputs:
                 if not isinstance(value, int | float | Number):
                     check.tensor(value, "an input")
         try:
-            return enforced(fn.__name__, infos, operator, inputs)
+            return enforced(title, infos, operator, inputs)
         except AclError as error:
-            raise translated(Primitive(fn.__name__), error) from None
+            raise translated(Primitive(title), error) from None
 
     kernel.__dict__["is_hybrid"] = True
     return kernel
 
 
-_as_kernel = cache(ms_kernel)
+def _as_kernel(fn: Any) -> Any:
+    """Kept on the function itself, so that it lives no longer."""
+    if not isinstance(fn, FunctionType) or is_tracing():
+        return ms_kernel(fn)
+    if "_kernel" not in vars(fn):
+        vars(fn)["_kernel"] = ms_kernel(fn)
+    return vars(fn)["_kernel"]
 
 
 def _from_library(func: str) -> Any:

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from aclops.core.tracing import current
 from aclops.graph.host import on_host
-from aclops.graph.tensor import Traced
 from aclops.mindspore import attributes as check
 from aclops.mindspore.errors import described, naming
 from aclops.mindspore.primitive import Builtin, attribute, is_tracing
@@ -61,15 +59,9 @@ class GetNext(Builtin):
         if not is_tracing():
             return self._popped()
 
-        def popped(_: Any) -> Any:
+        def popped() -> Any:
             with naming(self.name):
                 return self._popped()
 
-        tracer, blanks = current(), tuple(map(np.zeros, self.shapes, self.types))
-        on_host(self.name, lambda: None, [])  # a plan or a capture would repeat one item
-        place = len(tracer.given.values)
-        tracer.given.compute(popped, blanks, self.name)
-        return tuple(
-            Traced(tracer, tracer.given.compute(lambda v, k=k: v[place][k], blank, self.name))
-            for k, blank in enumerate(blanks)
-        )
+        blanks = list(zip(self.shapes, self.types, strict=True))
+        return tuple(on_host(self.name, popped, [], blanks))

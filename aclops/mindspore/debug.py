@@ -46,6 +46,14 @@ class Print(Builtin):
             _print(*input_x)
 
 
+def _state() -> Any:
+    return (
+        current().held.live(_has_overflowed, "the overflow flag")
+        if is_tracing()
+        else _has_overflowed
+    )
+
+
 def _scan(result: Any) -> None:
     for leaf in leaves_of(result):
         if not isinstance(leaf, np.ndarray | Traced) or leaf.dtype.kind in "biuOSU":
@@ -56,7 +64,7 @@ def _scan(result: Any) -> None:
         elif not (isinstance(leaf, Traced) and leaf._variable.counted):
             with current().tape.paused():
                 is_bad = aclops.logical_not(aclops.all(aclops.isfinite(leaf)))
-                aclops.logical_or(_has_overflowed, is_bad, out=_has_overflowed)
+                aclops.logical_or(_state(), is_bad, out=_state())
 
 
 def _release(token: object) -> None:
@@ -66,7 +74,7 @@ def _release(token: object) -> None:
 
 
 def _clear() -> None:
-    aclops.zeros_like(_has_overflowed, out=_has_overflowed)
+    aclops.zeros_like(_state(), out=_state())
 
 
 def _zeros() -> Any:
@@ -80,7 +88,7 @@ def _store(flag: Any) -> Any:
     if not _flags:
         raise ValueError("x must come from NPUAllocFloatStatus: nothing is watched without a flag")
     with current().tape.paused() if is_tracing() else nullcontext():
-        aclops.expand(_has_overflowed, _FLAG, out=flag)
+        aclops.expand(_state(), _FLAG, out=flag)
     return _zeros()
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from aclops.core.tracing import current
 from aclops.graph.arithmetic import Number
+from aclops.graph.sandbox.guards import fixed
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of, tree_map
 from aclops.mindspore import attributes as check
@@ -71,7 +72,8 @@ def get_vm_impl_fn(prim: Any) -> Any:
     cls = getattr(ops, name, None)
     if isinstance(cls, type) and issubclass(cls, Builtin):
         return cls(**{key: value for key, value in attrs.items() if key in cls._declared})
-    return registered[name][1] if name in registered else None
+    found = registered[name][1] if name in registered else None
+    return current().sandbox.shadow(found, fixed(name, found)) if is_tracing() else found
 
 
 def _inferred(primitive: Any, inputs: Sequence[Any]) -> foreign.Expected | None:
@@ -147,7 +149,7 @@ def constexpr(
     _check_settings(fn, name, get_instance=get_instance, reuse_result=reuse_result, check=check)
     if fn is None:
         return lambda fn: constexpr(fn, get_instance, name, reuse_result, check)
-    function, title = fn, name or getattr(fn, "__name__", "constexpr")
+    title = name or getattr(fn, "__name__", "constexpr")
     results: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
     def constant(value: Any) -> Any:
@@ -158,8 +160,10 @@ def constexpr(
     class Constant(Primitive):
         def __init__(self) -> None:
             super().__init__(title)
+            self._function = fn  # here, a trace finds it
 
         def __call__(self, *args: Any, **named: Any) -> Any:
+            function = self._function
             if not is_tracing():
                 return function(*args, **named)
             args, named = given = tree_map(constant, (args, named))

@@ -11,6 +11,7 @@ from aclops.core.status import AclError
 from aclops.core.tracing import current
 from aclops.graph.custom import _link
 from aclops.graph.host import Blank, on_host
+from aclops.graph.shortcuts import Retrace
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of
 from aclops.mindspore import attributes as check
@@ -75,6 +76,9 @@ def traced_if_possible(name: str, function: Function, wanted: Expected | None, *
     """NumPy code refuses traced tensors, and then runs in Python."""
     if not is_tracing():
         return conforming(name, function(*inputs), wanted)
+    shortcuts = current().shortcuts
+    if wanted is not None and name in shortcuts.in_python:
+        return in_python(name, function, wanted, *inputs)
     try:
         result = function(*_traced(name, inputs))
     except (AclError, TypeError, AttributeError) as error:
@@ -83,7 +87,7 @@ def traced_if_possible(name: str, function: Function, wanted: Expected | None, *
                 f"For {name!r}: it cannot be traced ({error}). To run on arrays inside a compiled "
                 "function, it needs the infer_shape and infer_dtype of a PrimitiveWithInfer"
             ) from error
-        return in_python(name, function, wanted, *inputs)
+        raise Retrace(in_python=shortcuts.in_python | {name}) from None
     return conforming(name, result, wanted)
 
 

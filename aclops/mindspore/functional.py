@@ -85,9 +85,6 @@ class MultitypeFuncGraph:
             f"it has {[kinds for kinds, _ in self._entries]}"
         )
 
-    def _traced_parts(self) -> list[Any]:
-        return [fn for _, fn in self._entries]
-
 
 class Map:
     """Applies `ops`, or else the first argument, to the entries of sequences of one length, and
@@ -107,9 +104,6 @@ class Map:
             fn, rest = (args[0], args[1:]) if self.ops is None else (self.ops, args)
             check.function(fn, "the first of args")
         return self._applied(fn, rest, is_entry=self._is_deep)
-
-    def _traced_parts(self) -> list[Any]:
-        return [self.ops]
 
     def _applied(self, fn: Any, args: Sequence[Any], *, is_entry: bool) -> Any:
         nested = [isinstance(arg, tuple | list) for arg in args]

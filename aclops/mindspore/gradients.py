@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,6 @@ from aclops.graph.trees import flatten, leaves_of, rebuild, tree_map
 from aclops.mindspore import attributes as check
 from aclops.mindspore.errors import described, naming
 from aclops.mindspore.primitive import Builtin, attribute, is_tracing, watched
-from aclops.mindspore.weights import standing_in
 
 SECTION = "Framework"
 __all__ = ["GradOperation", "HookBackward", "InsertGradientOf"]
@@ -33,7 +34,23 @@ def _source(value: Any) -> Any:
     if not _is_tensor(value):
         return value
     tensor = current().tensor(value, "an input")
+    tensor._own_memory()
     return tensor._viewed(tensor._view, lambda gradient: gradient)
+
+
+@contextmanager
+def _standing_in(weights: Sequence[Traced], sources: Sequence[Traced]) -> Iterator[None]:
+    """The function's own names for the weights are the sources meanwhile."""
+    held, before = current().held, [weight._variable for weight in weights]
+    outer, held.weights = held.weights, [s._variable for s in sources] + held.weights
+    for weight, source in zip(weights, sources, strict=True):
+        weight._variable = source._variable
+    try:
+        yield
+    finally:
+        held.weights = outer
+        for weight, variable in zip(weights, before, strict=True):
+            weight._variable = variable
 
 
 def _seeds(outputs: Any, sens: Any, *, is_given: bool) -> list[tuple[Traced, Any]]:
@@ -87,13 +104,10 @@ class GradOperation:
                 raise ValueError("weights is given, but get_by_list is False")
         held = tuple(weights) if isinstance(weights, list) else weights
 
-        def gradient(*inputs: Any, **named: Any) -> Any:
-            return watched(self._gradient(fn, held if self.get_by_list else (), inputs, named))
-
-        gradient.__dict__["__wrapped__"] = fn  # so that a change to what it holds is noticed
+        gradient = partial(self._gradient, fn, held if self.get_by_list else ())
         return _Gradient(gradient, name=f"GradOperation of {getattr(fn, '__name__', 'a function')}")
 
-    def _gradient(self, fn: Any, weights: Any, inputs: Sequence[Any], named: Any) -> Any:
+    def _gradient(self, fn: Any, weights: Any, /, *inputs: Any, **named: Any) -> Any:
         tracer, given, sens = current(), list(inputs), None
         with naming("GradOperation"):
             if self.sens_param:
@@ -107,13 +121,14 @@ class GradOperation:
                 chosen = [] if self.get_by_list else [0]
         for k in chosen:
             given[k] = tree_map(_source, given[k])
+        weights = tree_map(lambda weight: tracer.tensor(weight, "a weight"), weights)
         distinct = {id(weight): weight for weight in leaves_of(weights)}
         stand_ins = {key: _source(weight) for key, weight in distinct.items()}
         wanted = tuple(given[k] for k in chosen), tree_map(lambda w: stand_ins[id(w)], weights)
         wanted = tree_map(lambda t: t._variable if isinstance(t, Traced) else None, wanted)
         sources = [v for v in leaves_of(wanted) if v and v.view.dtype.kind in "fc"]
         with tracer.tape.recording(sources) as start:
-            with standing_in(fn, list(distinct.values()), list(stand_ins.values())):
+            with _standing_in(list(distinct.values()), list(stand_ins.values())):
                 outputs = fn(*given, **named)
             with naming("GradOperation"):
                 pairs = _seeds(outputs, sens, is_given=self.sens_param)
@@ -129,8 +144,8 @@ class GradOperation:
 
         by_inputs, by_weights = tree_map(gradient, wanted)
         if self.get_by_list:
-            return (by_inputs, by_weights) if self.get_all else by_weights
-        return by_inputs if self.get_all else by_inputs[0]
+            return watched((by_inputs, by_weights) if self.get_all else by_weights)
+        return watched(by_inputs if self.get_all else by_inputs[0])
 
 
 def _replacements(name: str, answer: Any, gradients: Sequence[Any]) -> list[Any]:
@@ -160,12 +175,9 @@ def _intercepted(name: str, value: Any, hook: Any, *, is_traceable: bool) -> Any
     blanks = [(tensor.shape, tensor.dtype) for tensor in inputs]
 
     def served(*gradients: Any) -> Any:
-        before = [gradient.copy() for gradient in gradients]
-        answer = hook(gradients)
-        found = before if answer is None else _replacements(name, answer, before)
-        found = [np.full(b[0], new, b[1]) for new, b in zip(found, blanks, strict=True)]
-        is_same = all(a.tobytes() == b.tobytes() for a, b in zip(found, before, strict=True))
-        return None if is_same else [True, *found]
+        answer = hook(tuple(np.array(gradient) for gradient in gradients))
+        found = gradients if answer is None else _replacements(name, answer, gradients)
+        return [np.full(b[0], new, b[1]) for new, b in zip(found, blanks, strict=True)]
 
     def pull(arrived: Sequence[Any], _: Any) -> list[Any]:
         pairs = zip(arrived, blanks, strict=True)
@@ -175,8 +187,7 @@ def _intercepted(name: str, value: Any, hook: Any, *, is_traceable: bool) -> Any
             answer = hook(tuple(gradients))
             found = gradients if answer is None else _replacements(name, answer, gradients)
             return [new if _is_tensor(new) else np.array(new) for new in found]
-        is_new, *found = on_host(name, served, gradients, [((), np.dtype(bool)), *blanks])
-        return [aclops.where(is_new, new, old) for new, old in zip(found, gradients, strict=True)]
+        return on_host(name, served, gradients, blanks)
 
     tracer.tape.link([t._variable for t in inputs], [t._variable for t in outputs], pull)
     for k, output in zip(places, outputs, strict=True):

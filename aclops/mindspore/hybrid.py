@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from types import FunctionType
 from typing import Any
 
@@ -12,10 +12,12 @@ import numba
 import numpy as np
 from numba.extending import overload
 
+from aclops.codegen.numba_compiler import jit_enabled
 from aclops.core.dtypes import EVERY, HALVES
+from aclops.core.tracing import current
 from aclops.graph.arithmetic import Number
 from aclops.graph.custom import custom_kernel
-from aclops.graph.guards import Guards
+from aclops.graph.frozen import Frozen
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of
 from aclops.mindspore import attributes as check
@@ -80,7 +82,6 @@ def _outputs(fn: FunctionType, *inputs: Any) -> Any:
     return blanks if isinstance(found, tuple) else blanks[0]
 
 
-@numba.njit  # type: ignore[untyped-decorator]
 def _deliver(result: Any, out: Any) -> None:
     if result.shape != out.shape:
         raise ValueError("the shape of a result depends on the data")
@@ -88,14 +89,19 @@ def _deliver(result: Any, out: Any) -> None:
         out.flat[k] = result.flat[k]
 
 
-def compiled(fn: FunctionType) -> Callable[..., Any]:
-    """A function of traced values."""
+class Hybrid:
+    """`operator_for(*inputs)` gives the custom kernel for traced values."""
 
-    @cache
-    def operator(inputs: int, outputs: int | None) -> Any:
-        formulas = {name: numba.njit(formula) for name, formula in _FORMULAS.items()}
-        body = _rebound(fn, _zeros, range, np.ndindex, formulas)
-        scope = {"body": numba.njit(body, boundscheck=True, error_model="numpy"), "put": _deliver}
+    def __init__(self, fn: FunctionType) -> None:
+        self._fn, self._frozen = fn, Frozen(fn, boundscheck=True)
+        self._operators: dict[tuple[int, int | None], Any] = {}
+
+    def _operator(self, inputs: int, outputs: int | None) -> Any:
+        fn = self._fn
+        with jit_enabled():
+            formulas = {name: numba.njit(formula) for name, formula in _FORMULAS.items()}
+            body = _rebound(fn, _zeros, range, np.ndindex, formulas)
+            scope = {"body": numba.njit(body, error_model="numpy"), "put": numba.njit(_deliver)}
         given, outs = [f"a{k}" for k in range(inputs)], [f"o{k}" for k in range(outputs or 1)]
         lines = [f"def kernel({', '.join(given + outs)}):", f" r = body({', '.join(given)})"]
         lines += [f" put(r{f'[{k}]' * bool(outputs)}, {out})" for k, out in enumerate(outs)]
@@ -103,14 +109,23 @@ def compiled(fn: FunctionType) -> Callable[..., Any]:
         scope["kernel"].__name__ = fn.__name__
         return custom_kernel(lambda *values: _outputs(fn, *values))(scope["kernel"])
 
-    guards = Guards(fn)
+    def operator_for(self, *inputs: Any) -> Any:
+        if not self._frozen.is_current():  # the language's copy of the function has old globals
+            self._frozen, self._operators = Frozen(self._fn, boundscheck=True), {}
+        current().depend_on(self._frozen)
+        blanks = _outputs(self._fn, *inputs)
+        key = len(inputs), len(blanks) if isinstance(blanks, list) else None
+        if key not in self._operators:
+            self._operators[key] = self._operator(*key)
+        return self._operators[key]
+
+
+def compiled(fn: FunctionType) -> Callable[..., Any]:
+    """A function of traced values."""
+    hybrid = Hybrid(fn)
 
     @wraps(fn)
     def run(*inputs: Any) -> Any:
-        if not guards.hold():  # Numba freezes the globals that the function uses
-            operator.cache_clear()
-            guards.refresh()
-        blanks = _outputs(fn, *inputs)
-        return operator(len(inputs), len(blanks) if isinstance(blanks, list) else None)(*inputs)
+        return hybrid.operator_for(*inputs)(*inputs)
 
     return run

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import copy
 import inspect
-import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from threading import RLock, get_ident
+from threading import get_ident
 from typing import Any, ClassVar, NamedTuple, Self
 
-from aclops.core.tracing import tracers, watchers
+from aclops.core.tracing import current, tracers, watchers
+from aclops.executor.locks import LaunchLock
 from aclops.mindspore.attributes import Check
 from aclops.mindspore.errors import FAILURES, translated
 
@@ -25,13 +25,14 @@ __all__ = ["Primitive"]
 # Sets of attributes for which composite primitives keep their graphs. The oldest goes first.
 MAX_COMPOSITES = 512
 _composites: dict[tuple[type, str], Callable[..., Any]] = {}
-# Held by the updates that ask for a lock. A forked child gets a new one.
-_locks = [RLock()]
-os.register_at_fork(after_in_child=lambda: _locks.append(RLock()))
+_updates = LaunchLock()  # held by those that ask for a lock
 
 
 def _locked(run: Callable[..., Any], /, *inputs: Any, **named: Any) -> Any:
-    with _locks[-1]:
+    if is_tracing():
+        current().locks.add(_updates)
+        return run(*inputs, **named)
+    with _updates.held:
         return run(*inputs, **named)
 
 
@@ -126,7 +127,7 @@ class Builtin(Primitive):
         self._configure(given)
 
     def _configure(self, given: dict[str, Any]) -> None:
-        self.attrs = given
+        self.attrs, self._version = given, object()
         try:
             for name, value in given.items():
                 item = self._declared.get(name)
@@ -149,12 +150,19 @@ class Builtin(Primitive):
             return super().add_prim_attr(name, value)
         copy.copy(self)._configure({**self.attrs, name: value})  # a refusal must change nothing
         self._configure({**self.attrs, name: value})
-        self._traced_parts()[0].append(name)
         return self
 
-    def _traced_parts(self) -> list[Any]:
-        """A compiled function that uses it is traced again when this list grows."""
-        return [self.__dict__.setdefault("_changes", [])]
+    def _shadow(self, part: Callable[[str], Any]) -> Self:
+        """Its copy in a trace, which is guarded by the version, and has copies of its functions."""
+        made = object.__new__(type(self))
+        made.__dict__.update(vars(self), _version=part("_version"))
+        functions = [
+            name for name in (*self._declared, "_function") if callable(vars(self).get(name))
+        ]
+        if functions:
+            made.__dict__.update({name: part(name) for name in functions})
+            made._run = made._compute
+        return made
 
     def del_prim_attr(self, name: str) -> Self:
         if name in self._declared:
