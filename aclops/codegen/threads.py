@@ -9,11 +9,11 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from aclops.codegen import ir, pool
 from aclops.codegen.kernel import export
+from aclops.core import cgroup, launcher
 from aclops.core.status import bad_parameter
 
 # Called when the thread count changes. Plans are made for one count.
@@ -22,13 +22,11 @@ _chosen: int | None = None
 
 
 def _usable_cores() -> int:
-    """The cores of the affinity mask, or fewer under a container's quota."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no such file, or "max"
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return min(cores, pool.MAX_THREADS)
+    """The cores of the affinity mask, within this rank's share of the launch's cores and quota."""
+    own, ranks = set(os.sched_getaffinity(0)), launcher.local_ranks()
+    shared = len(own | launcher.cores()) if ranks > 1 else len(own)
+    share = math.ceil(min(shared, cgroup.cpu_limit())) // ranks
+    return max(1, min(len(own), share, pool.MAX_THREADS))
 
 
 def _checked(count: Any, source: str, convert: Callable[[Any], int]) -> int:

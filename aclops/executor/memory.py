@@ -7,11 +7,11 @@ import threading
 from bisect import bisect_right, insort
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from aclops.core import cgroup
 from aclops.core.dtypes import Array
 from aclops.core.status import bad_parameter, out_of_memory
 from aclops.executor.observers import observers, tell
@@ -23,10 +23,7 @@ _ALIGNMENT = 512
 def capacity() -> int:
     """The machine's memory, or a container's limit. Past it, the system would kill us later."""
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            total = min(total, int(Path("/sys/fs/cgroup", limit).read_text()))
-    return total
+    return int(min(total, cgroup.memory_limit()))
 
 
 def new_bytes(size: int, room: int | None = None) -> Array:
