@@ -1,5 +1,9 @@
 """The collectives: in a world of one here, and in one launch each of two and of four ranks."""
 
+import copy
+import json
+import os
+import pickle
 import subprocess
 import sys
 from functools import reduce
@@ -38,6 +42,91 @@ def test_an_uncaught_exception_ends_all_the_ranks():
     """
     launch = mpiexec(2, "-c", code, timeout=60)
     assert launch.returncode and "ACLOPS_HCCL_TIMEOUT" not in launch.stderr
+
+
+def test_queued_transfers_finish_at_exit(tmp_path):
+    """Then each waits for a call that the other never makes, which must not hold the exit."""
+    code = """if True:
+        import sys, time
+        import numpy as np
+        from aclops import acl, hccl
+        comm, FP32 = hccl.world(), hccl.HCCL_DATA_TYPE_FP32
+        rank = hccl.HcclGetRankId(comm)[0]
+        x = np.memmap(f"{sys.argv[1]}/{rank}", np.float32, "w+", shape=100_000)
+        x[:] = rank + 1
+        acl.aclrtLaunchHostFunc(None, time.sleep, 0.2)
+        assert not hccl.HcclAllReduce(x, x, x.size, FP32, hccl.HCCL_REDUCE_SUM, comm, None)
+        if rank:
+            assert not hccl.HcclSend(x, x.size, FP32, 0, comm, None)
+        else:
+            assert not hccl.HcclBroadcast(x, x.size, FP32, 1, comm, None)
+    """
+    launch = mpiexec(2, "-c", code, tmp_path, timeout=60, ACLOPS_HCCL_TIMEOUT="600")
+    assert launch.returncode == 0, launch.stderr
+    for rank in "01":
+        same(np.fromfile(tmp_path / rank, np.float32), np.full(100_000, 3, np.float32))
+
+
+def test_ranks_share_the_cores():
+    code = "import os, aclops; os.write(1, b'%d ' % aclops.get_num_threads())"
+    counts = mpiexec(2, "-c", code, ACLOPS_NUM_THREADS="").stdout.split()
+    assert len(counts) == 2 and sum(map(int, counts)) <= max(2, len(os.sched_getaffinity(0)))
+    assert mpiexec(2, "-c", code, ACLOPS_NUM_THREADS="5").stdout.split() == ["5", "5"]
+
+
+def test_a_bound_rank_knows_the_cores_of_its_launcher():
+    code = """if True:
+        import os
+        from aclops.core import launcher
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        print(launcher.local_ranks(), *sorted(launcher.cores()))
+    """
+    found = mpiexec(1, "-c", code).stdout.split()
+    assert list(map(int, found)) == [1, *sorted(os.sched_getaffinity(0))]
+
+
+@pytest.mark.exhaustive
+def test_transfers_past_2_gigabytes():
+    code = """if True:
+        import numpy as np
+        from aclops import hccl
+        from ranks.common import SUM, done
+        comm, n, BYTES = hccl.world(), 2**31 + 8, hccl.HCCL_DATA_TYPE_UINT8
+        rank = hccl.HcclGetRankId(comm)[0]
+        x = np.full(n, rank + 1, np.uint8)
+        done((hccl.HcclRecv if rank else hccl.HcclSend)(x, n, BYTES, 1 - rank, comm, None))
+        assert x.min() == x.max() == 1
+        done(hccl.HcclAllReduce(x, x, n, BYTES, SUM, comm, None))
+        assert x.min() == x.max() == 2
+        x += rank
+        done(hccl.HcclBroadcast(x, n, BYTES, 1, comm, None))
+        assert x.min() == x.max() == 3
+    """
+    launch = mpiexec(2, "-c", code)
+    assert launch.returncode == 0, launch.stderr
+
+
+def test_copies_and_pickles():
+    for duplicate in (copy.copy, copy.deepcopy, pickle.dumps):
+        with pytest.raises(TypeError, match="communicator cannot be copied"):
+            duplicate(hccl.world())
+    for name in hccl.__all__:
+        assert pickle.loads(pickle.dumps(getattr(hccl, name))) == getattr(hccl, name)
+    token = pickle.loads(pickle.dumps(hccl.HcclGetRootInfo()))[0]
+    still_works(hccl.HcclCommInitRootInfo(1, token, 0)[0], 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_rank_tables(encoding, tmp_path):
+    def start(rank_id):
+        table = {"server_list": [{"name": "Zürich", "device": [{"rank_id": rank_id}]}]}
+        (tmp_path / "table").write_text(json.dumps(table, ensure_ascii=False) + "\r\n", encoding)
+        return hccl.HcclCommInitClusterInfoConfig(tmp_path / "table", 0, None)
+
+    for good in (0, "0"):
+        still_works(start(good)[0], 1)
+    for bad in (0.5, False, None, "first"):
+        fails(start(bad)[1], f"a 'rank_id' is {bad!r}")
 
 
 def test_without_mpi4py():

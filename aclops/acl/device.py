@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import json
-import os
 import threading
 import time
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from aclops.acl.convention import as_seconds, live, status_only, with_status
+from aclops.acl.settings import read_json
 from aclops.core.status import AclError, aclError
 from aclops.executor import context as contexts
 from aclops.executor import errors
@@ -18,20 +16,16 @@ from aclops.executor.context import Context
 from aclops.executor.memory import heap
 from aclops.executor.stream import Stream, capturing, live_streams
 
-_MAX_CONFIG_BYTES = 1 << 20
 _initialised = threading.Lock()  # held from aclInit to aclFinalize
 
 
 def _read_config(path: Any) -> None:
     """It must be a JSON object. Its settings are for an NPU's dumps and profiler."""
     try:
-        file = Path(os.fsdecode(path))
-        if not file.is_file() or file.stat().st_size > _MAX_CONFIG_BYTES:
-            raise ValueError("it is not a file of at most 1 MiB")
-        settings = json.loads(file.read_bytes().strip() or b"{}")
+        settings = read_json(path)
         if not isinstance(settings, dict):
             raise ValueError("it does not hold a JSON object")
-    except (OSError, TypeError, ValueError, RecursionError) as error:
+    except ValueError as error:
         message = f"configPath {path!r} cannot be used: {error}"
         raise AclError(aclError.ACL_ERROR_INVALID_PARAM, message) from None
     if settings:

@@ -4,9 +4,12 @@ A call returns its results and then a status, as in `aclops.acl`. Without `mpiex
 a world of one. The submodules are internal.
 """
 
-from aclops.core import exports as _exports
-from aclops.hccl import constants, groups, moves, pairs, reductions
+import atexit as _atexit
 
+from aclops.core import exports as _exports
+from aclops.hccl import constants, groups, leaving, moves, pairs, reductions
+
+_atexit.register(leaving.leave)
 _PUBLIC = _exports.c_names(("Hccl", "HCCL"), constants, groups, moves, pairs, reductions)
 _PUBLIC["world"] = groups.world
 for _item in _PUBLIC.values():

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
 import os
-import sys
 import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -21,19 +19,19 @@ from aclops.executor.context import stream_or_default
 from aclops.executor.stream import Stream
 from aclops.executor.tasks import Task
 from aclops.hccl import wire
-from aclops.hccl.wire import Wire
+from aclops.hccl.constants import HcclSendRecvType
+from aclops.hccl.wire import GRACE_SECONDS, Wire
 
 # The channels of a communicator.
-CHANNELS = 5
-HEADER, DATA, PAIR_HEADER, PAIR_DATA, FAREWELL = range(CHANNELS)
-# The first word of a header. In place of one, a rank that leaves sends this word alone.
+CHANNELS = 6
+HEADER, DATA, PAIR_HEADER, PAIR_ANSWER, PAIR_DATA, FAREWELL = range(CHANNELS)
+# The first word of a header or an answer. A rank that will send no more of them sends LEFT.
 READY, REFUSED, LEFT = range(3)
 
-# A peer's last data may complete a little after its farewell has come.
-_GRACE_SECONDS = 0.25
-
+Lane = tuple[HcclSendRecvType | None, int]  # a direction and a peer
+COLLECTIVES: Lane = None, -1
 Work = Callable[[], None]
-_open: list[Communicator] = []
+open_communicators: list[Communicator] = []
 
 
 class Communicator:
@@ -44,15 +42,26 @@ class Communicator:
         self.key, self.wire = key, link
         self.peers = [k for k in range(self.size) if k != rank]
         self.calls = 0  # the collectives so far, refused ones too
+        self.passed: Counter[Lane] = Counter()  # the sends and receives so far, refused ones too
+        # By peer and number of the send: whether the peer takes its data.
+        self.answers: dict[tuple[int, int], bool] = {}
+        self.last_counts: dict[int, int] = {}  # the receives of each peer that will make no more
         self.error = aclError.ACL_SUCCESS
         self.broken: AclError | None = None
         self._live = True
-        self._last: dict[Hashable, Message] = {}
-        self._running: set[Message] = set()
+        self._last: dict[Lane, Message] = {}
+        self._ending: set[Lane] = set()  # those whose last transfer is followed by a farewell
+        self.running: set[Message] = set()
         self._lock = threading.Lock()
         self._refusals = Stream()
         self._inbox = wire.NOTHING
-        _open.append(self)
+        open_communicators.append(self)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a communicator cannot be copied or pickled: it is one rank's end of a group. "
+            "Share the handle between threads, and give other processes a rootInfo"
+        )
 
     def __repr__(self) -> str:
         return f"<HcclComm, rank {self.rank} of {self.size}{'' if self._live else ', destroyed'}>"
@@ -74,11 +83,13 @@ class Communicator:
             raise bad_parameter("the stream is capturing, and a graph cannot hold a transfer")
         if self.broken:
             raise AclError(self.broken.status, f"comm is unusable: {self.broken.message}")
+        if wire.ending.is_set():
+            raise wire.failure("the process is ending")
         wire.mpi()
         return found
 
     def queue(
-        self, name: str, lanes: Sequence[Hashable], stream: Stream, work: Work, excuse: Work,
+        self, name: str, lanes: Sequence[Lane], stream: Stream, work: Work, excuse: Work,
         reads: Sequence[Array] = (), writes: Sequence[Array] = (),
     ) -> None:  # fmt: skip
         """Transfers that share a lane run in the order of their calls, whatever their streams.
@@ -104,7 +115,7 @@ class Communicator:
                 message.finish()
                 raise self.break_with(error) from None
 
-    def refuse(self, lanes: Sequence[Hashable], excuse: Work) -> None:
+    def refuse(self, lanes: Sequence[Lane], excuse: Work) -> None:
         """A refused call still takes its turn, so that the other ranks do not wait for it."""
 
         def quietly() -> None:
@@ -112,15 +123,14 @@ class Communicator:
                 excuse()
 
         with suppress(AclError):
-            if self.peers and not self.broken and wire.mpi():
+            if self.peers and not (self.broken or wire.ending.is_set()) and wire.mpi():
                 self.queue("", lanes, self._refusals, quietly, quietly)
 
     def break_with(self, error: AclError) -> AclError:
         """For a failure that leaves the ranks out of step."""
-        with suppress(AclError, RuntimeError):
-            if self.broken is None:
-                self.broken = error
-                self._say_farewell()
+        if self.broken is None:
+            self.broken = AclError(error.status, error.message)  # a traceback would hold buffers
+            self._say_farewell(self._lanes(), is_final=True)
         return error
 
     def lose(self, rank: int) -> AclError:
@@ -129,7 +139,7 @@ class Communicator:
 
     def watch(self, requests: Sequence[tuple[Any, int]]) -> Callable[[], None]:
         """A check for a wait. It raises if the peer of an unfinished request has left."""
-        due, gone = time.monotonic() + _GRACE_SECONDS, set[int]()
+        due, gone = time.monotonic() + GRACE_SECONDS, set[int]()
 
         def check() -> None:
             nonlocal due
@@ -139,15 +149,41 @@ class Communicator:
                 if peer in gone and not request.Test():
                     raise self.lose(peer)
             gone.update(peer for _, peer in requests if self.wire.has_message(peer, FAREWELL))
-            due = time.monotonic() + _GRACE_SECONDS
+            due = time.monotonic() + GRACE_SECONDS
 
         return check
 
-    def _say_farewell(self) -> None:
-        if self.peers and wire.mpi():
-            word = np.array([LEFT], np.int64)
-            channels = HEADER, PAIR_HEADER, FAREWELL
-            wire.let_go([self.wire.send(word, k, c) for k in self.peers for c in channels])
+    def flow(self, sends: Sequence[tuple[Any, int]], receives: Sequence[tuple[Any, int]]) -> None:
+        """Waits for requests, each with its peer, on which both sides have agreed."""
+        given, taken = ([request for request, _ in side] for side in (sends, receives))
+        self.wire.wait(given, taken, "data", is_flowing=True, check=self.watch([*sends, *receives]))
+
+    def _lanes(self) -> list[Lane]:
+        return [COLLECTIVES, *((way, k) for way in HcclSendRecvType for k in self.peers)]
+
+    def _say_farewell(self, lanes: Iterable[Lane], *, is_final: bool = False) -> None:
+        notes = [(k, FAREWELL, 0) for k in self.peers if is_final]
+        for way, peer in lanes:
+            if way is None:
+                notes += [(k, HEADER, 0) for k in self.peers]
+            else:
+                channel = PAIR_HEADER if way is HcclSendRecvType.HCCL_SEND else PAIR_ANSWER
+                notes.append((peer, channel, self.passed[way, peer]))
+        with suppress(AclError, RuntimeError):
+            if notes and wire.mpi():
+                send = self.wire.send
+                wire.let_go([send(np.array([LEFT, n], np.int64), k, c) for k, c, n in notes])
+
+    def wind_down(self) -> None:
+        """No more calls will come. Each lane says so once it is empty, without waiting for the
+        other lanes: ranks that all end, each waiting for a call that another never made, go on."""
+        self._ending.update(() if self.broken else self._lanes())
+        self._end_empty_lanes()
+
+    def _end_empty_lanes(self) -> None:
+        empty = [n for n in list(self._ending) if n not in self._last or self._last[n].done]
+        self._ending.difference_update(empty)
+        self._say_farewell(empty)
 
     def close(self) -> None:
         """Waits for its transfers, then tells the other ranks that there will be no more."""
@@ -160,8 +196,9 @@ class Communicator:
                 message.pause()
             message.stream._drain(last=message)  # observers learn of the wait
         self.break_with(wire.failure("it was destroyed"))
+        self._last, self._inbox = {}, wire.NOTHING
         with suppress(ValueError):
-            _open.remove(self)
+            open_communicators.remove(self)
 
 
 class Message(Task):
@@ -178,7 +215,7 @@ class Message(Task):
 
     def run(self) -> None:
         comm, work, self._work = self._comm, self._work, None
-        comm._running.add(self)
+        comm.running.add(self)
         try:
             for message in self.follows:
                 while not (message.done or wire.closing.is_set()):
@@ -189,12 +226,12 @@ class Message(Task):
             comm.error = comm.error or error.status
             raise error._within(self.name) from None
         finally:
-            comm._running.discard(self)
+            comm.running.discard(self)
 
     def _attempt(self, work: Work) -> None:
         comm = self._comm
         if comm.broken:
-            raise comm.broken
+            raise AclError(comm.broken.status, comm.broken.message)
         try:
             wire.mpi()
             work()
@@ -207,26 +244,12 @@ class Message(Task):
             raise comm.break_with(wire.failure(f"MPI failed: {error}")) from None
 
     def finish(self) -> None:
-        if self._work is not None or self in self._comm._running:
+        if self._work is not None or self in self._comm.running:
             self._comm.break_with(wire.failure("a stream dropped one of its transfers"))
         self._work, self.follows, self.reads, self.writes = None, (), (), ()
         super().finish()
+        if self._comm._ending:
+            self._comm._end_empty_lanes()
 
 
-@atexit.register
-def _at_exit() -> None:
-    """Runs before mpi4py finalises MPI, which waits for all the ranks."""
-    wire.closing.set()
-    for comm in list(_open):
-        while comm._running:
-            os.sched_yield()
-        comm.break_with(wire.failure("the process is ending"))
-    # After an exception that nothing caught, the others may wait in a place that we cannot reach.
-    error = getattr(sys, "last_value", None)
-    if error is not None and "mpi4py.MPI" in sys.modules and not hasattr(sys, "ps1"):
-        with suppress(AclError):
-            if wire.mpi():
-                import_module("mpi4py.run").set_abort_status(error)
-
-
-os.register_at_fork(after_in_child=_open.clear)
+os.register_at_fork(after_in_child=open_communicators.clear)

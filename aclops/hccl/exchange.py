@@ -14,7 +14,7 @@ from aclops.core.dtypes import Array
 from aclops.core.status import AclError, bad_parameter
 from aclops.executor.memory import new_bytes
 from aclops.hccl import wire
-from aclops.hccl.communicator import DATA, HEADER, LEFT, READY, REFUSED, Communicator
+from aclops.hccl.communicator import COLLECTIVES, DATA, HEADER, LEFT, READY, REFUSED, Communicator
 from aclops.hccl.constants import DTYPES, ITEM_BYTES, HcclDataType, HcclReduceOp
 from aclops.hccl.fold import fold, fold_program
 
@@ -31,11 +31,10 @@ _FIELDS: dict[str, Callable[[int], object]] = {
     "root": int,
 }
 _SIZES = 1 + len(_FIELDS)
-_LANES = ("collective",)
+_LANES = (COLLECTIVES,)
 # A reduction takes in about this much at a time, so that it is still in the cache when combined.
 _ROUND_BYTES = 1 << 20
 _LEAST_BLOCK = 1 << 16
-_MOST_BYTES = 1 << 30  # in one message, as MPI before version 4 counts in 32 bits
 
 
 class Collective(NamedTuple):
@@ -141,16 +140,11 @@ def swap(comm: Communicator, sends: Sequence[Array], receives: Sequence[Array]) 
     def parts(pieces: Sequence[Array], direction: int) -> list[tuple[Array, int]]:
         # Each rank starts with another peer.
         peers = ((comm.rank + direction * step) % comm.size for step in range(1, comm.size))
-        return [
-            (pieces[k][start : start + _MOST_BYTES], k)
-            for k in peers
-            for start in range(0, pieces[k].size, _MOST_BYTES)
-        ]
+        return [(part, k) for k in peers for part in wire.parts(pieces[k])]
 
     incoming = [(link.receive(part, k, DATA), k) for part, k in parts(receives, -1)]
     outgoing = [(link.send(part, k, DATA), k) for part, k in parts(sends, 1)]
-    given, taken = ([request for request, _ in side] for side in (outgoing, incoming))
-    link.wait(given, taken, "data", is_flowing=True, check=comm.watch(incoming + outgoing))
+    comm.flow(outgoing, incoming)
 
 
 def copying(

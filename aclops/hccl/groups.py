@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from aclops.acl.convention import live, status_only, with_status
+from aclops.acl.settings import read_json
 from aclops.core.status import AclError, aclError, bad_parameter
 from aclops.executor.errors import as_integer
 from aclops.executor.foreign import as_bytes
@@ -22,7 +21,6 @@ from aclops.hccl.meeting import meet
 
 # A token is this, its maker's place in the launch, and random bytes.
 _MAGIC, _MAKER, _NONCE = b"aclops\0\1", slice(8, 12), 16
-_MAX_TABLE_BYTES = 1 << 24
 
 _world: list[Communicator] = []
 _world_lock = threading.Lock()
@@ -100,7 +98,9 @@ def HcclCommInitAll(nDevices: int, devices: Sequence[int]) -> list[Communicator]
 
 def _rank_ids(item: Any) -> Iterator[int]:
     if isinstance(item, dict) and "rank_id" in item:
-        yield int(item["rank_id"])
+        if not (text := str(item["rank_id"]).strip()).isdecimal():
+            raise ValueError(f"a 'rank_id' is {item['rank_id']!r}, not a whole number from 0")
+        yield int(text)
     elif isinstance(item, dict | list):
         for part in item.values() if isinstance(item, dict) else item:
             yield from _rank_ids(part)
@@ -108,13 +108,10 @@ def _rank_ids(item: Any) -> Iterator[int]:
 
 def _table_size(path: Any) -> int:
     try:
-        file = Path(os.fsdecode(path))
-        if not file.is_file() or file.stat().st_size > _MAX_TABLE_BYTES:
-            raise ValueError("it is not a file of at most 16 MiB")
-        ranks = sorted(_rank_ids(json.loads(file.read_bytes())))
+        ranks = sorted(_rank_ids(read_json(path)))
         if not ranks or ranks != list(range(len(ranks))):
             raise ValueError("its 'rank_id' entries must count from 0, each once")
-    except (OSError, TypeError, ValueError, OverflowError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise bad_parameter(f"rankTable {path!r} cannot be used: {error}") from None
     return len(ranks)
 
@@ -154,7 +151,7 @@ def HcclCreateSubCommConfig(
             raise bad_parameter(f"subRank is {subRank}, but this rank is entry {own} of rankIds")
         return own, _key(parent.key, as_integer(subId, "subId"), ranks)
 
-    return meet(min(members), _key(sorted(members)), len(members), credentials)
+    return meet(min(members), _key(sorted(members)), len(members), credentials, members)
 
 
 @status_only

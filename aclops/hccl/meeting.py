@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,30 +14,95 @@ from aclops.core.dtypes import Array
 from aclops.core.status import AclError, bad_parameter
 from aclops.hccl import wire
 from aclops.hccl.communicator import CHANNELS, Communicator
-from aclops.hccl.wire import Wire
+from aclops.hccl.wire import GRACE_SECONDS, Wire
 
 # Meetings use the top half of the tags of MPI's world, where programs seldom go.
 _REPORT, _ANSWER = range(2)
 # The words of a report. The key takes two.
 _PROCESS, _SIZE, _RANK, _KEY, _WORDS = 0, 1, 2, 3, 5
+_WITHDRAWN = 0  # the size in the report of a process that has stopped waiting
+# MPI may show a message that came long ago only after a few looks.
+_QUIET_LOOKS = 8
 
 # MPI's communicators, by their members. They are never freed, as the next one made would inherit
 # a freed one's unread messages. Groups with the same members share one, each with its own tags.
 _groups: dict[tuple[int, ...], Any] = {}
 _uses: Counter[tuple[int, ...]] = Counter()
+# The reports that this process has as a host and has not answered, by tag and process.
+_reports: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)
 
 
-def _gather_reports(link: Wire, host: int, own: Array) -> Array:
+def _doors() -> list[tuple[Wire, int, int]]:
+    """A channel on which a process says that it has ended, with each peer's rank and process.
+
+    They are in our own communicators, since in MPI's world the program could receive the message.
+    """
+    library, (own, _) = wire.mpi(), wire.place()
+    return [
+        (Wire(group, library.COMM_WORLD.Get_attr(library.TAG_UB), 0), rank, process)
+        for members, group in list(_groups.items())
+        for rank, process in enumerate(members)
+        if process != own
+    ]
+
+
+def stay_away() -> None:
+    """Tells the processes that this one has met that it will come to no more meetings."""
+    with suppress(AclError, RuntimeError):
+        wire.let_go([door.send(wire.NOTHING, rank, 0) for door, rank, _ in _doors()])
+
+
+def _watch(host: int, size: int, invited: Sequence[int]) -> Callable[[], None]:
+    """A check for a wait. It raises if the host has ended, or too many of the others."""
+    due, gone = time.monotonic() + GRACE_SECONDS, set[int]()
+
+    def check() -> None:
+        nonlocal due
+        if time.monotonic() < due:
+            return
+        if host in gone or len(invited) - len(gone) < size:
+            raise wire.failure(f"the processes {sorted(gone)} have ended without joining the group")
+        gone.update(k for door, rank, k in _doors() if k in invited and door.has_message(rank, 0))
+        due = time.monotonic() + GRACE_SECONDS
+
+    return check
+
+
+def _gather_reports(link: Wire, host: int, own: Array, invited: Sequence[int]) -> Array:
     """A row for each process that came."""
-    library, what = wire.mpi(), "the other ranks to join"
-    # There is room for any answer, since the host may have been given another size.
-    table = np.full((link.group.size, _WORDS), -1, np.int64)
+    what, size = "the other ranks to join", int(own[_SIZE])
+    check = _watch(host, size, invited)
     if own[_PROCESS] != host:
-        link.wait([link.send(own, host, _REPORT)], [link.receive(table, host, _ANSWER)], what)
+        # There is room for any answer, since the host may have been given another size.
+        table = np.full((link.group.size, _WORDS), -1, np.int64)
+        try:
+            report, answer = link.send(own, host, _REPORT), link.receive(table, host, _ANSWER)
+            link.wait([report], [answer], what, check=check)
+        except BaseException:
+            # A host that came later would count on this process, and wait for it for ever.
+            withdrawal = own.copy()
+            withdrawal[_SIZE] = _WITHDRAWN
+            wire.let_go([link.send(withdrawal, host, _REPORT)])
+            raise
         return table[table[:, _PROCESS] >= 0]
-    table = table[: own[_SIZE]]
-    table[0] = own
-    link.wait([], [link.receive(row, library.ANY_SOURCE, _REPORT) for row in table[1:]], what)
+    reports, anyone, quiet = _reports[link.first_tag], wire.mpi().ANY_SOURCE, 0
+
+    def have_come() -> bool:
+        nonlocal quiet
+        while report := link.take(_WORDS, anyone, _REPORT):
+            reports[report[_PROCESS]], quiet = report, 0
+            if report[_SIZE] == _WITHDRAWN:
+                del reports[report[_PROCESS]]
+        if len(reports) < size - 1:
+            check()
+            return False
+        quiet += 1
+        return quiet > _QUIET_LOOKS
+
+    wire.until(have_come, link.seconds, what)
+    table = np.array([own, *(reports.pop(k) for k in list(reports)[: size - 1])], np.int64)
+    if not reports:
+        _reports.pop(link.first_tag, None)
     link.wait([link.send(table, int(row[_PROCESS]), _ANSWER) for row in table[1:]], [], what)
     return table
 
@@ -63,13 +130,14 @@ def _connect(members: tuple[int, ...], tag: int, tags: int) -> tuple[Any, int]:
 
 
 def meet(
-    host: int, venue: bytes, size: int, credentials: Callable[[], tuple[int, bytes]]
-) -> Communicator:
-    """The group of `size` processes that come to one host and venue.
+    host: int, venue: bytes, size: int, credentials: Callable[[], tuple[int, bytes]],
+    invited: Sequence[int] = (),
+) -> Communicator:  # fmt: skip
+    """The group of `size` processes that come to one host and venue. By default all are invited.
 
     `credentials` gives this one's rank, and 16 bytes that all must share. If it raises, all fail.
     """
-    seconds, (process, _) = wire.timeout(), wire.place()
+    seconds, (process, processes) = wire.timeout(), wire.place()
     refusal = None
     try:
         rank, key = credentials()
@@ -84,7 +152,8 @@ def meet(
         tags = library.COMM_WORLD.Get_attr(library.TAG_UB)
         tag = tags - 2 - 2 * (int.from_bytes(venue, "little") % (tags // 4))
         own = np.array([process, size, rank, *np.frombuffer(key, np.int64)], np.int64)
-        members = _members(_gather_reports(Wire(library.COMM_WORLD, tag, seconds), host, own))
+        link = Wire(library.COMM_WORLD, tag, seconds)
+        members = _members(_gather_reports(link, host, own, invited or range(processes)))
         return Communicator(members, rank, key, Wire(*_connect(members, tag, tags), seconds))
     except AclError as error:
         raise refusal or error from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import threading
@@ -21,12 +22,18 @@ _LAUNCHERS = "PMI_RANK", "PMI_PORT", "OMPI_COMM_WORLD_SIZE", "PMIX_RANK"
 _DEFAULT_TIMEOUT = 600.0
 # A wait spins this long before it starts to sleep between looks.
 _SPIN_SECONDS, _SLEEP_SECONDS = 0.02, 0.0002
+_MOST_BYTES = 1 << 30  # in one message, as MPI before version 4 counts in 32 bits
+# A peer's last message may complete a little after its farewell has come.
+GRACE_SECONDS = 0.25
 
 NOTHING = np.empty(0, np.uint8)
-closing = threading.Event()  # the process is ending
+ending = threading.Event()  # the process is ending: queued transfers finish, and no more come
+closing = threading.Event()  # and now no transfer may wait or start
 # Requests that nobody waits for. Each keeps its buffer, which MPI may still use.
 _loose: list[Any] = []
 _loose_lock = threading.Lock()
+# MPI is finalised after the interpreter has freed its modules, and may use those buffers even then.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_loose))
 
 
 def failure(message: str) -> AclError:
@@ -110,7 +117,7 @@ def until(
 def _is_over(request: Any) -> bool:
     try:
         return bool(request.Test())
-    except RuntimeError:  # a message that was dropped by receiving it into no room
+    except RuntimeError:  # it failed, and there is nobody to tell
         return True
 
 
@@ -128,6 +135,11 @@ def cancel(receives: Iterable[Any]) -> None:
     let_go(pending)
 
 
+def parts(data: Array) -> list[Array]:
+    """The messages that carry these bytes. Both sides must know how many bytes there are."""
+    return [data[start : start + _MOST_BYTES] for start in range(0, data.size, _MOST_BYTES)]
+
+
 class Wire:
     """Messages between the ranks of one communicator. Those of one channel keep their order."""
 
@@ -139,10 +151,19 @@ class Wire:
         return self.group.Isend((data, self._library.BYTE), peer, self.first_tag + channel)
 
     def receive(self, data: Array, peer: int, channel: int) -> Any:
+        """`data` must have room for the message: Open MPI writes all of one that is too long."""
         return self.group.Irecv((data, self._library.BYTE), peer, self.first_tag + channel)
 
     def has_message(self, peer: int, channel: int) -> bool:
         return bool(self.group.Iprobe(peer, self.first_tag + channel))
+
+    def take(self, words: int, peer: int, channel: int) -> list[int] | None:
+        """The next message of that many words, if it has come."""
+        if (message := self.group.Improbe(peer, self.first_tag + channel)) is None:
+            return None
+        data = np.zeros(words, np.int64)
+        message.Recv((data, self._library.BYTE))
+        return list(data.tolist())
 
     def wait(
         self, sends: Sequence[Any], receives: Sequence[Any], what: str, *,

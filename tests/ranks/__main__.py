@@ -7,7 +7,7 @@ import numpy as np
 
 from aclops import hccl
 from ranks import groups, primitives, training, transfers  # noqa: F401
-from ranks.common import FP32, SCENARIOS, SUM, fails_later
+from ranks.common import FP32, SCENARIOS, SUM, fails, fails_later
 
 comm = hccl.world()
 rank, size = hccl.HcclGetRankId(comm)[0], hccl.HcclGetRankSize(comm)[0]
@@ -19,3 +19,4 @@ with Path(sys.argv[1], str(rank)).open("w", buffering=1) as log:
     if rank:
         x = np.ones(1, np.float32)
         fails_later(hccl.HcclAllReduce(x, x, 1, FP32, SUM, comm, None), "has left")
+        fails(hccl.HcclCommInitRootInfo(size, hccl.HcclGetRootInfo()[0], rank)[1], "have ended")

@@ -1,12 +1,18 @@
 """Making groups, and what happens when a rank goes wrong."""
 
+import gc
 import json
+import os
 import tempfile
+import weakref
+from unittest import mock
 
 import numpy as np
 
 import aclops
 from aclops import acl, hccl
+from aclops.hccl import wire
+from aclops.hccl.communicator import PAIR_DATA, PAIR_HEADER
 from ranks.common import (
     FP32,
     SUM,
@@ -113,6 +119,80 @@ def pairs_that_go_wrong(comm, rank, size):
             fails(hccl.HcclSend(x, -1, FP32, peer, comm, None), "count is -1")
             done(hccl.HcclSend(x, count, FP32, peer, comm, None))
             done(hccl.HcclSend(-x, count, FP32, peer, comm, None))
+
+
+@scenario
+def no_message_is_longer_than_its_buffer(comm, rank, size):
+    """Open MPI writes such a message past the buffer, where MPICH cuts it short."""
+    lengths, send, receive = ([], []), wire.Wire.send, wire.Wire.receive
+
+    def noted(post, found):
+        def call(link, data, peer, channel):
+            if channel in (PAIR_HEADER, PAIR_DATA):
+                found.append((channel, data.nbytes))
+            return post(link, data, peer, channel)
+
+        return call
+
+    if size == 1:
+        return
+    peer, x = rank ^ 1, data(rank, 300_000)
+    with mock.patch.multiple(
+        wire.Wire, send=noted(send, lengths[0]), receive=noted(receive, lengths[1])
+    ):
+        for count in (5, 16_384, 16_385, x.size):
+            if rank % 2:
+                fails(hccl.HcclRecv(x, -1, FP32, peer, comm, None), "count is -1")
+                fails_later(hccl.HcclRecv(x, count - 1, FP32, peer, comm, None), f"sent {count}")
+                done(hccl.HcclRecv(x, count, FP32, peer, comm, None))
+                same(x, np.concatenate([data(peer, x.size)[:count], data(rank, x.size)[count:]]))
+            else:
+                for _ in range(3):
+                    done(hccl.HcclSend(x, count, FP32, peer, comm, None))
+    own = [length for _, length in sorted(lengths[rank % 2], key=lambda entry: entry[0])]
+    table = np.array([gathered(comm, length) for length in own])
+    assert len(own) == 14 and (table[:, ::2] <= table[:, 1::2]).all()
+
+
+@scenario
+def a_batch_of_the_wrong_length_takes_its_turn(comm, rank, size):
+    peer, x = rank ^ 1, data(rank, 4)
+    if size > 1 and rank % 2:
+        fails_later(hccl.HcclRecv(x, 4, FP32, peer, comm, None), "was refused")
+    elif size > 1:
+        items = [(hccl.HCCL_SEND, x, 4, FP32, peer)]
+        fails(hccl.HcclBatchSendRecv(items, 2, comm, None), "must have 2")
+
+
+@scenario
+def a_send_that_timed_out_delivers_nothing(comm, rank, size):
+    if size == 1:
+        return
+    group, peer, x = new_group(rank, size), rank ^ 1, data(rank, 300_000)
+    if rank % 2 == 0:
+        group.wire.seconds = 0.1
+        fails_later(hccl.HcclSend(x, x.size, FP32, peer, group, None), "ACLOPS_HCCL_TIMEOUT")
+        x[:] = 0
+    still_works(comm, size)
+    if rank % 2:
+        fails_later(hccl.HcclRecv(x, x.size, FP32, peer, group, None), "has left")
+        same(x, data(rank, x.size))
+    buffer = weakref.ref(x)
+    del x
+    still_works(comm, size)
+    gc.collect()
+    assert rank % 2 or buffer() is None  # the broken communicator does not keep it
+
+
+@scenario
+def a_start_that_timed_out_is_forgotten(comm, rank, size):
+    token = shared_token()
+    for is_early in (rank != 0, rank == 0) * (size > 1):
+        if is_early:
+            with mock.patch.dict(os.environ, ACLOPS_HCCL_TIMEOUT="0.1"):
+                assert hccl.HcclCommInitRootInfo(size, token, rank) == (None, 107019)
+        still_works(comm, size)
+    still_works(new_group(rank, size), size)
 
 
 @scenario

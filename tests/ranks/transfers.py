@@ -1,11 +1,13 @@
 """Every transfer against NumPy."""
 
 from functools import reduce
+from unittest import mock
 
 import numpy as np
 
 import aclops
 from aclops import acl, hccl
+from aclops.hccl import wire
 from ranks.common import FP32, SUM, data, done, ok, same, scenario
 
 COMBINE = np.add, np.multiply, np.maximum, np.minimum
@@ -129,6 +131,23 @@ def pairs(comm, rank, size):
             done(hccl.HcclRecv(y, count, FP32, before, comm, None))
             other.synchronize()
             same(y, data(before, count))
+
+
+@scenario
+def long_data_goes_in_parts(comm, rank, size):
+    """With a lower limit in place of MPI's 2 GB."""
+    send, limit = wire.Wire.send, 100_003
+
+    def limited(link, data, *where):
+        assert data.nbytes <= limit
+        return send(link, data, *where)
+
+    with (
+        mock.patch.object(wire, "_MOST_BYTES", limit),
+        mock.patch.object(wire.Wire, "send", limited),
+    ):
+        for transfers in (pairs, rooted, listed_pieces):
+            transfers(comm, rank, size)
 
 
 @scenario
