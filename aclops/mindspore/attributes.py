@@ -5,19 +5,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from aclops.calls.convert import to_dtype
 from aclops.core import dtypes
 from aclops.core.dtypes import DTypes
+from aclops.core.status import AclError
 
 Check = Callable[[Any, str], Any]
-
-_DTYPE_KINDS = (np.dtype, type)
-_USUAL_DTYPES: dict[Any, np.dtype[Any]] = {
-    key: found for found in map(np.dtype, "?bhilBHILefdFD") for key in (found, found.type)
-}
 
 
 def wrong_type(name: str, value: Any, wanted: str) -> TypeError:
@@ -74,15 +72,10 @@ def function(value: Any, name: str) -> Any:
 
 def dtype(value: Any, name: str) -> np.dtype[Any]:
     """A NumPy dtype, from one, or from a scalar type or a name."""
-    if isinstance(value, _DTYPE_KINDS) and value in _USUAL_DTYPES:
-        return _USUAL_DTYPES[value]
-    try:
-        found = np.dtype(value) if isinstance(value, np.dtype | type | str) else None
-    except (TypeError, ValueError, SyntaxError):
-        found = dtypes.BFLOAT16.numpy if value == "bfloat16" else None
-    if found is None or dtypes.from_numpy(found) is None:
-        raise wrong_type(name, value, "a dtype of numbers or bools")
-    return found
+    if not isinstance(value, int | np.integer):  # MindSpore has no codes for dtypes
+        with suppress(AclError):
+            return to_dtype(value, name).numpy
+    raise wrong_type(name, value, "a dtype of numbers or bools")
 
 
 def within(check: Check, low: float = -math.inf, high: float = math.inf, ends: str = "[]") -> Check:
@@ -139,6 +132,8 @@ def tensor(value: Any, name: str, allowed: DTypes = (), *ranks: int) -> Any:
     if type(value) is not np.ndarray:
         if not (hasattr(value, "ndim") and isinstance(getattr(value, "dtype", None), np.dtype)):
             raise TypeError(f"{name} is a {type(value).__name__}, but must be a tensor")
+        if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+            raise TypeError(f"{name} has masked elements, which would count; use its filled()")
         value = np.asarray(value) if isinstance(value, np.generic) else value
     if allowed and dtypes.from_numpy(value.dtype) not in allowed:
         raise TypeError(f"{name} has dtype {value.dtype}, but must have one of {list(allowed)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -17,8 +18,24 @@ from aclops.mindspore.primitive import Builtin, attribute, is_tracing
 
 SECTION = "Data"
 
-_lock = threading.RLock()
-_queues: dict[str, Iterator[Any]] = {}
+
+class _Queue:
+    """Each has its own lock, since one may wait for what a thread draws from another."""
+
+    def __init__(self, items: Iterable[Any]) -> None:
+        self.items: Iterator[Any] = iter(items)
+        self.lock = threading.RLock()
+
+
+_queues: dict[str, _Queue] = {}
+
+
+def _after_fork() -> None:
+    for queue in _queues.values():
+        queue.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class GetNext(Builtin):
@@ -36,7 +53,7 @@ class GetNext(Builtin):
         with naming("GetNext"):
             if not hasattr(items, "__iter__") and not hasattr(items, "__getitem__"):
                 raise check.wrong_type("items", items, "iterable")
-            _queues[check.text(shared_name, "shared_name")] = iter(items)
+            _queues[check.text(shared_name, "shared_name")] = _Queue(items)
 
     def _prepare(self) -> None:
         if not len(self.types) == len(self.shapes) == self.output_num:
@@ -45,9 +62,11 @@ class GetNext(Builtin):
     def _popped(self) -> tuple[Any, ...]:
         if self.shared_name not in _queues:
             raise ValueError(f"shared_name {self.shared_name!r} was not given to GetNext.feed")
-        with _lock:
-            item = next(_queues[self.shared_name], self)
+        queue = _queues[self.shared_name]
+        with queue.lock:
+            item = next(queue.items, self)
         if item is self:
+            queue.items = iter(())  # lets go of the user's data
             raise EOFError(f"For 'GetNext': the queue {self.shared_name!r} has no more items")
         entries = item if isinstance(item, tuple | list) else [item]
         arrays = [check.tensor(entry, "an entry of the item") for entry in entries]

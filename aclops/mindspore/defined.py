@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -70,7 +72,10 @@ def get_vm_impl_fn(prim: Any) -> Any:
     name, attrs = (prim, {}) if isinstance(prim, str) else (prim.name, prim.attrs)
     cls = getattr(ops, name, None)
     if isinstance(cls, type) and issubclass(cls, Builtin):
-        return cls(**{key: value for key, value in attrs.items() if key in cls._declared})
+        builtin = cls(**{key: value for key, value in attrs.items() if key in cls._declared})
+        if isinstance(prim, Primitive):
+            builtin._draws = prim._draws  # or each call would start the same random sequence
+        return builtin
     return registered[name][1] if name in registered else None
 
 
@@ -148,6 +153,7 @@ def constexpr(
     if fn is None:
         return lambda fn: constexpr(fn, get_instance, name, reuse_result, check)
     function, title = fn, name or getattr(fn, "__name__", "constexpr")
+    home = getattr(fn, "__module__", __name__), getattr(fn, "__qualname__", title)
     results: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
     def constant(value: Any) -> Any:
@@ -158,6 +164,14 @@ def constexpr(
     class Constant(Primitive):
         def __init__(self) -> None:
             super().__init__(title)
+
+        def __reduce_ex__(self, protocol: Any) -> Any:
+            """A decorator's result has the name under which pickle would look for its class."""
+            if type(self) is not Constant or _named(*home) is Constant:
+                return super().__reduce_ex__(protocol)
+            if type(_named(*home)) is Constant:
+                return _like_named, home, self.__getstate__()
+            return constexpr, (function, True, name, reuse_result, check), self.__getstate__()
 
         def __call__(self, *args: Any, **named: Any) -> Any:
             if not is_tracing():
@@ -172,7 +186,20 @@ def constexpr(
             return known[repr(given)]
 
     Constant.__name__, Constant.__doc__ = title, fn.__doc__
+    Constant.__module__, Constant.__qualname__ = home
     return Constant() if get_instance else Constant
+
+
+def _named(module: str, path: str) -> Any:
+    found: Any = sys.modules.get(module)
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _like_named(module: str, path: str) -> Any:
+    import_module(module)
+    return type(_named(module, path))()
 
 
 def _check_settings(fn: Any, name: Any, **flags: Any) -> None:

@@ -19,9 +19,9 @@ seed_number = check.within(check.integer, 0, (1 << 63) - 1)
 _ODD = 0x9E3779B97F4A7C15
 
 
-def seeded(seed: int, seed2: int = 0) -> aclops.Generator | None:
+def mixed(seed: int, seed2: int = 0) -> int | None:
     """None, which stands for the unseeded default, if both are 0."""
-    return aclops.Generator((seed + seed2 * _ODD) % (1 << 64)) if seed or seed2 else None
+    return (seed + seed2 * _ODD) % (1 << 64) if seed or seed2 else None
 
 
 def _whole_type(value: Any, name: str) -> Any:
@@ -35,7 +35,7 @@ class _Seeded(Builtin):
     seed2 = attribute(seed_number, 0)
 
     def _prepare(self) -> None:
-        self._generator = seeded(self.seed, self.seed2)
+        self._seed = mixed(self.seed, self.seed2)
 
 
 class StandardNormal(_Seeded):
@@ -106,15 +106,13 @@ class RandomCategorical(Builtin):
 
     dtype = attribute(_whole_type, np.int64)
 
-    def _prepare(self) -> None:
-        self._last = 0, seeded(0)
-
     def _compute(self, logits: Any, num_sample: Any, seed: Any) -> Any:
         logits = check.tensor(logits, "logits", FLOATS, 2)
         weights = aclops.softmax(logits, 1, np.float32 if logits.dtype.itemsize == 2 else None)
         count, seed = check.positive(num_sample, "num_sample"), check.integer(seed, "seed")
-        self._last = last = self._last if self._last[0] == seed else (seed, seeded(seed))
-        drawn = aclops.multinomial(weights, count, True, generator=last[1])
+        drawn = aclops.multinomial(
+            weights, count, True, generator=self._draws.generator(mixed(seed))
+        )
         return _as_indices(drawn, logits.shape[1], self.dtype)
 
 
@@ -146,6 +144,11 @@ class Randperm(Builtin):
     max_length = attribute(check.positive, 1)
     pad = attribute(check.integer, -1)
     dtype = attribute(_whole_type, np.int32)
+
+    def _prepare(self) -> None:
+        limits = np.iinfo(self.dtype)
+        if self.pad != -1 and not limits.min <= self.pad <= limits.max:
+            raise check.wrong_value("pad", self.pad, f"-1 or a value of {self.dtype}")
 
     def _compute(self, n: Any) -> Any:
         n, most = check.tensor(n, "n", (INT32, INT64)), self.max_length

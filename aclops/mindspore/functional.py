@@ -10,6 +10,7 @@ import numpy as np
 
 from aclops.graph.arithmetic import Number
 from aclops.graph.tensor import Traced
+from aclops.graph.trees import tree_map
 from aclops.mindspore import attributes as check
 from aclops.mindspore.errors import described, naming
 from aclops.mindspore.primitive import Builtin
@@ -61,7 +62,7 @@ class MultitypeFuncGraph:
         with naming("MultitypeFuncGraph"):
             self.name = check.text(name, "name")
             self.read_value = check.boolean(read_value, "read_value")
-        self._entries: list[tuple[tuple[Any, ...], Callable[..., Any]]] = []
+        self._entries: tuple[tuple[tuple[Any, ...], Callable[..., Any]], ...] = ()
 
     def register(self, *type_names: Any) -> Callable[[Any], Any]:
         with naming("MultitypeFuncGraph"):
@@ -71,7 +72,7 @@ class MultitypeFuncGraph:
 
         def add(fn: Any) -> Any:
             with naming("MultitypeFuncGraph"):
-                self._entries.append((type_names, check.function(fn, "fn")))
+                self._entries += ((type_names, check.function(fn, "fn")),)
             return fn
 
         return add
@@ -79,7 +80,7 @@ class MultitypeFuncGraph:
     def __call__(self, *args: Any) -> Any:
         for kinds, fn in self._entries:
             if len(kinds) == len(args) and all(map(_matches, args, kinds)):
-                return fn(*map(_read_only, args)) if self.read_value else fn(*args)
+                return fn(*(tree_map(_read_only, args) if self.read_value else args))
         raise ValueError(
             f"For 'MultitypeFuncGraph': {self.name} has no function for args {described(args)}; "
             f"it has {[kinds for kinds, _ in self._entries]}"

@@ -29,7 +29,7 @@ _FRACTION, _PAIRS = within(number, 0, 1, "(]"), several(several(natural, 2))
 
 class BatchNorm(Builtin):
     """Normalises each channel. Training updates `mean` and `variance` in place. The last four
-    results, which MindSpore leaves to the device, are one vector of zeros."""
+    results, which MindSpore leaves to the device, are vectors of zeros."""
 
     is_training = attribute(boolean, False)
     epsilon = attribute(_FRACTION, 1e-5)
@@ -42,8 +42,8 @@ class BatchNorm(Builtin):
             input_x.transpose(TO_NCHW) if is_last else input_x, scale, bias, mean, variance,
             self.is_training, self.momentum, self.epsilon,
         )  # fmt: skip
-        out, spare = out[0] if self.is_training else out, np.zeros(scale.shape, scale.dtype)
-        return out.transpose(TO_NHWC) if is_last else out, spare, spare, spare, spare
+        out, spares = out[0] if self.is_training else out, np.zeros((4, *scale.shape), scale.dtype)
+        return out.transpose(TO_NHWC) if is_last else out, *spares
 
 
 class LayerNorm(Builtin):
@@ -90,7 +90,7 @@ class Dropout(Builtin):
 
     def _prepare(self) -> None:
         seed = ((self.Seed0 << 32) + self.Seed1) % (1 << 64)
-        self._generator = aclops.Generator(seed) if self.Seed0 or self.Seed1 else None
+        self._seed = seed if self.Seed0 or self.Seed1 else None
 
     def _compute(self, x: Any) -> Any:
         return tuple(aclops.noise_dropout(x, self.keep_prob, generator=self._generator))

@@ -585,7 +585,8 @@ class GetNext(Primitive):
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class HistogramSummary(Primitive):
-    """Logs the finite values in 30 buckets of equal width. """
+    """Logs the finite values in 30 buckets of equal width. If there are others, their number is
+    the scalar `name/not_finite`. """
     def __init__(self) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
@@ -623,7 +624,8 @@ class ScalarSummary(Primitive):
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
 class TensorSummary(Primitive):
-    """Logs a whole tensor; bfloat16 as float32. """
+    """Logs a whole tensor; bfloat16 as float32. TensorBoard has no dashboard for those, so it is
+    also logged as the text `name/text`, which NumPy shortens past 1000 elements. """
     def __init__(self) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 
@@ -1157,7 +1159,7 @@ class AvgPool3D(Primitive):
 
 class BatchNorm(Primitive):
     """Normalises each channel. Training updates `mean` and `variance` in place. The last four
-    results, which MindSpore leaves to the device, are one vector of zeros. """
+    results, which MindSpore leaves to the device, are vectors of zeros. """
     def __init__(self, is_training: _Any = ..., epsilon: _Any = ..., momentum: _Any = ..., data_format: _Any = ...) -> None: ...
     def __call__(self, *inputs: _Any, **named: _Any) -> _Any: ...
 

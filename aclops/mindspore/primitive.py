@@ -11,10 +11,11 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from threading import RLock, get_ident
 from typing import Any, ClassVar, NamedTuple, Self
 
+from aclops.calls.generator import Generator
 from aclops.core.tracing import tracers, watchers
 from aclops.mindspore.attributes import Check
 from aclops.mindspore.errors import FAILURES, translated
@@ -22,9 +23,6 @@ from aclops.mindspore.errors import FAILURES, translated
 SECTION = "Primitives"
 __all__ = ["Primitive"]
 
-# Sets of attributes for which composite primitives keep their graphs. The oldest goes first.
-MAX_COMPOSITES = 512
-_composites: dict[tuple[type, str], Callable[..., Any]] = {}
 # Held by the updates that ask for a lock. A forked child gets a new one.
 _locks = [RLock()]
 os.register_at_fork(after_in_child=lambda: _locks.append(RLock()))
@@ -45,20 +43,53 @@ def watched(result: Any) -> Any:
     return result
 
 
+class Draws:
+    """How far a primitive is in the random sequence of its seed."""
+
+    _last: tuple[int, Generator | None] = 0, None
+
+    def generator(self, seed: int | None) -> Generator | None:
+        """Another seed starts another sequence. None stands for the unseeded default."""
+        known, generator = self._last
+        if seed is None:
+            generator = None
+        elif generator is None or seed != known:
+            generator = Generator(seed)
+        self._last = seed or 0, generator
+        return generator
+
+
 class Primitive:
     """An operator with a name and attributes. A subclass runs its `__call__` or `vm_impl`.
 
     `Primitive(name)` runs the built-in primitive of that name, with the attributes added to it.
     """
 
+    name: str
+    attrs: dict[str, Any]
+    _draws: Draws
+
     def __init__(self, name: str) -> None:
         if not isinstance(name, str):
             raise TypeError(f"For 'Primitive': name is {name!r}, but must be a str")
-        self.name, self.attrs = name, dict[str, Any]()
+        self.__dict__.update(name=name, attrs={}, _draws=Draws())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Even a shallow copy goes on from the same random state by itself."""
+        copies: dict[str, Callable[[Any], Any]] = {"attrs": dict, "_draws": copy.deepcopy}
+        return {key: copies[key](v) if key in copies else v for key, v in self.__dict__.items()}
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.attrs.items())
         return f"Prim[{self.name}]" + (f"<{settings}>" if settings else "")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """An assignment keeps `attrs`, and what is derived from them, up to date."""
+        is_listed = name in self.__dict__.get("attrs", ())
+        if is_listed and not isinstance(getattr(type(self), name, None), property):
+            self.add_prim_attr(name, value)
+        else:
+            object.__setattr__(self, name, value)
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
         self.__dict__[name] = value
@@ -94,6 +125,11 @@ def attribute(check: Check, default: Any = inspect.Parameter.empty) -> Any:
     return Attribute(check, default)
 
 
+def _snapshot(value: Any) -> Any:
+    """What the caller does to a list later must not reach the copies of a primitive."""
+    return type(value)(map(_snapshot, value)) if type(value) in (list, tuple) else value
+
+
 class Builtin(Primitive):
     """A subclass has its attributes in the constructor's order, and `_compute` with its inputs.
 
@@ -104,6 +140,7 @@ class Builtin(Primitive):
     _compute: Callable[..., Any]
     _declared: ClassVar[dict[str, Attribute]] = {}
     __signature__: ClassVar[inspect.Signature]
+    _seed: int | None = None  # `_prepare` sets it in a random primitive
 
     def __init_subclass__(cls) -> None:
         own = {name: item for name, item in vars(cls).items() if isinstance(item, Attribute)}
@@ -116,7 +153,7 @@ class Builtin(Primitive):
         cls.__signature__ = inspect.Signature(parameters, __validate_parameters__=False)
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        self.name, self.attrs = type(self).__name__, {}
+        super().__init__(type(self).__name__)
         given = {name: item.default for name, item in self._declared.items()}
         if arguments or keywords or any(v is inspect.Parameter.empty for v in given.values()):
             try:
@@ -126,7 +163,9 @@ class Builtin(Primitive):
         self._configure(given)
 
     def _configure(self, given: dict[str, Any]) -> None:
-        self.attrs = given
+        self.attrs = given = {
+            n: _snapshot(v) if n in self._declared else v for n, v in given.items()
+        }
         try:
             for name, value in given.items():
                 item = self._declared.get(name)
@@ -134,12 +173,18 @@ class Builtin(Primitive):
             self._prepare()
         except FAILURES as error:
             raise translated(self, error) from None
+        if self._seed is not None:  # now, so that threads cannot each start the sequence
+            self._draws.generator(self._seed)
         self._run = self._runner()
         if given.get("use_locking") or given.get("use_lock"):
             self._run = partial(_locked, self._run)
 
     def _prepare(self) -> None:
         """Checks the attributes against each other, and derives what `_compute` needs from them."""
+
+    @property
+    def _generator(self) -> Generator | None:
+        return self._draws.generator(self._seed)
 
     def _runner(self) -> Callable[..., Any]:
         return self._compute
@@ -148,6 +193,8 @@ class Builtin(Primitive):
         if name not in self._declared:
             return super().add_prim_attr(name, value)
         copy.copy(self)._configure({**self.attrs, name: value})  # a refusal must change nothing
+        if name.lower().startswith("seed"):
+            self._draws = Draws()
         self._configure({**self.attrs, name: value})
         self._traced_parts()[0].append(name)
         return self
@@ -161,8 +208,14 @@ class Builtin(Primitive):
             raise ValueError(f"For {self.name!r}: the attribute {name} is needed")
         return super().del_prim_attr(name)
 
-    def __reduce__(self) -> Any:
-        return _restored, (type(self), self.attrs)
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is bound to this instance or this process, which `_configure` makes anew."""
+        state = super().__getstate__()
+        return {key: state[key] for key in state if key not in ("_run", "_function", "_changes")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._configure(self.attrs)
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         try:
@@ -172,27 +225,24 @@ class Builtin(Primitive):
         return watched(result) if watchers else result
 
 
-def _restored(cls: type[Builtin], attrs: dict[str, Any]) -> Builtin:
-    made = cls.__new__(cls)
-    made.name = cls.__name__
-    made._configure(attrs)
-    return made
+@lru_cache(512)
+def _composite(cls: type[Builtin], settings: tuple[tuple[str, Any], ...]) -> Callable[..., Any]:
+    """It runs on a primitive of its own, which has nothing that a user has added to theirs."""
+    from aclops.graph.compiled import Compiled
+
+    frozen = object.__new__(cls)
+    Primitive.__init__(frozen, cls.__name__)
+    frozen.__dict__.update(settings)
+    frozen._prepare()
+    return Compiled(frozen._compute, name=frozen.name)
 
 
 class Composite(Builtin):
     """Its `_compute` is traced, and runs as one launch. Equal primitives share their graphs."""
 
     def _runner(self) -> Callable[..., Any]:
-        from aclops.graph.compiled import Compiled
-
-        key = type(self), repr([self.__dict__[name] for name in self._declared])
-        if (found := _composites.get(key)) is None:
-            frozen = object.__new__(type(self))
-            frozen.__dict__.update(self.__dict__)
-            for oldest in list(_composites)[: max(0, len(_composites) + 1 - MAX_COMPOSITES)]:
-                _composites.pop(oldest, None)
-            found = _composites[key] = Compiled(frozen._compute, name=self.name)
-        return found
+        cls: type = type(self)
+        return _composite(cls, tuple((name, self.__dict__[name]) for name in self._declared))
 
 
 def define(name: str, run: Callable[..., Any], doc: str, base: type[Builtin] = Builtin) -> Any:

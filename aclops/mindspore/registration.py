@@ -45,6 +45,9 @@ class _RegOp:
         self._info: Info = {"op_name": op_name, "inputs": [], "outputs": [], "attr": []}
         self._info |= {"fusion_type": "", "dtype_format": []}
 
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
+
     def _set(self, key: str, checked: check.Check, default: Any, *value: Any, **named: Any) -> Self:
         with naming(type(self).__name__):
             given = [*value, *named.values()]

@@ -9,7 +9,7 @@ import numpy as np
 import aclops
 from aclops.core.dtypes import FLOAT32, INT32, INT64
 from aclops.mindspore import attributes as check
-from aclops.mindspore.draws import seed_number, seeded
+from aclops.mindspore.draws import mixed, seed_number
 from aclops.mindspore.layouts import blank
 from aclops.mindspore.primitive import Builtin, attribute
 
@@ -33,7 +33,7 @@ class _Sampler(Builtin):
     def _prepare(self) -> None:
         if self.unique and self.num_sampled > self.range_max:
             raise check.wrong_value("num_sampled", self.num_sampled, "at most range_max if unique")
-        self._generator = seeded(self.seed)
+        self._seed = mixed(self.seed)
 
     def _sample(self, true_classes: Any, log_uniform: bool, removes: bool) -> Any:
         return aclops.sample_candidates(

@@ -1,16 +1,24 @@
 """Printing, summaries, overflow and queues."""
 
 import io
+import multiprocessing
 import sys
+import threading
+import weakref
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
+from tensorboard.backend.event_processing.data_provider import MultiplexerDataProvider
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
+from tensorboard.context import RequestContext
+from tensorboard.plugins.text.text_plugin import text_array_to_html
 from tensorboard.util.tensor_util import make_ndarray
 
 import aclops
+from aclops.core.dtypes import EVERY
 from aclops.core.tracing import watchers
 from aclops.mindspore import ops
 from aclops.mindspore.primitive import define
@@ -54,6 +62,58 @@ def test_tensorboard_reads_the_summaries(tmp_path, monkeypatch):
         png = events.Images(tag)[0].encoded_image_string
         assert_array_equal(Image.open(io.BytesIO(png)), wanted)
     assert_array_equal(make_ndarray(events.Tensors("whole")[0].tensor_proto), images.T)
+
+
+def served(folder, data_class, plugin):
+    """What a dashboard gets from TensorBoard, by tag."""
+    runs = EventMultiplexer().AddRunsFromDirectory(str(folder)).Reload()
+    read = getattr(MultiplexerDataProvider(runs, str(folder)), f"read_{data_class}")
+    return read(RequestContext(), experiment_id="", plugin_name=plugin, downsample=9).get(".", {})
+
+
+def test_every_kind_is_served_even_under_one_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACLOPS_SUMMARY_DIR", str(tmp_path))
+    ops.TensorSummary()("w", X), ops.ScalarSummary()("w", X[2])
+    ops.HistogramSummary()("w", np.float32([1, np.nan, np.inf]))
+    ops.ImageSummary()("w", np.ones((1, 1, 2, 2), np.uint8))
+    assert_array_equal(served(tmp_path, "tensors", "tensor")["w"][0].numpy, X)
+    text = served(tmp_path, "tensors", "text")["w/text"][0].numpy
+    assert "<code>[ 1. -2.  3.]" in text_array_to_html(text, enable_markdown=True)
+    scalars = served(tmp_path, "scalars", "scalars")
+    assert {tag: data[0].value for tag, data in scalars.items()} == {
+        "w/scalar": 3,
+        "w/not_finite": 2,
+    }
+    assert served(tmp_path, "tensors", "histograms")["w/histogram"][0].numpy[:, 2].sum() == 1
+    assert list(served(tmp_path, "blob_sequences", "images")) == ["w/image"]
+
+
+def test_tensors_of_every_dtype_are_served(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACLOPS_SUMMARY_DIR", str(tmp_path))
+    values = {
+        f"{dtype.name}{shape}": np.full(shape, 3, dtype.numpy)
+        for dtype in EVERY
+        for shape in [(), (0, 2), (2, 1, 3)]
+    }
+    for name, value in values.items():
+        ops.TensorSummary()(name, value)
+    found = served(tmp_path, "tensors", "tensor")
+    for name, value in values.items():
+        assert found[name][0].numpy.shape == value.shape and (found[name][0].numpy == value).all()
+    with pytest.raises(TypeError, match="masked elements"):
+        ops.TensorSummary()("masked", np.ma.masked_less(X, 0))
+
+
+def test_a_forked_child_logs_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACLOPS_SUMMARY_DIR", str(tmp_path))
+    ops.ScalarSummary()("parent", X[0])
+    fork = multiprocessing.get_context("fork")
+    child = fork.Process(target=ops.ScalarSummary(), args=("child", X[1]), daemon=True)
+    child.start(), child.join(30), ops.ScalarSummary()("parent", X[2])
+    found = {
+        tag: [d.value for d in data] for tag, data in served(tmp_path, "scalars", "scalars").items()
+    }
+    assert found == {"parent": [1, 3], "child": [-2]}
 
 
 def test_summaries_refuse(tmp_path, monkeypatch):
@@ -101,6 +161,28 @@ def test_overflow_inside_one_launch():
 
     assert [step(x).any() for x in (SMALL, LARGE, SMALL)] == [False, True, False]
     assert not watchers
+
+
+def test_a_queue_may_wait_for_another_and_is_let_go_at_its_end():
+    first, second = (ops.GetNext([np.float32], [[3]], 1, name) for name in "ab")
+
+    class Relay:
+        def __getitem__(self, k):
+            found = []
+            thread = threading.Thread(target=lambda: found.extend(first()), daemon=True)
+            thread.start(), thread.join(10)
+            return [found][k]
+
+    class Spent:
+        __iter__, __next__ = lambda self: self, lambda self: next(iter(()))
+
+    ops.GetNext.feed("a", [X]), ops.GetNext.feed("b", Relay())
+    assert_array_equal(second()[0], X)
+    ops.GetNext.feed("a", source := Spent())
+    source = weakref.ref(source)
+    with pytest.raises(EOFError):
+        first()
+    assert source() is None
 
 
 def test_get_next():
