@@ -44,7 +44,8 @@ def test_an_uncaught_exception_ends_all_the_ranks():
     assert launch.returncode and "ACLOPS_HCCL_TIMEOUT" not in launch.stderr
 
 
-def test_queued_transfers_finish_at_exit(tmp_path):
+@pytest.mark.parametrize("last_line", ["", "from mpi4py import MPI; MPI.Finalize()"])
+def test_queued_transfers_finish_at_exit(last_line, tmp_path):
     """Then each waits for a call that the other never makes, which must not hold the exit."""
     code = """if True:
         import sys, time
@@ -61,6 +62,7 @@ def test_queued_transfers_finish_at_exit(tmp_path):
         else:
             assert not hccl.HcclBroadcast(x, x.size, FP32, 1, comm, None)
     """
+    code = code.rstrip(" ") + last_line
     launch = mpiexec(2, "-c", code, tmp_path, timeout=60, ACLOPS_HCCL_TIMEOUT="600")
     assert launch.returncode == 0, launch.stderr
     for rank in "01":

@@ -7,9 +7,10 @@ a world of one. The submodules are internal.
 import atexit as _atexit
 
 from aclops.core import exports as _exports
-from aclops.hccl import constants, groups, leaving, moves, pairs, reductions
+from aclops.hccl import constants, groups, leaving, moves, pairs, reductions, wire
 
-_atexit.register(leaving.leave)
+_atexit.register(leaving.at_exit)
+wire.on_finalise.append(leaving.before_finalise)
 _PUBLIC = _exports.c_names(("Hccl", "HCCL"), constants, groups, moves, pairs, reductions)
 _PUBLIC["world"] = groups.world
 for _item in _PUBLIC.values():

@@ -181,7 +181,7 @@ class Communicator:
         self._end_empty_lanes()
 
     def _end_empty_lanes(self) -> None:
-        empty = [n for n in list(self._ending) if n not in self._last or self._last[n].done]
+        empty = [n for n in list(self._ending) if n not in self._last or self._last[n].has_run]
         self._ending.difference_update(empty)
         self._say_farewell(empty)
 
@@ -206,6 +206,7 @@ class Message(Task):
 
     is_marker = True  # the other ranks must hear of it even if the stream has stopped
     is_collective = True
+    has_run = False
     stream: Stream
 
     def __init__(self, comm: Communicator, name: str, before: list[Message], work: Work) -> None:
@@ -226,6 +227,9 @@ class Message(Task):
             comm.error = comm.error or error.status
             raise error._within(self.name) from None
         finally:
+            self.has_run = True
+            if comm._ending:  # before it counts as done, after which MPI may be finalised
+                comm._end_empty_lanes()
             comm.running.discard(self)
 
     def _attempt(self, work: Work) -> None:
@@ -248,8 +252,6 @@ class Message(Task):
             self._comm.break_with(wire.failure("a stream dropped one of its transfers"))
         self._work, self.follows, self.reads, self.writes = None, (), (), ()
         super().finish()
-        if self._comm._ending:
-            self._comm._end_empty_lanes()
 
 
 os.register_at_fork(after_in_child=open_communicators.clear)

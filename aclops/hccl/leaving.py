@@ -1,4 +1,4 @@
-"""How a rank leaves when its interpreter exits."""
+"""How a rank leaves when its interpreter exits, or its program finalises MPI."""
 
 from __future__ import annotations
 
@@ -25,16 +25,27 @@ def _has_crashed() -> bool:
     return False
 
 
-def leave() -> None:
+def _wind_down() -> None:
+    wire.ending.set()
+    meeting.stay_away()
+    for comm in list(open_communicators):
+        comm.wind_down()
+
+
+def before_finalise() -> None:
+    _wind_down()
+    for comm in list(open_communicators):
+        with suppress(AclError):
+            comm.close()
+
+
+def at_exit() -> None:
     """mpi4py finalises MPI after all of Python's exit hooks, and that waits for all the ranks."""
     if "mpi4py.MPI" not in sys.modules:
         return
-    wire.ending.set()
     try:
         if not _has_crashed():
-            meeting.stay_away()
-            for comm in list(open_communicators):
-                comm.wind_down()
+            _wind_down()
             # The streams' own hook would run after this one, too late for their transfers.
             stream._at_exit()
     finally:

@@ -29,6 +29,7 @@ GRACE_SECONDS = 0.25
 NOTHING = np.empty(0, np.uint8)
 ending = threading.Event()  # the process is ending: queued transfers finish, and no more come
 closing = threading.Event()  # and now no transfer may wait or start
+on_finalise: list[Callable[[], None]] = []  # called if the program itself finalises MPI
 # Requests that nobody waits for. Each keeps its buffer, which MPI may still use.
 _loose: list[Any] = []
 _loose_lock = threading.Lock()
@@ -61,6 +62,9 @@ def _started() -> tuple[Any, int]:
         return None, 0
     if library.Query_thread() < library.THREAD_MULTIPLE:
         raise _unsupported("streams need MPI at the thread level 'multiple'")
+    # MPI deletes this attribute first when it is finalised, and is whole until that returns.
+    key = library.Comm.Create_keyval(delete_fn=lambda *_: [hook() for hook in on_finalise])
+    library.COMM_SELF.Set_attr(key, True)
     return library, os.getpid()
 
 
