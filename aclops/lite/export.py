@@ -15,12 +15,7 @@ from aclops.lite.errors import ERROR, failure, need
 from aclops.lite.file import weights, writer
 from aclops.lite.file.records import FLOAT16, FLOAT32, QUANT_WEIGHT, Graph
 from aclops.lite.network import Network
-
-# The operand that is worth quantising.
-_WEIGHTS = {
-    "Conv2DFusion": 1, "Conv2dTransposeFusion": 1, "MatMulFusion": 1, "FullConnection": 1,
-    "Gather": 0,
-}  # fmt: skip
+from aclops.lite.operators import OPERATORS
 
 
 def _named(graph: Graph, names: Sequence[str]) -> list[int]:
@@ -56,8 +51,9 @@ def _quantise(graph: Graph) -> None:
     exact = roles.known(graph.nodes)
     chosen = set()
     for node in graph.nodes:
-        if node.type in _WEIGHTS and not roles.is_gradient(node):
-            number = node.inputs[_WEIGHTS[node.type]]
+        position = OPERATORS[node.type].weight
+        if position is not None and not roles.is_gradient(node):
+            number = node.inputs[position]
             value = graph.tensors[number].value
             if value is not None and value.dtype == FLOAT32 and value.ndim > 1 and value.size:
                 node.quant_type = QUANT_WEIGHT

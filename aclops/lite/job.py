@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +15,7 @@ from aclops.lite import roles
 from aclops.lite.errors import MAX_KNOWN, check_size, need
 from aclops.lite.file.records import DTYPES, FLOAT32, Graph, Node
 from aclops.lite.launch import Launch, blanks
-from aclops.lite.operators.updates import UPDATERS
+from aclops.lite.operators import OPERATORS, Role
 from aclops.lite.translation import Scope
 
 # Sets of input shapes that stay planned, and those of them that keep their packed weights.
@@ -27,6 +27,7 @@ Layout = tuple[Shape, np.dtype[Any]]
 class Plan(NamedTuple):
     launch: Launch
     layouts: dict[int, Layout]  # of the tensors that nodes make
+    rounds: bool  # whether it may use Winograd's method
 
 
 class Watcher(Protocol):
@@ -34,6 +35,10 @@ class Watcher(Protocol):
     def after(
         self, node: Node, inputs: Sequence[Array], outputs: Sequence[Array], seconds: float
     ) -> None: ...
+
+
+def _are_finite(arrays: Iterable[Array]) -> bool:
+    return all(np.isfinite(x).all() for x in arrays if x.dtype.kind == "f")
 
 
 class Job:
@@ -64,18 +69,24 @@ class Job:
         self._steps: dict[Node, tuple[object, Launch]] = {}
 
     def _makes_shape(self, node: Node) -> bool:
-        return node.type != "Shape" and not self._known.isdisjoint(node.outputs)
+        return not OPERATORS[node.type].shape_only and not self._known.isdisjoint(node.outputs)
 
     def _values(self, numbers: Sequence[int]) -> dict[int, Array]:
         pairs = ((k, self._graph.tensors[k].value) for k in numbers)
         return {k: value for k, value in pairs if value is not None}
 
     def _launch(
-        self, function: Callable[[Scope], Any], arrays: dict[int, Array], known: dict[int, Array]
-    ) -> Launch:
+        self, function: Callable[[Scope], Any], arrays: dict[int, Array], known: dict[int, Array],
+        may_round: bool,
+    ) -> Launch:  # fmt: skip
         def traced(operands: list[Any]) -> Any:
-            values = dict(zip(arrays, operands, strict=True))
-            return function(Scope(self._graph, values, known, self._training, self._is_half))
+            values, rounds = (
+                dict(zip(arrays, operands, strict=True)),
+                may_round and not self._training,
+            )
+            return function(
+                Scope(self._graph, values, known, self._training, self._is_half, rounds)
+            )
 
         fixed = self._values(list(arrays)).keys() - self._changing
         named = {f"{self._graph.label(k)} ({k})": array for k, array in arrays.items()}
@@ -90,26 +101,30 @@ class Job:
         declared = DTYPES.get(self._graph.tensors[number].data_type, FLOAT32)
         return declared if declared.kind == "f" else FLOAT32
 
-    def plan(self, shapes: Sequence[Shape]) -> Plan:
+    def plan(self, shapes: Sequence[Shape], may_round: bool = True) -> Plan:
         """For the shapes of `inputs`. It packs the weights."""
-        key = self._threads or get_num_threads(), *shapes
+        key = self._threads or get_num_threads(), may_round, *shapes
         if key != self._latest:
-            self._plans[key] = self._plans.pop(key) if key in self._plans else self._planned(shapes)
+            self._plans[key] = (
+                self._plans.pop(key) if key in self._plans else self._planned(shapes, may_round)
+            )
             self._plans = dict(list(self._plans.items())[-_MAX_PLANS:])
             for plan in list(self._plans.values())[:-_MAX_PACKED]:
                 plan.launch.forget_packed()
             self._latest = key
         return self._plans[key]
 
-    def _planned(self, shapes: Sequence[Shape]) -> Plan:
+    def _planned(self, shapes: Sequence[Shape], may_round: bool) -> Plan:
         dtypes = [DTYPES[self._graph.tensors[number].data_type] for number in self.inputs]
         for number, shape, dtype in zip(self.inputs, shapes, dtypes, strict=True):
             check_size(self._graph.label(number), shape, dtype.itemsize)
         inputs = blanks(list(zip(shapes, dtypes, strict=True)))
         layouts: dict[int, Layout] = {}
+        rounds = False
 
         def whole(scope: Scope) -> list[Any]:
-            first_update = next((node for node in self.nodes if node.type in UPDATERS), None)
+            nonlocal rounds
+            first_update = next((n for n in self.nodes if roles.role(n) is Role.UPDATE), None)
             for node in self.nodes:
                 if node is first_update and self._training:
                     scope.detach()
@@ -119,11 +134,13 @@ class Job:
                 layouts.update(
                     zip(node.outputs, ((r.shape, r.dtype) for r in results), strict=False)
                 )
+            rounds = scope.rounds
             found = ((number, scope.stored(number)) for number in self.outputs)
             return [x.astype(self._output_dtype(k, x.dtype), copy=False) for k, x in found]
 
         arrays = dict(zip(self.inputs, inputs, strict=True)) | self._constants
-        return Plan(self._launch(whole, arrays, {}), layouts)
+        launch = self._launch(whole, arrays, {}, may_round)
+        return Plan(launch, layouts, rounds)
 
     def _folded(self, node: Node, scope: Scope) -> list[Array]:
         values = {number: scope.known(number) for number in node.inputs}
@@ -134,17 +151,21 @@ class Job:
         scope.values.update(zip(node.outputs, results, strict=False))
         return results
 
-    def _step(self, node: Node, values: dict[int, Array]) -> tuple[Launch, list[Array]]:
+    def _step(
+        self, node: Node, values: dict[int, Array], may_round: bool = False
+    ) -> tuple[Launch, list[Array]]:
         """A launch of the node alone, and its arrays."""
         arrays = {number: values[number] for number in roles.operands_of(node)}
         known = {number: values[number] for number in roles.known_of(node)}
         key = (
             self._threads or get_num_threads(),
+            may_round,
             [(values[k].shape, values[k].dtype) for k in node.inputs],
             [value.flat[:MAX_KNOWN].tobytes() for value in known.values()],
         )
         if node not in self._steps or self._steps[node][0] != key:
-            self._steps[node] = key, self._launch(lambda scope: scope.record(node), arrays, known)
+            launch = self._launch(lambda scope: scope.record(node), arrays, known, may_round)
+            self._steps[node] = key, launch
         return self._steps[node][1], list(arrays.values())
 
     def run(
@@ -155,7 +176,7 @@ class Job:
     ) -> list[Array]:
         """The outputs: in `outs` if there is a plan and no watcher, and else in new arrays."""
         if self.is_planned and watcher is None:
-            return self.plan([x.shape for x in inputs]).launch.run(inputs + self._arrays, outs)
+            return self._run_whole(inputs, outs)
         values = dict(zip(self.inputs, inputs, strict=True))
         last_uses = {k: node for node in self.nodes for k in (*node.outputs, *node.inputs)}
         for node in self.nodes:
@@ -169,19 +190,39 @@ class Job:
             for k, x in ((k, found[k]) for k in self.outputs)
         ]
 
+    def _run_whole(self, inputs: list[Array], outs: Sequence[Array] | None) -> list[Array]:
+        """Winograd's method would spread a NaN or an infinity to its neighbours, as NaNs."""
+        shapes, arrays = [x.shape for x in inputs], inputs + self._arrays
+        plan = self.plan(shapes)
+        if not plan.rounds:
+            return plan.launch.run(arrays, outs)
+        can_repeat = not any(np.may_share_memory(x, y) for x in inputs for y in outs or ())
+        if (
+            can_repeat
+            and _are_finite(inputs)
+            and _are_finite(found := plan.launch.run(arrays, outs))
+        ):
+            return found
+        return self.plan(shapes, may_round=False).launch.run(arrays, outs)
+
     def _present(self, numbers: Sequence[int], values: dict[int, Array]) -> dict[int, Array]:
         found = self._values(numbers) | {k: values[k] for k in numbers if k in values}
         for number in set(numbers) - found.keys():
             need(False, f"{self._graph.label(number)} is an output that no operator has")
         return found
 
+    def _checked_step(self, node: Node, values: dict[int, Array]) -> tuple[Launch, list[Array]]:
+        has_weight = OPERATORS[node.type].weight is not None and not self._training
+        made = (x for k, x in values.items() if self._graph.tensors[k].value is None)
+        return self._step(node, values, has_weight and _are_finite(made))
+
     def _run_node(self, node: Node, values: dict[int, Array], watcher: Watcher | None) -> None:
         given = self._present(node.inputs, values)
-        launch, arrays = self._step(node, given)
+        launch, arrays = self._checked_step(node, given)
         inputs, outs = [given[k] for k in node.inputs], [np.zeros(*x) for x in launch.layouts]
         if watcher:
             watcher.before(node, inputs, outs)
-            launch, arrays = self._step(node, self._present(node.inputs, values))
+            launch, arrays = self._checked_step(node, self._present(node.inputs, values))
         start = time.perf_counter()
         launch.run(arrays, outs)
         if watcher:

@@ -19,7 +19,7 @@ from aclops.lite.file import reader
 from aclops.lite.file.records import DTYPES, FLOAT32
 from aclops.lite.job import Plan, Watcher
 from aclops.lite.network import Network, Settings
-from aclops.lite.operators.updates import UPDATERS
+from aclops.lite.operators import Role
 
 _DENSE = 0x101  # NumPy's flags for C-contiguous and aligned
 
@@ -78,7 +78,8 @@ class Model:
         is_path = isinstance(path_or_bytes, str | os.PathLike)
         data = reader.load(path_or_bytes) if is_path else path_or_bytes
         graph = reader.read(arguments.memory(data, "the model").data)
-        trains = any(node.type in UPDATERS for node in graph.nodes)
+        roles.check_operators(graph)
+        trains = any(roles.role(node) is Role.UPDATE for node in graph.nodes)
         settings = Settings(count, frozenset(), bool(float16), not trains, names, trains)
         self._network = Network(graph, settings)
         self._dtypes = {k: DTYPES[graph.tensors[k].data_type] for k in graph.inputs}

@@ -15,7 +15,7 @@ from aclops.lite import affinity, roles
 from aclops.lite.errors import REENTRANT_ERROR, need, translated
 from aclops.lite.file.records import FLOAT32, Graph, Node
 from aclops.lite.job import Job, Plan, Watcher
-from aclops.lite.operators.updates import UPDATERS
+from aclops.lite.operators import Role
 from aclops.lite.optimizers import Optimizers
 
 _EVALUATE, _TRAIN, _UPDATE = range(3)
@@ -32,10 +32,11 @@ class Settings:
 
 
 def _is_half(settings: Settings, node: Node) -> bool:
-    if not settings.half or node.type in UPDATERS or "CrossEntropy" in node.type:
-        return False
-    is_exact = "BatchNorm" in node.type and not settings.half_batch_norm
-    return not is_exact and not roles.is_loss(node, settings.loss_names)
+    """Gradients keep float32: without a scaled loss, small ones would vanish in float16."""
+    role = roles.role(node)
+    may_be = role is Role.FORWARD or (role is Role.BATCH_NORM and settings.half_batch_norm)
+    is_exact = roles.is_gradient(node) or roles.is_loss(node, settings.loss_names)
+    return settings.half and may_be and not is_exact
 
 
 class Network:

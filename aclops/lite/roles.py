@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from aclops.lite.errors import need, unsupported
 from aclops.lite.file.records import FLOAT32, Graph, Node
-from aclops.lite.operators import OPERATORS
-from aclops.lite.operators.updates import UPDATERS
+from aclops.lite.operators import OPERATORS, Role
 
 LOSS_NAMES = "loss_fct", "_loss_fn", "SigmoidCrossEntropy"
 
@@ -21,6 +20,10 @@ def check_operators(graph: Graph) -> None:
         OPERATORS[node.type].check(node)
 
 
+def role(node: Node) -> Role:
+    return OPERATORS[node.type].role
+
+
 def is_gradient(node: Node) -> bool:
     return "Gradients" in node.name
 
@@ -30,10 +33,9 @@ def is_loss(node: Node, loss_names: Sequence[str]) -> bool:
 
 
 def is_for_training(node: Node, loss_names: Sequence[str]) -> bool:
-    has_statistics = node.type == "FusedBatchNorm" and len(node.outputs) > 1
-    is_backward = is_gradient(node) or "Grad" in node.type or "Backprop" in node.type
-    is_own = node.type in UPDATERS or "CrossEntropy" in node.type
-    return has_statistics or is_backward or is_own or is_loss(node, loss_names)
+    has_statistics = role(node) is Role.BATCH_NORM and len(node.outputs) > 1
+    is_own = role(node) in (Role.LOSS, Role.GRADIENT, Role.UPDATE)
+    return has_statistics or is_own or is_gradient(node) or is_loss(node, loss_names)
 
 
 def written(graph: Graph, nodes: Iterable[Node]) -> set[int]:
@@ -51,7 +53,7 @@ def written(graph: Graph, nodes: Iterable[Node]) -> set[int]:
 
 
 def training_outputs(graph: Graph) -> list[int]:
-    placeholders = {k for node in graph.nodes if node.type in UPDATERS for k in node.outputs}
+    placeholders = {k for node in graph.nodes if role(node) is Role.UPDATE for k in node.outputs}
     return [number for number in graph.outputs if number not in placeholders]
 
 
@@ -82,7 +84,7 @@ def updates_last(nodes: Sequence[Node]) -> list[Node]:
     """A file may put an optimizer before a gradient that needs the old weight."""
     late: set[int] = set()
     for node in nodes:
-        if node.type in UPDATERS or not late.isdisjoint(node.inputs):
+        if role(node) is Role.UPDATE or not late.isdisjoint(node.inputs):
             late.update(node.outputs)
     return sorted(nodes, key=lambda node: node.outputs[0] in late)
 
@@ -101,7 +103,7 @@ def known(nodes: Sequence[Node]) -> set[int]:
     """The tensors whose values a plan depends on: shapes, axes, and what those are made from."""
     found: set[int] = set()
     for node in reversed(nodes):
-        if node.type != "Shape" and not found.isdisjoint(node.outputs):
+        if not OPERATORS[node.type].shape_only and not found.isdisjoint(node.outputs):
             found.update(node.inputs)
         found.update(known_of(node))
     return found

@@ -21,18 +21,23 @@ class Scope:
     """`values` has a traced tensor or an array for each tensor that exists so far.
 
     `known` has the contents of tensors that an earlier launch has made, for use as shapes.
+    `may_round` allows Winograd's method, and `rounds` says whether a node has taken it.
     """
 
     def __init__(
         self, graph: Graph, values: dict[int, Any], known: dict[int, Array], training: bool,
-        is_half: Callable[[Node], bool],
+        is_half: Callable[[Node], bool], may_round: bool,
     ) -> None:  # fmt: skip
-        self._known = known
+        self._known, self._may_round, self.rounds = known, may_round, False
         self._graph, self.values, self._training, self._is_half = graph, values, training, is_half
         self._halves: dict[int, Any] = {}
 
     def _constant(self, number: int) -> Array | None:
         return self._graph.tensors[number].value
+
+    def _take_rounding(self) -> bool:
+        self.rounds = self._may_round
+        return self.rounds
 
     def stored(self, number: int) -> Any:
         value = self.values.get(number)
@@ -67,7 +72,9 @@ class Scope:
                 self.known(number) if position in operator.known else self._operand(number, is_half)
                 for position, number in enumerate(node.inputs)
             ]
-            made = operator.body(Site(node, self._training, self.stored, self._constant), *operands)
+            site = Site(node, self._training, self.stored, self._constant, self._take_rounding)
+            made = operator.body(site, *operands)
+            operator.check_unread(node, site)
             results = list(made if isinstance(made, tuple) else [made])[: len(node.outputs)]
             for result in results:
                 check_size("its result", result.shape, result.itemsize)

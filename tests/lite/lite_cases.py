@@ -34,7 +34,7 @@ for kind, function in {
     5: lambda x: nn.leaky_relu(x, 0.25), 9: nn.softplus, 10: torch.tanh, 12: nn.hardswish,
     13: nn.hardsigmoid, 16: lambda x: x.clamp(-2, 1), 18: nn.silu, 19: nn.gelu,
 }.items():  # fmt: skip
-    settings = {"activation_type": kind, "alpha": 0.25, "min_val": -2, "max_val": 1}
+    settings = {"activation_type": kind, "alpha": 0.25 * (kind != 13), "min_val": -2, "max_val": 1}
     case("Activation", X, wanted=function(T(X)), **settings)
 case(
     "Activation", X, wanted=nn.gelu(T(X), approximate="tanh"), activation_type=19, approximate=True
@@ -154,11 +154,29 @@ case(
 )
 case("StridedSlice", CUBE, [1, -1], [2**31 - 1, 0], [-1, 0], [2, -1], wanted=CUBE[-1:0:-1, :, 1::2])
 case("SliceFusion", CUBE, [1, 2], [-1, 1], wanted=CUBE[2:3, :, 1:], axes=[2, 0])
-case("TileFusion", X, [2], wanted=np.tile(X, 2))
+case("TileFusion", X, [2], wanted=np.tile(X, (2, 1)))
 case("TileFusion", X, [2, 3, 1], wanted=np.tile(X, (2, 3, 1)))
 WIDTHS = [[1, 0], [2, 3]]
 case("PadFusion", X, WIDTHS, wanted=np.pad(X, WIDTHS, constant_values=2), constant_value=2)
 case("PadFusion", X, WIDTHS, [3.0], wanted=np.pad(X, WIDTHS, constant_values=3))
 case("PadFusion", X, WIDTHS, wanted=np.pad(X, WIDTHS, "reflect"), padding_mode=1)
 case("PadFusion", X, WIDTHS, wanted=np.pad(X, WIDTHS, "symmetric"), padding_mode=2)
+case("TileFusion", CUBE, [2, 3], wanted=np.tile(CUBE, (3, 1, 2)), dims=[2, 0])
+case("TileFusion", CUBE, [2], wanted=np.tile(CUBE, (1, 2, 1)), dims=[1])
+case("Split", X, wanted=np.split(X, [2, 4], 1), results=3, output_num=3, axis=1)
+case("Squeeze", X[None, :, None], [0], wanted=X[:, None])
+case("Transpose", CUBE, TO_NCHW, wanted=CUBE.mT)
+case("StridedSlice", CUBE, [2], [3], [1], wanted=CUBE[0], begin_mask=1, shrink_axis_mask=1)
+case("ReduceFusion", CUBE, [1], wanted=CUBE.mean((1, 2)), reduce_to_end=True, keep_dims=True)
+case("ReduceFusion", CUBE, [1, -2], wanted=CUBE.mean(1))
+case("BiasAdd", X, Y, wanted=X + Y)
+case("PReLUFusion", X, Y[0], wanted=np.where(X > 0, X, X * Y[0]), channel_shared=True)
+case("Activation", X, wanted=np.clip(0.2 * X + 0.4, 0, 1), activation_type=13, alpha=0.2, beta=0.4)
+case("Activation", X, wanted=nn.hardsigmoid(T(X)), activation_type=13, alpha=1 / 6)
+TIES = np.float32([0.5, 2.5, -0.5, -1.5, 0.49999997, -2.4])
+case("Round", TIES, wanted=np.float32([1, 3, -1, -2, 0, -2]))
+case("FloorDiv", WHOLE, OTHER, wanted=ints([3, -3, -1, 0]))
+case("FloorDiv", np.float32([1, 6, -1]), [0.1, 0.2, 4], wanted=np.float32([10, 30, -1]))
+case("FloorMod", np.float32([1, -1]), [0.1, 4], wanted=np.float32([0, 3]))
+case("LogicalNot", np.float32([0, 2]), wanted=np.float32([1, 0]))
 case("Fill", Y[0, :1], [2, 3], wanted=np.full((2, 3), Y[0, 0]))

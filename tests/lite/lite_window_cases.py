@@ -36,9 +36,12 @@ def listed(x, w):
 
 case("Conv2DFusion", IMAGE, W, normal(6), wanted=nhwc(same, IMAGE, W) + T(normal(6)), **SAME)
 case("Conv2DFusion", IMAGE, GROUPED, wanted=nhwc(listed, IMAGE, GROUPED), **LISTED)
-case("Conv2DFusion", IMAGE, W, wanted=nhwc(nn.conv2d, IMAGE, W), pad_mode=2, pad_list=[1] * 4)
+PADDED = nhwc(lambda x, w: nn.conv2d(x, w, padding=1), IMAGE, W)
+case("Conv2DFusion", IMAGE, W, wanted=PADDED, pad_mode=2, pad_list=[1] * 4)
 FULL = nhwc(lambda x, w: nn.conv_transpose2d(x, w, None, 2), IMAGE, UP)
 case("Conv2dTransposeFusion", IMAGE, UP, wanted=FULL[:, :14, :12], **SAME)
+case("Conv2dTransposeFusion", IMAGE, UP, wanted=FULL[:, :14], output_paddings=[0, 1], **SAME)
+case("Conv2dTransposeFusion", IMAGE, UP, wanted=FULL, **SAME | {"pad_mode": 2})
 case(
     "Conv2dTransposeFusion",
     IMAGE,
@@ -80,7 +83,9 @@ for name, function in (("Avg", means), ("Max", maxima)):
         round_mode=1,
         **WINDOW,
     )
-    case(f"{name}PoolGrad", IMAGE, DY, DY, wanted=pulled(function, IMAGE, DY), pad_mode=1, **WINDOW)
+case("MaxPoolGrad", IMAGE, DY, DY, wanted=pulled(maxima, IMAGE, DY), pad_mode=1, **WINDOW)
+SHARES = pulled(lambda x: nn.avg_pool2d(nn.pad(x, (0, 1, 1, 1)), 3, 2), IMAGE, DY)
+case("AvgPoolGrad", IMAGE, DY, DY, wanted=SHARES, pad_mode=1, **WINDOW)
 case("MaxPoolFusion", IMAGE, wanted=IMAGE.max((1, 2), keepdims=True), **WINDOW | {"global": True})
 
 
@@ -90,6 +95,7 @@ def resized(method, mode, size, a=-0.75):
     for n, m in zip(IMAGE.shape[1:3], size, strict=True):
         i, matrix = np.arange(m), np.zeros((m, n))
         at = (i * n / m, i * (n - 1) / (m - 1), (i + 0.5) * n / m - 0.5)[mode]
+        at = np.maximum(at, 0)
         for tap in range(-2, n + 2):
             d = abs(at - tap)
             cubic = np.where(
@@ -109,12 +115,38 @@ case(
     "Resize",
     IMAGE,
     [1.0, 1.5, 2.0, 1.0],
-    wanted=resized(2, 2, (10, 12), -0.5),
+    wanted=resized(2, 2, (11, 12), -0.5),
     method=2,
     coordinate_transform_mode=2,
     cubic_coeff=-0.5,
 )
+case("Resize", IMAGE, [10, 4], wanted=resized(2, 0, (10, 4), 0), method=2)
+case("Resize", IMAGE, [14, 3], wanted=resized(1, 0, (14, 3)), method=1, nearest_mode=4)
+case("Resize", IMAGE, [0.5, 1.3], wanted=resized(0, 0, (4, 8)))
+case("Resize", IMAGE, [3], wanted=resized(0, 1, (19, 16)), coordinate_transform_mode=1)
 case("Resize", IMAGE, wanted=resized(0, 0, (3, 9)), new_height=3, new_width=9)
+
+
+def row(*values):
+    return np.float32(values).reshape(1, 1, -1, 1)
+
+
+# Recorded from the CPU runtime of MindSpore Lite 2.0.0.
+LOWEST, FIVE = np.finfo(np.float32).min, row(1, 2, 3, 4, 5)
+for name, size, stride, pad, more, wanted in (
+    ("Max", 2, 2, 1, {"round_mode": 1}, row(1, 3, 5, LOWEST)),
+    ("Max", 2, 2, 1, {"round_mode": 1, "activation_type": 1}, row(1, 3, 5, 0)),
+    ("Max", 2, 1, 2, {}, row(LOWEST, 1, 2, 3, 4, 5, 5, LOWEST)),
+    ("Max", 7, 1, 0, {"pad_mode": 2}, row(5)),
+    ("Avg", 9, 2, 1, {}, row(3)),
+    ("Avg", 3, 1, 1, {"pad_mode": 2}, row(1.5, 2, 3, 4, 4.5)),
+    ("Avg", 1, 1, 1, {"global": True}, row(2.5, 3, 3.5)),
+):
+    window = {"kernel_size": [1, size], "strides": [1, stride], "pad": [0, 0, pad, pad]}
+    case(f"{name}PoolFusion", FIVE, wanted=wanted, **window, **more)
+case("Resize", row(*range(49)), [1, 7], wanted=row(0, 6, 13, 21, 27, 35, 42), method=1)
+CENTRED = {"method": 1, "coordinate_transform_mode": 2}
+case("Resize", row(*range(10)), [1, 6], wanted=row(0, 2, 3, 5, 6, 8), **CENTRED)
 
 LABELS, SOFT = ints(4, 0, 2), T(X).softmax(1).numpy()
 HOT = np.eye(5, dtype=np.float32)[LABELS]
@@ -132,7 +164,23 @@ for number, how in enumerate(("sum", "mean", "none")):
 x, scale, offset = (T(v, requires_grad=True) for v in (X, Y[0], Y[1]))
 y = nn.batch_norm(x, None, None, scale, offset, True, eps=0.25)
 wanted = list(torch.autograd.grad(y, (x, scale, offset), T(Y)))
-case("BatchNormGrad", Y, X, Y[0], X.mean(0), X.var(0), Y[0], wanted=wanted, results=3, epsilon=0.25)
+NORM, MEAN, VAR = {"results": 3, "epsilon": 0.25}, X.mean(0), X.var(0)
+case("BatchNormGrad", Y, X, Y[0], MEAN, VAR, Y[0], wanted=wanted, is_training=True, **NORM)
+y = nn.batch_norm(x, T(MEAN), T(VAR), scale, offset, False, eps=0.25)
+wanted = list(torch.autograd.grad(y, (x, scale, offset), T(Y)))
+case("BatchNormGrad", Y, X, Y[0], MEAN, VAR, Y[0], wanted=wanted, **NORM)
+case(
+    "BatchNormGrad",
+    Y,
+    X,
+    Y[0],
+    Y[1],
+    MEAN,
+    VAR,
+    wanted=wanted,
+    name="FusedBatchNormGradCPU",
+    **NORM,
+)
 case("ActivationGrad", Y, np.maximum(X, 0), wanted=Y * (X > 0), activation_type=1)
 case("ActivationGrad", Y, 2 * X, wanted=Y * ((X > 0) & (X < 3)), activation_type=3)
 case("ActivationGrad", P, X, wanted=X * P * (1 - P), activation_type=2)

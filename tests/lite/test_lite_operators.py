@@ -6,11 +6,12 @@ import torch
 import torch.nn.functional as nn
 from lite_cases import IMAGE, TO_NCHW, T, X, nhwc
 from lite_window_cases import CASES
-from support.lite import close, ints, normal, single
+from support.lite import NOT_SUPPORT, built, close, ints, normal, single, step
 
 import aclops
 from aclops.lite import Model
 from aclops.lite.file.records import Graph
+from aclops.lite.file.schema import TABLES
 from aclops.lite.file.writer import write
 from aclops.lite.operators import OPERATORS
 
@@ -22,7 +23,9 @@ def test_operator(operator, operands, attributes, wanted):
     for found, expected in zip(results, wanted if type(wanted) is list else [wanted], strict=True):
         expected = np.asarray(expected.detach() if torch.is_tensor(expected) else expected)
         assert found.dtype == expected.dtype and found.flags.c_contiguous
-        close(found, expected)
+        is_lowest = expected == np.finfo(np.float32).min  # it would swamp the tolerance
+        assert np.array_equal(found == np.finfo(np.float32).min, is_lowest)
+        close(found * ~is_lowest, expected * ~is_lowest)
 
 
 @pytest.mark.exhaustive
@@ -45,6 +48,51 @@ def test_odd_operands_run_or_are_refused(operator, operands, attributes, wanted)
             assert Model(write(graph)).predict(*arrays)
         except aclops.AclError as error:
             assert error.status < 0
+
+
+@pytest.mark.parametrize(
+    ("operator", "attributes", "words"),
+    [
+        ("Activation", {"activation_type": 1, "beta": 0.5}, "beta 0.5"),
+        ("Activation", {"activation_type": 13, "alpha": 0.2}, "alpha 0.2"),
+        ("Resize", {"new_height": 2, "new_width": 2, "preserve_aspect_ratio": True}, "preserve_"),
+    ],
+)
+def test_an_attribute_that_nothing_reads_is_refused(operator, attributes, words):
+    with pytest.raises(aclops.AclError, match=words) as caught:
+        Model(write(single(operator, IMAGE, **attributes)[0]))
+    assert caught.value.status == NOT_SUPPORT
+
+
+@pytest.mark.parametrize(("table", "slot"), [("Abs", 0), ("Softmax", 1), ("Tensor", 13)])
+def test_a_field_of_a_later_schema_is_refused(table, slot, monkeypatch):
+    graph, _ = single("Abs" if table == "Tensor" else table, X)
+    fields = graph.tensors[0].stored if table == "Tensor" else graph.nodes[0].attributes
+    fields["later"] = 1.0
+    with monkeypatch.context() as patch:
+        patch.setitem(TABLES, table, [*TABLES[table], TABLES["SGD"][1]._replace(name="later")])
+        data = write(graph)
+    with pytest.raises(aclops.AclError, match=f"unknown field {slot} is not supported"):
+        Model(data)
+
+
+def test_a_mean_of_nothing_is_refused():
+    window = {"kernel_size": [2, 2], "strides": [2, 2], "pad": [1] * 4, "round_mode": 1}
+    with pytest.raises(aclops.AclError, match="outside the input"):
+        Model(write(single("AvgPoolFusion", IMAGE, **window)[0]))
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan, -1], ids=["infinite", "nan", "made inside"])
+@pytest.mark.parametrize("watch", [None, lambda *_: True], ids=["fused", "node by node"])
+def test_what_is_not_finite_stays_in_its_windows(value, watch):
+    graph, w, x = Graph(), normal(64, 3, 3, 64), abs(normal(1, 12, 12, 64))
+    x[0, 5, 6, 0] = value
+    roots = graph.node("Sqrt", graph.input("x", x.shape))
+    graph.outputs = [graph.node("Conv2DFusion", roots, w, pad_mode=1)]
+    (y,) = step(built(graph, x), watch)
+    wanted = nhwc(lambda x, w: nn.conv2d(x.double().sqrt(), w.double(), padding=1), x, w).numpy()
+    assert np.isfinite(y).sum() == (144 - 9) * 64
+    assert np.allclose(y, wanted, atol=1e-3, equal_nan=True)
 
 
 def test_a_scalar_has_no_axis():

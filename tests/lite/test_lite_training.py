@@ -155,7 +155,9 @@ def test_a_virtual_batch_keeps_the_powers_of_its_last_step():
 def test_running_statistics():
     graph, x = Graph(), normal(5, 2, 2, 3) + 4
     stats = [graph.constant(np.ones(3, np.float32), name) for name in ("s", "o", "mean", "var")]
-    made = graph.node("FusedBatchNorm", graph.input("x", x.shape), *stats, results=5, momentum=0.25)
+    made = graph.node(
+        "FusedBatchNorm", graph.input("x", x.shape), *stats, results=5, momentum=0.25, mode=1
+    )
     graph.outputs = made[3:]
     model, rows = trainer(graph, x), x.reshape(-1, 3)
     for found, wanted in zip(step(model), (rows.mean(0), rows.var(0)), strict=True):
@@ -164,6 +166,27 @@ def test_running_statistics():
     lite.OH_AI_ModelSetupVirtualBatch(model, 2, -1, 1)
     step(model)
     close(weight(model, "mean"), rows.mean(0))
+
+
+def test_frozen_statistics():
+    graph, x = Graph(), normal(5, 3)
+    stats = [graph.constant(np.full(3, 4, np.float32), name) for name in ("s", "o", "mean", "var")]
+    made = graph.node("FusedBatchNorm", graph.input("x", x.shape), *stats, results=5, epsilon=0)
+    graph.outputs = made[:1]
+    model = trainer(graph, x)
+    close(step(model)[0], 2 * x - 4)
+    assert (weight(model, "mean") == 4).all() and (weight(model, "var") == 4).all()
+
+
+def test_small_gradients_survive_float16():
+    graph, exact = regression(), regression()
+    for scale, each in ((1e-9, graph), (1, exact)):
+        (factor,) = (node.inputs[1] for node in each.nodes if node.type == "MulFusion")
+        each.tensors[factor].value *= np.float32(scale)
+    models = Model(write(graph), learning_rate=1e8, float16=True), Model(write(exact), None, 0.1)
+    for model in models:
+        model.train_step(*BATCH)
+    close(*(model.predict(BATCH[0])[0] for model in models), 5e-3)
 
 
 def test_a_view_of_a_weight_keeps_its_value_from_before_the_update():

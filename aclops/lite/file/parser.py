@@ -12,7 +12,7 @@ import numpy as np
 
 from aclops.core.status import AclError
 from aclops.lite.errors import ERROR, MAX_NODES, MAX_TENSORS, failure, need
-from aclops.lite.file.schema import OPERATORS, TABLES, Field, defaults, quant_params
+from aclops.lite.file.schema import OPERATORS, TABLES, UNKNOWN, Field, defaults, quant_params
 
 _MAX_ENTRIES = {"Tensor": MAX_TENSORS, "CNode": MAX_NODES, "SubGraph": MAX_NODES}
 _MAX_TABLES, _MAX_TEXT = 64, 1 << 16  # in any other vector, and in a string
@@ -64,6 +64,11 @@ class Parser:
         for slot, field in enumerate(TABLES[name][:slots]):
             if offset := self._scalar(vtable + 4 + 2 * slot, "H"):
                 found[field.name] = self._field(place + offset, field, found)
+        if slots > (known := len(TABLES[name])):
+            self._spend(slots - known)
+            used = np.flatnonzero(self._gather(vtable + 4 + 2 * np.arange(known, slots), "<u2"))
+            if used.size:
+                found[UNKNOWN] = known + int(used[0])
         return found
 
     def _field(self, place: int, field: Field, table: dict[str, Any]) -> Any:

@@ -16,6 +16,7 @@ from aclops.lite.errors import (
     MAX_BYTES,
     MAX_LINKS,
     MAX_OPERANDS,
+    NOT_SUPPORT,
     check_size,
     failure,
     need,
@@ -24,7 +25,7 @@ from aclops.lite.errors import (
 from aclops.lite.file import weights
 from aclops.lite.file.parser import Parser
 from aclops.lite.file.records import DTYPES, QUANT_WEIGHT, TYPE_NUMBERS, Graph, Node, Tensor
-from aclops.lite.file.schema import IDENTIFIER, OPERATORS, defaults
+from aclops.lite.file.schema import IDENTIFIER, OPERATORS, UNKNOWN, defaults
 
 _MAX_ATTRIBUTE = MAX_OPERANDS  # entries of a list
 _WEIGHTS_ONLY = 2, QUANT_WEIGHT  # the first is that of early converters
@@ -51,6 +52,16 @@ def _listed(name: str, vector: Any, most: int) -> tuple[Any, ...]:
     return tuple(vector.tolist()) if len(vector) else ()
 
 
+def _attribute(name: str, value: Any) -> Any:
+    """In Python's own types, which do not refer to the file's bytes."""
+    if isinstance(value, dict):
+        need(UNKNOWN not in value, f"{name} has an unknown field", NOT_SUPPORT)
+        return {key: _attribute(name, entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_attribute(name, entry) for entry in value]
+    return _listed(name, value, _MAX_ATTRIBUTE) if isinstance(value, np.ndarray) else value
+
+
 def _numbers(name: str, vector: Any, tensors: Sequence[Any]) -> list[int]:
     numbers = list(_listed(name, vector, MAX_OPERANDS))
     last = max(numbers, default=-1)
@@ -66,8 +77,8 @@ def _node(table: dict[str, Any], tensors: Sequence[Any]) -> Node:
         raise unsupported(f"{where}: the unknown operator number {primitive['value_type']}")
     operator = OPERATORS[primitive["value_type"]]
     attributes = {
-        key: _listed(f"{where}: {key}", v, _MAX_ATTRIBUTE) if isinstance(v, np.ndarray) else v
-        for key, v in (primitive["value"] or defaults(operator)).items()
+        key: _attribute(f"{where}: {key}", value)
+        for key, value in (primitive["value"] or defaults(operator)).items()
     }
     ends = (
         _numbers(f"{where}: {key}", table[key], tensors) for key in ("inputIndex", "outputIndex")
@@ -145,6 +156,8 @@ def read(data: Any) -> Graph:
     graph = Graph(name=root["name"] or "", version=root["version"] or "", framework=root["fmkType"])
     for table in tables:
         name = table["name"] or ""
+        if UNKNOWN in table:
+            raise unsupported(f"tensor {name[:200]!r}: the {UNKNOWN} {table[UNKNOWN]}")
         table["dims"] = _listed(f"the shape of tensor {name[:200]!r}", table["dims"], MAX_RANK)
         graph.tensors.append(Tensor(name, table["dataType"], table["dims"], None, table["format"]))
     graph.nodes = [_node(table, tables) for table in root["nodes"]]

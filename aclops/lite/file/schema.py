@@ -1,4 +1,4 @@
-"""The layout of a .ms file, as of MindSpore Lite 2.7."""
+"""The layout of a .ms file, as of MindSpore Lite 2.7, with the later `beta` of an Activation."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 IDENTIFIER = b"MSL2"
+UNKNOWN = "unknown field"  # the key for a slot that a table uses, and that this layout lacks
 
 # A node stores its operator as a position in this list.
 _OPERATORS = """
@@ -60,7 +61,7 @@ QuantParam scale:f8=1.0 zeroPoint:i4 min:f8 max:f8 narrowRange:?=1 numBits:i4=8 
 ExternalData checkSum:text location:text offset:i8 length:i8=-1
 Vec data:*i8
 Vec2D data:*Vec
-Activation activation_type:i1 alpha:f4 min_val:f4 max_val:f4 approximate:?
+Activation activation_type:i1 alpha:f4 min_val:f4 max_val:f4 approximate:? beta:f4
 ActivationGrad activation_type:i1 alpha:f4
 Adam use_locking:? use_nesterov:?
 AddFusion activation_type:i1

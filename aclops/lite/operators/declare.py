@@ -4,27 +4,44 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 from aclops.core.dtypes import Array
 from aclops.lite.errors import MAX_OPERANDS, need, unsupported
 from aclops.lite.file.records import Node
+from aclops.lite.file.schema import UNKNOWN, defaults
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
 
+class Role(Enum):
+    FORWARD = auto()
+    BATCH_NORM = auto()  # it may keep float32, and has statistics among its results for training
+    LOSS = auto()
+    GRADIENT = auto()
+    UPDATE = auto()
+
+
 class Site:
-    """A node as its operator sees it. The node's attributes are its own."""
+    """A node as its operator sees it. The node's attributes are its own, and it notes each read."""
 
     def __init__(
         self, node: Node, training: bool, stored: Callable[[int], Any],
-        constant: Callable[[int], Array | None],
+        constant: Callable[[int], Array | None], may_round: Callable[[], bool],
     ) -> None:  # fmt: skip
-        self.attributes, self.results, self.training = node.attributes, len(node.outputs), training
+        self.name, self.results, self.training = node.name, len(node.outputs), training
         self._inputs, self._stored, self._constant = node.inputs, stored, constant
+        self._attributes, self.unread = node.attributes, dict(node.attributes)
+        self.may_round = may_round  # asks for Winograd's method
 
     def __getattr__(self, name: str) -> Any:
-        return self.attributes[name]
+        self.unread.pop(name, None)
+        return self._attributes[name]
+
+    def get(self, name: str, absent: Any = None) -> Any:
+        """For code that serves operators with and without the attribute."""
+        return getattr(self, name) if name in self._attributes else absent
 
     def target(self, position: int) -> Any:
         """The memory of an operand that is updated, as a vector."""
@@ -42,15 +59,27 @@ class Operator(NamedTuple):
     known: Sequence[int]  # operands whose values the plan depends on: they come as arrays
     updates: Sequence[int]  # constants that it overwrites in training mode
     choices: dict[str, Sequence[int]]  # the values that attributes may have
+    ignores: Sequence[str]  # attributes that mean nothing where the body does not read them
+    role: Role
+    weight: int | None  # the operand that is worth quantising
+    shape_only: bool  # it does not read its operands' elements
 
     def check(self, node: Node) -> None:
         count = len(node.inputs)
         wanted = self.least if self.least == self.most else f"{self.least} to {self.most}"
         need(self.least <= count <= self.most, f"{node} has {count} inputs, but takes {wanted}")
         need(node.outputs, f"{node} has no outputs")
+        if UNKNOWN in node.attributes:
+            raise unsupported(f"{node}: the attribute in the {UNKNOWN} {node.attributes[UNKNOWN]}")
         for name, allowed in self.choices.items():
             if node.attributes.get(name, allowed[0]) not in allowed:
                 raise unsupported(f"{node}: {name} {node.attributes[name]}")
+
+    def check_unread(self, node: Node, site: Site) -> None:
+        """A result that disregards an attribute would be wrong in silence."""
+        for name, value in site.unread.items():
+            if name not in self.ignores and value != defaults(node.type)[name]:
+                raise unsupported(f"{name} {value}")
 
 
 OPERATORS: dict[str, Operator] = {}
@@ -60,8 +89,10 @@ _SHARED_CHOICES = {"activation_type": (0, 1, 2, 3, 9, 10, 12, 13, 18, 19), "pad_
 
 
 def operator(
-    *names: str, known: Sequence[int] = (), updates: Sequence[int] = (), **choices: Sequence[int]
-) -> Callable[[Body], Body]:
+    *names: str, known: Sequence[int] = (), updates: Sequence[int] = (), ignores: str = "",
+    role: Role = Role.FORWARD, weight: int | None = None, shape_only: bool = False,
+    **choices: Sequence[int],
+) -> Callable[[Body], Body]:  # fmt: skip
     """The body returns a tensor or a tuple. Any `activation_type` is its own to apply."""
 
     def declare(body: Body) -> Body:
@@ -69,7 +100,11 @@ def operator(
         is_open = operands[-1].kind is inspect.Parameter.VAR_POSITIONAL
         least = sum(p.default is p.empty for p in operands) - is_open
         most = MAX_OPERANDS if is_open else len(operands)
-        made = Operator(body, least, most, known, updates, {**_SHARED_CHOICES, **choices})
+        # Files often have the wrong format, and Lite computes with the channels last.
+        made = Operator(
+            body, least, most, known, updates, {**_SHARED_CHOICES, **choices},
+            ("format", *ignores.split()), role, weight, shape_only,
+        )  # fmt: skip
         OPERATORS.update(dict.fromkeys(names, made))
         return body
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -14,6 +15,17 @@ from aclops.lite.errors import need, unsupported
 from aclops.lite.file.records import DTYPES
 from aclops.lite.operators.declare import ACTIVATION_TYPES, Site, axis_in, integer, operator
 
+
+def _hard_sigmoid(at: Site, x: Any) -> Any:
+    """Up to 2.7, Lite stores a source's `alpha`, drops its `beta`, and then uses neither."""
+    alpha, beta = at.get("alpha", 0), at.get("beta", 0)
+    if alpha and beta:
+        return F.hardtanh(x * alpha + beta, 0, 1)
+    if beta or (alpha and not math.isclose(alpha, 1 / 6, rel_tol=1e-3)):
+        raise unsupported(f"a hard sigmoid with alpha {alpha:.6g} and beta {beta:.6g}")
+    return F.hardsigmoid(x)
+
+
 _ACTIVATIONS: dict[int, Callable[[Site, Any], Any]] = {
     0: lambda _, x: x,
     1: lambda _, x: F.relu(x),
@@ -24,16 +36,18 @@ _ACTIVATIONS: dict[int, Callable[[Site, Any], Any]] = {
     9: lambda _, x: F.softplus(x),
     10: lambda _, x: F.tanh(x),
     12: lambda _, x: F.hardswish(x),
-    13: lambda _, x: F.hardsigmoid(x),
+    13: _hard_sigmoid,
     16: lambda at, x: F.hardtanh(x, at.min_val, at.max_val),
     18: lambda _, x: F.silu(x),
-    19: lambda at, x: F.gelu(x, "tanh" if at.attributes.get("approximate") else "none"),
+    19: lambda at, x: F.gelu(x, "tanh" if at.get("approximate") else "none"),
 }
 
 
-@operator("Activation", activation_type=ACTIVATION_TYPES)
+@operator(
+    "Activation", ignores="alpha min_val max_val approximate", activation_type=ACTIVATION_TYPES
+)
 def activated(at: Site, x: Any) -> Any:
-    return _ACTIVATIONS[at.attributes.get("activation_type", 0)](at, x)
+    return _ACTIVATIONS[at.get("activation_type", 0)](at, x)
 
 
 def _unary(name: str, function: Callable[..., Any]) -> None:
@@ -49,23 +63,48 @@ def _quotient(a: Any, b: Any) -> Any:
     return F.div(a, b, rounding_mode="trunc" if are_integers else None)
 
 
+def _floor_quotient(a: Any, b: Any) -> Any:
+    """Lite floors the rounded quotient, which for integers is already cut towards 0."""
+    quotient = _quotient(a, b)
+    return F.floor(quotient) if quotient.dtype.kind == "f" else quotient
+
+
+def _floor_remainder(a: Any, b: Any) -> Any:
+    return a - F.floor(a / b) * b if a.dtype.kind == "f" else F.remainder(a, b)
+
+
+def _logical(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The result has the operands' type."""
+    return lambda x, *others: function(x, *others).astype(x.dtype, copy=False)
+
+
+def _rounded(x: Any) -> Any:
+    """Halves go away from 0."""
+    if x.dtype.kind != "f":
+        return x
+    whole = F.trunc(x)
+    return F.where(abs(x - whole) >= 0.5, whole + F.sign(x), whole)
+
+
 def _square(x: Any) -> Any:
     return x * x
 
 
-for _name in "Abs Ceil Cos Erf Floor Log Neg Reciprocal Round Rsqrt Sin Sqrt".split():  # noqa: SIM905
+for _name in "Abs Ceil Cos Erf Floor Log Neg Reciprocal Rsqrt Sin Sqrt".split():  # noqa: SIM905
     _unary(_name, getattr(F, _name.lower()))
-_unary("LogicalNot", F.logical_not)
+_unary("Round", _rounded)
+_unary("LogicalNot", _logical(F.logical_not))
 _unary("OnesLike", F.ones_like)
 _unary("ZerosLike", F.zeros_like)
 _unary("Square", _square)
 
 for _name, _function in {
     "AddFusion": F.add, "SubFusion": F.sub, "MulFusion": F.mul, "DivFusion": _quotient,
-    "RealDiv": _quotient, "FloorDiv": F.floor_divide, "FloorMod": F.remainder,
+    "RealDiv": _quotient, "FloorDiv": _floor_quotient, "FloorMod": _floor_remainder,
     "Maximum": F.maximum, "Minimum": F.minimum, "SquaredDifference": lambda a, b: _square(a - b),
     "Equal": F.eq, "NotEqual": F.ne, "Less": F.lt, "LessEqual": F.le, "Greater": F.gt,
-    "GreaterEqual": F.ge, "LogicalAnd": F.logical_and, "LogicalOr": F.logical_or,
+    "GreaterEqual": F.ge, "LogicalAnd": _logical(F.logical_and),
+    "LogicalOr": _logical(F.logical_or),
 }.items():  # fmt: skip
     _binary(_name, _function)
 
@@ -108,29 +147,35 @@ def biased(x: Any, bias: Any) -> Any:
     return x + (bias.reshape(()) if bias.size == 1 else per_channel(x, bias, "the bias"))
 
 
+def with_addend(x: Any, bias: Any) -> Any:
+    """A bias that may also span further axes."""
+    is_wider = bias is not None and bias.size not in (1, *x.shape[-1:])
+    return x + bias if is_wider else biased(x, bias)
+
+
 @operator("BiasAdd")
 def _bias_add(_: Site, x: Any, bias: Any) -> Any:
-    return biased(x, bias)
+    return with_addend(x, bias)
 
 
 @operator("ScaleFusion")
 def _scale(at: Site, x: Any, scale: Any, offset: Any = None) -> Any:
-    rank = x.ndim - axis_in(x, at.axis) if x.ndim else 0
+    axis = at.axis
+    rank = x.ndim - axis_in(x, axis) if x.ndim else 0
 
     def lined(values: Any) -> Any:
         while values.ndim > rank and values.shape[0] == 1:
             values = values[0]
-        need(values.ndim <= rank, f"shape {list(values.shape)} does not fit from axis {at.axis}")
+        need(values.ndim <= rank, f"shape {list(values.shape)} does not fit from axis {axis}")
         return values.reshape(values.shape + (1,) * (rank - values.ndim))
 
     scaled = x * lined(scale)
     return activated(at, scaled if offset is None else scaled + lined(offset))
 
 
-@operator("PReLUFusion")
-def _prelu(at: Site, x: Any, slope: Any) -> Any:
-    is_shared = at.channel_shared or slope.size == 1
-    slope = slope.reshape(-1)[0] if is_shared else per_channel(x, slope, "the slope")
+@operator("PReLUFusion", ignores="channel_shared")
+def _prelu(_: Site, x: Any, slope: Any) -> Any:
+    slope = slope.reshape(()) if slope.size == 1 else per_channel(x, slope, "the slope")
     return F.where(x > 0, x, x * slope)
 
 

@@ -11,20 +11,17 @@ import numpy as np
 from aclops.core.dtypes import Array
 from aclops.core.tracing import F
 from aclops.lite.errors import need
-from aclops.lite.operators.declare import Site, axis_in, integer, integers, operator
-from aclops.lite.operators.elementwise import activated, biased, per_channel
-from aclops.ops.checks import axes_of
+from aclops.lite.operators.declare import Role, Site, axis_in, integer, integers, operator
+from aclops.lite.operators.elementwise import activated, biased, per_channel, with_addend
 
 
-@operator("MatMulFusion")
+@operator("MatMulFusion", weight=1)
 def _matmul(at: Site, a: Any, b: Any, bias: Any = None) -> Any:
     a = a.mT if at.transpose_a and a.ndim > 1 else a
-    product = a @ (b.mT if at.transpose_b and b.ndim > 1 else b)
-    is_matrix = bias is not None and bias.size not in (1, *product.shape[-1:])
-    return activated(at, product + bias if is_matrix else biased(product, bias))
+    return activated(at, with_addend(a @ (b.mT if at.transpose_b and b.ndim > 1 else b), bias))
 
 
-@operator("FullConnection")
+@operator("FullConnection", weight=1, ignores="has_bias axis")
 def _full_connection(at: Site, x: Any, weight: Any, bias: Any = None) -> Any:
     need(weight.ndim == 2, f"the weight has shape {list(weight.shape)}, but must be a matrix")
     rows = x.shape[: axis_in(x, at.axis)] if at.use_axis else (-1,)
@@ -47,14 +44,14 @@ def _normalised(x: Any, mean: Any, variance: Any, epsilon: float, scale: Any = N
     return (x - per_channel(x, mean, "the mean")) * factor
 
 
-@operator("BatchNorm")
+@operator("BatchNorm", role=Role.BATCH_NORM, ignores="is_training")
 def _batch_norm(at: Site, x: Any, mean: Any, variance: Any) -> Any:
     return _normalised(x, mean, variance, at.epsilon)
 
 
-@operator("FusedBatchNorm", updates=[3, 4])
+@operator("FusedBatchNorm", updates=[3, 4], role=Role.BATCH_NORM, ignores="momentum")
 def _fused_batch_norm(at: Site, x: Any, scale: Any, offset: Any, mean: Any, variance: Any) -> Any:
-    if at.training:
+    if at.mode and at.training:  # in mode 0 the statistics are frozen
         rank = channels_second(x).ndim
         variance, mean = F.var_mean(x, tuple(range(rank - 1)), correction=0)
         count = math.prod(x.shape[:-1])
@@ -65,7 +62,7 @@ def _fused_batch_norm(at: Site, x: Any, scale: Any, offset: Any, mean: Any, vari
     return y, scale, offset, mean, variance
 
 
-@operator("LayerNormFusion")
+@operator("LayerNormFusion", ignores="elementwise_affine")
 def _layer_norm(at: Site, x: Any, gamma: Any = None, beta: Any = None) -> Any:
     normed = x.shape[axis_in(x, at.begin_norm_axis, "begin_norm_axis") :]
     spanned = x.shape[axis_in(x, at.begin_params_axis, "begin_params_axis") :]
@@ -111,16 +108,17 @@ _REDUCTIONS = (
 )
 
 
-@operator("ReduceFusion", known=[1], mode=range(len(_REDUCTIONS)))
+@operator("ReduceFusion", known=[1], ignores="coeff", mode=range(len(_REDUCTIONS)))
 def _reduce(at: Site, x: Any, listed: Array | None = None) -> Any:
     rows = x if x.ndim else x[None]
     given = () if listed is None else integers(listed, "the axes")
-    axes = sorted(axes_of(given, rows.ndim, "the axes")) or list(range(rows.ndim))
+    axes = sorted({axis_in(rows, axis, "an axis") for axis in given}) or list(range(rows.ndim))
     axes = list(range(axes[0], rows.ndim)) if at.reduce_to_end else axes
     y = _REDUCTIONS[at.mode](rows, tuple(axes))
     y = y * at.coeff if at.reduce_to_end and at.coeff not in (0, 1) else y
     y = y if y.dtype.kind == "b" else y.astype(x.dtype, copy=False)
-    return y.reshape([n for k, n in enumerate(y.shape[: x.ndim]) if at.keep_dims or k not in axes])
+    keeps = at.keep_dims and not at.reduce_to_end
+    return y.reshape([n for k, n in enumerate(y.shape[: x.ndim]) if keeps or k not in axes])
 
 
 def _extremes(at: Site, x: Any, is_largest: bool) -> Any:
@@ -135,8 +133,9 @@ def _extremes(at: Site, x: Any, is_largest: bool) -> Any:
     return values if at.out_max_value else places.astype(np.int32)
 
 
-operator("ArgMaxFusion")(lambda at, x: _extremes(at, x, True))
-operator("ArgMinFusion")(lambda at, x: _extremes(at, x, False))
+_EITHER = "keep_dims out_max_value"  # several extremes keep the axis, and two results have both
+operator("ArgMaxFusion", ignores=_EITHER)(lambda at, x: _extremes(at, x, True))
+operator("ArgMinFusion", ignores=_EITHER)(lambda at, x: _extremes(at, x, False))
 
 
 @operator("UnsortedSegmentSum", known=[2])

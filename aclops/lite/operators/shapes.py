@@ -11,19 +11,21 @@ import numpy as np
 from aclops.core.dtypes import Array
 from aclops.core.tracing import F, current
 from aclops.lite.errors import check_size, need
-from aclops.lite.operators.declare import Site, axis_in, integer, integers, operator
+from aclops.lite.operators.declare import Role, Site, axis_in, integer, integers, operator
 from aclops.mindspore.layouts import strided_key
+from aclops.mindspore.windows import TO_NCHW, TO_NHWC
 from aclops.ops.checks import axes_of
 
 _MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
 
 
-@operator("Shape")
+@operator("Shape", shape_only=True)
 def _shape(_: Site, x: Any) -> Array:
     return np.array(x.shape, np.int32)
 
 
-@operator("Reshape", "FlattenGrad", known=[1])
+@operator("Reshape", known=[1])
+@operator("FlattenGrad", known=[1], role=Role.GRADIENT)
 def _reshape(_: Site, x: Any, shape: Array) -> Any:
     lengths = enumerate(integers(shape, "the shape"))
     return x.reshape([x.shape[k] if n == 0 and k < x.ndim else n for k, n in lengths])
@@ -37,7 +39,9 @@ def _flatten(at: Site, x: Any) -> Any:
 
 @operator("Transpose", known=[1])
 def _transpose(_: Site, x: Any, order: Array) -> Any:
-    return x.transpose(integers(order, "the permutation"))
+    axes = integers(order, "the permutation")
+    # The converter moves the channels of a sequence as it does those of an image.
+    return x.mT if x.ndim == 3 and axes in (TO_NCHW, TO_NHWC) else x.transpose(axes)
 
 
 @operator("Unsqueeze")
@@ -50,9 +54,10 @@ def _expand_dims(_: Site, x: Any, axis: Array) -> Any:
     return np.expand_dims(x, integer(axis, "the axis"))
 
 
-@operator("Squeeze")
-def _squeeze(at: Site, x: Any) -> Any:
-    return x.squeeze(tuple(at.axis) or None)
+@operator("Squeeze", known=[1])
+def _squeeze(at: Site, x: Any, axes: Array | None = None) -> Any:
+    listed = tuple(at.axis) or (() if axes is None else integers(axes, "the axes"))
+    return x.squeeze(listed or None)
 
 
 @operator("Concat")
@@ -70,7 +75,7 @@ def _split(at: Site, x: Any) -> Any:
     axis = axis_in(x, at.axis)
     length, sizes = x.shape[axis], list(at.size_splits)
     need(at.output_num in (0, at.results), f"output_num is {at.output_num}, not {at.results}")
-    sizes = sizes or [length // at.results] * at.results
+    sizes = sizes or [-(-length // at.results)] * (at.results - 1) + [-1]
     if sizes.count(-1) == 1:
         sizes[sizes.index(-1)] = length - sum(sizes) - 1
     fits = len(sizes) == at.results and min(sizes) >= 0 and sum(sizes) == length
@@ -79,7 +84,7 @@ def _split(at: Site, x: Any) -> Any:
     return tuple(x[(*[slice(None)] * axis, slice(*pair))] for pair in ends)
 
 
-@operator("Gather", known=[2])
+@operator("Gather", known=[2], weight=0)
 def _gather(at: Site, x: Any, indices: Any, axis: Array) -> Any:
     along = axis_in(x, integer(axis, "the axis"), "the axis")
     need(indices.dtype.kind in "iu", f"the indices are {indices.dtype}, not integers")
@@ -97,7 +102,12 @@ def _gather(at: Site, x: Any, indices: Any, axis: Array) -> Any:
 def _key(at: Site, begin: Array, end: Array, steps: Array | None) -> tuple[Any, ...]:
     starts = integers(begin, "begin")
     strides = (1,) * len(starts) if steps is None else integers(steps, "strides")
-    masks = tuple(at.attributes[name] for name in _MASKS)
+    masks = tuple(at.get(name) for name in _MASKS)
+    # An open beginning counts for an axis that is dropped, too.
+    starts = tuple(
+        (-1 if strides[k : k + 1] < (0,) else 0) if at.begin_mask >> k & 1 else start
+        for k, start in enumerate(starts)
+    )
     return strided_key(masks, starts, integers(end, "end"), strides)
 
 
@@ -118,7 +128,7 @@ def _strided_slice(
     return _on_axes(x, integers(third, "the axes"), _key(at, begin, end, steps)[:-1])
 
 
-@operator("StridedSliceGrad", known=[1, 2, 3, 4])
+@operator("StridedSliceGrad", known=[1, 2, 3, 4], role=Role.GRADIENT)
 def _strided_slice_gradient(
     at: Site, dy: Any, shape: Array, begin: Array, end: Array, steps: Array
 ) -> Any:
@@ -143,12 +153,16 @@ def _slice(at: Site, x: Any, begin: Array, size: Array) -> Any:
 
 
 @operator("TileFusion", known=[1])
-def _tile(_: Site, x: Any, multiples: Array) -> Any:
+def _tile(at: Site, x: Any, multiples: Array) -> Any:
     counts = integers(multiples, "the multiples")
-    return F.repeat(x, (1,) * (x.ndim - len(counts)) + counts)
+    if not at.dims:
+        return F.repeat(x, counts + (1,) * (x.ndim - len(counts)))
+    need(len(at.dims) == len(counts), f"dims is {list(at.dims)}, for {len(counts)} multiples")
+    by_axis = dict(zip(axes_of(at.dims, x.ndim, "dims"), counts, strict=True))
+    return F.repeat(x, [by_axis.get(axis, 1) for axis in range(x.ndim)])
 
 
-@operator("PadFusion", known=[1, 2], padding_mode=(0, 1, 2))
+@operator("PadFusion", known=[1, 2], ignores="paddings constant_value", padding_mode=(0, 1, 2))
 def _pad(at: Site, x: Any, paddings: Array, value: Array | None = None) -> Any:
     widths = integers(paddings, "the paddings")
     need(len(widths) == 2 * x.ndim, f"there are {len(widths)} paddings for rank {x.ndim}")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from aclops.core.tracing import F, current
 from aclops.lite.errors import need
-from aclops.lite.operators.declare import Site, operator
+from aclops.lite.operators.declare import Role, Site, operator
 
 
 class Positions(NamedTuple):
@@ -21,7 +21,6 @@ class Positions(NamedTuple):
 OPTIMIZERS = {"SGD": Positions(2, 1), "ApplyMomentum": Positions(2, 3), "Adam": Positions(5, 9)}
 # No file has this operator. A virtual batch uses it to add up gradients.
 ACCUMULATE = "Accumulate"
-UPDATERS = {*OPTIMIZERS, "Assign", ACCUMULATE}
 
 
 def _flat(weight: Any, *others: Any) -> list[Any]:
@@ -40,12 +39,14 @@ def _optimizer(step: Callable[..., None]) -> Callable[..., Any]:
     def body(at: Site, *operands: Any) -> Any:
         if at.training:
             step(at, *operands)
+        else:
+            at.unread.clear()
         return current().zeros((1,), "float32")
 
     return body
 
 
-@operator("Assign", updates=[0])
+@operator("Assign", updates=[0], role=Role.UPDATE)
 def _assign(at: Site, _: Any, value: Any) -> Any:
     if at.training:
         target, flat = _flat(at.target(0), value)
@@ -53,14 +54,20 @@ def _assign(at: Site, _: Any, value: Any) -> Any:
     return value
 
 
-@operator(ACCUMULATE, updates=[0])
+@operator(ACCUMULATE, updates=[0], role=Role.UPDATE)
 @_optimizer
 def _accumulate(at: Site, _: Any, gradient: Any) -> None:
     total, gradient = _flat(at.target(0), gradient)
     total += gradient
 
 
-@operator("ApplyMomentum", updates=[0, 1], gradient_scale=(0, 1))
+@operator(
+    "ApplyMomentum",
+    updates=[0, 1],
+    role=Role.UPDATE,
+    ignores="use_locking gradient_scale",
+    gradient_scale=(0, 1),
+)
 @_optimizer
 def _apply_momentum(at: Site, w: Any, moment: Any, rate: Any, g: Any, mu: Any) -> None:
     (w, moment, g), (rate, mu) = _flat(at.target(0), at.target(1), g), _numbers(rate, mu)
@@ -68,18 +75,18 @@ def _apply_momentum(at: Site, w: Any, moment: Any, rate: Any, g: Any, mu: Any) -
     w -= rate * (mu * moment + g if at.use_nesterov else moment)
 
 
-@operator("SGD", updates=[0, 3, 5])
+@operator("SGD", updates=[0, 3, 5], role=Role.UPDATE)
 @_optimizer
 def _sgd(at: Site, w: Any, g: Any, rate: Any, moment: Any, mu: Any, fresh: Any) -> None:
     (w, moment, g), (rate, mu) = _flat(at.target(0), at.target(3), g), _numbers(rate, mu)
-    g, fresh = g + at.weight_decay * w if at.weight_decay else g, at.target(5)
+    g, fresh = g + at.weight_decay * w if at.weight_decay > 0 else g, at.target(5)
     damped = (1 - at.dampening) * g if at.dampening else g
     moment[...] = F.where(fresh[0] > 0, g, mu * moment + damped)
-    w -= rate * F.where(mu == 0, g, mu * moment + g if at.nesterov else moment)
+    w -= rate * F.where(mu <= 0, g, mu * moment + g if at.nesterov else moment)
     fresh[0] = 0
 
 
-@operator("Adam", updates=[0, 1, 2])
+@operator("Adam", updates=[0, 1, 2], role=Role.UPDATE, ignores="use_locking")
 @_optimizer
 def _adam(
     at: Site, w: Any, m: Any, v: Any, power1: Any, power2: Any, rate: Any, beta1: Any, beta2: Any,

@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from aclops.core.dtypes import Array
 from aclops.core.tracing import F, current
 from aclops.core.view import Shape
 from aclops.lite.errors import check_size, need
-from aclops.lite.operators.declare import Site, integers, operator
+from aclops.lite.operators.declare import Role, Site, integers, operator
 from aclops.lite.operators.elementwise import activated, biased
 from aclops.mindspore.windows import TO_NCHW, TO_NHWC, same_padding, spans_of
 
-_LISTED, _SAME = 0, 1
+_SAME, _VALID = 1, 2
 _NO_PADDING = (0, 0), (0, 0)
+# The weight gives the sizes, `pad_list` the padding unless the mode does, and `mode` is unused.
+_DESCRIPTIVE = "kernel_size in_channel out_channel pad mode"
+_WINOGRAD_TAPS, _WINOGRAD_CHANNELS = 3, 64
 
 
 def planes(x: Any, name: str = "the input") -> Any:
@@ -23,7 +28,7 @@ def planes(x: Any, name: str = "the input") -> Any:
 
 
 def _pair(at: Site, name: str, absent: int = 1) -> Shape:
-    given = at.attributes[name]
+    given = at.get(name)
     need(len(given) in (0, 1, 2, 4), f"{name} is {list(given)}, but must have 2 or 4 entries")
     pair: Shape = (tuple(given) * 2)[-2:] or (absent, absent)
     need(min(pair) >= absent, f"{name} is {list(given)}, but must be at least {absent}")
@@ -33,10 +38,10 @@ def _pair(at: Site, name: str, absent: int = 1) -> Shape:
 def _padding(
     at: Site, listed: Sequence[int], shape: Shape, spans: Shape, strides: Shape
 ) -> tuple[Shape, Shape]:
-    """Before and after the last two axes."""
+    """Before and after the last two axes. The list counts in the mode "valid" too."""
     if at.pad_mode == _SAME:
         return same_padding(shape, spans, strides)
-    if at.pad_mode != _LISTED or not listed:
+    if not listed:
         return _NO_PADDING
     need(len(listed) == 4 and min(listed) >= 0, f"the padding is {list(listed)}, not 4 widths")
     return tuple(listed[::2]), tuple(listed[1::2])
@@ -49,23 +54,29 @@ def _geometry(at: Site, x: Shape, weight: Shape) -> tuple[Any, ...]:
     return strides, before, after, gaps, False, at.group or 1
 
 
-@operator("Conv2DFusion")
+@operator("Conv2DFusion", weight=1, ignores=_DESCRIPTIVE)
 def _convolution(at: Site, x: Any, weight: Any, bias: Any = None) -> Any:
     x, weight = planes(x), planes(weight, "the weight")
     settings = _geometry(at, x.shape, weight.shape)
-    y = F.asymmetric_convolution(x, weight, *settings, cube_math_type=int(not at.training))
+    rounds = _WINOGRAD_TAPS in weight.shape[2:] and len(weight) >= _WINOGRAD_CHANNELS
+    y = F.asymmetric_convolution(
+        x, weight, *settings, cube_math_type=int(rounds and at.may_round())
+    )
     return activated(at, biased(y.transpose(TO_NHWC), bias))
 
 
-@operator("Conv2dTransposeFusion")
+@operator("Conv2dTransposeFusion", weight=1, ignores=_DESCRIPTIVE)
 def _transposed(at: Site, x: Any, weight: Any, bias: Any = None) -> Any:
     x, weight = planes(x), planes(weight, "the weight")
     strides, gaps = _pair(at, "stride"), _pair(at, "dilation")
     spans, extras = spans_of(weight.shape[2:], gaps), _pair(at, "output_paddings", 0)
     # In the mode "same" the output has a multiple of the stride, and any multiple pads alike.
     before, after = _padding(at, at.pad_list, strides, spans, strides)
+    if at.pad_mode == _VALID:
+        before, after = _NO_PADDING
     if at.pad_mode == _SAME:
-        extras = tuple(max(stride - span, 0) for stride, span in zip(strides, spans, strict=True))
+        axes = zip(extras, strides, spans, strict=True)
+        extras = tuple(extra + max(stride - span, 0) for extra, stride, span in axes)
     after = tuple(pad - extra for pad, extra in zip(after, extras, strict=True))
     y = F.asymmetric_convolution(x, weight, strides, before, after, gaps, True, at.group or 1)
     return activated(at, biased(y.transpose(TO_NHWC), bias))
@@ -85,48 +96,77 @@ def _gradient(at: Site, dy: Any, x: Any, weight: Any, which: int) -> Any:
     return activated(at, found.transpose(TO_NHWC))
 
 
-@operator("Conv2DBackpropInputFusion", known=[2])
+@operator("Conv2DBackpropInputFusion", known=[2], role=Role.GRADIENT, ignores=_DESCRIPTIVE)
 def _input_gradient(at: Site, dy: Any, weight: Any, shape: Array) -> Any:
     return _gradient(at, dy, _blank(shape, dy), planes(weight, "the weight"), 0)
 
 
-@operator("Conv2DBackpropFilterFusion", known=[2])
+@operator("Conv2DBackpropFilterFusion", known=[2], role=Role.GRADIENT, ignores=_DESCRIPTIVE)
 def _filter_gradient(at: Site, dy: Any, x: Any, shape: Array) -> Any:
     return _gradient(at, dy, planes(x), _blank(shape, dy), 1)
 
 
-def _window(at: Site, x: Any) -> tuple[Any, ...]:
-    """The settings that the asymmetric pools share."""
-    if at.attributes.get("global"):
-        return x.shape[2:], (1, 1), *_NO_PADDING, False
-    need(at.kernel_size, "kernel_size is missing")
-    kernel, strides = _pair(at, "kernel_size"), _pair(at, "strides")
-    padding = _padding(at, at.attributes.get("pad", ()), x.shape, kernel, strides)
-    return kernel, strides, *padding, at.pad_mode != _SAME and at.attributes.get("round_mode") == 1
+def _window(at: Site, x: Any) -> tuple[Shape, Shape, Shape, Shape]:
+    """The kernel, the strides and the padding, which reaches to the end of the last window.
+
+    Lite has at least one window, and on rounding up keeps one that begins after the input.
+    """
+    is_global, rounds_up = at.get("global"), at.get("round_mode") and at.pad_mode != _SAME
+    need(is_global or at.kernel_size, "kernel_size is missing")
+    kernel, strides = x.shape[2:] if is_global else _pair(at, "kernel_size"), _pair(at, "strides")
+    before, after = _padding(at, at.get("pad", ()), x.shape, kernel, strides)
+    ends = []
+    for n, size, stride, first, last in zip(
+        x.shape[2:], kernel, strides, before, after, strict=True
+    ):
+        spare = first + n + last - size
+        ends.append(last + (-spare if spare < 0 else -spare % stride if rounds_up else 0))
+    return kernel, strides, before, tuple(ends)
 
 
-@operator("MaxPoolFusion", round_mode=(0, 1))
+def _has_empty_window(x: Any, *window: Shape) -> bool:
+    return any(
+        first >= size or (first + n + last - size) // stride * stride >= first + n
+        for n, size, stride, first, last in zip(x.shape[2:], *window, strict=True)
+    )
+
+
+@operator("MaxPoolFusion", ignores="kernel_size strides pad pad_mode round_mode", round_mode=(0, 1))
 def _max_pool(at: Site, x: Any) -> Any:
-    x = planes(x)
-    return activated(at, F.asymmetric_max_pool(x, *_window(at, x)).transpose(TO_NHWC))
+    image = planes(x)
+    whole = image.shape[2:], (1, 1), *_NO_PADDING
+    kernel, strides, before, after = whole if at.get("global") else _window(at, image)
+    if any(pad >= size for pad, size in zip(before + after, kernel * 2, strict=True)):
+        # A window with nothing in it gives the lowest float.
+        need(x.dtype.kind == "f", f"the input is {x.dtype}, not a float")
+        widths = 0, 0, before[1], after[1], before[0], after[0]
+        padded = F.constant_pad_nd(x, widths, float(np.finfo(x.dtype).min))
+        check_size("the padded input", padded.shape, x.itemsize)
+        image, (before, after) = planes(padded), _NO_PADDING
+    y = F.asymmetric_max_pool(image, kernel, strides, before, after)
+    return activated(at, y.transpose(TO_NHWC))
 
 
-@operator("AvgPoolFusion", round_mode=(0, 1))
+@operator("AvgPoolFusion", ignores="kernel_size", round_mode=(0, 1))
 def _avg_pool(at: Site, x: Any) -> Any:
     x = planes(x)
-    return activated(at, F.asymmetric_avg_pool(x, *_window(at, x), False).transpose(TO_NHWC))
+    window = _window(at, x)
+    y = F.asymmetric_avg_pool(x, *window, False, False)
+    need(not _has_empty_window(x, *window), "a window lies outside the input, and has no mean")
+    return activated(at, y.transpose(TO_NHWC))
 
 
-@operator("MaxPoolGrad")
+@operator("MaxPoolGrad", role=Role.GRADIENT)
 def _max_pool_gradient(at: Site, x: Any, _: Any, dy: Any) -> Any:
     x = planes(x)
-    places = F.asymmetric_max_pool(x, *_window(at, x), True)[1]
+    places = F.asymmetric_max_pool(x, *_window(at, x), False, True)[1]
     dx = F.asymmetric_max_pool_backward(planes(dy, "dy"), x, places, *_window(at, x))
     return dx.transpose(TO_NHWC)
 
 
-@operator("AvgPoolGrad")
+@operator("AvgPoolGrad", role=Role.GRADIENT)
 def _avg_pool_gradient(at: Site, x: Any, _: Any, dy: Any) -> Any:
+    """It divides by the whole window, although the pool leaves the padding out."""
     x = planes(x)
-    dx = F.asymmetric_avg_pool_backward(planes(dy, "dy"), x, *_window(at, x), False)
+    dx = F.asymmetric_avg_pool_backward(planes(dy, "dy"), x, *_window(at, x), False, True)
     return dx.transpose(TO_NHWC)
