@@ -31,6 +31,7 @@ def _add_lite(commands: Any) -> None:
     bench = actions.add_parser("bench", help="time the whole model, and each node")
     show = actions.add_parser("show", help="list the inputs, outputs and nodes")
     for action in (run, bench, show):
+        action.set_defaults(parser=action)
         action.add_argument("model", type=Path, help="a .ms file")
         action.add_argument(
             "inputs", type=Path, nargs="*", help=".npy, .npz or raw files, in order"
@@ -60,11 +61,26 @@ def command_line() -> argparse.ArgumentParser:
     warm.add_argument("names", nargs="*", help="operators or families (the common operators)")
     warm.add_argument("--all", action="store_true", help="every operator that has a sample")
     warm.add_argument("--dtype", action="append", help="may be repeated (float32)")
+    for command in commands.choices.values():
+        command.set_defaults(parser=command)
     return parser
 
 
+def _parsed(arguments: Sequence[str]) -> argparse.Namespace:
+    """Options may stand between operands. argparse allows that only without subcommands."""
+    options, left = command_line().parse_known_args(arguments)
+    if not left:
+        return options
+    words = {key: getattr(options, key) for key in ("command", "action") if key in options}
+    rest = list(arguments)
+    for word in words.values():
+        rest.remove(word)
+    leaf: argparse.ArgumentParser = options.parser
+    return leaf.parse_intermixed_args(rest, argparse.Namespace(**words))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = command_line().parse_args(arguments)
+    options = _parsed(sys.argv[1:] if arguments is None else arguments)
     try:
         return int(import_module(f"aclops.cli.{options.command}").run(options))
     except AclError as error:

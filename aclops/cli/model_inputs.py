@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,23 +14,7 @@ from aclops.core.status import AclError
 from aclops.core.view import Shape
 from aclops.lite.errors import ERROR, check_size, failure, need
 from aclops.lite.model import Model, TensorInfo
-
-_NUMPY_MARKS = b"\x93NUMPY", b"PK\x03\x04"
-
-
-def _raw(path: Path, info: TensorInfo) -> Array:
-    """One dynamic length follows from the file's size."""
-    size, fixed = path.stat().st_size, math.prod(n for n in info.shape if n != -1)
-    need(info.shape.count(-1) <= 1, f"{info.name} has shape {list(info.shape)}: give --shape")
-    unit = fixed * info.dtype.itemsize
-    shape = [size // max(unit, 1) if n == -1 else n for n in info.shape]
-    wanted = f"a multiple of {unit}" if -1 in info.shape else unit
-    need(
-        size == math.prod(shape) * info.dtype.itemsize,
-        f"{path} has {size} bytes, but {info.name}, {info.dtype}{list(info.shape)}, takes {wanted}",
-    )
-    check_size(str(path), shape, info.dtype.itemsize)
-    return np.fromfile(path, info.dtype).reshape(shape)
+from aclops.measure.array_files import is_raw, read_array
 
 
 def _archived(path: Path, archive: Any, infos: Sequence[TensorInfo], first: int) -> list[Array]:
@@ -47,16 +30,16 @@ def _archived(path: Path, archive: Any, infos: Sequence[TensorInfo], first: int)
 
 def _loaded(path: Path, infos: Sequence[TensorInfo], first: int) -> list[Array]:
     need(first < len(infos), f"{path} is one too many: the model has {len(infos)} inputs")
+    if path.suffix.lower() != ".npz":
+        name, shape, dtype = infos[first]
+        is_clear = not is_raw(path) or shape.count(-1) <= 1
+        need(is_clear, f"{name} has shape {list(shape)}: give --shape")
+        array = read_array(path, (shape, dtype) if is_raw(path) else None)
+        check_size(str(path), array.shape, array.itemsize)
+        return [array]
     try:
-        with path.open("rb") as file:
-            if path.suffix.lower() not in (".npy", ".npz"):
-                return [_raw(path, infos[first])]
-            need(file.read(6).startswith(_NUMPY_MARKS), f"{path} is not a .npy or .npz file")
-            file.seek(0)
-            found = np.load(file)
-            return (
-                [found] if isinstance(found, np.ndarray) else _archived(path, found, infos, first)
-            )
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return [np.asarray(x) for x in _archived(path, archive, infos, first)]
     except AclError:
         raise
     except Exception as error:  # NumPy, zipfile and zlib each have their own

@@ -17,6 +17,7 @@ from aclops.core.formats import PLAIN
 from aclops.core.status import AclError, invalid
 from aclops.executor.descriptors import Tensor
 from aclops.executor.foreign import public
+from aclops.measure.array_files import is_raw, read_array
 from aclops.measure.differences import BOUNDS, Comparison, Element, Error
 from aclops.measure.ulps import float_info, ulps
 from aclops.ops.checks import require
@@ -25,25 +26,13 @@ _BLOCK = 1 << 15  # elements at a time, which bounds the memory
 
 
 def _is_raw(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike) and Path(value).suffix.lower() != ".npy"
-
-
-def _from_file(path: Path, name: str, like: Array | None) -> Array:
-    try:
-        require(path.is_file(), f"{name} is {str(path)!r}, which is not a file")
-        if like is None:
-            return np.asarray(np.lib.format.open_memmap(path, "r"))
-        size, layout = path.stat().st_size, f"{like.dtype} {like.shape}"
-        require(size == like.nbytes, f"{path} has {size} bytes, but {layout} takes {like.nbytes}")
-        return np.fromfile(path, like.dtype).reshape(like.shape)
-    except (OSError, ValueError, EOFError) as error:
-        raise invalid(f"{path} cannot be read: {error}") from None
+    return isinstance(value, str | os.PathLike) and is_raw(Path(value))
 
 
 def _array(value: Any, name: str, like: Array | None = None) -> Array:
     """A raw file gets the dtype and the shape of `like`."""
     if isinstance(value, str | os.PathLike):
-        array = _from_file(Path(value), name, like)
+        array = read_array(Path(value), None if like is None else (like.shape, like.dtype))
     elif isinstance(value, list | tuple | int | float | complex):
         try:
             array = np.asarray(value)

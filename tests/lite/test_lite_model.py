@@ -128,6 +128,23 @@ def test_the_run_command(command):
     close(np.load("y.npy"), dense_result(X))
 
 
+def test_options_may_stand_between_operands(command, capsys):
+    np.save("x.npy", X)
+    command("run a.ms --threads 1 -o y.npy x.npy")
+    close(np.load("y.npy"), dense_result(X))
+    assert "[2,4]" in command("show --shape 2,6 a.ms --float16 x.npy")
+    assert "3 runs" in command("bench a.ms --runs 3 x.npy")
+    listings = []
+    for line in ("bench add --list float32", "bench --list add float32"):
+        assert main(line.split()) == 0
+        listings.append(capsys.readouterr().out)
+    assert listings[0] == listings[1] != ""
+    assert main(["warm", "add", "--dtype", "float32", "no_such"]) == 2
+    assert "no_such" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        main(["lite", "run", "a.ms", "--wrong", "x.npy"])
+
+
 def test_the_other_commands(command):
     shown = command("show a.ms")
     assert "[-1,6]" in shown and "2 nodes" in shown and "\x1b" not in shown
@@ -141,7 +158,8 @@ def test_commands_name_what_is_wrong(command, tmp_path):
     (tmp_path / "cut.npz").write_bytes(b"PK\x03\x04")
     for line, words in {
         "run a.ms": "--shape", "run a.ms x.bin": "multiple of 24", "run a.ms none.npy": "No such",
-        "run a.ms text.npy": "not a .npy", "run a.ms cut.npz": "cannot read", "show x.bin": "MSL2",
-        "run a.ms objects.npy": "cannot read", "bench a.ms --shape 2,5": "MatMulFusion",
+        "run a.ms text.npy": "read as .npy", "run a.ms cut.npz": "cannot read",
+        "show x.bin": "MSL2", "run a.ms objects.npy": "cannot be read",
+        "bench a.ms --shape 2,5": "MatMulFusion",
     }.items():  # fmt: skip
         assert words in command(line, 2)
