@@ -52,6 +52,9 @@ def comparisons(path: Path, copy: Path) -> Iterator[tuple[str, float, float]]:
         yield "trained", trained, LOOSE if has_norm else TOLERANCE
     model.export(copy)
     yield "exported", error(Model(copy).predict(*inputs), model.predict(*inputs)), 0
+    if "losses" in record:
+        both = [[each.train_step(*inputs) for _ in range(2)] for each in (Model(copy), model)]
+        yield "resumed", error(*([np.array(losses)] for losses in both)), 0
 
 
 def main() -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,7 @@ from aclops.lite.file import weights, writer
 from aclops.lite.file.records import FLOAT16, FLOAT32, QUANT_WEIGHT, Graph
 from aclops.lite.network import Network
 from aclops.lite.operators import OPERATORS
+from aclops.lite.operators.updates import OPTIMIZERS
 
 
 def _named(graph: Graph, names: Sequence[str]) -> list[int]:
@@ -25,9 +27,38 @@ def _named(graph: Graph, names: Sequence[str]) -> list[int]:
     return [made[name] for name in names]
 
 
+def _with_rates(network: Network) -> Graph:
+    """A copy in which each optimizer reads the rate that was chosen for it."""
+    old, chosen = network.graph, network.optimizers.chosen
+    graph = replace(old, tensors=list(old.tensors), nodes=list(old.nodes))
+    written = roles.written(old, old.nodes) if chosen and network.can_train else set()
+    users = Counter([*old.outputs, *(number for node in old.nodes for number in node.inputs)])
+    groups: dict[tuple[int, float], list[int]] = {}
+    for k, node in enumerate(old.nodes):
+        if node in chosen:
+            groups.setdefault((node.inputs[OPTIMIZERS[node.type].rate], chosen[node]), []).append(k)
+    for (number, rate), places in groups.items():
+        tensor = old.tensors[number]
+        if tensor.value is not None and (tensor.value == rate).all() and number not in written:
+            continue
+        if (
+            tensor.value is not None
+            and tensor.value.dtype == FLOAT32
+            and users[number] == len(places)
+        ):
+            graph.tensors[number] = replace(tensor, value=np.full_like(tensor.value, rate))
+            continue
+        own = graph.constant(np.array([rate], FLOAT32), f"{tensor.name}:learning_rate")
+        for k in places:
+            inputs = list(old.nodes[k].inputs)
+            inputs[OPTIMIZERS[old.nodes[k].type].rate] = own
+            graph.nodes[k] = replace(old.nodes[k], inputs=inputs)
+    return graph
+
+
 def _part(network: Network, inference_only: bool, names: Sequence[str]) -> Graph:
     """A copy that has only the tensors in use, in their order."""
-    graph = network.graph
+    graph = network.graph if inference_only else _with_rates(network)
     nodes, outputs = graph.nodes, graph.outputs
     if inference_only:
         outputs = _named(graph, names) or list(network.outputs(False))
@@ -71,6 +102,10 @@ def model_bytes(
         graph = _part(network, inference_only, names)
         if quantise:
             _quantise(graph)
+        if not inference_only:
+            saved, loss_names = network.optimizers.progress(), network.settings.loss_names
+            saved.loss_names = None if loss_names == roles.LOSS_NAMES else loss_names
+            saved.add_to(graph)
         return writer.write(graph)
 
 

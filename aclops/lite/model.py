@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import asdict
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from aclops.executor.foreign import as_array, public
 from aclops.lite import arguments, export, roles
 from aclops.lite.errors import ERROR, INPUT_TENSOR_ERROR, PARAM_INVALID, failure, need
 from aclops.lite.file import reader
-from aclops.lite.file.records import DTYPES, FLOAT32
+from aclops.lite.file.records import DTYPES, FLOAT32, Graph
 from aclops.lite.job import Plan, Watcher
 from aclops.lite.network import Network, Settings
 from aclops.lite.operators import Role
@@ -61,7 +62,7 @@ class Model:
 
     `threads` is by default that of `aclops.get_num_threads`, and `learning_rate` that of the file.
     A node is part of the loss if its name contains one of `loss_names`. With `float16`, nodes
-    other than losses and optimizers round their operands and results to that.
+    other than losses, gradients and optimizers round their operands and results to that.
     """
 
     def __init__(
@@ -72,19 +73,39 @@ class Model:
         need(
             0 <= count <= MAX_THREADS, f"threads is {count}, not 0 to {MAX_THREADS}", PARAM_INVALID
         )
-        names = (
-            roles.LOSS_NAMES if loss_names is None else arguments.texts(loss_names, "loss_names")
-        )
+        names = None if loss_names is None else arguments.texts(loss_names, "loss_names")
         is_path = isinstance(path_or_bytes, str | os.PathLike)
         data = reader.load(path_or_bytes) if is_path else path_or_bytes
         graph = reader.read(arguments.memory(data, "the model").data)
         roles.check_operators(graph)
         trains = any(roles.role(node) is Role.UPDATE for node in graph.nodes)
-        settings = Settings(count, frozenset(), bool(float16), not trains, names, trains)
-        self._network = Network(graph, settings)
-        self._dtypes = {k: DTYPES[graph.tensors[k].data_type] for k in graph.inputs}
+        self._build(graph, Settings(count, frozenset(), bool(float16), not trains, names, trains))
         if learning_rate is not None:
             self.learning_rate = learning_rate
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle is a trainable export, with the settings and the latest shapes."""
+        network = self._network
+        with network.exclusive():
+            data = export.model_bytes(network, False, False, ())
+            state = (
+                data,
+                asdict(network.settings),
+                [network.shapes[k] for k in network.graph.inputs],
+            )
+        return {name: x for name, x in vars(self).items() if name != "_dtypes"} | {
+            "_network": state
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        data, settings, shapes = state["_network"]
+        vars(self).update(state)
+        self._build(reader.read(data), Settings(**settings))
+        self._network.shapes = dict(zip(self._network.graph.inputs, shapes, strict=True))
+
+    def _build(self, graph: Graph, settings: Settings) -> None:
+        self._network = Network(graph, settings)
+        self._dtypes = {k: DTYPES[graph.tensors[k].data_type] for k in graph.inputs}
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -140,7 +161,7 @@ class Model:
     @property
     def learning_rate(self) -> float:
         """That of the first optimizer, or 0.0. Setting it changes all the optimizers."""
-        return self._network.optimizers.rate
+        return self._network.rate
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
@@ -187,7 +208,7 @@ class Model:
         self, path: Any, *, inference_only: bool = False, quantize: bool = False,
         outputs: Sequence[str] | None = None,
     ) -> None:  # fmt: skip
-        """Writes a .ms file with the present weights, atomically.
+        """Writes a .ms file with the present weights and training state, atomically.
 
         `inference_only` keeps what `predict` runs, and `outputs` what the named tensors need.
         `quantize` stores the weights of products, convolutions and lookups as int8.

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+
+import numpy as np
 
 from aclops.core.dtypes import Array
 from aclops.core.status import AclError
 from aclops.core.view import Shape
-from aclops.lite import affinity, roles
+from aclops.lite import affinity, progress, roles
 from aclops.lite.errors import REENTRANT_ERROR, need, translated
 from aclops.lite.file.records import FLOAT32, Graph, Node
 from aclops.lite.job import Job, Plan, Watcher
 from aclops.lite.operators import Role
+from aclops.lite.operators.updates import OPTIMIZERS
 from aclops.lite.optimizers import Optimizers
 
 _EVALUATE, _TRAIN, _UPDATE = range(3)
@@ -27,7 +31,7 @@ class Settings:
     cores: frozenset[int] = frozenset()
     half: bool = False
     half_batch_norm: bool = True
-    loss_names: Sequence[str] = roles.LOSS_NAMES
+    loss_names: Sequence[str] | None = None  # by default the file's, or the usual ones
     trains: bool = False  # whether it was built for training
 
 
@@ -35,17 +39,21 @@ def _is_half(settings: Settings, node: Node) -> bool:
     """Gradients keep float32: without a scaled loss, small ones would vanish in float16."""
     role = roles.role(node)
     may_be = role is Role.FORWARD or (role is Role.BATCH_NORM and settings.half_batch_norm)
-    is_exact = roles.is_gradient(node) or roles.is_loss(node, settings.loss_names)
+    is_exact = roles.is_gradient(node) or roles.is_loss(node, settings.loss_names or ())
     return settings.half and may_be and not is_exact
 
 
 class Network:
     def __init__(self, graph: Graph, settings: Settings) -> None:
         roles.check_operators(graph)
-        self.graph, self.settings, names = graph, settings, settings.loss_names
+        saved = progress.taken_from(graph)
+        choices = settings.loss_names, saved.loss_names, roles.LOSS_NAMES
+        names = next(tuple(choice) for choice in choices if choice is not None)
+        self.graph, self.settings = graph, replace(settings, loss_names=names)
         values = enumerate(tensor.value for tensor in graph.tensors)
         self.weights = [k for k, value in values if value is not None and value.dtype == FLOAT32]
         self.optimizers = Optimizers(graph)
+        self.optimizers.resume(saved)
         for_training = any(roles.is_for_training(node, names) for node in graph.nodes)
         self.can_train = settings.trains and for_training
         is_split = self.can_train or bool(self.optimizers.nodes)
@@ -123,11 +131,32 @@ class Network:
         """Applies the gradients that a virtual batch has summed so far."""
         with self.exclusive():
             if self.optimizers.pending:
+                self.optimizers.divide_held_rates()
                 self._run(self.job(_UPDATE), [], None, None)
                 self.optimizers.clear()
 
     def _forget_training(self) -> None:
         self._jobs = {mode: job for mode, job in self._jobs.items() if mode == _EVALUATE}
+
+    @property
+    def rate(self) -> float:
+        """The first optimizer's. A computed one is the next step's, or NaN if inputs count."""
+        with self._lock:
+            own = self.optimizers
+            if own.rate is not None:
+                return own.rate
+            number = own.nodes[0].inputs[OPTIMIZERS[own.nodes[0].type].rate]
+            # An assignment that precedes the optimizer has its effect in the same step.
+            for node in reversed(self.graph.nodes[: self.graph.nodes.index(own.nodes[0])]):
+                if node.type == "Assign" and node.inputs[0] == number:
+                    number = node.inputs[1]
+                    break
+            job = Job(
+                self.graph, roles.needed(self.graph.nodes, [number]), [number], training=False,
+                changing=self._changing, is_half=partial(_is_half, self.settings), threads=1,
+            )  # fmt: skip
+            values: Array = np.empty(0) if job.inputs else job.run([])[0].ravel()
+            return float(values[0]) / own.divisor if len(values) == 1 else math.nan
 
     def set_rate(self, rate: float) -> None:
         with self.exclusive():
@@ -136,18 +165,19 @@ class Network:
                 self._forget_training()
 
     def set_virtual_batch(self, multiplier: int, rate: float, momentum: float) -> None:
-        """A negative rate is the present one over the multiplier, and momentum the file's."""
+        """A negative rate is the chosen one over the multiplier, and momentum the file's."""
         with self.exclusive():
             need(self.can_train, "the model cannot train")
             need(momentum <= 1, f"the momentum is {momentum}, but must be at most 1")
             own, is_on = self.optimizers, multiplier > 1
-            self.end_batch()
+            if multiplier != own.multiplier:  # a resumed program may ask for the same again
+                self.end_batch()
             if not is_on:
                 own.restore_rates()
             elif rate < 0:
                 own.divide_rates(multiplier)
             else:
-                own.set_rate(rate)
+                own.set_rate(rate, is_virtual=True)
             own.multiplier = max(multiplier, 1)
             own.momentum = momentum if is_on and momentum >= 0 else None
             self._forget_training()

@@ -12,6 +12,7 @@ from aclops.lite.errors import need
 from aclops.lite.file.records import Graph, Node, Tensor
 from aclops.lite.operators import OPERATORS
 from aclops.lite.operators.updates import ACCUMULATE, OPTIMIZERS
+from aclops.lite.progress import Progress
 
 
 class Optimizers:
@@ -22,11 +23,13 @@ class Optimizers:
         self.nodes = [node for node in graph.nodes if node.type in OPTIMIZERS]
         self._own: dict[tuple[Node, int], int] = {}
         self.multiplier, self.pending = 1, 0  # steps for each update, and those since the last
+        self.divisor = 1  # of the rates that nodes compute, in a virtual batch
         self.momentum: float | None = None  # of batch norms
         assigned = {node.inputs[0] for node in graph.nodes if node.type == "Assign"}
         stored = {node: self._stored_rate(node, assigned) for node in self.nodes}
         self._file_rates = {node: rate for node, rate in stored.items() if rate is not None}
         self._rates: dict[Node, float] = {}  # a rate that nodes compute is not among them
+        self.chosen: dict[Node, float] = {}  # the same, but whatever a virtual batch makes of them
         self.restore_rates()
 
     @property
@@ -53,8 +56,9 @@ class Optimizers:
         return np.asarray(value)
 
     @property
-    def rate(self) -> float:
-        return self._rates.get(self.nodes[0], 0.0) if self.nodes else 0.0
+    def rate(self) -> float | None:
+        """That of the first optimizer, or None if nodes compute it."""
+        return self._rates.get(self.nodes[0]) if self.nodes else 0.0
 
     def _store(self, rates: dict[Node, float]) -> bool:
         is_new, self._rates = rates.keys() != self._rates.keys(), {}
@@ -64,17 +68,56 @@ class Optimizers:
             self._rates[node] = float(cell)
         return is_new
 
-    def set_rate(self, rate: float) -> bool:
+    def set_rate(self, rate: float, *, is_virtual: bool = False) -> bool:
         """Whether the nodes have changed."""
         is_valid = math.isfinite(rate) and 0 <= rate <= np.finfo(np.float32).max.item()
         need(is_valid, f"the learning rate is {rate}, but must be finite and not negative")
-        return self._store(dict.fromkeys(self.nodes, rate))
+        is_new, self.divisor = self._store(dict.fromkeys(self.nodes, rate)), 1
+        self.chosen = self.chosen if is_virtual else self._rates
+        return is_new
 
     def divide_rates(self, divisor: int) -> None:
-        self._store({node: rate / divisor for node, rate in self._rates.items()})
+        self._store({node: rate / divisor for node, rate in self.chosen.items()})
+        self.divisor = divisor
 
     def restore_rates(self) -> None:
         self._store(self._file_rates)
+        self.chosen, self.divisor = self._rates, 1
+
+    def _places(self) -> dict[str, tuple[Node, int]]:
+        """The operands that a virtual batch stands in for, by their names in a `Progress`."""
+        return {
+            f"optimizer{k}.input{position}": (node, position)
+            for k, node in enumerate(self.nodes)
+            for position in range(len(node.inputs))
+        }
+
+    def progress(self) -> Progress:
+        found = Progress(None, self.multiplier, self.pending, self.divisor, self.momentum)
+        for name, (node, position) in self._places().items() if self.multiplier > 1 else ():
+            if node in self._rates and position == OPTIMIZERS[node.type].rate:
+                found.operands[name] = self._array(self._own[node, position])
+            elif self.pending and position in (held := self._held(node)):
+                # Rates are told apart from what one step has computed.
+                found.operands[f"{name}.pending"] = self._array(held[position])
+        return found
+
+    def resume(self, saved: Progress) -> None:
+        self.multiplier, self.pending = saved.multiplier, saved.pending
+        self.divisor, self.momentum = saved.divisor, saved.momentum
+        left, places = dict(saved.operands), self._places()
+        rates = {
+            node: float(left.pop(name).item())
+            for name, (node, position) in places.items()
+            if position == OPTIMIZERS[node.type].rate and name in left and left[name].size == 1
+        }
+        self._store(self._rates | rates)
+        for name, (node, position) in places.items():
+            if (value := left.get(key := f"{name}.pending")) is not None:
+                number = self._held(node).get(position)
+                if number is not None and self._array(number).shape == value.shape:
+                    self._array(number)[...] = left.pop(key)
+        need(not left, f"the saved training state {next(iter(left), '')[:200]!r} fits no optimizer")
 
     def _with_rate(self, node: Node) -> Node:
         if node not in self._rates:
@@ -89,7 +132,9 @@ class Optimizers:
         held = {gradient: self._constant(node, gradient, self._array(inputs[0]).shape)}
         for position, number in enumerate(inputs):
             is_state = position in OPERATORS[node.type].updates
-            if position != gradient and not is_state and self._graph.tensors[number].value is None:
+            is_rate = position == OPTIMIZERS[node.type].rate and node not in self._rates
+            is_made = self._graph.tensors[number].value is None
+            if position != gradient and not is_state and (is_made or is_rate):
                 held[position] = self._constant(node, position)
         return held
 
@@ -119,6 +164,13 @@ class Optimizers:
                 replace(node, inputs=[held.get(k, given) for k, given in enumerate(inputs)])
             )
         return found
+
+    def divide_held_rates(self) -> None:
+        """Before the update that ends a virtual batch."""
+        for node in self.nodes:
+            position = OPTIMIZERS[node.type].rate
+            if node not in self._rates and position in (held := self._held(node)):
+                self._array(held[position])[...] /= self.divisor
 
     def clear(self) -> None:
         self.pending = 0

@@ -45,7 +45,7 @@ class ContextHandle(Handle):
 class TrainCfgHandle(Handle):
     def __init__(self) -> None:
         self._level = _KO0
-        self._loss_names: Sequence[str] = roles.LOSS_NAMES
+        self._loss_names: Sequence[str] | None = None
 
     def _applied(self, settings: Settings) -> Settings:
         need(self._level is not _NO_LEVEL, f"the level is {_NO_LEVEL.name}", PARAM_INVALID)
@@ -133,7 +133,7 @@ def OH_AI_ContextAddDeviceInfo(context: Any, device_info: Any) -> None:
 
 @or_none
 def OH_AI_TrainCfgCreate() -> TrainCfgHandle:
-    """With the level KO0, and the loss names `loss_fct`, `_loss_fn` and `SigmoidCrossEntropy`."""
+    """With the level KO0, and the loss names that the file has saved, or else the usual ones."""
     return TrainCfgHandle()
 
 
@@ -153,7 +153,8 @@ def OH_AI_TrainCfgSetLossName(train_cfg: Any, loss_name: Sequence[str]) -> None:
 @or_none
 def OH_AI_TrainCfgGetLossName(train_cfg: Any) -> list[str]:
     """A new list."""
-    return list(_config(train_cfg)._loss_names)
+    names = _config(train_cfg)._loss_names
+    return list(roles.LOSS_NAMES if names is None else names)
 
 
 @or_none

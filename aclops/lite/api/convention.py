@@ -27,6 +27,10 @@ class Handle:
     def __repr__(self) -> str:
         return f"<OH_AI_{type(self).__name__}{'' if self._live else ' destroyed'}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy would share what the handle owns."""
+        raise TypeError(f"an OH_AI_{type(self).__name__} cannot be copied or pickled")
+
     def _end(self) -> None:
         self._live = False
 

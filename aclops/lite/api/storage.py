@@ -50,9 +50,16 @@ class TensorHandle(Handle):
         kind, state = DTYPES.get(self._type, self._type), "" if self._live else " destroyed"
         return f"<OH_AI_TensorHandle {self._name!r} {kind}{list(self._shape)}{state}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy belongs to no model, and has its own data."""
+        if not self._live:
+            raise TypeError("a destroyed OH_AI_TensorHandle cannot be copied or pickled")
+        return _copied, (self._name, self._type, self._shape, self._format, self._view())
+
     def _end(self) -> None:
         super()._end()
         self._memory = self._cached = None
+        self._allocator = default_allocator
 
     def _show(self, value: Array) -> None:
         self._type, self._shape = TYPE_NUMBERS[value.dtype], value.shape
@@ -126,6 +133,15 @@ class TensorHandle(Handle):
             memory[: self._size] = old.reshape(-1).view(np.uint8)
             self._adopt(memory, is_lent=False)
         self._allocator = allocator
+
+
+def _copied(
+    name: str, data_type: int, shape: Shape, format: int, data: Array | None
+) -> TensorHandle:
+    tensor = TensorHandle(name, data_type, shape, format)
+    if data is not None:
+        tensor._mutable()[...] = data
+    return tensor
 
 
 class Weight(TensorHandle):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from enum import IntEnum
@@ -70,10 +71,8 @@ def OH_AI_TensorDestroy(tensor: Any) -> None:
 @or_none
 def OH_AI_TensorClone(tensor: Any) -> TensorHandle:
     """A deep copy, whose name gains `_duplicate`."""
-    old = _tensor(tensor)
-    new = TensorHandle(f"{old._name}_duplicate", old._type, old._shape, old._format)
-    if (data := old._view()) is not None:
-        new._mutable()[...] = data
+    new = copy.copy(_tensor(tensor))
+    new._name += "_duplicate"
     return new
 
 

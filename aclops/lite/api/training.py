@@ -44,8 +44,9 @@ def OH_AI_ModelSetTrainMode(model: Any, train: bool) -> None:
     network = session.network
     need(network.settings.trains, "the model was not built for training")
     need(network.can_train or not training, "the file has no loss, gradient or optimizer")
+    is_leaving = session.training and not training
     session.prepare(training, network.shapes)
-    if not training:
+    if is_leaving:
         network.end_batch()
 
 
@@ -57,14 +58,14 @@ def OH_AI_ModelGetTrainMode(model: Any) -> bool:
 
 @status_only
 def OH_AI_ModelSetLearningRate(model: Any, learning_rate: float) -> None:
-    """For all the optimizers. The file's constant, which an export writes, stays as it is."""
+    """For all the optimizers. A trainable export keeps it."""
     _session(model).network.set_rate(arguments.real(learning_rate, "learning_rate"))
 
 
 @or_else(0.0)
 def OH_AI_ModelGetLearningRate(model: Any) -> float:
     """That of the first optimizer, or 0.0."""
-    return _session(model).network.optimizers.rate
+    return _session(model).network.rate
 
 
 @or_else(list)
@@ -106,8 +107,8 @@ def OH_AI_ModelSetupVirtualBatch(
 ) -> None:
     """Has the optimizers sum the gradients of so many steps for each update.
 
-    A negative `lr` is the present rate over the multiplier. `momentum`, unless negative, is that of
-    the batch norms. A multiplier below 2 turns it off, and restores the file's rate.
+    A negative `lr` is the rate last set over the multiplier. `momentum`, unless negative, is that
+    of the batch norms. A multiplier below 2 turns it off, and restores the file's rate.
     """
     _session(model).network.set_virtual_batch(
         arguments.integer(virtual_batch_multiplier, "virtual_batch_multiplier"),
