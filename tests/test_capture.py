@@ -82,7 +82,7 @@ def test_a_stream_joins_through_an_event_and_graphs_nest(stream):
         aclops.add(x, 1, out=x, stream=stream)
         assert acl.aclrtRecordEvent(event, stream) == acl.aclrtStreamWaitEvent(other, event) == 0
         aclops.mul(x, 2, out=x, stream=other)
-        assert_refused(acl.aclrtSynchronizeEvent(event), 107000, "capturing")
+        assert_refused(acl.aclrtSynchronizeEvent(event), 107027, "capturing")
         assert_refused(acl.aclmdlRICaptureEnd(other)[1], 107000, "began")
 
     inner = captured(stream, work)
@@ -117,11 +117,14 @@ def test_refusals(stream):
             lambda: acl.aclrtSynchronizeStream(stream),
             lambda: acl.aclrtSynchronizeStreamWithTimeout(stream, 1),
             lambda: acl.aclrtDestroyStream(stream),
+            acl.aclrtSynchronizeDevice,
+        ):
+            assert_refused(call(), 107027, "captur")
+        for call in (
             lambda: acl.aclmdlRICaptureBegin(stream, GLOBAL),
             lambda: acl.aclrtLaunchHostFunc(stream, print, None),
             lambda: acl.aclmdlRIExecuteAsync(graph, None),
             lambda: acl.aclmdlRIDestroy(graph),
-            acl.aclrtSynchronizeDevice,
         ):
             assert_refused(call(), 107000, "captur")
 
@@ -131,3 +134,14 @@ def test_refusals(stream):
 def test_the_threads_mode_is_exchanged():
     assert acl.aclmdlRICaptureThreadExchangeMode(2) == (GLOBAL, 0)
     assert acl.aclmdlRICaptureThreadExchangeMode(GLOBAL) == (2, 0)
+
+
+def test_replays_on_two_streams_take_turns(stream):
+    x, other = np.eye(200, dtype=np.float32), aclops.Stream()
+    total, layer = np.zeros_like(x), aclops.compile(lambda x: x @ x @ x @ x)
+    graph = captured(
+        stream, lambda: aclops.add(total, layer(x, stream=stream), out=total, stream=stream)
+    )
+    assert not any(acl.aclmdlRIExecuteAsync(graph, s) for _ in range(50) for s in (stream, other))
+    stream.synchronize(), other.synchronize()
+    assert (total == 100 * x).all()

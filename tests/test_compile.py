@@ -92,7 +92,7 @@ def test_structures_of_arguments_and_results():
     x = make((3,))
     got = Model().forward({"x": [x]}, "y")
     assert_close([got["y"].a, got["y"].b[0]], [x * Model.w] * 2)
-    assert got["y"].b[1:] == [None, 1.5] and not np.shares_memory(got["y"].a, got["y"].b[0])
+    assert got["y"].b[1:] == [None, 1.5] and got["y"].a is got["y"].b[0]
     assert_close(got["sorted"].values, np.sort(x * Model.w))
 
 
@@ -138,13 +138,13 @@ def test_a_fault_names_its_cause():
 def test_other_threads_run_eagerly_while_one_traces():
     seen = []
 
-    def function(x):
+    @aclops.static
+    def elsewhere():
         thread = threading.Thread(target=lambda: seen.append(aclops.cos(np.float32([0]))))
         thread.start()
         thread.join()
-        return -x
 
-    aclops.compile(function)(make((3,)))
+    aclops.compile(lambda x: elsewhere() or -x)(make((3,)))
     assert seen == [1]
 
 
@@ -159,12 +159,12 @@ def test_what_is_replaced_in_an_object_or_a_container_is_noticed():
         shift = 1
 
         def __init__(self):
-            self.layers, self.traces = [Layer()], 0
+            self.layers, self.traces = [Layer()], aclops.static([])
             self.layers[0].w = np.float32([2])
 
         @aclops.compile
         def forward(self, x):
-            self.traces += 1
+            self.traces.append(None)
             for layer in self.layers:
                 x = layer(x)
             return x + self.shift + settings["bias"]
@@ -172,7 +172,7 @@ def test_what_is_replaced_in_an_object_or_a_container_is_noticed():
     model, settings, x = Model(), {"bias": np.float32([0])}, np.float32([1])
     for _ in range(2):
         assert model.forward(x) == 3 and model.forward(x[None]) == 3
-    assert model.traces == 2
+    assert len(model.traces) == 2
     model.layers[0].w = np.float32([5])
     assert model.forward(x) == 6
     model.layers.append(model.layers[0])
@@ -217,5 +217,6 @@ def test_old_graphs_and_arguments_are_released():
     for _ in range(3):
         x, held[0] = make((3,)), make((3,))
         references += map(weakref.ref, (x, held[0], compiled(x)))
+    del x
     gc.collect()
-    assert [k for k, reference in enumerate(references) if reference() is not None] == [6, 7]
+    assert [k for k, reference in enumerate(references) if reference() is not None] == [7]

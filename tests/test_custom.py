@@ -1,5 +1,7 @@
 """Users' own operators."""
 
+from functools import partial
+
 import numba
 import numpy as np
 import pytest
@@ -183,3 +185,43 @@ def test_a_kernel_keeps_the_options_of_its_numba_decorator():
     assert inverse(x, 1) == np.inf
     with pytest.raises(aclops.AclError, match="raised an exception"):
         inverse(x, 2)
+
+
+def test_a_kernel_cannot_write_outside_its_outputs():
+    @numba.njit
+    def bump(counts, label):
+        counts[label] += 1
+
+    def count(labels, out):
+        out[:] = 0
+        for label in labels:
+            bump(out, label)
+
+    def median(x, out):
+        x.sort()
+        out[()] = x[len(x) // 2]
+
+    declare = partial(aclops.custom_kernel, lambda labels: ((4,), np.float32))
+    memory = np.zeros(16, np.float32)
+    with pytest.raises(aclops.AclError, match="index out of range") as caught:
+        declare()(count)(np.int64([0, 1, 9]), out=memory[:4])
+    assert caught.value.status == 507035 and not memory[4:].any()
+    declare(boundscheck=False)(count)(np.int64([9]), out=memory[:4])
+    assert memory[9] == 1
+    with pytest.raises(aclops.AclError, match="inputs are read-only"):
+        aclops.custom_kernel(lambda x: ((), x.dtype))(median)(np.float32([3, 1, 2]))
+
+
+def test_a_kernel_never_computes_with_a_stale_global():
+    scope, x = {"numba": numba, "np": np}, np.float32([1])
+    exec("TABLE, SHIFT = np.float32([1]), 0\n@numba.njit\ndef shift(v): return v + SHIFT", scope)
+    exec("def kernel(x, out): out[0] = shift(x[0] * TABLE[0])", scope)
+    operator = aclops.custom_kernel(lambda x: (x.shape, x.dtype))(scope["kernel"])
+    outer, executor = aclops.compile(lambda x: -operator(x)), aclops.plan(operator, x)
+    assert operator(x) == -outer(x) == executor.run() == 1
+    scope["TABLE"][0] = 7
+    assert operator(x) == -outer(x) == 7
+    scope["SHIFT"] = 2
+    assert operator(x) == -outer(x) == 9
+    with pytest.raises(aclops.AclError, match="global array of a custom kernel has changed"):
+        executor.run()

@@ -90,3 +90,23 @@ def test_an_unknown_round_mode(dtype, mode):
     assert_refused(status_of("aclnnForeachRoundOffNumberV2", x, mode, x), 161002, message)
     in_tensor = np.array([mode], np.int8)
     assert_refused(status_of("aclnnForeachRoundOffNumber", x, in_tensor, x), 507035, message)
+
+
+@pytest.mark.parametrize(
+    "split",
+    [lambda x: x.reshape(2, -1).T, lambda x: [x[:, k, :, j] for k in range(10) for j in range(9)]],
+)
+def test_interleaved_tensors_are_told_apart_without_comparing_all_pairs(split, monkeypatch):
+    monkeypatch.setattr("aclops.calls.aliasing.overlap", None)
+    x = np.zeros((2, 10, 3, 9), np.float32)
+    aclops.foreach_cos(parts := list(split(x)), out=parts)
+    assert (x == 1).all()
+
+
+def test_interleaved_tensors_that_overlap_are_read_first():
+    x = np.arange(60.0).reshape(3, 20)
+    wanted = np.concatenate([x[:, :1], -x[:, :-1]], 1)
+    aclops.foreach_neg(list(x.T[:-1]), out=list(x.T[1:]))
+    assert (x == wanted).all()
+    with pytest.raises(aclops.AclError, match="overlap"):
+        aclops.foreach_neg(list(x.T), out=[*x.T[1:], x[::-1, 5]])

@@ -146,7 +146,7 @@ def test_a_training_step_updates_in_place_and_is_traced_once():
         traces.append(1)
         w -= rate * aclops.grad(loss)(w, *others)
 
-    traces, w, x, y = [], data(6, 3), data(10, 6), data(10, 3)
+    traces, w, x, y = aclops.static([]), data(6, 3), data(10, 6), data(10, 3)
     want = torch.tensor(w, requires_grad=True)
     for rate, slope, beta in ((0.5, 0.1, 1.0), (0.25, 0.2, 0.5), (0.1, 0.3, 2.0)):
         step(w, rate, x, y, slope, beta)

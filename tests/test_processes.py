@@ -8,6 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import aclops
@@ -138,16 +139,66 @@ def test_ctrl_c_in_a_synchronise_loses_and_repeats_nothing():
     """)
 
 
-def test_exit_with_work_queued():
+QUEUES_WORK = """
+    def work():
+        out, stream = np.memmap(os.environ["FILE"], np.float32, "w+", shape=(9, x.size)), aclops.Stream()
+        acl.aclrtLaunchHostFunc(stream, time.sleep, 0.2)
+        for row in out:
+            aclops.cos(x, out=row, stream=stream)
+"""
+IN_A_CHILD = """
+    import multiprocessing
+    (child := multiprocessing.get_context("fork").Process(target=work)).start(), child.join()
+"""
+
+
+@pytest.mark.parametrize("how", ["    work()", IN_A_CHILD], ids=["main", "child"])
+def test_queued_work_finishes_at_exit(tmp_path, how):
+    assert not python(QUEUES_WORK + how, FILE=str(tmp_path / "out"))
+    wanted = np.cos(np.linspace(-9, 9, 1 << 20, dtype=np.float32))
+    assert abs(np.fromfile(tmp_path / "out", np.float32).reshape(9, -1) - wanted).max() < 1e-6
+
+
+def test_exit_reports_work_that_fails_or_can_never_finish():
     errors = python("""
-        check()
-        large, working, blocked = np.ones(1 << 24, np.float32), aclops.Stream(), aclops.Stream()
-        acl.aclrtLaunchHostFunc(blocked, time.sleep, 1000)
-        for _ in range(200):
-            aclops.cos(large, out=large, stream=working)
-            aclops.cos(x, out=x, stream=blocked)
+        failing, blocked = aclops.Stream(), aclops.Stream()
+        acl.aclrtLaunchHostFunc(blocked, threading.Event().wait, None)
+        aclops.cos(x, out=x, stream=blocked)
+        acl.aclrtLaunchHostFunc(failing, time.sleep, 0.5)
+        aclops.index_select(x, 0, np.array([1 << 30]), stream=failing)
     """)
-    assert not errors
+    assert "queued at exit failed: index_select" in errors and "2 queued tasks" in errors
+
+
+def test_ctrl_c_ends_the_wait_at_exit():
+    process = start("""
+        acl.aclrtLaunchHostFunc(aclops.Stream(), time.sleep, 1000)
+        signal.signal(signal.SIGALRM, signal.default_int_handler), signal.alarm(1)
+    """)
+    assert "1 queued tasks had not finished" in process.communicate(timeout=100)[1]
+
+
+def test_kernels_compile_although_numba_is_switched_off():
+    code = """
+        check()
+        @aclops.custom_kernel(lambda x: ((), x.dtype))
+        def first(x, out):
+            out[()] = x[0]
+        assert first(x) == -9
+    """
+    python(code, NUMBA_DISABLE_JIT="1", ACLOPS_THREADING="numba")
+
+
+def test_a_threads_flush_mode_changes_no_result():
+    python("""
+        import torch
+        tiny = np.full(1 << 21, 1e-40, np.float32)
+        wanted = (tiny * 2).tobytes()
+        for mode in (True, False):
+            torch.set_flush_denormal(mode)
+            assert all(aclops.add(tiny, tiny).tobytes() == wanted for _ in range(5))
+            assert (tiny[:1] * 2).tobytes().startswith(bytes(4) if mode else wanted[:4])
+    """)
 
 
 def test_bad_settings_are_named():

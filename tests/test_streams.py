@@ -217,3 +217,26 @@ def test_eight_threads(shared):
 
     with ThreadPoolExecutor(8) as threads:
         assert len(list(threads.map(work, range(8)))) == 8
+
+
+def test_a_reset_waits_for_its_stream(stream):
+    (event, _), other, go = acl.aclrtCreateEvent(), aclops.Stream(), threading.Event()
+    x = np.zeros(4, np.float32)
+    acl.aclrtLaunchHostFunc(stream, go.wait, 30)
+    aclops.add(x, 1, out=x, stream=stream)
+    assert acl.aclrtRecordEvent(event, stream) == acl.aclrtResetEvent(event, stream) == 0
+    assert acl.aclrtQueryEventStatus(event)[0] == acl.ACL_EVENT_RECORDED_STATUS_NOT_READY
+    acl.aclrtStreamWaitEvent(other, event)
+    y = aclops.add(x, x, stream=other)
+    go.set(), other.synchronize(), stream.synchronize()
+    assert y[0] == 2 and acl.aclrtEventElapsedTime(event, event)[1] == 107006
+
+
+@pytest.mark.parametrize("destroy", [acl.aclrtDestroyStream, acl.aclrtDestroyStreamForce])
+def test_a_destroyed_stream_ends_its_thread(destroy):
+    (stream, _), threads = acl.aclrtCreateStream(), []
+    acl.aclrtLaunchHostFunc(stream, lambda _: threads.append(threading.current_thread()), None)
+    stream.synchronize()
+    assert destroy(stream) == 0
+    threads[0].join(30)
+    assert not threads[0].is_alive()

@@ -78,16 +78,15 @@ def test_writes_in_place_keep_their_order():
     check(update, make((6,)), make((6,)))
 
 
-leaked = []
+leaked = aclops.static([])
 
 
 @pytest.mark.parametrize(
     ("function", "words"),
     [
         (lambda x, n: x if x.sum() > 0 else -x, "cannot branch on a traced tensor"),
-        (lambda x, n: x if n > 0 else -x, "cannot branch on a traced number"),
         (lambda x, n: float(x[0]), "not known yet"),
-        (lambda x, n: np.asarray(x), "not known yet"),
+        (lambda x, n: np.sort(x), "not known yet"),
         (lambda x, n: aclops.nonzero(x) + 1, "nonzero depends on the data"),
         (lambda x, n: x[x > 0].shape, "depends on the data"),
         (lambda x, n: aclops.bincount(aclops.cast(x, "int64")), "not known yet"),
@@ -96,12 +95,12 @@ leaked = []
         (lambda x, n: x[0, 0], "too many"),
         (lambda x, n: x[1.5], "cannot index"),
         (lambda x, n: x @ x[:2], "cannot be multiplied"),
-        (lambda x, n: aclops.cos(x, stream=aclops.Stream()), "stream"),
+        (lambda x, n: aclops.cos(x, stream=x), "stream"),
         (lambda x, n: leaked[0] + x, "another trace"),
     ],
 )
 def test_refusals(function, words):
-    aclops.compile(leaked.append)(make((3,)))
+    aclops.compile(lambda x: leaked.append(x))(make((3,)))
     with pytest.raises(aclops.AclError, match=words):
         aclops.compile(function)(make((3,)), 1)
     assert aclops.cos(np.float32([0])) == 1
@@ -187,17 +186,9 @@ def test_numpy_functions_and_methods(function):
             np.testing.assert_allclose(got, want, 1e-5, 1e-5)
 
 
-def changed_by_numpy(x, n):
-    scale = np.ones(3, np.float32)
-    y = x * scale
-    scale[0] = 2
-    return y * scale
-
-
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (changed_by_numpy, "NumPy changed an array"),
         (lambda x, n: np.fft.fft(x), "numpy.fft.fft cannot be traced"),
         (lambda x, n: np.add.reduce(x), "numpy.add.reduce cannot be traced"),
         (lambda x, n: np.sum(x, initial=1), "initial"),

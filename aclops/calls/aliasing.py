@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from aclops.core.overlap import overlap, same_layout
 from aclops.core.status import invalid
@@ -10,22 +11,65 @@ from aclops.core.view import View
 
 # An output, another operand whose extent meets its own, and the distance of their addresses.
 Meeting = tuple[int, int, int]
+Span = tuple[int, int, int, int]  # an operand's first byte, its end, its address and its number
+_FEW = 8
+
+
+def _clusters(spans: Sequence[Span]) -> Iterator[list[Span]]:
+    """Groups of two or more, whose extents meet none of another group's."""
+    cluster, end = list[Span](), 0
+    for span in sorted(spans):
+        if span[0] >= end:
+            yield from [cluster] * (len(cluster) > 1)
+            cluster = []
+        cluster.append(span)
+        end = max(end, span[1]) if len(cluster) > 1 else span[1]
+    yield from [cluster] * (len(cluster) > 1)
+
+
+def _folded(
+    cluster: Sequence[Span], views: Mapping[int, View]
+) -> tuple[list[Span], dict[int, View]] | None:
+    """The same operands modulo their largest stride, which parts the columns of a matrix."""
+    steps = {
+        k: [
+            abs(s) * views[k].dtype.size * (n > 1) for n, s in zip(views[k].shape, views[k].strides)
+        ]  # noqa: B905
+        for *_, k in cluster
+    }
+    period = math.gcd(*(max(each, default=0) for each in steps.values()))
+    if not period:
+        return None
+    spans, rest, origin = [], {}, cluster[0][0]
+    for low, _, address, k in cluster:
+        view = rest[k] = views[k].permute([a for a, step in enumerate(steps[k]) if step % period])
+        start = (low - origin) % period
+        spans.append((start, start + view.extent[1] - view.extent[0], address, k))
+    return (spans, rest) if max(span[1] for span in spans) <= period else None
+
+
+def _pairs(spans: Sequence[Span], views: Mapping[int, View]) -> Iterator[tuple[Span, Span]]:
+    """They include all those that share a byte."""
+    for cluster in _clusters(spans):
+        if len(cluster) > _FEW and (folded := _folded(cluster, views)):
+            yield from _pairs(*folded)
+            continue
+        reaching: list[Span] = []
+        for span in cluster:
+            reaching = [earlier for earlier in reaching if earlier[1] > span[0]]
+            yield from ((span, earlier) for earlier in reaching)
+            reaching.append(span)
 
 
 def meetings(
-    spans: list[tuple[int, int, int, int]], written: Collection[int]
+    spans: Sequence[Span], views: Mapping[int, View], written: Collection[int]
 ) -> tuple[Meeting, ...]:
-    """A span is an operand's first byte, its end, its address and its number."""
-    found, reaching = [], []  # type: ignore[var-annotated]
-    for span in sorted(spans):
-        low, _, address, number = span
-        reaching = [earlier for earlier in reaching if earlier[1] > low]
-        for _, _, other_address, other in reaching:
-            if number in written:
-                found.append((number, other, other_address - address))
-            elif other in written:
-                found.append((other, number, address - other_address))
-        reaching.append(span)
+    found = []
+    for (*_, address, number), (*_, other_address, other) in _pairs(spans, views):
+        if number in written:
+            found.append((number, other, other_address - address))
+        elif other in written:
+            found.append((other, number, address - other_address))
     return tuple(sorted(found))
 
 

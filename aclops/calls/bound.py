@@ -89,7 +89,7 @@ class BoundCall(ABC):
 
     def _for_overlap(self, frame: bytearray) -> Program:
         written = self._operands.written
-        met = aliasing.meetings(self._spans(frame), written)
+        met = aliasing.meetings(self._spans(frame), self._tensors, written)
         key = met if frame[0] else frame[1]
         program = self._by_addresses.get(key)
         if program is None:

@@ -57,7 +57,9 @@ def _worst(value: Any) -> int:
 
 
 def _overlapped(call: Any, words: bytearray) -> set[int]:
-    return {other for _, other, _ in meetings(call._spans(words), call._operands.written)}
+    return {
+        other for _, other, _ in meetings(call._spans(words), call._tensors, call._operands.written)
+    }
 
 
 def run_and_inspect(launch: Launch, proceed: Callable[[], None]) -> str | None:

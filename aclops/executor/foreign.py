@@ -64,7 +64,7 @@ def _check_storage(array: Array, tensor: Any) -> None:
     """PyTorch lets a storage shrink under its tensors."""
     storage = tensor.untyped_storage()
     last = sum((n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True))
-    if array.size and tensor.storage_offset() * array.itemsize + last >= storage.nbytes():
+    if array.size and (tensor.storage_offset() + 1) * array.itemsize + last > storage.nbytes():
         raise ValueError("its storage was freed, or is too small for it")
 
 

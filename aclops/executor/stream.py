@@ -100,6 +100,7 @@ class Stream(Handle):
         if observers:
             announce(task, self)
             if any(observer.holds(task, self) for observer in task.observers):
+                self._start()  # Python starts no thread at exit, when the task may be released
                 return
         if is_small and not self._queue:
             with self._turn:

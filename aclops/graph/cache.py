@@ -114,7 +114,9 @@ class Graphs:
             if found is not None:
                 break
         else:
-            raise invalid("what it reads keeps changing while it is traced: pass that as an argument")
+            raise invalid(
+                "what it reads keeps changing while it is traced: pass that as an argument"
+            )
         if graph.call.has_kept and graph.call not in self._packed[-1:]:
             packed = [*(other for other in self._packed if other is not graph.call), graph.call]
             self._packed = packed[-MAX_PACKED:]
@@ -126,11 +128,9 @@ class Graphs:
         self, key: Hashable, arguments: Any, keywords: Any, given: Any, values: Any, outs: Any
     ) -> Graph:
         def body(tracer: Tracer) -> tuple[Graph, frozenset[int]]:
-            function = tracer.sandbox.shadow(
-                self._function, fixed(self._owner.__name__, self._function)
-            )
             places, named = self._traced(tracer, arguments, keywords, given, values)
-            returned = function(*places, **named)
+            root = fixed(self._owner.__name__, self._function)
+            returned = tracer.sandbox.shadow(self._function, root)(*places, **named)
             tracer.finish()
             outcome = Exporter(tracer).outcome(returned, has_outs=outs is not None)
             kind = HostedCall if tracer.requests else GraphCall

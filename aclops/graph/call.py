@@ -243,7 +243,7 @@ class GraphCall(BoundCall):
 
     def _for_overlap(self, frame: bytearray) -> Program:
         """Steps see what earlier ones wrote in place, which a copy made first would not show."""
-        met = aliasing.meetings(self._spans(frame), self._updated) if self._updated else ()
+        met = aliasing.meetings(self._spans(frame), self._tensors, self._updated)
         twins, others = aliasing.resolve(met, self._tensors, self._operands.written)
         for number in (*dict(twins), *others):
             name = self._tensors[number].name

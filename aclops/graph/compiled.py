@@ -39,8 +39,6 @@ class Compiled:
     Besides its own arguments it takes `out`, with an array for each that it returns, and `stream`.
     """
 
-    __module__ = "aclops"
-
     def __init__(
         self, function: Callable[..., Any], constants: Sequence[int] = (), name: str = "",
         remake: tuple[Callable[..., Any], tuple[Any, ...]] | None = None,

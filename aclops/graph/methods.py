@@ -59,7 +59,7 @@ def _place(name: str) -> Any:
 
 def _running(name: str) -> Any:
     def method(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-        a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+        a, axis = (a.ravel(), axis or 0) if axis is None or not a.ndim else (a, axis)
         return getattr(F, name)(a, axis, dtype=dtype)
 
     return method

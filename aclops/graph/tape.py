@@ -44,6 +44,12 @@ def _fitted(gradient: Traced, variable: Variable) -> Any:
     return gradient if gradient.shape == shape else F.expand(gradient, shape)
 
 
+def _rounded(gradient: Any, variable: Variable, *, wide: bool = False) -> Any:
+    dtype = variable.view.dtype.compute if wide else variable.view.dtype
+    is_ready = gradient is None or gradient._variable.view.dtype is dtype
+    return gradient if is_ready else F.cast(gradient, dtype.name)
+
+
 def _lost(operator: str, *_: Any) -> NoReturn:
     raise invalid(
         f"cannot differentiate through {operator}, which writes in place to an argument or to a "
@@ -143,15 +149,17 @@ class Tape:
             _lost(name)
         found = {result._variable: self._tracer.full(result.shape, result.dtype, 1)}
         for inputs, outputs, pull in reversed(links):
-            arrived = [found.pop(variable, None) for variable in outputs]
+            arrived = [_rounded(found.pop(variable, None), variable) for variable in outputs]
             if all(gradient is None for gradient in arrived):
                 continue
             wanted = [variable in reached for variable in inputs]
             for variable, flag, part in zip(inputs, wanted, pull(arrived, wanted), strict=True):
                 if flag and part is not None:
                     part = _fitted(self._tracer.tensor(part, "a gradient"), variable)
-                    found[variable] = found[variable] + part if variable in found else part
-        return [found.get(source) for source in sources]
+                    if variable in found:  # 16-bit parts are added in float32
+                        part = _rounded(found[variable], variable, wide=True) + part
+                    found[variable] = part
+        return [_rounded(found.get(source), source) for source in sources]
 
 
 def _by_rule(

@@ -164,7 +164,9 @@ class Traced(Methods):
     def _unless_lent(self) -> Traced:
         """A copy, where NumPy would have a view if the tensor had memory of its own."""
         result = self.copy()
-        result._variable.storage.is_lent = self._variable.storage.is_lent
+        if self._variable.storage.is_lent:
+            result._variable.storage.is_lent = True
+            result._variable.storage.handles += 1  # it is never private
         return result
 
     def flatten(self) -> Traced:

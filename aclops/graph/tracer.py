@@ -83,6 +83,8 @@ def trace(body: Callable[[Tracer], T], threads: int = 0, numbers: Any = None) ->
                 if tracer.pins and isinstance(error, ValueError) and "read-only" in str(error):
                     message = "NumPy cannot write to an array that it holds: use aclops' functions"
                     raise invalid(message) from error
+                if tracer._refusal and not isinstance(error, AclError | TypeError):
+                    raise tracer._refusal from error
                 raise
             shortcuts = shortcuts._replace(binds_held_numbers=False)
         finally:

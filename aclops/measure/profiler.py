@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from time import perf_counter
-from typing import Self
+from typing import Any, Self
 
 from aclops.calls.convert import to_int
 from aclops.codegen import activity
@@ -38,6 +38,12 @@ class Profile:
         self._end, recorder = perf_counter(), self._started()
         observers.remove(recorder)
         activity.listeners.remove(recorder.activity)
+
+    def __reduce__(self) -> Any:
+        """A copy has the events so far, and records no more."""
+        if self._recorder is None:
+            return Profile, ()
+        return _Recorded, (events := self.events, self._summary(events))
 
     def _started(self) -> Recorder:
         if self._recorder is None:
@@ -88,6 +94,19 @@ class Profile:
         """Writes a trace in JSON, for https://ui.perfetto.dev."""
         content = {"traceEvents": list(trace.entries(self.events)), "displayTimeUnit": "ns"}
         write_whole(path, json.dumps(content, separators=(",", ":")).encode())
+
+
+class _Recorded(Profile):
+    def __init__(self, events: list[Event], summary: str) -> None:
+        super().__init__()
+        self._recorder, self._events, self._text = Recorder(), events, summary
+
+    @property
+    def events(self) -> list[Event]:
+        return list(self._events)
+
+    def _summary(self, events: list[Event]) -> str:
+        return self._text
 
 
 def profile() -> Profile:

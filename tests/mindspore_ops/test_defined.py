@@ -87,7 +87,7 @@ def test_other_ways_to_run_a_primitive():
 
 @pytest.mark.parametrize("reuse, count", [(True, 1), (False, 2)])
 def test_constexpr(reuse, count):
-    calls = []
+    calls = aclops.static([])
 
     @ops.constexpr(reuse_result=reuse, name="Length")
     def length(shape):

@@ -20,7 +20,7 @@ def check(function, *arguments, slack=1, **options):
 
 
 def counting(function):
-    traces = []
+    traces = aclops.static([])
 
     def counted(*arguments, **keywords):
         traces.append(None)

@@ -27,7 +27,7 @@ from aclops.executor.foreign import public
 from aclops.graph.arithmetic import Number
 from aclops.graph.records import Storage, Variable
 from aclops.graph.sandbox.classes import CONTAINERS, can_copy, native_base, slots_of
-from aclops.graph.sandbox.guards import Source, Writer
+from aclops.graph.sandbox.guards import Source, Writer, fixed
 from aclops.graph.sandbox.proxies import MISSING, Refused
 from aclops.graph.sandbox.shadows import content, entries_of, refill, with_closure
 from aclops.graph.sandbox.trust import is_pure, is_value
@@ -78,7 +78,11 @@ def changes(sandbox: Any) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
             else:
                 yield scope.prefix + name, verb.format("set") + "{}, {}, {})", (place, name, value)
     for cls, name, value in sandbox.classes.changes():
-        yield f"{cls.__name__}.{name}", "type.__setattr__({}, {}, {})", (cls, name, value)
+        yield (
+            f"{cls.__name__}.{name}",
+            "type.__setattr__({}, {}, {})",
+            (fixed(name, cls), name, value),
+        )
     for source, cell, before in sandbox.cells:
         if (value := content(cell)) is not before:
             yield source.name, "{}.cell_contents = {}", (source, value)

@@ -40,6 +40,8 @@ def _late(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> 
     """Each call computes it, where its traced numbers would otherwise be pinned."""
     if keywords or not all(map(is_number, arguments)) or function.__name__ in ("modf", "frexp"):
         return function(*arguments, **keywords)
+    if function in (min, max) and len({getattr(a, "kind", type(a)) for a in arguments}) > 1:
+        return function(*arguments)  # the type of the result depends on the branch
     return current().derive(function, *arguments)
 
 

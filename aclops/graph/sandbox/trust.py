@@ -45,7 +45,9 @@ def is_in_python(cls: type) -> bool:
     """Whether a class statement made it, as opposed to an extension."""
     immutable, on_heap, can_derive = 1 << 8, 1 << 9, 1 << 10
     is_native = isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType)
-    return cls.__flags__ & (immutable | on_heap | can_derive) == on_heap | can_derive and not is_native
+    return (
+        cls.__flags__ & (immutable | on_heap | can_derive) == on_heap | can_derive and not is_native
+    )
 
 
 def is_pure_module(name: str) -> bool:
