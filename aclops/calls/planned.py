@@ -14,15 +14,16 @@ from aclops.calls.results import packed, result_names, trimmed
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame as layout
 from aclops.core.dtypes import Array
-from aclops.core.node import Node, Result
+from aclops.core.node import Result
 from aclops.core.plan import Plan
 from aclops.core.status import invalid
-from aclops.core.view import Shape, View
+from aclops.core.view import Shape, View, squeezed
 from aclops.executor import descriptors
 from aclops.executor.foreign import public
-from aclops.kernels.copy import copy, duplicate
+from aclops.kernels.copy import duplicate
 from aclops.ops.checks import check_dtype, require
 from aclops.ops.declare import Form
+from aclops.ops.outputs import lower_converting as lower_converting
 
 _TENSOR_KINDS = (
     "View",
@@ -39,6 +40,17 @@ def _is_declined(output: View | None, result: Result | list[Result]) -> bool:
     if isinstance(result, list) or not result.optional:
         return False
     return output is None or (output.shape == (0,) != result.shape)
+
+
+def _shaped_like(output: Any, result: Result | list[Result]) -> Any:
+    """Clients add and drop axes of length 1, which say nothing about where the elements lie."""
+    if isinstance(result, list):
+        is_list = isinstance(output, tuple) and len(output) == len(result)
+        return tuple(map(_shaped_like, output, result)) if is_list else output
+    if not isinstance(output, View) or output.shape == result.shape or result.counted:
+        return output
+    is_alike = squeezed(output.shape) == squeezed(result.shape)
+    return output.reshape(result.shape) if is_alike else output
 
 
 def _check_real(name: str, value: Any) -> None:
@@ -72,6 +84,9 @@ class PlannedCall(BoundCall):
             if result is None or (form.is_c and _is_declined(self._outputs[k], result)):
                 self._outputs[k] = None
             else:
+                is_input = form.is_c and self._output_names(form)[k] == "selfRef"
+                if not is_input:
+                    self._outputs[k] = _shaped_like(self._outputs[k], result)
                 check_output(self._outputs[k], result, self._output_names(form)[k])
         only_read = set(node.only_read)
         updated = [view for view in leaves(self._updated) if view not in only_read]
@@ -186,17 +201,3 @@ class PlannedCall(BoundCall):
                 descriptors.promise_shape(
                     arguments[position], partial(self._true_shape, number, frame)
                 )
-
-
-def lower_converting(plan: Plan, node: Node, outputs: Sequence[Any]) -> None:
-    """Lowers a node. An output of another dtype than its result is converted from scratch."""
-    results: dict[View, Result] = dict(zip(leaves(outputs), leaves(node.results), strict=True))
-    staged = {
-        view: plan.scratch(view.shape, result.dtype, order=view.order)
-        for view, result in results.items()
-        if view and view.dtype is not result.dtype and not node.converts
-    }
-    node.lower(plan, *mapped(lambda view: staged.get(view, view), tuple(outputs)))
-    with plan.together():
-        for view, scratch in staged.items():
-            copy(plan, view, scratch, f"convert {view.name}")

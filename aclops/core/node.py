@@ -53,6 +53,10 @@ class Node:
     in_place: Sequence[View] = ()
     # Whether `lower` also takes outputs whose dtype is not that of their result.
     converts: bool = False
+    # Whether it at least takes float32 for a 16-bit result. A wider output then skips a rounding.
+    widens: bool = False
+    # Whether the results are only elements of the inputs, so that there is no rounding to skip.
+    selects: bool = False
     checks: Sequence[Check] = ()
     # `Updated` arguments that this call does not write, and so may be read-only.
     only_read: Sequence[View] = ()

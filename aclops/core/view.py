@@ -21,6 +21,11 @@ def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> S
     return tuple(strides)
 
 
+def squeezed(shape: Sequence[int]) -> Shape:
+    """Without the axes of length 1."""
+    return tuple(length for length in shape if length != 1)
+
+
 @dataclass(frozen=True, slots=True)
 class View:
     """Elements at `frame[slot] + offset + worker * pitch + index . strides * dtype.size`.

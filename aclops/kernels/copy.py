@@ -43,10 +43,10 @@ def unbroadcast(view: View) -> View:
     return view.strided((n if stride else min(n, 1) for n, stride in pairs), view.strides)
 
 
-def duplicate(plan: Plan, source: View) -> View:
+def duplicate(plan: Plan, source: View, dtype: DType | None = None) -> View:
     """A copy in the workspace, with the same order of axes. Broadcast axes stay so."""
     once = unbroadcast(source)
-    staged = plan.scratch(once.shape, once.dtype, order=once.order)
+    staged = plan.scratch(once.shape, dtype or once.dtype, order=once.order)
     copy(plan, staged, once, f"stage {source.name}")
     return staged.expand(source.shape).named(source.name)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from aclops.core.dtypes import DType, DTypes
+from aclops.core.dtypes import FLOAT32, HALVES, DType, DTypes
 from aclops.core.status import invalid
 from aclops.core.view import View
 
@@ -30,6 +30,15 @@ def same_dtype(first: View, *others: View) -> None:
                 f"{view.name} has dtype {view.dtype.acl_name}, "
                 f"but must match {first.name}, which has {first.dtype.acl_name}"
             )
+
+
+def product_type(first: View, *others: View) -> DType:
+    """The dtype of the factors of a product. 16 and 32-bit floats may mix, and give float32."""
+    dtypes = {view.dtype for view in (first, *others)}
+    if len(dtypes) > 1 and dtypes <= {*HALVES, FLOAT32}:
+        return FLOAT32
+    same_dtype(first, *others)
+    return first.dtype
 
 
 def check_rank(view: View, *ranks: int) -> None:

@@ -12,13 +12,14 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from aclops.core.dtypes import EVERY, DTypes
 from aclops.core.formats import PLAIN, aclFormat
 from aclops.core.literals import literal
 from aclops.core.node import Node
 from aclops.core.view import View
+from aclops.ops.outputs import widening
 
 # Annotations, beside View, DType, int, float, bool and str. Any may be followed by `| None`.
 # These are bound at launch. `infer` sees a 0-d view, and a new value replans nothing. They are
@@ -132,6 +133,8 @@ class Operator:
             return Parameter(name, "", kind or "Out", bool(optional), True)
         if kind and kind.startswith("Unused"):
             return Parameter(name, "", kind, True)
+        if kind and target not in self.parameters:
+            return Parameter(name, "", kind, True)
         declared = self.parameters[target].kind
         kind = kind or _C_DEFAULTS.get(declared, declared)
         is_output = name == "selfRef" and not kind.startswith("Updated")
@@ -172,14 +175,15 @@ def operator(
     any_contiguous_rank: bool = False,
     measure: Measure | None = None,
 ) -> Callable[[Infer], Infer]:
-    """Declares an operator, and leaves `infer` as it is for other operators to call.
+    """Declares an operator, and gives its `infer` back for other operators to call.
 
     A prototype is `Name(entry, ...)`, without the `aclnn`. An entry is `name[=target][: Kind][?]`:
     `target` is the parameter of `infer`, by default the name in snake case, and the first one for
     `self`. `selfRef` is the first output too. `out`, and any entry of kind `Out` or `Outs`, is an
     output. `?` allows a null. Parameters that a prototype leaves out keep their defaults.
     The kinds `UnusedView`, `UnusedOut`, `UnusedInts` and `UnusedInt` are for entries whose meaning
-    is not documented. They have no target, and must be null, empty or 0.
+    is not documented. They have no target, and must be null, empty or 0. Any other entry with a
+    kind and no target may have any value: it only qualifies one of those.
 
     dtypes: what every input tensor may have, except those that `others` lists by parameter.
     returns: the names of the results, with `*` before a list, or "" for none.
@@ -192,8 +196,8 @@ def operator(
 
     def declare(infer: Infer) -> Infer:
         settings = dtypes, others or {}, returns, inplace, formats, any_contiguous_rank, measure
-        declared.append(Operator(infer, prototypes, *settings))
+        declared.append(Operator(widening(infer), prototypes, *settings))
         _wrap_defaults(infer, declared[-1].parameters.values())
-        return infer
+        return cast(Infer, declared[-1].infer)
 
     return declare

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import update_wrapper
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from aclops.core.nested import mapped
 from aclops.core.node import Node
 from aclops.core.status import invalid
 from aclops.core.tracing import F as F
@@ -51,14 +53,36 @@ def gradient(
     rules[infer] = Rule(by_parameter, joint, through)
 
 
+class _InFloat32:
+    """A formula that gets its 16-bit tensors as float32."""
+
+    def __init__(self, formula: Formula) -> None:
+        self._formula, self.__code__ = formula, formula.__code__
+        update_wrapper(self, formula)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._formula(*mapped(widened, arguments, object))
+
+
+def wide_gradient(
+    infer: Callable[..., Node], joint: Formula | None = None, /, **by_parameter: Formula
+) -> None:
+    """`gradient` for formulas of several steps, any of which could overflow or vanish in 16 bits.
+
+    They work in float32, so the gradient is rounded once, after any sum over broadcast axes.
+    """
+    wide: dict[str, Any] = {name: _InFloat32(formula) for name, formula in by_parameter.items()}
+    gradient(infer, joint and _InFloat32(joint), **wide)
+
+
 def is_constant(value: Any) -> bool:
     """Whether it is a plain number, on which a formula may branch."""
     return isinstance(value, int | float)
 
 
 def scaled(tensor: Any, factor: Any) -> Any:
-    """The product, at no cost for a constant 1."""
-    return tensor if is_constant(factor) and factor == 1 else tensor * factor
+    """The product, not yet rounded to 16 bits, and at no cost for a constant 1."""
+    return tensor if is_constant(factor) and factor == 1 else widened(tensor) * factor
 
 
 def alike(value: Any, model: Any) -> Any:
@@ -67,9 +91,10 @@ def alike(value: Any, model: Any) -> Any:
     return tensor if tensor.dtype == model.dtype else F.cast(tensor, model.dtype)
 
 
-def widened(tensor: Any) -> Any:
-    """A 16-bit tensor as float32, for a formula whose terms cancel."""
-    return F.cast(tensor, "float32") if tensor.dtype.itemsize == 2 else tensor
+def widened(value: Any) -> Any:
+    """A tensor of 16-bit floats as float32, and anything else as it is."""
+    is_half = hasattr(value, "shape") and value.dtype.name in ("float16", "bfloat16")
+    return F.cast(value, "float32") if is_half else value
 
 
 def zeros(shape: Sequence[int], dtype: Any) -> Any:

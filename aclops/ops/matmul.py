@@ -14,15 +14,20 @@ from aclops.core.promotion import broadcast, result_type
 from aclops.core.view import Shape, View
 from aclops.kernels.gemm import matmul as engine
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue, Product
-from aclops.ops.checks import check_expands, check_rank, may_round, require, same_dtype
+from aclops.ops.checks import (
+    check_expands,
+    check_rank,
+    may_round,
+    product_type,
+    require,
+)
 from aclops.ops.declare import Scalar, operator
-from aclops.ops.gradients import alike, gradient, scaled
+from aclops.ops.gradients import alike, gradient, is_constant, scaled, wide_gradient, widened
 from aclops.ops.pointwise import pointwise
 
 
 def _shape(a: View, b: View) -> Shape:
     """Checks a product of vectors, matrices or batches, and gives its shape."""
-    same_dtype(a, b)
     for view in (a, b):
         require(view.ndim, f"{view.name} has rank 0, but must have rank 1 or more")
     require(
@@ -35,6 +40,7 @@ def _shape(a: View, b: View) -> Shape:
 
 def _product(a: View, b: View, cube_math_type: int, epilogue: Epilogue = PLAIN) -> Node:
     shape = _shape(a, b)
+    dtype = product_type(a, b, *(source for source in epilogue.sources if not source.is_scalar))
     may_round(cube_math_type)  # it is always exact
     for source in epilogue.sources:
         check_expands(source, shape)
@@ -52,7 +58,7 @@ def _product(a: View, b: View, cube_math_type: int, epilogue: Epilogue = PLAIN) 
 
         plan.add(Product(as_matrices(out), [a, b], epilogue.viewed(as_matrices), steps))
 
-    return Node([Result(shape, a.dtype)], lower, in_place=epilogue.sources)
+    return Node([Result(shape, dtype)], lower, in_place=epilogue.sources, widens=True)
 
 
 def _ranks(*pairs: tuple[View, int]) -> None:
@@ -72,8 +78,7 @@ def _blend(sums: Value, addend: Value, beta: Value, alpha: Value) -> Value:
     return where(beta == 0, scaled, mad(addend, beta, scaled))
 
 
-def _blending(input: View, first: View, beta: View, alpha: View) -> Epilogue:
-    same_dtype(first, input)
+def _blending(input: View, beta: View, alpha: View) -> Epilogue:
     for factor in (beta, alpha):
         require(not factor.dtype.is_complex, f"{factor.name} is complex, but must be real")
     return Epilogue(_blend, [input, beta, alpha], work=10)
@@ -83,8 +88,8 @@ def _blending(input: View, first: View, beta: View, alpha: View) -> Epilogue:
 def matmul(input: View, other: View, *, cube_math_type: int = 0) -> Node:
     """The product of vectors, matrices, or batches that broadcast.
 
-    In all the products, the tensors have one dtype, and every cubeMathType from 0 to 4 gives full
-    accuracy.
+    In all the products, the tensors have one dtype, or mix 16 and 32-bit floats and give float32.
+    Every cubeMathType from 0 to 4 gives full accuracy.
     """
     return _product(input, other, cube_math_type)
 
@@ -121,7 +126,6 @@ def dot(input: View, tensor: View) -> Node:
 def linear(input: View, weight: View, bias: View | None = None) -> Node:
     """`input @ weight.T + bias`."""
     check_rank(weight, 1, 2)
-    same_dtype(input, *filter(None, [bias]))
     return _product(input, weight.move(0, weight.ndim - 1), 0, PLAIN.after_bias(bias))
 
 
@@ -132,7 +136,7 @@ def addmm(
 ) -> Node:  # fmt: skip
     """`beta * input + alpha * mat1 @ mat2`. If beta is 0, a NaN in `input` does not spread."""
     _ranks((mat1, 2), (mat2, 2))
-    return _product(mat1, mat2, cube_math_type, _blending(input, mat1, beta, alpha))
+    return _product(mat1, mat2, cube_math_type, _blending(input, beta, alpha))
 
 
 @operator("Addmv(self, mat, vec, alpha, beta, out, cubeMathType)", dtypes=FLOATS)
@@ -142,7 +146,7 @@ def addmv(
 ) -> Node:  # fmt: skip
     """`beta * input + alpha * mat @ vec`. The C form takes alpha before beta."""
     _ranks((mat, 2), (vec, 1))
-    return _product(mat, vec, cube_math_type, _blending(input, mat, beta, alpha))
+    return _product(mat, vec, cube_math_type, _blending(input, beta, alpha))
 
 
 @operator(
@@ -154,7 +158,7 @@ def baddbmm(
 ) -> Node:  # fmt: skip
     """`addmm` for each matrix of a batch."""
     _batches(batch1, batch2)
-    return _product(batch1, batch2, cube_math_type, _blending(input, batch1, beta, alpha))
+    return _product(batch1, batch2, cube_math_type, _blending(input, beta, alpha))
 
 
 @operator("Addbmm(self, batch1, batch2, beta, alpha, out, cubeMathType)", dtypes=FLOATS)
@@ -165,13 +169,13 @@ def addbmm(
     """`beta * input + alpha *` the sum of a batch's products."""
     _batches(batch1, batch2)
     may_round(cube_math_type)
-    shape, epilogue = _shape(batch1, batch2)[1:], _blending(input, batch1, beta, alpha)
+    shape, epilogue = _shape(batch1, batch2)[1:], _blending(input, beta, alpha)
     check_expands(input, shape)
 
     def lower(plan: Plan, out: View) -> None:
         engine.summed_products(plan, out, batch1, batch2, epilogue)
 
-    return Node([Result(shape, input.dtype)], lower)
+    return Node([Result(shape, product_type(batch1, batch2, input))], lower, widens=True)
 
 
 @operator("Addr(self, vec1, vec2, beta, alpha, out)", dtypes=STANDARD, inplace=True)
@@ -195,11 +199,21 @@ def _rows(tensor: Any) -> Any:
     return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
 
 
+def _scaled_product(a: Any, b: Any, alpha: Any) -> Any:
+    """A 16-bit product could overflow before a small alpha applies."""
+    return a @ b if is_constant(alpha) and alpha == 1 else (widened(a) @ b) * alpha
+
+
+def _summable(g: Any, factor: Any) -> Any:
+    """The gradient of a product, in float32 if parts for a broadcast factor are yet to be added."""
+    return widened(g) if math.prod(g.shape[:-2]) > math.prod(factor.shape[:-2]) else g
+
+
 def _of_left(g: Any, a: Any, b: Any) -> Any:
     """The gradient of `a @ b` for `a`."""
     if b.ndim == 1:
         return g[..., None] * b
-    return (g if a.ndim > 1 or b.ndim == 2 else g[..., None, :]) @ b.mT
+    return _summable(g if a.ndim > 1 or b.ndim == 2 else g[..., None, :], a) @ b.mT
 
 
 def _of_right(g: Any, a: Any, b: Any) -> Any:
@@ -208,7 +222,7 @@ def _of_right(g: Any, a: Any, b: Any) -> Any:
         return g.ravel() @ _rows(a)
     if a.ndim == 1:
         return a[:, None] * g[..., None, :]
-    return _rows(a).T @ _rows(g) if b.ndim == 2 else a.mT @ g
+    return _rows(a).T @ _rows(g) if b.ndim == 2 else a.mT @ _summable(g, b)
 
 
 gradient(
@@ -216,8 +230,12 @@ gradient(
     input=lambda g, input, other: _of_left(g, input, other),
     other=lambda g, input, other: _of_right(g, input, other),
 )
-for _infer in (mm, bmm):
-    gradient(_infer, input=lambda g, mat2: g @ mat2.mT, mat2=lambda g, input: input.mT @ g)
+gradient(mm, input=lambda g, mat2: g @ mat2.T, mat2=lambda g, input: input.T @ g)
+gradient(
+    bmm,
+    input=lambda g, input, mat2: _of_left(g, input, mat2),
+    mat2=lambda g, input, mat2: _of_right(g, input, mat2),
+)
 gradient(mv, input=lambda g, vec: g[:, None] * vec, vec=lambda g, input: g @ input)
 gradient(dot, input=lambda g, tensor: g * tensor, tensor=lambda g, input: g * input)
 gradient(
@@ -229,23 +247,23 @@ gradient(
 gradient(
     addmm,
     input=lambda g, beta: scaled(g, beta),
-    mat1=lambda g, mat2, alpha: scaled(g @ mat2.T, alpha),
-    mat2=lambda g, mat1, alpha: scaled(mat1.T @ g, alpha),
+    mat1=lambda g, mat2, alpha: _scaled_product(g, mat2.T, alpha),
+    mat2=lambda g, mat1, alpha: _scaled_product(mat1.T, g, alpha),
 )
 gradient(
     addmv,
     input=lambda g, beta: scaled(g, beta),
     mat=lambda g, vec, alpha: scaled(g, alpha)[:, None] * vec,
-    vec=lambda g, mat, alpha: scaled(g @ mat, alpha),
+    vec=lambda g, mat, alpha: _scaled_product(g, mat, alpha),
 )
 for _batched in (baddbmm, addbmm):
     gradient(
         _batched,
         input=lambda g, beta: scaled(g, beta),
-        batch1=lambda g, batch2, alpha: scaled(g @ batch2.mT, alpha),
-        batch2=lambda g, batch1, alpha: scaled(batch1.mT @ g, alpha),
+        batch1=lambda g, batch2, alpha: _scaled_product(g, batch2.mT, alpha),
+        batch2=lambda g, batch1, alpha: _scaled_product(batch1.mT, g, alpha),
     )
-gradient(
+wide_gradient(
     addr,
     input=lambda g, beta: scaled(g, beta),
     vec1=lambda g, vec2, alpha: scaled(g @ alike(vec2, g), alpha),

@@ -24,7 +24,7 @@ from aclops.kernels.reduce.reducers import extreme_and_index, product, total
 from aclops.kernels.scan import scan
 from aclops.ops.checks import axis_of, check_dtype, ranked, require
 from aclops.ops.declare import Number, operator
-from aclops.ops.gradients import F, alike, gradient, last_order, zeros
+from aclops.ops.gradients import F, alike, gradient, last_order, wide_gradient, zeros
 from aclops.ops.reduce.extremes import index_result
 from aclops.ops.reduce.sums import accumulated
 
@@ -103,7 +103,7 @@ def _cumprod_gradient(g: Any, out: Any, input: Any, dim: int) -> Any:
 
 
 gradient(cumsum, input=_sum_from_end)
-gradient(cumprod, input=_cumprod_gradient)
+wide_gradient(cumprod, input=_cumprod_gradient)
 for _infer in (cummax, cummin):
     gradient(
         _infer,

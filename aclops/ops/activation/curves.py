@@ -11,7 +11,7 @@ from aclops.codegen.math.exponential import exp, sigmoid
 from aclops.codegen.value import Value
 from aclops.codegen.vector import lesser, mad, where
 from aclops.core.status import invalid
-from aclops.ops.gradients import F, widened
+from aclops.ops.gradients import F
 
 # In the tanh form of GELU, (1 + tanh u) / 2 is the sigmoid of x (_LINEAR + _CUBIC x^2).
 _LINEAR = 2 * math.sqrt(2 / math.pi)
@@ -108,6 +108,5 @@ def gelu_bend(x: Any, approximate: str) -> Any:
 
 
 def mish_bend(x: Any) -> Any:
-    x = widened(x)
     s, t = F.sigmoid(x), F.tanh(F.softplus(x, 1, _MISH_IS_LINEAR))
     return F.tanh_backward(s, t) * (2 + x * (1 - s - 2 * s * t))

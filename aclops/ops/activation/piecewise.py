@@ -12,7 +12,7 @@ from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.ops.activation.nodes import not_negative, parametric
 from aclops.ops.declare import Scalar, operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, gradient, wide_gradient
 from aclops.ops.pointwise import pointwise
 
 
@@ -182,7 +182,7 @@ _straight(
     softshrink, softshrink_backward, lambda g, input, lambd: F.softshrink_backward(g, input, lambd)
 )
 gradient(hardswish, input=lambda g, input: F.hardswish_backward(g, input))
-gradient(
+wide_gradient(
     hardswish_backward,
     grad_output=lambda g, input: F.hardswish_backward(g, input),
     input=lambda g, grad_output, input: F.where(abs(input) < 3, g * grad_output / 3, 0),

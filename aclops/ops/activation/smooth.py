@@ -16,7 +16,7 @@ from aclops.ops.activation import curves
 from aclops.ops.activation.curves import MISH, SILU, gelu_curve
 from aclops.ops.activation.nodes import chained, not_negative, parametric
 from aclops.ops.declare import Scalar, operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, gradient, wide_gradient
 from aclops.ops.pointwise import floating, pointwise
 
 
@@ -195,42 +195,42 @@ gradient(
         g, alpha, scale, input_scale, False, input
     ),
 )
-gradient(celu, input=lambda g, input, alpha: g * F.exp(F.where(input < 0, input, 0) / alpha))
+wide_gradient(celu, input=lambda g, input, alpha: g * F.exp(F.where(input < 0, input, 0) / alpha))
 gradient(
     softplus, input=lambda g, input, beta, threshold: F.softplus_backward(g, input, beta, threshold)
 )
 for _infer in (logsigmoid, log_sigmoid_forward):
-    gradient(_infer, input=lambda g, input: g * F.sigmoid(-input))
+    wide_gradient(_infer, input=lambda g, input: g * F.sigmoid(-input))
 
 # The rules of the backward operators give second derivatives.
-gradient(
+wide_gradient(
     sigmoid_backward,
     grad_output=lambda g, output: F.sigmoid_backward(g, output),
     output=lambda g, grad_output, output: g * grad_output * (1 - 2 * output),
 )
-gradient(
+wide_gradient(
     tanh_backward,
     grad_output=lambda g, output: F.tanh_backward(g, output),
     output=lambda g, grad_output, output: g * grad_output * (-2 * output),
 )
-gradient(
+wide_gradient(
     silu_backward,
     grad_output=lambda g, input: F.silu_backward(g, input),
     input=lambda g, grad_output, input: g * grad_output * curves.silu_bend(input),
 )
-gradient(
+wide_gradient(
     mish_backward,
     grad_output=lambda g, input: F.mish_backward(g, input),
     input=lambda g, grad_output, input: g * grad_output * curves.mish_bend(input),
 )
-gradient(
+wide_gradient(
     gelu_backward,
     grad_output=lambda g, input, approximate: F.gelu_backward(g, input, approximate),
     input=lambda g, grad_output, input, approximate: (
         g * grad_output * curves.gelu_bend(input, approximate)
     ),
 )
-gradient(
+wide_gradient(
     elu_backward,
     grad_output=lambda g, alpha, scale, input_scale, is_result, self_or_result: F.elu_backward(
         g, alpha, scale, input_scale, is_result, self_or_result
@@ -239,7 +239,7 @@ gradient(
         self_or_result < 0, g * (grad_output if is_result else out) * input_scale, 0
     ),
 )
-gradient(
+wide_gradient(
     softplus_backward,
     grad_output=lambda g, input, beta, threshold: F.softplus_backward(g, input, beta, threshold),
     input=lambda g, out, input, beta, threshold: F.where(

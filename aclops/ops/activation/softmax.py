@@ -17,7 +17,7 @@ from aclops.kernels.reduce.reducers import simple, total
 from aclops.kernels.rowwise import Kept, Program, Statistic, Steps, rowwise
 from aclops.ops.checks import axis_of, check_dtype, check_shape, same_dtype
 from aclops.ops.declare import operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, gradient, wide_gradient
 
 
 def _top(x: Value) -> Statistic:
@@ -99,7 +99,7 @@ def log_softmax_backward(grad_output: View, output: View, dim: int) -> Node:
 
 gradient(softmax, input=lambda g, out, dim: F.softmax_backward(g, out, dim))
 gradient(log_softmax, input=lambda g, out, dim: F.log_softmax_backward(g, out, dim))
-gradient(
+wide_gradient(
     softmax_backward,
     grad_output=lambda g, output, dim: F.softmax_backward(g, output, dim),
     output=lambda g, grad_output, output, dim: (
@@ -107,7 +107,7 @@ gradient(
         - grad_output * F.sum(g * output, dim, True)
     ),
 )
-gradient(
+wide_gradient(
     log_softmax_backward,
     grad_output=lambda g, output, dim: g - F.sum(g * F.exp(output), dim, True),
     output=lambda g, grad_output, output, dim: -g * F.exp(output) * F.sum(grad_output, dim, True),

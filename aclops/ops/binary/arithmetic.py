@@ -23,7 +23,7 @@ from aclops.core.view import View
 from aclops.kernels.map import Expression
 from aclops.ops.checks import require, same_dtype
 from aclops.ops.declare import Operand, Real, Scalar, operator
-from aclops.ops.gradients import F, gradient, scaled
+from aclops.ops.gradients import F, gradient, scaled, wide_gradient
 from aclops.ops.pointwise import common_type, fitting, pointwise
 
 
@@ -168,32 +168,32 @@ def lerp(input: View, end: View, weight: Operand) -> Node:
 
 
 gradient(add, input=lambda g: g, other=lambda g, alpha: scaled(g, alpha))
-gradient(sub, input=lambda g: g, other=lambda g, alpha: g * -alpha)
-gradient(rsub, input=lambda g, alpha: g * -alpha, other=lambda g: g)
+gradient(sub, input=lambda g: g, other=lambda g, alpha: scaled(-g, alpha))
+gradient(rsub, input=lambda g, alpha: scaled(-g, alpha), other=lambda g: g)
 gradient(
     add_relu,
     input=lambda g, out: F.threshold_backward(g, out, 0),
     other=lambda g, out, alpha: scaled(F.threshold_backward(g, out, 0), alpha),
 )
-gradient(mul, input=lambda g, other: g * other, other=lambda g, input: g * input)
+wide_gradient(mul, input=lambda g, other: g * other, other=lambda g, input: g * input)
 gradient(
     masked_scale,
     input=lambda g, mask, scale: F.masked_scale(g, mask, scale),
     mask=lambda g, input, scale: F.masked_scale(g, input, scale),
 )
-gradient(
+wide_gradient(
     addcmul,
     input=lambda g: g,
     tensor1=lambda g, tensor2, value: scaled(g, value) * tensor2,
     tensor2=lambda g, tensor1, value: scaled(g, value) * tensor1,
 )
-gradient(
+wide_gradient(
     addcdiv,
     input=lambda g: g,
     tensor1=lambda g, tensor2, value: scaled(g, value) / tensor2,
     tensor2=lambda g, tensor1, tensor2, value: g * -value * (tensor1 / tensor2) / tensor2,
 )
-gradient(
+wide_gradient(
     lerp,
     input=lambda g, weight: g * (1 - weight),
     end=lambda g, weight: g * weight,

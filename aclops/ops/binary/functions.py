@@ -32,7 +32,7 @@ from aclops.core.view import View
 from aclops.kernels.map import Expression
 from aclops.ops.checks import same_dtype
 from aclops.ops.declare import Operand, operator
-from aclops.ops.gradients import F, alike, gradient, is_constant
+from aclops.ops.gradients import F, alike, is_constant, wide_gradient
 from aclops.ops.pointwise import common_type, fitting, floating, pointwise
 
 
@@ -187,19 +187,19 @@ def _atan2_gradients(g: Any, input: Any, other: Any) -> dict[str, Any]:
     return {"input": share * x, "other": -share * y}
 
 
-gradient(pow, input=_base_gradient, exponent=_exponent_gradient)
-gradient(atan2, _atan2_gradients)
-gradient(
+wide_gradient(pow, input=_base_gradient, exponent=_exponent_gradient)
+wide_gradient(atan2, _atan2_gradients)
+wide_gradient(
     logaddexp,
     input=lambda g, input, other: g * F.sigmoid(input - other),
     other=lambda g, input, other: g * F.sigmoid(other - input),
 )
-gradient(
+wide_gradient(
     logaddexp2,
     input=lambda g, input, other: g * F.sigmoid((input - other) * math.log(2)),
     other=lambda g, input, other: g * F.sigmoid((other - input) * math.log(2)),
 )
-gradient(
+wide_gradient(
     xlogy,
     input=lambda g, input, other: F.where(
         (input == 0) & (alike(other, g) <= 0), 0, F.xlogy(g, other)

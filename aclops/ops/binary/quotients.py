@@ -14,7 +14,7 @@ from aclops.kernels.map import fail_where
 from aclops.ops.binary.arithmetic import factors
 from aclops.ops.checks import require
 from aclops.ops.declare import Operand, operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, gradient, wide_gradient
 from aclops.ops.pointwise import common_type, pointwise
 
 _MODES = (None, "trunc", "floor")
@@ -110,15 +110,15 @@ def gcd(input: View, other: View) -> Node:
     return pointwise(division.gcd, input, other, work=15 * dtype.bits)
 
 
-gradient(
+wide_gradient(
     div,
     input=lambda g, other, rounding_mode: None if rounding_mode else g / other,
     other=lambda g, out, other, rounding_mode: None if rounding_mode else -g * (out / other),
 )
 gradient(floor_divide, input=lambda: None, other=lambda: None)
-gradient(
+wide_gradient(
     fmod,
     input=lambda g: g,
     other=lambda g, input, other: -g * F.div(input, other, rounding_mode="trunc"),
 )
-gradient(remainder, input=lambda g: g, other=lambda g, input, other: -g * (input // other))
+wide_gradient(remainder, input=lambda g: g, other=lambda g, input, other: -g * (input // other))

@@ -44,7 +44,9 @@ def asymmetric_convolution_backward(
     settings = stride, padding, dilation, transposed, (0,), groups
     checked = geometry(input, weight, *settings, after=padding_after)
     node = gradients(checked, grad_output, (*output_mask, False), cube_math_type)
-    return Node(node.results[:2], lambda plan, *outputs: node.lower(plan, *outputs, None))
+    return Node(
+        node.results[:2], lambda plan, *outputs: node.lower(plan, *outputs, None), widens=True
+    )
 
 
 def _gradients(g: Any, input: Any, weight: Any, settings: Any, wanted: Any) -> Any:

@@ -31,6 +31,7 @@ def _functional(
     return Node(
         [Result(result.shape[1:], result.dtype)],
         lambda plan, out: node.lower(plan, out.unsqueeze(0)),
+        widens=True,
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from aclops.core.dtypes import FLOATS
+from aclops.core.dtypes import FLOATS, DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
@@ -17,7 +17,7 @@ from aclops.kernels.conv.layout import Window
 from aclops.kernels.conv.transposed import phases
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
-from aclops.ops.checks import check_rank, check_shape, may_round, require, same_dtype
+from aclops.ops.checks import check_rank, check_shape, may_round, product_type, require
 from aclops.ops.declare import Bools, Ints, IntsOrStr, operator
 from aclops.ops.gradients import F, gradient, those
 
@@ -32,10 +32,10 @@ def _per_axis(name: str, values: Sequence[int], axes: int, least: int) -> Shape:
     return tuple(values) * (axes // len(values))
 
 
-def _layout(shape: Shape, *operands: View) -> Result:
+def _layout(shape: Shape, dtype: DType, *operands: View) -> Result:
     """As in PyTorch, channels-last if an operand is."""
     is_last = any(v.shape[1] > 1 and v.strides[1] == 1 and not v.is_contiguous for v in operands)
-    return Result(shape, operands[0].dtype, (0, *range(2, len(shape)), 1) if is_last else None)
+    return Result(shape, dtype, (0, *range(2, len(shape)), 1) if is_last else None)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def geometry(
     """`after` is the padding at the far ends, where it differs. It may be negative."""
     check_rank(weight, 3, 4, 5)
     check_rank(input, weight.ndim)
-    same_dtype(input, weight)
+    product_type(input, weight)
     axes, taps = weight.ndim - 2, weight.shape[2:]
     strides, gaps = _per_axis("stride", stride, axes, 1), _per_axis("dilation", dilation, axes, 1)
     spans = [(k - 1) * gap + 1 for k, gap in zip(taps, gaps, strict=True)]
@@ -125,7 +125,9 @@ def convolved(g: Geometry, bias: View | None, cube_math_type: int) -> Node:
         settings = g.windows, g.groups, g.transposed, rounds
         add_convolution(plan, out, g.input, g.weight, bias, *settings)
 
-    return Node([_layout(g.shape, g.input, g.weight)], lower)
+    return Node(
+        [_layout(g.shape, product_type(g.input, g.weight), g.input, g.weight)], lower, widens=True
+    )
 
 
 @operator(
@@ -139,9 +141,10 @@ def convolution(
 ) -> Node:  # fmt: skip
     """Cross-correlation of (N, C, ...) over one to three axes, or its transpose.
 
-    The input and the weight have one dtype, and the bias has any float dtype. `output_padding`
-    has a meaning only for the transpose. Strides, padding and dilation are below 2^31, and may cut
-    the filter of a transpose into 1024 phases at most, which only a dilated one can reach.
+    The input and the weight have one dtype, or mix 16 and 32-bit floats and give float32. The bias
+    has any float dtype. `output_padding` has a meaning only for the transpose. Strides, padding and
+    dilation are below 2^31, and may cut the filter of a transpose into 1024 phases at most, which
+    only a dilated one can reach.
 
     cubeMathType 0 keeps full accuracy. 1 to 4 allow Winograd's method along an axis with 3 taps:
     its error is below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbours.
@@ -192,7 +195,7 @@ def convolution_backward(
 def gradients(g: Geometry, grad: View, wanted: Sequence[bool], cube_math_type: int) -> Node:
     input, weight, rounds = g.input, g.weight, may_round(cube_math_type)
     check_shape(grad, g.shape)
-    same_dtype(input, grad)
+    product_type(input, grad)
     if wanted[0] and not g.transposed:
         g.check_phases(input.shape)
 
@@ -209,9 +212,10 @@ def gradients(g: Geometry, grad: View, wanted: Sequence[bool], cube_math_type: i
             axes, reducer = (0, *range(2, grad.ndim)), total(grad.dtype.compute)
             reduce_axes(plan, reducer, [of_bias], [grad], axes, name="bias gradient")
 
-    results = [_layout(v.shape, input, weight) for v in (input, weight)]
-    results.append(Result(g.shape[1:2], weight.dtype))
-    return Node([r if flag else None for r, flag in zip(results, wanted, strict=True)], lower)
+    results = [_layout(v.shape, v.dtype, input, weight) for v in (input, weight)]
+    results.append(Result(g.shape[1:2], product_type(weight, grad)))
+    chosen = [r if flag else None for r, flag in zip(results, wanted, strict=True)]
+    return Node(chosen, lower, widens=True)
 
 
 def _convolution_gradients(g: Any, input: Any, weight: Any, settings: Any, wanted: Any) -> Any:

@@ -19,7 +19,7 @@ from aclops.kernels.indexing.lookup import reshaped
 from aclops.kernels.map import map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
-from aclops.ops.checks import require, same_dtype
+from aclops.ops.checks import product_type, require
 from aclops.ops.declare import Views, operator
 from aclops.ops.einsum.equation import contractions, parse
 from aclops.ops.gradients import F, gradient
@@ -109,14 +109,14 @@ def _multiply(plan: Plan, out: _Term, a: _Term, b: _Term) -> None:
 
 @operator("Einsum(operands, equation, out)", dtypes=NUMBERS)
 def einsum(equation: str, operands: Views) -> Node:
-    """Sums products of the operands, in Einstein's notation. They come as one list, of one dtype.
+    """Sums products of the operands, in Einstein's notation. They come as one list.
 
+    They have one dtype, or mix 16 and 32-bit floats and give float32.
     Pairs are contracted in a greedy order: floats as matrix products, and other dtypes as
     reductions. There may be 64 operands, and a partial result may have 8 axes longer than 1.
     """
     inputs, output, lengths = parse(equation, operands)
-    same_dtype(*operands)
-    dtype, given = operands[0].dtype, list(map(_term, operands, inputs))
+    dtype, given = product_type(*operands), list(map(_term, operands, inputs))
     needed = [
         set(term.labels) & {*output, *(c for other in given if other is not term for c in other[1])}
         for term in given
@@ -151,7 +151,7 @@ def einsum(equation: str, operands: Views) -> Node:
             terms.append(partial("".join(order)) if terms else final)
             _multiply(plan, terms[-1], a, b)
 
-    return Node([Result(tuple(lengths[label] for label in output), dtype)], lower)
+    return Node([Result(tuple(lengths[label] for label in output), dtype)], lower, widens=True)
 
 
 def _einsum_gradient(g: Any, equation: str, operands: Sequence[Any]) -> list[Any]:

@@ -108,7 +108,11 @@ def index(input: View, indices: OptionalViews) -> Node:
             compaction.close_gaps(plan, out, axis, plan.count())
 
     counted = (axis, 0) if selection.is_counted else None
-    return Node([Result(selection.shape(selection.block()), input.dtype, counted=counted)], lower)
+    return Node(
+        [Result(selection.shape(selection.block()), input.dtype, counted=counted)],
+        lower,
+        selects=True,
+    )
 
 
 @operator(dtypes=STANDARD)

@@ -26,7 +26,7 @@ from aclops.kernels.indexing.reductions import scatter_reduce
 from aclops.kernels.map import Address, fail_where, integer, map_elements, positions
 from aclops.ops.checks import axes_of, check_dtype, check_shape, require, same_dtype
 from aclops.ops.declare import operator
-from aclops.ops.gradients import F, alike, gradient, last_order, zeros
+from aclops.ops.gradients import F, alike, gradient, last_order, widened, zeros
 from aclops.ops.indexing.arguments import INDEX, check_reachable
 from aclops.ops.indexing.scatters import updating
 
@@ -69,7 +69,7 @@ def gather_nd(input: View, indices: View) -> Node:
         with reshaped_output(plan, out, lookup.shape) as rows:
             transfer.gather(plan, rows, lookup)
 
-    return Node([Result(_named_shape(input, indices), input.dtype)], lower)
+    return Node([Result(_named_shape(input, indices), input.dtype)], lower, selects=True)
 
 
 def _is_zero(divisor: Value) -> Value:
@@ -171,12 +171,14 @@ def _scattered(g: Any, input: Any, indices: Any, updates: Any, reduce: str) -> d
         picked = F.gather_nd(g, indices)
         kept = F.scatter_nd(g, indices, zeros(picked.shape, g.dtype)) if reduce == "none" else g
         return {"input": kept, "updates": -picked if reduce == "sub" else picked}
+    g = widened(g)
     if reduce in ("amax", "amin"):
         out = F.scatter_nd(input, indices, updates, reduce)
         is_kept, is_taken = input == out, updates == F.gather_nd(out, indices)
         g = g / F.scatter_nd(alike(is_kept, g), indices, alike(is_taken, g), "sum")
         return {"input": g * is_kept, "updates": F.gather_nd(g, indices) * is_taken}
-    kept = F.scatter_nd(g, indices, alike(updates, g), reduce)
+    updates = alike(updates, g)
+    kept = F.scatter_nd(g, indices, updates, reduce)
     if reduce == "div":
         return {"input": kept, "updates": -F.gather_nd(kept * input, indices) / updates}
     # A factor matters only if no other of its slice is zero.

@@ -36,7 +36,7 @@ def gather(input: View, dim: int, index: View) -> Node:
     def lower(plan: Plan, out: View) -> None:
         transfer.gather(plan, ranked(out), elements(ranked(input), axis, ranked(index), fault))
 
-    return Node([Result(index.shape, input.dtype)], lower)
+    return Node([Result(index.shape, input.dtype)], lower, selects=True)
 
 
 @operator("TakeAlongDim(self, indices, dim, out)", others={"indices": INDEX})
@@ -50,6 +50,7 @@ def take_along_dim(input: View, indices: View, dim: int | None = None) -> Node:
         return Node(
             [Result((indices.size,), input.dtype)],
             lambda plan, out: taken.lower(plan, out.reshape(indices.shape)),
+            selects=True,
         )
     require(input.ndim, f"dim is {dim}, but {input.name} has no axis")
     check_rank(indices, input.ndim)
@@ -64,7 +65,7 @@ def take_along_dim(input: View, indices: View, dim: int | None = None) -> Node:
     def lower(plan: Plan, out: View) -> None:
         transfer.gather(plan, out, Lookup(table, axis, index, fault, wraps=True))
 
-    return Node([Result(index.shape, input.dtype)], lower)
+    return Node([Result(index.shape, input.dtype)], lower, selects=True)
 
 
 def select_slices(input: View, axis: int, index: View) -> Node:
@@ -81,7 +82,7 @@ def select_slices(input: View, axis: int, index: View) -> Node:
         with reshaped_output(plan, out, lookup.shape) as rows:
             transfer.gather(plan, rows, lookup)
 
-    return Node([Result(shape, input.dtype)], lower)
+    return Node([Result(shape, input.dtype)], lower, selects=True)
 
 
 @operator("IndexSelect(self, dim, index, out)", others={"index": INDEX})
@@ -112,7 +113,7 @@ def take(input: View, index: View) -> Node:
         with reshaped_output(plan, out, (out.size,)) as line:
             transfer.gather(plan, line, by_number(plan, input, index))
 
-    return Node([Result(index.shape, input.dtype)], lower)
+    return Node([Result(index.shape, input.dtype)], lower, selects=True)
 
 
 def _along_gradient(g: Any, input: Any, indices: Any, dim: int | None) -> Any:

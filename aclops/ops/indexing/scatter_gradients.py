@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from aclops.ops.checks import require
-from aclops.ops.gradients import F, alike, zeros
+from aclops.ops.gradients import F, alike, widened, zeros
 
 
 def scattered(
@@ -23,10 +23,11 @@ def scattered(
     is_kept = is_taken = None
     if reduce == "mean":
         counts = F.scatter(zeros(g.shape, "int32"), dim, index, 1, reduce="add")
-        g = g / F.clamp_min(counts + int(include_self), 1)
+        g = widened(g) / F.clamp_min(counts + int(include_self), 1)
     elif reduce in ("amax", "amin"):
         used = F.constant_pad_nd(src, [-width for width in widths]) if widths else src
         is_kept, is_taken = input == out, used.reshape(index.shape) == F.gather(out, dim, index)
+        g = widened(g)
         g = g / F.scatter_add(alike(is_kept, g), dim, index, alike(is_taken, g))
     of_input, of_src = g, F.gather(g, dim, index)
     if is_kept is not None:

@@ -20,7 +20,9 @@ def embedding_lookup(weight: View, indices: View, first_row: Integer = 0) -> Nod
     """`embedding` from the rows of a table that start at `first_row`. Other indices give zeros."""
     require(weight.ndim, f"{weight.name} has shape (), but must have rank 1 or more")
     result = Result(indices.shape + weight.shape[1:], weight.dtype)
-    return Node([result], lambda plan, out: look_up(plan, out, weight, indices, first_row))
+    return Node(
+        [result], lambda plan, out: look_up(plan, out, weight, indices, first_row), selects=True
+    )
 
 
 def _gradient(g: Any, weight: Any, indices: Any, first_row: Any) -> Any:

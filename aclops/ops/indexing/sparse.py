@@ -6,10 +6,11 @@ from aclops.core.dtypes import NUMBERS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
+from aclops.kernels.copy import duplicate
 from aclops.kernels.indexing.sparse import multiply
-from aclops.ops.checks import check_rank, check_shape, require, same_dtype
+from aclops.ops.checks import check_rank, check_shape, product_type, require
 from aclops.ops.declare import operator
-from aclops.ops.gradients import F, alike, gradient
+from aclops.ops.gradients import F, alike, gradient, widened
 from aclops.ops.indexing.arguments import INDEX, check_reachable
 
 
@@ -27,18 +28,19 @@ def sparse_dense_matmul(indices: View, values: View, rows: int, dense: View) -> 
     check_rank(values, 1)
     check_shape(indices, (values.size, 2))
     check_rank(dense, 2)
-    same_dtype(values, dense)
+    dtype = product_type(values, dense)
     check_reachable(indices, rows * dense.shape[0], "the sparse matrix")
 
     def lower(plan: Plan, out: View) -> None:
-        multiply(plan, out, indices, values, dense)
+        factors = (v if v.dtype is dtype else duplicate(plan, v, dtype) for v in (values, dense))
+        multiply(plan, out, indices, *factors)
 
-    return Node([Result((rows, dense.shape[1]), dense.dtype)], lower)
+    return Node([Result((rows, dense.shape[1]), dtype)], lower)
 
 
 gradient(
     sparse_dense_matmul,
-    values=lambda g, indices, dense: (g[indices[:, 0]] * dense[indices[:, 1]]).sum(1),
+    values=lambda g, indices, dense: (widened(g[indices[:, 0]]) * dense[indices[:, 1]]).sum(1),
     dense=lambda g, indices, values, dense: F.sparse_dense_matmul(
         indices[:, ::-1], alike(values, g), len(dense), g
     ),

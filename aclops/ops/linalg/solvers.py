@@ -22,7 +22,7 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import product, together, total
 from aclops.ops.checks import require, same_dtype
 from aclops.ops.declare import operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, wide_gradient
 from aclops.ops.linalg import batches
 from aclops.ops.linalg.batches import count_of, read, written
 
@@ -197,11 +197,11 @@ def _cholesky_gradient(g: Any, out: Any, upper: bool) -> Any:
     return undone.mT @ ((lower + F.tril(lower, -1).mT) * 0.5) @ undone
 
 
-gradient(inverse, input=lambda g, out: -(out.mT @ g @ out.mT))
-gradient(
+wide_gradient(inverse, input=lambda g, out: -(out.mT @ g @ out.mT))
+wide_gradient(
     slogdet,
     input=lambda grads, input: (
         None if grads[1] is None else grads[1][..., None, None] * F.inverse(input).mT
     ),
 )
-gradient(cholesky, input=_cholesky_gradient)
+wide_gradient(cholesky, input=_cholesky_gradient)

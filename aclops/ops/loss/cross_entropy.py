@@ -18,7 +18,7 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Choice, Integer, operator
-from aclops.ops.gradients import F, alike, gradient
+from aclops.ops.gradients import F, alike, gradient, widened
 from aclops.ops.loss.classes import LABELS, Labels, classes_last, like
 from aclops.ops.loss.reduction import MEAN, NONE, incoming, named, store_loss
 
@@ -208,16 +208,18 @@ def _with_log_prob(input: Any, target: Any, weight: Any, settings: dict[str, Any
     if target.dtype.kind in "iu":
         return F.cross_entropy_loss(input, target, weight, **settings).loss
     axis, smoothing = min(input.ndim - 1, 1), settings["label_smoothing"]
+    target = widened(target)
     target = (
         target * (1 - smoothing) + smoothing / max(input.shape[axis], 1) if smoothing else target
     )
     target = target if weight is None else target * weight[(..., *[None] * (input.ndim - axis - 1))]
-    losses, how = -(F.log_softmax(input, axis) * target).sum(axis), named(settings["reduction"])
+    losses = -(F.log_softmax(widened(input), axis) * target).sum(axis)
+    how = named(settings["reduction"])
     return alike(losses if how == NONE else losses.mean() if how == MEAN else losses.sum(), input)
 
 
 def _from_log_softmax(logits: Any, labels: Any) -> Any:
-    log_prob = F.log_softmax(logits, 1)
+    log_prob = F.log_softmax(widened(logits), 1)
     return alike(-(log_prob * labels).sum(1), logits), alike(F.exp(log_prob) - labels, logits)
 
 

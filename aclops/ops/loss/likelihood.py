@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from aclops.codegen.halves import rounded
+from aclops.codegen.value import Value
 from aclops.codegen.vector import where
-from aclops.core.dtypes import FLOATS
+from aclops.core.dtypes import FLOATS, HALVES
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
@@ -56,6 +58,20 @@ def nll_loss_forward(
     return Node([labels.result(how), Result((), input.dtype)], lower, converts=True)
 
 
+def _unrounded(plan: Plan, labels: Labels, total_weight: View) -> View:
+    dtype = total_weight.dtype
+    if dtype not in HALVES:
+        return total_weight
+
+    def chosen(exact: Value, given: Value) -> Value:
+        is_same = rounded(exact, dtype).to(exact.dtype) == given.to(exact.dtype)
+        return where(is_same, exact, given.to(exact.dtype))
+
+    total = labels.sum_weights(plan)
+    map_elements(plan, chosen, [total], [total, total_weight], name="total weight")
+    return total
+
+
 @operator(
     f"NLLLossBackward({_BACKWARD})",
     f"NLLLoss2dBackward({_BACKWARD})",
@@ -66,12 +82,17 @@ def nll_loss_backward(
     grad_output: View, input: View, target: View, weight: View | None, reduction: Choice,
     ignore_index: Integer, total_weight: View,
 ) -> Node:  # fmt: skip
-    """The gradient of `nll_loss`. `input` gives only its shape and dtype."""
+    """The gradient of `nll_loss`. `input` gives only its shape and dtype.
+
+    A 16-bit `total_weight` that is the rounded sum of the weights counts as the exact sum, even if
+    it has overflowed.
+    """
     labels, how = Labels(input, target, weight, ignore_index), named(reduction)
     grad, divisor = incoming(grad_output, how, labels.shape), one_number(total_weight)
 
     def lower(plan: Plan, out: View) -> None:
-        place, label, _, share = labels.shares(plan, grad, divisor if how == MEAN else None)
+        total = _unrounded(plan, labels, divisor) if how == MEAN else None
+        place, label, _, share = labels.shares(plan, grad, total)
         map_elements(
             plan, lambda place, label, share: where(place == label, -share, 0),
             [classes_last(out)], [place, label, share], work=5, name="loss gradient",

@@ -15,7 +15,7 @@ from aclops.core.view import View
 from aclops.kernels.map import fail_where
 from aclops.ops.checks import check_expands, check_shape
 from aclops.ops.declare import Choice, operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, gradient, widened
 from aclops.ops.loss.reduction import backward, divisor, loss, named
 
 _BACKWARD = "grad_output, self=input, target"
@@ -162,13 +162,14 @@ def kl_div_target_backward(
 
 
 def _by_term(g: Any, slope: Any, weight: Any, reduction: Choice) -> Any:
-    share = g / max(divisor(named(reduction), slope.shape), 1)
-    return slope * (share if weight is None else share * weight)
+    share = widened(g) / max(divisor(named(reduction), slope.shape), 1)
+    return widened(slope) * (share if weight is None else share * weight)
 
 
 def _logit_target_gradient(
     g: Any, input: Any, weight: Any, pos_weight: Any, reduction: Choice
 ) -> Any:
+    input = widened(input)
     slope = (
         -input if pos_weight is None else F.logsigmoid(-input) - pos_weight * F.logsigmoid(input)
     )
@@ -180,7 +181,9 @@ gradient(
     input=lambda g, input, target, weight, reduction: F.binary_cross_entropy_backward(
         g, input, target, weight, reduction
     ),
-    target=lambda g, input, weight, reduction: _by_term(g, -F.logit(input), weight, reduction),
+    target=lambda g, input, weight, reduction: _by_term(
+        g, -F.logit(widened(input)), weight, reduction
+    ),
 )
 gradient(
     binary_cross_entropy_with_logits,

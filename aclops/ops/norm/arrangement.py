@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from aclops.codegen.value import Value
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
-from aclops.core.view import Shape, View
+from aclops.core.view import Shape, View, squeezed
 from aclops.kernels.copy import copy, dense, dense_output
 from aclops.kernels.norm import differentiate, normalise
 from aclops.kernels.norm.problem import Backward, Forward
@@ -39,7 +39,7 @@ class Arrangement:
     def check_statistics(self, *views: View) -> None:
         """They may come with or without their axes of length 1."""
         for view in views:
-            if _squeezed(view.shape) != _squeezed(self.statistic_shape):
+            if squeezed(view.shape) != squeezed(self.statistic_shape):
                 check_shape(view, self.statistic_shape)
 
     def check_alike(self, *views: View | None) -> None:
@@ -64,10 +64,6 @@ class Arrangement:
 
     def gradient(self, parameter: View | None) -> Result:
         return Result(self.parameter_shape, (parameter or self.input).dtype)
-
-
-def _squeezed(shape: Shape) -> list[int]:
-    return [length for length in shape if length != 1]
 
 
 def by_rows(input: View, trailing: Shape, name: str) -> Arrangement:

@@ -96,4 +96,4 @@ def weight_quant_batch_matmul_v2(
             matrices = target.reshape((rows, columns)), left.reshape((rows, depth))
             quantised_product(plan, *matrices, weights, added)
 
-    return Node([Result((*x.shape[:-1], columns), x.dtype)], lower)
+    return Node([Result((*x.shape[:-1], columns), x.dtype)], lower, widens=True)

@@ -16,7 +16,7 @@ from aclops.kernels.map import Expression
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import Reducer
 from aclops.ops.checks import axes_of, require
-from aclops.ops.gradients import F, zeros
+from aclops.ops.gradients import F, widened, zeros
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def shared(g: Any, out: Any, input: Any, dim: Sequence[int] | None) -> Any:
     """The gradient of a result that is one of the elements. Equal ones get equal shares."""
     value = kept(out, input, dim)
     is_chosen = (input == value) | ((input != input) & (value != value))
-    return F.where(is_chosen, kept(g, input, dim) / F.sum(is_chosen, dim, True), 0)
+    return F.where(is_chosen, kept(widened(g), input, dim) / F.sum(is_chosen, dim, True), 0)
 
 
 def placed(g: Any, input: Any, dim: int | None, results: Sequence[Any]) -> Any:

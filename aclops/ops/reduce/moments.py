@@ -20,7 +20,7 @@ from aclops.kernels.map import integer
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import together, total
 from aclops.ops.declare import Ints, Real, operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, gradient, widened
 from aclops.ops.reduce.axes import Reduction, kept, over
 from aclops.ops.reduce.sums import mean
 
@@ -115,11 +115,12 @@ def _spread_gradient(
 ) -> Any:
     count, parts = over(input, dim, True).count, []
     if grads[0] is not None:
-        g, spread, *known = (kept(tensor, input, dim) for tensor in (grads[0], *results))
-        average = known[0] if known else F.mean(input, dim, True)
+        g, spread, *known = (kept(widened(tensor), input, dim) for tensor in (grads[0], *results))
+        is_exact = known and results[1].dtype == g.dtype  # a 16-bit mean is too coarse
+        average = known[0] if is_exact else F.mean(input, dim, True, dtype=g.dtype)
         slope = F.where(spread == 0, 0, g / spread) if root else 2 * g
         parts.append((input - average) * (slope / current().derive(max, count - correction, 0.0)))
-    parts += [kept(g, input, dim) / count for g in grads[1:] if g is not None]
+    parts += [kept(widened(g), input, dim) / count for g in grads[1:] if g is not None]
     return sum(parts[1:], parts[0])
 
 

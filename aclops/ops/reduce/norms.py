@@ -20,7 +20,7 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import greatest, least, total
 from aclops.ops.checks import require
 from aclops.ops.declare import Ints, Number, operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, gradient, wide_gradient, widened
 from aclops.ops.reduce.axes import Reduction, kept, over, shared
 from aclops.ops.reduce.moments import squared
 
@@ -108,6 +108,13 @@ def logsumexp(input: View, dim: Ints, keepdim: bool = False) -> Node:
     return Node([Result(reduction.shape, dtype)], lower, converts=True)
 
 
+def _logsumexp_gradient(g: Any, out: Any, input: Any, dim: Ints | None) -> Any:
+    """The exponential would magnify the rounding of a 16-bit result, so that is found again."""
+    x = widened(input)
+    logarithm = kept(out, input, dim) if x is input else F.logsumexp(x, dim, True)
+    return kept(widened(g), input, dim) * F.exp(x - logarithm)
+
+
 def _norm_gradient(g: Any, out: Any, input: Any, ord: float, dim: Ints | None) -> Any:
     if abs(ord) == math.inf:
         return shared(g, out, abs(input), dim) * F.sign(input)
@@ -120,9 +127,6 @@ def _norm_gradient(g: Any, out: Any, input: Any, ord: float, dim: Ints | None) -
     return g * F.sign(input) * ratio ** (ord - 1)
 
 
-gradient(linalg_vector_norm, input=_norm_gradient)
-gradient(norm, input=lambda g, out, input, p, dim: _norm_gradient(g, out, input, p, dim))
-gradient(
-    logsumexp,
-    input=lambda g, out, input, dim: kept(g, input, dim) * F.exp(input - kept(out, input, dim)),
-)
+wide_gradient(linalg_vector_norm, input=_norm_gradient)
+wide_gradient(norm, input=lambda g, out, input, p, dim: _norm_gradient(g, out, input, p, dim))
+gradient(logsumexp, input=_logsumexp_gradient)

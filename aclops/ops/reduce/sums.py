@@ -15,7 +15,7 @@ from aclops.kernels.map import integer
 from aclops.kernels.reduce.reducers import ALL, ANY, Reducer, product, total
 from aclops.ops.checks import check_dtype
 from aclops.ops.declare import Ints, operator
-from aclops.ops.gradients import F, alike, gradient, last_order
+from aclops.ops.gradients import F, alike, gradient, last_order, wide_gradient
 from aclops.ops.reduce.axes import Reduction, kept, over
 
 
@@ -111,4 +111,4 @@ def _prod_gradient(g: Any, input: Any, dim: Ints | None) -> Any:
 gradient(sum, input=lambda g, input, dim: kept(g, input, dim))
 gradient(nansum, input=lambda g, input, dim: kept(g, input, dim) * (input == input))
 gradient(mean, input=lambda g, input, dim: kept(g, input, dim) / over(input, dim, True).count)
-gradient(prod, input=_prod_gradient)
+wide_gradient(prod, input=_prod_gradient)

@@ -6,6 +6,8 @@ import builtins
 import math
 from typing import Any
 
+import numpy as np
+
 from aclops.core.dtypes import DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
@@ -36,14 +38,20 @@ def copied(source: View, result: Result | None = None) -> Node:
 def cast(input: View, dtype: DType) -> Node:
     """`input` converted to `dtype`. A float outside an integer type's range gives some integer."""
     node = copied(input, Result(input.shape, dtype, like(input).order, accepts=(dtype,)))
-    return Node(node.results, node.lower, in_place=[input], views=[input][: dtype is input.dtype])
+    return Node(
+        node.results,
+        node.lower,
+        in_place=[input],
+        selects=True,
+        views=[input][: dtype is input.dtype],
+    )
 
 
 @operator("InplaceCopy(selfRef, src)")
 def copy(input: View, src: View) -> Node:
     """`src`, broadcast and converted to the shape and dtype of `input`."""
     check_expands(src, input.shape)
-    return Node([like(input)], copied(src).lower, in_place=[input, src])
+    return Node([like(input)], copied(src).lower, in_place=[input, src], selects=True)
 
 
 @operator("Expand(self, size, out)")
@@ -134,7 +142,9 @@ def _repeat_gradient(g: Any, input: Any, repeats: Ints) -> Any:
         if count != 1:
             rest = g.shape[axis + 1 :]
             tiles = g.reshape(math.prod(shape[:axis]), count, shape[axis] * math.prod(rest))
-            g = tiles.sum(1).reshape(*shape[: axis + 1], *rest)
+            g = tiles.sum(1, dtype=np.promote_types(g.dtype, np.float32)).reshape(
+                *shape[: axis + 1], *rest
+            )
     return g
 
 

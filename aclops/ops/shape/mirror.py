@@ -8,7 +8,7 @@ from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.ops.checks import require
 from aclops.ops.declare import Ints, operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, wide_gradient
 from aclops.ops.shape.padding import padded, widths_of
 
 _MAX_AXES = 5  # each triples the number of pieces
@@ -42,4 +42,4 @@ def _folded(g: Any, input: Any, pad: Ints, symmetric: bool) -> Any:
     return g
 
 
-gradient(mirror_pad, input=_folded)
+wide_gradient(mirror_pad, input=_folded)

@@ -45,7 +45,7 @@ def _ranked(
         rows = input.move(axis, input.ndim - 1) if input.ndim else input.unsqueeze(0)
         sort_rows(plan, values and last(values), last(indices), rows, ranks, descending=descending)
 
-    return Node([Result(shape, input.dtype), Result(shape, INT64)], lower)
+    return Node([Result(shape, input.dtype), Result(shape, INT64)], lower, selects=True)
 
 
 @operator(
@@ -103,7 +103,7 @@ def _of_all(input: View, rule: int, others: Sequence[None] = ()) -> Node:
         else:
             copy(plan, out, plan.constant(math.nan, FLOAT32))
 
-    return Node([Result((), input.dtype), *others], lower)
+    return Node([Result((), input.dtype), *others], lower, selects=True)
 
 
 def _median(input: View, dim: int | None, keepdim: bool, rule: int) -> Node:

@@ -28,7 +28,7 @@ from aclops.kernels.copy import as_bits
 from aclops.kernels.map import Expression, map_elements
 from aclops.ops.checks import check_dtype
 from aclops.ops.declare import Real, operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, gradient, wide_gradient
 from aclops.ops.pointwise import floating, pointwise, with_half_form
 
 
@@ -162,7 +162,7 @@ def nan_to_num(
 
 gradient(abs, input=lambda g, input: g * F.sign(input))
 gradient(neg, input=lambda g: -g)
-gradient(reciprocal, input=lambda g, out: -g * (out * out))
+wide_gradient(reciprocal, input=lambda g, out: -g * (out * out))
 gradient(frac, input=lambda g: g)
 gradient(nan_to_num, input=lambda g, input: g * F.isfinite(input))
 for _step in (sign, angle, floor, ceil, trunc, round):

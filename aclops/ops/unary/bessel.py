@@ -9,7 +9,7 @@ from aclops.core.dtypes import ORDERED
 from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.ops.declare import operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, wide_gradient
 from aclops.ops.pointwise import floating
 
 
@@ -31,5 +31,5 @@ def _i1e_gradient(g: Any, input: Any, out: Any) -> Any:
     return g * (F.i0e(input) - out * F.sign(input) - ratio)
 
 
-gradient(i0e, input=lambda g, input, out: g * (F.i1e(input) - out * F.sign(input)))
-gradient(i1e, input=_i1e_gradient)
+wide_gradient(i0e, input=lambda g, input, out: g * (F.i1e(input) - out * F.sign(input)))
+wide_gradient(i1e, input=_i1e_gradient)

@@ -20,7 +20,7 @@ from aclops.core.promotion import inexact
 from aclops.core.view import View
 from aclops.kernels.map import Expression
 from aclops.ops.declare import operator
-from aclops.ops.gradients import F, gradient, widened
+from aclops.ops.gradients import F, gradient, wide_gradient
 from aclops.ops.pointwise import floating, with_half_form
 
 _COSH_TYPES = without(STANDARD, BFLOAT16)
@@ -183,7 +183,7 @@ def erfinv(input: View) -> Node:
 
 def _sinc_gradient(g: Any, input: Any) -> Any:
     """Near zero, where the quotient cancels, it takes the series."""
-    x = widened(input)
+    x = input
     z = (x * math.pi) * (x * math.pi)
     series = x * (-(math.pi**2) / 3) * (1 - z / 10 * (1 - z / 28 * (1 - z / 54)))
     quotient = (F.cos(x * math.pi) - F.sinc(x)) / F.where(x == 0, 1, x)
@@ -192,28 +192,28 @@ def _sinc_gradient(g: Any, input: Any) -> Any:
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
-gradient(sqrt, input=lambda g, out: g / (2 * out))
-gradient(rsqrt, input=lambda g, out: g * -0.5 * (out * out * out))
+wide_gradient(sqrt, input=lambda g, out: g / (2 * out))
+wide_gradient(rsqrt, input=lambda g, out: g * -0.5 * (out * out * out))
 gradient(exp, input=lambda g, out: g * out)
-gradient(exp2, input=lambda g, out: g * out * math.log(2))
-gradient(expm1, input=lambda g, out: g * (out + 1))
+wide_gradient(exp2, input=lambda g, out: g * out * math.log(2))
+wide_gradient(expm1, input=lambda g, input: g * F.exp(input))
 gradient(log, input=lambda g, input: g / input)
-gradient(log2, input=lambda g, input: g / (input * math.log(2)))
-gradient(log10, input=lambda g, input: g / (input * math.log(10)))
-gradient(log1p, input=lambda g, input: g / (input + 1))
-gradient(sin, input=lambda g, input: g * F.cos(input))
-gradient(cos, input=lambda g, input: -g * F.sin(input))
-gradient(tan, input=lambda g, out: g * (1 + out * out))
-gradient(sinc, input=_sinc_gradient)
-gradient(asin, input=lambda g, input: g * F.rsqrt((1 - input) * (1 + input)))
-gradient(acos, input=lambda g, input: -g * F.rsqrt((1 - input) * (1 + input)))
-gradient(atan, input=lambda g, input: g / (1 + input * input))
-gradient(sinh, input=lambda g, input: g * F.cosh(widened(input)))  # cosh refuses bfloat16
-gradient(cosh, input=lambda g, input: g * F.sinh(input))
+wide_gradient(log2, input=lambda g, input: g / (input * math.log(2)))
+wide_gradient(log10, input=lambda g, input: g / (input * math.log(10)))
+wide_gradient(log1p, input=lambda g, input: g / (input + 1))
+wide_gradient(sin, input=lambda g, input: g * F.cos(input))
+wide_gradient(cos, input=lambda g, input: -g * F.sin(input))
+wide_gradient(tan, input=lambda g, out: g * (1 + out * out))
+wide_gradient(sinc, input=_sinc_gradient)
+wide_gradient(asin, input=lambda g, input: g * F.rsqrt((1 - input) * (1 + input)))
+wide_gradient(acos, input=lambda g, input: -g * F.rsqrt((1 - input) * (1 + input)))
+wide_gradient(atan, input=lambda g, input: g / (1 + input * input))
+wide_gradient(sinh, input=lambda g, input: g * F.cosh(input))  # cosh refuses bfloat16
+wide_gradient(cosh, input=lambda g, input: g * F.sinh(input))
 gradient(tanh, input=lambda g, out: F.tanh_backward(g, out))
-gradient(asinh, input=lambda g, input: g * F.rsqrt(input * input + 1))
-gradient(acosh, input=lambda g, input: g * F.rsqrt((input - 1) * (input + 1)))
-gradient(atanh, input=lambda g, input: g / ((1 - input) * (1 + input)))
-gradient(erf, input=lambda g, input: g * F.exp(-input * input) * _ERF_SLOPE)
-gradient(erfc, input=lambda g, input: g * F.exp(-input * input) * -_ERF_SLOPE)
-gradient(erfinv, input=lambda g, out: g * F.exp(out * out) * (1 / _ERF_SLOPE))
+wide_gradient(asinh, input=lambda g, input: g * F.rsqrt(input * input + 1))
+wide_gradient(acosh, input=lambda g, input: g * F.rsqrt((input - 1) * (input + 1)))
+wide_gradient(atanh, input=lambda g, input: g / ((1 - input) * (1 + input)))
+wide_gradient(erf, input=lambda g, input: g * F.exp(-input * input) * _ERF_SLOPE)
+wide_gradient(erfc, input=lambda g, input: g * F.exp(-input * input) * -_ERF_SLOPE)
+wide_gradient(erfinv, input=lambda g, out: g * F.exp(out * out) * (1 / _ERF_SLOPE))

@@ -12,7 +12,7 @@ from aclops.core.literals import literal
 from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.ops.declare import Real, operator
-from aclops.ops.gradients import F, gradient
+from aclops.ops.gradients import F, gradient, wide_gradient
 from aclops.ops.pointwise import floating, pointwise
 
 
@@ -40,7 +40,7 @@ def logit_grad(input: View, grad_output: View, eps: Real | None = None) -> Node:
 
 
 gradient(logit, input=lambda g, input, eps: F.logit_grad(input, g, eps))
-gradient(
+wide_gradient(
     logit_grad,
     grad_output=lambda g, input, eps: F.logit_grad(input, g, eps),
     input=lambda g, out, input, eps: F.logit_grad(input, g * out * (2 * input - 1), eps),
