@@ -124,14 +124,17 @@ def apply_rotary_pos_emb(query: _t.Tensor, key: _t.Tensor, cos: _t.Tensor, sin: 
     `layout` is 1 for BSND or BSH, 2 for SBND, 3 for BNSD and 4 for TND. `cos` and `sin` broadcast
     to both tensors. If they have no axis for the heads, one is put where the layout has it. With
     BSH their last axis gives the size of a head."""
-def flash_attention_score(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, pse: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_qlen: _t.Ints | None = None, actual_seq_kvlen: _t.Ints | None = None, keep_prob: _b.float = 1.0, inner_precise: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
-    """`softmax(scale * query @ key.T + pse) @ value`, with the statistics that its gradient needs.
+def flash_attention_score(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, pse: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_qlen: _t.Ints | None = None, actual_seq_kvlen: _t.Ints | None = None, keep_prob: _b.float = 1.0, inner_precise: _b.int = 0, scale_pse: _b.bool = True, implicit_mask: _b.bool = True, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`softmax(scale * (query @ key.T + pse)) @ value`, with the statistics for its gradient.
 
     `input_layout` is BSH, SBH, BSND, SBND, BNSD or TND: B is the batch, S the positions, N the
     heads, D their size, H is N * D, and T the positions of packed sequences. The key and the value
     may have fewer heads, each shared by neighbouring query heads, and the value may have another D.
-    `scale` defaults to 1 / sqrt(D). TND needs both lists, which say where each sequence ends; they
-    are bound at launch.
+    The three may mix 16 and 32-bit floats, and then give float32. `scale` defaults to 1 / sqrt(D).
+    With `scale_pse=False` it leaves `pse` alone.
+
+    TND needs both lists, which say where each sequence ends; they are bound at launch. Zeros at the
+    end of a list leave sequences out, and the positions that remain give zeros.
 
     True in `atten_mask` excludes a key. It and `pse` broadcast to [B, N, queries, keys]. Rank 3
     leaves out N, and rank 2 is [queries, keys], or [B, keys] if there is one query. With TND they
@@ -145,15 +148,19 @@ def flash_attention_score(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, nu
     | 3 | up to i + d, where d is the sequence's keys less its queries |
     | 4 | from i + d - `pre_tokens` to i + d + `next_tokens` |
 
-    Modes 2 to 4 need no mask. There, one of 2048 x 2048 is taken for the fixed triangle that NPU
-    programs pass, and is not read.
+    In modes 2 to 4, a mask of 2048 x 2048 stands for the band. It must be the triangle that NPU
+    programs pass, true above the diagonal, or the call fails at synchronise. Python needs no mask
+    for them. In C, as on an NPU, and with `implicit_mask=False`, a call without a mask sees all the
+    keys in every mode.
 
     `softmax_max` has each query's greatest score, and `softmax_sum` the sum of
-    exp(score - greatest). They are float32 [B, N, S, 8] or [T, N, 8], with each value 8 times. The
+    exp(score - greatest). They are float32 [B, N, S, 8], with each value 8 times. With TND their
+    shape is [T, N, 8], but they hold one block of [N, length, 8] for each sequence in turn. The
     workspace does not grow with the sequences. Every `inner_precise` from 0 to 3 gives full
-    accuracy. The limit is 2^44 scores. `drop_mask`, `padding_mask`, `prefix` and `softmax_out` have
-    no documented meaning and must be null or empty, and so `keep_prob` must be 1."""
-def flash_attention_score_grad(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, grad_out: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, softmax_max: _t.Tensor | None = None, softmax_sum: _t.Tensor | None = None, attention_in: _t.Tensor | None = None, pse: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_qlen: _t.Ints | None = None, actual_seq_kvlen: _t.Ints | None = None, keep_prob: _b.float = 1.0, inner_precise: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    accuracy. The limit is 2^44 scores. `drop_mask`, `padding_mask`, `prefix` and `softmax_out` are
+    not supported and must be null or empty, and so `keep_prob` must be 1. Nor is a `pse` that is
+    compressed to its last 1024 rows."""
+def flash_attention_score_grad(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, grad_out: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, softmax_max: _t.Tensor | None = None, softmax_sum: _t.Tensor | None = None, attention_in: _t.Tensor | None = None, pse: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_qlen: _t.Ints | None = None, actual_seq_kvlen: _t.Ints | None = None, keep_prob: _b.float = 1.0, inner_precise: _b.int = 0, scale_pse: _b.bool = True, implicit_mask: _b.bool = True, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `flash_attention_score`, whose arguments it shares.
 
     `softmax_max`, `softmax_sum` and `attention_in` are that operator's results. They are computed
@@ -161,47 +168,59 @@ def flash_attention_score_grad(query: _t.Tensor, key: _t.Tensor, value: _t.Tenso
 
     There is a `grad_pse` only with a `pse`, and C may pass a null or an empty vector to go without.
     The workspace grows in proportion to the sequences, plus a `grad_pse` for each head of each
-    sequence if they share it. `softmax_in` has no documented meaning and must be null or empty."""
+    sequence if they share it. `softmax_in` is not supported, and must be null or empty."""
 def fused_infer_attention_score(query: _t.Tensor, key: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_lengths: _t.Ints | None = None, actual_seq_lengths_kv: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, softmax_lse_flag: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`prompt_flash_attention`, where the key and the value are each a tensor or a list of one.
 
+    With one query, unless the sequences are packed, it is `incre_flash_attention`: as on an NPU,
+    `sparse_mode`, `pre_tokens`, `next_tokens` and `actual_seq_lengths` then have no effect.
+
+    It also takes the layouts NSD and NTD. In BSH_BNSD, BSND_BNSD, BSH_NBSD, BSND_NBSD, BNSD_NBSD,
+    NTD_TND and TND_NTD, the second name is that of the result.
+
     With `softmax_lse_flag` it also gives each query's log(sum(exp(scores))), as float32
     [B, N, S, 1] or [T, N, 1]; that is -inf for a query that sees no key. The arguments for
-    quantisation, paging, padding and shared prefixes have no documented meaning, and must be null
-    or 0."""
+    quantisation, paging, padding and shared prefixes are not supported, and must be null or 0.
+    Only `block_size` may have any value."""
 def incre_flash_attention(query: _t.Tensor, key: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, actual_seq_lengths: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`prompt_flash_attention` for one new token, where `actual_seq_lengths` counts the keys.
 
     The key and the value are each a tensor or a list of one. They may be a cache of any capacity.
-    The tensors for quantisation, paging and padding have no documented meaning and must be null,
-    and `block_size` must be 0."""
+    The tensors for quantisation, paging and padding are not supported, and must be null.
+    `block_size` belongs to paging, so it may have any value."""
 def prompt_flash_attention(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_lengths: _t.Ints | None = None, actual_seq_lengths_kv: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
-    """The result of `flash_attention_score`, with `pse_shift` as its `pse`, for padded sequences.
+    """`softmax(scale * query @ key.T + pse_shift) @ value`, for padded sequences.
 
-    The lists have the number of queries and of keys in each sequence, or one number for all. With
-    TND they say where each sequence ends. They are bound at launch, so new lengths replan nothing.
-    Keys and values past the length are never read, and queries past it give zeros.
-    `num_key_value_heads` is the key's number of heads, or 0 to take it from the shapes.
+    Layouts, masks and modes are as in `flash_attention_score`, but `pse_shift` is not scaled. It
+    and the mask may be padded past the queries and the keys. BNSD_BSND takes BNSD and gives BSND.
 
-    The tensors for quantisation and `padding_mask` have no documented meaning, and must be null."""
+    The lists have the number of queries and of keys in each sequence, or one number for all, and
+    may go on past the batch. With TND they say where each sequence ends. They are bound at launch,
+    so new lengths replan nothing. Keys and values past the length are never read, and queries past
+    it give zeros. `num_key_value_heads` is the key's number of heads, or 0 to take it from the
+    shapes.
+
+    The tensors for quantisation and `padding_mask` are not supported, and must be null."""
 def rotary_position_embedding(input: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input * cos + rot(input) * sin`, where `rot` makes (-b, a) of each pair (a, b).
 
     Mode 0 pairs the first half of the last axis with the second, and mode 1 pairs neighbours. Modes
     2 and 3 have no documented formula, and are refused. `cos` and `sin` broadcast on other axes."""
-def rotary_position_embedding_grad(grad_output: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, input: _t.Tensor, mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
-    """The gradients of `rotary_position_embedding`."""
+def rotary_position_embedding_grad(grad_output: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, input: _t.Tensor | None = None, mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `rotary_position_embedding`.
+
+    Without `input` there is only the first, and the other outputs are left alone."""
 def scaled_dot_product_attention(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, attn_mask: _t.Tensor | None = None, dropout_p: _b.float = 0.0, is_causal: _b.bool = False, *, scale: _b.float | None = None, enable_gqa: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`softmax(scale * query @ key.mT + attn_mask) @ value`, without holding all the scores.
 
     True in a bool mask admits a key, unlike in the operators of aclnn. A query that sees no key
-    gives zeros. A mask and `is_causal` may be combined. `dropout_p` must be 0, and the limit is
-    2^44 scores."""
+    gives zeros. A mask and `is_causal` may be combined. 16 and 32-bit floats may mix, and give
+    float32. `dropout_p` must be 0, and the limit is 2^44 scores."""
 def scaled_masked_softmax(input: _t.Tensor, mask: _t.Tensor, scale: _b.float = 1.0, fixed_triu_mask: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
-    """The softmax of `input * scale` along the last axis, without the places where `mask` is true.
+    """The softmax of `input * scale` along the last axis, with -10000 where `mask` is true.
 
-    The mask broadcasts. As in PyTorch's `_masked_softmax`, a row that is all masked gives NaN.
-    `fixed_triu_mask` has no documented meaning, and must be false."""
+    So a row that is all masked is uniform, as on an NPU. The mask broadcasts. `fixed_triu_mask`
+    replaces its contents with true above the diagonal."""
 def transform_bias_rescale_qkv(qkv: _t.Tensor, qkv_bias: _t.Tensor, num_heads: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """Adds a bias to [B, S, 3 * N * D], and cuts the sum into three tensors of [B, N, S, D].
 
@@ -335,9 +354,10 @@ def conv_transpose3d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None
 def convolution(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None, stride: _t.Ints, padding: _t.Ints, dilation: _t.Ints, transposed: _b.bool, output_padding: _t.Ints, groups: _b.int, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Cross-correlation of (N, C, ...) over one to three axes, or its transpose.
 
-    The input and the weight have one dtype, and the bias has any float dtype. `output_padding`
-    has a meaning only for the transpose. Strides, padding and dilation are below 2^31, and may cut
-    the filter of a transpose into 1024 phases at most, which only a dilated one can reach.
+    The input and the weight have one dtype, or mix 16 and 32-bit floats and give float32. The bias
+    has any float dtype. `output_padding` has a meaning only for the transpose. Strides, padding and
+    dilation are below 2^31, and may cut the filter of a transpose into 1024 phases at most, which
+    only a dilated one can reach.
 
     cubeMathType 0 keeps full accuracy. 1 to 4 allow Winograd's method along an axis with 3 taps:
     its error is below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbours."""
@@ -393,8 +413,9 @@ def roi_align(input: _t.Tensor, boxes: _t.Tensor, output_size: _t.Ints, spatial_
     back by half a pixel, and `inclusive` adds 1 to x2 and y2 before scaling. With neither, a box
     is at least one pixel wide and high."""
 def einsum(equation: _b.str, operands: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
-    """Sums products of the operands, in Einstein's notation. They come as one list, of one dtype.
+    """Sums products of the operands, in Einstein's notation. They come as one list.
 
+    They have one dtype, or mix 16 and 32-bit floats and give float32.
     Pairs are contracted in a greedy order: floats as matrix products, and other dtypes as
     reductions. There may be 64 operands, and a partial result may have 8 axes longer than 1."""
 def foreach_abs(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
@@ -638,8 +659,8 @@ def where(condition: _t.Tensor, input: _t.Tensor | _t.Scalar, other: _t.Tensor |
 def cdist(x1: _t.Tensor, x2: _t.Tensor, p: _b.float = 2.0, compute_mode: _b.str = 'use_mm_for_euclid_dist_if_necessary', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The p-norm of the difference of each row of x1 and each row of x2. The batches broadcast.
 
-    For p = 2 a matrix product is less accurate between close rows. By default it is taken only
-    for more than 25 rows on both sides, of 64 elements or more."""
+    For p = 2 a matrix product is taken by default for more than 25 rows on both sides, of 64
+    elements or more. Rows so close that it would lose their distance are subtracted instead."""
 def cdist_backward(grad: _t.Tensor, x1: _t.Tensor, x2: _t.Tensor, cdist: _t.Tensor, p: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `cdist` for x1, with the broadcast batch axes.
 
@@ -744,7 +765,10 @@ def nll_loss(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = Non
 
     A class that is out of range, and is not `ignore_index`, fails at synchronise."""
 def nll_loss_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None, reduction: str | int, ignore_index: _b.int, total_weight: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
-    """The gradient of `nll_loss`. `input` gives only its shape and dtype."""
+    """The gradient of `nll_loss`. `input` gives only its shape and dtype.
+
+    A 16-bit `total_weight` that is the rounded sum of the weights counts as the exact sum, even if
+    it has overflowed."""
 def nll_loss_forward(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, reduction: str | int = 'mean', ignore_index: _b.int = -100, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`nll_loss`, and the sum of the samples' weights, which is 0 without a reduction."""
 def rnnt_loss(logits: _t.Tensor, targets: _t.Tensor, logit_lengths: _t.Tensor, target_lengths: _t.Tensor, blank: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
@@ -790,8 +814,8 @@ def linear(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, *
 def matmul(input: _t.Tensor, other: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The product of vectors, matrices, or batches that broadcast.
 
-    In all the products, the tensors have one dtype, and every cubeMathType from 0 to 4 gives full
-    accuracy."""
+    In all the products, the tensors have one dtype, or mix 16 and 32-bit floats and give float32.
+    Every cubeMathType from 0 to 4 gives full accuracy."""
 def mm(input: _t.Tensor, mat2: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The product of two matrices."""
 def mv(input: _t.Tensor, vec: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -84,7 +84,7 @@ def check(function, reference, seed, arguments, options, slack):
 def test_random_padded_batches(seed):
     _, arguments, options = problem(seed, padded=True)
     options["softmax_lse_flag"] = True
-    check(aclops.fused_infer_attention_score, attention.inferred, seed, arguments, options, 1)
+    check(aclops.fused_infer_attention_score, attention.fused, seed, arguments, options, 1)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -213,7 +213,7 @@ def test_an_empty_tensor_declines_the_gradient_of_the_bias():
         ({"dequant_scale1": np.ones(1, np.float32)}, ["dequant_scale1", "not documented"]),
         ({"lengths_kv": [41]}, ["actual_seq_lengths_kv is [41]", "0 to 40"]),
         ({"lengths": [-1]}, ["actual_seq_lengths is [-1]"]),
-        ({"lengths": [1, 2]}, ["2 entries", "1 sequences"]),
+        ({"input_layout": "BSND_BNSD"}, ["BSND_BNSD", "BNSD_BSND"]),
         ({"num_heads": 3}, ["num_heads is 3"]),
         ({"key_heads": 1}, ["num_key_value_heads is 1"]),
         ({"input_layout": "BDSN"}, ["BDSN", "BNSD"]),
@@ -235,7 +235,7 @@ def test_bad_python_arguments():
 
     def packed(ends, **options):
         lengths = {"actual_seq_qlen": ends, "actual_seq_kvlen": [4, 9]}
-        return aclops.flash_attention_score(x, x, x, 2, "TND", **lengths, **options)
+        return aclops.flash_attention_score(x, x, x, 2, "TND", **lengths | options)
 
     for refused, words in [
         (lambda: packed([4, 5]), "rising to 9"),
@@ -248,7 +248,14 @@ def test_bad_python_arguments():
         (lambda: aclops.scaled_dot_product_attention(x, x, x, dropout_p=0.1), "dropout_p"),
         (lambda: aclops.scaled_dot_product_attention(wide, wide, wide), "2\\^44"),
         (lambda: aclops.rotary_position_embedding(x, x, x, 2), "mode is 2"),
-        (lambda: aclops.scaled_masked_softmax(x, x > 0, 1.0, True), "fixed_triu_mask"),
+        (lambda: aclops.scaled_masked_softmax(x, x[0, 0] > 0, 1.0, True), "fixed_triu_mask"),
+        (lambda: packed([4, 0, 9], actual_seq_kvlen=[1, 2, 9]), "rising to 9"),
+        (lambda: packed([10, 0]), "rising to 9"),
+        (lambda: packed([4, 9], pse=np.ones((1, 2, 1024, 1025), np.float32)), "ALiBi"),
+        (
+            lambda: aclops.prompt_flash_attention(x, x, x, 2, "BSH", actual_seq_lengths=[1, 2]),
+            "2 entries, but there are 9 sequences",
+        ),
     ]:
         with pytest.raises(AclError, match=words):
             refused()

@@ -26,7 +26,7 @@ from support.spec import SPECS
 
 import aclops
 from aclops import acl
-from aclops.core.dtypes import EVERY
+from aclops.core.dtypes import EVERY, FLOAT16
 from aclops.ops import catalogue
 
 for module in pkgutil.iter_modules(specs.__path__):
@@ -34,6 +34,17 @@ for module in pkgutil.iter_modules(specs.__path__):
 
 OPERATORS = {operator.name: operator for operator in catalogue.operators()}
 TENSORS = ("View", "Updated", "Views", "UpdatedViews", "OptionalViews")
+# The size of their results depends on the data, so the axes must be as they are.
+COUNTED = (
+    "_embedding_bag", "_nonzero_v2", "_unique_dim", "_unique_without_counts", "bincount",
+    "ctc_greedy_decode", "masked_select", "nonzero", "unique", "unique_consecutive",
+    "unique_in_order",
+)  # fmt: skip
+# These refuse an output of another dtype, or else the input's dtype is part of their meaning.
+KEEP_THEIR_DTYPE = (
+    *COUNTED, "arange", "cast", "conv_tbc", "conv_tbc_backward", "eye", "index", "linspace",
+    "logspace", "add_relu", "copy", "isclose", "nan_to_num", "nll_loss_backward", "pow",
+)  # fmt: skip
 
 
 def usual_dtype(name):
@@ -199,6 +210,52 @@ def test_values(name, dtype):
     assert accepted, "the reference refuses this dtype"
     if dtype == usual_dtype(name):
         assert used == set(OPERATORS[name].c_forms), "a form has no sample"
+
+
+def with_unit_axes(array):
+    """Without those that it has, or else with one more at each end."""
+    return array.squeeze() if 1 in array.shape else array[None, ..., None]
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in sorted(SPECS) if OPERATORS[n].c_forms and n not in COUNTED]
+)
+def test_outputs_may_differ_in_axes_of_length_one(name):
+    for sample in samples(name, usual_dtype(name))[:2]:
+        if sample.want is None or max((a.ndim for a in flat(sample.results)), default=0) > 6:
+            continue
+        for form, values, arguments, written in sample.c_calls(Guarded(0)):
+            given = [
+                each(with_unit_axes, value) if p.is_output and not p.target else value
+                for p, value in zip(form.parameters, values, strict=True)
+            ]
+            run(form.name, *given)
+            sample.check(written, arguments, form.name)
+
+
+def widened(array):
+    return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def half_cases():
+    """One function of each module; all are opt-in."""
+    modules = set()
+    for name, operator in sorted(OPERATORS.items()):
+        is_plain = operator.python_form and operator.returns and "seed" not in operator.parameters
+        if is_plain and FLOAT16 in operator.dtypes and name not in KEEP_THEIR_DTYPE:
+            is_known = operator.infer.__module__ in modules
+            yield pytest.param(name, marks=pytest.mark.exhaustive if is_known else ())
+            modules.add(operator.infer.__module__)
+
+
+@pytest.mark.parametrize("name", list(half_cases()))
+def test_a_wider_output_keeps_its_precision(name):
+    for sample in samples(name, "float16"):
+        if sample.want is not None and "dtype" not in sample.arguments:
+            want = sample.python(each(widened, each(np.copy, sample.arguments)))
+            out = each(np.zeros_like, each(widened, sample.results))
+            got = sample.python(each(np.copy, sample.arguments), out)
+            assert_close(got, each(widened, want), 10 * sample.slack, sample.label)
 
 
 def replaced(values, place, function):

@@ -68,7 +68,7 @@ class PlannedCall(BoundCall):
         self.name = form.name
         self.launchers: Collection[object] = {form.name} if form.is_c else set(operator.c_forms)
         self._operands = operands = Operands()
-        self._arguments: dict[str, Any] = {}
+        self._arguments: dict[str, Any] = dict(operator.in_c) if form.is_c else {}
         self._places: list[Place] = []
         self._updated: list[Any] = []
         self._outputs: list[Any] = []

@@ -86,6 +86,7 @@ class Operator:
     formats: frozenset[aclFormat]
     any_contiguous_rank: bool
     measure: Measure | None
+    in_c: Mapping[str, Any]
 
     @property
     def name(self) -> str:
@@ -174,6 +175,7 @@ def operator(
     formats: frozenset[aclFormat] = PLAIN,
     any_contiguous_rank: bool = False,
     measure: Measure | None = None,
+    in_c: Mapping[str, Any] | None = None,
 ) -> Callable[[Infer], Infer]:
     """Declares an operator, and gives its `infer` back for other operators to call.
 
@@ -192,11 +194,12 @@ def operator(
     measure: for a Python function whose result has no upper bound. It gets the `aclops` module and
         the arguments by name, may run operators on them, and returns the arguments to replace.
         It returns none if the size is known, and only then can the call be queued or planned.
+    in_c: the values that parameters have in the C forms, where those are not their defaults.
     """
 
     def declare(infer: Infer) -> Infer:
         settings = dtypes, others or {}, returns, inplace, formats, any_contiguous_rank, measure
-        declared.append(Operator(widening(infer), prototypes, *settings))
+        declared.append(Operator(widening(infer), prototypes, *settings, in_c or {}))
         _wrap_defaults(infer, declared[-1].parameters.values())
         return cast(Infer, declared[-1].infer)
 

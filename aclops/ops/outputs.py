@@ -63,7 +63,9 @@ def widening(infer: Callable[..., Node]) -> Callable[..., Node]:
             updated = list(leaves([v for name, v in given.items() if "Updated" in kinds[name]]))
             with plan.together():
                 wide = {name: mapped(widened, value) for name, value in given.items()}
-            lower_converting(plan, infer(**wide), outputs)
+            found = infer(**wide)
+            # An operator that is built on this one may keep only the first results.
+            lower_converting(plan, replace(found, results=found.results[: len(outputs)]), outputs)
 
         return replace(node, lower=lower, widens=True)
 

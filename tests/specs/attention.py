@@ -18,14 +18,15 @@ def tensors(make, layout, batch, heads, key_heads, queries, keys, size, value_si
 
 
 def scored(make):
-    yield call(*tensors(make, "BSH", 2, 4, 2, 70, 110, 24), scale=0.3, sparse_mode=3)
+    stock = {"atten_mask": attention.TRIANGLE}
+    yield call(*tensors(make, "BSH", 2, 4, 2, 70, 110, 24), scale=0.3, sparse_mode=3, **stock)
     yield call(
         *tensors(make, "BNSD", 2, 2, 2, 33, 40, 24), scale=0.5,
         pse=make((1, 2, 33, 40), -2, 2), atten_mask=make((33, 40), dtype="bool"),
     )  # fmt: skip
     yield call(
         *tensors(make, "TND", 1, 2, 1, 60, 75, 24), scale=0.2, sparse_mode=2,
-        actual_seq_qlen=[21, 21, 60], actual_seq_kvlen=[30, 35, 75],
+        actual_seq_qlen=[21, 21, 60], actual_seq_kvlen=[30, 35, 75], **stock,
     )  # fmt: skip
     yield call(*tensors(make, "BSND", 0, 2, 2, 3, 3, 24), scale=1.0)
 
@@ -101,10 +102,12 @@ def in_float64(function):
 def masked(make):
     yield call(make((2, 3, 5, 67)), make((2, 1, 5, 67), dtype="bool"), 0.25)
     yield call(make((2, 67)), np.arange(2).repeat(67).reshape(2, 67) == 0)
+    yield call(make((2, 5, 67)), make((5, 67), dtype="bool"), -0.5, True)
 
 
-def masked_softmax(input, mask, scale=1.0):
-    return torch._masked_softmax(input * scale, mask.expand(input.shape), input.ndim - 1, 2)
+def masked_softmax(input, mask, scale=1.0, fixed_triu_mask=False):
+    mask = torch.ones_like(mask).triu(1) if fixed_triu_mask else mask
+    return (input * scale).masked_fill(mask, -10000).softmax(-1)
 
 
 def projections(make):
@@ -160,7 +163,7 @@ spec("flash_attention_score", scored, attention.score)
 spec("flash_attention_score_grad", differentiated, attention.gradients, slack=2)
 spec("prompt_flash_attention", prompts, attention.inferred)
 spec("incre_flash_attention", tokens, next_token)
-spec("fused_infer_attention_score", fused, attention.inferred)
+spec("fused_infer_attention_score", fused, attention.fused)
 spec(
     "scaled_dot_product_attention",
     products,

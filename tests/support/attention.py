@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
 import torch
 
 NO_LIMIT = 2**31 - 1
+TRIANGLE = ~np.tri(2048, dtype=bool)
 
 
 def to_layout(array, layout):
@@ -40,6 +42,7 @@ def _outside(queries, keys, mode, has_mask, before, after):
 def attention(
     query, key, value, num_heads, input_layout, *, bias=None, atten_mask=None, scale=None,
     sparse_mode=0, pre_tokens=NO_LIMIT, next_tokens=NO_LIMIT, query_lengths=None, key_lengths=None,
+    scale_pse=False,
 ):  # fmt: skip
     """The greatest scores, the sums of the exponentials and the result. Autograd can follow it."""
     packed, q = input_layout == "TND", from_layout(query.double(), input_layout, num_heads)
@@ -65,7 +68,8 @@ def attention(
         hidden = _outside(*place[1:3], sparse_mode, atten_mask is not None, pre_tokens, next_tokens)
         if atten_mask is not None and atten_mask.shape != (2048, 2048):
             hidden = hidden | _of_sequence(atten_mask, *place).bool()
-        scores = scores if bias is None else scores + _of_sequence(bias.double(), *place)
+        if bias is not None:
+            scores = scores + _of_sequence(bias.double(), *place) * (scale if scale_pse else 1)
         scores = scores.masked_fill(hidden, -math.inf)
         greatest = torch.nn.functional.pad(scores.detach(), (0, 1), value=-math.inf).amax(2, True)
         powers = (scores - greatest.nan_to_num(neginf=0)).exp()
@@ -75,10 +79,21 @@ def attention(
     return *statistics, to_layout(out, input_layout)
 
 
-def score(*arguments, pse=None, actual_seq_qlen=None, actual_seq_kvlen=None, **options):
+def in_blocks(statistic, ends):
+    """From [T, N, 8] to a block of [N, length, 8] for each sequence, in the same shape."""
+    parts = statistic.tensor_split(ends)
+    return torch.cat([part.swapaxes(0, 1).ravel() for part in parts]).reshape(statistic.shape)
+
+
+def score(
+    *arguments, pse=None, actual_seq_qlen=None, actual_seq_kvlen=None, scale_pse=True, **options
+):
     lengths = {"query_lengths": actual_seq_qlen, "key_lengths": actual_seq_kvlen}
-    *statistics, out = attention(*arguments, bias=pse, **lengths, **options)
-    return *(x.float().repeat_interleave(8, -1) for x in statistics), out.to(arguments[0].dtype)
+    *statistics, out = attention(*arguments, bias=pse, scale_pse=scale_pse, **lengths, **options)
+    statistics = [x.float().repeat_interleave(8, -1) for x in statistics]
+    if actual_seq_qlen:
+        statistics = [in_blocks(x, actual_seq_qlen) for x in statistics]
+    return *statistics, out.to(arguments[0].dtype)
 
 
 def gradients(query, key, value, grad_out, *settings, pse=None, **options):
@@ -102,3 +117,11 @@ def inferred(
     top, total, out = attention(query, key, value, *settings, bias=pse_shift, **lengths, **options)
     out = out.to(query.dtype)
     return (out, (top + total.log()).float()) if softmax_lse_flag else out
+
+
+def fused(query, key, value, num_heads, input_layout, **options):
+    """A lone query is a new token, which has no band and no length."""
+    if input_layout != "TND" and query.shape[input_layout.index("S")] == 1:
+        unused = "sparse_mode", "pre_tokens", "next_tokens", "actual_seq_lengths"
+        options = {name: option for name, option in options.items() if name not in unused}
+    return inferred(query, key, value, num_heads, input_layout, **options)

@@ -6,6 +6,7 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.attention import decoding, forward
 from aclops.kernels.attention.backward import Gradients, attend_backward
+from aclops.kernels.attention.padding import fill_padding
 from aclops.kernels.attention.problem import UNLIMITED, Attention, Statistics
 
 __all__ = ["UNLIMITED", "Attention", "Gradients", "Statistics", "attend", "attend_backward"]
@@ -20,3 +21,5 @@ def attend(plan: Plan, problem: Attention, out: View, statistics: Statistics | N
         with plan.scope():
             path = decoding if decoding.suits(problem) else forward
             path.add_steps(plan, problem, out, statistics)
+            if problem.packed:
+                fill_padding(plan, problem, out=out, **(statistics._asdict() if statistics else {}))

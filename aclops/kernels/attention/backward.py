@@ -20,6 +20,7 @@ from aclops.core.view import View
 from aclops.kernels.adapters import Grid
 from aclops.kernels.attention.bias_gradient import bias_gradient, store_slopes
 from aclops.kernels.attention.job import AS_COLUMNS, AS_ROWS, Job, Names, add_step, pitch_of
+from aclops.kernels.attention.padding import fill_padding
 from aclops.kernels.attention.panels import (
     Panel,
     key_block_of,
@@ -56,6 +57,12 @@ class Gradients(NamedTuple):
     bias: View | None = None
 
 
+def _scales(job: Job) -> tuple[Value, Value]:
+    """The factors of the slopes and of their sums. The slopes are also the bias's gradient."""
+    is_early = job.scales_bias != 0
+    return where(is_early, job.scale, 1), where(is_early, 1, job.scale)
+
+
 def _start(panel: Panel) -> None:
     job, state = panel.job, panel.matrix("state", 3)
     panel.read_queries()
@@ -80,10 +87,12 @@ def _differentiate(panel: Panel, weights: Grid, slopes: Grid, count: Value) -> N
     """Turns scores into weights, and the gradients of the weights into those of the scores."""
     state = panel.matrix("state", 3)
     base, factor, mean = (panel.load(state, row) for row in (_BASE, _FACTOR, _MEAN))
+    scale = _scales(panel.job)[0].spread(panel.width)
+    offset = -mean * scale
     for row in loop(0, count):
         weight = exponential(panel.load(weights, row) - base) * factor
         weights.at(row, 0).store(weight)
-        slopes.at(row, 0).store(weight * (panel.load(slopes, row) - mean))
+        slopes.at(row, 0).store(weight * mad(panel.load(slopes, row), scale, offset))
 
 
 def _visit(panel: Panel, start: Value, keys: Grid, values: Grid, rows: Value) -> Value:
@@ -107,7 +116,7 @@ def _visit(panel: Panel, start: Value, keys: Grid, values: Grid, rows: Value) ->
 
 def _finish(panel: Panel) -> None:
     job, sums = panel.job, panel.matrix("query_sums", panel.job.key_size)
-    panel.update(sums, job.key_size, lambda x: where(panel.inside, x * job.scale, 0))
+    panel.update(sums, job.key_size, lambda x: where(panel.inside, x * _scales(job)[1], 0))
     job.slab("grad_query", panel.head, panel.top).write(turned(sums), panel.stored, job.key_size)
 
 
@@ -153,7 +162,7 @@ def _backward(
         _block(job, width, head * job.key_group + unit // blocks, unit % blocks * job.block)
     for row in loop(0, job.keys.length):
         for i in loop(0, job.key_size, lanes):
-            keys.at(row, i).store(keys.at(row, i).load(lanes) * job.scale)
+            keys.at(row, i).store(keys.at(row, i).load(lanes) * _scales(job)[1])
     job.slab("grad_key", head, 0).write(keys, job.keys.room, job.key_size)
     job.slab("grad_value", head, 0).write(values, job.keys.room, job.value_size)
 
@@ -177,6 +186,7 @@ def attend_backward(
     key_block = min(key_block_of(problem, 2 * tile.columns * compute.size), _MOST_KEYS)
     common = panel_step(problem, tile, block, key_block, score_pitch)
     numbers = {**common.numbers, "parts": parts, "score_pitch": score_pitch}
+    numbers["scales_bias"] = bool(problem.bias) and problem.scales_bias
     for name, size in (("key", key_size), ("value", value_size)):
         numbers |= ragged_numbers(name, best_tile(_MOST_KEYS, max(size, 1), compute), size)
     with plan.scope(), bias_gradient(plan, problem, to.bias, parts) as (to_bias, for_bias):
@@ -208,3 +218,5 @@ def attend_backward(
         )  # fmt: skip
         for output, part in zip(outputs, sums, strict=True) if parts > 1 else ():
             PLAIN.finish(plan, output, part)
+        if problem.packed:
+            fill_padding(plan, problem, grad_query=to.query, grad_key=to.key, grad_value=to.value)

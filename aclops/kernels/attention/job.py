@@ -25,7 +25,7 @@ from aclops.kernels.gemm.movers import NO_MOVER, mover
 AS_ROWS, AS_COLUMNS, REPEATED = (0, 1), (1, 0), (1, 0)
 # An operand's words. A stride follows for each batch axis, from the innermost.
 _HEAD, _ROW, _COLUMN, _MOVER, _TURNED, _OPERAND_WORDS = range(6)
-_BY_KEY = ("key", "value", "grad_key", "grad_value")
+BY_KEY = ("key", "value", "grad_key", "grad_value")
 _BY_BOTH = ("bias", "mask", "grad_bias")
 _ABSENT = View(frame.ZERO, UINT8, (), ())
 
@@ -56,6 +56,7 @@ def _geometry(problem: Attention) -> dict[str, int]:
         "query_room": queries, "most_queries": min([queries, *(pair[0] for pair in pairs)]),
         "key_room": keys, "most_keys": min([keys, *(pair[1] for pair in pairs)]),
         "query_step": steps[0], "key_step": steps[1], "from_end": problem.from_end,
+        "statistics_in_blocks": problem.statistics_in_blocks,
         "before": max(min(problem.before, UNLIMITED), -UNLIMITED),
         "after": max(min(problem.after, UNLIMITED), -UNLIMITED),
     }  # fmt: skip
@@ -142,7 +143,8 @@ class Job:
         self._addresses, self._words, self.dtype = at(addresses, INT64), at(words, INT64), dtype
         self._batch = self._words + len(self._numbers)
         self._bases = local(len(self._operands), INT64)
-        self.scale: Value = at(self._addresses[0], FLOAT64)[0].to(dtype)
+        self.scale_address: Value = self._addresses[0]
+        self.scale: Value = at(self.scale_address, FLOAT64)[0].to(dtype)
 
     def __getattr__(self, name: str) -> Value:
         number: Value = self._words[self._numbers.index(name)]
@@ -187,12 +189,32 @@ class Job:
         shift = where(self.from_end != 0, self.keys.length - self.queries.length, 0)
         self.low, self.high = shift - self.before, shift + self.after
 
+    def _used(self, side: int) -> Value:
+        """The number of packed sequences without those that are left out, but at least 1."""
+        ends, count = at(self._addresses[1 + side], INT64), Var(self.sequences)
+        step = (self.query_step, self.key_step)[side]
+        with repeat_while(lambda: (count.value > 1) & (ends[(count.value - 1) * step] == 0)):
+            count.value -= 1
+        return count.value
+
+    def enter_padding(self) -> None:
+        """Turns to what follows the last packed sequence."""
+        self.enter(index(0))
+        extents = []
+        for side, room in enumerate((self.query_room, self.key_room)):
+            last = self._extent(side, self._used(side) - 1)
+            end = last.start + last.room
+            extents.append(Extent(end, index(0), room - end))
+        self.queries, self.keys = extents
+
     def enter_block(self, number: Value, block: Value) -> tuple[Value, Value, Value]:
         """Turns to a block as `Attention.blocks` numbers them, of `self.block` queries.
 
         Gives its first query, its number of queries, and how many of them are in the sequence.
         """
-        low, high, first = Var(0), Var(where(self.packed != 0, self.sequences, 1)), Var(0)
+        low, high, first = Var(0), Var(1), Var(0)
+        with when(self.packed != 0):
+            high.value = self._used(0)
         with repeat_while(lambda: high.value - low.value > 1):
             middle = (low.value + high.value) >> 1
             start = at(self._addresses[1], INT64)[(middle - 1) * self.query_step]
@@ -215,8 +237,11 @@ class Job:
 
     def slab(self, name: str, head: Value, row: Value | int, column: Value | int = 0) -> Slab:
         number = self._operands.index(name)
-        words, start = self._words_of(number), self.keys if name in _BY_KEY else self.queries
+        words, start = self._words_of(number), self.keys if name in BY_KEY else self.queries
         row = row if name in _BY_BOTH else start.start + row
+        if name in ("top", "total"):
+            earlier = start.start * (self.heads - 1) + head * (start.room - 1)
+            row += where(self.statistics_in_blocks != 0, earlier, 0)
         address = self._bases[number] + head * words[_HEAD] + row * words[_ROW]
         grid = Grid(address + column * words[_COLUMN], words[_ROW], words[_COLUMN], self.dtype)
         return Slab(grid, words)

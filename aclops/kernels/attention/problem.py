@@ -41,6 +41,7 @@ class Attention:
     scale: View | None = None  # one float64, by default 1 / sqrt(size)
     bias: View | None = None
     mask: View | None = None
+    scales_bias: bool = False  # whether the scale applies to the bias too
     mask_keeps: bool = False  # whether true in the mask admits a key, and does not exclude it
     # Query i sees the keys from i - before to i + after.
     before: int = UNLIMITED
@@ -49,8 +50,12 @@ class Attention:
     query_lengths: View | None = None
     key_lengths: View | None = None
     # The sequences lie one after another, with a stride of 0 on their one batch axis. The lengths
-    # then say where each ends, and `bias` and `mask` need only cover the longest.
+    # then say where each ends, and `bias` and `mask` need only cover the longest. Zeros after the
+    # last end are sequences that are left out.
     packed: bool = False
+    # Whether the statistics are one dense [heads, length] block after another, for each packed
+    # sequence. Their views then have the stride of a row for both the heads and the positions.
+    statistics_in_blocks: bool = False
 
     @property
     def compute(self) -> DType:

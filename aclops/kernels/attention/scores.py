@@ -14,7 +14,7 @@ from aclops.codegen.target import lanes_of
 from aclops.codegen.traced import Routine, call, routine
 from aclops.codegen.value import Value, constant, index
 from aclops.codegen.vector import any_lane, iota, lesser, where
-from aclops.core.dtypes import BOOL, INT32, DType
+from aclops.core.dtypes import BOOL, FLOAT64, INT32, DType
 from aclops.kernels.adapters import Grid
 from aclops.kernels.attention.job import Job
 from aclops.kernels.attention.problem import Attention
@@ -85,22 +85,29 @@ def multiply_ragged(
 
 @routine
 def _combine(
-    scores: Value, flags: Value, pitch: Value, rows: Value, columns: Value, *,
-    dtype: DType, has_bias: bool, keeps: bool | None,
+    scores: Value, flags: Value, pitch: Value, rows: Value, columns: Value, scale: Value, *,
+    dtype: DType, has_bias: bool, scales: bool, keeps: bool | None,
 ) -> Value:  # fmt: skip
-    """Makes the bias -inf where the mask excludes a key. Says whether any key is left."""
-    lanes = lanes_of(dtype)
+    """Makes the bias -inf where the mask excludes a key. Says whether any key is left.
+
+    `scale` is the address of a float64.
+    """
+    lanes, stores = lanes_of(dtype), scales or keeps is not None
+    factor = at(scale, FLOAT64)[0].to(dtype)
     is_live = Var(constant(False, BOOL))
     for i in loop(0, columns, lanes):
         live = Var(constant(False, BOOL, lanes))
-        # Without a mask there is nothing to store, and one live key settles it.
-        height = where(is_live.value, 0, rows) if keeps is None else rows
+        # With nothing to store, one live key settles it.
+        height = rows if stores else where(is_live.value, 0, rows)
         for offset in loop(0, height * pitch, pitch):
             place = at(scores + offset, dtype) + i
             bias = place.load(lanes) if has_bias else constant(0, dtype, lanes)
+            if scales:  # -inf excludes a key, whatever the sign of the scale
+                bias = where(bias == -math.inf, bias, bias * factor)
             if keeps is not None:
                 flag = (at(flags + offset, dtype) + i).load(lanes)
                 bias = where(flag == 0 if keeps else flag != 0, -math.inf, bias)
+            if stores:
                 place.store(bias)
             live.value |= bias != -math.inf
         is_live.value |= any_lane(live.value & lanes_below(lesser(columns - i, lanes), lanes))
@@ -112,7 +119,9 @@ def combiner(problem: Attention) -> int:
     if not (problem.bias or problem.mask):
         return 0
     keeps = problem.mask_keeps if problem.mask else None
-    return _combine(dtype=problem.compute, has_bias=bool(problem.bias), keeps=keeps).address
+    has_bias = bool(problem.bias)
+    scales = has_bias and problem.scales_bias
+    return _combine(dtype=problem.compute, has_bias=has_bias, scales=scales, keeps=keeps).address
 
 
 def read_bias(
@@ -130,6 +139,8 @@ def unless_excluded(job: Job, scores: Grid, rows: Value, columns: Value) -> Iter
     is_live = Var(1)
     with when(job.combine != 0):
         flags = scores.address + (job.flags - job.scores)
-        is_live.value = call(job.combine, scores.address, flags, scores.row_stride, rows, columns)
+        is_live.value = call(
+            job.combine, scores.address, flags, scores.row_stride, rows, columns, job.scale_address
+        )
     with when(is_live.value != 0):
         yield

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
-from aclops.core.dtypes import BOOL, INT8, UINT8, Array, DTypes
+from aclops.core.dtypes import Array, DType
 from aclops.core.node import Check
+from aclops.core.plan import Plan
 from aclops.core.status import invalid
 from aclops.core.view import Shape, View
 from aclops.kernels.attention import UNLIMITED, Attention
-from aclops.ops.checks import check_rank, require, same_dtype
+from aclops.ops.attention.layouts import PLAIN, Layout, is_packed
+from aclops.ops.attention.masks import expanded, is_stock, verify_stock
+from aclops.ops.checks import check_rank, product_type, require
 
-MASKS: DTypes = (BOOL, UINT8, INT8)
 NO_LIMIT = 2**31 - 1  # what clients pass for pre_tokens and next_tokens
-_LAYOUTS = ("BSH", "SBH", "BSND", "SBND", "BNSD", "TND")
-_STOCK_MASK = (2048, 2048)
 _MAX_SCORES = 1 << 44
 
 
@@ -28,46 +29,39 @@ def check_work(problem: Attention) -> None:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The meaning of a call's axes."""
-
-    name: str
-    sequences: int  # if they are packed
-
-    @property
-    def is_packed(self) -> bool:
-        return self.name == "TND"
-
-    def heads_first(self, view: View, heads: int) -> View:
-        """As [B, N, S, D]."""
-        if self.is_packed:
-            return view.move(1, 0).expand((self.sequences, view.shape[1], *view.shape[::2]))
-        if self.name.endswith("H"):
-            view = view.split(2, heads, view.shape[2] // heads)
-        return view.permute([self.name.replace("H", "ND").index(axis) for axis in "BNSD"])
-
-    def by_query(self, problem: Attention, length: int) -> Shape:
-        """The shape of some numbers for each query."""
-        batch, heads, queries, _ = problem.query.shape
-        return (queries, heads, length) if self.is_packed else (batch, heads, queries, length)
-
-    def statistic(self, view: View) -> View:
-        """A tensor that is shaped `by_query`, as [B, N, S, length]."""
-        return self.heads_first(view, 0) if self.is_packed else view
-
-
-@dataclass(frozen=True)
 class Call:
     problem: Attention
     layout: Layout
-    out_shape: Shape
+    out_layout: Layout
+    dtype: DType  # of the result
     checks: list[Check]
+    stock_mask: View | None
+
+    @property
+    def out_shape(self) -> Shape:
+        return self.out_layout.shape(*self.problem.query.shape[:3], self.problem.sizes[1])
+
+    def by_query(self, length: int) -> Shape:
+        """The shape of some numbers for each query."""
+        return self.layout.of_statistics.shape(*self.problem.query.shape[:3], length)
+
+    def statistic(self, view: View) -> View:
+        """A tensor that is shaped `by_query`, as [B, N, S, length]."""
+        return self.layout.of_statistics.heads_first(view, 0)
 
     def like_query(self, view: View) -> View:
         return self.layout.heads_first(view, self.problem.heads)
 
     def like_key(self, view: View) -> View:
         return self.layout.heads_first(view, self.problem.key.shape[1])
+
+    def like_out(self, view: View) -> View:
+        return self.out_layout.heads_first(view, self.problem.heads)
+
+    def verify(self, plan: Plan) -> None:
+        """Adds the checks that depend on the data."""
+        if self.stock_mask:
+            verify_stock(plan, self.stock_mask, self.problem)
 
 
 def _key_heads(layout: str, query: View, key: View, value: View, heads: int, given: int) -> int:
@@ -90,7 +84,6 @@ def _key_heads(layout: str, query: View, key: View, value: View, heads: int, giv
 
 
 def _band(mode: int, has_mask: bool, before: int, after: int) -> dict[str, Any]:
-    require(0 <= mode <= 4, f"sparse_mode is {mode}, but only 0 to 4 have a documented meaning")
     require(has_mask or mode != 1, "sparse_mode is 1, which needs an atten_mask")
     if mode in (2, 3):
         before, after = UNLIMITED, 0
@@ -99,47 +92,31 @@ def _band(mode: int, has_mask: bool, before: int, after: int) -> dict[str, Any]:
     return {"before": before, "after": after, "from_end": mode >= 3}
 
 
-def by_pair(view: View, problem: Attention) -> View:
-    """A mask or a bias with the axes [B, N, queries, keys], not yet broadcast."""
-    check_rank(view, 2, 3, 4)
-    if view.ndim == 2:
-        is_by_sequence = problem.query.shape[2] == 1 and not problem.packed
-        view = view.unsqueeze(1 if is_by_sequence else 0)
-    return view.unsqueeze(1) if view.ndim == 3 else view
-
-
-def _expanded(view: View | None, problem: Attention) -> View | None:
-    if view is None:
-        return None
-    full, own = [*problem.query.shape[:3], problem.key.shape[2]], by_pair(view, problem)
-    for axis in (2, 3) if problem.packed else ():
-        full[axis] = full[axis] if own.shape[axis] == 1 else own.shape[axis]
-    fits = all(n in (1, length) for n, length in zip(own.shape, full, strict=True))
-    require(fits, f"{view.name} has shape {view.shape}, but must broadcast to {tuple(full)}")
-    return own.expand(full)
-
-
-def _are_lengths(room: int, lengths: Array) -> bool:
-    listed = lengths.tolist()
-    return bool(min(listed) >= 0 and max(listed) <= room)
+def _are_lengths(room: int, count: int, lengths: Array) -> bool:
+    listed = lengths.tolist()[:count]
+    return not listed or bool(min(listed) >= 0 and max(listed) <= room)
 
 
 def _are_ends(room: int, most: int, ends: Array) -> bool:
-    listed = ends.tolist()
-    lengths = (end - start for start, end in zip([0, *listed], listed, strict=False))
-    return listed[-1] == room and all(0 <= length <= most for length in lengths)
+    """Trailing zeros leave sequences out, and only then may positions remain."""
+    listed = [0, *ends.tolist()]
+    is_full = listed[-1] in (0, room)
+    while len(listed) > 1 and not listed[-1]:
+        listed.pop()
+    lengths = (end - start for start, end in pairwise(listed))
+    return is_full and listed[-1] <= room and all(0 <= length <= most for length in lengths)
 
 
 def _length_check(lengths: View, problem: Attention, axis: int) -> Check:
     """`axis` is that of the scores which the lengths are about."""
     room, count = (problem.query, problem.key)[axis - 2].shape[2], problem.sequences
     require(
-        lengths.size == count or (lengths.size == 1 and not problem.packed),
+        lengths.size == count if problem.packed else lengths.size == 1 or lengths.size >= count,
         f"{lengths.name} has {lengths.size} entries, but there are {count} sequences",
     )
     if not problem.packed:
         message = f"{lengths.name} is {{0}}, but each length must be from 0 to {room}"
-        return Check([lengths], partial(_are_lengths, room), message)
+        return Check([lengths], partial(_are_lengths, room, count), message)
     most = min([room, *(view.shape[axis] for view in (problem.bias, problem.mask) if view)])
     message = f"{lengths.name} is {{0}}, but must list where each sequence ends, rising to {room}"
     message += f" in steps that the mask and the bias cover: at most {most}" * (most < room)
@@ -150,19 +127,25 @@ def checked(
     query: View, key: View, value: View, *, num_heads: int, input_layout: str, scale: View | None,
     bias: View | None, mask: View | None, lengths: tuple[View | None, View | None],
     key_heads: int = 0, sparse_mode: int = 0, limits: tuple[int, int] = (NO_LIMIT, NO_LIMIT),
-    inner_precise: int,
+    inner_precise: int, layouts: Sequence[str] = PLAIN, may_be_padded: bool = False,
+    decodes: bool = False,
 ) -> Call:  # fmt: skip
-    """`lengths` are those of the queries and of the keys."""
-    if input_layout not in _LAYOUTS:
-        raise invalid(f"input_layout is {input_layout!r}, but must be one of {', '.join(_LAYOUTS)}")
+    """`lengths` are those of the queries and of the keys.
+
+    `may_be_padded` lets the bias and the mask reach past the scores. With `decodes`, a lone query
+    is a new token, which has no band and no length.
+    """
+    if input_layout not in layouts:
+        raise invalid(f"input_layout is {input_layout!r}, but must be one of {', '.join(layouts)}")
     require(0 <= inner_precise <= 3, f"inner_precise is {inner_precise}, but must be from 0 to 3")
-    same_dtype(query, key, value)
+    dtype, packed = product_type(query, key, value), is_packed(input_layout)
+    name, _, out_name = input_layout.partition("_")
     for view in (query, key, value):
-        check_rank(view, len(input_layout))
-    key_heads = _key_heads(input_layout, query, key, value, num_heads, key_heads)
+        check_rank(view, len(name))
+    key_heads = _key_heads(name, query, key, value, num_heads, key_heads)
     given = [view if view and view.size else None for view in lengths]
-    layout = Layout(input_layout, given[0].size if given[0] else 0)
-    require(all(given) or not layout.is_packed, "TND needs the lengths of the queries and the keys")
+    layout = Layout(name, given[0].size if given[0] else 0)
+    require(all(given) or not packed, f"{name} needs the lengths of the queries and the keys")
     q = layout.heads_first(query, num_heads)
     k, v = (layout.heads_first(view, key_heads) for view in (key, value))
     for a, b, fits, what in (
@@ -173,19 +156,20 @@ def checked(
             fits, f"{input_layout} {a.name} {a.shape} and {b.name} {b.shape} must agree in {what}"
         )
 
+    stock_mask = mask if mask and sparse_mode >= 2 and is_stock(mask) else None
+    require(0 <= sparse_mode <= 4, f"sparse_mode is {sparse_mode}, but only 0 to 4 are supported")
+    if decodes and q.shape[2] == 1 and not packed:
+        given[0], sparse_mode, limits = None, 0, (UNLIMITED, UNLIMITED)
     band = _band(sparse_mode, mask is not None, *limits)
-    if (
-        mask
-        and sparse_mode >= 2
-        and mask.shape[-2:] == _STOCK_MASK
-        and mask.size == math.prod(_STOCK_MASK)
-    ):
-        mask = None
-    problem = Attention(q, k, v, scale, packed=layout.is_packed, **band)
-    problem = replace(problem, bias=_expanded(bias, problem), mask=_expanded(mask, problem))
+    problem = Attention(q, k, v, scale, packed=packed, **band)
+    bias, mask = (
+        expanded(view, problem, may_be_padded=may_be_padded)
+        for view in (bias, None if stock_mask else mask)
+    )
+    problem = replace(problem, bias=bias, mask=mask)
     checks = [_length_check(view, problem, axis) for axis, view in enumerate(given, 2) if view]
-    first, second = (view and view.expand((problem.sequences,)) for view in given)
+    count = problem.sequences
+    first, second = (v and v.narrow(0, 0, min(v.size, count)).expand((count,)) for v in given)
     check_work(problem)
-    size = v.shape[3] * (num_heads if input_layout.endswith("H") else 1)
     problem = replace(problem, query_lengths=first, key_lengths=second)
-    return Call(problem, layout, (*query.shape[:-1], size), checks)
+    return Call(problem, layout, replace(layout, name=out_name or name), dtype, checks, stock_mask)

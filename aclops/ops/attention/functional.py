@@ -19,17 +19,21 @@ from aclops.kernels.copy import number
 from aclops.kernels.map import map_elements
 from aclops.kernels.rowwise import Steps, rowwise
 from aclops.ops.activation.softmax import softmax_steps
-from aclops.ops.attention.arguments import MASKS, check_work
+from aclops.ops.attention.arguments import check_work
+from aclops.ops.attention.masks import MASKS, triangle
 from aclops.ops.checks import (
     check_dtype,
     check_expands,
     check_rank,
     check_shape,
+    product_type,
     require,
     same_dtype,
 )
 from aclops.ops.declare import Real, operator
 from aclops.ops.gradients import F, gradient, zeros
+
+_MASKED = -10000.0
 
 
 @operator(dtypes=FLOATS, others={"attn_mask": (BOOL, *FLOATS)})
@@ -40,11 +44,11 @@ def scaled_dot_product_attention(
     """`softmax(scale * query @ key.mT + attn_mask) @ value`, without holding all the scores.
 
     True in a bool mask admits a key, unlike in the operators of aclnn. A query that sees no key
-    gives zeros. A mask and `is_causal` may be combined. `dropout_p` must be 0, and the limit is
-    2^44 scores.
+    gives zeros. A mask and `is_causal` may be combined. 16 and 32-bit floats may mix, and give
+    float32. `dropout_p` must be 0, and the limit is 2^44 scores.
     """
     require(dropout_p == 0, f"dropout_p is {dropout_p}, but only 0 is supported")
-    same_dtype(query, key, value)
+    dtype = product_type(query, key, value)
     given, least = (query, key, value), 2 + enable_gqa
     for view in given:
         require(view.ndim >= least, f"{view.name} has shape {view.shape}, but needs rank {least}")
@@ -77,11 +81,11 @@ def scaled_dot_product_attention(
     def lower(plan: Plan, out: View) -> None:
         attend(plan, problem, with_heads(out, heads))
 
-    return Node([Result(shape, query.dtype)], lower)
+    return Node([Result(shape, dtype)], lower, widens=True)
 
 
 def _masked_softmax(x: Value, mask: Value, scale: Value) -> Steps:
-    return softmax_steps(where(mask.to(BOOL), -math.inf, x * scale.to(x.dtype)))
+    return softmax_steps(where(mask.to(BOOL), _MASKED, x * scale.to(x.dtype)))
 
 
 @operator(
@@ -92,16 +96,20 @@ def _masked_softmax(x: Value, mask: Value, scale: Value) -> Steps:
 def scaled_masked_softmax(
     input: View, mask: View, scale: Real = 1.0, fixed_triu_mask: bool = False
 ) -> Node:
-    """The softmax of `input * scale` along the last axis, without the places where `mask` is true.
+    """The softmax of `input * scale` along the last axis, with -10000 where `mask` is true.
 
-    The mask broadcasts. As in PyTorch's `_masked_softmax`, a row that is all masked gives NaN.
-    `fixed_triu_mask` has no documented meaning, and must be false.
+    So a row that is all masked is uniform, as on an NPU. The mask broadcasts. `fixed_triu_mask`
+    replaces its contents with true above the diagonal.
     """
-    require(not fixed_triu_mask, "fixed_triu_mask must be false: its meaning is not documented")
     check_expands(mask, input.shape)
+    require(
+        not fixed_triu_mask or (mask.ndim >= 2 and mask.shape[-2:] == input.shape[-2:]),
+        f"fixed_triu_mask needs a mask {mask.shape} with the last two axes of {input.shape}",
+    )
 
     def lower(plan: Plan, out: View) -> None:
-        lines, sources = out if out.ndim else out.unsqueeze(0), [input, mask, scale]
+        hidden = triangle(plan, *mask.shape[-2:]) if fixed_triu_mask else mask
+        lines, sources = out if out.ndim else out.unsqueeze(0), [input, hidden, scale]
         rowwise(plan, _masked_softmax, lines, sources, lines.ndim - 1, work=24, name="softmax")
 
     return Node([Result(input.shape, input.dtype)], lower, in_place=[input], converts=True)
@@ -151,7 +159,7 @@ def _with_statistics(
     shape = (*outer, *query.shape[-least:-1], value.shape[-1])
     *batch, heads, _, _ = (1, *shape) if len(shape) == 2 else shape
     if not (math.prod(shape) and key.shape[-2]):
-        return zeros(shape, query.dtype)
+        return zeros(shape, query.dtype if query.dtype == key.dtype == value.dtype else "float32")
 
     def four_axes(tensor: Any, batch: Any, heads: int | None = None) -> Any:
         own, *rest = (1, 1, 1, *tensor.shape)[-3:]
@@ -168,14 +176,16 @@ def _with_statistics(
         if mask.dtype == bool:
             masking = {"atten_mask": ~mask} | ({"next_tokens": 0} if is_causal else {})
         else:
-            masking["pse"] = mask
+            masking |= {"pse": mask, "scale_pse": False}
     return F.flash_attention_score(q, k, v, heads, "BNSD", scale=scale, **masking).out.reshape(
         shape
     )
 
 
+def _masked_gradient(g: Any, out: Any, mask: Any, scale: Any, fixed_triu_mask: bool) -> Any:
+    slopes = F.softmax_backward(g, out, -1) * scale
+    return F.tril(slopes) if fixed_triu_mask else F.where(mask != 0, 0, slopes)
+
+
 gradient(scaled_dot_product_attention, through=_with_statistics)
-gradient(
-    scaled_masked_softmax,
-    input=lambda g, out, mask, scale: F.where(mask != 0, 0, F.softmax_backward(g, out, -1) * scale),
-)
+gradient(scaled_masked_softmax, input=_masked_gradient)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -113,16 +112,24 @@ def rotary_position_embedding(input: View, cos: View, sin: View, mode: int = 0) 
 
 
 @operator(
-    "RotaryPositionEmbeddingGrad(grad_output, cos, sin, self=input, mode, grad_input: Out, "
-    "grad_cos: Out, grad_sin: Out)",
+    "RotaryPositionEmbeddingGrad(grad_output, cos, sin, self=input?, mode, grad_input: Out, "
+    "grad_cos: Out?, grad_sin: Out?)",
     dtypes=FLOATS,
     returns="grad_input, grad_cos, grad_sin",
 )
 def rotary_position_embedding_grad(
-    grad_output: View, cos: View, sin: View, input: View, mode: int = 0
+    grad_output: View, cos: View, sin: View, input: View | None = None, mode: int = 0
 ) -> Node:
-    """The gradients of `rotary_position_embedding`."""
-    _check(input, cos, sin, mode)
+    """The gradients of `rotary_position_embedding`.
+
+    Without `input` there is only the first, and the other outputs are left alone.
+    """
+    _check(grad_output, cos, sin, mode)
+    if input is None:
+        return Node(
+            [Result(grad_output.shape, grad_output.dtype), None, None],
+            lambda plan, out, *_: _rotate(plan, _turn_back, mode, out, grad_output, cos, sin),
+        )
     check_shape(grad_output, input.shape)
     same_dtype(input, grad_output)
     kept = (1,) * (input.ndim - cos.ndim) + cos.shape
@@ -178,13 +185,10 @@ def apply_rotary_pos_emb(
 
 
 def _gradients(g: Any, input: Any, cos: Any, sin: Any, mode: int, wanted: Any) -> dict[str, Any]:
-    if wanted != {"input"}:
-        found = F.rotary_position_embedding_grad(g, cos, sin, input, mode)
-        return dict(zip(("input", "cos", "sin"), found, strict=True))
-    half = sin.shape[-1] // 2
-    pairs = sin.reshape(math.prod(sin.shape[:-1]), *((2, half) if mode == _HALF else (half, 2)))
-    swapped = pairs[:, ::-1] if mode == _HALF else pairs[:, :, ::-1]
-    return {"input": F.rotary_position_embedding(g, cos, (-swapped).reshape(sin.shape), mode)}
+    if wanted == {"input"}:
+        return {"input": F.rotary_position_embedding_grad(g, cos, sin, None, mode)}
+    found = F.rotary_position_embedding_grad(g, cos, sin, input, mode)
+    return dict(zip(("input", "cos", "sin"), found, strict=True))
 
 
 gradient(rotary_position_embedding, _gradients)

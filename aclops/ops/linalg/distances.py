@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from aclops.codegen.control import Var, loop, when
 from aclops.codegen.halves import rounded
-from aclops.codegen.value import Value
-from aclops.codegen.vector import copysign, mad, sqrt, where
-from aclops.core.dtypes import FLOATS
+from aclops.codegen.pointer import gather
+from aclops.codegen.value import Value, index
+from aclops.codegen.vector import any_lane, copysign, lane, mad, sqrt, where
+from aclops.core.dtypes import FLOATS, INT64, DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast
@@ -15,7 +17,7 @@ from aclops.kernels.gemm.epilogue import Epilogue
 from aclops.kernels.gemm.matmul import matmul, transposed
 from aclops.kernels.linalg.distances import Norm, distances, power
 from aclops.kernels.linalg.methods import sign_of
-from aclops.kernels.map import map_elements
+from aclops.kernels.map import Address, Expression, active, identity, map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
@@ -30,6 +32,7 @@ _MODES = (
 )
 # A product is faster only with this many rows on both sides, and this many columns.
 _PRODUCT_ROWS, _PRODUCT_DEPTH = 26, 64
+_MOST_CANCELLED = 64  # the two squared norms over a squared distance that a product may give
 _FEW_ROWS = 4  # they do not pay for packing the others
 
 
@@ -55,18 +58,36 @@ def _paired(x1: View, x2: View) -> list[View]:
     return [x1.unsqueeze(x1.ndim - 1), x2.unsqueeze(x2.ndim - 2)]
 
 
-def _from_product(sums: Value, left: Value, right: Value) -> Value:
-    squared = mad(sums, -2, left + right)
-    return sqrt(where(squared < 0, 0, squared))
+def _from_product(dtype: DType) -> Expression:
+    """Where the terms cancel, it goes back to the two rows, which have this dtype."""
+
+    def distance(sums: Value, left: Value, right: Value, *rows: Value) -> Value:
+        first, second, first_step, second_step, depth = rows
+        squared = Var(mad(sums, -2, left + right))
+        is_close = active(~(squared.value * _MOST_CANCELLED > left + right))
+        with when(any_lane(is_close), rare=True):
+            squared.value = where(is_close, 0, squared.value)
+            for k in loop(0, lane(depth, index(0))):
+                places = first + k * first_step, second + k * second_step
+                x, y = (gather(place.spread(sums.lanes), dtype, is_close) for place in places)
+                squared.value = mad(x - y, x - y, squared.value)
+        return sqrt(squared.value)
+
+    return distance
 
 
 def _by_product(plan: Plan, out: View, x1: View, x2: View) -> None:
-    dtype, squares = out.dtype.compute, []
+    dtype, squares, starts = out.dtype.compute, [], []
     for x in (x1, x2):
-        squares.append(plan.scratch((*x.shape[:-1], 1), dtype))
+        first = x.narrow(x.ndim - 1, 0, 1)
+        squares.append(plan.scratch(first.shape, dtype))
+        starts.append(plan.scratch(first.shape, INT64))
         reduce_axes(plan, total(dtype), squares[-1:], [x], (x.ndim - 1,), terms=lambda x: x * x)
-    epilogue = Epilogue(_from_product, [squares[0], transposed(squares[1])], work=10)
-    matmul(plan, out, x1, transposed(x2), epilogue)
+        map_elements(plan, identity, starts[-1:], [Address(first, x)], name="find the rows")
+    sizes = *(x.strides[-1] * x.dtype.size for x in (x1, x2)), x1.shape[-1]
+    sources = [squares[0], transposed(squares[1]), starts[0], transposed(starts[1])]
+    sources += [plan.constant(size, INT64) for size in sizes]
+    matmul(plan, out, x1, transposed(x2), Epilogue(_from_product(x1.dtype), sources, work=12))
 
 
 @operator("Cdist(x1, x2, p, compute_mode, out)", dtypes=FLOATS)
@@ -102,8 +123,8 @@ def cdist(
 ) -> Node:
     """The p-norm of the difference of each row of x1 and each row of x2. The batches broadcast.
 
-    For p = 2 a matrix product is less accurate between close rows. By default it is taken only
-    for more than 25 rows on both sides, of 64 elements or more.
+    For p = 2 a matrix product is taken by default for more than 25 rows on both sides, of 64
+    elements or more. Rows so close that it would lose their distance are subtracted instead.
     """
     require(
         compute_mode in _MODES, f"compute_mode is {compute_mode!r}, but must be one of {_MODES}"

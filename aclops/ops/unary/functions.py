@@ -181,9 +181,8 @@ def erfinv(input: View) -> Node:
     return floating(error_function.erfinv, input, work=40)
 
 
-def _sinc_gradient(g: Any, input: Any) -> Any:
+def _sinc_gradient(g: Any, x: Any) -> Any:
     """Near zero, where the quotient cancels, it takes the series."""
-    x = input
     z = (x * math.pi) * (x * math.pi)
     series = x * (-(math.pi**2) / 3) * (1 - z / 10 * (1 - z / 28 * (1 - z / 54)))
     quotient = (F.cos(x * math.pi) - F.sinc(x)) / F.where(x == 0, 1, x)
@@ -204,7 +203,7 @@ wide_gradient(log1p, input=lambda g, input: g / (input + 1))
 wide_gradient(sin, input=lambda g, input: g * F.cos(input))
 wide_gradient(cos, input=lambda g, input: -g * F.sin(input))
 wide_gradient(tan, input=lambda g, out: g * (1 + out * out))
-wide_gradient(sinc, input=_sinc_gradient)
+wide_gradient(sinc, input=lambda g, input: _sinc_gradient(g, input))
 wide_gradient(asin, input=lambda g, input: g * F.rsqrt((1 - input) * (1 + input)))
 wide_gradient(acos, input=lambda g, input: -g * F.rsqrt((1 - input) * (1 + input)))
 wide_gradient(atan, input=lambda g, input: g / (1 + input * input))
