@@ -642,7 +642,8 @@ def scatter_reduce(input: _t.Tensor, dim: _b.int, index: _t.Tensor, src: _t.Tens
 def sparse_dense_matmul(indices: _t.Tensor, values: _t.Tensor, rows: _b.int, dense: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """A sparse matrix of `rows` rows, times `dense`.
 
-    `indices` has a row and a column for each of `values`, in any order. Repeated entries add up."""
+    `indices` has a row and a column for each of `values`, in any order. Repeated entries add up.
+    16 and 32-bit floats may mix, and give float32."""
 def take(input: _t.Tensor, index: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The elements with these row-major numbers."""
 def take_along_dim(input: _t.Tensor, indices: _t.Tensor, dim: _b.int | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

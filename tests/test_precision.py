@@ -8,6 +8,7 @@ from support.arrays import Maker, assert_close, to_numpy, to_torch
 from support.phases import run
 
 import aclops
+from aclops.mindspore import ops
 
 F = torch.nn.functional
 SIGNAL = (2, 16, 9, 9)
@@ -168,4 +169,17 @@ def test_distances_between_close_rows(shapes, dtype):
     x[..., 1::2, :] -= 1000
     y = np.asfortranarray(y)
     want = np.linalg.norm(x[..., None, :].astype(float) - y, axis=-1).astype(dtype)
-    assert_close(aclops.cdist(x, y, compute_mode="use_mm_for_euclid_dist"), want)
+    mode = {"compute_mode": "use_mm_for_euclid_dist"}
+    assert_close(aclops.cdist(x, y, **mode), want)
+    assert_close(aclops.compile(lambda x, y: aclops.cdist(-x, -y, **mode))(x, y), want)
+
+
+def test_the_primitives_of_mindspore_still_take_one_dtype():
+    a, b = np.ones((1, 1, 2, 2), np.float16), np.ones((1, 1, 2, 2), np.float32)
+    for refused in (
+        lambda: ops.BatchMatMul()(a, b),
+        lambda: ops.Conv2D(1, 2)(a, b),
+        lambda: ops.Einsum("...j,...j")((a, b)),
+    ):
+        with pytest.raises(TypeError, match="has dtype float32"):
+            refused()

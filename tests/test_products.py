@@ -170,7 +170,7 @@ GOOD = {
         ({"groups": 4}, "groups"),
         ({"groups": 1}, "channels"),
         ({"bias": np.zeros(5, "f4")}, "bias"),
-        ({"weight": np.zeros((6, 2, 3, 3), "f2")}, "weight"),
+        ({"weight": np.zeros((6, 2, 3, 3), "f8")}, "weight"),
         ({"weight": np.zeros((6, 2, 0, 3), "f4")}, "tap"),
         (
             {"weight": np.zeros((4, 3, 3, 3), "f4"), "transposed": True, "output_padding": [1]},

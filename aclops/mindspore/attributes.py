@@ -134,6 +134,14 @@ def optional(check: Check) -> Check:
     return lambda value, name: None if value is None else check(value, name)
 
 
+def one_dtype(**tensors: Any) -> None:
+    """MindSpore's products do not mix floats, although aclnn's do."""
+    (first, model), *others = tensors.items()
+    for name, value in others:
+        if value.dtype != model.dtype:
+            raise TypeError(f"{name} has dtype {value.dtype}, but {first} has {model.dtype}")
+
+
 def tensor(value: Any, name: str, allowed: DTypes = (), *ranks: int) -> Any:
     """An array or a traced tensor, with one of the dtypes and one of the ranks if any are given."""
     if type(value) is not np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import aclops
 from aclops.core.view import Shape
-from aclops.mindspore.attributes import natural, one_of, optional, positive, wrong_value
+from aclops.mindspore.attributes import natural, one_dtype, one_of, optional, positive, wrong_value
 from aclops.mindspore.layouts import lengths
 from aclops.mindspore.primitive import Builtin, attribute
 from aclops.mindspore.windows import (
@@ -43,6 +43,7 @@ class _Convolution(Builtin):
         """With their channels first."""
         if not x.ndim == weight.ndim == len(self._spans) + 2:
             raise ValueError(f"the input and weight must have rank {len(self._spans) + 2}")
+        one_dtype(x=x, weight=weight)
         if self.data_format == "NHWC":
             x, weight = x.transpose(TO_NCHW), weight.transpose(TO_NCHW)
         if weight.shape[2:] != self.kernel_size:

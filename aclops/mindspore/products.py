@@ -23,6 +23,7 @@ class BatchMatMul(Builtin):
         b = b.swapaxes(-1, -2) if self.transpose_b else b
         if a.shape[-1] != b.shape[-2]:
             raise ValueError(f"the inner lengths are {a.shape[-1]} and {b.shape[-2]}, not the same")
+        check.one_dtype(a=a, b=b)
         if a.dtype.kind in "iuc":
             return by_bits(lambda a, b: aclops.einsum("...ik,...kj->...ij", (a, b)), a, b)
         return aclops.matmul(a, b)
@@ -60,7 +61,9 @@ class Einsum(Builtin):
     equation: str = attribute(check.text)
 
     def _compute(self, x: Any) -> Any:
-        return aclops.einsum(self.equation, x)
+        out = aclops.einsum(self.equation, x)
+        check.one_dtype(**{f"x[{k}]": operand for k, operand in enumerate(x)})
+        return out
 
 
 class Ger(Builtin):

@@ -33,4 +33,5 @@ class SparseTensorDenseMatmul(Builtin):
         dense = dense.T if self.adjoint_dt else dense
         if len(shape) != 2 or shape[1:] != dense.shape[:1]:
             raise ValueError("sparse_shape and dense must be of matrices that can be multiplied")
+        check.one_dtype(values=values, dense=dense)
         return aclops.sparse_dense_matmul(indices, values, shape[0], dense)

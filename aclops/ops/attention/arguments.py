@@ -39,11 +39,11 @@ class Call:
 
     @property
     def out_shape(self) -> Shape:
-        return self.out_layout.shape(*self.problem.query.shape[:3], self.problem.sizes[1])
+        return self.out_layout.shape(self.problem.query.shape[:3], self.problem.sizes[1])
 
     def by_query(self, length: int) -> Shape:
         """The shape of some numbers for each query."""
-        return self.layout.of_statistics.shape(*self.problem.query.shape[:3], length)
+        return self.layout.of_statistics.shape(self.problem.query.shape[:3], length)
 
     def statistic(self, view: View) -> View:
         """A tensor that is shaped `by_query`, as [B, N, S, length]."""

@@ -28,7 +28,9 @@ class Layout:
             return view
         return view.expand((self.sequences if is_packed(self.name) else 1, *view.shape))
 
-    def shape(self, batch: int, heads: int, positions: int, size: int) -> Shape:
+    def shape(self, outer: Shape, size: int) -> Shape:
+        """That of a tensor of [*outer, size] as [B, N, S, D]."""
+        batch, heads, positions = outer
         lengths = batch, heads, positions, positions, size, heads * size
         return tuple(lengths["BNSTDH".index(axis)] for axis in self.name)
 

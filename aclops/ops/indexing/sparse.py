@@ -23,6 +23,7 @@ def sparse_dense_matmul(indices: View, values: View, rows: int, dense: View) -> 
     """A sparse matrix of `rows` rows, times `dense`.
 
     `indices` has a row and a column for each of `values`, in any order. Repeated entries add up.
+    16 and 32-bit floats may mix, and give float32.
     """
     require(rows >= 0, f"rows is {rows}, but must not be negative")
     check_rank(values, 1)

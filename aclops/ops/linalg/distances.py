@@ -62,7 +62,7 @@ def _from_product(dtype: DType) -> Expression:
     """Where the terms cancel, it goes back to the two rows, which have this dtype."""
 
     def distance(sums: Value, left: Value, right: Value, *rows: Value) -> Value:
-        first, second, first_step, second_step, depth = rows
+        first, second, first_step, second_step, depth = rows[:5]
         squared = Var(mad(sums, -2, left + right))
         is_close = active(~(squared.value * _MOST_CANCELLED > left + right))
         with when(any_lane(is_close), rare=True):
@@ -87,6 +87,8 @@ def _by_product(plan: Plan, out: View, x1: View, x2: View) -> None:
     sizes = *(x.strides[-1] * x.dtype.size for x in (x1, x2)), x1.shape[-1]
     sources = [squares[0], transposed(squares[1]), starts[0], transposed(starts[1])]
     sources += [plan.constant(size, INT64) for size in sizes]
+    # Naming the rows keeps their memory from being reused before the epilogue reads them.
+    sources += [x.strided((), ()) for x in (x1, x2)]
     matmul(plan, out, x1, transposed(x2), Epilogue(_from_product(x1.dtype), sources, work=12))
 
 
