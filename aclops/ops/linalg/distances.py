@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from aclops.codegen.control import Var, loop, when
+from aclops.codegen.control import Var, loop, vectors, when
 from aclops.codegen.halves import rounded
-from aclops.codegen.pointer import gather
-from aclops.codegen.value import Value, index
-from aclops.codegen.vector import any_lane, copysign, lane, mad, sqrt, where
+from aclops.codegen.pointer import Ptr, at
+from aclops.codegen.target import lanes_of
+from aclops.codegen.value import Value, constant
+from aclops.codegen.vector import any_lane, copysign, fold, iota, lane, mad, sqrt, where
 from aclops.core.dtypes import FLOATS, INT64, DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast
 from aclops.core.view import Shape, View
-from aclops.kernels.copy import dense_output, number, zero
+from aclops.kernels.copy import dense, dense_output, number, zero
 from aclops.kernels.gemm.epilogue import Epilogue
 from aclops.kernels.gemm.matmul import matmul, transposed
 from aclops.kernels.linalg.distances import Norm, distances, power
@@ -58,19 +59,27 @@ def _paired(x1: View, x2: View) -> list[View]:
     return [x1.unsqueeze(x1.ndim - 1), x2.unsqueeze(x2.ndim - 2)]
 
 
+def _squared_distance(x: Ptr, y: Ptr, depth: Value) -> Value:
+    compute = x.dtype.compute
+    summed = Var(constant(0, compute, lanes_of(compute)))
+    for i, mask in vectors(depth, lanes_of(compute)):
+        gap = (x + i).load(lanes_of(compute), mask) - (y + i).load(lanes_of(compute), mask)
+        summed.value = mad(gap, gap, summed.value)
+    return fold(summed.value, lambda a, b: a + b)
+
+
 def _from_product(dtype: DType) -> Expression:
     """Where the terms cancel, it goes back to the two rows, which have this dtype."""
 
     def distance(sums: Value, left: Value, right: Value, *rows: Value) -> Value:
-        first, second, first_step, second_step, depth = rows[:5]
         squared = Var(mad(sums, -2, left + right))
         is_close = active(~(squared.value * _MOST_CANCELLED > left + right))
         with when(any_lane(is_close), rare=True):
-            squared.value = where(is_close, 0, squared.value)
-            for k in loop(0, lane(depth, index(0))):
-                places = first + k * first_step, second + k * second_step
-                x, y = (gather(place.spread(sums.lanes), dtype, is_close) for place in places)
-                squared.value = mad(x - y, x - y, squared.value)
+            for k in loop(0, is_close.lanes):
+                with when(lane(is_close, k)):
+                    first, second, depth = (lane(value, k) for value in rows[:3])
+                    exact = _squared_distance(at(first, dtype), at(second, dtype), depth)
+                    squared.value = where(iota(is_close.lanes) == k, exact, squared.value)
         return sqrt(squared.value)
 
     return distance
@@ -78,17 +87,16 @@ def _from_product(dtype: DType) -> Expression:
 
 def _by_product(plan: Plan, out: View, x1: View, x2: View) -> None:
     dtype, squares, starts = out.dtype.compute, [], []
+    x1, x2 = (x if x.strides[-1] == 1 else dense(plan, x) for x in (x1, x2))
     for x in (x1, x2):
         first = x.narrow(x.ndim - 1, 0, 1)
         squares.append(plan.scratch(first.shape, dtype))
         starts.append(plan.scratch(first.shape, INT64))
         reduce_axes(plan, total(dtype), squares[-1:], [x], (x.ndim - 1,), terms=lambda x: x * x)
         map_elements(plan, identity, starts[-1:], [Address(first, x)], name="find the rows")
-    sizes = *(x.strides[-1] * x.dtype.size for x in (x1, x2)), x1.shape[-1]
     sources = [squares[0], transposed(squares[1]), starts[0], transposed(starts[1])]
-    sources += [plan.constant(size, INT64) for size in sizes]
     # Naming the rows keeps their memory from being reused before the epilogue reads them.
-    sources += [x.strided((), ()) for x in (x1, x2)]
+    sources += [plan.constant(x1.shape[-1], INT64), *(x.strided((), ()) for x in (x1, x2))]
     matmul(plan, out, x1, transposed(x2), Epilogue(_from_product(x1.dtype), sources, work=12))
 
 
