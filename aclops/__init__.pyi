@@ -20,6 +20,7 @@ from aclops.graph.grad import grad as grad
 from aclops.calls.python_api import plan as plan
 from aclops.measure.profiler import profile as profile
 from aclops.codegen.threads import set_num_threads as set_num_threads
+from aclops.graph.sandbox.trust import static as static
 from aclops.graph.grad import value_and_grad as value_and_grad
 
 __version__: _b.str

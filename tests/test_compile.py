@@ -220,3 +220,13 @@ def test_old_graphs_and_arguments_are_released():
     del x
     gc.collect()
     assert [k for k, reference in enumerate(references) if reference() is not None] == [7]
+
+
+def test_an_output_may_differ_in_axes_of_length_one():
+    def function(x, total):
+        aclops.sum(x, 1, out=total)
+        return x.max(1)
+
+    x, (total, out) = make((3, 4)), np.empty((2, 3, 1), np.float32)
+    assert aclops.compile(function)(x, total, out=out) is out
+    assert_close([total, out], [x.sum(1, keepdims=True), x.max(1, keepdims=True)], 4)

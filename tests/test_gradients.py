@@ -275,3 +275,10 @@ def test_the_example_learns(capsys):
             str(Path(__file__).parents[1] / "examples/train_cnn.py"), run_name="__main__"
         )
     assert float(re.findall(r"accuracy +([\d.]+)%", capsys.readouterr().out)[-1]) > 90
+
+
+def test_the_gradients_of_many_uses_are_added_in_float32():
+    def loss(x):
+        return (x * 2048).sum() + sum(x.sum() for _ in range(4)) + (x * 2048).sum()
+
+    assert aclops.grad(loss)(np.zeros(1, np.float16)) == 4100

@@ -196,3 +196,10 @@ def test_no_runtime_call_raises_for_a_wrong_type():
             result = function(*[junk] * count)
             assert (result[-1] if isinstance(result, tuple) else result) != 0, name
             assert name in acl.aclGetRecentErrMsg()
+
+
+def test_a_storage_may_be_counted_from_the_offset():
+    data = np.arange(8, dtype=np.float32)
+    tensor = acl.aclCreateTensor([3], acl.ACL_FLOAT, [1], 4, acl.ACL_FORMAT_ND, [3], data)
+    assert np.asarray(tensor).tolist() == [4, 5, 6]
+    assert acl.aclCreateTensor([3], acl.ACL_FLOAT, [1], 6, acl.ACL_FORMAT_ND, [3], data) is None

@@ -141,7 +141,8 @@ def test_ctrl_c_in_a_synchronise_loses_and_repeats_nothing():
 
 QUEUES_WORK = """
     def work():
-        out, stream = np.memmap(os.environ["FILE"], np.float32, "w+", shape=(9, x.size)), aclops.Stream()
+        out = np.memmap(os.environ["FILE"], np.float32, "w+", shape=(9, x.size))
+        stream = aclops.Stream()
         acl.aclrtLaunchHostFunc(stream, time.sleep, 0.2)
         for row in out:
             aclops.cos(x, out=row, stream=stream)

@@ -14,8 +14,8 @@ import numpy as np
 import aclops
 from aclops import acl
 from aclops.calls.convert import to_dtype
-from aclops.calls.operands import leaves
 from aclops.core.dtypes import Array
+from aclops.core.nested import leaves
 from aclops.ops.catalogue import find
 
 Prepare = Callable[..., Callable[[], Any]]

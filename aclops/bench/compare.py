@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclops.bench.case import Case
-from aclops.calls.operands import leaves
+from aclops.core.nested import leaves
 
 _PAUSE, _MAX_PAUSES, _WARM_UP, _BLOCK = 0.012, 40, 0.01, 0.04  # seconds, and a count
 _TOLERANCES = {"float16": 5e-3, "bfloat16": 4e-2, "float32": 1e-4, "complex64": 1e-4}

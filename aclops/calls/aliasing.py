@@ -27,16 +27,16 @@ def _clusters(spans: Sequence[Span]) -> Iterator[list[Span]]:
     yield from [cluster] * (len(cluster) > 1)
 
 
+def _steps(view: View) -> list[int]:
+    pairs = zip(view.shape, view.strides, strict=True)
+    return [abs(stride) * view.dtype.size * (n > 1) for n, stride in pairs]
+
+
 def _folded(
     cluster: Sequence[Span], views: Mapping[int, View]
 ) -> tuple[list[Span], dict[int, View]] | None:
     """The same operands modulo their largest stride, which parts the columns of a matrix."""
-    steps = {
-        k: [
-            abs(s) * views[k].dtype.size * (n > 1) for n, s in zip(views[k].shape, views[k].strides)
-        ]  # noqa: B905
-        for *_, k in cluster
-    }
+    steps = {k: _steps(views[k]) for *_, k in cluster}
     period = math.gcd(*(max(each, default=0) for each in steps.values()))
     if not period:
         return None

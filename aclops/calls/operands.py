@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,31 +11,16 @@ from aclops.codegen import bridge
 from aclops.core import dtypes, frame
 from aclops.core.dtypes import Array
 from aclops.core.literals import SCALAR_TYPES
+from aclops.core.nested import leaves
 from aclops.core.node import Result
 from aclops.core.status import invalid, null, out_of_memory
-from aclops.core.view import MAX_RANK, View, dense_strides
+from aclops.core.view import MAX_RANK, View, dense_strides, squeezed
 from aclops.executor.memory import capacity
 from aclops.ops.checks import check_dtype, check_shape, require
 
 _SCALAR_TYPES = {**SCALAR_TYPES, Unsigned: dtypes.UINT64}
 # Broadcasting makes a tensor of any size from one element. Past this, no run would end.
 MAX_ELEMENTS = 1 << 44
-
-
-def leaves(item: Any) -> Iterator[Any]:
-    """The entries of nested lists and tuples."""
-    if isinstance(item, tuple | list):
-        for entry in item:
-            yield from leaves(entry)
-    else:
-        yield item
-
-
-def mapped(function: Callable[[Any], Any], item: Any, kind: Any = View) -> Any:
-    """`item`, with the function applied to the views in its nested tuples."""
-    if type(item) is tuple:
-        return tuple(mapped(function, entry, kind) for entry in item)
-    return function(item) if isinstance(item, kind) else item
 
 
 def view_of(array: Array, name: str, slot: int = 0) -> View:
@@ -122,6 +106,17 @@ class Operands:
 def number_of(view: View) -> int:
     """The place of an operand in its call."""
     return ((view.offset // 8 if view.is_scalar else view.slot) - frame.OPERANDS) // 2
+
+
+def shaped_like(output: Any, result: Result | list[Result]) -> Any:
+    """Clients add and drop axes of length 1, which say nothing about where the elements lie."""
+    if isinstance(result, list):
+        is_list = isinstance(output, tuple) and len(output) == len(result)
+        return tuple(map(shaped_like, output, result)) if is_list else output
+    if not isinstance(output, View) or output.shape == result.shape or result.counted:
+        return output
+    is_alike = squeezed(output.shape) == squeezed(result.shape)
+    return output.reshape(result.shape) if is_alike else output
 
 
 def check_output(given: Any, result: Result | list[Result], name: str) -> None:

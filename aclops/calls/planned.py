@@ -9,21 +9,22 @@ from typing import Any
 
 from aclops.calls.bound import BoundCall, Place
 from aclops.calls.kinds import kinds
-from aclops.calls.operands import Operands, check_output, leaves, mapped, number_of
+from aclops.calls.operands import Operands, check_output, number_of, shaped_like
 from aclops.calls.results import packed, result_names, trimmed
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame as layout
 from aclops.core.dtypes import Array
+from aclops.core.nested import leaves, mapped
 from aclops.core.node import Result
 from aclops.core.plan import Plan
 from aclops.core.status import invalid
-from aclops.core.view import Shape, View, squeezed
+from aclops.core.view import Shape, View
 from aclops.executor import descriptors
 from aclops.executor.foreign import public
 from aclops.kernels.copy import duplicate
 from aclops.ops.checks import check_dtype, require
 from aclops.ops.declare import Form
-from aclops.ops.outputs import lower_converting as lower_converting
+from aclops.ops.outputs import lower_converting
 
 _TENSOR_KINDS = (
     "View",
@@ -40,17 +41,6 @@ def _is_declined(output: View | None, result: Result | list[Result]) -> bool:
     if isinstance(result, list) or not result.optional:
         return False
     return output is None or (output.shape == (0,) != result.shape)
-
-
-def _shaped_like(output: Any, result: Result | list[Result]) -> Any:
-    """Clients add and drop axes of length 1, which say nothing about where the elements lie."""
-    if isinstance(result, list):
-        is_list = isinstance(output, tuple) and len(output) == len(result)
-        return tuple(map(_shaped_like, output, result)) if is_list else output
-    if not isinstance(output, View) or output.shape == result.shape or result.counted:
-        return output
-    is_alike = squeezed(output.shape) == squeezed(result.shape)
-    return output.reshape(result.shape) if is_alike else output
 
 
 def _check_real(name: str, value: Any) -> None:
@@ -86,7 +76,7 @@ class PlannedCall(BoundCall):
             else:
                 is_input = form.is_c and self._output_names(form)[k] == "selfRef"
                 if not is_input:
-                    self._outputs[k] = _shaped_like(self._outputs[k], result)
+                    self._outputs[k] = shaped_like(self._outputs[k], result)
                 check_output(self._outputs[k], result, self._output_names(form)[k])
         only_read = set(node.only_read)
         updated = [view for view in leaves(self._updated) if view not in only_read]

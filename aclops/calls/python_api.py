@@ -13,11 +13,11 @@ import numpy as np
 
 from aclops.calls.convert import to_tensor
 from aclops.calls.generator import draw
-from aclops.calls.operands import leaves
 from aclops.calls.planned import PlannedCall
 from aclops.calls.source import Source
 from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
+from aclops.core.nested import leaves
 from aclops.core.status import AclError, invalid, out_of_memory
 from aclops.core.tracing import tracers
 from aclops.core.view import View

@@ -15,9 +15,12 @@ from aclops.ops.declare import Operator
 
 @cache
 def _tuple_type(operator: str, fields: tuple[str, ...]) -> Any:
-    made: Any = namedtuple(operator, fields)  # type: ignore[misc]
-    made.__reduce__ = lambda results: (_named, (operator, fields, tuple(results)))
-    return made
+    def reduced(results: Any) -> Any:
+        return _named, (operator, fields, tuple(results))
+
+    base = namedtuple(operator, fields)  # type: ignore[misc]
+    base.__reduce__ = reduced  # type: ignore[method-assign, assignment]
+    return base
 
 
 def _named(operator: str, fields: tuple[str, ...], results: Sequence[Any]) -> Any:

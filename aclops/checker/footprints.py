@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclops.calls.operands import leaves, number_of
+from aclops.calls.operands import number_of
 from aclops.checker.regions import Region, dense, strided
 from aclops.codegen.bridge import bridge
 from aclops.core import frame
 from aclops.core.dtypes import Array
+from aclops.core.nested import leaves
 from aclops.core.plan import Step
 from aclops.core.view import View
 from aclops.executor.memory import allocation_of

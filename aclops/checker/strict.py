@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from aclops.acl import device
-from aclops.calls.operands import leaves, number_of
+from aclops.calls.operands import number_of
 from aclops.checker.reports import Findings, Operation, here
+from aclops.core.nested import leaves
 from aclops.core.view import View
 from aclops.executor.memory import allocation_of
 from aclops.executor.tasks import Launch

@@ -29,6 +29,7 @@ ROLE, LOW, HIGH, ROW_WORDS = range(4)
 MAX_COMPARED = 256
 
 _HEADER = object.__basicsize__
+_TYPE = _HEADER - 8
 _ARRAY_FLAGS, _WRITEABLE = _HEADER + 48, 0x400
 _ARRAY_RANK, _ARRAY_SHAPE, _ARRAY_DTYPE, _VOID = _HEADER + 8, _HEADER + 16, _HEADER + 40, 20
 _FASTCALL = 0x80
@@ -146,6 +147,24 @@ def _layouts(_: Value, arguments: Value, given: Value) -> Value:
     return result
 
 
+def _matches(_: Value, arguments: Value, given: Value) -> Value:
+    """`matches(layouts, ndarray, *items)` is 1 if the items are plain arrays with those layouts."""
+    items, same = at(arguments, INT64), Var(1)
+    words, count = at(_frame_bytes(items[0]), INT64), Var(0)
+    for k in loop(2, given):
+        same.value &= (at(items[k] + _TYPE, INT64)[0] == items[1]).to(INT64)
+        with when(same.value != 0):
+            rank, entry = at(items[k] + _ARRAY_RANK, INT32)[0].to(INT64), words + count.value
+            shape, strides = (at(at(items[k] + _ARRAY_SHAPE, INT64)[j], INT64) for j in (0, 1))
+            same.value &= ((entry[0] == rank) & (entry[1] == _dtype_word(items[k]))).to(INT64)
+            for axis in loop(0, rank * same.value):
+                pair = entry + (2 + 2 * axis)
+                same.value &= ((pair[0] == shape[axis]) & (pair[1] == strides[axis])).to(INT64)
+            count.value += 2 + 2 * rank
+    result: Value = _new_integer(same.value)
+    return result
+
+
 class _MethodDef(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
@@ -179,6 +198,10 @@ class Bridge:
     @cached_property
     def layouts(self) -> Any:
         return _builtin(_layouts)
+
+    @cached_property
+    def matches(self) -> Any:
+        return _builtin(_matches)
 
 
 @cache

@@ -73,12 +73,12 @@ def swap_float_mode(mode: Value) -> Value:
     0 is IEEE 754's default, on any processor.
     """
     if target().is_arm:
-        old = Value(INT64, 1, ir.call("i64", "llvm.aarch64.get.fpcr"))
+        old: Value = Value(INT64, 1, ir.call("i64", "llvm.aarch64.get.fpcr"))
         with when(old != mode, rare=True):
             ir.call("void", "llvm.aarch64.set.fpcr", index(mode).typed)
         return old
     if not target().triple.startswith("x86"):
-        return index(0)
+        return mode
     cell, default, control = local(1, INT32), 0x1F80, 0xFFC0  # in MXCSR
     ir.call("void", "llvm.x86.sse.stmxcsr", cell.typed)
     old = (cell[0].to(INT64) & control) ^ default

@@ -77,6 +77,7 @@ class Tensor(Descriptor):
         self._shape, self._strides = shape, strides
         self._dtype = INT4 if code == INT4.code else BY_CODE.get(code)
         self._offset, self._format, self._problem = offset, format_, ""
+        storage = None if 0 in shape else storage  # ggml's length for an empty view can be negative
         if min(shape + (storage or ()), default=0) < 0:
             self._problem = f"has a negative dimension: shape {shape}, storage {storage}"
         elif self._dtype is None:
@@ -137,7 +138,9 @@ def view_in(data: Any, view: View, offset: int, capacity: int | None = None) -> 
             return np.empty(view.shape, view.dtype.carrier)
         memory = as_bytes(data, "the tensor's data", writable=False)
         low, high = (offset * size + edge for edge in view.extent)
-        for limit, what in ((capacity and capacity * size, "storage"), (memory.size, "allocation")):
+        # ggml counts the storage from the offset, and other clients from the address.
+        stored = capacity and (offset + capacity) * size
+        for limit, what in ((stored, "storage"), (memory.size, "allocation")):
             if limit is not None and (low < 0 or high > limit):
                 raise bad_parameter(
                     f"the view covers bytes {low} to {high}; its {what} has {limit}"

@@ -122,7 +122,7 @@ class Replay(Launch):
     def __init__(self, recording: Any, program: Program, parts: Sequence[Task]) -> None:
         super().__init__(recording, program, bytearray(8 * OPERANDS), 0, (parts, None))
         self._failures: list[AclError] = []
-        self._lent = recording._lent
+        self._lent: Sequence[Any] = recording._lent
 
     @property
     def parts(self) -> Sequence[Task]:

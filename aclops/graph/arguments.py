@@ -8,7 +8,7 @@ import numpy as np
 
 from aclops.calls.generator import Generator, draw
 from aclops.calls.kinds import Kind
-from aclops.calls.operands import mapped
+from aclops.core.nested import mapped
 from aclops.graph.arithmetic import Number
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of, tree_map

@@ -170,7 +170,7 @@ class Arithmetic:
         return current().in_numpy(getattr(ufunc, method), inputs, options, f"numpy.{name}")
 
 
-_OPERANDS = Arithmetic | np.ndarray | np.generic | int | float | complex | list | tuple | Tensor
+_OPERANDS = Arithmetic, np.ndarray, np.generic, int, float, complex, list, tuple, Tensor
 
 
 class Number(Arithmetic):

@@ -42,7 +42,7 @@ class Graph(NamedTuple):
 
     def operands(self, arguments: Any, keywords: Any, values: list[Any]) -> list[Any] | None:
         if (found := self.gather(arguments, keywords)) is not None:
-            found = values + found
+            found = values + found if found else values
             for holds in self.conditions:
                 if not holds(found):
                     return None
@@ -178,7 +178,10 @@ class Graphs:
                     traced = None
                 leaves.append(traced)
         each = iter(leaves)
-        made = [tracer.sandbox.argument(*pair, each) for pair in zip(items, roots, strict=True)]
+        made = [
+            tracer.sandbox.containers.argument(*pair, each)
+            for pair in zip(items, roots, strict=True)
+        ]
         return made[: len(arguments)], dict(zip(keywords, made[len(arguments) :], strict=True))
 
 

@@ -6,11 +6,12 @@ import weakref
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from aclops.calls import aliasing
 from aclops.calls.bound import BoundCall, Place
-from aclops.calls.operands import check_output, number_of
+from aclops.calls.operands import check_output, number_of, shaped_like
 from aclops.calls.python_api import allocator
 from aclops.calls.results import trimmed
 from aclops.codegen.threads import get_num_threads
@@ -57,7 +58,7 @@ class GraphCall(BoundCall):
         self.launchers: Collection[object] = [owner]
         self._cells, self._claimed = given.cells, dict[int, int]()
         self._updated, self._locks = set(given.operands.written), tuple(tracer.locks)
-        self._pins = [(k, given.operands.views[k].name, b) for k, b in tracer.pins.items()]
+        self._pins = [(k, given.sources[k].name, saved) for k, saved in tracer.pins.items()]
         self._frozen = [frozen for frozen in tracer.frozen if frozen.arrays]
         self._counted: dict[int, tuple[int, int, int]] = {}  # axis, operand and place of the count
         self._first_output, self._build = len(given.values), outcome.build
@@ -73,7 +74,7 @@ class GraphCall(BoundCall):
         self._results = self._place(tracer, outcome.tensors, arguments, outs or ())
         self.is_counted = bool(self._counted)
         self._unwritten = range(self._first_output + len(outs or ()), len(given.operands.views))
-        self.fresh = [given.operands.views[number] for number in self._unwritten]
+        self.fresh = [view for view in given.operands.views[self._unwritten.start :] if view]
         # Most functions return one array, and that as it is.
         is_plain = outcome.is_one_tensor and not self.is_counted
         view = given.operands.views[self._results[0]] if is_plain else None
@@ -87,9 +88,16 @@ class GraphCall(BoundCall):
         self._cuts: list[int] = []  # the stages up to the end of each segment
         self._steps = self._lowered(tracer)
         self._python_steps = [
-            PythonStep(r.name, r.template.build, places, self._later(tracer, k), r.answers, r.has_users_code)
+            PythonStep(
+                r.name,
+                r.template.build,
+                places,
+                self._later(tracer, k),
+                r.answers,
+                r.has_users_code,
+            )
             for k, (r, places) in enumerate(zip(tracer.requests, steps, strict=True))
-        ]  # fmt: skip
+        ]
         self._sizes = {slot: storage.size for slot, storage in tracer.storages.items()}
         self._lay_out_constants(tracer, arguments)
         super().__init__(
@@ -108,7 +116,7 @@ class GraphCall(BoundCall):
         once, always = set(lifetimes(steps.setup)), set(lifetimes(steps.stages))
         for number in tracer.given.sources.keys() - self._updated:
             is_unused = layout.slot_of(number) not in once | always
-            if is_unused and views[number] and not views[number].is_scalar:
+            if is_unused and (view := views[number]) and not view.is_scalar:
                 views[number] = None  # it was only reached, and may overlap anything
         self._moves = {slot: (to, 0) for slot, to in self._claimed.items()}
         self._kept_size, slot = 0, layout.slot_of(len(views) + 1)
@@ -118,9 +126,8 @@ class GraphCall(BoundCall):
         if steps.setup:
             views += None, View(slot, UINT8, (self._kept_size,), (1,), name="constants")
         self.has_kept = self._kept_size > 0
-        self._constant_numbers = [
-            k for k in range(arguments) if layout.slot_of(k) in tracer.constants
-        ]
+        numbers = [k for k in range(arguments) if layout.slot_of(k) in tracer.constants]
+        self._constants_of = itemgetter(*numbers, *numbers[:1]) if numbers else None
         self._packed: Packed | None = None
         self._setup = Program(self._laid_out(steps.setup, {})) if steps.setup else None
         self.is_prepared = not (self._setup or self._pins or self._effects or self._frozen)
@@ -145,7 +152,7 @@ class GraphCall(BoundCall):
                     if given is None
                     else operands.add(given, "out")
                 )
-                check_output(out, wanted, "out")
+                check_output(out := shaped_like(out, wanted), wanted, "out")
                 number = self._store(tracer, variable, out)
                 if variable.counted:
                     self._sized[variable] = number
@@ -262,8 +269,8 @@ class GraphCall(BoundCall):
         values += outs or ()
         for allocate, shape, dtype in self._allocators:
             values.append(allocate(shape, dtype))
-        if self._setup:
-            packed, constants = self._packed, [given[number] for number in self._constant_numbers]
+        if self._setup and self._constants_of:
+            packed, constants = self._packed, self._constants_of(given)
             if packed is None or packed.ids != list(map(id, constants)):
                 forget = weakref.WeakMethod(self.forget_kept)
                 packed = self._packed = Packed(
@@ -297,6 +304,8 @@ class GraphCall(BoundCall):
             self.check_repeatable("cannot be captured")
         if stream is not None and self._reads_values:
             raise invalid("it keeps a scalar that the launch computes, so it cannot be queued")
+        if is_captured and self._frozen:
+            raise bad_parameter("a custom kernel reads a global array: pass that as an argument")
         if not all(frozen.has_its_arrays() for frozen in self._frozen):
             raise bad_parameter("a global array of a custom kernel has changed: plan it again")
         for number, name, saved in self._pins:

@@ -34,7 +34,7 @@ class Packed:
     def __init__(self, size: int, constants: Sequence[Any], forget: Callable[[Any], None]) -> None:
         memory = new_bytes(size + ALIGNMENT)
         self.memory = memory[-bridge().address(memory) % ALIGNMENT :][:size]
-        self.ids, self.is_ready = list(map(id, constants)), False
+        self.ids, self.is_ready = [*map(id, constants)], False
         self._watched = [
             weakref.ref(item, forget) if type(item).__weakrefoffset__ else item
             for item in constants

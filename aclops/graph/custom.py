@@ -150,7 +150,7 @@ class _Kernel:
 
         ready, tracer = self._ready, current()
         if ready is None or not ready.frozen.is_current():
-            kernel = tracer.sandbox.real(self._kernel)
+            kernel = tracer.sandbox.functions.real(self._kernel)
             ready = self._ready = UserKernel(kernel, boundscheck=self._is_checked)
         tracer.depend_on(ready.frozen)
         return ready

@@ -11,8 +11,8 @@ import numba
 import numpy as np
 
 from aclops.codegen.numba_compiler import jit_enabled
+from aclops.graph.sandbox.functions import content, with_closure
 from aclops.graph.sandbox.guards import is_same
-from aclops.graph.sandbox.shadows import content, with_closure
 from aclops.graph.sandbox.trust import is_pure, is_pure_module, is_value, named_globals
 
 _OPTIONS = "error_model", "fastmath", "parallel", "inline"

@@ -74,6 +74,7 @@ class HeldArrays:
             variable.is_read_only = False  # each call checks its operands
         else:
             distance = variable.view.offset
+            guards.of_type(place, whole)
             guards.require("{0}({1}) - {0}({2}) == {3}", bridge().address, source, place, distance)
             guards.if_written(variable.storage, source, array)
         return Traced(self._tracer, variable)

@@ -21,7 +21,8 @@ from aclops.executor.executor import run_now
 from aclops.executor.memory import new_bytes
 from aclops.executor.program import Program
 from aclops.graph.call import GraphCall
-from aclops.graph.sandbox.shadows import content, entries_of
+from aclops.graph.sandbox.containers import entries_of
+from aclops.graph.sandbox.functions import content
 from aclops.graph.tensor import Traced
 
 Blank = tuple[Shape, np.dtype[Any]]

@@ -41,7 +41,8 @@ def describe(
     """Appends the leaves as they came to `given`, in the order of `flatten`, and as they are bound
     to `values`. One that is not bound has None there."""
     for item in items:
-        kind, value = type(item), item
+        kind: Any = type(item)
+        value = item
         if kind is _ndarray:
             key += item.shape, item.strides, item.dtype
         elif kind is float or (kind is int and item.bit_length() < 64):
@@ -52,8 +53,8 @@ def describe(
             entries = item.values() if isinstance(item, dict) else item
             describe(entries, key, given, values, depth + 1)
             continue
-        elif (described := _constant_key(kind)) is not None:
-            key += (kind, item) if described else (kind,)
+        elif (has_value := _constant_key(kind)) is not None:
+            key += (kind, item) if has_value else (kind,)
             value = None
         else:
             value, described = _other(item)

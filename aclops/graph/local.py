@@ -89,7 +89,8 @@ class LocalArrays:
         flat = Variable(start.view.strided([whole.size], [1]), start.storage)
         with tracer.tape.paused():
             moved = tracer.copied(Traced(tracer, flat))._variable
-        for view in filter(lambda v: v is not None, [r() for r in self._views.pop(id(whole))]):
+        views: list[Any] = [reference() for reference in self._views.pop(id(whole))]
+        for view in [view for view in views if view is not None]:
             variable = view_in(moved, whole, view._array, "a local array")
             view.__class__ = Traced
             Traced.__init__(view, tracer, variable)
@@ -106,7 +107,7 @@ class LocalArrays:
                 return leaf.pinned()
             if not isinstance(leaf, Traced | np.ndarray):
                 return leaf
-            array = leaf._known(what) if is_tensor(leaf) else getattr(leaf, "_array", leaf)
+            array = leaf._known(what) if isinstance(leaf, Traced) else leaf
             given.append((array, leaf))
             return array[()] if getattr(leaf, "_is_element", False) else array
 

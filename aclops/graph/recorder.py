@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from aclops.calls.operands import MAX_ELEMENTS, check_output, leaves, mapped
+from aclops.calls.operands import MAX_ELEMENTS, check_output, shaped_like
 from aclops.core import frame
 from aclops.core.dtypes import INT64
+from aclops.core.nested import leaves, mapped
 from aclops.core.node import Check, Node, Result
 from aclops.core.overlap import overlap, overlaps_itself
 from aclops.core.status import invalid, out_of_memory
@@ -92,9 +93,11 @@ class Recorder:
             for variable in written if is_harmless else (*written, *changed):
                 variable.storage.spoiled_by = name
         counts = self._counts(name, results, outputs)
+        each = iter(result for result in leaves(results) if result)
+        views = mapped(lambda variable: shaped_like(variable.view, next(each)), outputs, Variable)
         self.calls.append(
             Call(
-                name, node, mapped(lambda variable: variable.view, outputs, Variable),
+                name, node, views,
                 {variable.storage.slot for variable in (*inputs, *extra)},
                 {variable.storage.slot for variable in (*variables_in(outputs), *changed)}, counts,
                 [variable.view for variable in inputs],
@@ -123,8 +126,12 @@ class Recorder:
         for target, result in zip(targets, wanted, strict=True):
             require(not result.counted, "the size of the result depends on the data: give no out")
             view = self.tracer.variable_of(target).view
-            check_output(view.named("out"), result, "out")
-            if target._is_private and not target._variable.is_read_only:
+            check_output(shaped_like(view.named("out"), result), result, "out")
+            if (
+                view.shape == result.shape
+                and target._is_private
+                and not target._variable.is_read_only
+            ):
                 target._become(self._new(Result(view.shape, view.dtype, view.order), name))
             else:
                 written.append(target._variable)

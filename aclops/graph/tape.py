@@ -8,8 +8,8 @@ from functools import partial
 from inspect import isfunction
 from typing import Any, NoReturn
 
-from aclops.calls.operands import leaves, mapped
 from aclops.calls.results import packed
+from aclops.core.nested import leaves, mapped
 from aclops.core.status import invalid
 from aclops.core.tracing import F
 from aclops.graph.records import Link, Variable

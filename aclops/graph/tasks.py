@@ -8,10 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from aclops.calls.operands import leaves, mapped
-from aclops.calls.planned import lower_converting
 from aclops.core import frame
 from aclops.core.dtypes import INT64, DType
+from aclops.core.nested import leaves, mapped
 from aclops.core.plan import ALIGNMENT, Origin, Plan, Step, Work, round_up
 from aclops.core.view import View, dense_strides
 from aclops.graph.records import FIRST_VIRTUAL, Call, Storages
@@ -19,6 +18,7 @@ from aclops.kernels.copy import zero
 from aclops.kernels.cursors import view_of
 from aclops.kernels.gemm.epilogue import Product
 from aclops.kernels.map import Map
+from aclops.ops.outputs import lower_converting
 
 Stages = list[list[Step]]
 

@@ -17,12 +17,13 @@ import numpy as np
 from aclops.calls.convert import to_dtype, to_scalar, to_tensor
 from aclops.calls.generator import Generator
 from aclops.calls.kinds import kinds
-from aclops.calls.operands import leaves, mapped, number_of
+from aclops.calls.operands import number_of
 from aclops.calls.results import packed
 from aclops.core import frame
 from aclops.core.dtypes import Array
 from aclops.core.formats import PLAIN
 from aclops.core.literals import literal
+from aclops.core.nested import leaves, mapped
 from aclops.core.node import Result
 from aclops.core.status import AclError, invalid
 from aclops.core.tracing import F, tracers
@@ -66,6 +67,10 @@ _tokens = itertools.count(1)
 
 def _with_kinds(function: Callable[..., Any], kinds: dict[int, Any], *arguments: Any) -> Any:
     return function(*(kinds[k](a) if k in kinds else a for k, a in enumerate(arguments)))
+
+
+def _zeros(blank: Any, _: Any) -> Any:
+    return np.zeros(*blank)
 
 
 def trace(body: Callable[[Tracer], T], threads: int = 0, numbers: Any = None) -> T:
@@ -231,7 +236,7 @@ class Tracer:
             self.refuse(f"it changes {changed} before {name} runs in Python: change that after it")
         first, answers = len(self.given.values), []
         for blank in blanks:
-            variable = self.given.compute(lambda _, b=blank: np.zeros(*b), np.zeros(*blank), name)
+            variable = self.given.compute(partial(_zeros, blank), np.zeros(*blank), name)
             answers.append(Traced(self, variable))
         places = range(first, len(self.given.values))
         self.requests.append(

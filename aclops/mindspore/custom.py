@@ -45,7 +45,7 @@ def ms_kernel(fn: Any = None, reg_info: Any = None, compile_attrs: Any = None) -
     from aclops.mindspore.hybrid import compiled  # loads Numba
 
     title = fn.__name__
-    operator = Compiled(compiled(current().sandbox.real(fn) if is_tracing() else fn))
+    operator = Compiled(compiled(current().sandbox.functions.real(fn) if is_tracing() else fn))
 
     @wraps(fn)
     def kernel(*inputs: Any) -> Any:

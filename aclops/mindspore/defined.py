@@ -183,7 +183,7 @@ def constexpr(
             return constexpr, (fn, True, name, reuse_result, check), self.__getstate__()
 
         def __call__(self, *args: Any, **named: Any) -> Any:
-            function = self._function
+            function: Any = self._function
             if not is_tracing():
                 return function(*args, **named)
             args, named = given = tree_map(constant, (args, named))

@@ -142,6 +142,7 @@ class Builtin(Primitive):
     _compute: Callable[..., Any]
     _declared: ClassVar[dict[str, Attribute]] = {}
     __signature__: ClassVar[inspect.Signature]
+    _version: object = None
     _seed: int | None = None  # `_prepare` sets it in a random primitive
 
     def __init_subclass__(cls) -> None:

@@ -94,7 +94,7 @@ class Classes:
             return cls
         if cls not in self._watched:
             start = {"__module__": cls.__module__, "__class__": property(lambda _: cls)}
-            copy = self._watched[cls] = type(cls)(cls.__name__, (cls,), start)  # type: ignore[misc]
+            copy = self._watched[cls] = type(cls)(cls.__name__, (cls,), start)
             self.real[copy] = cls
             self._watch(copy)
         return self._watched[cls]

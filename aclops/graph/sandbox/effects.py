@@ -27,9 +27,10 @@ from aclops.executor.foreign import public
 from aclops.graph.arithmetic import Number
 from aclops.graph.records import Storage, Variable
 from aclops.graph.sandbox.classes import CONTAINERS, can_copy, native_base, slots_of
+from aclops.graph.sandbox.containers import entries_of, refill
+from aclops.graph.sandbox.functions import content, with_closure
 from aclops.graph.sandbox.guards import Source, Writer, fixed
 from aclops.graph.sandbox.proxies import MISSING, Refused
-from aclops.graph.sandbox.shadows import content, entries_of, refill, with_closure
 from aclops.graph.sandbox.trust import is_pure, is_value
 from aclops.graph.shortcuts import Retrace
 from aclops.graph.tensor import Traced
@@ -83,10 +84,10 @@ def changes(sandbox: Any) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
             "type.__setattr__({}, {}, {})",
             (fixed(name, cls), name, value),
         )
-    for source, cell, before in sandbox.cells:
+    for source, cell, before in sandbox.functions.cells:
         if (value := content(cell)) is not before:
             yield source.name, "{}.cell_contents = {}", (source, value)
-    for container in filter(_is_changed, sandbox.containers):
+    for container in filter(_is_changed, sandbox.containers.mutable):
         source, entries = container.source, entries_of(container.shadow)
         if container.before is None:
             yield source.name, "{}.extend({})", (source, entries)
@@ -97,7 +98,7 @@ def changes(sandbox: Any) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
 def _try_logs(tracer: Any) -> None:
     """A list that has only grown may be a log. If it is read, each new length needs a trace."""
     known, found = tracer.shortcuts.logs, {}
-    for source, shadow, before in tracer.sandbox.containers:
+    for source, shadow, before in tracer.sandbox.containers.mutable:
         if before is not None and type(shadow) in (list, deque) and source.name not in known:
             is_full = len(shadow) == getattr(shadow, "maxlen", None)
             has_grown = len(shadow) > len(before) and all(map(is_, shadow, before))
@@ -138,7 +139,7 @@ class Exporter:
         return self._stored(tensor) if variable.storage in self._wholes else self._leaf(tensor)
 
     def _stored(self, tensor: Traced) -> str:
-        """One that the function keeps shares memory with whatever it would in the plain function."""
+        """One that the function keeps shares its memory as in the plain function."""
         if known := self._sandbox.originals.get(id(tensor)):
             return self._found(known.source)
         tensor._own_memory()
@@ -187,7 +188,7 @@ class Exporter:
             self.has_users_code |= callable(known.real) and not is_pure(known.real)
             code = self._found(known.source)
         elif type(item) is Refused:
-            return bool(item) and ""
+            Refused._used(item)
         elif is_value(item) and not isinstance(item, tuple):
             return self._writer.constant(item)
         else:
@@ -253,10 +254,10 @@ class Exporter:
     def _function(self, function: FunctionType, export: Callable[[Any], str]) -> str:
         scope, writer = function.__globals__, self._writer
         is_ours, cells = is_library(scope.get("__name__")), function.__closure__ or ()
-        if id(scope) not in self._sandbox.globals and not cells:
+        if id(scope) not in self._sandbox.functions.globals and not cells:
             return writer.constant(function)
         self.has_users_code |= not is_ours
-        scope = self._sandbox.globals.get(id(scope), scope)
+        scope = self._sandbox.functions.globals.get(id(scope), scope)
         # The cells are filled last, since they may hold the function itself.
         codes, empty = [], []
         for cell in cells:

@@ -102,7 +102,8 @@ class Guards:
             self.require("{0} is {1}() is not None", source, weakref.ref(item))
 
     def laid_out(self, source: Source, array: Array) -> None:
-        self.of_type(source, array)
+        if array.dtype.names or array.base is not None:  # other guards read those before the end
+            self.of_type(source, array)
         if array.dtype.names:
             self.require("{}({}) == {}", layout, source, layout(array))
         else:
@@ -120,8 +121,8 @@ class Guards:
                 self.require("{}.flags.writeable is {}", source, is_writable)
         if self._arrays:
             sources, arrays = zip(*self._arrays, strict=True)
-            layouts, fields = bridge().layouts, "{}, " * len(sources)
-            self.require(f"{{}}({fields}) == {{}}", layouts, *sources, layouts(*arrays))
+            parts = bridge().matches, bridge().layouts(*arrays), np.ndarray, *sources
+            self.require(f"{{}}({'{}, ' * (len(parts) - 1)})", *parts)
         last = f"return [{', '.join(map(self._read, operands))}]"
         body = [f" {line}" for line in (*self._writer.lines, last)]
         missing = "except (AttributeError, LookupError, ValueError): return None"

@@ -31,6 +31,7 @@ class Scope:
 
     def load(self, name: str) -> Any:
         if name not in self.shadow and name not in self.before:
+            parts: tuple[Any, ...]
             if self.owner and name in self.owner[1]:
                 value = self.owner[1][name]
                 parts = "getattr({}, {}, {})", self.owner[0], name, MISSING
