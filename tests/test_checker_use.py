@@ -168,7 +168,9 @@ def test_it(x=numpy.ones(4, "f"), stream=aclops.Stream()):
 def python(folder, *arguments, **settings):
     environment = os.environ | {"PYTHONPATH": f"{folder}:{ROOT}", "ACLOPS_CHECK": "0", **settings}
     command = [sys.executable, *arguments]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300
+    )
     return done.returncode, done.stdout + done.stderr
 
 

@@ -207,9 +207,10 @@ def test_graphs_refuse_transfers():
     fails(hccl.HcclAllReduce(X, X, 8, FP32, SUM, comm, stream), "capturing")
     ok(acl.aclmdlRICaptureEnd(stream)[1])
 
-    @aclops.compile
-    def step(x):
+    @aclops.static
+    def transfer(x):
         fails(hccl.HcclAllReduce(x, x, 8, FP32, SUM, comm, None), "compiled function")
-        return -x
 
-    same(step(X), -X)
+    same(aclops.compile(lambda x: transfer(x) or -x)(X), -X)
+    with pytest.raises(aclops.AclError, match="HcclAllReduce, which may have state"):
+        aclops.compile(lambda x: hccl.HcclAllReduce(x, x, 8, FP32, SUM, comm, None))(X)

@@ -115,7 +115,7 @@ def test_a_model_with_its_configuration_and_optimiser():
 
     steps = []
     same(scenario)
-    assert len(steps[0]._graphs) <= 4
+    assert len(steps[0]._graphs) <= 6  # one for each way through its branches
 
 
 def test_updates_in_place_and_replacements():

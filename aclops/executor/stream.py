@@ -129,7 +129,7 @@ class Stream(Handle):
                 except RuntimeError as error:
                     status = aclError.ACL_ERROR_RT_NO_STREAM_RESOURCE
                     raise AclError(status, f"the stream's thread cannot start: {error}") from None
-                weakref.finalize(self, bell.put, None)
+                weakref.finalize(self, bell.put, None).atexit = False  # it has work to finish then
                 self._bell = bell
             return self._bell
 

@@ -146,7 +146,7 @@ class Graphs:
         graph, pinned = trace(body, numbers=self._numbers)
         numbers = sorted({k for k in pinned if k < len(given)}.union(self._pinned.get(key, ())))
         place, graphs = _with_pins(key, numbers, values), dict(self._graphs)
-        graphs[place] = (graph, *graphs.pop(place, ())[: MAX_VARIANTS - 1])
+        graphs[place] = (graph, *graphs.pop(place, ())[: min(MAX_VARIANTS, MAX_GRAPHS) - 1])
         while sum(map(len, graphs.values())) > MAX_GRAPHS and len(graphs) > 1:
             del graphs[next(iter(graphs))]
         kept = [each for variants in graphs.values() for each in variants]

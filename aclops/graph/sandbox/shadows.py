@@ -118,7 +118,8 @@ class Sandbox:
             return self.remember(item, copy, fixed(source.name, item))
         if kind is FunctionType:
             return self.functions.function(item, source)
-        guards.of_type(source, item)
+        if kind is not np.ndarray:  # the guard of its layout covers that
+            guards.of_type(source, item)
         if kind in _WRAPPERS:
             make, names = _WRAPPERS[kind]
             copy = make(*(self.part(item, source, name) for name in names))
@@ -135,6 +136,7 @@ class Sandbox:
             try:
                 copy = self._tracer.held.stand_in(item, source, guards)
             except AclError as error:
+                guards.of_type(source, item)
                 copy = Refused(error.message)
         elif hasattr(kind, "_shadow") and is_pure(kind):
             guards.identical(source, item)
