@@ -35,7 +35,7 @@ _MODULES = ("acl", "aclnn", "hccl", "lite")
 
 def _load(name: str) -> object:
     if name == "__all__":
-        names = " ".join(_import("aclops.ops.index").MODULES.values()).split()
+        names = " ".join(_import("aclops.ops._registry").MODULES.values()).split()
         return sorted([*_HOMES, *_MODULES, *(n for n in names if not n.startswith("aclnn"))])
     if name in _MODULES:
         return _import(f"aclops.{name}")

@@ -5,8 +5,8 @@
 """
 
 from aclops.calls import c_api as _c_api
+from aclops.ops import _registry as _index
 from aclops.ops import catalogue as _catalogue
-from aclops.ops import index as _index
 
 _SUFFIX = "GetWorkspaceSize"
 

@@ -7,10 +7,11 @@ from support.plans import run_steps
 
 import aclops
 from aclops.codegen.vector import where
-from aclops.kernels import map as engine
-from aclops.kernels.copy import copy
-from aclops.kernels.map import fail_where, map_elements, positions
-from aclops.kernels.pieces import copy_pieces
+from aclops.kernels.elementwise import map as engine
+from aclops.kernels.elementwise.concat import copy_pieces
+from aclops.kernels.elementwise.copy import copy
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import fail_where, positions
 
 ITEMS = ["uint8", "uint16", "uint32", "uint64", "complex128"]
 LENGTHS = [1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 16, 17, 31, 64, 65, 130, 300, 1100, 9000]

@@ -12,7 +12,7 @@ from support.images import channels_last, fenced, gradient, rounded_once
 from support.phases import assert_refused, phase_one, status_of
 
 import aclops
-from aclops.kernels.window import tables, tiling
+from aclops.kernels.pool_resize import tables, tiling
 from aclops.ops.pool import average, geometry, maximum
 
 aten = torch.ops.aten

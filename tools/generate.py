@@ -163,7 +163,7 @@ def left_out(operators: list[Operator]) -> list[str]:
 def generated() -> dict[str, str]:
     operators = catalogue.operators()
     return {
-        "aclops/ops/index.py": index(operators),
+        "aclops/ops/_registry.py": index(operators),
         "aclops/__init__.pyi": python_stub([o.python_form for o in operators if o.python_form]),
         "aclops/aclnn.pyi": aclnn_stub([form for o in operators for form in o.c_forms.values()]),
         "aclops/acl/__init__.pyi": runtime_stub(acl),

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import aclops.mindspore
-from aclops.mindspore.primitive import Builtin, Primitive
+from aclops.mindspore.framework.primitive import Builtin, Primitive
 
 NOTE = "Generated from the classes by tools/generate.py."
 HEAD = f"""\
@@ -31,7 +31,7 @@ def entries() -> list[Entry]:
     found: dict[str, Entry] = {}
     prefix = "aclops.mindspore."
     for _, path, _ in pkgutil.walk_packages(aclops.mindspore.__path__, prefix):
-        module = import_module(path) if path not in (prefix + "ops", prefix + "index") else None
+        module = import_module(path) if path not in (prefix + "ops", prefix + "_registry") else None
         scope = vars(module) if module else {}
         if "SECTION" not in scope:
             continue
@@ -103,7 +103,7 @@ def _reference(found: list[Entry]) -> str:
 def generated() -> dict[str, str]:
     found = entries()
     return {
-        "aclops/mindspore/index.py": _index(found),
+        "aclops/mindspore/_registry.py": _index(found),
         "aclops/mindspore/ops.pyi": _stub(found),
         "docs/mindspore-entries.md": _reference(found),
     }

@@ -21,7 +21,7 @@ from aclops.core.status import invalid
 from aclops.core.view import Shape, View
 from aclops.executor import descriptors
 from aclops.executor.foreign import public
-from aclops.kernels.copy import duplicate
+from aclops.kernels.elementwise.copy import duplicate
 from aclops.ops.checks import check_dtype, require
 from aclops.ops.declare import Form
 from aclops.ops.outputs import lower_converting

@@ -22,7 +22,7 @@ from aclops.executor.memory import allocation_of
 from aclops.executor.program import Program
 from aclops.executor.tasks import Launch, Task, Transfer
 from aclops.graph.call import GraphCall
-from aclops.ops.index import MODULES
+from aclops.ops._registry import MODULES
 
 WORKSPACE = "its workspace"
 # These can leave parts of an input alone, as indices, lengths or a triangle decide.

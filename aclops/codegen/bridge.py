@@ -14,6 +14,7 @@ from typing import Any
 from aclops.codegen import ir, pool
 from aclops.codegen.control import Var, either, loop, when
 from aclops.codegen.pointer import Ptr, at
+from aclops.codegen.structs import INT
 from aclops.codegen.system import c_function, zero_bytes
 from aclops.codegen.traced import call, compile_traced
 from aclops.codegen.value import Value
@@ -175,7 +176,7 @@ class _MethodDef(ctypes.Structure):
 
 
 def _builtin(body: Callable[[Value, Value, Value], Value]) -> Any:
-    code = compile_traced(body.__name__, 3, body)
+    code = compile_traced(body.__name__, [INT] * 3, body)
     definition = _MethodDef(body.__name__.encode(), code.address, _FASTCALL, None)
     prototype = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p

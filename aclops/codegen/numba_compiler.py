@@ -17,12 +17,15 @@ from llvmlite import ir as llvm_ir
 from numba import config, extending, from_dtype, types
 from numba.core import cgutils, codegen, compiler, registry
 from numba.core.datamodel import models
+from numba.core.typeconv import Conversion
+from numba.core.typing import templates
 
-from aclops.codegen import ir, system, vector
-from aclops.codegen.pointer import Ptr
+from aclops.codegen import ir, structs, system, vector
+from aclops.codegen.pointer import Ptr, local
+from aclops.codegen.structs import Callee, Fn, Kind, Ref, Struct, kind_of
 from aclops.codegen.traced import Inlined, traced
 from aclops.codegen.value import Value, element_type
-from aclops.core.dtypes import EVERY, DType
+from aclops.core.dtypes import EVERY, INT64, DType
 
 
 class PointerType(types.Type):  # type: ignore[misc]
@@ -37,6 +40,60 @@ class DTypeType(types.Dummy):  # type: ignore[misc]
         super().__init__(f"dtype_{element}")
 
 
+class RefType(types.Type):  # type: ignore[misc]
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        super().__init__(f"pointer_to_{kind}")
+
+    @property
+    def key(self) -> Kind:
+        return self.kind
+
+
+class ClassType(types.Dummy):  # type: ignore[misc]
+    def __init__(self, element: type) -> None:
+        self.element = element
+        super().__init__(f"class_{element.__module__}.{element.__qualname__}")
+
+
+class CalleeType(types.Integer, types.Callable):  # type: ignore[misc]
+    """An int64 that can be called."""
+
+    def __init__(self, prototype: type) -> None:
+        self.prototype = prototype
+        super().__init__(f"routine_{prototype.__module__}.{prototype.__qualname__}", 64, True)
+
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        return context.can_convert(types.int64, other) and Conversion.promote
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.unsafe if types.unliteral(other) == types.int64 else None
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if types.unliteral(other) == types.int64 else None
+
+    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
+        kinds = tuple(map(types.unliteral, arguments))
+        return templates.signature(_instance(_CALL, (self, *kinds)).returns, *kinds, recvr=self)
+
+    def get_call_signatures(self) -> Any:
+        return (), True
+
+    def get_impl_key(self, signature: Any) -> Any:
+        return CalleeType
+
+
+class _Class:
+    """Stands for a struct's class in a kernel's globals."""
+
+    def __init__(self, element: type) -> None:
+        self.element = element
+
+
+extending.register_model(RefType)(models.OpaqueModel)
+extending.register_model(ClassType)(models.OpaqueModel)
+extending.register_model(CalleeType)(models.IntegerModel)
+extending.typeof_impl.register(_Class)(lambda item, _: ClassType(item.element))
 extending.register_model(PointerType)(models.OpaqueModel)
 extending.register_model(DTypeType)(models.OpaqueModel)
 extending.typeof_impl.register(DType)(lambda dtype, _: DTypeType(dtype))
@@ -102,16 +159,36 @@ def compile_python(body: FunctionType, argument_types: tuple[Any, ...]) -> Insta
 def _traced_argument(numba_type: Any, ref: str) -> Any:
     if isinstance(numba_type, PointerType):
         return Ptr(numba_type.element, ref)
-    if isinstance(numba_type, DTypeType):
+    if isinstance(numba_type, RefType):
+        return Ref(numba_type.kind, Ptr(INT64, ref))
+    if isinstance(numba_type, CalleeType):
+        return Callee(numba_type.prototype, ref)
+    if isinstance(numba_type, DTypeType | ClassType):
         return numba_type.element
     return None if numba_type == types.none else Value(_DTYPES[numba_type], 1, ref)
 
 
-def type_of(item: Ptr | Value) -> Any:
-    """The Numba type of a traced scalar or pointer. The null pointer is None."""
+def type_of(item: Any) -> Any:
+    """The Numba type of a traced scalar or pointer."""
     if isinstance(item, Value):
-        return _SCALAR_TYPES[item.dtype]
-    return types.none if item.ref == "null" else PointerType(item.dtype)
+        return CalleeType(item.prototype) if isinstance(item, Callee) else _SCALAR_TYPES[item.dtype]
+    if isinstance(item, Ref):
+        return RefType(item._kind)
+    return types.none if item is None or item.ref == "null" else PointerType(item.dtype)
+
+
+def _typed(item: Any) -> tuple[str, str]:
+    return (
+        ("ptr", "null") if item is None else (item._words if isinstance(item, Ref) else item).typed
+    )
+
+
+def call_python(body: FunctionType, arguments: Sequence[Any]) -> tuple[str, ...]:
+    """Traces a call of Numba's code for `body`, and gives the modules of that."""
+    instance = compile_python(body, tuple(map(type_of, arguments)))
+    result, error = local(2, INT64), local(1, INT64)
+    ir.call("i32", instance.symbol, *map(_typed, (result, error, *arguments)))
+    return instance.modules
 
 
 @cache
@@ -121,9 +198,10 @@ def _trace(body: Callable[..., Any], argument_types: tuple[Any, ...]) -> Instanc
         result = body(*(_traced_argument(t, f"%a{k}") for k, t in enumerate(argument_types)))
         results = () if result is None else result if isinstance(result, tuple) else (result,)
         for k, item in enumerate(results, len(argument_types)):
-            ir.emit(f"store {' '.join(item.typed)}, ptr %a{k}")
+            ir.emit(f"store {' '.join(_typed(item))}, ptr %a{k}")
         ir.emit("ret void")
-        parameters = [element_type(_DTYPES[t]) if t in _DTYPES else "ptr" for t in argument_types]
+        scalars = (INT64 if isinstance(t, CalleeType) else _DTYPES.get(t) for t in argument_types)
+        parameters = [element_type(dtype) if dtype else "ptr" for dtype in scalars]
         symbol, text = function.finish(body.__name__, "void", parameters + ["ptr"] * len(results))
     kinds = [type_of(item) for item in results]
     returns = types.Tuple(kinds) if isinstance(result, tuple) else kinds[0] if kinds else types.none
@@ -169,45 +247,115 @@ def _as_intrinsic(function: Inlined) -> Any:
     return extending.intrinsic(define)
 
 
-def _define_stack(typing_context: Any, count: Any, dtype: Any) -> Any:
+def _on_stack(count: Any, element: Any) -> tuple[Any, Callable[..., Any]]:
+    is_struct = isinstance(element, ClassType)
+    size = 8 * kind_of(element.element).words if is_struct else element.element.size
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         with builder.goto_entry_block():
-            block = builder.alloca(llvm_ir.IntType(8), count.literal_value * dtype.element.size)
+            block = builder.alloca(llvm_ir.IntType(8), count * size)
         block.align = 64
         return block
 
-    return PointerType(dtype.element)(count, dtype), generate
+    return RefType(kind_of(element.element)) if is_struct else PointerType(
+        element.element
+    ), generate
 
 
-_STACK = extending.intrinsic(prefer_literal=True)(_define_stack)
+def _stack(typing_context: Any, count: Any, dtype: Any) -> Any:
+    returns, generate = _on_stack(count.literal_value, dtype)
+    return returns(count, dtype), generate
+
+
+def _new_table(typing_context: Any, cls: Any, count: Any) -> Any:
+    returns, generate = _on_stack(count.literal_value, cls)
+    return returns(cls, count), generate
+
+
+def _new(typing_context: Any, cls: Any) -> Any:
+    returns, generate = _on_stack(1, cls)
+    return returns(cls), generate
+
+
+_ALLOCATORS: dict[Any, Any] = {
+    system.stack: _stack,
+    structs.new_table: _new_table,
+    structs.new: _new,
+}
+_ALLOCATORS = {name: extending.intrinsic(prefer_literal=True)(f) for name, f in _ALLOCATORS.items()}
 
 
 def _translate(item: Any) -> Any:
-    if item is system.stack:
-        return _STACK
+    if isinstance(item, FunctionType):
+        return _ALLOCATORS.get(item, item)
+    if isinstance(item, type) and issubclass(item, Struct | Fn):
+        return _Class(item)
     return _as_intrinsic(item) if isinstance(item, Inlined) else item
 
 
-def _overload(operation: Any, method: Callable[..., Any], *others: Any) -> None:
-    """Makes a method of `Ptr` an operator of Numba's pointers."""
-    function = traced(method)
-
-    def returns(*kinds: Any) -> Any:
-        return _instance(function, kinds).returns if isinstance(kinds[0], PointerType) else None
-
+def _generator(function: Inlined) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _lower(_instance(function, signature.args), context, builder, signature.args, values)
 
+    return generate
+
+
+def _overload(operation: Any, *others: Any) -> None:
+    """Gives Numba's pointers an operator of the traced ones."""
+
+    def apply(*operands: Any) -> Any:
+        return operation(*operands)
+
+    def returns(*kinds: Any) -> Any:
+        is_ours = isinstance(kinds[0], PointerType | RefType)
+        return _instance(inlined, kinds).returns if is_ours else None
+
+    inlined = traced(apply)
     # Numba reads the number of operands from the signature.
     typer = (lambda a, b: returns(a, b)) if len(others) == 1 else (lambda a, b, c: returns(a, b, c))
     extending.type_callable(operation)(lambda _: typer)
-    extending.lower_builtin(operation, PointerType, *others)(generate)
+    for pointer in (PointerType, RefType):
+        extending.lower_builtin(operation, pointer, *others)(_generator(inlined))
 
 
-_overload(operator.getitem, Ptr.__getitem__, types.Integer)
-_overload(operator.setitem, Ptr.__setitem__, types.Integer, types.Any)
-_overload(operator.add, Ptr.__add__, types.Integer)
-_overload(operator.iadd, Ptr.__add__, types.Integer)
+_overload(operator.getitem, types.Integer)
+_overload(operator.setitem, types.Integer, types.Any)
+_overload(operator.add, types.Integer)
+_overload(operator.iadd, types.Integer)
+
+
+@cache
+def _field(name: str) -> Inlined:
+    def field(ref: Ref, *value: Any) -> Any:
+        return setattr(ref, name, *value) if value else getattr(ref, name)
+
+    return traced(field)
+
+
+@extending.infer_getattr
+class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
+    key = RefType
+
+    def generic_resolve(self, ref: RefType, name: str) -> Any:
+        return _instance(_field(name), [ref]).returns if name in ref.kind.fields else None
+
+
+def _get(context: Any, builder: Any, ref: RefType, value: Any, name: str) -> Any:
+    return _lower(_instance(_field(name), [ref]), context, builder, [ref], [value])
+
+
+def _set(context: Any, builder: Any, signature: Any, values: Any, name: str) -> Any:
+    return _generator(_field(name))(context, builder, signature, values)
+
+
+def _call(callee: Callee, *arguments: Any) -> Value:
+    return callee(*arguments)
+
+
+_CALL = traced(_call)
+extending.lower_getattr_generic(RefType)(_get)
+extending.lower_setattr_generic(RefType)(_set)
+extending.lower_builtin(CalleeType, CalleeType, types.VarArg(types.Any))(_generator(_CALL))
 
 # Numba's own compile a library for each use, which costs more than most kernels.
 _BUILTINS = {"min": traced(vector.lesser), "max": traced(vector.greater)}

@@ -144,11 +144,11 @@ def _doubled(mask: Value | None) -> Value | None:
     return None if mask is None else interleave(mask, mask)
 
 
-def at(address: Value | Ptr, dtype: DType) -> Ptr:
+def at(address: Value | int | Ptr, dtype: DType) -> Ptr:
     """A pointer to `dtype`, from an int64 address or another pointer."""
     if isinstance(address, Ptr):
         return Ptr(dtype, address.ref)
-    return Ptr(dtype, ir.assign(f"inttoptr {address} to ptr"))
+    return Ptr(dtype, ir.assign(f"inttoptr {index(address)} to ptr"))
 
 
 def local(count: int, dtype: DType) -> Ptr:

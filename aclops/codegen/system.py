@@ -7,6 +7,7 @@ from typing import Any
 from aclops.codegen import ir
 from aclops.codegen.control import when
 from aclops.codegen.pointer import Ptr, at, local
+from aclops.codegen.structs import Struct, as_word, from_word, kind_of
 from aclops.codegen.target import target
 from aclops.codegen.traced import Inlined, traced, words
 from aclops.codegen.value import Value, index
@@ -24,8 +25,27 @@ def pointer(address: Value | Ptr, dtype: DType) -> Ptr:
 
 
 @traced
-def address_of(target: Ptr) -> Value:
-    return target.address
+def struct_at(address: Any, cls: Any) -> Any:
+    """A pointer to a struct, or to a table of them."""
+    return from_word(kind_of(cls), as_word(address))
+
+
+@traced
+def address_of(target: Any) -> Value:
+    return as_word(target)
+
+
+@traced
+def count_of(table: Any) -> Any:
+    """The entries of a table that planning made."""
+    return at(as_word(table), INT64)[-1]
+
+
+@traced
+def assign(target: Any, *values: Any) -> None:
+    """Sets all the fields of a struct, in their order."""
+    for name, value in zip(target._kind.fields, values, strict=True):
+        setattr(target, name, value)
 
 
 @traced
@@ -88,12 +108,26 @@ def swap_float_mode(mode: Value) -> Value:
     return old
 
 
+class Fault(Struct):
+    """A failure that depends on data, which a kernel can report."""
+
+    record: Ptr  # in the frame
+    number: int
+
+
 @traced
-def report(fault: Ptr, first: Value, second: Value) -> None:
+def report(fault: Any, first: Value, second: Value) -> None:
     """Records a fault with two integers for its message. Later stages of the plan do not run."""
-    record = at(fault[0], INT64)
-    with when(atomic_replace(record, 0, fault[1])):
-        record[1], record[2] = first, second
+    fault = struct_at(fault, Fault)
+    with when(atomic_replace(fault.record, 0, fault.number)):
+        fault.record[1], fault.record[2] = first, second
+
+
+def stop_if(bad: Value, fault: Any, first: Value | int = 0, second: Value | int = 0) -> None:
+    """In a routine or a traced kernel: reports the fault and returns, if `bad` holds."""
+    with when(bad, rare=True):
+        report(fault, index(first), index(second))
+        ir.emit(f"ret i64 0\n{ir.current().fresh()}:")
 
 
 def c_function(name: str, returns: DType = INT32) -> Inlined:

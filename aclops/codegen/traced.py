@@ -8,68 +8,72 @@ expressions. A `@traced` function is inlined into the Numba kernels that call it
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from functools import update_wrapper
+from functools import lru_cache, update_wrapper
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from aclops.codegen import ir, loader
+from aclops.codegen.structs import Kind, Ref, as_word, from_word, hints_of, kind_of
+from aclops.codegen.structs import Routine as Routine
 from aclops.codegen.value import Value, index
 from aclops.core.dtypes import INT64
 
-_MAX_REMEMBERED = 4096
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Routine:
-    """Compiled code that takes int64 words and returns one."""
-
-    name: str
-    address: int
-
-
-def compile_traced(name: str, arity: int, body: Callable[..., Value | None]) -> Routine:
-    """Compiles `body`, a function of `arity` int64 values."""
+def compile_traced(name: str, kinds: Sequence[Kind], body: Callable[..., Any]) -> Routine:
     with ir.function() as function:
-        result = body(*(Value(INT64, 1, f"%a{k}") for k in range(arity)))
+        result = body(*(from_word(kind, Value(INT64, 1, f"%a{k}")) for k, kind in enumerate(kinds)))
         ir.emit(f"ret {index(0 if result is None else result)}")
-        identity, text = function.finish(name, "i64", ["i64"] * arity)
+        identity, text = function.finish(name, "i64", ["i64"] * len(kinds))
     address = loader.load(
         name, identity, lambda symbol: [text.replace(identity, symbol)], traced=True
     )
-    return Routine(name, address)
+    return Routine(name, address, tuple(kinds))
 
 
 def _identify(item: Any) -> Hashable:
     """Equal for settings that trace alike, such as two lambdas made by one line."""
-    if isinstance(item, FunctionType):
-        cells = [cell.cell_contents for cell in item.__closure__ or ()]
-        return item.__code__, _identify(cells), _identify(item.__defaults__)
     if isinstance(item, tuple | list):
         return tuple(map(_identify, item))
+    if isinstance(item, FunctionType):
+        cells = [cell.cell_contents for cell in item.__closure__ or ()]
+        defaults = item.__defaults__, [*(item.__kwdefaults__ or {}).values()]
+        return item.__code__, _identify(cells), _identify(defaults)
     return repr(item) if isinstance(item, int | float | complex) else item  # 0.0 is not -0.0
 
 
-def routine(body: Callable[..., Value | None]) -> Callable[..., Routine]:
-    """Positional parameters arrive at run time, as int64. Keyword ones are compiled in.
+class _Settings(dict[str, Any]):
+    key: Hashable
 
-    Call the decorated function with the keywords alone to get the `Routine`.
-    """
-    made: dict[Hashable, Routine] = {}
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(self.key)
 
-    def specialise(**settings: Any) -> Routine:
-        key = _identify(sorted(settings.items()))
-        found = made.get(key)
-        if found is None:
-            if len(made) >= _MAX_REMEMBERED:
-                made.clear()
-            arity = body.__code__.co_argcount
-            found = made[key] = compile_traced(
-                body.__name__, arity, lambda *a: body(*a, **settings)
-            )
-        return found
+    def __eq__(self, other: Any) -> bool:
+        return bool(self.key == other.key)
 
-    return update_wrapper(specialise, body)
+
+def specialised(compile: Callable[..., T]) -> Callable[..., T]:
+    """Remembers the results for keywords that trace alike."""
+    remembered = lru_cache(4096)(lambda settings: compile(**settings))
+
+    def specialise(**given: Any) -> T:
+        settings = _Settings(given)
+        settings.key = _identify(sorted(given.items()))
+        return remembered(settings)
+
+    return specialise
+
+
+def routine(body: Callable[..., Any]) -> Callable[..., Routine]:
+    """Positional parameters arrive at run time, with the types of `structs`. Keyword ones are
+    compiled in: call the decorated function with those alone to get the `Routine`."""
+
+    def compile(**settings: Any) -> Routine:
+        kinds = [kind_of(hint) for hint in hints_of(body).values()]
+        return compile_traced(body.__name__, kinds, lambda *given: body(*given, **settings))
+
+    return update_wrapper(specialised(compile), body)
 
 
 class Inlined:
@@ -97,7 +101,7 @@ def subroutine(body: Callable[..., Any]) -> Inlined:
 
 def words(arguments: Sequence[Any]) -> list[tuple[str, str]]:
     """Integers and pointers as the arguments of a call."""
-    return [index(a).typed if isinstance(a, Value | int) else a.typed for a in arguments]
+    return [as_word(a).typed if isinstance(a, Value | int | Ref) else a.typed for a in arguments]
 
 
 @traced

@@ -38,7 +38,7 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
     return intrinsic("fma", a, b, c)
 
 
-def mad(a: Operand, b: Operand, c: Operand) -> Value:
+def muladd(a: Operand, b: Operand, c: Operand) -> Value:
     """`a * b + c` in the fastest way: fused where the target can."""
     a, b, c = unify(a, b, c)
     return intrinsic("fma", a, b, c) if a.dtype.is_float and target().has_fma else a * b + c
@@ -48,7 +48,7 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """Horner's rule. The constant term comes first."""
     total, _ = unify(coefficients[-1], x)
     for coefficient in reversed(coefficients[:-1]):
-        total = mad(total, x, coefficient)
+        total = muladd(total, x, coefficient)
     return total
 
 

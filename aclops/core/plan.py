@@ -17,10 +17,8 @@ from aclops.core.view import View, dense_strides
 ALIGNMENT = 64
 
 
-class Fault(NamedTuple):
-    """A failure that a kernel can report. Make one with `Plan.fault`."""
-
-    number: int
+class FaultNumber(int):
+    pass
 
 
 class Binding(NamedTuple):
@@ -36,7 +34,7 @@ class Binding(NamedTuple):
 
 
 class Bindable(Protocol):
-    def bind(self, arguments: Sequence[Any]) -> Binding: ...
+    def bind(self, plan: Plan, fields: dict[str, Any], reached: Sequence[View]) -> Binding: ...
 
 
 class Work(Protocol):
@@ -96,8 +94,21 @@ class Plan:
         self._top = 0
         self._open: list[Step] | None = None
 
+    def launch(
+        self, kernel: Bindable, items: int, cost: float, /, *, name: str = "", flops: float = 0,
+        slabs: int = 1, reached: Sequence[View] = (), **fields: Any,
+    ) -> None:  # fmt: skip
+        """Adds a step that runs the kernel on its items, of about `cost` nanoseconds each.
+
+        `fields` are the kernel's parameters. It reads the `reached` views by way of the others.
+        """
+        if items > 0:
+            binding = kernel.bind(self, fields, reached)
+            step = Step(name or binding.name, binding, items, items * cost, flops, slabs)
+            self.stages.append([step]) if self._open is None else self._open.append(step)
+
     def step(
-        self, kernel: Bindable, items: int, cost: float, *arguments: Any,
+        self, kernel: Any, items: int, cost: float, *arguments: Any,
         name: str = "", flops: float = 0, slabs: int = 1,
     ) -> None:  # fmt: skip
         """Adds `kernel(begin, end, *arguments)`. An item takes about `cost` nanoseconds."""
@@ -168,11 +179,11 @@ class Plan:
         layout = array.shape, dense_strides(array.shape)
         return View(frame.ZERO, dtype, *layout, array.ctypes.data, name="constant")
 
-    def fault(self, message: str) -> Fault:
+    def fault(self, message: str) -> FaultNumber:
         """A failure that depends on data. `{0}` and `{1}` stand for the values reported."""
         if message not in self.faults:
             self.faults.append(message)
-        return Fault(self.faults.index(message) + 1)
+        return FaultNumber(self.faults.index(message) + 1)
 
     def count(self, number: int = 0) -> View:
         """Where a kernel stores a size that depends on the data. It starts out as 0."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from aclops.core import frame
 from aclops.core.plan import Step
 from aclops.core.view import View
-from aclops.kernels.copy import unbroadcast
+from aclops.kernels.elementwise.copy import unbroadcast
 
 _MAX_SHAPES = 4  # on each side of the arrow
 

@@ -23,7 +23,7 @@ from aclops.executor.locks import LaunchLock
 from aclops.executor.memory import allocation_of, heap
 from aclops.executor.program import SMALL, Program
 from aclops.executor.tasks import Launch, Replay, Task, Transfer
-from aclops.kernels.map import BYTE_COST
+from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.spans import add_span
 
 # An entry is its kind, then a program and its frame, or a target, a source or byte, and a count.

@@ -33,7 +33,7 @@ from aclops.graph.records import FIRST_VIRTUAL, Variable
 from aclops.graph.sandbox.effects import Template
 from aclops.graph.tensor import Traced
 from aclops.graph.tracer import Tracer
-from aclops.kernels.copy import copy, unbroadcast
+from aclops.kernels.elementwise.copy import copy, unbroadcast
 from aclops.ops.checks import require
 
 

@@ -18,16 +18,17 @@ from aclops.core.literals import literal_value
 from aclops.core.view import Shape, View
 from aclops.graph.records import Storage
 from aclops.graph.tasks import Task, open_task, slots
-from aclops.kernels.copy import unbroadcast
-from aclops.kernels.cursors import view_of
+from aclops.kernels.elementwise.copy import unbroadcast
+from aclops.kernels.elementwise.map import Map, identity
 from aclops.kernels.gemm.epilogue import Epilogue, Product
-from aclops.kernels.map import Address, Expression, Map, identity
+from aclops.kernels.iter.cursors import view_of
+from aclops.kernels.iter.expression import Expression, Position
 
 # Past these, a kernel takes long to compile and runs out of registers.
 _MAX_OPERANDS, _MAX_OPERATIONS = 28, 64
 _CHEAP = 1  # a map of so little work is computed again where its result is broadcast
 
-Source = View | Address
+Source = View | Position
 
 
 class _Operation(NamedTuple):

@@ -14,10 +14,10 @@ from aclops.core.nested import leaves, mapped
 from aclops.core.plan import ALIGNMENT, Origin, Plan, Step, Work, round_up
 from aclops.core.view import View, dense_strides
 from aclops.graph.records import FIRST_VIRTUAL, Call, Storages
-from aclops.kernels.copy import zero
-from aclops.kernels.cursors import view_of
+from aclops.kernels.elementwise.copy import zero
+from aclops.kernels.elementwise.map import Map
 from aclops.kernels.gemm.epilogue import Product
-from aclops.kernels.map import Map
+from aclops.kernels.iter.cursors import view_of
 from aclops.ops.outputs import lower_converting
 
 Stages = list[list[Step]]

@@ -22,7 +22,7 @@ from aclops.core.plan import Plan
 from aclops.core.status import invalid
 from aclops.core.view import View
 from aclops.graph.frozen import Frozen
-from aclops.kernels.copy import dense, dense_output
+from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.spans import add_span
 
 _SIGNATURE = types.int64(

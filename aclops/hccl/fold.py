@@ -14,7 +14,7 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.executor.executor import run_now
 from aclops.executor.program import Program
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.map import map_elements
 
 # By HcclReduceOp.
 _COMBINE: tuple[Callable[[Value, Value], Value], ...] = (

@@ -17,7 +17,7 @@ from aclops.hccl import wire
 from aclops.hccl.arguments import as_rank, entries
 from aclops.hccl.communicator import Communicator
 from aclops.hccl.constants import HCCL_ROOT_INFO_BYTES
-from aclops.hccl.meeting import meet
+from aclops.hccl.rendezvous import meet
 
 # A token is this, its maker's place in the launch, and random bytes.
 _MAGIC, _MAKER, _NONCE = b"aclops\0\1", slice(8, 12), 16

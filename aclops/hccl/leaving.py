@@ -9,7 +9,7 @@ from importlib import import_module
 
 from aclops.core.status import AclError
 from aclops.executor import stream
-from aclops.hccl import meeting, wire
+from aclops.hccl import rendezvous, wire
 from aclops.hccl.communicator import open_communicators
 
 
@@ -27,7 +27,7 @@ def _has_crashed() -> bool:
 
 def _wind_down() -> None:
     wire.ending.set()
-    meeting.stay_away()
+    rendezvous.stay_away()
     for comm in list(open_communicators):
         comm.wind_down()
 

@@ -5,17 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from aclops.codegen import ir
-from aclops.codegen.control import when
-from aclops.codegen.kernel import Addresses, In, kernel
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.system import report
-from aclops.codegen.traced import Routine, call, routine
-from aclops.codegen.value import Value, index
+from aclops.codegen.dsl import INT64, UINT8, DType, Plan, Ptr, Routine, Value, View, at, routine
+from aclops.codegen.legacy import Addresses, In, kernel
+from aclops.codegen.system import stop_if as stop_if
+from aclops.codegen.traced import call
 from aclops.core import frame
-from aclops.core.dtypes import INT64, UINT8, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
 
 _NULL = View(frame.ZERO, UINT8, (0,), (1,))
 
@@ -72,10 +66,3 @@ def run_ranges(
     """Adds a step. `body` gets the inputs and then the outputs, each view as its address."""
     reads = [i if isinstance(i, View) else View(frame.ZERO, UINT8, (), (), i) for i in inputs]
     add_span(plan, body, items, cost, reads, outputs, (), fault=fault, name=body.name.strip("_"))
-
-
-def stop_if(bad: Value, fault: Ptr, first: Value | int = 0, second: Value | int = 0) -> None:
-    """In a routine: reports the fault and returns, if `bad` holds."""
-    with when(bad, rare=True):
-        report(fault, index(first), index(second))
-        ir.emit(f"ret i64 0\n{ir.current().fresh()}:")

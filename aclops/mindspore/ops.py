@@ -2,7 +2,7 @@
 
 from importlib import import_module as _import
 
-from aclops.mindspore import index as _index
+from aclops.mindspore import _registry as _index
 
 _HOMES = {name: module for module, names in _index.MODULES.items() for name in names.split()}
 __all__ = sorted(_HOMES)

@@ -2,24 +2,24 @@
 
 from typing import Any as _Any
 
-from aclops.mindspore.communication import ReduceOp as ReduceOp
-from aclops.mindspore.defined import constexpr as constexpr
-from aclops.mindspore.enforcement import custom_info_register as custom_info_register
-from aclops.mindspore.custom import ms_kernel as ms_kernel
-from aclops.mindspore.enforcement import op_info_register as op_info_register
-from aclops.mindspore.defined import prim_attr_register as prim_attr_register
-from aclops.mindspore.gradients import GradOperation as GradOperation
-from aclops.mindspore.functional import HyperMap as HyperMap
-from aclops.mindspore.functional import Map as Map
-from aclops.mindspore.functional import MultitypeFuncGraph as MultitypeFuncGraph
-from aclops.mindspore.primitive import Primitive as Primitive
-from aclops.mindspore.defined import PrimitiveWithCheck as PrimitiveWithCheck
-from aclops.mindspore.defined import PrimitiveWithInfer as PrimitiveWithInfer
-from aclops.mindspore.registration import AiCPURegOp as AiCPURegOp
-from aclops.mindspore.registration import CustomRegOp as CustomRegOp
-from aclops.mindspore.registration import DataType as DataType
-from aclops.mindspore.registration import TBERegOp as TBERegOp
-from aclops.mindspore.defined import get_vm_impl_fn as get_vm_impl_fn
+from aclops.mindspore.comm.communication import ReduceOp as ReduceOp
+from aclops.mindspore.framework.defined import constexpr as constexpr
+from aclops.mindspore.framework.enforcement import custom_info_register as custom_info_register
+from aclops.mindspore.framework.custom import ms_kernel as ms_kernel
+from aclops.mindspore.framework.enforcement import op_info_register as op_info_register
+from aclops.mindspore.framework.defined import prim_attr_register as prim_attr_register
+from aclops.mindspore.framework.gradients import GradOperation as GradOperation
+from aclops.mindspore.framework.functional import HyperMap as HyperMap
+from aclops.mindspore.framework.functional import Map as Map
+from aclops.mindspore.framework.functional import MultitypeFuncGraph as MultitypeFuncGraph
+from aclops.mindspore.framework.primitive import Primitive as Primitive
+from aclops.mindspore.framework.defined import PrimitiveWithCheck as PrimitiveWithCheck
+from aclops.mindspore.framework.defined import PrimitiveWithInfer as PrimitiveWithInfer
+from aclops.mindspore.framework.registration import AiCPURegOp as AiCPURegOp
+from aclops.mindspore.framework.registration import CustomRegOp as CustomRegOp
+from aclops.mindspore.framework.registration import DataType as DataType
+from aclops.mindspore.framework.registration import TBERegOp as TBERegOp
+from aclops.mindspore.framework.defined import get_vm_impl_fn as get_vm_impl_fn
 
 class Elu(Primitive):
     """`x` above 0, else `exp(x) - 1`. As in MindSpore, `alpha` must be 1. """

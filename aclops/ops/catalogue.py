@@ -22,7 +22,7 @@ def forms(operator: Operator) -> list[Form]:
 
 def find(name: str) -> Form | None:
     """The form with a Python or C name."""
-    from aclops.ops.index import MODULES
+    from aclops.ops._registry import MODULES
 
     module = next((module for module, names in MODULES.items() if name in names.split()), None)
     if module:

@@ -16,8 +16,9 @@ from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import inexact, result_type
 from aclops.core.view import View
-from aclops.kernels.copy import dense, zero
-from aclops.kernels.map import Address, Expression, active, integer, map_elements
+from aclops.kernels.elementwise.copy import dense, zero
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Expression, Position, active, integer
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import ALL, ANY
 from aclops.kernels.sort.search import search
@@ -193,7 +194,7 @@ def _look_up(plan: Plan, out: View, elements: View, tests: View, invert: bool) -
         map_elements(plan, key, [keys], [elements], name="keys")
     sort(unsorted.reshape(table.shape)).lower(plan, table, plan.scratch(table.shape, INT64))
     search(plan, places, table, keys, right=False)
-    start, last = Address(table.select(0, 0), table), integer(table.size - 1)
+    start, last = Position(table.select(0, 0), table), integer(table.size - 1)
     map_elements(plan, is_found, [out], [elements, places, start, last], work=15, name="isin")
 
 

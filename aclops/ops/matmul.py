@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from aclops.codegen.value import Value
-from aclops.codegen.vector import mad, where
+from aclops.codegen.vector import muladd, where
 from aclops.core.dtypes import FLOATS, STANDARD
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
@@ -75,7 +75,7 @@ def _blend(sums: Value, addend: Value, beta: Value, alpha: Value) -> Value:
     """A factor of 0 drops its term, NaN and all."""
     beta, alpha = beta.to(sums.dtype), alpha.to(sums.dtype)
     scaled = where(alpha == 0, 0, sums * alpha)
-    return where(beta == 0, scaled, mad(addend, beta, scaled))
+    return where(beta == 0, scaled, muladd(addend, beta, scaled))
 
 
 def _blending(input: View, beta: View, alpha: View) -> Epilogue:

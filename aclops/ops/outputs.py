@@ -12,7 +12,7 @@ from aclops.core.nested import leaves, mapped
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy, duplicate
+from aclops.kernels.elementwise.copy import copy, duplicate
 
 
 def lower_converting(plan: Plan, node: Node, outputs: Sequence[Any]) -> None:

@@ -9,8 +9,8 @@ from aclops.core.dtypes import DType, DTypes
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels.window.axes import MAX_LENGTH, Axis
-from aclops.kernels.window.engine import apply_windows
+from aclops.kernels.pool_resize.axes import MAX_LENGTH, Axis
+from aclops.kernels.pool_resize.engine import apply_windows
 from aclops.ops.checks import check_rank, check_shape, require
 
 

@@ -15,7 +15,8 @@ from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast, inexact, result_type
 from aclops.core.status import invalid
 from aclops.core.view import Shape, View
-from aclops.kernels.map import Expression, Map
+from aclops.kernels.elementwise.map import Map
+from aclops.kernels.iter.expression import Expression
 from aclops.ops.checks import names
 
 

@@ -19,9 +19,9 @@ from aclops.core.dtypes import (
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.cursors import numbering
+from aclops.kernels.iter.cursors import numbering
 from aclops.kernels.reduce.reducers import extreme_and_index, product, total
-from aclops.kernels.scan import scan
+from aclops.kernels.rowwise.scan import scan
 from aclops.ops.checks import axis_of, check_dtype, ranked, require
 from aclops.ops.declare import Number, operator
 from aclops.ops.gradients import F, alike, gradient, last_order, wide_gradient, zeros

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal, assert_equal
 
 from aclops import hccl
 from aclops.mindspore import ops
-from aclops.mindspore.primitive import Builtin
+from aclops.mindspore.framework.primitive import Builtin
 
 X = np.arange(1, 65, dtype=np.float32).reshape(2, 32)
 

@@ -21,7 +21,7 @@ import aclops
 from aclops.core.dtypes import EVERY
 from aclops.core.tracing import watchers
 from aclops.mindspore import ops
-from aclops.mindspore.primitive import define
+from aclops.mindspore.framework.primitive import define
 
 X = np.float32([1, -2, 3])
 square = define("Square", lambda x: aclops.mul(x, x), "")()

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import aclops
-from aclops.mindspore import attributes as check
 from aclops.mindspore import ops
-from aclops.mindspore.primitive import Builtin, Composite, attribute
+from aclops.mindspore.framework import attributes as check
+from aclops.mindspore.framework.primitive import Builtin, Composite, attribute
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 

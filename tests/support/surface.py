@@ -23,7 +23,7 @@ from aclops.lite.model import NodeInfo, TensorInfo
 from aclops.measure.differences import Comparison, Element, Error
 from aclops.measure.profiler import Profile
 from aclops.measure.recorder import Event
-from aclops.mindspore.primitive import Attribute, Builtin
+from aclops.mindspore.framework.primitive import Attribute, Builtin
 from aclops.ops import catalogue
 
 PINNED = Path(__file__).parents[1] / "public.txt"

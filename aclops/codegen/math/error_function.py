@@ -9,7 +9,7 @@ from aclops.codegen.math.exponential import exp, exp2_moderate, expm1_reduced, r
 from aclops.codegen.math.floats import long_polynomial, rarely, scaled
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.value import Value
-from aclops.codegen.vector import copysign, fma, greater, lesser, mad, polynomial, sqrt, where
+from aclops.codegen.vector import copysign, fma, greater, lesser, muladd, polynomial, sqrt, where
 from aclops.core.dtypes import FLOAT32, FLOAT64
 
 _ERF_IS_ONE = {FLOAT32: 4.0, FLOAT64: 6.0}
@@ -20,7 +20,7 @@ _TAIL_IS_ZERO = 13.0
 
 def erf(x: Value) -> Value:
     size = lesser(_ERF_IS_ONE[x.dtype], abs(x))
-    near = mad(long_polynomial(size * size, ERF[x.dtype]), size, size)
+    near = muladd(long_polynomial(size * size, ERF[x.dtype]), size, size)
     far = 1 - exp2_moderate(long_polynomial(size - 1, ERF_TAIL[x.dtype]))
     return copysign(where(size > 1, far, near), x)
 
@@ -30,14 +30,14 @@ def erfc(x: Value) -> Value:
     size = lesser(_ERFC_IS_ZERO[x.dtype], abs(x))
     square = size * size
     n, _, r = reduced(-square, fma(-size, size, square))
-    q = mad(size / (size + 3), 2, -1)
+    q = muladd(size / (size + 3), 2, -1)
     p, g = long_polynomial(q, ERFC[x.dtype]), expm1_reduced(r)
-    excess = mad(p, g, g) + p
+    excess = muladd(p, g, g) + p
     # A step of Newton's method takes out the rounding of both 1 + excess and 1 + 2x.
-    inverse = 1 / mad(size, 2, 1)
-    quotient = mad(excess, inverse, inverse)
+    inverse = 1 / muladd(size, 2, 1)
+    quotient = muladd(excess, inverse, inverse)
     residual = fma(quotient, -2 * size, 1) + (excess - quotient)
-    tail = scaled(mad(residual, inverse, quotient), n)
+    tail = scaled(muladd(residual, inverse, quotient), n)
     return where(x < 0, 2 - tail, tail)
 
 
@@ -67,5 +67,5 @@ def normal_density(x: Value) -> Value:
     """The derivative of `normal_cdf`."""
     if x.dtype is FLOAT64:
         return exp(-0.5 * x * x) * (1 / math.sqrt(math.tau))
-    power = mad(x * x, -0.5 / math.log(2), -0.5 * math.log2(math.tau))
+    power = muladd(x * x, -0.5 / math.log(2), -0.5 * math.log2(math.tau))
     return exp2_moderate(greater(-127, power))

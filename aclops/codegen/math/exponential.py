@@ -16,7 +16,7 @@ from aclops.codegen.math.floats import (
 from aclops.codegen.math.libm import each_lane
 from aclops.codegen.math.trigonometric import sin, sincos
 from aclops.codegen.value import Complex, Value
-from aclops.codegen.vector import copysign, mad, polynomial, where
+from aclops.codegen.vector import copysign, muladd, polynomial, where
 from aclops.core.dtypes import COMPLEX128, FLOAT32, FLOAT64
 
 # Well beyond where e^x is 0 or infinite, and within the reach of `scaled`.
@@ -27,13 +27,13 @@ def reduced(x: Value, low: Value | None = None) -> tuple[Value, Value, Value]:
     """For x + low = n ln 2 + r: n, its low bits as an integer, and r."""
     n, bits = nearest_multiple(x, 1 / math.log(2))
     first, second = LN2[x.dtype]
-    r = mad(n, -first, x)
-    return n, bits, mad(n, -second, r) if low is None else r + mad(n, -second, low)
+    r = muladd(n, -first, x)
+    return n, bits, muladd(n, -second, r) if low is None else r + muladd(n, -second, low)
 
 
 def expm1_reduced(r: Value) -> Value:
     """e^r - 1, for |r| up to ln(2) / 2."""
-    return mad(long_polynomial(r, EXP[r.dtype]), r * r, r)
+    return muladd(long_polynomial(r, EXP[r.dtype]), r * r, r)
 
 
 def exp(x: Value, low: Value | None = None) -> Value:
@@ -63,7 +63,7 @@ def expm1_moderate(x: Value) -> Value:
     """e^x - 1, for |x| up to 80. A zero loses its sign."""
     _, bits, r = reduced(x)
     scale = power_of_two(bits)
-    return mad(expm1_reduced(r), scale, scale - 1)
+    return muladd(expm1_reduced(r), scale, scale - 1)
 
 
 def expm1(x: Value) -> Value:

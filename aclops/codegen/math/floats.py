@@ -9,7 +9,7 @@ from aclops.codegen import ir
 from aclops.codegen.control import Var, when
 from aclops.codegen.target import target
 from aclops.codegen.value import Operand, Value, constant, unify
-from aclops.codegen.vector import any_lane, greater, lesser, mad, polynomial, shuffle, where
+from aclops.codegen.vector import any_lane, greater, lesser, muladd, polynomial, shuffle, where
 from aclops.core.dtypes import FLOAT32, FLOAT64
 
 FRACTION_BITS = {FLOAT32: 23, FLOAT64: 52}
@@ -48,14 +48,14 @@ def long_polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     if len(coefficients) < 9:
         return polynomial(x, coefficients)
     square = x * x
-    rest = mad(polynomial(square, coefficients[3::2]), x, polynomial(square, coefficients[2::2]))
-    return mad(mad(rest, x, coefficients[1]), x, coefficients[0])
+    rest = muladd(polynomial(square, coefficients[3::2]), x, polynomial(square, coefficients[2::2]))
+    return muladd(muladd(rest, x, coefficients[1]), x, coefficients[0])
 
 
 def nearest_multiple(x: Value, scale: float) -> tuple[Value, Value]:
     """The integer nearest to `x * scale`, as a float and in the low bits of an integer."""
     shift = 1.5 * 2.0 ** FRACTION_BITS[x.dtype]
-    shifted = mad(x, scale, shift)
+    shifted = muladd(x, scale, shift)
     return shifted - shift, shifted.bits("i")
 
 

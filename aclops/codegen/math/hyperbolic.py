@@ -10,7 +10,7 @@ from aclops.codegen.math.floats import power_of_two, scaled
 from aclops.codegen.math.libm import each_lane
 from aclops.codegen.math.logarithm import log1p
 from aclops.codegen.value import Value
-from aclops.codegen.vector import copysign, lesser, mad, polynomial, sqrt, where
+from aclops.codegen.vector import copysign, lesser, muladd, polynomial, sqrt, where
 
 # From here on, asinh x and acosh x round to log 2x. A float32 can still be squared.
 _LARGE = 2.0**60
@@ -21,7 +21,7 @@ def _parts(x: Value) -> tuple[Value, Value, Value, Value]:
     n, bits, r = reduced(lesser(SATURATED[x.dtype], abs(x)))
     z = r * r
     even = z * polynomial(z, COSH[x.dtype])
-    odd = mad(polynomial(z, SINH[x.dtype]), z * r, r)
+    odd = muladd(polynomial(z, SINH[x.dtype]), z * r, r)
     return even, odd, power_of_two(-2 * lesser(bits & 0xFFF, 32)), n
 
 
@@ -30,7 +30,7 @@ def cosh(x: Value) -> Value:
     if x.dtype.is_complex:
         return each_lane("ccosh", x)
     even, odd, tail, n = _parts(x)
-    return scaled(1 + mad(1 - tail, odd, mad(1 + tail, even, tail)), n - 1)
+    return scaled(1 + muladd(1 - tail, odd, muladd(1 + tail, even, tail)), n - 1)
 
 
 def sinh(x: Value) -> Value:
@@ -38,7 +38,7 @@ def sinh(x: Value) -> Value:
     if x.dtype.is_complex:
         return each_lane("csinh", x)
     even, odd, tail, n = _parts(x)
-    return copysign(scaled(1 - tail + mad(1 + tail, odd, (1 - tail) * even), n - 1), x)
+    return copysign(scaled(1 - tail + muladd(1 + tail, odd, (1 - tail) * even), n - 1), x)
 
 
 def tanh(x: Value) -> Value:
@@ -57,7 +57,7 @@ def asinh(x: Value) -> Value:
     if x.dtype.is_complex:
         return each_lane("casinh", x)
     size = abs(x)
-    excess = mad(size, size / (1 + sqrt(mad(size, size, 1))), size)
+    excess = muladd(size, size / (1 + sqrt(muladd(size, size, 1))), size)
     return copysign(_log1p_or_large(excess, size), x)
 
 
@@ -65,7 +65,7 @@ def acosh(x: Value) -> Value:
     if x.dtype.is_complex:
         return each_lane("cacosh", x)
     t = where(x < 1, math.nan, x - 1)
-    return _log1p_or_large(t + sqrt(mad(t, t, t + t)), x)
+    return _log1p_or_large(t + sqrt(muladd(t, t, t + t)), x)
 
 
 def atanh(x: Value) -> Value:

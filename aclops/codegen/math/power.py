@@ -9,7 +9,7 @@ from aclops.codegen.math.libm import each_lane
 from aclops.codegen.math.logarithm import log_precise
 from aclops.codegen.math.rounding import trunc
 from aclops.codegen.value import Operand, Value, unify
-from aclops.codegen.vector import copysign, fma, mad, sqrt, where
+from aclops.codegen.vector import copysign, fma, muladd, sqrt, where
 
 
 def pow(x: Operand, y: Operand) -> Value:
@@ -19,7 +19,7 @@ def pow(x: Operand, y: Operand) -> Value:
         return each_lane("cpow", x, y)
     high, low = log_precise(abs(x))
     product = y * high
-    low = where(abs(product) < SATURATED[x.dtype], mad(y, low, fma(y, high, -product)), 0)
+    low = where(abs(product) < SATURATED[x.dtype], muladd(y, low, fma(y, high, -product)), 0)
     size = where((y == 0) | (abs(x) == 1), 1, exp(product, low))
     whole = trunc(y) == y
     odd = whole & (trunc(y * 0.5) * 2 != y)

@@ -10,7 +10,7 @@ from aclops.codegen.math.floats import nearest_multiple
 from aclops.codegen.math.rounding import rint
 from aclops.codegen.pointer import local
 from aclops.codegen.value import Value
-from aclops.codegen.vector import any_lane, fma, greater, mad, where
+from aclops.codegen.vector import any_lane, fma, greater, muladd, where
 from aclops.core.dtypes import FLOAT32, FLOAT64, INT32, INT64
 
 _HALF_PI = {
@@ -37,7 +37,7 @@ def _large_float32(x: Value) -> tuple[Value, Value]:
     quadrant = fraction = wide * 0
     for piece in _PIECES:
         turns = wide * (piece / 4)
-        fraction = mad(turns - rint(turns), 4, fraction)
+        fraction = muladd(turns - rint(turns), 4, fraction)
         whole = rint(fraction)
         quadrant, fraction = quadrant + whole, fraction - whole
     return quadrant.to(INT32), (fraction * (math.pi / 2)).to(FLOAT32)

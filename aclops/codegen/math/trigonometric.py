@@ -10,7 +10,7 @@ from aclops.codegen.math.libm import each_lane
 from aclops.codegen.math.quadrants import less_half_turns, reduced
 from aclops.codegen.math.rounding import rint
 from aclops.codegen.value import Value
-from aclops.codegen.vector import mad, polynomial, where
+from aclops.codegen.vector import muladd, polynomial, where
 
 # Beyond this, the remainder of a half turn may lie outside its polynomial's range.
 _COARSE_RANGE = 2.0**16
@@ -18,7 +18,7 @@ _COARSE_RANGE = 2.0**16
 
 def _sine_in(quadrant: Value, r: Value) -> Value:
     z = r * r
-    sine = mad(polynomial(z, SINE[r.dtype]), z * r, r)
+    sine = muladd(polynomial(z, SINE[r.dtype]), z * r, r)
     cosine = polynomial(z, (1.0, -0.5, *COSINE[r.dtype]))
     return flip_sign(where(quadrant & 1 != 0, cosine, sine), quadrant << r.dtype.bits - 2)
 
@@ -38,7 +38,7 @@ def cos(x: Value) -> Value:
 
 def _coarse_sine(half_turns: Value, r: Value) -> Value:
     z = r * r
-    return flip_sign(mad(polynomial(z, COARSE_SINE[r.dtype]), z * r, r), half_turns << 31)
+    return flip_sign(muladd(polynomial(z, COARSE_SINE[r.dtype]), z * r, r), half_turns << 31)
 
 
 def coarse_sin(x: Value) -> Value:
@@ -66,7 +66,7 @@ def tan(x: Value) -> Value:
         return each_lane("ctan", x)
     quadrant, r = reduced(abs(x))
     z = r * r
-    tangent = mad(long_polynomial(z, TANGENT[x.dtype]), z * r, r)
+    tangent = muladd(long_polynomial(z, TANGENT[x.dtype]), z * r, r)
     return flip_sign(where(quadrant & 1 != 0, -1 / tangent, tangent), x)
 
 
@@ -78,4 +78,4 @@ def sinc(x: Value) -> Value:
     r = x - n
     half = n * 0.5
     ratio = where(n == 0, 1, where(rint(half) == half, r, -r) / x)
-    return mad(polynomial(r * r, SINC[x.dtype]) * (r * r), ratio, ratio)
+    return muladd(polynomial(r * r, SINC[x.dtype]) * (r * r), ratio, ratio)

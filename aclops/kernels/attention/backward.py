@@ -8,40 +8,24 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from aclops.codegen.control import Var, loop, when
-from aclops.codegen.system import zero_bytes
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value
-from aclops.codegen.vector import greater, lesser, mad, where
-from aclops.core.dtypes import DType
-from aclops.core.plan import Plan, ceil_div, round_up
-from aclops.core.view import View
-from aclops.kernels.adapters import Grid
+from aclops.codegen.dsl import (
+    DType, Plan, Value, Var, View, ceil_div, greater, lanes_of, lesser, loop, muladd, round_up,
+    routine, when, where, zero_bytes,
+)  # fmt: skip
 from aclops.kernels.attention.bias_gradient import bias_gradient, store_slopes
 from aclops.kernels.attention.job import AS_COLUMNS, AS_ROWS, Job, Names, add_step, pitch_of
 from aclops.kernels.attention.padding import fill_padding
 from aclops.kernels.attention.panels import (
-    Panel,
-    key_block_of,
-    key_blocks,
-    panel_step,
-    panel_tile,
-    panels,
-)
+    Panel, key_block_of, key_blocks, panel_step, panel_tile, panels,
+)  # fmt: skip
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import (
-    exponential,
-    finite,
-    moved,
-    multiply_ragged,
-    ragged_numbers,
-    reciprocal,
-    turned,
-)
-from aclops.kernels.copy import zero
+    exponential, finite, moved, multiply_ragged, ragged_numbers, reciprocal, turned,
+)  # fmt: skip
+from aclops.kernels.elementwise.copy import zero
 from aclops.kernels.gemm.epilogue import PLAIN
-from aclops.kernels.gemm.micro import best_tile
+from aclops.kernels.gemm.ukernel import best_tile
+from aclops.kernels.iter.adapters import Grid
 
 _BASE, _FACTOR, _MEAN = range(3)  # the rows of a panel's state
 _MOST_QUERIES, _MOST_KEYS = 128, 96  # of a block
@@ -78,7 +62,7 @@ def _start(panel: Panel) -> None:
     # The weighted mean of the weights' gradients is the result times its gradient.
     mean = Var(panel.uniform(0))
     for row in loop(0, job.value_size):
-        mean.value = mad(panel.load(gradient, row), panel.load(out, row), mean.value)
+        mean.value = muladd(panel.load(gradient, row), panel.load(out, row), mean.value)
     state.at(_MEAN, 0).store(mean.value)
     panel.clear(panel.matrix("query_sums", job.key_size), 0, job.key_size)
 
@@ -92,7 +76,7 @@ def _differentiate(panel: Panel, weights: Grid, slopes: Grid, count: Value) -> N
     for row in loop(0, count):
         weight = exponential(panel.load(weights, row) - base) * factor
         weights.at(row, 0).store(weight)
-        slopes.at(row, 0).store(weight * mad(panel.load(slopes, row), scale, offset))
+        slopes.at(row, 0).store(weight * muladd(panel.load(slopes, row), scale, offset))
 
 
 def _visit(panel: Panel, start: Value, keys: Grid, values: Grid, rows: Value) -> Value:

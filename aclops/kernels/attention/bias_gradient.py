@@ -5,17 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from aclops.codegen.control import loop, when
-from aclops.codegen.value import Value
-from aclops.codegen.vector import fold, where
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.adapters import Grid
+from aclops.codegen.dsl import Plan, Value, View, fold, loop, when, where
 from aclops.kernels.attention.job import AS_COLUMNS, Slabs
 from aclops.kernels.attention.panels import Panel
 from aclops.kernels.attention.problem import Attention
 from aclops.kernels.attention.scores import turned
-from aclops.kernels.copy import zero
+from aclops.kernels.elementwise.copy import zero
+from aclops.kernels.iter.adapters import Grid
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 

@@ -10,35 +10,22 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from aclops.codegen.control import Var, loop, when
+from aclops.codegen.dsl import (
+    DType, Plan, Value, Var, View, ceil_div, constant, fold, greater, lanes_of, lesser, loop,
+    routine, when, where, zero_bytes,
+)  # fmt: skip
 from aclops.codegen.math.floats import clamp
-from aclops.codegen.system import zero_bytes
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import fold, greater, lesser, where
-from aclops.core.dtypes import DType
-from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import View
-from aclops.kernels.adapters import Grid
 from aclops.kernels.attention.job import AS_ROWS, Job, Names, add_step, pitch_of
 from aclops.kernels.attention.parts import Rows, in_parts, results, scale_row
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import (
-    combiner,
-    exponential,
-    finite,
-    lanes_below,
-    moved,
-    multiply,
-    multiply_ragged,
-    ragged_numbers,
-    read_bias,
-    unless_excluded,
-)
+    combiner, exponential, finite, lanes_below, moved, multiply, multiply_ragged, ragged_numbers,
+    read_bias, unless_excluded,
+)  # fmt: skip
 from aclops.kernels.gemm.blocking import even_share
-from aclops.kernels.gemm.dots import dots_routine
-from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, best_tile
+from aclops.kernels.gemm.gemv import dots_routine
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, best_tile
+from aclops.kernels.iter.adapters import Grid
 
 _FEW = 6  # queries of a sequence
 _MOST_ROWS = 16  # of a crew

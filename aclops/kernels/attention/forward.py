@@ -6,27 +6,18 @@ import math
 from functools import reduce
 from operator import add
 
-from aclops.codegen.control import Var, loop, when
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value
-from aclops.codegen.vector import any_lane, greater, mad, shuffle, where
-from aclops.core.dtypes import DType
-from aclops.core.plan import Plan, round_up
-from aclops.core.view import View
-from aclops.kernels.adapters import Grid
+from aclops.codegen.dsl import (
+    DType, Plan, Value, Var, View, any_lane, greater, lanes_of, loop, muladd, round_up, routine,
+    shuffle, when, where,
+)  # fmt: skip
 from aclops.kernels.attention.job import AS_COLUMNS, REPEATED, Job, Names, add_step
 from aclops.kernels.attention.panels import (
-    Panel,
-    key_block_of,
-    key_blocks,
-    panel_step,
-    panel_tile,
-    panels,
-)
+    Panel, key_block_of, key_blocks, panel_step, panel_tile, panels,
+)  # fmt: skip
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import exponential, finite, moved, reciprocal, turned
 from aclops.kernels.gemm.blocking import even_share
+from aclops.kernels.iter.adapters import Grid
 
 _TOP, _TOTAL = range(2)  # the rows of a panel's state
 _BLOCK_BYTES = 192 << 10  # of the queries and their sums, which stay in the L2 cache
@@ -58,7 +49,7 @@ def _weigh(panel: Panel, scores: Grid, count: Value, sums: Grid) -> None:
         (place + i).store(weight)
         total.value += weight
     factor, added = exponential(old - finite(new)), reduce(add, halves(total.value))
-    state.at(_TOTAL, 0).store(mad(panel.load(state, _TOTAL), factor, added))
+    state.at(_TOTAL, 0).store(muladd(panel.load(state, _TOTAL), factor, added))
     state.at(_TOP, 0).store(new)
     with when(any_lane((new > old) & (old > -math.inf))):
         panel.update(sums, panel.job.value_size, lambda x: x * factor)

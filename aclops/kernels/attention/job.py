@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from aclops.codegen.control import Var, loop, repeat_while, when
-from aclops.codegen.kernel import Addresses, In, kernel
+from aclops.codegen.dsl import (
+    FLOAT64, INT64, UINT8, DType, Plan, Ptr, Routine, Value, Var, View, at, greater, index, lesser,
+    local, loop, repeat_while, round_up, when, where,
+)  # fmt: skip
+from aclops.codegen.legacy import Addresses, In, kernel
 from aclops.codegen.math.floats import clamp
-from aclops.codegen.pointer import Ptr, at, local
-from aclops.codegen.traced import Routine, call
-from aclops.codegen.value import Value, index
-from aclops.codegen.vector import greater, lesser, where
+from aclops.codegen.traced import call
 from aclops.core import frame
-from aclops.core.dtypes import FLOAT64, INT64, UINT8, DType
-from aclops.core.plan import Plan, round_up
-from aclops.core.view import View
-from aclops.kernels.adapters import Grid
 from aclops.kernels.attention.problem import UNLIMITED, Attention
-from aclops.kernels.gemm.movers import NO_MOVER, mover
+from aclops.kernels.gemm.pack import NO_MOVER, mover
+from aclops.kernels.iter.adapters import Grid
 
 # The strides of a buffer's rows and columns, as far as a mover cares. The last is for one value
 # in each row, repeated.

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import math
 
-from aclops.codegen.control import loop, when
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, constant, index
-from aclops.core.dtypes import DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
+from aclops.codegen.dsl import (
+    DType, Plan, Value, View, constant, index, lanes_of, loop, routine, when,
+)  # fmt: skip
 from aclops.kernels.attention.job import AS_ROWS, BY_KEY, Job, Names, add_step, pitch_of
 from aclops.kernels.attention.problem import Attention
 

@@ -12,27 +12,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from aclops.codegen.control import loop, when
-from aclops.codegen.system import zero_bytes
-from aclops.codegen.target import lanes_of, target
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import greater, lesser, where
-from aclops.core.dtypes import DType
-from aclops.core.plan import ceil_div
-from aclops.kernels.adapters import Grid
+from aclops.codegen.dsl import (
+    DType, Value, ceil_div, constant, greater, lanes_of, lesser, loop, target, when, where,
+    zero_bytes,
+)  # fmt: skip
 from aclops.kernels.attention.job import AS_COLUMNS, AS_ROWS, Job, Slab, Slabs, pitch_of
 from aclops.kernels.attention.problem import Attention
 from aclops.kernels.attention.scores import (
-    addresses_of,
-    combiner,
-    lanes_below,
-    moved,
-    multiply,
-    read_bias,
-    turned,
-    unless_excluded,
-)
-from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, Tile, best_tile
+    addresses_of, combiner, lanes_below, moved, multiply, read_bias, turned, unless_excluded,
+)  # fmt: skip
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, Tile, best_tile
+from aclops.kernels.iter.adapters import Grid
 
 _LONG = 512  # from this many queries on, wide panels waste little at a causal edge
 _KEY_BLOCKS = 192, 96, 48  # multiples of every tile's height

@@ -7,20 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from aclops.codegen.control import loop, when
-from aclops.codegen.pointer import at
-from aclops.codegen.system import zero_bytes
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, index
-from aclops.codegen.vector import greater, mad, where
-from aclops.core.dtypes import DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.adapters import Grid
+from aclops.codegen.dsl import (
+    DType, Plan, Value, View, at, greater, index, lanes_of, loop, muladd, routine, when, where,
+    zero_bytes,
+)  # fmt: skip
 from aclops.kernels.attention.job import AS_ROWS, REPEATED, Job, Names, Slabs, add_step, pitch_of
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import exponential, finite, moved, reciprocal
+from aclops.kernels.iter.adapters import Grid
 
 
 def scale_row(row: Grid, length: Value, factor: Value) -> None:
@@ -88,7 +82,7 @@ def _merge(item: Value, addresses: Value, words: Value, *, names: Names, dtype: 
         row.totals[0] += weight
         for i in loop(0, job.value_size, lanes):
             share, place = outs.at(0, part * job.value_room + i).load(lanes), row.sums.at(0, i)
-            place.store(mad(share, weight, place.load(lanes)))
+            place.store(muladd(share, weight, place.load(lanes)))
     row.finish(head, query, index(0), index(1))
 
 

@@ -6,9 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from aclops.core.dtypes import DType
-from aclops.core.plan import ceil_div
-from aclops.core.view import Shape, View
+from aclops.codegen.dsl import DType, Shape, View, ceil_div
 
 UNLIMITED = 1 << 48  # more positions than any tensor has
 

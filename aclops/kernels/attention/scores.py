@@ -6,19 +6,17 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from aclops.codegen.control import Var, loop, when
+from aclops.codegen.dsl import (
+    BOOL, FLOAT64, INT32, DType, Routine, Value, Var, any_lane, at, constant, index, iota, lanes_of,
+    lesser, loop, routine, when, where,
+)  # fmt: skip
 from aclops.codegen.math.exponential import exp2_moderate
 from aclops.codegen.math.floats import EXPONENT_BIAS
-from aclops.codegen.pointer import at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import Routine, call, routine
-from aclops.codegen.value import Value, constant, index
-from aclops.codegen.vector import any_lane, iota, lesser, where
-from aclops.core.dtypes import BOOL, FLOAT64, INT32, DType
-from aclops.kernels.adapters import Grid
+from aclops.codegen.traced import call
 from aclops.kernels.attention.job import Job
 from aclops.kernels.attention.problem import Attention
-from aclops.kernels.gemm.micro import Tile
+from aclops.kernels.gemm.ukernel import Tile
+from aclops.kernels.iter.adapters import Grid
 
 
 def exponential(x: Value) -> Value:

@@ -9,23 +9,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from aclops.codegen.control import Var, loop, vectors
-from aclops.codegen.pointer import at, local
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value
-from aclops.codegen.vector import iota, lesser, mad, where
-from aclops.core.dtypes import INT64, DType
-from aclops.core.plan import Plan, round_up
-from aclops.core.view import View
-from aclops.kernels.copy import dense
-from aclops.kernels.cursors import CACHE_LINE, Cursor
+from aclops.codegen.dsl import (
+    INT64, DType, Plan, Value, Var, View, at, iota, lanes_of, lesser, local, loop, muladd, round_up,
+    routine, vectors, where,
+)  # fmt: skip
+from aclops.kernels.elementwise.copy import dense
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import byte_strides
 from aclops.kernels.gemm.epilogue import Epilogue, Finish
 from aclops.kernels.gemm.patches import Reach
+from aclops.kernels.iter.cursors import CACHE_LINE, Operand
+from aclops.kernels.iter.tiling import CURSOR_WORDS
 from aclops.kernels.spans import add_span, integers
-from aclops.kernels.tiling import CURSOR_WORDS
 
 _MAX_TAPS, _MAX_STEP, _MAX_CHANNELS, _MAX_TILE = 7, 2, 8192, 8
 _SIZES = 13
@@ -53,7 +48,7 @@ def _depthwise(
         for k, (base, access) in enumerate(zip(bases, finish.accesses, strict=True)):
             place[0] = base + image * strides[3 * k] + y * strides[3 * k + 1]
             place[1], place[2] = strides[3 * k + 2], 0
-            cursors.append(Cursor(place, access))
+            cursors.append(Operand(place, access))
         # The loads jump about too much for the hardware to foresee the next item's new rows.
         ahead = Var(x + image * x_image + (top + y * row_step + tap_rows * dilation) * x_row)
         for first in loop(0, width, tile):
@@ -78,7 +73,7 @@ def _depthwise(
                         pixel = (at(table[i * pitch + j], dtype) + c).load(lanes, mask)
                         for n, total in enumerate(sums):
                             if 0 <= j - n * step < taps:
-                                total.value = mad(pixel, factors[j - n * step], total.value)
+                                total.value = muladd(pixel, factors[j - n * step], total.value)
                 # The tile's last places may lie past the row, and its last true one goes over them.
                 parts = [(n, c, s.value, mask) for n, s in zip(numbers, sums, strict=True)]
                 finish.store(cursors, parts[::-1])

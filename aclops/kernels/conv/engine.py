@@ -5,23 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from aclops.core.plan import Plan
-from aclops.core.view import View
+from aclops.codegen.dsl import Plan, View
 from aclops.kernels.conv.layout import (
-    Output,
-    Window,
-    across_groups,
-    by_group,
-    by_plane,
-    channels_last,
-    filter_by_group,
-    is_depthwise,
-    is_planar,
-    padded,
-)
+    Output, Window, across_groups, by_group, by_plane, channels_last, filter_by_group, is_depthwise,
+    is_planar, padded,
+)  # fmt: skip
 from aclops.kernels.conv.plain import correlate
 from aclops.kernels.conv.transposed import correlate_transposed
-from aclops.kernels.copy import zero
+from aclops.kernels.elementwise.copy import zero
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
 from aclops.kernels.gemm.contract import contract
 from aclops.kernels.gemm.contraction import Contraction

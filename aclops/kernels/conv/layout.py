@@ -6,9 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from aclops.codegen.target import lanes_of
-from aclops.core.plan import Plan
-from aclops.core.view import View
+from aclops.codegen.dsl import Plan, View, lanes_of
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.patches import Reach
 

@@ -5,18 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from aclops.core.plan import Plan
-from aclops.core.view import View
+from aclops.codegen.dsl import Plan, View
 from aclops.kernels.conv import depthwise
 from aclops.kernels.conv.layout import (
-    Output,
-    Window,
-    across_groups,
-    by_plane,
-    channels_last,
-    is_depthwise,
-    is_planar,
-)
+    Output, Window, across_groups, by_plane, channels_last, is_depthwise, is_planar,
+)  # fmt: skip
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
 from aclops.kernels.gemm.contract import contract
 from aclops.kernels.gemm.contraction import Contraction

@@ -7,14 +7,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import View
-from aclops.kernels.conv.layout import (
-    Output,
-    Window,
-    is_depthwise,
-    swapped,
-)
+from aclops.codegen.dsl import Plan, View, ceil_div
+from aclops.kernels.conv.layout import Output, Window, is_depthwise, swapped
 from aclops.kernels.conv.plain import correlate
 
 _MAX_SPACED = 4  # times the arithmetic

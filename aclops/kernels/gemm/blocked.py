@@ -2,38 +2,19 @@
 
 from __future__ import annotations
 
-from aclops.codegen.kernel import In, Out, kernel
-from aclops.codegen.pointer import Ptr
-from aclops.codegen.system import address_of, stack, zero_bytes
-from aclops.codegen.traced import call, subroutine
-from aclops.core.dtypes import INT64
+from aclops.codegen.dsl import INT64, Ptr, address_of, stack, subroutine, zero_bytes
+from aclops.codegen.legacy import In, Out, kernel
+from aclops.codegen.traced import call
 from aclops.kernels.gemm.boxes import (
-    ALL_PARTS,
-    BASE,
-    BOX_WORDS,
-    COLUMNS,
-    DEPTH,
-    LENGTH,
-    NO_AXIS,
-    PART_WORDS,
-    ROWS,
-    each_slab,
-    enter_batch,
-    locate,
-    panel_part,
-    tensor_part,
-    volume,
+    ALL_PARTS, BASE, BOX_WORDS, COLUMNS, DEPTH, LENGTH, NO_AXIS, PART_WORDS, ROWS, each_slab,
+    enter_batch, locate, panel_part, tensor_part, volume,
 )  # fmt: skip
-from aclops.kernels.gemm.movers import LIST_WORDS, MOVER_WORDS
+from aclops.kernels.gemm.pack import LIST_WORDS, MOVER_WORDS
 from aclops.kernels.gemm.patches import OUTLINE_WORDS, PITCH, fetch_patch, list_offsets, move_patch
 from aclops.kernels.gemm.winograd import (
-    OUTPUTS,
-    PRODUCTS,
-    multiply_transformed,
-    transform_patch,
-    transform_sums,
+    OUTPUTS, PRODUCTS, multiply_transformed, transform_patch, transform_sums,
 )  # fmt: skip
-from aclops.kernels.tiling import CURSOR_WORDS
+from aclops.kernels.iter.tiling import CURSOR_WORDS
 
 # The operands. The epilogue's sources follow, and the output is last.
 LEFT, RIGHT, BIAS, SOURCES = range(4)

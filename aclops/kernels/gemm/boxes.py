@@ -7,12 +7,9 @@ axes: those of the rows or of the depth, then the columns.
 
 from __future__ import annotations
 
-from aclops.codegen.pointer import Ptr
-from aclops.codegen.system import stack
-from aclops.codegen.traced import call, subroutine
-from aclops.core.dtypes import INT64
-from aclops.core.view import View
-from aclops.kernels.tiling import CURSOR_WORDS
+from aclops.codegen.dsl import INT64, Ptr, View, stack, subroutine
+from aclops.codegen.traced import call
+from aclops.kernels.iter.tiling import CURSOR_WORDS
 
 MAX_OPERANDS = 32
 # The first axis of each kind. The last has length 1, and stands for none.

@@ -7,11 +7,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from aclops.codegen.target import lanes_of
-from aclops.core.dtypes import UINT8
-from aclops.core.plan import Plan
-from aclops.core.view import View, dense_strides, merge_axes
-from aclops.kernels.copy import copy, unbroadcast, zero
+from aclops.codegen.dsl import UINT8, Plan, View, dense_strides, lanes_of, merge_axes
+from aclops.kernels.elementwise.copy import copy, unbroadcast, zero
 from aclops.kernels.gemm.blocking import Problem, choose_blocks
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
 from aclops.kernels.gemm.contraction import Contraction, arranged, slow_to_fast, winograd_axis

@@ -6,12 +6,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aclops.core.view import View
+from aclops.codegen.dsl import View
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
-from aclops.kernels.gemm.patches import (
-    Reach,
-)
+from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.gemm.winograd import OUTPUTS, TAPS
 
 # With fewer channels or rows, Winograd's transforms cost more than they save.

@@ -7,20 +7,18 @@ from __future__ import annotations
 
 import math
 
-from aclops.codegen.kernel import Addresses, In, Out, kernel
-from aclops.codegen.pointer import Ptr
-from aclops.codegen.system import address_of, stack
-from aclops.codegen.traced import call, subroutine
-from aclops.core.dtypes import INT64, UINT8
-from aclops.core.plan import Plan, ceil_div, round_up
-from aclops.core.view import View
-from aclops.kernels.gemm import dots
+from aclops.codegen.dsl import (
+    INT64, UINT8, Plan, Ptr, View, address_of, ceil_div, round_up, stack, subroutine,
+)  # fmt: skip
+from aclops.codegen.legacy import Addresses, In, Out, kernel
+from aclops.codegen.traced import call
+from aclops.kernels.gemm import gemv
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import ALL_PARTS, MAX_OPERANDS, byte_strides, enter_batch
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
-from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, MAX_STAGED, best_tile
-from aclops.kernels.gemm.movers import MOVER_WORDS, NO_MOVER, mover
-from aclops.kernels.tiling import CURSOR_WORDS
+from aclops.kernels.gemm.pack import MOVER_WORDS, NO_MOVER, mover
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, MAX_STAGED, best_tile
+from aclops.kernels.iter.tiling import CURSOR_WORDS
 
 FEW_ROWS = 16
 SMALL_BYTES = 64 << 10  # of the right operand
@@ -133,7 +131,7 @@ def multiply_directly(plan: Plan, out: View, a: View, b: View, epilogue: Epilogu
     if by_dots:
         chunk = even_share(depth, _DOT_BYTES // size, 16)
         width = even_share(columns, _ITEM_BYTES // (depth * b.dtype.size), 16)
-        ahead = dots.COLUMNS * b.strides[-1] * b.dtype.size
+        ahead = gemv.COLUMNS * b.strides[-1] * b.dtype.size
     elif is_streamed:
         chunk = even_share(depth, MAX_STAGED if staged else _STREAMS)
         width = even_share(columns, (1 + staged) * _SUMS_BYTES // (rows * size), tile.columns)
@@ -162,7 +160,7 @@ def multiply_directly(plan: Plan, out: View, a: View, b: View, epilogue: Epilogu
             [stride for view in operands for stride in byte_strides(view, 2)],
             [*reversed(batch), parts], len(batch) + 1,
             rows, columns, depth, height, width, chunk, parts, blocks,
-            [dots.dots_routine(rows, b.dtype), 0] if by_dots
+            [gemv.dots_routine(rows, b.dtype), 0] if by_dots
             else tile.routines(columns, staged=staged),
             1 if by_dots else tile.columns, 1 + by_dots, ahead,
             [

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from aclops.codegen.target import lanes_of
-from aclops.codegen.value import Value, index
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.cursors import Access, Cursor, evaluate
-from aclops.kernels.map import Expression, identity, map_elements, map_tile
+from aclops.codegen.dsl import Plan, Value, View, index, lanes_of
+from aclops.kernels.elementwise.map import identity, map_elements, map_tile
+from aclops.kernels.iter.cursors import Access, Operand, evaluate
+from aclops.kernels.iter.expression import Expression
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 
@@ -25,7 +23,7 @@ class Finish(NamedTuple):
     accesses: tuple[Access, ...]  # of the sources, and last of the output
 
     def store(
-        self, cursors: Sequence[Cursor], parts: Sequence[tuple[Value, Value, Value, Value | None]]
+        self, cursors: Sequence[Operand], parts: Sequence[tuple[Value, Value, Value, Value | None]]
     ) -> None:
         """A part is a row, a column, sums and a mask. All are read before any is stored."""
         (*sources, out), results = cursors, []

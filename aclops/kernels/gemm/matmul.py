@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 
-from aclops.codegen.target import lanes_of
-from aclops.core.plan import Plan
-from aclops.core.view import View, merge_axes
+from aclops.codegen.dsl import Plan, View, lanes_of, merge_axes
 from aclops.kernels.gemm import direct
 from aclops.kernels.gemm.boxes import DEPTH
 from aclops.kernels.gemm.contract import contract

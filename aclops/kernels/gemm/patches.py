@@ -10,12 +10,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from aclops.codegen.pointer import Ptr
-from aclops.codegen.system import address_of, stack, zero_bytes
-from aclops.codegen.traced import subroutine
-from aclops.core.dtypes import INT64
-from aclops.core.plan import round_up
-from aclops.core.view import View
+from aclops.codegen.dsl import INT64, Ptr, View, address_of, round_up, stack, subroutine, zero_bytes
 from aclops.kernels.gemm.boxes import COLUMNS, LENGTH, NO_AXIS, PART_WORDS, each_slab
 
 # A kernel knows of each of the input's five axes the fields of its `Reach`, and then these.

@@ -6,29 +6,19 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from aclops.codegen.kernel import Addresses
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import Routine
+from aclops.codegen.dsl import INT64, UINT8, Plan, Routine, View, lanes_of, merge_axes, round_up
+from aclops.codegen.legacy import Addresses
 from aclops.core import frame
-from aclops.core.dtypes import INT64, UINT8
-from aclops.core.plan import Plan, round_up
-from aclops.core.view import View, merge_axes
-from aclops.kernels.copy import dense, unbroadcast
+from aclops.kernels.elementwise.copy import dense, unbroadcast
 from aclops.kernels.gemm import winograd
 from aclops.kernels.gemm.blocked import TABLE_HEAD, TURN, multiply_blocks
 from aclops.kernels.gemm.blocking import Blocks
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, byte_strides
 from aclops.kernels.gemm.contraction import Contraction
-from aclops.kernels.gemm.diagonal import multiply_diagonal
-from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, RUN
-from aclops.kernels.gemm.movers import NO_MOVER, lister, mover
-from aclops.kernels.gemm.patches import (
-    MAY_STAY,
-    OWN_STEPS,
-    PATCH_BYTES,
-    PATCH_STEPS,
-    patch_words,
-)
+from aclops.kernels.gemm.depthwise import multiply_diagonal
+from aclops.kernels.gemm.pack import NO_MOVER, lister, mover
+from aclops.kernels.gemm.patches import MAY_STAY, OWN_STEPS, PATCH_BYTES, PATCH_STEPS, patch_words
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, RUN
 from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
 
 _PANEL = (0, 1)  # a panel's strides, as far as the choice of a mover goes

@@ -7,13 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from aclops.codegen.control import loop
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import Routine, call, routine, subroutine
-from aclops.codegen.value import Value
-from aclops.codegen.vector import mad
-from aclops.core.dtypes import FLOAT32
+from aclops.codegen.dsl import (
+    FLOAT32, Ptr, Routine, Value, at, lanes_of, loop, muladd, routine, subroutine,
+)  # fmt: skip
+from aclops.codegen.traced import call
 
 TAPS, OUTPUTS, PRODUCTS = 3, 4, 6
 
@@ -57,7 +54,7 @@ def transform(
             (first, value), *terms = [term for term in zip(row, values, strict=True) if term[0]]
             total = value * first
             for factor, value in terms:
-                total = mad(value, factor, total)
+                total = muladd(value, factor, total)
             at(to + place * to_stride + i, FLOAT32).store(total)
 
 

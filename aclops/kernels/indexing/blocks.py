@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from aclops.codegen.control import loop
-from aclops.codegen.value import Value, index
-from aclops.codegen.vector import first_lanes
-from aclops.core.plan import ceil_div
+from aclops.codegen.dsl import Value, ceil_div, first_lanes, index, loop
 
 # Each vector's position in the row, and its mask.
 Block: TypeAlias = list[tuple[Value, Value | None]]

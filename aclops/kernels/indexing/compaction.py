@@ -6,28 +6,16 @@ import math
 from collections.abc import Iterator, Sequence
 
 from aclops.codegen import ir
-from aclops.codegen.control import loop, vectors, when
+from aclops.codegen.dsl import (
+    BOOL, INT32, INT64, UINT8, DType, Plan, Ptr, Value, View, at, constant, copy_bytes, first_lanes,
+    greater, iota, lanes_of, lesser, listed, local, loop, shuffle, target, vectors, when, where,
+)  # fmt: skip
 from aclops.codegen.permute import chosen_first
-from aclops.codegen.pointer import Ptr, at, local
-from aclops.codegen.system import copy_bytes
-from aclops.codegen.target import lanes_of, target
-from aclops.codegen.value import Value, constant, suffix
-from aclops.codegen.vector import (
-    first_lanes,
-    greater,
-    iota,
-    lesser,
-    listed,
-    shuffle,
-    where,
-)
-from aclops.core.dtypes import BOOL, INT32, INT64, UINT8, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.copy import copy, dense, dense_output
+from aclops.codegen.value import suffix
+from aclops.kernels.elementwise.copy import copy, dense, dense_output
+from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.indexing.lookup import counter, unravel
 from aclops.kernels.indexing.marks import BLOCK, WORD, Marks, marked
-from aclops.kernels.map import BYTE_COST
 from aclops.kernels.spans import ranged, run_ranges
 
 

@@ -7,20 +7,16 @@ import operator
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from aclops.codegen.control import Var, loop, vectors, when
+from aclops.codegen.dsl import (
+    BOOL, FLOAT64, INT64, UINT8, DType, Plan, Ptr, Value, Var, View, at, constant, fold, lanes_of,
+    lesser, loop, maximum, minimum, muladd, sqrt, vectors, when, where,
+)  # fmt: skip
 from aclops.codegen.math.power import pow
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import fold, lesser, mad, maximum, minimum, sqrt, where
-from aclops.core.dtypes import BOOL, FLOAT64, INT64, UINT8, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.copy import copy, dense, dense_output
+from aclops.kernels.elementwise.copy import copy, dense, dense_output
+from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.groups import average, link
 from aclops.kernels.indexing.lookup import FAR_BYTES, Lookup, below, out_of_range
-from aclops.kernels.map import BYTE_COST
 from aclops.kernels.spans import ranged, run_ranges, stop_if
 
 SUM, MEAN, MAX = range(3)
@@ -80,7 +76,7 @@ def _reduce_bags(
                             total.value = where(wins, value, total.value)
                             winners[k].value = where(wins, row.to(index_type), winners[k].value)
                         elif weighted:
-                            total.value = mad(value, at(weights, dtype)[j], total.value)
+                            total.value = muladd(value, at(weights, dtype)[j], total.value)
                         else:
                             total.value += value
             for k, ((i, mask), total) in enumerate(zip(block, totals, strict=True)):

@@ -5,18 +5,14 @@ from __future__ import annotations
 import operator
 from typing import NamedTuple
 
-from aclops.codegen.control import Var, loop, repeat_while, when
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.value import Complex, Value, constant, index
-from aclops.codegen.vector import where
-from aclops.core.dtypes import INT64, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
+from aclops.codegen.dsl import (
+    INT64, Complex, DType, Plan, Ptr, Value, Var, View, at, constant, index, lanes_of, loop,
+    repeat_while, when, where,
+)  # fmt: skip
+from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.lookup import Lookup, Reader, axis_first
 from aclops.kernels.indexing.moves import Combine
-from aclops.kernels.map import BYTE_COST
 from aclops.kernels.spans import ranged, run_ranges
 
 _NONE = -1

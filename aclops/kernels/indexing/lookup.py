@@ -7,13 +7,10 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from aclops.codegen.control import when
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.value import Value
-from aclops.core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
-from aclops.core.plan import Plan
-from aclops.core.view import Shape, View, merge_axes
-from aclops.kernels.copy import dense, dense_output
+from aclops.codegen.dsl import (
+    FLOAT64, INT32, INT64, UINT64, DType, Plan, Ptr, Shape, Value, View, at, merge_axes, when,
+)  # fmt: skip
+from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.spans import stop_if
 
 # A table larger than this is not in a core's cache, so a random access is worth a prefetch.

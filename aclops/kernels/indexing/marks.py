@@ -10,20 +10,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aclops.codegen import ir
-from aclops.codegen.control import Var, loop, repeat_while, vectors
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.value import Value
-from aclops.codegen.vector import (
-    count_ones,
-    lesser,
-    mask_bits,
-    trailing_zeros,
-)
-from aclops.core.dtypes import BOOL, INT64, DType
-from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import View
-from aclops.kernels.copy import dense
-from aclops.kernels.map import BYTE_COST
+from aclops.codegen.dsl import (
+    BOOL, INT64, DType, Plan, Ptr, Value, Var, View, at, ceil_div, count_ones, lesser, loop,
+    mask_bits, repeat_while, trailing_zeros, vectors,
+)  # fmt: skip
+from aclops.kernels.elementwise.copy import dense
+from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.spans import ranged, run_ranges, stop_if
 
 WORD = 64  # bits

@@ -7,17 +7,14 @@ from contextlib import AbstractContextManager
 from itertools import compress, product
 from typing import NamedTuple, TypeAlias
 
-from aclops.codegen.control import Var, loop, vectors
-from aclops.codegen.pointer import Ptr, at, finish_streaming, local
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, index
-from aclops.codegen.vector import lesser
-from aclops.core.dtypes import INT64, DType
-from aclops.kernels.cursors import CACHE_LINE
+from aclops.codegen.dsl import (
+    INT64, DType, Ptr, Value, Var, at, finish_streaming, index, lanes_of, lesser, local, loop,
+    routine, vectors,
+)  # fmt: skip
 from aclops.kernels.indexing.blocks import Blocks
 from aclops.kernels.indexing.lookup import Reader, below
-from aclops.kernels.tiling import CURSOR_WORDS
+from aclops.kernels.iter.cursors import CACHE_LINE
+from aclops.kernels.iter.tiling import CURSOR_WORDS
 
 # Gives the new value of a target from its old one and the source's.
 Combine: TypeAlias = Callable[[Value, Value], Value]

@@ -6,23 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from aclops.codegen.value import Value
-from aclops.codegen.vector import where
-from aclops.core.dtypes import INT64
-from aclops.core.plan import Plan
-from aclops.core.view import Shape, View, merge_axes
+from aclops.codegen.dsl import INT64, Plan, Shape, Value, View, merge_axes, where
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.indexing.compaction import coordinates
 from aclops.kernels.indexing.lookup import (
-    Lookup,
-    below,
-    counter,
-    out_of_range,
-    reshaped,
-    slices,
-    unravel,
-)
+    Lookup, below, counter, out_of_range, reshaped, slices, unravel,
+)  # fmt: skip
 from aclops.kernels.indexing.marks import mark
-from aclops.kernels.map import Address, fail_where, integer, map_elements, positions
+from aclops.kernels.iter.expression import Position, fail_where, integer, positions
 
 
 def _joined(table: View, axes: Sequence[int], place: int) -> tuple[View, Shape, int]:
@@ -67,7 +58,7 @@ def by_number(plan: Plan, table: View, index: View) -> Lookup:
         return sum((place * step for place, step in zip(places, layout[1::2], strict=True)), total)
 
     offsets = plan.scratch(index.shape, narrow)
-    sources: list[View | Address] = [index, *map(integer, numbers)]
+    sources: list[View | Position] = [index, *map(integer, numbers)]
     map_elements(plan, offset, [offsets], sources, work=20, fault=fault, name="offsets")
     return replace(slices(line, 0, offsets.reshape((index.size,)), fault), has_gaps=True)
 
@@ -99,7 +90,11 @@ def by_coordinates(
         return where(used, total, -1)
 
     line, strides, origin = _joined(table, list(indices), place)
-    sources: list[View | Address] = [positions(shape[-1:]), count or integer(size), integer(origin)]
+    sources: list[View | Position] = [
+        positions(shape[-1:]),
+        count or integer(size),
+        integer(origin),
+    ]
     for (axis, index), stride in zip(indices.items(), strides, strict=True):
         sources += [index, integer(table.shape[axis]), integer(stride)]
     offsets = plan.scratch(shape, INT64)

@@ -7,15 +7,13 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from aclops.codegen.division import trunc_divide
-from aclops.core.dtypes import HALVES, INT32, INT64, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.copy import copy
+from aclops.codegen.dsl import HALVES, INT32, INT64, DType, Plan, View
+from aclops.kernels.elementwise.copy import copy
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.indexing.groups import average, reduce_rows
 from aclops.kernels.indexing.lookup import Lookup
 from aclops.kernels.indexing.moves import Combine
 from aclops.kernels.indexing.transfer import gather, scatter, scatter_widened
-from aclops.kernels.map import map_elements
 from aclops.kernels.reduce.reducers import Reducer, greatest, least, product, simple, total
 
 # Names the same elements in the target, or in any other tensor of its shape.

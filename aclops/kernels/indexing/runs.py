@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from aclops.codegen.control import Var, loop, vectors
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.value import Value
-from aclops.codegen.vector import first_lanes, lesser
-from aclops.core.dtypes import INT64, DType
-from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import View
-from aclops.kernels.copy import dense, dense_output
+from aclops.codegen.dsl import (
+    INT64, DType, Plan, Ptr, Value, Var, View, at, ceil_div, first_lanes, lanes_of, lesser, loop,
+    vectors,
+)  # fmt: skip
+from aclops.kernels.elementwise.copy import dense, dense_output
+from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.lookup import below
 from aclops.kernels.indexing.marks import sum_counts
-from aclops.kernels.map import BYTE_COST
 from aclops.kernels.spans import ranged, run_ranges, stop_if
 
 _BLOCK = 1024

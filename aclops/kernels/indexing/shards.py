@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from aclops.codegen.control import either, loop
-from aclops.codegen.system import copy_bytes, zero_bytes
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value
-from aclops.core.dtypes import INT64, UINT8, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.copy import dense, dense_output
-from aclops.kernels.map import BYTE_COST
+from aclops.codegen.dsl import (
+    INT64, UINT8, DType, Plan, Value, View, copy_bytes, either, loop, routine, zero_bytes,
+)  # fmt: skip
+from aclops.kernels.elementwise.copy import dense, dense_output
+from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.spans import add_span, integers, pointers
 
 

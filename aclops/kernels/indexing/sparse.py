@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from aclops.codegen.control import Var, loop, repeat_while, when
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import mad
-from aclops.core.dtypes import INT64, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.copy import dense, dense_output, zero
+from aclops.codegen.dsl import (
+    INT64, DType, Plan, Ptr, Value, Var, View, at, constant, lanes_of, loop, muladd, repeat_while,
+    when,
+)  # fmt: skip
+from aclops.kernels.elementwise.copy import dense, dense_output, zero
+from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.groups import link
 from aclops.kernels.indexing.lookup import below, out_of_range, slices
-from aclops.kernels.map import BYTE_COST
 from aclops.kernels.spans import ranged, run_ranges, stop_if
 
 
@@ -36,7 +32,7 @@ def _sum_rows(
                     stop_if(~below(k, bound), fault, k, bound)
                     factor, source = at(values, dtype)[entry.value], at(table, dtype) + k * columns
                     for (i, mask), total in zip(block, totals, strict=True):
-                        total.value = mad((source + i).load(lanes, mask), factor, total.value)
+                        total.value = muladd((source + i).load(lanes, mask), factor, total.value)
                     entry.value = at(links, INT64)[entry.value]
                 for (i, mask), total in zip(block, totals, strict=True):
                     (at(out, dtype) + (row * columns + i)).store(total.value, mask)

@@ -9,15 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from aclops.codegen.target import lanes_of
-from aclops.core.dtypes import INT64
-from aclops.core.plan import Plan, ceil_div, round_up
-from aclops.core.view import View
+from aclops.codegen.dsl import INT64, Plan, View, ceil_div, lanes_of, round_up
+from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.indexing.blocks import blocks
 from aclops.kernels.indexing.lookup import FAR_BYTES, Lookup, axis_first
 from aclops.kernels.indexing.moves import MAX_WIDENED, Combine, Move, move_elements, move_rows
-from aclops.kernels.map import BYTE_COST, STREAM_BYTES
-from aclops.kernels.tiling import Tiling, walk
+from aclops.kernels.iter.tiling import STREAM_BYTES, Tiling, walk
 
 _TILE_RANGE = 2048, 65536  # elements
 _SHORT = 8  # a loop over fewer elements is mostly overhead

@@ -5,19 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from aclops.codegen.control import Var, loop, repeat_while, when
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import lesser
-from aclops.core.dtypes import INT64, UINT8, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.copy import copy, dense
+from aclops.codegen.dsl import (
+    INT64, UINT8, DType, Plan, Ptr, Value, Var, View, at, constant, lanes_of, lesser, loop,
+    repeat_while, when,
+)  # fmt: skip
+from aclops.kernels.elementwise.copy import copy, dense
+from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.indexing.blocks import Blocks, blocks
 from aclops.kernels.indexing.groups import link
 from aclops.kernels.indexing.lookup import slices
-from aclops.kernels.map import BYTE_COST, Expression
+from aclops.kernels.iter.expression import Expression
 from aclops.kernels.spans import ranged, run_ranges
 
 _AHEAD = 8  # rows

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from aclops.codegen.control import loop
-from aclops.codegen.kernel import In, Out, kernel
-from aclops.codegen.pointer import at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import call, routine
-from aclops.codegen.value import Value
-from aclops.codegen.vector import lesser, shuffle
-from aclops.core.dtypes import DType
-from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import View
-from aclops.kernels.map import BYTE_COST, map_elements
+from aclops.codegen.dsl import (
+    DType, Plan, Value, View, at, ceil_div, lanes_of, lesser, loop, routine, shuffle,
+)  # fmt: skip
+from aclops.codegen.legacy import In, Out, kernel
+from aclops.codegen.traced import call
+from aclops.kernels.elementwise.map import BYTE_COST, map_elements
 
 _ITEM = 512  # vectors of three
 

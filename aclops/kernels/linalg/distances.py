@@ -5,20 +5,16 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from aclops.codegen.control import Var, loop, vectors
-from aclops.codegen.kernel import In, Out, kernel
+from aclops.codegen.dsl import (
+    UINT8, DType, Plan, Value, Var, View, at, ceil_div, constant, greater, isnan, lanes_of, lesser,
+    loop, muladd, round_up, routine, sqrt, vectors, where,
+)  # fmt: skip
+from aclops.codegen.legacy import In, Out, kernel
 from aclops.codegen.math.exponential import exp2
 from aclops.codegen.math.logarithm import log2
-from aclops.codegen.pointer import at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import call, routine
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import greater, isnan, lesser, mad, sqrt, where
-from aclops.core.dtypes import UINT8, DType
-from aclops.core.plan import Plan, ceil_div, round_up
-from aclops.core.view import View
-from aclops.kernels.copy import dense, number
-from aclops.kernels.panels import packed_columns
+from aclops.codegen.traced import call
+from aclops.kernels.elementwise.copy import dense, number
+from aclops.kernels.gemm.panels import packed_columns
 from aclops.kernels.reduce.reducers import Reducer, greatest, total
 
 _VECTORS = 2  # across a tile
@@ -59,7 +55,7 @@ class Norm(NamedTuple):
 
     def add(self, sums: Value, difference: Value, p: Value) -> Value:
         if self.order == 2:
-            return mad(difference, difference, sums)
+            return muladd(difference, difference, sums)
         return self.join(sums, self.term(difference, p))
 
     def finish(self, sums: Value, p: Value) -> Value:

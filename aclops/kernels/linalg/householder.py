@@ -9,22 +9,19 @@ from __future__ import annotations
 
 import math
 
-from aclops.codegen.control import Var, loop
-from aclops.codegen.kernel import In, Out, kernel
+from aclops.codegen.dsl import (
+    FLOAT32, FLOAT64, UINT8, DType, Plan, Ptr, Routine, Value, Var, View, address_of, at, ceil_div,
+    constant, copysign, greater, iota, lanes_of, lesser, local, loop, muladd, routine, sqrt, target,
+    where,
+)  # fmt: skip
+from aclops.codegen.legacy import In, Out, kernel
 from aclops.codegen.math.floats import clamp
-from aclops.codegen.pointer import Ptr, at, local
-from aclops.codegen.system import address_of
-from aclops.codegen.target import lanes_of, target
-from aclops.codegen.traced import Routine, call, routine
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import copysign, greater, iota, lesser, mad, sqrt, where
-from aclops.core.dtypes import FLOAT32, FLOAT64, UINT8, DType
-from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import View
+from aclops.codegen.traced import call
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.gemm.matmul import transposed
-from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, Tile
-from aclops.kernels.map import map_elements, positions
-from aclops.kernels.panels import packed_columns, unpack_columns
+from aclops.kernels.gemm.panels import packed_columns, unpack_columns
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, Tile
+from aclops.kernels.iter.expression import positions
 
 _DEPTH = 256  # long sums are taken in blocks
 # Beside a column of size 1, a smaller sum of squares is inexact, and counts as 0.
@@ -55,11 +52,11 @@ def _products(panel: Ptr, j: Value, rows: Value, span: int) -> Value:
         for i in loop(first, lesser(first + _DEPTH, whole), ways):
             for k, part in enumerate(parts):
                 row = panel + (i + k) * span
-                part.value = mad(row[j], row.load(span), part.value)
+                part.value = muladd(row[j], row.load(span), part.value)
         for part in parts:
             total.value += part.value
     for i in loop(whole, rows):
-        total.value = mad(panel[i * span + j], (panel + i * span).load(span), total.value)
+        total.value = muladd(panel[i * span + j], (panel + i * span).load(span), total.value)
     return total.value
 
 
@@ -74,21 +71,21 @@ def _factorise(
         products, head = _products(panel, j, rows, span), (panel + j * span).load(span)
         held.store(products)
         alpha, is_done = panel[j * span + j], held[j] < _NEGLIGIBLE[dtype]
-        beta = where(is_done, alpha, -copysign(sqrt(mad(alpha, alpha, held[j])), alpha))
+        beta = where(is_done, alpha, -copysign(sqrt(muladd(alpha, alpha, held[j])), alpha))
         tau = where(is_done, 0, (beta - alpha) / beta)
         inverse = where(is_done, 0, 1 / (alpha - beta))
         is_own, is_later = columns == j.to(dtype), columns > j.to(dtype)
-        products = mad(products, inverse, head)
+        products = muladd(products, inverse, head)
         change = where(is_later, -tau * products, 0)
         (panel + j * span).store(where(is_own, beta, head + change))
         change, kept = where(is_own, inverse, change * inverse), (~is_own).to(dtype)
         for i in loop(j + 1, rows):
             row = panel + i * span
-            row.store(mad(row[j], change, row.load(span) * kept))
+            row.store(muladd(row[j], change, row.load(span) * kept))
         held.store(products)
         total = Var(is_own.to(dtype))
         for k in loop(0, j):
-            total.value = mad(held[k], (factors + k * span).load(span), total.value)
+            total.value = muladd(held[k], (factors + k * span).load(span), total.value)
         (factors + j * span).store(-tau * total.value)
     for i in loop(0, rows):
         values, place = (panel + i * span).load(span), i.to(dtype)

@@ -8,15 +8,14 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from aclops.codegen.kernel import Addresses, In, kernel
-from aclops.codegen.pointer import Ptr
+from aclops.codegen.dsl import (
+    FLOAT32, INT32, INT64, UINT8, DType, Plan, Ptr, View, pointer, stack, subroutine,
+)  # fmt: skip
+from aclops.codegen.legacy import Addresses, In, kernel
 from aclops.codegen.pool import sched_yield
-from aclops.codegen.system import atomic_replace, atomic_swap, pointer, stack
-from aclops.codegen.traced import call, subroutine
-from aclops.core.dtypes import FLOAT32, INT32, INT64, UINT8, DType
-from aclops.core.plan import Plan
+from aclops.codegen.system import atomic_replace, atomic_swap
+from aclops.codegen.traced import call
 from aclops.core.status import invalid
-from aclops.core.view import View
 
 LIMIT = INT32.limits[1]
 _MAX_ARGUMENTS = 14

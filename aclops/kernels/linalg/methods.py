@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from aclops.codegen.control import Var, loop, when
+from aclops.codegen.dsl import (
+    Value, Var, any_lane, copysign, greater, index, loop, muladd, sqrt, when, where,
+)  # fmt: skip
 from aclops.codegen.math.logarithm import log
-from aclops.codegen.value import Value, index
-from aclops.codegen.vector import any_lane, copysign, greater, mad, sqrt, where
 from aclops.kernels.linalg.small import Matrices
 
 
@@ -73,7 +73,7 @@ def cholesky(n: Value, _: Value, a: Matrices) -> Value:
         for i in loop(j, n):
             rest = Var(a[i, j])
             for k in loop(0, j):
-                rest.value = mad(-a[i, k], a[j, k], rest.value)
+                rest.value = muladd(-a[i, k], a[j, k], rest.value)
             a[i, j] = rest.value
         failed.value |= ~(a[j, j] > 0)
         a[j, j] = root = sqrt(a[j, j])
@@ -86,11 +86,11 @@ def _reflect(a: Matrices, k: Value, tau: Value, m: Matrices, rows: Value, j: Val
     """Applies the reflection that lies below A[k, k] to a column of M."""
     total = Var(m[k, j])
     for i in loop(k + 1, rows):
-        total.value = mad(a[i, k], m[i, j], total.value)
+        total.value = muladd(a[i, k], m[i, j], total.value)
     amount = -tau * total.value
     m[k, j] += amount
     for i in loop(k + 1, rows):
-        m[i, j] = mad(amount, a[i, k], m[i, j])
+        m[i, j] = muladd(amount, a[i, k], m[i, j])
 
 
 def householder(rows: Value, columns: Value, a: Matrices, q: Matrices, taus: Matrices) -> Value:
@@ -104,7 +104,7 @@ def householder(rows: Value, columns: Value, a: Matrices, q: Matrices, taus: Mat
         scale = where(is_done, 1, greater(abs(head), below.value))
         for i in loop(k, rows):
             a[i, k] /= scale
-            squares.value = mad(a[i, k], a[i, k], squares.value)
+            squares.value = muladd(a[i, k], a[i, k], squares.value)
         alpha, beta = a[k, k], -copysign(sqrt(squares.value), head)
         taus[0, k] = where(is_done, 0, (beta - alpha) / beta)
         a[k, k] = where(is_done, head, beta * scale)

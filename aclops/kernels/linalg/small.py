@@ -5,18 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from aclops.codegen.control import loop
-from aclops.codegen.kernel import Addresses, In, Out, kernel
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.system import address_of, report, stack
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import call, routine
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import mad, mask_bits
-from aclops.core.dtypes import BOOL, INT64, UINT8, DType
-from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import View
-from aclops.kernels.gemm.movers import mover
+from aclops.codegen.dsl import (
+    BOOL, INT64, UINT8, DType, Plan, Ptr, Value, View, address_of, at, ceil_div, constant, lanes_of,
+    loop, mask_bits, muladd, report, routine, stack,
+)  # fmt: skip
+from aclops.codegen.legacy import Addresses, In, Out, kernel
+from aclops.codegen.traced import call
+from aclops.kernels.gemm.pack import mover
 
 # The greatest order for any batch, and for one that fills the lanes.
 ALWAYS, _IN_BATCHES = 16, 40
@@ -53,7 +48,7 @@ class Matrices:
     def subtract(self, row: Value, factor: Value, other: Value, first: Value, end: Value) -> None:
         """Takes a multiple of the other row from a row, in some columns."""
         for j in loop(first, end):
-            self[row, j] = mad(-factor, self[other, j], self[row, j])
+            self[row, j] = muladd(-factor, self[other, j], self[row, j])
 
     def set_identity(self, rows: Value, columns: Value) -> None:
         for i in loop(0, rows):

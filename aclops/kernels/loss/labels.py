@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from aclops.codegen.kernel import In, Out, kernel
-from aclops.codegen.system import report
+from aclops.codegen.dsl import report
+from aclops.codegen.legacy import In, Out, kernel
 
 
 @kernel

@@ -5,23 +5,18 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from aclops.codegen.control import Var, loop
+from aclops.codegen.dsl import (
+    DType, Plan, Ptr, Value, Var, View, finish_streaming, fold, greater, lanes_of, loop, routine,
+)  # fmt: skip
 from aclops.codegen.math.coefficients import EXP
 from aclops.codegen.math.exponential import reduced
 from aclops.codegen.math.floats import power_of_two
 from aclops.codegen.math.logarithm import log
-from aclops.codegen.pointer import Ptr, finish_streaming
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value
-from aclops.codegen.vector import fold, greater, polynomial
-from aclops.core.dtypes import DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.map import map_elements
+from aclops.codegen.vector import polynomial
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.strips import Piece, Sums, store_run, streams
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import simple, total
-from aclops.kernels.runs import Piece, Sums, store_run, streams
 from aclops.kernels.spans import add_span, integers, pointers
 
 # Shorter rows, and a few long ones, are left to the reduce engine. `_top` needs four vectors.

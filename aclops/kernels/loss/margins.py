@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-from aclops.codegen.control import Var, loop, vectors, when
-from aclops.codegen.pointer import at
-from aclops.codegen.system import report
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import greater, lesser, where
-from aclops.core.dtypes import INT64, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.runs import Sums
+from aclops.codegen.dsl import (
+    INT64, DType, Plan, Value, Var, View, at, constant, greater, lanes_of, lesser, loop, report,
+    routine, vectors, when, where,
+)  # fmt: skip
+from aclops.kernels.iter.strips import Sums
 from aclops.kernels.spans import add_span, integers, pointers
 
 

@@ -6,19 +6,15 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from aclops.codegen.control import Var, loop, when
-from aclops.codegen.pointer import Ptr, finish_streaming
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import greater, lesser, mad, sqrt
-from aclops.core.dtypes import FLOAT64, DType
-from aclops.core.plan import Plan, ceil_div, round_up
-from aclops.kernels.map import BYTE_COST
+from aclops.codegen.dsl import (
+    FLOAT64, DType, Plan, Ptr, Value, Var, ceil_div, constant, finish_streaming, greater, lanes_of,
+    lesser, loop, muladd, round_up, routine, sqrt, when,
+)  # fmt: skip
+from aclops.kernels.elementwise.map import BYTE_COST
+from aclops.kernels.iter.strips import Piece, Sums, store_run, streams
 from aclops.kernels.norm.passes import sum_gradients
 from aclops.kernels.norm.problem import Backward, Forward, Problem
 from aclops.kernels.norm.sets import ELEMENT, Sets, scope_of
-from aclops.kernels.runs import Piece, Sums, store_run, streams
 from aclops.kernels.spans import add_span, pointers
 
 # Rough nanoseconds to start each.
@@ -69,9 +65,13 @@ def normalise_sets(
 
     def output(start: Value, centre: Value, scale: Value, offset: Value, piece: Piece) -> Value:
         y = piece.load(source + start)
-        y = mad(y - centre, scale, offset) if centred else y * scale
+        y = muladd(y - centre, scale, offset) if centred else y * scale
         if scope == ELEMENT:
-            y = mad(y, piece.load(weight), piece.load(bias)) if centred else y * piece.load(weight)
+            y = (
+                muladd(y, piece.load(weight), piece.load(bias))
+                if centred
+                else y * piece.load(weight)
+            )
         return activation(y) if activation else y
 
     for number in loop(begin, end):
@@ -110,7 +110,7 @@ def differentiate_sets(
     def output(start: Value, w: Value, line: Sequence[Value], piece: Piece) -> Value:
         (mean, rstd, slope, offset), g = line, piece.load(grad + start)
         g *= piece.load(weight) if scope == ELEMENT else w
-        return mad(piece.load(x + start) - mean, slope, g + offset) * rstd
+        return muladd(piece.load(x + start) - mean, slope, g + offset) * rstd
 
     for block in loop(begin, end):
         pitch = (sets.length + lanes - 1) & -lanes
@@ -127,7 +127,7 @@ def differentiate_sets(
                     for piece in sums.pieces(sets.length):
                         g, distance = piece.load(grad + start), piece.load(x + start) - mean
                         piece.prefetch(x + start, grad + start)
-                        changes = partial(mad, g, distance * rstd), partial(Value.__add__, g)
+                        changes = partial(muladd, g, distance * rstd), partial(Value.__add__, g)
                         for row, change in zip(rows, changes, strict=False):
                             piece.update(row, change)
                         g = g * piece.load(weight) if scope == ELEMENT else g

@@ -11,17 +11,12 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from aclops.codegen.control import loop
-from aclops.codegen.pointer import Ptr, finish_streaming
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, constant, index
-from aclops.codegen.vector import lesser
-from aclops.core.dtypes import DType
-from aclops.core.plan import Plan, ceil_div, round_up
-from aclops.core.view import View
-from aclops.kernels.map import BYTE_COST
-from aclops.kernels.runs import Piece, pieces, store_run, streams
+from aclops.codegen.dsl import (
+    DType, Plan, Ptr, Value, View, ceil_div, constant, finish_streaming, index, lanes_of, lesser,
+    loop, round_up, routine,
+)  # fmt: skip
+from aclops.kernels.elementwise.map import BYTE_COST
+from aclops.kernels.iter.strips import Piece, pieces, store_run, streams
 from aclops.kernels.spans import add_span, integers, pointers
 
 # The rows that are summed in registers, and the fewest in a block.

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from aclops.codegen.value import Value
-from aclops.codegen.vector import greater, mad, sqrt
-from aclops.core.dtypes import DType
-from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import Shape, View
-from aclops.kernels.copy import copy
-from aclops.kernels.map import Address, Expression, Map, integer, map_elements
+from aclops.codegen.dsl import DType, Plan, Shape, Value, View, ceil_div, greater, muladd, sqrt
+from aclops.kernels.elementwise.copy import copy
+from aclops.kernels.elementwise.map import Map, map_elements
+from aclops.kernels.iter.expression import Expression, Position, integer
 from aclops.kernels.norm import interleaved
 from aclops.kernels.norm.problem import Backward, Forward
 from aclops.kernels.reduce import reduce_axes
@@ -46,7 +43,7 @@ def _per_run(plan: Plan, x: View, statistic: View) -> View:
 
 def _sum_sets(
     plan: Plan, outputs: Sequence[View], sources: Sequence[View], count: int,
-    terms: Expression | None, finish: Expression, extras: Sequence[View | Address],
+    terms: Expression | None, finish: Expression, extras: Sequence[View | Position],
 ) -> None:  # fmt: skip
     x, reducer = sources[0], _totals(sources[0].dtype, count)
     if _is_interleaved(x):
@@ -121,7 +118,7 @@ def rescale(
     activation: Callable[[Value], Value] | None = None,
 ) -> None:  # fmt: skip
     def expression(x: Value, centre: Value, scale: Value, offset: Value) -> Value:
-        y = mad(x - centre, scale, offset)
+        y = muladd(x - centre, scale, offset)
         return activation(y) if activation else y
 
     _store(plan, expression, out, [x], [centre, scale, offset], 22 if activation else 2)
@@ -132,7 +129,7 @@ def _folded(centre: Value, shift: Value, rstd: Value, w: Value, b: Value) -> tup
 
 
 def _affine(x: Value, centre: Value, shift: Value, rstd: Value, w: Value, b: Value) -> Value:
-    return mad((x - centre - shift) * rstd, w, b)
+    return muladd((x - centre - shift) * rstd, w, b)
 
 
 def forward(plan: Plan, job: Forward) -> None:
@@ -204,7 +201,7 @@ def project(plan: Plan, out: View, grad: View, x: View, coefficients: Sequence[V
     def expression(
         g: Value, x: Value, mean: Value, scale: Value, slope: Value, offset: Value
     ) -> Value:
-        return mad(g, scale, mad(x - mean, slope, offset))
+        return muladd(g, scale, muladd(x - mean, slope, offset))
 
     _store(plan, expression, out, [grad, x], coefficients, 3)
 
@@ -232,7 +229,7 @@ def _backward_by_element(plan: Plan, job: Backward) -> None:
     def expression(
         g: Value, x: Value, mean: Value, w: Value, rstd: Value, slope: Value, offset: Value
     ) -> Value:
-        return mad(g * w, rstd, mad(x - mean, slope, offset if centred else 0))
+        return muladd(g * w, rstd, muladd(x - mean, slope, offset if centred else 0))
 
     map_elements(
         plan, expression, [job.grad_input], [*operands, job.rstd, *line], work=4, name="project"

@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from aclops.codegen.value import Value
-from aclops.core.view import View
+from aclops.codegen.dsl import Value, View
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from aclops.codegen.control import loop
-from aclops.codegen.value import Value
-from aclops.core.dtypes import DType
-from aclops.core.view import View
+from aclops.codegen.dsl import DType, Value, View, loop
 from aclops.kernels.norm.problem import Problem
 from aclops.kernels.spans import integers
 

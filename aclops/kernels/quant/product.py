@@ -9,20 +9,18 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from aclops.codegen.kernel import Addresses, In, Out, kernel
-from aclops.codegen.pointer import Ptr
-from aclops.codegen.system import address_of, stack, zero_bytes
-from aclops.codegen.target import target
-from aclops.codegen.traced import Routine, call, subroutine
-from aclops.core.dtypes import INT64, UINT8
-from aclops.core.plan import Plan, ceil_div, round_up
-from aclops.core.view import View
-from aclops.kernels.copy import dense, dense_output
+from aclops.codegen.dsl import (
+    INT64, UINT8, Plan, Ptr, Routine, View, address_of, ceil_div, round_up, stack, subroutine,
+    target, zero_bytes,
+)  # fmt: skip
+from aclops.codegen.legacy import Addresses, In, Out, kernel
+from aclops.codegen.traced import call
+from aclops.kernels.elementwise.copy import dense, dense_output
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.epilogue import PLAIN
-from aclops.kernels.gemm.micro import CYCLE_NANOSECONDS, best_tile
-from aclops.kernels.gemm.movers import mover
-from aclops.kernels.map import map_elements
+from aclops.kernels.gemm.pack import mover
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, best_tile
 from aclops.kernels.quant import routines
 from aclops.kernels.quant.routines import Format
 

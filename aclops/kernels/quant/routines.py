@@ -9,13 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from aclops.codegen.control import Var, loop, vectors
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import fold, interleave, lesser, mad, where
-from aclops.core.dtypes import INT8, INT32, DType
+from aclops.codegen.dsl import (
+    INT8, INT32, DType, Ptr, Value, Var, at, constant, fold, interleave, lanes_of, lesser, loop,
+    muladd, routine, vectors, where,
+)  # fmt: skip
 
 COLUMNS = 4  # of a tile of dot products
 # The two values of a byte are not shifted down, which saves a fifth of the time.
@@ -73,20 +70,20 @@ class _Dots:
         factors = [(plane + i).load(form.lanes, mask) for plane in self.planes]
         for k, factor in enumerate(factors):
             x_sum = self.x_sums[k // per]
-            x_sum.value = mad(factor, 1 / UNITS[k % 2] if per == 2 else 1, x_sum.value)
+            x_sum.value = muladd(factor, 1 / UNITS[k % 2] if per == 2 else 1, x_sum.value)
         for j, line in enumerate(self.lines):
             if prefetches:
                 at(line + self.ahead + i, INT8).prefetch(2)
             for half, weights in enumerate(form.decode(line + i, mask)):
                 for parts, factor in zip(self.parts, factors[half::per], strict=True):
-                    parts[j].value = mad(factor, weights, parts[j].value)
+                    parts[j].value = muladd(factor, weights, parts[j].value)
 
     def end_group(self, scales: Ptr, offsets: Ptr) -> None:
         for totals, parts, x_sum in zip(self.totals, self.parts, self.x_sums, strict=True):
             for j, (total, part) in enumerate(zip(totals, parts, strict=True)):
                 if self.form.has_offsets:
-                    part.value = mad(x_sum.value, offsets[j], part.value)
-                total.value, part.value = mad(part.value, scales[j], total.value), 0
+                    part.value = muladd(x_sum.value, offsets[j], part.value)
+                total.value, part.value = muladd(part.value, scales[j], total.value), 0
             x_sum.value = 0
 
 
@@ -155,7 +152,7 @@ def add_rows(
                     for v in range(loads):
                         for n, weights in enumerate(form.decode(line + v * lanes, mask), v * per):
                             for parts, factor in zip(sums, factors, strict=True):
-                                parts[n].value = mad(factor, weights, parts[n].value)
+                                parts[n].value = muladd(factor, weights, parts[n].value)
                 for r, parts in enumerate(sums):
                     for v in range(0, loads * per, per):
                         for n, part in enumerate(
@@ -164,10 +161,10 @@ def add_rows(
                             place = left * per + n * lanes
                             if form.has_offsets:
                                 offset = (form.floats(offsets + row) + place).load(lanes)
-                                part = mad(x_sums[r].value, offset, part)
+                                part = muladd(x_sums[r].value, offset, part)
                             scale = (form.floats(scales + row) + place).load(lanes)
                             total = form.floats(c + (top + r) * pitch) + place
-                            total.store(mad(part, scale, total.load(lanes)))
+                            total.store(muladd(part, scale, total.load(lanes)))
 
     whole = count - count % (loads * lanes)
     for left in loop(0, whole, loads * lanes):

@@ -6,9 +6,8 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from aclops.core.plan import ceil_div, round_up
-from aclops.core.view import View, merge_axes
-from aclops.kernels.cursors import CACHE_LINE
+from aclops.codegen.dsl import View, ceil_div, merge_axes, round_up
+from aclops.kernels.iter.cursors import CACHE_LINE
 from aclops.kernels.reduce.walker import BUFFER_BYTES, STATE_BYTES
 
 # Elements in a block: enough to hide the calls, few enough to share out and to keep chains short.

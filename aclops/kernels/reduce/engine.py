@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 
-from aclops.codegen.kernel import Addresses
-from aclops.codegen.target import lanes_of
-from aclops.core.dtypes import UINT8, DType
-from aclops.core.plan import Plan, ceil_div, round_up
-from aclops.core.view import Shape, View
-from aclops.kernels import adapters
-from aclops.kernels.cursors import Source, access, dtype_of, view_of
-from aclops.kernels.map import BYTE_COST, Address, Expression
+from aclops.codegen.dsl import UINT8, DType, Plan, Shape, View, ceil_div, lanes_of, round_up
+from aclops.codegen.legacy import Addresses
+from aclops.kernels.elementwise.map import BYTE_COST
+from aclops.kernels.iter import adapters
+from aclops.kernels.iter.cursors import Source, access, dtype_of, view_of
+from aclops.kernels.iter.expression import Expression, Position
 from aclops.kernels.reduce import routines, walker
 from aclops.kernels.reduce.blocking import Blocking, choose_blocking, has_gaps
 from aclops.kernels.reduce.reducers import Reducer
@@ -139,7 +137,7 @@ def reduce_axes(
     pieces = ceil_div(blocks, per_piece) if blocks >= 2 * per_piece else 1
 
     table = _table(blocking, operands, count, inputs)
-    reached = [s.reaches for s in operands if isinstance(s, Address) and s.reaches]
+    reached = [s.reaches for s in operands if isinstance(s, Position) and s.reaches]
     slab_strides = [view.strides[kept + 1] * view.dtype.size for view in views[:count]]
     capacity = blocking.tile_slabs * round_up(blocking.tile_outputs, lanes)
     state_size = round_up(capacity * reducer.size, 64)

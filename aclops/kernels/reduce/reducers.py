@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from aclops.codegen.control import Var
-from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import greater, isnan, lesser, shuffle, where
-from aclops.core.dtypes import UINT8, DType, DTypes
-from aclops.kernels.cursors import Values
+from aclops.codegen.dsl import (
+    UINT8, DType, Value, Var, constant, greater, isnan, lesser, shuffle, where,
+)  # fmt: skip
+from aclops.core.dtypes import DTypes
+from aclops.kernels.iter.cursors import Values
 
 Merge: TypeAlias = Callable[[Values, Values], Values]
 

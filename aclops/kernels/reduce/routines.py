@@ -13,14 +13,14 @@ from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
-from aclops.codegen.control import Var, loop, vectors, when
-from aclops.codegen.pointer import Ptr, at, local
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, index
-from aclops.codegen.vector import greater, lesser, shuffle, where
-from aclops.core.dtypes import INT64, DType
-from aclops.kernels.cursors import UNROLL, Access, Cursor, Values, cursors_at, evaluate, strips
-from aclops.kernels.map import Expression
+from aclops.codegen.dsl import (
+    INT64, DType, Ptr, Value, Var, at, greater, index, lesser, local, loop, routine, shuffle,
+    vectors, when, where,
+)  # fmt: skip
+from aclops.kernels.iter.cursors import (
+    UNROLL, Access, Operand, Values, cursors_at, evaluate, strips,
+)  # fmt: skip
+from aclops.kernels.iter.expression import Expression
 from aclops.kernels.reduce.reducers import Reducer, Running
 
 # Terms in a group. Long rows are separate streams, of which the prefetcher follows only a few.
@@ -39,7 +39,7 @@ class Terms(NamedTuple):
     expression: Expression | None
     sources: tuple[Access, ...]
 
-    def reader(self, cursors: Sequence[Cursor], fault: Value) -> Reader:
+    def reader(self, cursors: Sequence[Operand], fault: Value) -> Reader:
         def read(row: Value, column: Value, lanes: int, mask: Value | None) -> Values:
             values = [cursor.read(row, column, lanes, mask) for cursor in cursors]
             return self.reducer.admit(evaluate(self.expression, values, mask, fault), lanes)

@@ -6,13 +6,11 @@ outputs. An item is a tile, or where tiles are few, a *piece*: a run of one tile
 
 from __future__ import annotations
 
-from aclops.codegen.kernel import In, kernel
-from aclops.codegen.pointer import Ptr
-from aclops.codegen.system import address_of, copy_bytes, pointer, stack
-from aclops.codegen.traced import call, subroutine
-from aclops.core.dtypes import INT64, UINT8
-from aclops.kernels.cursors import ADDRESS, COLUMN_STRIDE, ROW_STRIDE
-from aclops.kernels.tiling import CURSOR_WORDS
+from aclops.codegen.dsl import INT64, UINT8, Ptr, address_of, copy_bytes, pointer, stack, subroutine
+from aclops.codegen.legacy import In, kernel
+from aclops.codegen.traced import call
+from aclops.kernels.iter.cursors import ADDRESS, COLUMN_STRIDE, ROW_STRIDE
+from aclops.kernels.iter.tiling import CURSOR_WORDS
 
 MAX_OPERANDS = 32
 MAX_AXES = 16

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from aclops.codegen.control import Var, either, loop
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.value import Value
-from aclops.codegen.vector import where
-from aclops.core.dtypes import INT64, UINT8, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.copy import copy, dense, dense_output
+from aclops.codegen.dsl import (
+    INT64, UINT8, DType, Plan, Ptr, Value, Var, View, at, either, loop, where,
+)  # fmt: skip
+from aclops.kernels.elementwise.copy import copy, dense, dense_output
 from aclops.kernels.sort.rows import sort_rows
-from aclops.kernels.sort.runs import element_heads
+from aclops.kernels.sort.unique import element_heads
 from aclops.kernels.spans import ranged, run_ranges, stop_if
 
 

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from aclops.codegen.kernel import In, Out, kernel
-from aclops.codegen.system import stack
-from aclops.codegen.traced import subroutine
-from aclops.core.dtypes import BOOL, INT64, UINT8
-from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import View
+from aclops.codegen.dsl import BOOL, INT64, UINT8, Plan, View, ceil_div, stack, subroutine
+from aclops.codegen.legacy import In, Out, kernel
 
 _BINS = 256
 _CHUNK = 1 << 16

@@ -6,13 +6,12 @@ Words whose digests cannot tell them apart, and come out in the wrong order, are
 
 from __future__ import annotations
 
-from aclops.codegen.control import Var, loop, repeat_while, when
-from aclops.codegen.pointer import at
-from aclops.codegen.system import copy_bytes
-from aclops.codegen.traced import call, routine
-from aclops.codegen.value import Value, constant, intrinsic
-from aclops.codegen.vector import fold, greater, iota, lesser
-from aclops.core.dtypes import INT64, UINT8
+from aclops.codegen.dsl import (
+    INT64, UINT8, Value, Var, at, constant, copy_bytes, fold, greater, iota, lesser, loop,
+    repeat_while, routine, when,
+)  # fmt: skip
+from aclops.codegen.traced import call
+from aclops.codegen.value import intrinsic
 from aclops.kernels.sort.words import Words, WordType
 
 _WIDE = WordType(INT64, 2)

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from aclops.codegen.kernel import In, Out
-from aclops.codegen.pointer import Ptr
-from aclops.codegen.traced import Routine, call, subroutine
-from aclops.core.dtypes import UINT8
-from aclops.core.plan import Plan
-from aclops.core.view import View
+from aclops.codegen.dsl import UINT8, Plan, Ptr, Routine, View, subroutine
+from aclops.codegen.legacy import In, Out
+from aclops.codegen.traced import call
 
 # How the first rank wanted is found: as given, or from the number of NaNs in the row.
 FIXED, MEDIAN, NAN_MEDIAN = range(3)

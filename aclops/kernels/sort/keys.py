@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from aclops.codegen.control import Var, vectors, when
-from aclops.codegen.pointer import at, finish_streaming, gather
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value
-from aclops.codegen.vector import any_lane, count_ones, iota, mask_bits, where
-from aclops.core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, sized
+from aclops.codegen.dsl import (
+    BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, Value, Var, any_lane, at, count_ones,
+    finish_streaming, gather, iota, mask_bits, routine, vectors, when, where,
+)  # fmt: skip
+from aclops.core.dtypes import BFLOAT16, FLOAT16, sized
 from aclops.kernels.sort.words import Words, WordType
 
 _INFINITIES = {FLOAT16: 0x7C00, BFLOAT16: 0x7F80, FLOAT32: 0xFF << 23, FLOAT64: 0x7FF << 52}

@@ -7,14 +7,11 @@ the median, so no input takes more than a pass or two for each bit of a word.
 
 from __future__ import annotations
 
-from aclops.codegen.control import Var, either, loop, repeat_while, when
+from aclops.codegen.dsl import (
+    INT64, UINT8, Value, Var, at, copy_bytes, count_ones, either, first_lanes, fold, greater, index,
+    lesser, local, loop, mask_bits, repeat_while, routine, when, where,
+)  # fmt: skip
 from aclops.codegen.permute import chosen_first
-from aclops.codegen.pointer import at, local
-from aclops.codegen.system import copy_bytes
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value, index
-from aclops.codegen.vector import count_ones, first_lanes, fold, greater, lesser, mask_bits, where
-from aclops.core.dtypes import INT64, UINT8
 from aclops.kernels.sort.network import sort_lanes, sort_vectors
 from aclops.kernels.sort.words import Words, WordType
 

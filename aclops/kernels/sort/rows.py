@@ -5,36 +5,20 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from aclops.codegen.kernel import In, Out, kernel
-from aclops.codegen.pointer import Ptr
-from aclops.codegen.system import copy_bytes
+from aclops.codegen.dsl import FLOAT64, INT64, Plan, Ptr, View, copy_bytes
+from aclops.codegen.legacy import In, Out, kernel
 from aclops.codegen.traced import call
-from aclops.core.dtypes import FLOAT64, INT64
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.copy import dense, dense_output
-from aclops.kernels.sort.buckets import sort_in_buckets
+from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.sort.counting import count_sort
 from aclops.kernels.sort.digests import sort_by_digests
 from aclops.kernels.sort.job import (
-    DIGESTED,
-    FIRST,
-    FIXED,
-    GROUPS,
-    LENGTH,
-    PACK,
-    SORT,
-    WANTED,
-    WORD_SIZE,
-    Job,
-    candidates,
-    deliver,
-    first_rank,
-    row_of,
-)
+    DIGESTED, FIRST, FIXED, GROUPS, LENGTH, PACK, SORT, WANTED, WORD_SIZE, Job, candidates, deliver,
+    first_rank, row_of,
+)  # fmt: skip
 from aclops.kernels.sort.keys import Coding, coding_for, pack, unpack
 from aclops.kernels.sort.quicksort import partition, sort_words
-from aclops.kernels.sort.shortlist import groups_for, key_word, shortlist
+from aclops.kernels.sort.sample_sort import sort_in_buckets
+from aclops.kernels.sort.topk import groups_for, key_word, shortlist
 from aclops.kernels.sort.words import WordType
 
 # Threads share a row from this length on, unless there are enough rows to go round.

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from aclops.codegen.control import Var, repeat_while, when
+from aclops.codegen.dsl import (
+    INT32, INT64, Plan, Value, Var, View, any_lane, at, gather, index, lane, lanes_of, repeat_while,
+    when, where,
+)  # fmt: skip
 from aclops.codegen.halves import rounded
-from aclops.codegen.pointer import at, gather
-from aclops.codegen.target import lanes_of
-from aclops.codegen.value import Value, index
-from aclops.codegen.vector import any_lane, lane, where
-from aclops.core.dtypes import INT32, INT64
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.map import Address, active, integer, map_elements
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Position, active, integer
 
 # Each step waits for a gather, so several vectors of queries go at once.
 _CHAINS = 4
 
 
-def row_starts(table: View) -> Address:
+def row_starts(table: View) -> Position:
     """The address of each row along the last axis, to broadcast over queries."""
-    return Address(
+    return Position(
         table.narrow(table.ndim - 1, 0, 1) if table.ndim > 1 else table.select(0, 0), table
     )
 

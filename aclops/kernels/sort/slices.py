@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from aclops.codegen.kernel import In, Out, kernel
-from aclops.codegen.pointer import Ptr
-from aclops.codegen.traced import subroutine
-from aclops.codegen.value import Value
-from aclops.codegen.vector import where
-from aclops.core.dtypes import INT64, UINT8
-from aclops.core.plan import Plan, ceil_div
-from aclops.core.view import View
-from aclops.kernels.copy import copy
-from aclops.kernels.map import map_elements, positions
+from aclops.codegen.dsl import INT64, UINT8, Plan, Ptr, Value, View, ceil_div, subroutine, where
+from aclops.codegen.legacy import In, Out, kernel
+from aclops.kernels.elementwise.copy import copy
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import positions
 from aclops.kernels.sort.keys import bits_type, is_nan, key_of
 
 _NAN_KEY = INT64.limits[1]

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import math
 
-from aclops.codegen.control import Var, loop, when
-from aclops.codegen.kernel import In, Out, kernel
-from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.system import report
-from aclops.codegen.traced import call, routine
-from aclops.codegen.value import Value, constant
-from aclops.core.dtypes import FLOAT64, INT64, DType
-from aclops.core.plan import Plan
-from aclops.core.view import View
-from aclops.kernels.copy import dense
+from aclops.codegen.dsl import (
+    FLOAT64, INT64, DType, Plan, Ptr, Value, Var, View, at, constant, loop, report, routine, when,
+)  # fmt: skip
+from aclops.codegen.legacy import In, Out, kernel
+from aclops.codegen.traced import call
+from aclops.kernels.elementwise.copy import dense
 
 BAD_WEIGHT = "row {0} has a weight that is negative, infinite or NaN, at index {1}"
 BAD_TOTAL = "the weights of row {0} do not have a positive, finite sum"

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from aclops.codegen.pointer import at
-from aclops.codegen.target import lanes_of
-from aclops.codegen.value import Value
-from aclops.codegen.vector import greater, interleave, lesser, listed, shuffle, where
-from aclops.core.dtypes import DType, sized
+from aclops.codegen.dsl import (
+    DType, Value, at, greater, interleave, lanes_of, lesser, listed, shuffle, where,
+)  # fmt: skip
+from aclops.core.dtypes import sized
 
 
 class Words:

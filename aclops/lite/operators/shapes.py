@@ -12,8 +12,8 @@ from aclops.core.dtypes import Array
 from aclops.core.tracing import F, current
 from aclops.lite.errors import check_size, need
 from aclops.lite.operators.declare import Role, Site, axis_in, integer, integers, operator
-from aclops.mindspore.layouts import strided_key
-from aclops.mindspore.windows import TO_NCHW, TO_NHWC
+from aclops.mindspore.framework.layouts import strided_key
+from aclops.mindspore.nn.windows import TO_NCHW, TO_NHWC
 from aclops.ops.checks import axes_of
 
 _MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from aclops.codegen.math.error_function import normal_cdf, normal_density
 from aclops.codegen.math.exponential import exp, sigmoid
 from aclops.codegen.value import Value
-from aclops.codegen.vector import lesser, mad, where
+from aclops.codegen.vector import lesser, muladd, where
 from aclops.core.status import invalid
 from aclops.ops.gradients import F
 
@@ -38,7 +38,7 @@ def _silu(x: Value) -> Value:
 
 def _silu_slope(x: Value) -> Value:
     s, slope = _sigmoid_and_slope(x)
-    return mad(x, slope, s)
+    return muladd(x, slope, s)
 
 
 def _gelu(x: Value) -> Value:
@@ -46,16 +46,16 @@ def _gelu(x: Value) -> Value:
 
 
 def _gelu_slope(x: Value) -> Value:
-    return mad(x, normal_density(x), normal_cdf(x))
+    return muladd(x, normal_density(x), normal_cdf(x))
 
 
 def _gelu_tanh(x: Value) -> Value:
-    return x * sigmoid(x * mad(x * x, _CUBIC, _LINEAR))
+    return x * sigmoid(x * muladd(x * x, _CUBIC, _LINEAR))
 
 
 def _gelu_tanh_slope(x: Value) -> Value:
-    s, slope = _sigmoid_and_slope(x * mad(x * x, _CUBIC, _LINEAR))
-    return mad(slope * x, mad(x * x, 3 * _CUBIC, _LINEAR), s)
+    s, slope = _sigmoid_and_slope(x * muladd(x * x, _CUBIC, _LINEAR))
+    return muladd(slope * x, muladd(x * x, 3 * _CUBIC, _LINEAR), s)
 
 
 def _mish(x: Value) -> Value:
@@ -70,7 +70,7 @@ def _mish_slope(x: Value) -> Value:
     n = e * (e + 2)
     inverse = 1 / (n + 2)
     bend = where(x < _MISH_IS_LINEAR, 4 * e * (e + 1) * inverse, 0)
-    return mad(x, bend, n) * inverse
+    return muladd(x, bend, n) * inverse
 
 
 SIGMOID = Curve(sigmoid, lambda x: _sigmoid_and_slope(x)[1])

@@ -7,7 +7,7 @@ from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.activation.curves import SIGMOID, SILU, Curve, gelu_curve
 from aclops.ops.checks import axis_of, check_shape, require, same_dtype
 from aclops.ops.declare import operator

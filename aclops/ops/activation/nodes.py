@@ -8,7 +8,7 @@ from aclops.codegen.value import Complex, Value
 from aclops.core.node import Check, Node
 from aclops.core.promotion import result_type
 from aclops.core.view import View
-from aclops.kernels.map import Expression
+from aclops.kernels.iter.expression import Expression
 from aclops.ops.declare import Scalar
 from aclops.ops.pointwise import fitting, pointwise
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from aclops.codegen.math.floats import clamp
 from aclops.codegen.value import Value
-from aclops.codegen.vector import greater, mad, maximum, minimum, where
+from aclops.codegen.vector import greater, maximum, minimum, muladd, where
 from aclops.core.dtypes import FLOATS, REALS
 from aclops.core.node import Node
 from aclops.core.view import View
@@ -107,7 +107,7 @@ def hardswish(input: View) -> Node:
 
 
 def _hardswish_backward(grad: Value, x: Value) -> Value:
-    return where(x <= -3, 0, where(x >= 3, grad, grad * mad(x, 1 / 3, 0.5)))
+    return where(x <= -3, 0, where(x >= 3, grad, grad * muladd(x, 1 / 3, 0.5)))
 
 
 @operator(

@@ -11,7 +11,7 @@ from aclops.core.dtypes import FLOATS, INEXACT, STANDARD
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.activation import curves
 from aclops.ops.activation.curves import MISH, SILU, gelu_curve
 from aclops.ops.activation.nodes import chained, not_negative, parametric

@@ -14,7 +14,7 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.reduce.reducers import simple, total
-from aclops.kernels.rowwise import Kept, Program, Statistic, Steps, rowwise
+from aclops.kernels.rowwise.engine import Kept, Program, Statistic, Steps, rowwise
 from aclops.ops.checks import axis_of, check_dtype, check_shape, same_dtype
 from aclops.ops.declare import operator
 from aclops.ops.gradients import F, gradient, wide_gradient

@@ -15,9 +15,9 @@ from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast
 from aclops.core.view import View
 from aclops.kernels.attention import UNLIMITED, Attention, attend
-from aclops.kernels.copy import number
-from aclops.kernels.map import map_elements
-from aclops.kernels.rowwise import Steps, rowwise
+from aclops.kernels.elementwise.copy import number
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.rowwise.engine import Steps, rowwise
 from aclops.ops.activation.softmax import softmax_steps
 from aclops.ops.attention.arguments import check_work
 from aclops.ops.attention.masks import MASKS, triangle

@@ -9,7 +9,7 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.attention import Statistics, attend
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.attention.arguments import NO_LIMIT, Call, checked
 from aclops.ops.attention.layouts import PLAIN
 from aclops.ops.attention.masks import MASKS

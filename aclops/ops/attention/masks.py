@@ -7,7 +7,8 @@ from aclops.core.dtypes import BOOL, INT8, UINT8, DTypes
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.attention import Attention
-from aclops.kernels.map import fail_where, map_elements
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import fail_where
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import greatest
 from aclops.ops.checks import check_rank, require

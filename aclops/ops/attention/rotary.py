@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 
 from aclops.codegen.halves import narrow, widen
 from aclops.codegen.value import Complex, Value
-from aclops.codegen.vector import mad
+from aclops.codegen.vector import muladd
 from aclops.core.dtypes import FLOATS, HALVES, UINT16, UINT32, DType, sized
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import Expression, map_elements
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Expression
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_expands, check_rank, check_shape, require, same_dtype
@@ -35,7 +36,7 @@ def _pairs(view: View, mode: int) -> list[View]:
 def _turn(
     a: Value, b: Value, cos_a: Value, cos_b: Value, sin_a: Value, sin_b: Value
 ) -> tuple[Value, Value]:
-    return mad(a, cos_a, -(b * sin_a)), mad(b, cos_b, a * sin_b)
+    return muladd(a, cos_a, -(b * sin_a)), muladd(b, cos_b, a * sin_b)
 
 
 def _turn_back(

@@ -12,7 +12,7 @@ from aclops.core.plan import Plan
 from aclops.core.status import invalid
 from aclops.core.view import View
 from aclops.kernels.attention import Gradients, Statistics, attend, attend_backward
-from aclops.kernels.copy import dense, dense_output
+from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.ops.attention.arguments import NO_LIMIT, Call, checked
 from aclops.ops.attention.masks import MASKS, by_pair
 from aclops.ops.checks import check_shape, product_type, require

@@ -6,7 +6,7 @@ Beside 16-bit tensors, PyTorch rounds a scalar term to 16 bits and keeps a scala
 from __future__ import annotations
 
 from aclops.codegen.value import Complex, Value
-from aclops.codegen.vector import greater, lesser, mad, where
+from aclops.codegen.vector import greater, lesser, muladd, where
 from aclops.core.dtypes import (
     BOOL,
     EVERY,
@@ -20,7 +20,7 @@ from aclops.core.dtypes import (
 from aclops.core.node import Node
 from aclops.core.promotion import result_type
 from aclops.core.view import View
-from aclops.kernels.map import Expression
+from aclops.kernels.iter.expression import Expression
 from aclops.ops.checks import require, same_dtype
 from aclops.ops.declare import Operand, Real, Scalar, operator
 from aclops.ops.gradients import F, gradient, scaled, wide_gradient
@@ -28,11 +28,11 @@ from aclops.ops.pointwise import common_type, fitting, pointwise
 
 
 def _add(a: Value, b: Value, alpha: Value) -> Value:
-    return mad(alpha, b, a)
+    return muladd(alpha, b, a)
 
 
 def _sub(a: Value, b: Value, alpha: Value) -> Value:
-    return mad(-alpha, b, a)
+    return muladd(-alpha, b, a)
 
 
 def _weighted(expression: Expression, input: View, other: View, alpha: View) -> Node:
@@ -123,7 +123,7 @@ def _accumulated(expression: Expression, value: View, *tensors: View, work: int)
 
 
 def _addcmul(x: Value, a: Value, b: Value, value: Value) -> Value:
-    return mad(value * a, b, x)
+    return muladd(value * a, b, x)
 
 
 def _addcdiv(x: Value, a: Value, b: Value, value: Value) -> Value:
@@ -149,7 +149,7 @@ def _lerp(start: Value, end: Value, weight: Value) -> Value:
         is_near = (weight * weight.conjugate()).real < 0.25
     else:
         is_near = abs(weight) < 0.5
-    return mad(where(is_near, weight, weight - 1), end - start, where(is_near, start, end))
+    return muladd(where(is_near, weight, weight - 1), end - start, where(is_near, start, end))
 
 
 @operator(

@@ -11,7 +11,7 @@ from aclops.core.dtypes import ORDERED, REALS
 from aclops.core.node import Node
 from aclops.core.status import invalid
 from aclops.core.view import View
-from aclops.kernels.map import Expression
+from aclops.kernels.iter.expression import Expression
 from aclops.ops.declare import Operand, operator
 from aclops.ops.gradients import F, alike, gradient
 from aclops.ops.pointwise import common_type, fitting, pointwise

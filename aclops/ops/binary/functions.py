@@ -12,7 +12,7 @@ from aclops.codegen.math.exponential import exp, exp2
 from aclops.codegen.math.logarithm import log, log1p
 from aclops.codegen.math.trigonometric import sincos
 from aclops.codegen.value import Complex, Value, constant
-from aclops.codegen.vector import any_lane, greater, isnan, mad, sqrt, where
+from aclops.codegen.vector import any_lane, greater, isnan, muladd, sqrt, where
 from aclops.core.dtypes import (
     BOOL,
     FLOAT16,
@@ -29,7 +29,7 @@ from aclops.core.dtypes import (
 from aclops.core.node import Check, Node
 from aclops.core.promotion import inexact
 from aclops.core.view import View
-from aclops.kernels.map import Expression
+from aclops.kernels.iter.expression import Expression
 from aclops.ops.checks import same_dtype
 from aclops.ops.declare import Operand, operator
 from aclops.ops.gradients import F, alike, is_constant, wide_gradient
@@ -113,7 +113,7 @@ def _logaddexp(a: Value, b: Value) -> Value:
 
 
 def _logaddexp2(a: Value, b: Value) -> Value:
-    return mad(log1p(exp2(_gap(a, b))), 1 / math.log(2), greater(a, b))
+    return muladd(log1p(exp2(_gap(a, b))), 1 / math.log(2), greater(a, b))
 
 
 @operator("LogAddExp(self, other, out)", dtypes=STANDARD)

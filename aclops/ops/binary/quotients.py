@@ -10,7 +10,7 @@ from aclops.core.dtypes import EVERY, INTEGERS, INTEGRAL, ORDERED, REALS
 from aclops.core.node import Node
 from aclops.core.promotion import inexact, result_type
 from aclops.core.view import View
-from aclops.kernels.map import fail_where
+from aclops.kernels.iter.expression import fail_where
 from aclops.ops.binary.arithmetic import factors
 from aclops.ops.checks import require
 from aclops.ops.declare import Operand, operator

@@ -7,7 +7,7 @@ from aclops.core.literals import literal
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy, zero
+from aclops.kernels.elementwise.copy import copy, zero
 from aclops.ops.checks import check_dtype, check_rank, require
 from aclops.ops.declare import Operand, Scalar, operator
 from aclops.ops.gradients import F, gradient

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from aclops.codegen.math import power
 from aclops.codegen.math.libm import each_lane
 from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import greater, mad, where
+from aclops.codegen.vector import greater, muladd, where
 from aclops.core.dtypes import (
     COMPLEX64,
     COMPLEX128,
@@ -24,8 +24,9 @@ from aclops.core.dtypes import (
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
-from aclops.kernels.copy import number
-from aclops.kernels.map import Address, integer, map_elements, positions
+from aclops.kernels.elementwise.copy import number
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Position, integer, positions
 from aclops.ops.checks import check_dtype, require
 from aclops.ops.declare import Number, Real, Scalar, operator
 
@@ -51,7 +52,7 @@ def _as_float64(i: Value) -> Value:
 
 def _progression(start: float, step: float, result: Result) -> Node:
     def term(i: Value, start: Value, step: Value) -> Value:
-        return mad(_as_float64(i) if start.dtype.is_float else i, step, start)
+        return muladd(_as_float64(i) if start.dtype.is_float else i, step, start)
 
     def lower(plan: Plan, out: View) -> None:
         if out.dtype.is_float:
@@ -108,7 +109,7 @@ def _spaced(
             distance = _as_float64(where(early, i, i - last))
             return finish(where(early, start, end) + step * distance, whole, *more)
 
-        sources: list[View | Address] = [
+        sources: list[View | Position] = [
             positions(out.shape),
             integer(steps - 1),
             start,

@@ -12,9 +12,10 @@ from aclops.core.dtypes import BOOL, FLOATS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import dense, number
-from aclops.kernels.map import Expression, map_elements
-from aclops.kernels.suppression import overlap, suppress
+from aclops.kernels.elementwise.copy import dense, number
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Expression
+from aclops.kernels.vision.nms import iou, nms
 from aclops.ops.checks import check_shape, require, same_dtype
 from aclops.ops.declare import Floats, operator
 
@@ -50,7 +51,7 @@ def box_iou(
             for boxes in (boxes1, boxes2)
         )
         map_elements(
-            plan, lambda *x: overlap(x[:4], x[4:], int(inclusive), over_first), [out],
+            plan, lambda *x: iou(x[:4], x[4:], int(inclusive), over_first), [out],
             [*(edge.unsqueeze(1) for edge in first), *second], work=19, name="box_iou",
         )  # fmt: skip
 
@@ -136,4 +137,4 @@ def nms_mask(boxes: View, iou_threshold: float) -> Node:
     It is true for each box whose `box_iou` with no earlier kept box is above the threshold.
     """
     result = Result((check_boxes(boxes),), BOOL)
-    return Node([result], lambda plan, out: suppress(plan, out, boxes, iou_threshold))
+    return Node([result], lambda plan, out: nms(plan, out, boxes, iou_threshold))

@@ -9,7 +9,7 @@ from aclops.core.dtypes import FLOAT32, FLOATS, INT32, INT64, REALS, UINT16
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels.regions import ALIGN, CROPS, Method, sample_regions, spread_regions
+from aclops.kernels.vision.roi_align import ALIGN, CROPS, Method, sample_regions, spread_regions
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Choice, Ints, operator
 from aclops.ops.detection.boxes import check_boxes

@@ -13,10 +13,10 @@ from aclops.core.dtypes import BOOL, NUMBERS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import MAX_RANK, View
-from aclops.kernels.copy import copy, dense_output, zero
+from aclops.kernels.elementwise.copy import copy, dense_output, zero
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.gemm.matmul import matmul, transposed
 from aclops.kernels.indexing.lookup import reshaped
-from aclops.kernels.map import map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import product_type, require

@@ -8,7 +8,7 @@ from itertools import repeat
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import duplicate
+from aclops.kernels.elementwise.copy import duplicate
 from aclops.ops.checks import one_number, require
 from aclops.ops.declare import Operands
 

@@ -11,7 +11,7 @@ from aclops.core.dtypes import BOOL, INEXACT, ORDERED, REALS, STANDARD, DTypes
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import fail_where
+from aclops.kernels.iter.expression import fail_where
 from aclops.ops.activation.smooth import sigmoid
 from aclops.ops.checks import check_dtype
 from aclops.ops.declare import Number, Operand, Views, declared, operator

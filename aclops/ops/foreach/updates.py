@@ -10,8 +10,9 @@ from aclops.core.dtypes import FLOAT32, FLOATS
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy, zero
-from aclops.kernels.map import Address, active, map_elements
+from aclops.kernels.elementwise.copy import copy, zero
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Position, active
 from aclops.ops.checks import check_expands, one_number
 from aclops.ops.compare import is_finite
 from aclops.ops.declare import Updated, UpdatedViews, Views, operator
@@ -63,7 +64,7 @@ def foreach_non_finite_check_and_unscale(
     input: UpdatedViews, found_inf: Updated, inv_scale: View
 ) -> Node:
     """Multiplies each tensor by `inv_scale`. Sets `found_inf` to 1 if one held inf or NaN."""
-    pairs, flag = entries(input, inv_scale), Address(one_number(found_inf))
+    pairs, flag = entries(input, inv_scale), Position(one_number(found_inf))
 
     def lower(plan: Plan) -> None:
         with plan.together():

@@ -8,9 +8,9 @@ from aclops.core.dtypes import FLOAT32, FLOATS, INT16, REALS, sized
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import dense, dense_output
-from aclops.kernels.window.axes import Axis, resizing
-from aclops.kernels.window.engine import apply_windows
+from aclops.kernels.elementwise.copy import dense, dense_output
+from aclops.kernels.pool_resize.axes import Axis, resizing
+from aclops.kernels.pool_resize.engine import apply_windows
 from aclops.ops.checks import check_dtype, require, same_dtype
 from aclops.ops.declare import Ints, operator
 from aclops.ops.gradients import F, gradient

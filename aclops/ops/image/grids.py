@@ -9,9 +9,9 @@ from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.warp.affine import affine_points
-from aclops.kernels.warp.engine import sample, sample_gradients
-from aclops.kernels.warp.taps import MODES, PADDINGS, Sampling
+from aclops.kernels.grid_sample.affine import affine_points
+from aclops.kernels.grid_sample.engine import sample, sample_gradients
+from aclops.kernels.grid_sample.taps import MODES, PADDINGS, Sampling
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Bools, Ints, operator
 from aclops.ops.gradients import F, gradient, those

@@ -9,7 +9,7 @@ from typing import Any
 from aclops.core.dtypes import FLOAT32, FLOATS
 from aclops.core.node import Node
 from aclops.core.view import Shape, View
-from aclops.kernels.window.axes import Axis, resizing
+from aclops.kernels.pool_resize.axes import Axis, resizing
 from aclops.ops.checks import check_rank, require
 from aclops.ops.declare import Floats, Ints, operator
 from aclops.ops.gradients import F, gradient

@@ -11,7 +11,8 @@ from aclops.core.dtypes import BOOL, COMPLEXES, EVERY, INT64, DType, without
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels.copy import copy
+from aclops.kernels.elementwise.copy import copy
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.indexing import transfer
 from aclops.kernels.indexing.lookup import (
     Lookup,
@@ -23,7 +24,7 @@ from aclops.kernels.indexing.lookup import (
 )
 from aclops.kernels.indexing.offsets import by_coordinates
 from aclops.kernels.indexing.reductions import scatter_reduce
-from aclops.kernels.map import Address, fail_where, integer, map_elements, positions
+from aclops.kernels.iter.expression import Position, fail_where, integer, positions
 from aclops.ops.checks import axes_of, check_dtype, check_shape, require, same_dtype
 from aclops.ops.declare import operator
 from aclops.ops.gradients import F, alike, gradient, last_order, widened, zeros
@@ -130,7 +131,7 @@ def unsorted_segment_reduce(
 
     def lower(plan: Plan, out: View) -> None:
         ids = plan.scratch(segment_ids.shape, segment_ids.dtype)
-        sources: list[View | Address] = [segment_ids, integer(num_segments)]
+        sources: list[View | Position] = [segment_ids, integer(num_segments)]
         fault = f"{segment_ids.name} has the value {{0}}, but must be below num_segments, {{1}}"
         with plan.together():
             map_elements(plan, _checked_id, [ids], sources, fault=fault, name="check")
@@ -156,7 +157,7 @@ def reverse_sequence(input: View, lengths: View, seq_dim: int, batch_dim: int = 
     def lower(plan: Plan, out: View) -> None:
         most = input.shape[along]
         places = plan.scratch((lengths.size, most), INT64)
-        sources: list[View | Address] = [positions((most,)), lengths.unsqueeze(1), integer(most)]
+        sources: list[View | Position] = [positions((most,)), lengths.unsqueeze(1), integer(most)]
         fault = f"{lengths.name} has the value {{0}}, but must be from 0 to {{1}}"
         map_elements(plan, _mirrored, [places], sources, work=6, fault=fault, name="places")
         strides = [{across: most, along: 1}.get(axis, 0) for axis in range(input.ndim)]

@@ -11,7 +11,7 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import promote
 from aclops.core.view import View
-from aclops.kernels.copy import copy, zero
+from aclops.kernels.elementwise.copy import copy, zero
 from aclops.kernels.indexing import embeddings, reductions, transfer
 from aclops.kernels.indexing.lookup import Lookup, elements, out_of_range, reshaped, slices
 from aclops.ops.checks import axis_of, check_rank, check_shape, require, same_dtype

@@ -9,7 +9,7 @@ from aclops.core.dtypes import INT64, NUMBERS, ORDERED, STANDARD
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy
+from aclops.kernels.elementwise.copy import copy
 from aclops.kernels.indexing import reductions, transfer
 from aclops.kernels.indexing.lookup import Lookup, elements, reshaped, slices
 from aclops.kernels.indexing.offsets import by_number

@@ -6,7 +6,7 @@ from aclops.core.dtypes import NUMBERS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import duplicate
+from aclops.kernels.elementwise.copy import duplicate
 from aclops.kernels.indexing.sparse import multiply
 from aclops.ops.checks import check_rank, check_shape, product_type, require
 from aclops.ops.declare import operator

@@ -10,9 +10,10 @@ from aclops.codegen.value import Value
 from aclops.codegen.vector import where
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy, dense, dense_output
+from aclops.kernels.elementwise.copy import copy, dense, dense_output
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import fail_where, positions
 from aclops.kernels.linalg import lapack, small
-from aclops.kernels.map import fail_where, map_elements, positions
 from aclops.ops.checks import require
 
 

@@ -7,18 +7,19 @@ from aclops.codegen.halves import rounded
 from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.target import lanes_of
 from aclops.codegen.value import Value, constant
-from aclops.codegen.vector import any_lane, copysign, fold, iota, lane, mad, sqrt, where
+from aclops.codegen.vector import any_lane, copysign, fold, iota, lane, muladd, sqrt, where
 from aclops.core.dtypes import FLOATS, INT64, DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast
 from aclops.core.view import Shape, View
-from aclops.kernels.copy import dense, dense_output, number, zero
+from aclops.kernels.elementwise.copy import dense, dense_output, number, zero
+from aclops.kernels.elementwise.map import identity, map_elements
 from aclops.kernels.gemm.epilogue import Epilogue
 from aclops.kernels.gemm.matmul import matmul, transposed
+from aclops.kernels.iter.expression import Expression, Position, active
 from aclops.kernels.linalg.distances import Norm, distances, power
 from aclops.kernels.linalg.methods import sign_of
-from aclops.kernels.map import Address, Expression, active, identity, map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
@@ -64,7 +65,7 @@ def _squared_distance(x: Ptr, y: Ptr, depth: Value) -> Value:
     summed = Var(constant(0, compute, lanes_of(compute)))
     for i, mask in vectors(depth, lanes_of(compute)):
         gap = (x + i).load(lanes_of(compute), mask) - (y + i).load(lanes_of(compute), mask)
-        summed.value = mad(gap, gap, summed.value)
+        summed.value = muladd(gap, gap, summed.value)
     return fold(summed.value, lambda a, b: a + b)
 
 
@@ -72,7 +73,7 @@ def _from_product(dtype: DType) -> Expression:
     """Where the terms cancel, it goes back to the two rows, which have this dtype."""
 
     def distance(sums: Value, left: Value, right: Value, *rows: Value) -> Value:
-        squared = Var(mad(sums, -2, left + right))
+        squared = Var(muladd(sums, -2, left + right))
         is_close = active(~(squared.value * _MOST_CANCELLED > left + right))
         with when(any_lane(is_close), rare=True):
             for k in loop(0, is_close.lanes):
@@ -93,7 +94,7 @@ def _by_product(plan: Plan, out: View, x1: View, x2: View) -> None:
         squares.append(plan.scratch(first.shape, dtype))
         starts.append(plan.scratch(first.shape, INT64))
         reduce_axes(plan, total(dtype), squares[-1:], [x], (x.ndim - 1,), terms=lambda x: x * x)
-        map_elements(plan, identity, starts[-1:], [Address(first, x)], name="find the rows")
+        map_elements(plan, identity, starts[-1:], [Position(first, x)], name="find the rows")
     sources = [squares[0], transposed(squares[1]), starts[0], transposed(starts[1])]
     # Naming the rows keeps their memory from being reused before the epilogue reads them.
     sources += [plan.constant(x1.shape[-1], INT64), *(x.strided((), ()) for x in (x1, x2))]

@@ -10,13 +10,14 @@ from aclops.core.dtypes import FLOATS, INT32
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View, dense_strides
-from aclops.kernels.copy import zero
+from aclops.kernels.elementwise.copy import zero
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.gemm.matmul import matmul, transposed
+from aclops.kernels.iter.expression import fail_where, positions
 from aclops.kernels.linalg import methods, small
 from aclops.kernels.linalg.householder import decompose
 from aclops.kernels.linalg.lapack import Batch
 from aclops.kernels.linalg.small import Group
-from aclops.kernels.map import fail_where, map_elements, positions
 from aclops.ops.checks import require
 from aclops.ops.declare import operator
 from aclops.ops.linalg import batches

@@ -12,12 +12,13 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast
 from aclops.core.view import View
-from aclops.kernels.copy import copy, dense_output, number, zero
+from aclops.kernels.elementwise.copy import copy, dense_output, number, zero
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.gemm.matmul import transposed
+from aclops.kernels.iter.expression import fail_where, positions
 from aclops.kernels.linalg import methods
 from aclops.kernels.linalg.lapack import Batch
 from aclops.kernels.linalg.small import Group
-from aclops.kernels.map import fail_where, map_elements, positions
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import product, together, total
 from aclops.ops.checks import require, same_dtype

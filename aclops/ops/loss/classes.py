@@ -12,8 +12,9 @@ from aclops.core.dtypes import INT32, INT64, UINT8, DTypes
 from aclops.core.node import Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import dense, zero
-from aclops.kernels.map import Address, active, fail_where, integer, map_elements, positions
+from aclops.kernels.elementwise.copy import dense, zero
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Position, active, fail_where, integer, positions
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import together, total
 from aclops.ops.checks import check_dtype, check_shape, require
@@ -55,10 +56,10 @@ class Labels:
     def result(self, reduction: str) -> Result:
         return Result(self.shape if reduction == NONE else (), self.scores.dtype)
 
-    def sources(self, plan: Plan) -> list[View | Address]:
+    def sources(self, plan: Plan) -> list[View | Position]:
         """The first four sources of an expression that uses `reader`."""
         table = dense(plan, self.weight, self.wide) if self.weight else None
-        weights = Address(table.strided((), ()), table) if table else integer(0)
+        weights = Position(table.strided((), ()), table) if table else integer(0)
         return [self._target, self._ignored, integer(self.classes), weights]
 
     def reader(self) -> Callable[..., Sample]:
@@ -82,7 +83,7 @@ class Labels:
     ) -> None:  # fmt: skip
         """Reduces `term(weight, score, *others)`, given the score of each sample's class."""
         scores, dtype, read = self.scores, self.scores.dtype, self.reader()
-        first = Address(scores.strided(self.shape, scores.strides[:-1]), scores)
+        first = Position(scores.strided(self.shape, scores.strides[:-1]), scores)
         sources = [*self.sources(plan), first, integer(scores.strides[-1] * dtype.size), *others]
         is_mean, count = reduction == MEAN, 2 if total_weight and reduction != NONE else 1
 
@@ -114,7 +115,7 @@ class Labels:
         )  # fmt: skip
         return found
 
-    def shares(self, plan: Plan, grad: View, total_weight: View | None) -> list[View | Address]:
+    def shares(self, plan: Plan, grad: View, total_weight: View | None) -> list[View | Position]:
         """Sources over the scores: the class, the label, and the sample's part of `grad`.
 
         That part comes twice, the second time weighted. Both are 0 for a sample that is ignored.

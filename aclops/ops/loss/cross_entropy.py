@@ -12,8 +12,9 @@ from aclops.core.literals import literal
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
+from aclops.kernels.elementwise.map import identity, map_elements
+from aclops.kernels.iter.expression import integer
 from aclops.kernels.loss.logits import log_partition
-from aclops.kernels.map import identity, integer, map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, require

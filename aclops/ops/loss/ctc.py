@@ -14,8 +14,8 @@ from aclops.core.dtypes import FLOATS, INT32, INT64
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels.copy import dense, dense_output
-from aclops.kernels.loss import alignments
+from aclops.kernels.elementwise.copy import dense, dense_output
+from aclops.kernels.loss import ctc
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Choice, Ints, operator
 from aclops.ops.gradients import F, alike, gradient
@@ -49,8 +49,8 @@ class _Batch:
         self.wide = log_probs.dtype.compute
         self.lattice: Shape = self.size, steps, 2 * max(labels, default=0) + 1
 
-    def sequences(self, plan: Plan) -> alignments.Sequences:
-        return alignments.Sequences(
+    def sequences(self, plan: Plan) -> ctc.Sequences:
+        return ctc.Sequences(
             dense(plan, self._log_probs, self.wide), dense(plan, self._targets, INT64),
             plan.constant(self._table, INT64), self._blank, self.lattice[2],
         )  # fmt: skip
@@ -76,7 +76,7 @@ def ctc_loss(
 
     def lower(plan: Plan, out: View) -> None:
         losses = plan.scratch(shape, batch.wide)
-        alignments.forward(plan, batch.sequences(plan), losses, None)
+        ctc.forward(plan, batch.sequences(plan), losses, None)
         divisors = [max(length, 1) if how == MEAN else 1 for length in target_lengths]
         sources = [losses, plan.constant(divisors, batch.wide).reshape(shape)]
         store_loss(plan, out, term, sources, shape, how, batch.wide)
@@ -103,7 +103,7 @@ def ctc_loss_forward(
 
     def lower(plan: Plan, losses: View, log_alpha: View) -> None:
         with dense_output(plan, losses) as packed, dense_output(plan, log_alpha) as lattice:
-            alignments.forward(plan, batch.sequences(plan), packed, lattice)
+            ctc.forward(plan, batch.sequences(plan), packed, lattice)
 
     return Node([Result((batch.size,), batch.wide), Result(batch.lattice, batch.wide)], lower)
 
@@ -127,7 +127,7 @@ def ctc_loss_backward(
     def lower(plan: Plan, out: View) -> None:
         given = [dense(plan, view, batch.wide) for view in (grads, neg_log_likelihood, log_alpha)]
         with dense_output(plan, out, batch.wide) as packed:
-            alignments.backward(plan, batch.sequences(plan), packed, given, zero_infinity)
+            ctc.backward(plan, batch.sequences(plan), packed, given, zero_infinity)
 
     return Node([Result(log_probs.shape, log_probs.dtype)], lower, converts=True)
 

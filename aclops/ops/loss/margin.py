@@ -8,9 +8,9 @@ from aclops.core.dtypes import FLOATS, INT32, INT64
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import dense, dense_output
+from aclops.kernels.elementwise.copy import dense, dense_output
+from aclops.kernels.elementwise.map import identity
 from aclops.kernels.loss.margins import sum_margins
-from aclops.kernels.map import identity
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Choice, operator
 from aclops.ops.loss.reduction import NONE, named, store_loss

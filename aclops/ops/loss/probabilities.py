@@ -12,7 +12,7 @@ from aclops.core.dtypes import FLOATS
 from aclops.core.literals import literal
 from aclops.core.node import Node
 from aclops.core.view import View
-from aclops.kernels.map import fail_where
+from aclops.kernels.iter.expression import fail_where
 from aclops.ops.checks import check_expands, check_shape
 from aclops.ops.declare import Choice, operator
 from aclops.ops.gradients import F, gradient, widened

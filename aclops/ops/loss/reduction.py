@@ -12,8 +12,9 @@ from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast, result_type
 from aclops.core.status import invalid
 from aclops.core.view import Shape, View
-from aclops.kernels.copy import number
-from aclops.kernels.map import Address, Expression, integer, map_elements
+from aclops.kernels.elementwise.copy import number
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Expression, Position, integer
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_expands, one_number
@@ -49,7 +50,7 @@ def _divided(summed: Value, count: Value) -> Value:
 
 
 def store_loss(
-    plan: Plan, out: View, term: Expression, sources: Sequence[View | Address], shape: Shape,
+    plan: Plan, out: View, term: Expression, sources: Sequence[View | Position], shape: Shape,
     reduction: str, wide: DType, *, work: float = 1, fault: str = "",
 ) -> None:  # fmt: skip
     """Stores the terms, which have this shape, or their reduction."""

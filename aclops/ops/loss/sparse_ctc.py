@@ -5,13 +5,13 @@ from __future__ import annotations
 from aclops.codegen.vector import where
 from aclops.core.dtypes import FLOATS, INT64
 from aclops.core.node import Node, Result
-from aclops.core.plan import Fault, Plan
+from aclops.core.plan import FaultNumber, Plan
 from aclops.core.view import View
-from aclops.kernels.copy import dense, dense_output
-from aclops.kernels.loss import alignments
+from aclops.kernels.elementwise.copy import dense, dense_output
+from aclops.kernels.iter.expression import positions
+from aclops.kernels.loss import ctc
 from aclops.kernels.loss.labels import list_decoded, list_targets
 from aclops.kernels.loss.logits import log_partition
-from aclops.kernels.map import positions
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, require
@@ -30,7 +30,7 @@ def _sizes(logits: View, lengths: View) -> tuple[int, int, int]:
     return steps, samples, classes - 1
 
 
-def _bad_length(plan: Plan, lengths: View, steps: int) -> Fault:
+def _bad_length(plan: Plan, lengths: View, steps: int) -> FaultNumber:
     return plan.fault(f"{lengths.name}[{{0}}] is {{1}}, but must be from 0 to {steps}")
 
 
@@ -74,9 +74,9 @@ def sparse_ctc_loss(
         if steps:
             log_partition(plan, logits, log_probs)
         states = 2 * min(count, steps + 1) + 1
-        sequences = alignments.Sequences(log_probs, targets, table, blank, states)
+        sequences = ctc.Sequences(log_probs, targets, table, blank, states)
         with dense_output(plan, loss, wide) as losses, dense_output(plan, grad, wide) as slopes:
-            alignments.both_ways(plan, sequences, losses, slopes, merges=merge_repeated)
+            ctc.both_ways(plan, sequences, losses, slopes, merges=merge_repeated)
 
     results = [Result((samples,), logits.dtype), Result(logits.shape, logits.dtype)]
     return Node(results, lower, converts=True)

@@ -12,10 +12,11 @@ from aclops.core.dtypes import FLOATS, INT32, INT64
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import dense_output, zero
+from aclops.kernels.elementwise.copy import dense_output, zero
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Position, active, fail_where, integer, positions
 from aclops.kernels.loss.logits import log_partition
-from aclops.kernels.loss.transducer import Lattice
-from aclops.kernels.map import Address, active, fail_where, integer, map_elements, positions
+from aclops.kernels.loss.rnnt import Lattice
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import operator
 from aclops.ops.gradients import gradient
@@ -93,8 +94,8 @@ def rnnt_loss(
         )  # fmt: skip
         partition = log_partition(plan, logits, None)
         lattice = Lattice(plan, samples, steps, nodes, wide)
-        sources: list[View | Address] = [
-            Address(logits.select(3, 0), logits), integer(logits.strides[3] * logits.dtype.size),
+        sources: list[View | Position] = [
+            Position(logits.select(3, 0), logits), integer(logits.strides[3] * logits.dtype.size),
             labels, integer(blank), *(view.select(3, 0) for view in partition),
             positions((steps, 1)), frames, positions((nodes,)), counts,
         ]  # fmt: skip

@@ -11,7 +11,7 @@ from aclops.codegen.value import Value
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View, squeezed
-from aclops.kernels.copy import copy, dense, dense_output
+from aclops.kernels.elementwise.copy import copy, dense, dense_output
 from aclops.kernels.norm import differentiate, normalise
 from aclops.kernels.norm.problem import Backward, Forward
 from aclops.ops.checks import check_shape, require, same_dtype

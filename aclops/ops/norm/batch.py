@@ -11,7 +11,8 @@ from aclops.core.node import Check, Node
 from aclops.core.plan import Plan
 from aclops.core.status import invalid
 from aclops.core.view import View
-from aclops.kernels.map import Address, integer, map_elements
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Position, integer
 from aclops.kernels.norm import passes
 from aclops.ops.checks import require
 from aclops.ops.declare import Bools, Real, Updated, operator
@@ -37,7 +38,7 @@ def track(
     running: list[View],
     mean: View,
     variance: View,
-    count: View | Address,
+    count: View | Position,
     momentum: View,
 ) -> None:
     """Moves the running mean and variance towards those of a batch, less the variance's bias."""

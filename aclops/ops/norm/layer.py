@@ -11,8 +11,8 @@ from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import dense
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.copy import dense
+from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.checks import check_shape, require
 from aclops.ops.declare import Bools, Ints, Real, operator
 from aclops.ops.gradients import F, alike, gradient, those

@@ -9,13 +9,13 @@ import numpy as np
 
 from aclops.codegen.math.power import pow
 from aclops.codegen.value import Value
-from aclops.codegen.vector import mad, sqrt
+from aclops.codegen.vector import muladd, sqrt
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy, number, zero
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.copy import copy, number, zero
+from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.checks import require
 from aclops.ops.declare import Real, operator
 from aclops.ops.gradients import F, alike, gradient
@@ -32,7 +32,7 @@ def _reaches(size: int, channels: int) -> tuple[int, int]:
 
 
 def _squares(*taps: Value) -> Value:
-    return taps[0] * taps[0] if len(taps) == 1 else mad(taps[-1], taps[-1], _squares(*taps[:-1]))
+    return taps[0] * taps[0] if len(taps) == 1 else muladd(taps[-1], taps[-1], _squares(*taps[:-1]))
 
 
 @operator("LocalResponseNorm(self, size, alpha, beta, k, out)", dtypes=FLOATS)
@@ -52,7 +52,7 @@ def local_response_norm(
 
     def divided(x: Value, *values: Value) -> Value:
         alpha, share, k, power, earlier, *taps = (value.to(wide) for value in values)
-        base = mad(earlier + _squares(*taps), alpha * share, k)
+        base = muladd(earlier + _squares(*taps), alpha * share, k)
         if beta in (0.5, 0.75):
             return x / (sqrt(base) if beta == 0.5 else sqrt(base) * sqrt(sqrt(base)))
         return x * pow(base, power)

@@ -8,7 +8,7 @@ from aclops.core.dtypes import INEXACT
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.checks import axis_of, require
 from aclops.ops.declare import Number, Scalar, operator
 from aclops.ops.reduce.norms import linalg_vector_norm

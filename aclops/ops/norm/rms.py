@@ -10,7 +10,7 @@ from aclops.core.literals import literal
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.declare import Ints, Real, Updated, operator
 from aclops.ops.gradients import F, alike, gradient, zeros
 from aclops.ops.norm.arrangement import backward, by_rows, forward

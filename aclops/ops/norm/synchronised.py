@@ -8,8 +8,8 @@ from aclops.core.dtypes import FLOAT64, FLOATS, REALS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.copy import copy
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.norm import passes
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import together, total

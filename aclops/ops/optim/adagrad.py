@@ -5,7 +5,7 @@ from __future__ import annotations
 from aclops.codegen.choice import choose
 from aclops.codegen.math.power import pow
 from aclops.codegen.value import Value
-from aclops.codegen.vector import mad, sqrt, where
+from aclops.codegen.vector import muladd, sqrt, where
 from aclops.core.dtypes import FLOATS, REALS
 from aclops.core.node import Node
 from aclops.core.view import View
@@ -34,8 +34,8 @@ def apply_adagrad(
 
     def adagrad(*values: Value) -> Values:
         g, x, squares, rate, eps, amount, scale = values
-        squares = mad(g, g, squares) if accumulate else squares
-        return shrunk(mad(g / (sqrt(squares) + eps), rate, x), amount) * scale, squares
+        squares = muladd(g, g, squares) if accumulate else squares
+        return shrunk(muladd(g / (sqrt(squares) + eps), rate, x), amount) * scale, squares
 
     return stepping(
         adagrad, [param, square_sum], grad, [lr, eps, l1, l2],
@@ -45,7 +45,7 @@ def apply_adagrad(
 
 def _dual_average(*values: Value) -> Values:
     g, _, sums, squares, rate, amount, offset = values
-    sums, squares = sums + g, mad(g, g, squares)
+    sums, squares = sums + g, muladd(g, g, squares)
     return shrunk(sums, amount) * rate / (sqrt(squares) + offset), sums, squares
 
 
@@ -76,11 +76,11 @@ def _ftrl(*values: Value) -> Values:
     def raised(base: Value) -> Value:
         return choose(exponent, [(0.5, sqrt)], lambda y: pow(y, exponent.spread(y.lanes)), base)
 
-    total = mad(g, g, squares)
+    total = muladd(g, g, squares)
     new = raised(total)
-    linear += mad(mad(raised(squares) - new, inverse_lr, shrinkage), x, g)
+    linear += muladd(muladd(raised(squares) - new, inverse_lr, shrinkage), x, g)
     return (
-        where(abs(linear) <= l1, 0, -shrunk(linear, l1) / mad(new, inverse_lr, l2)),
+        where(abs(linear) <= l1, 0, -shrunk(linear, l1) / muladd(new, inverse_lr, l2)),
         total,
         linear,
     )

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 
 from aclops.codegen.math.power import pow
 from aclops.codegen.value import Value
-from aclops.codegen.vector import mad, maximum, sqrt
+from aclops.codegen.vector import maximum, muladd, sqrt
 from aclops.core.dtypes import FLOAT64, FLOATS, REALS
 from aclops.core.literals import literal
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.checks import check_shape, one_number, require
 from aclops.ops.declare import Real, Updated, operator
 
@@ -22,11 +22,11 @@ _COEFFICIENTS = 9
 def _update(*values: Value) -> tuple[Value, ...]:
     sign, decay, beta1, rest1, beta2, rest2, rate, scale, eps, *tensors = values
     grad, param, first, second, *greatest = (tensor.to(sign.dtype) for tensor in tensors)
-    first = mad(first, beta1, grad * (sign * rest1))
-    second = mad(second, beta2, grad * rest2 * grad)
+    first = muladd(first, beta1, grad * (sign * rest1))
+    second = muladd(second, beta2, grad * rest2 * grad)
     greatest = [maximum(old, second) for old in greatest]
-    size = mad(sqrt(greatest[0] if greatest else second), scale, eps)
-    return mad(param, decay, first * -rate / size), first, second, *greatest
+    size = muladd(sqrt(greatest[0] if greatest else second), scale, eps)
+    return muladd(param, decay, first * -rate / size), first, second, *greatest
 
 
 def _adam(

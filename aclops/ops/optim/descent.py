@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from aclops.codegen.math.exponential import exp
 from aclops.codegen.value import Value
-from aclops.codegen.vector import lesser, mad, sqrt, where
+from aclops.codegen.vector import lesser, muladd, sqrt, where
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
 from aclops.core.view import View
@@ -15,7 +15,7 @@ from aclops.ops.pointwise import mapped
 
 
 def _descend(g: Value, x: Value, rate: Value, amount: Value, scale: Value) -> Values:
-    return (shrunk(mad(g, rate, x), amount) * scale,)
+    return (shrunk(muladd(g, rate, x), amount) * scale,)
 
 
 @operator("ApplyGradientDescent(selfRef, grad, lr, l1, l2)", dtypes=FLOATS, returns="")
@@ -42,8 +42,10 @@ def apply_momentum(
 
     def accelerate(*values: Value) -> Values:
         g, x, velocity, lr, momentum, factor = values
-        velocity = mad(velocity, momentum, g * factor)
-        return mad(mad(velocity, momentum, g * factor) if nesterov else velocity, -lr, x), velocity
+        velocity = muladd(velocity, momentum, g * factor)
+        return muladd(
+            muladd(velocity, momentum, g * factor) if nesterov else velocity, -lr, x
+        ), velocity
 
     return stepping(accelerate, [param, velocity], grad, [lr, momentum, grad_factor])
 
@@ -66,10 +68,10 @@ def apply_sgd(
 
     def sgd(*values: Value) -> Values:
         g, x, old, flag, lr, momentum, undamped, decay = values
-        g, moves = mad(x, decay, g), momentum != 0
+        g, moves = muladd(x, decay, g), momentum != 0
         new = where(flag > 0, g, blend(old, g, momentum, undamped))
-        step = where(moves, mad(new, momentum, g) if nesterov else new, g)
-        return mad(step, -lr, x), where(moves, new, old), where(moves & (flag > 0), 0, flag)
+        step = where(moves, muladd(new, momentum, g) if nesterov else new, g)
+        return muladd(step, -lr, x), where(moves, new, old), where(moves & (flag > 0), 0, flag)
 
     return stepping(
         sgd, [param, velocity, is_first], grad, [lr, momentum, dampening, weight_decay],
@@ -82,7 +84,7 @@ def _by_signs(*values: Value) -> Values:
     g, x, m, beta, rest, along, neutral, against = values
     m = blend(m, g, beta, rest)
     agreement = where(g < 0, -m, m)
-    return mad(g, -where(agreement > 0, along, where(agreement < 0, against, neutral)), x), m
+    return muladd(g, -where(agreement > 0, along, where(agreement < 0, against, neutral)), x), m
 
 
 @operator(
@@ -142,6 +144,6 @@ def lars_gradient(
         x_squares, g_squares, decay, lr, trust, eps = doubles(values)
         rate = trust * sqrt(x_squares) / (sqrt(g_squares) + decay * sqrt(x_squares) + eps)
         rate = lesser(1, rate / lr) if clip else rate
-        return mad(x, decay.to(dtype), g.to(dtype)) * rate.to(dtype)
+        return muladd(x, decay.to(dtype), g.to(dtype)) * rate.to(dtype)
 
     return mapped(lars, [param, grad, *settings], param.dtype, work=2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from aclops.codegen.value import Value
-from aclops.codegen.vector import mad, maximum, sqrt
+from aclops.codegen.vector import maximum, muladd, sqrt
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
 from aclops.core.view import View
@@ -37,7 +37,7 @@ def apply_adam(
         g, x, m, v, rate, kept, beta1, rest1, beta2, rest2, eps = values
         m, v = blend(m, g, beta1, rest1), blend(v, g * g, beta2, rest2)
         direction = blend(m, g, beta1, rest1) if nesterov else m
-        return mad(x, kept, direction * rate / (sqrt(v) + eps)), m, v
+        return muladd(x, kept, direction * rate / (sqrt(v) + eps)), m, v
 
     settings = beta1_power, beta2_power, lr, beta1, beta2, eps, weight_decay
     return stepping(adam, [param, exp_avg, exp_avg_sq], grad, settings, derive)
@@ -46,7 +46,7 @@ def apply_adam(
 def _adamax(*values: Value) -> Values:
     g, x, m, peak, rate, beta1, rest, beta2, eps = values
     m, peak = blend(m, g, beta1, rest), maximum(peak * beta2, abs(g))
-    return mad(m / (peak + eps), rate, x), m, peak
+    return muladd(m / (peak + eps), rate, x), m, peak
 
 
 @operator(
@@ -69,7 +69,7 @@ def _adadelta(*values: Value) -> Values:
     g, x, squares, deltas, rate, rho, rest, eps = values
     squares = blend(squares, g * g, rho, rest)
     delta = sqrt(deltas + eps) / sqrt(squares + eps) * g
-    return mad(delta, rate, x), squares, blend(deltas, delta * delta, rho, rest)
+    return muladd(delta, rate, x), squares, blend(deltas, delta * delta, rho, rest)
 
 
 @operator(
@@ -89,8 +89,8 @@ def apply_adadelta(
 def _rms_prop(*values: Value) -> Values:
     g, x, squares, velocity, *means, lr, decay, rest, momentum, eps = values
     squares, means = blend(squares, g * g, decay, rest), [blend(m, g, decay, rest) for m in means]
-    spread = mad(means[0], -means[0], squares) if means else squares
-    velocity = mad(velocity, momentum, g * lr / sqrt(spread + eps))
+    spread = muladd(means[0], -means[0], squares) if means else squares
+    velocity = muladd(velocity, momentum, g * lr / sqrt(spread + eps))
     return x - velocity, squares, velocity, *means
 
 

@@ -11,7 +11,7 @@ from aclops.core.dtypes import FLOAT64, FLOATS, INT32, INT64
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.checks import one_number
 from aclops.ops.declare import Integer, Real, operator
 

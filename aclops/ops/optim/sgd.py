@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from aclops.codegen.value import Value
-from aclops.codegen.vector import mad, where
+from aclops.codegen.vector import muladd, where
 from aclops.core.dtypes import FLOATS
 from aclops.core.literals import literal
 from aclops.core.node import Check, Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.checks import check_shape, one_number
 from aclops.ops.declare import Real, UpdatedViews, operator
 from aclops.ops.foreach.combinator import entries
@@ -44,12 +44,12 @@ def fused_sgd(
         wide = values[5].dtype
         sign, scale, decay, momentum, lr, param, grad, *buffers = (v.to(wide) for v in values)
         grad = grad / scale if scales else grad
-        step = where(decay == 0, grad * sign, mad(param, decay, grad * sign))
+        step = where(decay == 0, grad * sign, muladd(param, decay, grad * sign))
         if buffers:
-            blend = mad(buffers[0], momentum, step * (1 - dampening).to(wide))
+            blend = muladd(buffers[0], momentum, step * (1 - dampening).to(wide))
             buffers = [step if is_first_step else blend]
-            step = mad(buffers[0], momentum, step) if nesterov else buffers[0]
-        return mad(step, -lr, param), *buffers, *[grad] * scales
+            step = muladd(buffers[0], momentum, step) if nesterov else buffers[0]
+        return muladd(step, -lr, param), *buffers, *[grad] * scales
 
     def lower(plan: Plan) -> None:
         with plan.together():

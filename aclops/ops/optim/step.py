@@ -7,13 +7,13 @@ from typing import TypeAlias
 
 from aclops.codegen.math.floats import clamp
 from aclops.codegen.value import Value
-from aclops.codegen.vector import lane, mad, where
+from aclops.codegen.vector import lane, muladd, where
 from aclops.core.dtypes import FLOAT64, REALS
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.indexing.updates import update_rows
-from aclops.kernels.map import map_elements
 from aclops.ops.checks import check_dtype, check_rank, check_shape, one_number, require
 from aclops.ops.indexing.arguments import axis_fault
 
@@ -68,7 +68,7 @@ def stepping(
 
 def blend(average: Value, sample: Value, decay: Value, rest: Value) -> Value:
     """A moving average. `rest` is `1 - decay`."""
-    return mad(average, decay, sample * rest)
+    return muladd(average, decay, sample * rest)
 
 
 def shrunk(x: Value, amount: Value) -> Value:

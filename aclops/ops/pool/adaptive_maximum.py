@@ -5,7 +5,7 @@ from __future__ import annotations
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
 from aclops.core.view import View
-from aclops.kernels.window.axes import Fold
+from aclops.kernels.pool_resize.axes import Fold
 from aclops.ops.checks import check_rank
 from aclops.ops.declare import Ints, OptionalInts, operator
 from aclops.ops.pool.extremes import (

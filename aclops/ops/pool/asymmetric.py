@@ -7,7 +7,7 @@ from dataclasses import replace
 from aclops.core.dtypes import FLOATS, INT32
 from aclops.core.node import Node, Result
 from aclops.core.view import View
-from aclops.kernels.window.axes import Axis, Fold
+from aclops.kernels.pool_resize.axes import Axis, Fold
 from aclops.ops.checks import require, same_dtype
 from aclops.ops.declare import Ints, operator
 from aclops.ops.gradients import F, gradient

@@ -8,9 +8,9 @@ from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import number
-from aclops.kernels.map import map_elements
-from aclops.kernels.window.axes import Axis, Fold
+from aclops.kernels.elementwise.copy import number
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.pool_resize.axes import Axis, Fold
 from aclops.ops.checks import check_rank, require, same_dtype
 from aclops.ops.declare import Ints, OptionalInts, operator
 from aclops.ops.gradients import F, gradient

@@ -11,9 +11,9 @@ from aclops.core.dtypes import INT32, INT64
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.window.axes import Axis, Fold
-from aclops.kernels.window.engine import apply_windows
-from aclops.kernels.window.unpool import unpool
+from aclops.kernels.pool_resize.axes import Axis, Fold
+from aclops.kernels.pool_resize.engine import apply_windows
+from aclops.kernels.pool_resize.unpool import unpool
 from aclops.ops.checks import check_shape, require, same_dtype
 from aclops.ops.gradients import F, gradient
 from aclops.ops.planes import batched, check_plane, resized, windowed

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aclops.core.view import View
-from aclops.kernels.window.axes import Axis, Fold, adaptive, sliding
+from aclops.kernels.pool_resize.axes import Axis, Fold, adaptive, sliding
 from aclops.ops.checks import require
 from aclops.ops.declare import Ints, OptionalInts
 from aclops.ops.gradients import F

@@ -14,8 +14,8 @@ from aclops.core.dtypes import FLOATS, INT8, INT32
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import Shape, View, dense_strides
-from aclops.kernels.copy import dense, dense_output, zero
-from aclops.kernels.window.axes import Axis, Fold
+from aclops.kernels.elementwise.copy import dense, dense_output, zero
+from aclops.kernels.pool_resize.axes import Axis, Fold
 from aclops.ops.checks import check_shape
 from aclops.ops.declare import Ints, operator
 from aclops.ops.planes import per_axis, windowed

@@ -10,8 +10,9 @@ from aclops.core.literals import literal
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import number
-from aclops.kernels.map import fail_where, map_elements
+from aclops.kernels.elementwise.copy import number
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import fail_where
 from aclops.ops.checks import axis_of, check_dtype, check_shape, one_number, require
 from aclops.ops.declare import Operand, Real, operator
 

@@ -8,7 +8,7 @@ from aclops.core.dtypes import EVERY, FLOATS, INT4, INT8, INT32, UINT8
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
-from aclops.kernels.copy import dense, dense_output
+from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.quant.product import Weights, quantised_product
 from aclops.ops.checks import check_expands, check_rank, require

@@ -10,9 +10,10 @@ from aclops.core.dtypes import FLOAT32, FLOAT64, INT32, INT64
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.candidates import draw_classes
-from aclops.kernels.map import Address, fail_where, integer, map_elements
-from aclops.kernels.random import State
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Position, fail_where, integer
+from aclops.kernels.random.candidates import draw_classes
+from aclops.kernels.random.engine import State
 from aclops.ops.checks import require
 from aclops.ops.declare import Integer, operator
 
@@ -62,7 +63,7 @@ def sample_candidates(
             State(seed, offset), log_uniform=log_uniform, unique=unique,
         )  # fmt: skip
         fault = f"{true_classes.name} has the value {{0}}, but must not be negative"
-        numbers: list[View | Address] = [tries, integer(num_sampled), integer(range_max)]
+        numbers: list[View | Position] = [tries, integer(num_sampled), integer(range_max)]
         with plan.together():
             for out, classes in zip(counts, (true_classes, candidates), strict=True):
                 map_elements(plan, expected, [out], [classes, *numbers], work=100, fault=fault)

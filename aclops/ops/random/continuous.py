@@ -7,14 +7,15 @@ import math
 from aclops.codegen.halves import narrow, rounded, widen
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.value import Value
-from aclops.codegen.vector import greater, lesser, mad, where
+from aclops.codegen.vector import greater, lesser, muladd, where
 from aclops.core.dtypes import FLOAT32, FLOAT64, FLOATS, HALVES, INEXACT, DType
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast
 from aclops.core.view import View
-from aclops.kernels.map import fail_where, map_elements
-from aclops.kernels.random import State, map_draws, open_unit
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import fail_where
+from aclops.kernels.random.engine import State, map_draws, open_unit
 from aclops.ops.checks import check_dtype, check_shape, require, same_dtype
 from aclops.ops.declare import Integer, Ints, Operand, Real, Scalar, Updated, operator
 from aclops.ops.gradients import gradient
@@ -39,7 +40,7 @@ def _between(word: Value, low: Value, high: Value) -> Value:
     """Uniform between two float64 bounds, in the float type of the word's size."""
     dtype = FLOAT64 if word.dtype.size == 8 else FLOAT32
     unit = (word >> dtype.bits - _PRECISION[dtype]).bits("i").to(dtype) * 2.0 ** -_PRECISION[dtype]
-    return mad(unit, (high - low).to(dtype), low.to(dtype))
+    return muladd(unit, (high - low).to(dtype), low.to(dtype))
 
 
 def _uniform(input: View, low: View, high: View, state: State) -> Node:
@@ -99,7 +100,7 @@ def _draw_normal(plan: Plan, out: View, mean: View, std: View, state: State) -> 
     def expression(z: Value, mean: Value, std: Value) -> Value:
         if checked:
             fail_where(~(std >= 0))
-        return mad(z, std.to(dtype) * share, mean.to(dtype))
+        return muladd(z, std.to(dtype) * share, mean.to(dtype))
 
     fault = "std has an element that is negative or NaN"
     map_draws(plan, expression, [_parts(out)], [mean, std], state, dtype, "normal", fault)

@@ -19,9 +19,9 @@ from aclops.core.dtypes import (
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import number
-from aclops.kernels.map import fail_where
-from aclops.kernels.random import WIDE_BITS, State, happens, map_draws
+from aclops.kernels.elementwise.copy import number
+from aclops.kernels.iter.expression import fail_where
+from aclops.kernels.random.engine import WIDE_BITS, State, happens, map_draws
 from aclops.ops.checks import check_dtype, check_expands, require
 from aclops.ops.declare import Integer, Operand, operator
 from aclops.ops.gradients import gradient

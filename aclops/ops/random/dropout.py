@@ -10,10 +10,10 @@ from aclops.core.dtypes import BOOL, EVERY, FLOATS, UINT8, UINT32, DType
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy, dense, dense_output
-from aclops.kernels.dropout import drop, mask_size
-from aclops.kernels.map import map_elements
-from aclops.kernels.random import State, happens, map_draws
+from aclops.kernels.elementwise.copy import copy, dense, dense_output
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.random.dropout import drop, mask_size
+from aclops.kernels.random.engine import State, happens, map_draws
 from aclops.ops.checks import check_dtype, check_shape, require
 from aclops.ops.declare import Integer, Ints, Real, operator
 from aclops.ops.gradients import F, gradient

@@ -6,7 +6,7 @@ import math
 
 from aclops.codegen.math.logarithm import log, log1p
 from aclops.codegen.value import Value
-from aclops.codegen.vector import isnan, lesser, mad, where
+from aclops.codegen.vector import isnan, lesser, muladd, where
 from aclops.core.dtypes import (
     BFLOAT16,
     FLOAT16,
@@ -22,8 +22,9 @@ from aclops.core.dtypes import (
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.map import Address, fail_where, map_elements, positions
-from aclops.kernels.random import State, draw, map_draws
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Position, fail_where, positions
+from aclops.kernels.random.engine import State, draw, map_draws
 from aclops.kernels.sort.rows import Ranks, sort_rows
 from aclops.kernels.sort.search import search
 from aclops.kernels.sort.weights import BAD_TOTAL, BAD_WEIGHT, is_weight, running_totals
@@ -73,7 +74,7 @@ def _with_replacement(plan: Plan, out: View, weights: View, state: State) -> Non
 def _score(bits: Value, weight: Value) -> Value:
     """The logarithm of the weight over an exponential variate. It is NaN for a bad weight."""
     # The small variates win, so they are the ones that get the precision of floats near zero.
-    uniform = lesser(mad(bits.to(weight.dtype), 2.0**-32, 2.0**-33), 1 - 2.0**-24)
+    uniform = lesser(muladd(bits.to(weight.dtype), 2.0**-32, 2.0**-33), 1 - 2.0**-24)
     return where(is_weight(weight), log(weight) - log(-log1p(-uniform)), math.nan)
 
 
@@ -94,7 +95,7 @@ def _without_replacement(plan: Plan, out: View, weights: View, state: State) -> 
         return score
 
     first, rows = best.select(1, 0), positions(out.shape[:1])
-    sources: list[View | Address] = [first, rows, out.select(1, 0)]
+    sources: list[View | Position] = [first, rows, out.select(1, 0)]
     map_elements(plan, check_weights, [first], sources, fault=BAD_WEIGHT, name="check")
     map_elements(plan, check_total, [first], [first, rows], fault=BAD_TOTAL, name="check")
 

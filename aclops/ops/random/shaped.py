@@ -16,8 +16,9 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast
 from aclops.core.view import View
-from aclops.kernels.map import Address, fail_where, map_elements, positions
-from aclops.kernels.random import State, map_draws, open_unit
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Position, fail_where, positions
+from aclops.kernels.random.engine import State, map_draws, open_unit
 from aclops.ops.checks import check_dtype, require, same_dtype
 from aclops.ops.declare import Integer, Ints, operator
 
@@ -73,7 +74,7 @@ def random_gamma(
     shape = broadcast(alpha, scale, positions(size).view.named("size"))
 
     def lower(plan: Plan, out: View) -> None:
-        sources: list[View | Address] = [positions(shape), seed, offset, alpha, scale]
+        sources: list[View | Position] = [positions(shape), seed, offset, alpha, scale]
         fault = f"{alpha.name} and {scale.name} must be positive and finite"
         map_elements(plan, _gamma, [out], sources, work=500, fault=fault, name="gamma")
 

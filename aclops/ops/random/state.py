@@ -8,7 +8,7 @@ from aclops.core.dtypes import INT64, UINT64
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.random import State
+from aclops.kernels.random.engine import State
 from aclops.ops.checks import require
 
 # For the `others` of a declaration whose seed and offset are tensors.

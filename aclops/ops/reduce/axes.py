@@ -11,8 +11,8 @@ from aclops.core.dtypes import DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels.cursors import Source
-from aclops.kernels.map import Expression
+from aclops.kernels.iter.cursors import Source
+from aclops.kernels.iter.expression import Expression
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import Reducer
 from aclops.ops.checks import axes_of, require

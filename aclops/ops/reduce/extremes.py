@@ -8,7 +8,7 @@ from typing import Any
 from aclops.core.dtypes import BOOL, INT32, INT64, ORDERED, REALS, UINT8
 from aclops.core.node import Node, Result
 from aclops.core.view import Shape, View
-from aclops.kernels.cursors import Numbering, numbering
+from aclops.kernels.iter.cursors import Numbering, numbering
 from aclops.kernels.reduce.reducers import extreme_and_index, greatest, least, together
 from aclops.ops.declare import Ints, operator
 from aclops.ops.gradients import gradient

@@ -11,11 +11,12 @@ from aclops.core.dtypes import FLOAT32, FLOAT64, FLOATS, INT32, INT64, INTEGERS,
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import dense
-from aclops.kernels.cursors import Source
-from aclops.kernels.histogram import histogram
-from aclops.kernels.map import fail_where, integer, map_elements
+from aclops.kernels.elementwise.copy import dense
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.cursors import Source
+from aclops.kernels.iter.expression import fail_where, integer
 from aclops.kernels.reduce import reduce_axes
+from aclops.kernels.reduce.histogram import histogram
 from aclops.kernels.reduce.reducers import greatest, least, together
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Scalar, operator

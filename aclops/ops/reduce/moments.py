@@ -16,7 +16,7 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.tracing import current
 from aclops.core.view import View
-from aclops.kernels.map import integer
+from aclops.kernels.iter.expression import integer
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import together, total
 from aclops.ops.declare import Ints, Real, operator

@@ -11,7 +11,7 @@ from aclops.codegen.vector import isnan, where
 from aclops.core.dtypes import BOOL, INEXACT, INT64, ORDERED, STANDARD, UINT8, DType
 from aclops.core.node import Node
 from aclops.core.view import View
-from aclops.kernels.map import integer
+from aclops.kernels.iter.expression import integer
 from aclops.kernels.reduce.reducers import ALL, ANY, Reducer, product, total
 from aclops.ops.checks import check_dtype
 from aclops.ops.declare import Ints, operator

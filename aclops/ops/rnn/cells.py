@@ -5,13 +5,13 @@ from __future__ import annotations
 from aclops.codegen.math.exponential import sigmoid
 from aclops.codegen.math.hyperbolic import tanh
 from aclops.codegen.value import Value
-from aclops.codegen.vector import mad
+from aclops.codegen.vector import muladd
 from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import number
-from aclops.kernels.map import map_elements
+from aclops.kernels.elementwise.copy import number
+from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, same_dtype
@@ -24,7 +24,7 @@ def _lstm(c: Value, *terms: Value) -> Values:
     """h, c, the gates i, f, g and o, and tanh c. The terms are added up, four at a time."""
     i, f, g, o = (sum(terms[gate + 4 :: 4], terms[gate]) for gate in range(4))
     i, f, g, o = sigmoid(i), sigmoid(f), tanh(g), sigmoid(o)
-    c = mad(f, c, i * g)
+    c = muladd(f, c, i * g)
     squashed = tanh(c)
     return o * squashed, c, i, f, g, o, squashed
 
@@ -39,8 +39,8 @@ def gru_cell(*values: Value) -> tuple[Values, Values]:
     """As `lstm_cell`."""
     input_r, input_z, input_n, hidden_r, hidden_z, hidden_n, h = values
     r, z = sigmoid(input_r + hidden_r), sigmoid(input_z + hidden_z)
-    n = tanh(mad(r, hidden_n, input_n))
-    h = mad(z, h - n, n)
+    n = tanh(muladd(r, hidden_n, input_n))
+    h = muladd(z, h - n, n)
     return (h,), (r, z, n, hidden_n, h)
 
 
@@ -84,7 +84,7 @@ def thnn_fused_lstm_cell(
 
 def _lstm_gradients(grad_h: Value, grad_c: Value, old: Value, c: Value, *gates: Value) -> Values:
     (i, f, g, o), squashed = gates, tanh(c)
-    grad_c = mad(grad_h * o, (1 - squashed) * (1 + squashed), grad_c)
+    grad_c = muladd(grad_h * o, (1 - squashed) * (1 + squashed), grad_c)
     return (
         grad_c * g * i * (1 - i),
         grad_c * old * f * (1 - f),

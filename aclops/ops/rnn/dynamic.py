@@ -8,15 +8,15 @@ from contextlib import ExitStack
 from aclops.codegen.math.exponential import sigmoid
 from aclops.codegen.math.hyperbolic import tanh
 from aclops.codegen.value import Value
-from aclops.codegen.vector import mad, maximum, minimum, where
+from aclops.codegen.vector import maximum, minimum, muladd, where
 from aclops.core.dtypes import FLOAT32, FLOATS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy, dense_output, number
+from aclops.kernels.elementwise.copy import copy, dense_output, number
 from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.matmul import matmul, transposed
-from aclops.kernels.recurrence import Recurrence, recurrences
+from aclops.kernels.rnn.recurrence import Recurrence, recurrences
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Real, operator
 from aclops.ops.rnn.cells import Values
@@ -98,7 +98,7 @@ def dynamic_rnn(
         i, j, f, o = (values[gate] + values[4 + gate] for gate in range(4))
         c, extra = values[9:]
         i, j, f, o = sigmoid(i), tanh(j), sigmoid(f + extra), sigmoid(o)
-        c = _clipped(mad(f, c, i * j), cell_clip)
+        c = _clipped(muladd(f, c, i * j), cell_clip)
         squashed = tanh(c)
         h = o * squashed
         return h, c, extra, h, h, c, i, j, f, o, squashed
@@ -140,8 +140,8 @@ def dynamic_gru(
         return [sigmoid(values[k] + values[3 + k]) for k in map(gate_order.index, "zr")]
 
     def finished(h: Value, z: Value, r: Value, x: Value, hidden: Value) -> Values:
-        new = tanh(mad(r, hidden, x) if reset_after else x + hidden)
-        h = _clipped(mad(z, h - new, new), cell_clip)
+        new = tanh(muladd(r, hidden, x) if reset_after else x + hidden)
+        h = _clipped(muladd(z, h - new, new), cell_clip)
         return h, h, z, r, new, hidden
 
     def cell(*values: Value) -> Values:

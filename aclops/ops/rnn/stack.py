@@ -11,10 +11,10 @@ from aclops.core.dtypes import DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels.copy import copy, dense_output
+from aclops.kernels.elementwise.copy import copy, dense_output
 from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.matmul import matmul, transposed
-from aclops.kernels.recurrence import Recurrence, packed_starts, recurrences
+from aclops.kernels.rnn.recurrence import Recurrence, packed_starts, recurrences
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.rnn.cells import Values
 

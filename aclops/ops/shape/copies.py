@@ -12,7 +12,7 @@ from aclops.core.dtypes import DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels import copy as engine
+from aclops.kernels.elementwise import copy as engine
 from aclops.ops.checks import axes_of, axis_of, check_expands, require
 from aclops.ops.declare import Ints, operator
 from aclops.ops.gradients import F, gradient, zeros

@@ -13,8 +13,8 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.promotion import promote
 from aclops.core.view import Shape, View
-from aclops.kernels.copy import copy, dense, dense_output, zero
-from aclops.kernels.pieces import copy_pieces
+from aclops.kernels.elementwise.concat import copy_pieces
+from aclops.kernels.elementwise.copy import copy, dense, dense_output, zero
 from aclops.ops.checks import axis_of, check_shape, require, same_dtype
 from aclops.ops.declare import Ints, Views, operator
 from aclops.ops.gradients import F, gradient, zeros

@@ -9,8 +9,9 @@ from aclops.codegen.vector import where
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import as_bits, copy, zero
-from aclops.kernels.map import map_elements, positions
+from aclops.kernels.elementwise.copy import as_bits, copy, zero
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import positions
 from aclops.ops.checks import check_rank, require
 from aclops.ops.declare import operator
 from aclops.ops.gradients import F, gradient

@@ -11,8 +11,8 @@ from aclops.core.literals import literal
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels.pad_gradient import fold_borders
-from aclops.kernels.pieces import Piece, copy_pieces
+from aclops.kernels.elementwise.concat import Piece, copy_pieces
+from aclops.kernels.indexing.pad_backward import fold_borders
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Ints, Scalar, operator
 from aclops.ops.gradients import F, gradient

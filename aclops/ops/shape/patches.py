@@ -6,7 +6,7 @@ from aclops.core.dtypes import BOOL, INEXACT
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.patches import Sliding, fold_patches, unfold_patches
+from aclops.kernels.conv.im2col import Sliding, fold_patches, unfold_patches
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Ints, operator
 from aclops.ops.gradients import F, gradient

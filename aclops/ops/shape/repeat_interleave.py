@@ -9,7 +9,7 @@ from aclops.core.dtypes import INT32, INT64, Array
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy
+from aclops.kernels.elementwise.copy import copy
 from aclops.kernels.indexing.lookup import reshaped, slices
 from aclops.kernels.indexing.runs import fill_runs, repeat_elements
 from aclops.kernels.indexing.transfer import gather

@@ -10,8 +10,9 @@ from aclops.core.dtypes import FLOAT64, INT64, STANDARD, DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
-from aclops.kernels.copy import copy, zero
-from aclops.kernels.map import Address, Expression, active, integer, map_elements, positions
+from aclops.kernels.elementwise.copy import copy, zero
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Expression, Position, active, integer, positions
 from aclops.ops.checks import axis_of, check_shape, require
 from aclops.ops.declare import Ints, operator
 
@@ -41,7 +42,7 @@ def _add_windows(plan: Plan, out: View, grad: View, axis: int, step: int) -> Non
     origin = grad.select(out.ndim, 0).narrow(axis, 0, 1)
     index = positions(out.shape, [int(k == axis) for k in range(out.ndim)])
     strides = [grad.strides[k] * grad.dtype.size for k in (axis, -1)]
-    sources = [Address(origin, grad), index, *map(integer, (size, step, windows, depth, *strides))]
+    sources = [Position(origin, grad), index, *map(integer, (size, step, windows, depth, *strides))]
     work = 20 + 80 * depth
     map_elements(plan, _sum_of_windows(grad.dtype), [out], sources, work=work, name="unfold")
 

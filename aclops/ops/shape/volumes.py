@@ -9,7 +9,7 @@ from typing import Any
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy
+from aclops.kernels.elementwise.copy import copy
 from aclops.ops.checks import check_rank, require
 from aclops.ops.declare import Ints, operator
 from aclops.ops.gradients import F, gradient

@@ -9,7 +9,7 @@ from aclops.core.dtypes import COMPLEXES, EVERY, FLOAT32, INT64, REALS, without
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy, dense
+from aclops.kernels.elementwise.copy import copy, dense
 from aclops.kernels.sort.job import FIXED, MEDIAN, NAN_MEDIAN
 from aclops.kernels.sort.rows import Ranks, sort_rows
 from aclops.ops.checks import axis_of, require

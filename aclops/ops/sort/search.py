@@ -9,8 +9,9 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import result_type
 from aclops.core.view import View
-from aclops.kernels.copy import dense
-from aclops.kernels.map import active, fail_where, integer, map_elements
+from aclops.kernels.elementwise.copy import dense
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import active, fail_where, integer
 from aclops.kernels.sort.search import row_starts, search
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Operand, operator

@@ -6,11 +6,11 @@ from aclops.core.dtypes import INT64
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.copy import copy, dense
+from aclops.kernels.elementwise.copy import copy, dense
 from aclops.kernels.sort.appearances import first_appearances
 from aclops.kernels.sort.rows import sort_rows
-from aclops.kernels.sort.runs import Groups, element_heads, store_groups
 from aclops.kernels.sort.slices import order_slices, slice_heads, slice_keys
+from aclops.kernels.sort.unique import Groups, element_heads, store_groups
 from aclops.ops.checks import axis_of, check_rank, require
 from aclops.ops.declare import Scalar, operator
 from aclops.ops.pointwise import fitting

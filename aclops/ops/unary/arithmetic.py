@@ -24,8 +24,9 @@ from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.promotion import inexact
 from aclops.core.view import View
-from aclops.kernels.copy import as_bits
-from aclops.kernels.map import Expression, map_elements
+from aclops.kernels.elementwise.copy import as_bits
+from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter.expression import Expression
 from aclops.ops.checks import check_dtype
 from aclops.ops.declare import Real, operator
 from aclops.ops.gradients import F, gradient, wide_gradient

@@ -18,7 +18,7 @@ from aclops.core.dtypes import BFLOAT16, ORDERED, STANDARD, without
 from aclops.core.node import Node
 from aclops.core.promotion import inexact
 from aclops.core.view import View
-from aclops.kernels.map import Expression
+from aclops.kernels.iter.expression import Expression
 from aclops.ops.declare import operator
 from aclops.ops.gradients import F, gradient, wide_gradient
 from aclops.ops.pointwise import floating, with_half_form

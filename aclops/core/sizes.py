@@ -1,0 +1,5 @@
+"""The types that a length may have while a plan is made."""
+
+import numpy as np
+
+INTEGERS = frozenset([int, bool, np.int64])

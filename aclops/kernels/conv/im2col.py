@@ -1,0 +1,192 @@
+"""Copies the patches of an image into columns, and sums columns back into an image.
+
+A tap is one place in the window. Its column holds a row of values for each row of windows.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from aclops.codegen.dsl import (
+    BOOL, INT64, DType, Plan, Ptr, Value, View, at, ceil_div, constant, first_lanes, gather,
+    greater, iota, lanes_of, lesser, listed, loop, shuffle, target, vectors,
+)  # fmt: skip
+from aclops.core.dtypes import Array
+from aclops.kernels.elementwise.copy import as_bits, dense, dense_output
+from aclops.kernels.indexing.planes import MAX_PLANE, spread_planes, sum_planes
+from aclops.kernels.spans import ranged, run_ranges
+
+# The elements of an image in one item, which stay in the L1 cache while every tap visits them.
+_BAND = 4096
+_SHORT_ROW = 16
+
+
+class Sliding(NamedTuple):
+    """How a window moves along one axis."""
+
+    length: int
+    taps: int
+    dilation: int
+    padding: int
+    stride: int
+
+    @property
+    def places(self) -> int:
+        reach = self.dilation * (self.taps - 1) + 1
+        return (self.length + 2 * self.padding - reach) // self.stride + 1
+
+    def indices(self) -> Array:
+        """The index that each tap reads in each window, or -1 in the padding."""
+        taps, places = np.ogrid[: self.taps, : self.places]
+        found = taps * self.dilation + places * self.stride - self.padding
+        return np.where((found >= 0) & (found < self.length), found, -1)
+
+
+class _Axis:
+    """A `Sliding` at run time."""
+
+    def __init__(self, words: Ptr) -> None:
+        self.length, self.taps, self.dilation, self.padding, self.stride, self.places = (
+            words[k] for k in range(6)
+        )
+
+    def reach(self, tap: Value, start: Value | int, stop: Value) -> tuple[Value, Value, Value]:
+        """A tap's index in the first window, and the windows where it is in a range of indices."""
+        origin = tap * self.dilation - self.padding
+        first, last = (greater(n - origin + self.stride - 1, 0) for n in (start, stop))
+        first, last = (lesser(n // self.stride, self.places) for n in (first, last))
+        return origin, first, last
+
+
+def _bands(begin: Value, end: Value, rows: Value, band: Value) -> Iterator[tuple[Value, ...]]:
+    """Each item's plane, and its range of rows."""
+    count = (rows + band - 1) // band
+    for item in loop(begin, end):
+        top = item % count * band
+        yield item // count, top, lesser(top + band, rows)
+
+
+def _spaced(mask: Value, step: int) -> Value:
+    """The mask for the same elements, when they are `step` apart."""
+    places = range(step * mask.lanes)
+    return shuffle(mask, mask, (k // step for k in places)) & listed(
+        (k % step == 0 for k in places), BOOL
+    )
+
+
+def _read(source: Ptr, stride: Value, step: int | None, mask: Value) -> Value:
+    if step is None:
+        addresses = source.address + iota(mask.lanes) * (stride * source.dtype.size)
+        return gather(addresses, source.dtype, mask)
+    values = source.load(step * mask.lanes, _spaced(mask, step))
+    return shuffle(values, values, range(0, values.lanes, step))
+
+
+@ranged
+def _unfold(
+    begin: Value, end: Value, fault: Ptr, image: Value, sizes: Value, band: Value, out: Value,
+    *, dtype: DType, step: int | None,
+) -> None:  # fmt: skip
+    down, across = _Axis(at(sizes, INT64)), _Axis(at(sizes, INT64) + 6)
+    lanes = min(lanes_of(dtype), 16 if step else 8)
+    for plane, top, bottom in _bands(begin, end, down.places, band):
+        for i in loop(0, down.taps):
+            for j in loop(0, across.taps):
+                left, first, last = across.reach(j, 0, across.length)
+                tap = (plane * down.taps + i) * across.taps + j
+                for x, tail in vectors(across.places, lanes):
+                    before, upto = (greater(lesser(n - x, lanes), 0) for n in (first, last))
+                    inside = first_lanes(upto, lanes) & ~first_lanes(before, lanes)
+                    for row in loop(top, bottom):
+                        y = row * down.stride + i * down.dilation - down.padding
+                        start = (plane * down.length + y) * across.length + left + x * across.stride
+                        mask = inside & (y >= 0) & (y < down.length)
+                        values = _read(at(image, dtype) + start, across.stride, step, mask)
+                        place = (tap * down.places + row) * across.places + x
+                        (at(out, dtype) + place).store(values, tail)
+
+
+def _add_row(sums: Ptr, terms: Ptr, count: Value, stride: Value, step: int | None) -> None:
+    if step is None:
+        for x in loop(0, count):
+            sums[x * stride] += terms[x]
+        return
+    lanes = lanes_of(sums.dtype) // step
+    for x, tail in vectors(count, lanes):
+        values, place = (terms + x).load(lanes, tail), sums + x * step
+        if step > 1:
+            values = shuffle(values, values, (k // step for k in range(step * lanes)))
+            tail = _spaced(constant(True, BOOL, lanes) if tail is None else tail, step)
+        place.store(place.load(values.lanes, tail) + values, tail)
+
+
+@ranged
+def _fold(
+    begin: Value, end: Value, fault: Ptr, columns: Value, sizes: Value, band: Value, out: Value,
+    *, dtype: DType, step: int | None,
+) -> None:  # fmt: skip
+    down, across = _Axis(at(sizes, INT64)), _Axis(at(sizes, INT64) + 6)
+    lanes = lanes_of(dtype)
+    for plane, top, bottom in _bands(begin, end, down.length, band):
+        image = at(out, dtype.compute) + plane * down.length * across.length
+        for x, tail in vectors((bottom - top) * across.length, lanes):
+            (image + (top * across.length + x)).store(constant(0, dtype, lanes), tail)
+        for i in loop(0, down.taps):
+            above, first_row, last_row = down.reach(i, top, bottom)
+            for j in loop(0, across.taps * (first_row < last_row).to(INT64)):
+                left, first, last = across.reach(j, 0, across.length)
+                tap = (plane * down.taps + i) * across.taps + j
+                for row in loop(first_row, last_row):
+                    y, x = above + row * down.stride, left + first * across.stride
+                    terms = at(columns, dtype) + ((tap * down.places + row) * across.places + first)
+                    _add_row(
+                        image + (y * across.length + x), terms, last - first, across.stride, step
+                    )
+
+
+def _table(down: Sliding, across: Sliding) -> Array | None:
+    """For `planes`, if the image is small and its rows of windows are short."""
+    entries = down.taps * down.places * across.taps * across.places
+    is_short = across.places < _SHORT_ROW or across.stride > 1
+    if not is_short or max(entries, down.length * across.length) > MAX_PLANE:
+        return None
+    y, x = down.indices()[:, None, :, None], across.indices()[:, None, :]
+    return np.where((y < 0) | (x < 0), -1, y * across.length + x)
+
+
+def _run(plan: Plan, out: View, source: View, axes: Sequence[Sliding], *, folds: bool) -> None:
+    down, across = axes
+    image, columns = (out, source) if folds else (source, out)
+    step = across.stride if across.stride <= 1 + target().has_masks else None
+    step = None if step == 2 and out.dtype.is_complex else step
+    rows, width = (down.length, across.length) if folds else (down.places, across.places)
+    band = ceil_div(_BAND, width)
+    items = math.prod(image.shape[:-2]) * ceil_div(rows, band)
+    cost = columns.size * ((0.1 if step else 0.5) + 1 / across.places) + 0.03 * image.size
+    sizes = plan.constant([n for axis in axes for n in (*axis, axis.places)], INT64)
+    body = (_fold if folds else _unfold)(dtype=source.dtype, step=step)
+    run_ranges(plan, body, items, cost / items, [source, sizes, band], [out])
+
+
+def unfold_patches(plan: Plan, out: View, image: View, axes: Sequence[Sliding]) -> None:
+    """`axes` are the last two of `image`. Padding reads as zero."""
+    if (table := _table(*axes)) is not None:
+        spread_planes(plan, out, image, table)
+        return
+    source = dense(plan, image)
+    with dense_output(plan, out) as columns:
+        _run(plan, *as_bits(columns, source), axes, folds=False)
+
+
+def fold_patches(plan: Plan, out: View, columns: View, axes: Sequence[Sliding]) -> None:
+    """The adjoint of `unfold_patches`. Each element sums its terms in the order of the taps."""
+    if (table := _table(*axes)) is not None:
+        sum_planes(plan, out, columns, table)
+        return
+    source = dense(plan, columns)
+    with dense_output(plan, out, out.dtype.compute) as image:
+        _run(plan, image, source, axes, folds=True)

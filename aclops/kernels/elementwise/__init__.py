@@ -1,0 +1,1 @@
+"""The map engine, and the copies, fills and concatenations that run on it."""

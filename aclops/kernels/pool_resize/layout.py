@@ -1,0 +1,31 @@
+"""Batches of images, (N, C, ...), as channels-first or channels-last memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from aclops.codegen.dsl import Plan, View
+from aclops.kernels.elementwise.copy import dense_output
+
+
+def channels_last(view: View) -> View:
+    return view.move(1, view.ndim - 1)
+
+
+def prefers_channels_last(*views: View) -> bool:
+    """Whether that layout leaves fewer bytes to copy. Where both suit, it has the longer runs."""
+    first = sum(v.size * v.dtype.size for v in views if not v.is_contiguous)
+    last = sum(v.size * v.dtype.size for v in views if not channels_last(v).is_contiguous)
+    if first == last and first:
+        return abs(views[0].strides[1]) < abs(views[0].strides[-1])
+    return last <= first
+
+
+@contextmanager
+def optional_output(plan: Plan, target: View | None) -> Iterator[View | None]:
+    if target is None:
+        yield None
+    else:
+        with dense_output(plan, target) as staged:
+            yield staged

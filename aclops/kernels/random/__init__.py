@@ -1,0 +1,1 @@
+"""Philox sampling: the distributions, dropout, and candidate samplers."""

@@ -1,0 +1,1 @@
+"""Token sequences: edit distance and n-gram bans."""

@@ -1,0 +1,1 @@
+"""Detection: non-maximum suppression and RoI align."""

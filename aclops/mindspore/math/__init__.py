@@ -1,0 +1,1 @@
+"""Element-wise, reducing and linear-algebra primitives."""
