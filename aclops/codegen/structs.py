@@ -57,7 +57,7 @@ class Table(Ptr, Generic[T]):
 
     if typing.TYPE_CHECKING:
 
-        def __getitem__(self, number: Any) -> T: ...  # type: ignore[override]
+        def __getitem__(self, number: Any) -> T: ...
         def __add__(self, count: Any) -> Table[T]: ...
 
 
@@ -200,7 +200,8 @@ class Block:
             _check_routine(kind.of, value.name, value.parameters)
             self.words[place] = value.address
         elif tag == "address" and (given is View or given is Written):
-            self.addresses.append((place, *((value, kind.of) if given is View else (*value, True))))
+            is_view = given is View
+            self.addresses.append((place, value if is_view else value.view, kind.of or not is_view))
         elif tag == "float" and isinstance(value, int | float):
             (self.words[place],) = struct.unpack("q", struct.pack("d", value))
         else:
@@ -248,8 +249,8 @@ class Ref:
         if name in self._kind.fields:
             place, kind = self._kind.fields[name]
             return load(kind, self._words + place)
-        member = getattr(self._kind.of, name)
-        return member.fget(self) if isinstance(member, property) else MethodType(member, self)
+        member: Any = getattr(self._kind.of, name)
+        return member.__get__(self) if isinstance(member, property) else MethodType(member, self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         place, kind = self._kind.fields[name]
@@ -298,7 +299,8 @@ def store(kind: Kind, words: Ptr, value: Any) -> None:
 
 def new_table(cls: type[T], count: int) -> Table[T]:
     """Structs on the stack, with any contents. In a Numba kernel, `count` is a constant."""
-    table: Any = Ref(kind_of(cls), local(count * kind_of(cls).words, INT64))
+    kind = kind_of(typing.cast(Any, cls))
+    table: Any = Ref(kind, local(count * kind.words, INT64))
     return table  # type: ignore[no-any-return]
 
 

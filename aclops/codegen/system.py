@@ -101,7 +101,7 @@ def swap_float_mode(mode: Value) -> Value:
         return mode
     cell, default, control = local(1, INT32), 0x1F80, 0xFFC0  # in MXCSR
     ir.call("void", "llvm.x86.sse.stmxcsr", cell.typed)
-    old = (cell[0].to(INT64) & control) ^ default
+    old = index((cell[0].to(INT64) & control) ^ default)
     with when(old != mode, rare=True):
         cell[0] = (mode ^ default).to(INT32)
         ir.call("void", "llvm.x86.sse.ldmxcsr", cell.typed)
