@@ -69,6 +69,12 @@ def test_every_gradient(name, dtype):
     check_all(name, dtype)
 
 
+@pytest.mark.parametrize("name", ["div", "group_norm_silu", "i1e", "softmax", "tanh"])
+def test_a_gradient_that_a_rounded_result_would_spoil(name):
+    small = [case for case in cases(name, "bfloat16") if case.arrays[0].size < 1000]
+    assert sum(check(case) for case in small)
+
+
 @pytest.mark.parametrize("name", random.Random(0).sample(ELEMENTWISE, 12))
 def test_a_second_derivative(name):
     check_one(name, order=2)

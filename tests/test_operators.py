@@ -16,11 +16,13 @@ from support.arrays import (
     assert_same_bits,
     each,
     flat,
+    is_half,
     is_inexact,
     np_dtype,
     to_numpy,
     to_torch,
 )
+from support.exact import doubled
 from support.phases import assert_refused, run, status_of
 from support.spec import SPECS
 
@@ -62,6 +64,24 @@ def cases():
             yield pytest.param(name, dtype.name, marks=marks, id=f"{name}-{dtype}")
 
 
+def rounded_once(reference, given, results):
+    """The reference's results, with those of 16 bits computed again in float64."""
+    arguments = each(
+        lambda d: np.dtype(float) if is_half(d) else d, (given.args, given.kwargs), np.dtype
+    )
+    args, kwargs = doubled(to_torch(arguments))
+    wide = iter(flat(to_numpy(reference(*args, **kwargs))))
+
+    def replace(result):
+        precise = next(wide)
+        if not is_half(result.dtype):
+            return result
+        with np.errstate(over="ignore"):  # PyTorch's pow(-inf, 0.5) is NaN in some dtypes only
+            return np.where(np.isnan(precise), result, precise.astype(result.dtype))
+
+    return each(replace, results)
+
+
 class Sample:
     """One call, with the reference's results, or None if the reference refuses it."""
 
@@ -78,6 +98,10 @@ class Sample:
         except (RuntimeError, IndexError, ValueError) as error:
             self.want, self.label = None, f"{self.label}: the reference says {error}"
             return
+        # The draws of a random operator depend on its dtype.
+        widens = self.slack and SPECS[name].widens and "seed" not in self.operator.parameters
+        if widens and any(is_half(a.dtype) for a in flat(want)):
+            want = rounded_once(SPECS[name].reference, given, want)
         names = self.operator.returns.split(", ") if self.operator.returns else []
         many = len(names) + len(self.updated) > 1 and isinstance(want, tuple)
         self.want = list(want) if many else [want]
@@ -85,7 +109,8 @@ class Sample:
 
     def check(self, results, arguments, how):
         got = [results, [arguments[name] for name in self.updated]]
-        assert_close(got, self.want, self.slack, f"{self.label} {how}")
+        ulps = SPECS[self.operator.name].ulps
+        assert_close(got, self.want, self.slack, f"{self.label} {how}", ulps)
 
     def python(self, arguments, out=None):
         """The Python function's results."""

@@ -15,6 +15,7 @@ from aclops.core.tracing import F as F
 from aclops.core.tracing import current
 
 Formula = Callable[..., Any]
+_HALVES = ("float16", "bfloat16")
 
 
 class Rule(NamedTuple):
@@ -32,6 +33,7 @@ def gradient(
     /,
     *,
     through: Formula | None = None,
+    unrounded: bool | Callable[..., bool] = False,
     **by_parameter: Formula,
 ) -> None:
     """Gives a declaration its rule. Formulas work on traced values, with operators and `F`.
@@ -48,9 +50,37 @@ def gradient(
     through: runs in place of the operator, and is differentiated instead. It is for an operator
         that drops what its backward needs, such as statistics or indices. If it returns None, the
         operator runs after all.
+    unrounded: for a rule that rounding to 16 bits would spoil, such as `1 - out` near 1. If the
+        first tensor has 16 bits, the operator and its rule run in float32, between casts. A
+        function of all the arguments, by name, limits that to some calls.
     """
     assert infer not in rules, f"{infer.__name__} has a rule already"
+    assert not (through and unrounded), "both would run in place of the operator"
+    through = _Unrounded(infer, unrounded) if unrounded else through
     rules[infer] = Rule(by_parameter, joint, through)
+
+
+class _Unrounded:
+    """A `through` formula that takes all of an operator's parameters, and runs it in float32."""
+
+    def __init__(self, infer: Callable[..., Node], when: bool | Callable[..., bool]) -> None:
+        code, self._name, self._when = vars(infer)["__wrapped__"].__code__, infer.__name__, when
+        count = code.co_argcount + code.co_kwonlyargcount
+        self.__code__ = code.replace(co_argcount=count, co_kwonlyargcount=0)
+
+    def __call__(self, first: Any, *others: Any) -> Any:
+        name, *names = self.__code__.co_varnames
+        given = dict(zip(names, others, strict=False))
+        if callable(self._when) and not self._when(**{name: first}, **given):
+            return None
+        dtype = (given.pop("dtype", None) or first.dtype).name
+        if dtype not in _HALVES:
+            return None
+        first = first if first.dtype.name == dtype else F.cast(first, dtype)
+        found = getattr(F, self._name)(widened(first), **{n: widened(v) for n, v in given.items()})
+        if isinstance(found, tuple):
+            return tuple(F.cast(result, dtype) for result in found)
+        return F.cast(found, dtype)
 
 
 class _InFloat32:
@@ -65,14 +95,19 @@ class _InFloat32:
 
 
 def wide_gradient(
-    infer: Callable[..., Node], joint: Formula | None = None, /, **by_parameter: Formula
+    infer: Callable[..., Node],
+    joint: Formula | None = None,
+    /,
+    *,
+    unrounded: bool | Callable[..., bool] = False,
+    **by_parameter: Formula,
 ) -> None:
     """`gradient` for formulas of several steps, any of which could overflow or vanish in 16 bits.
 
     They work in float32, so the gradient is rounded once, after any sum over broadcast axes.
     """
     wide: dict[str, Any] = {name: _InFloat32(formula) for name, formula in by_parameter.items()}
-    gradient(infer, joint and _InFloat32(joint), **wide)
+    gradient(infer, joint and _InFloat32(joint), unrounded=unrounded, **wide)
 
 
 def is_constant(value: Any) -> bool:
@@ -93,7 +128,7 @@ def alike(value: Any, model: Any) -> Any:
 
 def widened(value: Any) -> Any:
     """A tensor of 16-bit floats as float32, and anything else as it is."""
-    is_half = hasattr(value, "shape") and value.dtype.name in ("float16", "bfloat16")
+    is_half = hasattr(value, "shape") and value.dtype.name in _HALVES
     return F.cast(value, "float32") if is_half else value
 
 

@@ -103,7 +103,7 @@ def _cumprod_gradient(g: Any, out: Any, input: Any, dim: int) -> Any:
 
 
 gradient(cumsum, input=_sum_from_end)
-wide_gradient(cumprod, input=_cumprod_gradient)
+wide_gradient(cumprod, input=_cumprod_gradient, unrounded=True)
 for _infer in (cummax, cummin):
     gradient(
         _infer,

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import torch
 from support import attention
-from support.arrays import each, to_numpy, to_torch
+from support.arrays import Ulps, each, to_numpy, to_torch
 from support.spec import call, spec
 
 
@@ -159,8 +159,12 @@ def both_turned(query, key, cos, sin, layout):
     )
 
 
-spec("flash_attention_score", scored, attention.score)
-spec("flash_attention_score_grad", differentiated, attention.gradients, slack=2)
+# The backward pass subtracts a sum over the rounded output from terms of the same size.
+THROUGH_OUTPUT = Ulps(1, largest=0.5)
+spec("flash_attention_score", scored, attention.score, gradient_ulps=THROUGH_OUTPUT)
+spec(
+    "flash_attention_score_grad", differentiated, attention.gradients, slack=2, ulps=THROUGH_OUTPUT
+)
 spec("prompt_flash_attention", prompts, attention.inferred)
 spec("incre_flash_attention", tokens, next_token)
 spec("fused_infer_attention_score", fused, attention.fused)
@@ -168,6 +172,7 @@ spec(
     "scaled_dot_product_attention",
     products,
     in_float64(torch.nn.functional.scaled_dot_product_attention),
+    gradient_ulps=THROUGH_OUTPUT,
 )
 spec("scaled_masked_softmax", masked, in_float64(masked_softmax))
 spec("transform_bias_rescale_qkv", projections, in_float64(torch._transform_bias_rescale_qkv))

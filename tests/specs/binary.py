@@ -46,7 +46,7 @@ def add_relu_samples(make):
 spec("add", with_alpha("lr"))
 spec("sub", with_alpha("lr"))
 spec("rsub", with_alpha("r"), rsub)
-spec("add_relu", add_relu_samples, add_relu)
+spec("add_relu", add_relu_samples, add_relu, widens=False)
 spec("mul", two_operands(scalars="lr"))
 
 

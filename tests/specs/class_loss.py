@@ -87,11 +87,19 @@ def entropy_grad(make):
 
 
 def entropy_gradient(grad, log_prob, target, weight, _z, _lse, reduction, ignored, smoothing):
-    def loss(x):
-        options = {"reduction": reduction, "label_smoothing": smoothing}
-        return F.cross_entropy(x, target, weight, ignore_index=ignored, **options)
+    """The log-probabilities are taken as given: once rounded, they are not quite normalised."""
+    axis = min(1, log_prob.ndim - 1)
+    options = {"reduction": reduction, "label_smoothing": smoothing, "ignore_index": ignored}
 
-    return gradients(loss, [log_prob], grad)[0]
+    def at(x):
+        return gradients(lambda x: F.cross_entropy(x, target, weight, **options), [x], grad)[0]
+
+    def certain(k):
+        return torch.full_like(log_prob, -1e3).index_fill(axis, torch.tensor(k), 0)
+
+    # The gradient is `probability * slope + offset`, with one slope for all classes.
+    slope = (at(certain(0)) - at(certain(-1))).narrow(axis, 0, 1)
+    return at(log_prob) + (log_prob.exp() - log_prob.softmax(axis)) * slope
 
 
 def soft_entropy(x, labels):
@@ -107,8 +115,7 @@ spec(
     entropy,
     exact(lambda x, *rest, **options: (F.cross_entropy(x, *rest, **options), log_softmax(x))),
 )
-# The reference normalises the rounded log-probabilities again.
-spec("cross_entropy_loss_grad", entropy_grad, exact(entropy_gradient), slack=4)
+spec("cross_entropy_loss_grad", entropy_grad, exact(entropy_gradient))
 spec(
     "softmax_cross_entropy_with_logits",
     lambda make: (call(make(shape), make(shape, 0, 0.1)) for shape in [(5, 20), (7, 67), (0, 3)]),

@@ -183,7 +183,7 @@ def population_count(input):
 spec("gather_nd", gathers, gather_nd, slack=0)
 spec("take_along_dim", alongs, take_along_dim, slack=0)
 spec("scatter_nd", scatters, scatter_nd)
-spec("unsorted_segment_reduce", segments, segment_reduce)
+spec("unsorted_segment_reduce", segments, segment_reduce, widens=False)
 spec("reverse_sequence", sequences, reverse_sequence, slack=0)
 spec("sparse_dense_matmul", sparse_products, sparse_dense_matmul)
 spec("unique_in_order", repeating, unique_in_order, slack=0)

@@ -127,4 +127,4 @@ def unscale(input, found_inf, inv_scale):
     return input, found_inf
 
 
-spec("foreach_non_finite_check_and_unscale", unscale_samples, unscale)
+spec("foreach_non_finite_check_and_unscale", unscale_samples, unscale, widens=False)

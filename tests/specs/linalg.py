@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import torch
+from support.arrays import Ulps
 from support.spec import call, spec
 
 from specs.matmul import precisely
@@ -151,6 +152,7 @@ spec("_linalg_svd", oblongs([False, False]), precisely(singular_values))
 spec("cdist", cdists, precisely(torch.cdist))
 spec("_cdist", c_cdists, precisely(torch.ops.aten._cdist_forward), slack=3)
 spec("pdist", pdists, precisely(torch.pdist))
-spec("cdist_backward", cdist_gradients, precisely(cdist_gradient), slack=3)
+# It is given rounded distances, and the reference computes its own.
+spec("cdist_backward", cdist_gradients, precisely(cdist_gradient), slack=3, ulps=Ulps(1, typical=1))
 spec("cross", crosses, in_float32(torch.cross))
 spec("trace", traces, in_float32(torch.trace))

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import torch
 import torch.nn.functional as F
+from support.arrays import Ulps
 from support.exact import exact, gradients
 from support.spec import call, spec
 
@@ -74,12 +75,15 @@ def add_layer_gradients(grad, x1, x2, rstd, mean, w, grad_sum):
 spec("layer_norm", layer, exact(F.layer_norm))
 spec("native_layer_norm", layer, exact(torch.native_layer_norm, (1, 2)))
 spec("layer_norm_backward", layer_backward, exact(layer_gradients))
+# By definition these normalise the rounded sum, which the reference for gradients does not round.
 spec(
     "add_layer_norm",
     lambda make: (call(x, make(x.shape), w, b, None, EPS) for x, w, b in rows(make, 3)),
     rounding_sum(lambda x, w, b, _, eps: torch.native_layer_norm(x, w.shape, w, b, eps), (1, 2)),
+    widens=False,
+    gradient_ulps=Ulps(1, typical=1),
 )
-spec("add_layer_norm_grad", add_layer_grad, add_layer_gradients)
+spec("add_layer_norm_grad", add_layer_grad, add_layer_gradients, widens=False)
 
 
 def rms(make):
@@ -118,11 +122,18 @@ def inplace_add_rms(*arguments):
     return rstd, out, summed
 
 
-spec("rms_norm", rms, rms_with_default)
+spec("rms_norm", rms, rms_with_default, widens=False)
 spec("native_rms_norm", weighted, exact(native_rms, (1,)))
 spec("gemma_rms_norm", weighted, exact(lambda x, w, eps: native_rms(x, 1 + w, eps), (1,)))
-spec("add_rms_norm", added, rounding_sum(native_rms, (1,)))
-spec("_inplace_add_rms_norm", added, inplace_add_rms)
+# The sum is rounded, as in add_layer_norm.
+spec(
+    "add_rms_norm",
+    added,
+    rounding_sum(native_rms, (1,)),
+    widens=False,
+    gradient_ulps=Ulps(1, typical=1),
+)
+spec("_inplace_add_rms_norm", added, inplace_add_rms, widens=False)
 spec(
     "rms_norm_grad",
     rms_grad,

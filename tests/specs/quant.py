@@ -94,7 +94,7 @@ def quantize(x, scales, zero_points, dtype, axis):
 
 spec("weight_quant_batch_matmul_v2", products, quantised_product)
 spec("fake_quantize_per_tensor_affine", per_tensor(), slack=0.1)
-spec("fake_quantize_per_channel_affine", per_channel, slack=0.1)
+spec("fake_quantize_per_channel_affine", per_channel, slack=0.1, widens=False)
 spec(
     "fake_quant_per_tensor_affine_cachemask", per_tensor(1.0, 0.0), per_tensor_with_mask, slack=0.1
 )
@@ -103,5 +103,6 @@ spec(
     per_channel,
     aten.fake_quantize_per_channel_affine_cachemask,
     slack=0.1,
+    widens=False,
 )
 spec("quantize", levels, quantize)

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import torch
-from support.arrays import np_dtype
+from support.arrays import Ulps, np_dtype
 from support.axes import LINES, widened
 from support.spec import call, spec
 
@@ -115,8 +115,10 @@ for name in ("amax", "amin"):
     spec(name, extremes(AXES), slack=0)
 for name in ("aminmax", "argmax", "argmin", "max", "min"):
     spec(name, extremes(ONE_AXIS), slack=0)
-for name in ("var", "std", "var_mean", "std_mean"):
+for name in ("var", "std", "var_mean"):
     spec(name, spreads)
+# One part of the gradient is divided by the rounded deviation, and the mean's part can cancel it.
+spec("std_mean", spreads, gradient_ulps=Ulps(1, typical=1))
 spec("linalg_vector_norm", norms, vector_norm)
 spec("norm", norms, vector_norm)
 spec("logsumexp", exponentials, widened(torch.logsumexp))

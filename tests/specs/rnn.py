@@ -1,5 +1,6 @@
 import numpy as np
 import torch
+from support.arrays import Ulps
 from support.spec import call, spec
 
 from specs.matmul import precisely
@@ -128,9 +129,11 @@ spec("gru", networks(3), precisely(torch.gru))
 spec("_lstm", c_networks(4), with_lists(torch.lstm, 7))
 spec("_gru", c_networks(3), with_lists(torch.gru, 5))
 spec("thnn_fused_lstm_cell", cells, precisely(cell))
+# It is given a rounded cy, and the bias gets the sum of the gates' rounded gradients.
 spec(
     "thnn_fused_lstm_cell_backward",
     cell_gradients,
     lambda h, c, cx, cy, *rest: precisely(cell_gradient)(cx, h, c, *rest),
     slack=4,
+    ulps=Ulps(1, typical=2),
 )

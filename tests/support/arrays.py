@@ -1,20 +1,58 @@
 """Test data, layouts with guards, and comparisons."""
 
+from dataclasses import dataclass
+
 import ml_dtypes
 import numpy as np
 import torch
 
 DIRT = 0xFF  # reads as NaN in every float type
-TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 1e-5, "float64": 1e-12}
-TOLERANCES |= {"complex64": 1e-5, "complex128": 1e-12}
+HALVES = ("float16", "bfloat16")
+TOLERANCES = {"float32": 1e-5, "float64": 1e-12, "complex64": 1e-5, "complex128": 1e-12}
+MOST_ULPS = 4
+
+
+@dataclass(frozen=True)
+class Ulps:
+    """The error allowed in a 16-bit float. A unit is the dtype's epsilon times a size.
+
+    `own` counts units of the element itself. `typical` counts units of a typical element of the
+    tensor, for where rounded terms cancel, and `largest` of its largest, if sizes vary widely.
+    """
+
+    own: float = 1
+    typical: float = 0
+    largest: float = 0
+
+    def __post_init__(self):
+        assert max(self.own, self.typical) <= MOST_ULPS and self.largest <= 1, (
+            "find the cause instead"
+        )
+
+    def tolerances(self, dtype, want, slack):
+        """The relative and the absolute one, for a tensor that should be `want`."""
+        size, top = typical_size(want), np.abs(want[np.isfinite(want)]).max(initial=0)
+        limits = ml_dtypes.finfo(dtype)
+        unit = float(limits.eps)
+        in_float32 = min(slack * TOLERANCES["float32"], unit)
+        absolute = (self.typical * size + self.largest * top) * unit + in_float32 * max(size, 1e-3)
+        return self.own * unit + in_float32, absolute + float(limits.smallest_subnormal)
+
+
+ROUNDED_ONCE = Ulps(1)
+ROUNDED_STEPS = Ulps(2, typical=2)  # either side may round what lies between its steps
 
 
 def np_dtype(name):
     return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
 
 
+def is_half(dtype):
+    return np.dtype(dtype).name in HALVES
+
+
 def is_inexact(dtype):
-    return np.dtype(dtype).name in TOLERANCES
+    return is_half(dtype) or np.dtype(dtype).name in TOLERANCES
 
 
 def each(function, item, kind=np.ndarray):
@@ -125,22 +163,35 @@ class Guarded:
             memory[:] = saved
 
 
-def assert_close(got, want, slack=1, context=""):
-    """The same shapes and dtypes, and values within `slack` times the dtype's tolerance."""
+def typical_size(values):
+    """The median of the sizes that are finite and not zero, or 0."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return np.median(sizes) if sizes.size else 0
+
+
+def assert_close(got, want, slack=1, context="", ulps=ROUNDED_STEPS):
+    """The same shapes and dtypes, and close values, or equal ones if `slack` is 0.
+
+    `slack` scales the tolerance of 32 and 64-bit floats. 16-bit floats get `ulps` on top of the
+    tolerance of the float32 in which they are computed.
+    """
     got, want = flat(got), flat(want)
     assert len(got) == len(want), context
     for a, b in zip(got, want, strict=True):
         assert (a.shape, a.dtype) == (b.shape, b.dtype), context
-        if not is_inexact(a.dtype) or not slack:
-            wide = np.float32 if a.dtype.name == "bfloat16" else a.dtype
+        dtype = a.dtype
+        if not is_inexact(dtype) or not slack:
+            wide = np.float32 if dtype.name == "bfloat16" else dtype
             np.testing.assert_array_equal(a.astype(wide), b.astype(wide), context)
             continue
-        tolerance = slack * TOLERANCES[a.dtype.name]
-        wide = np.complex128 if a.dtype.kind == "c" else np.float64
+        wide = np.complex128 if dtype.kind == "c" else np.float64
         a, b = a.astype(wide), b.astype(wide)
-        finite = np.abs(b[np.isfinite(b) & (b != 0)])
-        scale = np.median(finite) if finite.size else 0
-        np.testing.assert_allclose(a, b, tolerance, tolerance * max(scale, 1e-3), err_msg=context)
+        if is_half(dtype):
+            rtol, atol = ulps.tolerances(dtype, b, slack)
+        else:
+            rtol = slack * TOLERANCES[dtype.name]
+            atol = rtol * max(typical_size(b), 1e-3)
+        np.testing.assert_allclose(a, b, rtol, atol, err_msg=context)
 
 
 def assert_same_bits(got, want, context=""):

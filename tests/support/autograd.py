@@ -14,7 +14,16 @@ import aclops
 from aclops.core import tracing
 from aclops.ops import catalogue
 from aclops.ops.gradients import rules
-from support.arrays import TOLERANCES, Maker, each, flat, is_inexact, to_numpy, to_torch
+from support.arrays import (
+    TOLERANCES,
+    Maker,
+    each,
+    flat,
+    is_half,
+    is_inexact,
+    to_numpy,
+    to_torch,
+)
 from support.spec import SPECS
 
 OPERATORS = {operator.name: operator for operator in catalogue.operators()}
@@ -196,18 +205,28 @@ def check(case, order=1):
     except aclops.AclError as error:
         assert re.search(REFUSALS, str(error)), f"{case.label}: {error}"
         return False
-    names = [array.dtype.name for array in got] + ["float32"] * (case.name in IN_FLOAT32)
-    coarsest = max(TOLERANCES[name] for name in names)
+    assert_gradients(case, got, want)
+    return True
+
+
+def assert_gradients(case, got, want):
+    """`want` is in float64. The coarsest dtype among the gradients sets the tolerance."""
+    spec, slack = SPECS[case.name], max(SPECS[case.name].slack, 1)
+    dtypes = [array.dtype for array in got] + [np.dtype("float32")] * (case.name in IN_FLOAT32)
+    coarsest = max(dtypes, key=lambda dtype: float(ml_dtypes.finfo(dtype).eps))
     for k, a, b in zip(case.places, got, want, strict=True):
         assert (a.shape, a.dtype) == (case.arrays[k].shape, case.arrays[k].dtype), case.label
         # At poles and outside the domain, equal formulas give different non-numbers.
         known = np.abs(b) < float(ml_dtypes.finfo(a.dtype).max)
-        if a.dtype == np.float16:  # as in PyTorch, a factor can overflow before its weight comes
-            known &= ~(np.isinf(a) & (np.abs(b) > 100))
-        tolerance = max(4 * coarsest, 1e-10) * max(SPECS[case.name].slack, 1)
-        scale = np.mean(np.abs(b[known & (b != 0)])) if b[known].any() else 1
-        scale = scale if coarsest < 1e-10 else max(scale, 1)  # a rounded result may be all it has
-        np.testing.assert_allclose(
-            a[known].astype(float), b[known], tolerance, tolerance * scale, err_msg=case.label
-        )
-    return True
+        a, b = a[known].astype(float), b[known]
+        size = np.mean(np.abs(b[b != 0])) if b.any() else 1
+        if is_half(coarsest):
+            rtol, atol = spec.gradient_ulps.tolerances(coarsest, b, 4 * slack)
+            atol += 1e-6 * slack  # float32's error, where terms of about 1 cancel
+        elif coarsest == np.float32:
+            rtol = 4 * TOLERANCES["float32"] * slack
+            atol = rtol * max(size, 1)  # a rounded result may be all that the rule has
+        else:
+            rtol = 1e-10 * slack
+            atol = rtol * size
+        np.testing.assert_allclose(a, b, rtol, atol, err_msg=case.label)

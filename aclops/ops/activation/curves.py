@@ -108,5 +108,7 @@ def gelu_bend(x: Any, approximate: str) -> Any:
 
 
 def mish_bend(x: Any) -> Any:
-    s, t = F.sigmoid(x), F.tanh(F.softplus(x, 1, _MISH_IS_LINEAR))
-    return F.tanh_backward(s, t) * (2 + x * (1 - s - 2 * s * t))
+    s, soft = F.sigmoid(x), F.softplus(x, 1, _MISH_IS_LINEAR)
+    t, tail = F.tanh(soft), F.sigmoid(-2 * soft)
+    slope = 4 * tail * (1 - tail)  # 1 - t * t, which would cancel
+    return s * slope * (2 + x * (1 - s - 2 * s * t))

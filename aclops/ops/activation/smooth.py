@@ -185,7 +185,7 @@ def log_sigmoid_backward(grad_output: View, input: View, buffer: View) -> Node:
     return pointwise(_log_sigmoid_backward, grad_output, input, buffer, work=12)
 
 
-gradient(sigmoid, input=lambda g, out: F.sigmoid_backward(g, out))
+gradient(sigmoid, input=lambda g, out: F.sigmoid_backward(g, out), unrounded=True)
 gradient(silu, input=lambda g, input: F.silu_backward(g, input))
 gradient(mish, input=lambda g, input: F.mish_backward(g, input))
 gradient(gelu, input=lambda g, input, approximate: F.gelu_backward(g, input, approximate))

@@ -97,8 +97,8 @@ def log_softmax_backward(grad_output: View, output: View, dim: int) -> Node:
     return _backward(_log_softmax_backward, grad_output, output, dim, 16)
 
 
-gradient(softmax, input=lambda g, out, dim: F.softmax_backward(g, out, dim))
-gradient(log_softmax, input=lambda g, out, dim: F.log_softmax_backward(g, out, dim))
+gradient(softmax, input=lambda g, out, dim: F.softmax_backward(g, out, dim), unrounded=True)
+gradient(log_softmax, input=lambda g, out, dim: F.log_softmax_backward(g, out, dim), unrounded=True)
 wide_gradient(
     softmax_backward,
     grad_output=lambda g, output, dim: F.softmax_backward(g, output, dim),

@@ -188,4 +188,4 @@ def _masked_gradient(g: Any, out: Any, mask: Any, scale: Any, fixed_triu_mask: b
 
 
 gradient(scaled_dot_product_attention, through=_with_statistics)
-gradient(scaled_masked_softmax, input=_masked_gradient)
+gradient(scaled_masked_softmax, input=_masked_gradient, unrounded=True)

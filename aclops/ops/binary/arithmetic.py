@@ -176,7 +176,7 @@ gradient(
     other=lambda g, out, alpha: scaled(F.threshold_backward(g, out, 0), alpha),
 )
 wide_gradient(mul, input=lambda g, other: g * other, other=lambda g, input: g * input)
-gradient(
+wide_gradient(
     masked_scale,
     input=lambda g, mask, scale: F.masked_scale(g, mask, scale),
     mask=lambda g, input, scale: F.masked_scale(g, input, scale),

@@ -112,6 +112,13 @@ def gcd(input: View, other: View) -> Node:
 
 wide_gradient(
     div,
+    # A broadcast divisor's gradient is a sum over the quotients.
+    unrounded=lambda input, other, rounding_mode: (
+        not rounding_mode
+        and all(hasattr(operand, "shape") for operand in (input, other))
+        and input.dtype == other.dtype
+        and input.shape != other.shape
+    ),
     input=lambda g, other, rounding_mode: None if rounding_mode else g / other,
     other=lambda g, out, other, rounding_mode: None if rounding_mode else -g * (out / other),
 )

@@ -148,6 +148,7 @@ def _sampler_gradients(g: Any, input: Any, grid: Any, settings: Any, wanted: Any
 
 def _theta_gradient(g: Any, size: Ints, align_corners: bool | None) -> Any:
     rank, count = len(size) - 2, math.prod(size[2:])
+    g = g.astype("float32") if g.dtype.itemsize == 2 else g  # 16-bit coordinates are too coarse
     unmoved = F.affine_grid(
         F.eye(rank, rank + 1, dtype=g.dtype)[None], (1, *size[1:]), align_corners
     )

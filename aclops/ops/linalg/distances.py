@@ -203,4 +203,5 @@ gradient(
     cdist,
     x1=lambda g, out, x1, x2, p: F.cdist_backward(g, x1, x2, out, p),
     x2=lambda g, out, x1, x2, p: F.cdist_backward(g.mT, x2, x1, out.mT, p),
+    unrounded=True,
 )

@@ -197,11 +197,11 @@ def _cholesky_gradient(g: Any, out: Any, upper: bool) -> Any:
     return undone.mT @ ((lower + F.tril(lower, -1).mT) * 0.5) @ undone
 
 
-wide_gradient(inverse, input=lambda g, out: -(out.mT @ g @ out.mT))
+wide_gradient(inverse, input=lambda g, out: -(out.mT @ g @ out.mT), unrounded=True)
 wide_gradient(
     slogdet,
     input=lambda grads, input: (
         None if grads[1] is None else grads[1][..., None, None] * F.inverse(input).mT
     ),
 )
-wide_gradient(cholesky, input=_cholesky_gradient)
+wide_gradient(cholesky, input=_cholesky_gradient, unrounded=True)

@@ -52,5 +52,5 @@ def _cross_gradients(g: Any, input: Any, other: Any, dim: int | None) -> dict[st
     return {"input": F.cross(other, g, axis), "other": F.cross(g, input, axis)}
 
 
-gradient(cross, _cross_gradients)
+gradient(cross, _cross_gradients, unrounded=True)
 gradient(trace, input=lambda g, input: F.where(F.eye(*input.shape, dtype="bool"), g, 0))

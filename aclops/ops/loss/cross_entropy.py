@@ -219,7 +219,7 @@ def _with_log_prob(input: Any, target: Any, weight: Any, settings: dict[str, Any
 
 
 def _from_log_softmax(logits: Any, labels: Any) -> Any:
-    log_prob = F.log_softmax(widened(logits), 1)
+    log_prob, labels = F.log_softmax(widened(logits), 1), widened(labels)
     return alike(-(log_prob * labels).sum(1), logits), alike(F.exp(log_prob) - labels, logits)
 
 
@@ -232,4 +232,5 @@ gradient(
             g, results[1], target, weight, None, None, reduction, ignore_index, label_smoothing
         )
     ),
+    unrounded=True,
 )

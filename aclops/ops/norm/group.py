@@ -97,8 +97,14 @@ def _with_saved(input: Any, num_groups: int, weight: Any, bias: Any, eps: Any) -
 
 
 def _then_silu(input: Any, group: int, weight: Any, bias: Any, eps: Any) -> Any:
-    results = _with_saved(input, group, weight, bias, eps)
-    return results._replace(out=F.silu(results.out))
+    """Like the operator, it does not round to 16 bits between the two."""
+    x, weight, bias = (
+        t.astype("float32") if t is not None and t.dtype.itemsize == 2 else t
+        for t in (input, weight, bias)
+    )
+    results = _with_saved(x, group, weight, bias, eps)
+    out = F.silu(results.out)
+    return results._replace(out=out if x is input else out.astype(input.dtype))
 
 
 def _gradients(

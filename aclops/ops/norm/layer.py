@@ -169,9 +169,10 @@ def layer_norm_moments(
 def _with_moments(input: Any, normalized_shape: Ints, weight: Any, bias: Any, eps: Any) -> Any:
     wide = input.astype(np.float32) if input.dtype.itemsize == 2 else input
     if weight.shape == normalized_shape:
-        out = F.layer_norm(input, normalized_shape, weight, bias, eps)
+        out = F.layer_norm(wide, normalized_shape, alike(weight, wide), alike(bias, wide), eps)
     else:
-        out = alike(F.layer_norm(wide, normalized_shape, eps=eps) * weight + bias, input)
+        out = F.layer_norm(wide, normalized_shape, eps=eps) * weight + bias
+    out = alike(out, input)
     axes = tuple(range(-len(normalized_shape), 0))
     return out, wide.mean(axes, keepdims=True), F.var(wide, axes, correction=0, keepdim=True)
 

@@ -209,6 +209,7 @@ def _pad_gradient(g: Any, input: Any, pad: Ints, mode: str) -> Any:
     if mode != "circular":
         kind = "reflection" if mode == "reflect" else "replication"
         return getattr(F, f"{kind}_pad{len(pad) // 2}d_backward")(g, input, pad)
+    g = g.astype("float32") if g.dtype.itemsize == 2 else g  # the sums are rounded once
     for k, n in enumerate(input.shape[::-1][: len(pad) // 2]):
         before, after = pad[2 * k : 2 * k + 2]
         shifts = [0, *[-n] * (before > 0), *[n] * (after > 0)]

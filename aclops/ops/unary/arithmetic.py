@@ -162,7 +162,7 @@ def nan_to_num(
 
 gradient(abs, input=lambda g, input: g * F.sign(input))
 gradient(neg, input=lambda g: -g)
-wide_gradient(reciprocal, input=lambda g, out: -g * (out * out))
+wide_gradient(reciprocal, input=lambda g, out: -g * (out * out), unrounded=True)
 gradient(frac, input=lambda g: g)
 gradient(nan_to_num, input=lambda g, input: g * F.isfinite(input))
 for _step in (sign, angle, floor, ceil, trunc, round):

@@ -31,5 +31,7 @@ def _i1e_gradient(g: Any, input: Any, out: Any) -> Any:
     return g * (F.i0e(input) - out * F.sign(input) - ratio)
 
 
-wide_gradient(i0e, input=lambda g, input, out: g * (F.i1e(input) - out * F.sign(input)))
-wide_gradient(i1e, input=_i1e_gradient)
+wide_gradient(
+    i0e, input=lambda g, input, out: g * (F.i1e(input) - out * F.sign(input)), unrounded=True
+)
+wide_gradient(i1e, input=_i1e_gradient, unrounded=True)
