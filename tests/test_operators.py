@@ -76,8 +76,9 @@ def rounded_once(reference, given, results):
         precise = next(wide)
         if not is_half(result.dtype):
             return result
-        with np.errstate(over="ignore"):  # PyTorch's pow(-inf, 0.5) is NaN in some dtypes only
-            return np.where(np.isnan(precise), result, precise.astype(result.dtype))
+        # PyTorch's non-numbers depend on the dtype, as in pow(-inf, 0.5).
+        with np.errstate(over="ignore"):
+            return np.where(np.isfinite(precise), precise.astype(result.dtype), result)
 
     return each(replace, results)
 
