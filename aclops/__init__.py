@@ -24,6 +24,7 @@ _HOMES = {
     "custom_kernel": "graph.custom",
     "get_num_threads": "codegen.threads",
     "grad": "graph.grad",
+    "infer": "calls.inference",
     "plan": "calls.python_api",
     "profile": "measure.profiler",
     "set_num_threads": "codegen.threads",

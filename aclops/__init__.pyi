@@ -17,6 +17,7 @@ from aclops.graph.custom import custom_elementwise as custom_elementwise
 from aclops.graph.custom import custom_kernel as custom_kernel
 from aclops.codegen.threads import get_num_threads as get_num_threads
 from aclops.graph.grad import grad as grad
+from aclops.calls.inference import infer as infer
 from aclops.calls.python_api import plan as plan
 from aclops.measure.profiler import profile as profile
 from aclops.codegen.threads import set_num_threads as set_num_threads

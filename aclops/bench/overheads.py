@@ -14,7 +14,7 @@ import numpy as np
 
 import aclops
 from aclops import acl
-from aclops.bench import checking, networks
+from aclops.bench import checking, networks, new_shapes
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.compare import race
 from aclops.mindspore import ops
@@ -153,6 +153,7 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
         times = race({"aclops": ours, **peers}, rounds)
         peer = min(peers, key=times.__getitem__)
         yield name, times["aclops"], peer, times[peer]
+    yield from new_shapes.rows(torch, rounds)
     yield from _primitive_rows(rounds)
     yield from _graph_rows(torch, rounds)
     yield from checking.rows(rounds)

@@ -45,7 +45,7 @@ class BoundCall(ABC):
                 not overlaps_itself(view), f"{view.name} overlaps itself: strides {view.strides}"
             )
         self._extents = [(k, *view.extent) for k, view in self._tensors.items() if view.size]
-        self._checks = [
+        self.checks = [
             (check, [(number_of(view), self._fixed_value(view)) for view in check.scalars])
             for check in checks
         ]
@@ -65,13 +65,23 @@ class BoundCall(ABC):
     def _fixed_value(self, scalar: View) -> complex | None:
         return literal_value(scalar)
 
+    def objection(self, operands: Sequence[Any]) -> str:
+        """The message of the first check that the scalars fail, if any."""
+        for check, sources in self.checks:
+            values = [operands[number] if fixed is None else fixed for number, fixed in sources]
+            if not check.holds(*values):
+                return check.message.format(*values)
+        return ""
+
+    def program(self) -> Program:
+        """For operands that do not overlap."""
+        return self._for_meetings((), 0)
+
     def bind(self, operands: Sequence[Any]) -> tuple[Program, bytearray]:
         """The frame for these operands, and the program for the way that they overlap."""
         frame = self._bind(self.table, *operands)
-        for check, sources in self._checks:
-            values = [operands[number] if fixed is None else fixed for number, fixed in sources]
-            if not check.holds(*values):
-                raise invalid(check.message.format(*values))
+        if self.checks and (message := self.objection(operands)):
+            raise invalid(message)
         program = None if frame[0] else self._by_addresses.get(frame[1])
         return program or self._look_closer(operands, frame), frame
 
@@ -88,14 +98,15 @@ class BoundCall(ABC):
         return program
 
     def _for_overlap(self, frame: bytearray) -> Program:
-        written = self._operands.written
-        met = aliasing.meetings(self._spans(frame), self._tensors, written)
-        key = met if frame[0] else frame[1]
+        met = aliasing.meetings(self._spans(frame), self._tensors, self._operands.written)
+        return self._for_meetings(met, met if frame[0] else frame[1])
+
+    def _for_meetings(self, met: Sequence[aliasing.Meeting], key: Hashable) -> Program:
         program = self._by_addresses.get(key)
         if program is None:
             if len(self._by_addresses) > _MAX_OVERLAPS:
                 self._by_addresses, self._by_overlap = {}, {}
-            shared = aliasing.resolve(met, self._tensors, written)
+            shared = aliasing.resolve(met, self._tensors, self._operands.written)
             program = self._by_overlap.get(shared) or self._lower(dict(shared[0]), set(shared[1]))
             self._by_addresses[key] = self._by_overlap[shared] = program
         return program

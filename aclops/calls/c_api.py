@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from aclops.calls.kinds import kinds
-from aclops.calls.planned import PlannedCall
 from aclops.calls.source import Source
 from aclops.core.status import AclError, aclError, bad_handle
 from aclops.executor.context import stream_or_default
@@ -35,13 +34,13 @@ def _finish(function: Any, name: str, doc: str) -> Callable[..., Any]:
 
 def phase_one(form: Form) -> Callable[..., Any]:
     name = f"{form.name}GetWorkspaceSize"
-    source = Source(form, lambda values: PlannedCall(form, values))
+    source = Source(form, lambda call, out: call)
     source.names |= {"_Executor": Executor, "_failed": failed, "_SUCCESS": _SUCCESS}
     body = [
         f"_given = ({source.values})",
         *source.conversions,
         f"_key = ({source.key})",
-        f"_call = _find(_key) or _prepare(_key, ({source.values}))",
+        f"_call = {source.found('None')}",
         f"_executor = _Executor(_call, ({source.operands}), _given)",
         "return _executor._size, _executor, _SUCCESS",
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,27 @@ def layout(value: Any) -> Any:
     return (all_arrays(value) and bytes(bridge().layouts(*value))) or tuple(map(layout, value))
 
 
+def outline(value: Any) -> Any:
+    """The part of `layout` that is the same for a class of calls."""
+    if type(value) is np.ndarray:
+        return value.ndim, value.dtype
+    return tuple(map(outline, value)) if type(value) is tuple else type(value)
+
+
+def numbers(value: Any) -> Any:
+    """The rest of `layout`."""
+    if type(value) is np.ndarray:
+        return value.shape, value.strides
+    return tuple(map(numbers, value)) if type(value) is tuple else None
+
+
+def capped(value: Any) -> Any:
+    """The outline of integers. Small ones are axes or modes; others may be lengths."""
+    if type(value) is tuple:
+        return tuple(map(capped, value))
+    return 9 if type(value) is int and value > 9 else value
+
+
 class Kind(NamedTuple):
     convert: Convert
     ready: str  # the type that needs no conversion, if there is one
@@ -44,7 +66,22 @@ class Kind(NamedTuple):
     c_type: str
     hint: str  # its type in the stubs
 
+    def split(self, is_optional: bool) -> tuple[str, str]:
+        """Source code for its key in two parts: that of the class of calls, and the numbers."""
+        if ".shape" in self.key and not is_optional:
+            return "{0}.ndim, {0}.dtype", "({0}.shape, {0}.strides)"
+        if self.binds and "{0}." not in self.key and "layout" not in self.key:
+            return self.key, "None"
+        if self.binds:
+            return ("_outline({0})", "_numbers({0})") if "is int" not in self.key else (
+                "{0} if type({0}) is int else _outline({0})", "_numbers({0})"
+            )  # fmt: skip
+        if self.hint in ("int", "Ints", "OptionalInts") and self.key == "{0}":
+            return "_capped({0})", "{0}"
+        return self.key, "None"
 
+
+@cache
 def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
     """By annotation."""
 

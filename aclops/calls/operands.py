@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from aclops.calls.convert import Unsigned
 from aclops.codegen import bridge
-from aclops.core import dtypes, frame
+from aclops.core import dtypes, frame, sizes
 from aclops.core.dtypes import Array
 from aclops.core.literals import SCALAR_TYPES
 from aclops.core.nested import leaves
 from aclops.core.node import Result
 from aclops.core.status import invalid, null, out_of_memory
-from aclops.core.view import MAX_RANK, View, dense_strides, squeezed
+from aclops.core.view import MAX_RANK, Shape, View, dense_strides, squeezed
 from aclops.executor.memory import capacity
 from aclops.ops.checks import check_dtype, check_shape, require
 
@@ -23,7 +27,33 @@ _SCALAR_TYPES = {**SCALAR_TYPES, Unsigned: dtypes.UINT64}
 MAX_ELEMENTS = 1 << 44
 
 
-def view_of(array: Array, name: str, slot: int = 0) -> View:
+@dataclass(frozen=True)
+class Layout:
+    """An array without its data."""
+
+    shape: Shape
+    strides: Shape  # in bytes
+    dtype: np.dtype[Any]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@cache
+def _empty_in(order: Shape) -> Callable[[Any, Any], Array]:
+    back = tuple(order.index(axis) for axis in range(len(order)))
+    return lambda *layout: np.empty(*layout).transpose(back)
+
+
+def allocator(view: View) -> tuple[Callable[[Any, Any], Array], Any, Any]:
+    """A function and its two arguments that make an array with the layout of `view`."""
+    if view.is_contiguous:
+        return np.empty, view.shape, view.dtype.numpy
+    return _empty_in(view.order), view.permute(view.order).shape, view.dtype.numpy
+
+
+def view_of(array: Array | Layout, name: str, slot: int = 0) -> View:
     dtype = dtypes.from_numpy(array.dtype)
     if dtype is None:
         raise invalid(f"{name} has dtype {array.dtype}, which is not supported")
@@ -53,7 +83,7 @@ class Operands:
         if type(value) is tuple:
             return tuple(self.add(entry, f"{name}[{k}]") for k, entry in enumerate(value))
         slot, view = frame.slot_of(len(self.views)), None
-        if type(value) is np.ndarray:
+        if type(value) is np.ndarray or type(value) is Layout:
             view = view_of(value, name, slot)
         elif value is not None:
             view = View(frame.SELF, _SCALAR_TYPES[type(value)], (), (), 8 * slot, 0, True, name)
@@ -68,7 +98,8 @@ class Operands:
             return None
         slot, strides = frame.slot_of(len(self.views)), dense_strides(result.shape, result.order)
         view = View(slot, result.dtype, result.shape, strides, name=name)
-        if view.size * view.dtype.size > capacity() or max((*view.shape, *strides, 0)) >> 58:
+        is_huge = any(n >= 1 << 58 for n in (*view.shape, *strides))
+        if view.size * view.dtype.size > capacity() or is_huge:
             raise out_of_memory(f"{name} would have shape {view.shape}, more than memory holds")
         self.views.append(view)
         return view
@@ -100,7 +131,7 @@ class Operands:
                 rows.append(
                     (bridge.WRITTEN if number in self.written else bridge.READ, *view.extent)
                 )
-        return np.array(rows, np.int64)
+        return sizes.array(rows, np.int64)[0]
 
 
 def number_of(view: View) -> int:

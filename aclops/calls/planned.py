@@ -9,7 +9,7 @@ from typing import Any
 
 from aclops.calls.bound import BoundCall, Place
 from aclops.calls.kinds import kinds
-from aclops.calls.operands import Operands, check_output, number_of, shaped_like
+from aclops.calls.operands import Operands, allocator, check_output, number_of, shaped_like
 from aclops.calls.results import packed, result_names, trimmed
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame as layout
@@ -51,11 +51,12 @@ def _check_real(name: str, value: Any) -> None:
 
 
 class PlannedCall(BoundCall):
-    """`values` are the converted arguments. `out` is that of the Python function, if given."""
+    """`values` are the converted arguments, and then the Python function's `out`, or None."""
 
-    def __init__(self, form: Form, values: Sequence[Any], out: Any = None) -> None:
+    def __init__(self, form: Form, values: Sequence[Any], workers: int = 0) -> None:
         operator = self._operator = form.operator
-        self.name = form.name
+        self.name, self._form, self._workers = form.name, form, workers or get_num_threads()
+        *values, out = values
         self.launchers: Collection[object] = {form.name} if form.is_c else set(operator.c_forms)
         self._operands = operands = Operands()
         self._arguments: dict[str, Any] = dict(operator.in_c) if form.is_c else {}
@@ -70,6 +71,7 @@ class PlannedCall(BoundCall):
             self._add_python_outputs(out)
             operands.check_ranks(rank_is_free)
         self.fresh = [v for v in operands.views[given:] if v] if out is None else []
+        self.allocators = [allocator(view) for view in self.fresh]
         for k, result in enumerate(node.results):
             if result is None or (form.is_c and _is_declined(self._outputs[k], result)):
                 self._outputs[k] = None
@@ -87,12 +89,16 @@ class PlannedCall(BoundCall):
         self.is_counted = bool(self._counted)
         super().__init__(operands, node.checks, self._places)
 
+    def again(self, values: Sequence[Any]) -> PlannedCall:
+        return PlannedCall(self._form, values, self._workers)
+
     def _read(self, form: Form, values: Sequence[Any]) -> None:
         operator, known = self._operator, kinds(self._operator.formats)
         for position, (parameter, value) in enumerate(zip(form.parameters, values, strict=True)):
             binds = known[parameter.kind].binds
             is_absent_list = value is None and binds == "*{0}"
-            if binds and not is_absent_list and (parameter.kind, type(value)) != ("IntOrView", int):
+            is_int = parameter.kind == "IntOrView" and isinstance(value, int)
+            if binds and not is_absent_list and not is_int:
                 value = self._operands.add(value, parameter.name)
             allowed = operator.others.get(parameter.target, operator.dtypes)
             if all(dtype.kind != "c" for dtype in allowed):
@@ -138,7 +144,7 @@ class PlannedCall(BoundCall):
 
     def _plan(self, twins: dict[int, int], staged: set[int]) -> Plan:
         """Inputs that an output overlaps are copied to the workspace first."""
-        plan, node = Plan(get_num_threads()), self._node
+        plan, node = Plan(self._workers), self._node
         writes = any(self._tensors[number].size for number in self._operands.written)
         if not (writes or self.is_counted):
             return plan

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
 from threading import get_ident
@@ -13,14 +13,11 @@ import numpy as np
 
 from aclops.calls.convert import to_tensor
 from aclops.calls.generator import draw
-from aclops.calls.planned import PlannedCall
 from aclops.calls.source import Source
 from aclops.codegen.bridge import bridge
-from aclops.core.dtypes import Array
 from aclops.core.nested import leaves
 from aclops.core.status import AclError, invalid, out_of_memory
 from aclops.core.tracing import tracers
-from aclops.core.view import View
 from aclops.executor.executor import Executor, run_now
 from aclops.executor.observers import observers
 from aclops.ops.declare import REQUIRED, Form, Parameter
@@ -29,20 +26,8 @@ PLAN_ONLY = object()  # as `stream`, asks for the Executor
 _STATE = ("seed", "offset")  # parameters that a generator fills
 
 
-def allocator(view: View) -> tuple[Callable[[Any, Any], Array], Any, Any]:
-    """A function and its two arguments that make an array with the layout of `view`."""
-    if view.is_contiguous:
-        return np.empty, view.shape, view.dtype.numpy
-    order = view.order
-    back = tuple(order.index(axis) for axis in range(view.ndim))
-    stored = view.permute(order).shape
-    return lambda *layout: np.empty(*layout).transpose(back), stored, view.dtype.numpy
-
-
-def _prepare(form: Form, values: Sequence[Any], out: Any) -> Callable[..., Any]:
-    call = PlannedCall(form, values, out)
-    allocators = [allocator(view) for view in call.fresh]
-    bind, run = call.bind, bridge().run
+def _invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
+    allocators, bind, run = call.allocators, call.bind, bridge().run
     # Most calls return their last operand as it is.
     is_plain = form.operator.returns == "out" and not call.is_counted
     is_plain &= out is None or (type(out) is np.ndarray and out.dtype.names is None)
@@ -93,7 +78,7 @@ def signature(form: Form, describe: Callable[[Parameter], str]) -> str:
 
 
 def function(form: Form) -> Callable[..., Any]:
-    source = Source(form, lambda values, out: _prepare(form, values, out))
+    source = Source(form, partial(_invoker, form))
 
     def outputs(out: Any) -> Any:
         if isinstance(out, tuple | list):
@@ -124,14 +109,14 @@ def function(form: Form) -> Callable[..., Any]:
         f" _key = ({key}out.shape, out.strides, out.dtype); _operands = ({operands}out,)",
         "else:",
         f" out = _outputs(out); _key = ({key}layout(out),); _operands = ({operands}*_leaves(out),)",
-        f"return (_find(_key) or _prepare(_key, ({source.values}), out))(_operands, stream)",
+        f"return ({source.found('out')})(_operands, stream)",
     ]
     handler = f"raise _named(_error, {form.name!r}) from None"
     made = source.define(form.name, signature(form, with_default), body, handler)
     names = ", ".join(form.operator.c_forms)
     made.__doc__ = inspect.cleandoc(form.operator.infer.__doc__ or "")
     made.__doc__ += f"\n\nC forms: {names}." if names else ""
-    made.__module__, made._plans = "aclops", made
+    made.__module__, made._plans, made._form = "aclops", made, form
     result: Callable[..., Any] = made
     return result
 

@@ -27,7 +27,7 @@ from aclops.codegen import ir
 from aclops.codegen.pointer import Ptr, at, local
 from aclops.codegen.value import Value, index
 from aclops.core.dtypes import FLOAT64, INT64
-from aclops.core.sizes import INTEGERS
+from aclops.core.sizes import INTEGERS, apply
 from aclops.core.view import View
 
 T = TypeVar("T")
@@ -161,6 +161,10 @@ def _check_call(cls: type, name: str, pointees: Sequence[Kind | None]) -> None:
 _check_routine = cache(lambda cls, name, kinds: _check_call(cls, name, [k.pointee for k in kinds]))
 
 
+def _bits(number: float) -> int:
+    return int.from_bytes(struct.pack("<d", number), "little", signed=True)
+
+
 class Block:
     """The words of a value. Each address is 0 in them, and is listed with its place."""
 
@@ -203,7 +207,7 @@ class Block:
             is_view = given is View
             self.addresses.append((place, value if is_view else value.view, kind.of or not is_view))
         elif tag == "float" and isinstance(value, int | float):
-            (self.words[place],) = struct.unpack("q", struct.pack("d", value))
+            self.words[place] = apply(_bits, value)
         else:
             got = "missing" if value is ... else f"a {given.__name__}"
             raise TypeError(f"{name} is {got}, but is declared as {kind}")

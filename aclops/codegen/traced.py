@@ -8,7 +8,7 @@ expressions. A `@traced` function is inlined into the Numba kernels that call it
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache, update_wrapper
+from functools import lru_cache, partial, update_wrapper
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from aclops.codegen.structs import Kind, Ref, as_word, from_word, hints_of, kind
 from aclops.codegen.structs import Routine as Routine
 from aclops.codegen.value import Value, index
 from aclops.core.dtypes import INT64
+from aclops.core.sizes import pinned
 
 T = TypeVar("T")
 
@@ -32,15 +33,18 @@ def compile_traced(name: str, kinds: Sequence[Kind], body: Callable[..., Any]) -
     return Routine(name, address, tuple(kinds))
 
 
-def _identify(item: Any) -> Hashable:
+def identify(item: Any) -> Hashable:
     """Equal for settings that trace alike, such as two lambdas made by one line."""
     if isinstance(item, tuple | list):
-        return tuple(map(_identify, item))
+        return tuple(map(identify, item))
+    if isinstance(item, partial):
+        return identify([item.func, item.args, *item.keywords.items()])
     if isinstance(item, FunctionType):
         cells = [cell.cell_contents for cell in item.__closure__ or ()]
+        cells = [cell for cell in cells if cell is not item]  # it may call itself
         defaults = item.__defaults__, [*(item.__kwdefaults__ or {}).values()]
-        return item.__code__, _identify(cells), _identify(defaults)
-    return repr(item) if isinstance(item, int | float | complex) else item  # 0.0 is not -0.0
+        return item.__code__, identify(cells), identify(defaults)
+    return repr(pinned(item)) if isinstance(item, int | float | complex) else item  # 0.0, -0.0
 
 
 class _Settings(dict[str, Any]):
@@ -59,7 +63,7 @@ def specialised(compile: Callable[..., T]) -> Callable[..., T]:
 
     def specialise(**given: Any) -> T:
         settings = _Settings(given)
-        settings.key = _identify(sorted(given.items()))
+        settings.key = identify(sorted(given.items()))
         return remembered(settings)
 
     return specialise

@@ -8,9 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
-from aclops.core import frame
+from aclops.core import frame, sizes
 from aclops.core.dtypes import INT64, Array, DType
 from aclops.core.view import View, dense_strides
 
@@ -174,16 +172,15 @@ class Plan:
 
     def constant(self, values: Any, dtype: DType) -> View:
         """A number or a small table that the plan owns."""
-        array = np.array(values, dtype.numpy, order="C")
+        array, address = sizes.array(values, dtype.numpy)
         self.constants.append(array)
         layout = array.shape, dense_strides(array.shape)
-        return View(frame.ZERO, dtype, *layout, array.ctypes.data, name="constant")
+        return View(frame.ZERO, dtype, *layout, address, name="constant")
 
     def fault(self, message: str) -> FaultNumber:
         """A failure that depends on data. `{0}` and `{1}` stand for the values reported."""
-        if message not in self.faults:
-            self.faults.append(message)
-        return FaultNumber(self.faults.index(message) + 1)
+        self.faults.append(message)  # equal ones too: a replay needs the same numbers
+        return FaultNumber(len(self.faults))
 
     def count(self, number: int = 0) -> View:
         """Where a kernel stores a size that depends on the data. It starts out as 0."""

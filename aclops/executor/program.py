@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from operator import truediv
@@ -10,7 +11,7 @@ import numpy as np
 
 from aclops.codegen import pool, threads
 from aclops.codegen.kernel import export
-from aclops.core import frame
+from aclops.core import frame, sizes
 from aclops.core.dtypes import Array
 from aclops.core.plan import ALIGNMENT, Plan, Step, ceil_div
 from aclops.core.status import AclError, aclError
@@ -31,8 +32,11 @@ def _duration(stage: Sequence[Step]) -> float:
 
 def _share(stage: Sequence[Step], most: int) -> tuple[int, list[int]]:
     """The workers of a stage, and the items in a chunk for each of its steps."""
-    workers = max(1, min(most, int(_duration(stage) / _PER_WORKER)))
-    chunk = min(max(_duration(stage) / (16 * workers), _CHUNK_RANGE[0]), _CHUNK_RANGE[1])
+    duration = _duration(stage)
+    if most == 1 or duration < 2 * _PER_WORKER:
+        return 1, [step.items for step in stage]
+    workers = most if duration >= most * _PER_WORKER else math.floor(duration / _PER_WORKER)
+    chunk = min(max(duration / (16 * workers), _CHUNK_RANGE[0]), _CHUNK_RANGE[1])
     grains = [min(s.items, max(1, round(chunk * s.items / max(s.nanoseconds, 1)))) for s in stage]
     chunks = sum(ceil_div(step.items, grain) for step, grain in zip(stage, grains, strict=True))
     return min(workers, chunks), grains
@@ -55,8 +59,7 @@ class Program:
         self.is_brief = duration <= _BRIEF
 
         blocks = [word for stage in plan.stages for step in stage for word in step.binding.words]
-        self._blocks = np.array(blocks, np.int64)
-        block = self._blocks.ctypes.data
+        arguments, block = sizes.array(blocks, np.int64)
         shared = threads.pool_address() if any(n > 1 for n in self.workers) else 0
         words = [export(pool.run_program), shared, duration <= _KEEPS_GIL, len(plan.stages)]
         for stage, (workers, grains) in zip(plan.stages, shares, strict=True):
@@ -66,7 +69,8 @@ class Program:
                 block += 8 * len(step.binding.words)
                 chunks += ceil_div(step.items, grain)
             words += [workers, len(stage), chunks, *steps]
-        self.code = np.array(words, np.int64)
+        self.code, _ = sizes.array(words, np.int64)
+        self.arrays = [*plan.constants, arguments, self.code]
 
     @cached_property
     def stage_codes(self) -> list[Array]:

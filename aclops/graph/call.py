@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 from aclops.calls import aliasing
 from aclops.calls.bound import BoundCall, Place
-from aclops.calls.operands import check_output, number_of, shaped_like
-from aclops.calls.python_api import allocator
+from aclops.calls.operands import allocator, check_output, number_of, shaped_like
 from aclops.calls.results import trimmed
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame as layout

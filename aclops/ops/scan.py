@@ -61,7 +61,7 @@ def cumsum(input: View, dim: int, *, dtype: DType | None = None) -> Node:
 def cumprod(input: View, dim: int, *, dtype: DType | None = None) -> Node:
     """The running product. Floats accumulate in float64."""
     given: Number = dim  # in C it is a scalar, of any type
-    require(type(given) is int, f"dim is {given}, but must be an integer")
+    require(isinstance(given, int), f"dim is {given}, but must be an integer")
     return _running(input, dim, dtype, multiply=True)
 
 

@@ -1,7 +1,7 @@
 """Small calls, graphs, and the start of a process."""
 
 import aclops
-from aclops.bench import checking, networks
+from aclops.bench import checking, networks, new_shapes
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.overheads import (
     building_seconds,
@@ -24,6 +24,14 @@ class SmallCall:
 
     def time_both_phases(self) -> None:
         self.run()
+
+
+class NewLength:
+    params, param_names, unit = (list(new_shapes.CALLS),), ("call",), "seconds"
+
+    def track_seconds(self, name: str) -> float:
+        side = new_shapes.our_side(name)
+        return min(new_shapes.median_seconds(*side) for _ in range(5))
 
 
 class Primitive:

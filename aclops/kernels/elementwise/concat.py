@@ -25,7 +25,7 @@ def _common_axis(pieces: Sequence[Piece], order: Sequence[int]) -> list[Piece] |
     """The pieces with a first axis of one length, made of the slowest axes that allow it."""
     views = [view.permute(order) for piece in pieces for view in piece]
     count = 0
-    while count < len(order) and len({view.shape[count] for view in views}) == 1:
+    while count < len(order) and all(v.shape[count] == views[0].shape[count] for v in views):
         count += 1
     outer = merge_axes(*(view.strided(view.shape[:count], view.strides[:count]) for view in views))
     if not outer[0].shape:
