@@ -24,7 +24,17 @@ from typing import Annotated, Any, TypeAlias, cast
 from aclops.codegen import ir, loader
 from aclops.codegen.control import Var, loop, when
 from aclops.codegen.pointer import Ptr, at, local
-from aclops.codegen.structs import INT, Block, Kind, Struct, hints_of, kind_of, load, pointer_to
+from aclops.codegen.structs import (
+    INT,
+    Block,
+    Kind,
+    Struct,
+    Written,
+    hints_of,
+    kind_of,
+    load,
+    pointer_to,
+)
 from aclops.codegen.system import Fault, c_function, copy_bytes, stop_if
 from aclops.codegen.traced import compile_traced, specialised
 from aclops.codegen.value import Value
@@ -95,6 +105,8 @@ class _Encoder:
             return value is not None and self.add(kind.of, value, name)
         if tag == "views":
             return tuple(self.add(kind.of, view, name) for view in value) or ((),)
+        if tag == "address" and type(value) is Written:
+            return self.add(Kind(tag, True), value.view, name)
         if tag in ("view", "address") and type(value) is View:
             self._place(value, kind.of)
             return value.dtype if tag == "view" else True
