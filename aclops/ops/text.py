@@ -6,7 +6,8 @@ from aclops.core.dtypes import EVERY, FLOAT32, FLOATS, INT32, INT64
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.text.edit_distance import ban_ngrams, edit_distances
+from aclops.kernels.text.edit_distance import edit_distances
+from aclops.kernels.text.ngram import ban_ngrams
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Ints, operator
 

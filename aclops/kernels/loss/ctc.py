@@ -1,4 +1,4 @@
-"""The recursions of connectionist temporal classification, with a vector across the states.
+"""The CTC forward-backward algorithm, a vector across the states: `ctc_loss`, `sparse_ctc_loss`.
 
 A target of L labels has 2L + 1 states: its labels, with a blank before, between and after them.
 """
@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT64, DType, Plan, Ptr, Routine, Value, Var, View, at, constant, either, gather, greater, iota,
-    lanes_of, lesser, loop, maximum, report, round_up, routine, vectors, when, where,
+    INT64, DType, Fault, In, InAddress, Out, OutAddress, Plan, Ptr, Struct, Value, Var, View, at,
+    constant, either, gather, greater, iota, lanes_of, lesser, loop, maximum, report, round_up,
+    struct_at, traced_kernel, vectors, when, where,
 )  # fmt: skip
 from aclops.codegen.math.exponential import exp
 from aclops.codegen.math.logarithm import log
-from aclops.kernels.spans import add_span, integers, pointers
 
 _NEVER = -math.inf
 # A row of states has this many impossible ones on each side, so that it needs no edge cases.
@@ -27,9 +27,31 @@ class Sequences(NamedTuple):
 
     log_probs: View  # (frames, samples, classes), in a compute type
     targets: View  # int64
-    table: View  # for each sample: its frames, its labels, and where in `targets` they start
+    table: View  # an `Extent` for each sample
     blank: int
     width: int  # the most states
+
+
+class Extent(Struct):
+    frames: Value
+    labels: Value
+    start: Value  # of the labels in `targets`
+
+
+class _Batch(Struct):
+    """`Sequences` and their sizes, with a worker's scratch."""
+
+    log_probs: InAddress
+    targets: InAddress
+    table: InAddress
+    blank: Value
+    width: Value
+    steps: Value
+    samples: Value
+    classes: Value
+    labels: OutAddress  # of each state
+    rows: OutAddress  # four of them
+    pitch: Value
 
 
 def _log_sum(a: Value, b: Value, c: Value) -> Value:
@@ -46,18 +68,20 @@ def fill(row: Ptr, count: Value, value: float) -> None:
 
 
 class _Sample:
-    """One sequence and its worker's scratch, as a routine sees them.
+    """One sequence and its worker's scratch, as a kernel sees them.
 
     Unless it `merges` repeats, a label takes exactly one frame, and needs no blank after it.
     """
 
     def __init__(
-        self, tensors: Sequence[Ptr], sizes: Value, number: Value, fault: Value, merges: bool = True
+        self, batch: _Batch, dtype: DType, number: Value, fault: Fault, merges: bool = True
     ) -> None:
-        self._merges = merges
-        self._log_probs, targets, table, self.labels, rows = tensors
-        self.steps, self._samples, self.classes, blank, self.width, pitch = integers(sizes, 6)
-        self.frames, length, start = (table[3 * number + k] for k in range(3))
+        self._merges, self._log_probs = merges, at(batch.log_probs, dtype)
+        self.steps, self._samples, self.classes = batch.steps, batch.samples, batch.classes
+        self.labels, rows, pitch = at(batch.labels, INT64), at(batch.rows, dtype), batch.pitch
+        extent, blank = struct_at(batch.table, Extent)[number], batch.blank
+        self.frames, length = extent.frames, extent.labels
+        targets = at(batch.targets, INT64) + extent.start
         self._number, self.states, self.lanes = number, 2 * length + 1, lanes_of(rows.dtype)
         # `skips` is 0 where a state may follow the one two before it.
         self.skips, self.spare, *self._rows = (rows + (k * pitch + _EDGE) for k in range(4))
@@ -65,12 +89,12 @@ class _Sample:
         for state in loop(0, pitch):
             self.labels[state] = blank
         for k in loop(0, length):
-            label = targets[start + k]
+            label = targets[k]
             is_class = (label >= 0) & (label < self.classes)
             with when(~is_class, rare=True):
-                report(at(fault, INT64), label, self.classes)
+                report(fault, label, self.classes)
             self.labels[2 * k + 1] = where(is_class, label, blank)
-            with when(label != targets[start + greater(k - 1, 0)] if merges else k > 0):
+            with when(label != targets[greater(k - 1, 0)] if merges else k > 0):
                 self.skips[2 * k + 1] = 0
 
     def frame(self, tensor: Ptr, step: Value) -> Ptr:
@@ -96,17 +120,17 @@ class _Sample:
         stay = stay if self._merges else where(iota(self.lanes) & 1 == 0, stay, _NEVER)
         return _log_sum(stay, move, jump + (self.skips + (i + 1 + way)).load(self.lanes))
 
-    def forward(self, alpha: Ptr, width: Value) -> Value:
-        """The loss. Unless `alpha` is null, it gets the forward variables in rows of `width`."""
+    def forward(self, alpha: Ptr | None, width: Value) -> Value:
+        """The loss. `alpha` gets the forward variables in rows of `width`."""
         self.row(0)[0] = 0
         for step in loop(0, self.frames):
             for i, mask, emitted in self.emissions(step):
                 value = self.arrivals(self.row(step), i, -1) + emitted
                 (self.row(step + 1) + i).store(value)
-                with when(alpha.address != 0):
+                if alpha:
                     (alpha + (step * width + i)).store(value, mask)
         last = self.row(self.frames) + self.states
-        return -_log_sum(last[-1], last[-2], constant(_NEVER, alpha.dtype))
+        return -_log_sum(last[-1], last[-2], constant(_NEVER, last.dtype))
 
     def backward(
         self, out: Ptr, lattice: Ptr, width: Value, frames: Value, loss: Value, grad: Value
@@ -135,80 +159,73 @@ class _Sample:
                 target[self.labels[0]] -= blanks.value
 
 
-@routine
-def align_forward(
-    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *, dtype: DType
+@traced_kernel
+def _ctc_forward(
+    begin: Value, end: Value, batch: _Batch, losses: Out, lattice: Out | None, fault: Fault
 ) -> None:
-    *tensors, losses, lattice = pointers(addresses, dtype, *[INT64] * 3, *[dtype] * 3)
+    width, size = batch.width, batch.steps * batch.width
     for number in loop(begin, end):
-        sample, is_kept = _Sample(tensors, sizes, number, fault), lattice.address != 0
-        alpha = lattice + where(is_kept, number * sample.steps * sample.width, 0)
-        with when(is_kept):
-            fill(alpha, sample.steps * sample.width, _NEVER)
-        losses[number] = sample.forward(alpha, sample.width)
+        sample = _Sample(batch, losses.dtype, number, fault)
+        if alpha := lattice and lattice + number * size:
+            fill(alpha, size, _NEVER)
+        losses[number] = sample.forward(alpha, width)
 
 
-@routine
-def align_backward(
-    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *, dtype: DType
-) -> None:
-    grads, losses, lattice, *tensors, out = pointers(
-        addresses, *[dtype] * 4, *[INT64] * 3, dtype, dtype
-    )
-    zero_infinity = integers(sizes, 7)[6]
+@traced_kernel
+def _ctc_backward(
+    begin: Value, end: Value, batch: _Batch, grads: In, losses: In, lattice: In,
+    zero_infinity: Value, out: Out, fault: Fault,
+) -> None:  # fmt: skip
     for number in loop(begin, end):
-        sample, loss = _Sample(tensors, sizes, number, fault), losses[number]
+        sample, loss = _Sample(batch, out.dtype, number, fault), losses[number]
         frames = where((loss == math.inf) & (zero_infinity != 0), 0, sample.frames)
         grad = grads[number] + (loss - loss)  # an infinite loss has no gradient: NaN
-        alpha = lattice + number * sample.steps * sample.width
-        sample.backward(out, alpha, sample.width, frames, loss, grad)
+        alpha = lattice + number * batch.steps * batch.width
+        sample.backward(out, alpha, batch.width, frames, loss, grad)
 
 
-@routine
-def align_both_ways(
-    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
-    dtype: DType, merges: bool,
+@traced_kernel
+def _ctc_forward_backward(
+    begin: Value, end: Value, batch: _Batch, losses: Out, alpha: Out, out: Out, fault: Fault, *,
+    merges: bool,
 ) -> None:  # fmt: skip
-    *tensors, losses, alpha, out = pointers(addresses, dtype, *[INT64] * 3, *[dtype] * 4)
     for number in loop(begin, end):
-        sample = _Sample(tensors, sizes, number, fault, merges)
+        sample = _Sample(batch, out.dtype, number, fault, merges)
         losses[number] = loss = sample.forward(alpha, sample.states)
         for turn in range(2):
             fill(sample.row(turn), sample.states, _NEVER)
         frames = where(loss == math.inf, 0, sample.frames)
-        sample.backward(out, alpha, sample.states, frames, loss, constant(1, dtype))
+        sample.backward(out, alpha, sample.states, frames, loss, constant(1, out.dtype))
 
 
-def _step(
-    plan: Plan, body: Routine, given: Sequences, reads: Sequence[View],
-    writes: Sequence[View | None], *settings: int,
-) -> None:  # fmt: skip
-    (steps, samples, classes), pitch = (
-        given.log_probs.shape,
-        round_up(given.width + 3 * _EDGE, _EDGE),
-    )
-    labels = plan.scratch([pitch], INT64, per_worker=True)
-    rows = plan.scratch([4, pitch], given.log_probs.dtype, per_worker=True)
-    add_span(
-        plan, body, samples, 50 + steps * (30 + 2 * given.width + 0.2 * classes * bool(reads)),
-        [*reads, *given[:3]], [labels, rows, *writes],
-        [steps, samples, classes, given.blank, given.width, pitch, *settings],
-        fault="targets has the label {0}, but there are {1} classes",
+def _launch(plan: Plan, body: Any, given: Sequences, **fields: Any) -> None:
+    steps, samples, classes = given.log_probs.shape
+    pitch = round_up(given.width + 3 * _EDGE, _EDGE)
+    batch = _Batch(
+        **given._asdict(), steps=steps, samples=samples, classes=classes, pitch=pitch,
+        labels=plan.scratch([pitch], INT64, per_worker=True),
+        rows=plan.scratch([4, pitch], given.log_probs.dtype, per_worker=True),
     )  # fmt: skip
+    cost = 50 + steps * (30 + 2 * given.width + 0.2 * classes * (body is _ctc_backward))
+    fault = "targets has the label {0}, but there are {1} classes"
+    plan.launch(body, samples, cost, batch=batch, fault=fault, **fields)
 
 
 def forward(plan: Plan, given: Sequences, losses: View, log_alpha: View | None) -> None:
-    _step(plan, align_forward(dtype=losses.dtype), given, [], [losses, log_alpha])
+    _launch(plan, _ctc_forward, given, losses=losses, lattice=log_alpha)
 
 
 def backward(
     plan: Plan, given: Sequences, out: View, saved: Sequence[View], zero_infinity: bool
 ) -> None:
     """`saved` are the losses' gradients, the losses, and the forward variables."""
-    _step(plan, align_backward(dtype=out.dtype), given, saved, [out], zero_infinity)
+    fields = dict(zip(("grads", "losses", "lattice"), saved, strict=True))
+    _launch(plan, _ctc_backward, given, out=out, zero_infinity=zero_infinity, **fields)
 
 
-def both_ways(plan: Plan, given: Sequences, losses: View, out: View, *, merges: bool) -> None:
+def forward_backward(
+    plan: Plan, given: Sequences, losses: View, out: View, *, merges: bool
+) -> None:
     """The losses and their gradients, which are zero where no alignment exists."""
     alpha = plan.scratch([given.log_probs.shape[0], given.width], out.dtype, per_worker=True)
-    _step(plan, align_both_ways(dtype=out.dtype, merges=merges), given, [], [losses, alpha, out])
+    _launch(plan, _ctc_forward_backward, given, losses=losses, alpha=alpha, out=out, merges=merges)

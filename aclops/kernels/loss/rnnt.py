@@ -1,4 +1,4 @@
-"""The lattice of a transducer, with a vector along each of its antidiagonals.
+"""The RNN-T forward-backward algorithm, a vector along each antidiagonal: for `rnnt_loss`.
 
 From node (t, u) a blank leads to (t + 1, u) and a label to (t, u + 1). A sample has one plane for
 each of the two moves, in which node (t, u) is in row t + u and column u.
@@ -9,13 +9,13 @@ from __future__ import annotations
 import math
 
 from aclops.codegen.dsl import (
-    INT64, DType, Plan, Value, View, iota, lanes_of, loop, maximum, round_up, routine, when, where,
+    DType, In, Out, Plan, Value, View, iota, lanes_of, loop, maximum, round_up, traced_kernel, when,
+    where,
 )  # fmt: skip
 from aclops.codegen.math.exponential import exp
 from aclops.codegen.math.logarithm import log1p
 from aclops.kernels.elementwise.copy import copy
 from aclops.kernels.loss.ctc import fill
-from aclops.kernels.spans import add_span, integers, pointers
 
 
 def _either(a: Value, b: Value) -> tuple[Value, Value, Value]:
@@ -28,12 +28,12 @@ def _either(a: Value, b: Value) -> tuple[Value, Value, Value]:
     return top + log1p(ratio), *shares
 
 
-@routine
-def flow_through(
-    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *, dtype: DType
-) -> None:
-    frames, counts, planes, beta, losses = pointers(addresses, INT64, INT64, *[dtype] * 3)
-    (rows, pitch), lanes = integers(sizes, 2), lanes_of(dtype)
+@traced_kernel
+def rnnt_forward_backward(
+    begin: Value, end: Value, frames: In, counts: In, planes: Out, rows: Value, pitch: Value,
+    beta: Out, losses: Out,
+) -> None:  # fmt: skip
+    lanes = lanes_of(planes.dtype)
     for sample in loop(begin, end):
         blanks, labels = (planes + (2 * sample + k) * rows * pitch for k in (0, 1))
         last = frames[sample] + counts[sample] - 1
@@ -77,7 +77,7 @@ class Lattice:
         """The views are contiguous. Each sample has a frame, and fewer labels than nodes."""
         (samples, _, rows, pitch), dtype = self._planes.shape, losses.dtype
         beta = self._plan.scratch((pitch + lanes_of(dtype),), dtype, per_worker=True)
-        add_span(
-            self._plan, flow_through(dtype=dtype), samples, rows * (40 + 2 * pitch),
-            [frames, counts], [self._planes, beta, losses], [rows, pitch],
+        self._plan.launch(
+            rnnt_forward_backward, samples, rows * (40 + 2 * pitch), frames=frames, counts=counts,
+            planes=self._planes, rows=rows, pitch=pitch, beta=beta, losses=losses,
         )  # fmt: skip

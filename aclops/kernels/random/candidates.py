@@ -1,18 +1,17 @@
-"""Draws classes one after another, and passes over those that a hash set already holds."""
+"""Rejection sampling against a hash set: for `sample_candidates`."""
 
 from __future__ import annotations
 
 from aclops.codegen.dsl import (
-    FLOAT64, INT64, UINT64, DType, Plan, Ptr, Value, Var, View, at, constant, interleave, iota,
-    lanes_of, lesser, local, loop, repeat_while, when,
+    FLOAT64, INT64, UINT64, Fault, In, Out, Plan, Ptr, Value, Var, View, constant, interleave, iota,
+    lanes_of, lesser, local, loop, repeat_while, stop_if, traced_kernel, when,
 )  # fmt: skip
 from aclops.codegen.math.exponential import exp
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.philox import philox
 from aclops.kernels.elementwise.copy import copy, dense, dense_output
 from aclops.kernels.indexing.lookup import below
-from aclops.kernels.random.engine import State
-from aclops.kernels.spans import ranged, run_ranges, stop_if
+from aclops.kernels.random.engine import State, Stream
 
 _FREE = -1
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -32,19 +31,20 @@ def _classes(words: Value, bound: Value, log_uniform: bool) -> Value:
     return lesser(exact.to(INT64), bound - 1)
 
 
-@ranged
+@traced_kernel
 def _draw_classes(
-    begin: Value, end: Value, fault: Ptr, seed: Value, offset: Value, bound: Value, wanted: Value,
-    banned: Value, count: Value, bits: Value, table: Value, out: Value, tries: Value, *,
-    dtype: DType, log_uniform: bool, unique: bool,
+    begin: Value, end: Value, stream: Stream, bound: Value, wanted: Value, banned: In | None,
+    count: Value, bits: Value, slots: Out, out: Out, tries: Out, fault: Fault, *,
+    log_uniform: bool, unique: bool,
 ) -> None:  # fmt: skip
-    slots, left = at(table, INT64), Var(bound)
-    for j in loop(0, count):
-        number = at(banned, dtype)[j].to(INT64)
-        with when(below(number, bound)):
-            slot = _slot(slots, bits, number)
-            left.value -= (slot[0] == _FREE).to(INT64)
-            slot[0] = number
+    left = Var(bound)
+    if banned:
+        for j in loop(0, count):
+            number = banned[j].to(INT64)
+            with when(below(number, bound)):
+                slot = _slot(slots, bits, number)
+                left.value -= (slot[0] == _FREE).to(INT64)
+                slot[0] = number
     needed = wanted if unique else constant(1, INT64)
     stop_if(left.value < needed, fault, left.value, needed)
 
@@ -54,15 +54,15 @@ def _draw_classes(
         k = drawn.value & 2 * lanes - 1
         with when(k == 0):
             blocks = (drawn.value >> 1) + iota(lanes)
-            words = interleave(*philox(at(seed, INT64)[0], at(offset, INT64)[0], blocks))
+            words = interleave(*philox(*stream.seed_and_offset(), blocks))
             batch.store(_classes(words, bound, log_uniform))
         slot = _slot(slots, bits, batch[k])
-        at(out, dtype)[found.value] = batch[k]
+        out[found.value] = batch[k]
         found.value += (slot[0] == _FREE).to(INT64)
         if unique:
             slot[0] = batch[k]
         drawn.value += 1
-    at(tries, INT64)[0] = drawn.value
+    tries[0] = drawn.value
 
 
 def draw_classes(
@@ -74,10 +74,12 @@ def draw_classes(
     bits = (min(count + out.size * unique, bound) * 2 + 1).bit_length()
     table, tries = plan.scratch((1 << bits,), INT64), plan.scratch((), INT64)
     copy(plan, table, plan.constant(_FREE, INT64), "fill")
-    inputs: list[View | int] = [state.seed, state.offset, bound, out.size]
-    inputs += [dense(plan, banned) if banned else 0, count, bits]
-    body = _draw_classes(dtype=out.dtype, log_uniform=log_uniform, unique=unique)
-    fault = "only {0} classes are not true classes, but {1} must be left to draw from"
+    banned = banned and dense(plan, banned)
     with dense_output(plan, out) as classes:
-        run_ranges(plan, body, 1, 12 * (out.size + count), inputs, [table, classes, tries], fault)
+        plan.launch(
+            _draw_classes, 1, 12 * (out.size + count), stream=state.stream(plan), bound=bound,
+            wanted=out.size, banned=banned, count=count, bits=bits, slots=table, out=classes,
+            tries=tries, log_uniform=log_uniform, unique=unique,
+            fault="only {0} classes are not true classes, but {1} must be left to draw from",
+        )  # fmt: skip
     return tries

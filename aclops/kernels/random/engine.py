@@ -1,28 +1,27 @@
-"""The random engine: a map whose first operand is drawn into the L1 cache.
+"""Philox draws as the first operand of a map: for `uniform`, `normal`, `bernoulli` and the rest.
 
 Element i, counted in row-major order, gets item i of the generator's stream, whatever the layout,
-the threads or the width of the vectors.
+the threads or the width of the vectors. Each batch is drawn into the L1 cache.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    FLOAT32, INT64, UINT8, UINT64, Complex, DType, Plan, Routine, Value, View, address_of, at,
-    ceil_div, interleave, iota, lanes_of, loop, muladd, routine, sqrt, stack, target,
+    FLOAT32, INT64, UINT8, UINT64, Address, Complex, DType, Fault, Fn, InAddress, Plan, Ptr,
+    Routine, Struct, Table, Value, View, Written, address_of, at, ceil_div, count_of, interleave,
+    iota, kernel, lanes_of, loop, muladd, new_table, routine, sqrt, stack, target,
 )  # fmt: skip
-from aclops.codegen.legacy import Addresses, In, kernel
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.math.trigonometric import sincos
 from aclops.codegen.philox import BLOCK_BYTES, philox
-from aclops.codegen.traced import call
 from aclops.core.dtypes import COMPLEX128, sized
 from aclops.kernels.elementwise.map import BYTE_COST, MAX_LANES, identity, map_elements, map_tile
 from aclops.kernels.iter.expression import Expression
-from aclops.kernels.iter.tiling import ALL_CURSORS, CURSOR_WORDS
+from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor, TileBody
 
 # Elements that are drawn at once, and the room for the widest of them.
 BATCH = 1024
@@ -33,6 +32,28 @@ DRAW_COST = 0.05
 WIDE_BITS = COMPLEX128
 
 
+class Stream(Struct):
+    """A `State`, as a kernel gets it."""
+
+    seed: InAddress
+    offset: InAddress
+    increment: InAddress
+
+    def seed_and_offset(self) -> tuple[Value, Value]:
+        return at(self.seed, INT64)[0], at(self.offset, INT64)[0] + at(self.increment, INT64)[0]
+
+
+class Draw(Fn):
+    """Gives `size` bytes of a stream. `start` is a multiple of 16, and the buffer's size of 512."""
+
+    def __call__(self, buffer: Ptr, stream: Stream, start: Any, size: Any) -> Any: ...
+
+
+class _FlatOperand(Struct):
+    address: Address
+    stride: int
+
+
 class State(NamedTuple):
     """Where a stream comes from: 64-bit integers, each a scalar or a tensor of one element."""
 
@@ -40,9 +61,9 @@ class State(NamedTuple):
     offset: View
     increment: View | None = None  # added to the offset
 
-    def words(self, plan: Plan) -> Addresses:
-        """The argument that a kernel passes on to a `drawer`."""
-        return Addresses([self.seed, self.offset, self.increment or plan.constant(0, INT64)])
+    def stream(self, plan: Plan) -> Stream:
+        increment = self.increment or plan.constant(0, INT64)
+        return Stream(seed=self.seed, offset=self.offset, increment=increment)
 
 
 def happens(word: Value, chance: Value) -> Value:
@@ -68,42 +89,39 @@ def _box_muller(pairs: Value, size: Value, dtype: DType) -> None:
 
 
 @routine
-def _draw(buffer: Value, state: Value, start: Value, size: Value, *, normal: DType | None) -> None:
-    seed, offset, increment = (at(at(state, INT64)[k], INT64)[0] for k in range(3))
+def _draw(
+    buffer: Value, stream: Stream, start: Value, size: Value, *, normal: DType | None
+) -> None:
+    seed, offset = stream.seed_and_offset()
     # Several vectors of blocks hide the latency of a round. Each needs about eight registers.
     lanes = target().registers // 8 * lanes_of(UINT64)
     for i in loop(0, size, lanes * BLOCK_BYTES):
         blocks = (start + i) // BLOCK_BYTES + iota(lanes)
-        at(buffer + i, UINT64).store(interleave(*philox(seed, offset + increment, blocks)))
+        at(buffer + i, UINT64).store(interleave(*philox(seed, offset, blocks)))
     if normal:
         _box_muller(buffer, size, normal)
 
 
 def drawer(dtype: DType) -> Routine:
-    """A routine `(buffer, state, start, size)` that gives `size` bytes of a stream, from `start`.
-
-    An integer type has uniform bits, and so has WIDE_BITS. A float is standard normal.
-    `start` is a multiple of 16, and the buffer's size one of 512.
-    """
+    """A `Draw`. An integer type has uniform bits, as has WIDE_BITS. A float is standard normal."""
     return _draw(normal=dtype if dtype.is_float else None)
 
 
 @kernel
 def draw_batches(
-    begin: int, end: int, state: In, draw: int, size: int,
-    addresses: In, strides: In, operands: int, count: int, body: int, fault: In,
+    begin: int, end: int, stream: Stream, draw: Draw, size: int, operands: Table[_FlatOperand],
+    count: int, body: TileBody, fault: Fault,
 ) -> None:  # fmt: skip
-    """Calls the body of a map on flat operands, the first of which is drawn."""
-    buffer = stack(BATCH_BYTES, UINT8)
-    cursors = stack(ALL_CURSORS, INT64)
-    cursors[0] = address_of(buffer)
+    """Calls the body of a map on the drawn values and the operands."""
+    buffer, cursors = stack(BATCH_BYTES, UINT8), new_table(Cursor, MAX_OPERANDS)
+    cursors[0].address = address_of(buffer)
     for batch in range(begin, end):
         first = batch * BATCH
         length = min(BATCH, count - first)
-        call(draw, buffer, state, first * size, length * size)
-        for k in range(operands):
-            cursors[(k + 1) * CURSOR_WORDS] = addresses[k] + first * strides[k]
-        call(body, cursors, 1, length, fault)
+        draw(buffer, stream, first * size, length * size)
+        for k in range(count_of(operands)):
+            cursors[k + 1].address = operands[k].address + first * operands[k].stride
+        body(cursors, 1, length, fault)
 
 
 def draw(plan: Plan, out: View, state: State) -> None:
@@ -112,15 +130,9 @@ def draw(plan: Plan, out: View, state: State) -> None:
 
 
 def map_draws(
-    plan: Plan,
-    expression: Expression,
-    outputs: Sequence[View],
-    sources: Sequence[View],
-    state: State,
-    drawn: DType,
-    name: str = "draw",
-    fault: str = "",
-) -> None:
+    plan: Plan, expression: Expression, outputs: Sequence[View], sources: Sequence[View],
+    state: State, drawn: DType, name: str = "draw", fault: str = "",
+) -> None:  # fmt: skip
     """Like `map_elements`, for `expression(drawn value, *sources)`. See `drawer` for the dtypes."""
     shape, count = outputs[0].shape, outputs[0].size
     views = [view.expand(shape) for view in (*sources, *outputs)]
@@ -141,8 +153,10 @@ def map_draws(
     )
     strides = [0 if same else view.dtype.size for view, same in zip(views, uniform, strict=True)]
     cost = drawn.size * DRAW_COST * (2 if drawn.is_float else 1) + sum(strides) * BYTE_COST
-    plan.step(
+    addresses = zip([*sources, *map(Written, outputs)], strides, strict=True)
+    plan.launch(
         draw_batches, ceil_div(count, BATCH), 30 + cost * min(count, BATCH),
-        state.words(plan), drawer(drawn), drawn.size,
-        Addresses(sources, outputs), strides, len(views), count, body, plan.fault(fault), name=name,
+        stream=state.stream(plan), draw=drawer(drawn), size=drawn.size,
+        operands=[_FlatOperand(address=address, stride=stride) for address, stride in addresses],
+        count=count, body=body, fault=fault, name=name,
     )  # fmt: skip

@@ -1,9 +1,10 @@
-"""A counting sort, for long rows of one-byte elements."""
+"""Counting sort, for `sort` and `argsort` of long rows of one-byte elements."""
 
 from __future__ import annotations
 
-from aclops.codegen.dsl import BOOL, INT64, UINT8, Plan, View, ceil_div, stack, subroutine
-from aclops.codegen.legacy import In, Out, kernel
+from aclops.codegen.dsl import (
+    BOOL, INT64, UINT8, In, Out, Plan, View, ceil_div, kernel, stack, subroutine,
+)  # fmt: skip
 
 _BINS = 256
 _CHUNK = 1 << 16
@@ -30,7 +31,7 @@ def count_bytes(begin: int, end: int, x: In, length: int, most: int, counts: Out
 
 @kernel
 def place_bytes(
-    begin: int, end: int, counts: Out, length: int, flip: int, values: Out, has_values: bool
+    begin: int, end: int, counts: Out, length: int, flip: int, values: Out | None
 ) -> None:
     """Turns the counts into the first place of each byte of each chunk. `flip` gives the order."""
     chunks = (length + _CHUNK - 1) // _CHUNK
@@ -40,7 +41,7 @@ def place_bytes(
             first, column = place, counts + (row * chunks * _BINS + (rank ^ flip))
             for chunk in range(chunks):
                 column[chunk * _BINS], place = place, place + column[chunk * _BINS]
-            if has_values:
+            if values is not None:
                 for k in range(first, place):
                     values[k] = rank ^ flip
 
@@ -60,7 +61,9 @@ def scatter_indices(
             places[byte], indices[place] = place + 1, i
 
 
-def count_sort(plan: Plan, values: View | None, indices: View, x: View, descending: bool) -> None:
+def counting_sort(
+    plan: Plan, values: View | None, indices: View, x: View, descending: bool
+) -> None:
     """All the views are contiguous."""
     length = x.shape[-1]
     rows, chunks = x.size // length, ceil_div(length, _CHUNK)
@@ -68,9 +71,12 @@ def count_sort(plan: Plan, values: View | None, indices: View, x: View, descendi
     flip = (0x80 if x.dtype.kind == "i" else 0) ^ (0xFF if descending else 0)
     counts, source = plan.scratch([rows, chunks, _BINS], INT64), x.reinterpret(UINT8)
     items, size = rows * chunks, length / chunks
-    plan.step(count_bytes, items, 0.4 * size, source, length, most, counts)
-    plan.step(
+    plan.launch(count_bytes, items, 0.4 * size, x=source, length=length, most=most, counts=counts)
+    plan.launch(
         place_bytes, rows, _BINS * chunks + 0.05 * length,
-        counts, length, flip, (values or indices).as_bytes(), values is not None,
+        counts=counts, length=length, flip=flip, values=values and values.as_bytes(),
     )  # fmt: skip
-    plan.step(scatter_indices, items, size, source, length, most, counts, indices)
+    plan.launch(
+        scatter_indices, items, size,
+        x=source, length=length, most=most, counts=counts, indices=indices,
+    )  # fmt: skip

@@ -1,7 +1,7 @@
-"""Sorts words of two limbs by way of digests, which have one and sort three times as fast.
+"""Prefix sort, for `sort` of two-limb records: their digests sort three times as fast.
 
-A digest is the leading bits of a word's distance from the least one, above the word's place.
-Words whose digests cannot tell them apart, and come out in the wrong order, are sorted again.
+A digest is one limb: the leading bits of a record's distance from the least, above its place.
+Records whose digests cannot tell them apart, and come out in the wrong order, are sorted again.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ from aclops.codegen.dsl import (
     INT64, UINT8, Value, Var, at, constant, copy_bytes, fold, greater, iota, lesser, loop,
     repeat_while, routine, when,
 )  # fmt: skip
-from aclops.codegen.traced import call
 from aclops.codegen.value import intrinsic
-from aclops.kernels.sort.words import Words, WordType
+from aclops.kernels.sort.quicksort import Quicksort
+from aclops.kernels.sort.records import Records, RecordType
 
-_WIDE = WordType(INT64, 2)
+_WIDE = RecordType(INT64, 2)
 # With the next bit set, a number of so many bits is a positive, normal float64.
 _DIGEST_BITS = 61
 
@@ -29,7 +29,7 @@ def _shifted_down(number: Value, bits: Value) -> Value:
 
 
 class _Array:
-    """At least one vector of words, and which of their bits a digest has room for."""
+    """At least one vector of records, and which of their bits a digest has room for."""
 
     def __init__(self, address: Value, count: Value) -> None:
         self.address, self.count, lanes = address, count, _WIDE.lanes
@@ -44,7 +44,7 @@ class _Array:
         self._dropped, self._raised = greater(-spare, 0), greater(spare, 0)
         self._index_dropped = greater(_bit_length(fold(last.value, greater)) - self._raised, 0)
 
-    def load(self, place: Value, lanes: int = 1) -> Words:
+    def load(self, place: Value, lanes: int = 1) -> Records:
         return _WIDE.load(self.address + place * _WIDE.size, lanes=lanes)
 
     def leading(self, place: Value, lanes: int = 1) -> Value:
@@ -53,40 +53,40 @@ class _Array:
         return top | _shifted_down(index, self._index_dropped)
 
 
-def _sort_ties(words: _Array, spare: Value, sort_wide: Value) -> None:
-    last, place = words.count - 1, Var(0)
+def _sort_ties(records: _Array, spare: Value, sort_wide: Quicksort) -> None:
+    last, place = records.count - 1, Var(0)
     with repeat_while(lambda: place.value < last):
-        with when(~(words.load(place.value) <= words.load(place.value + 1)), rare=True):
-            tie, first = words.leading(place.value), Var(place.value)
+        with when(~(records.load(place.value) <= records.load(place.value + 1)), rare=True):
+            tie, first = records.leading(place.value), Var(place.value)
 
             def ties(other: Value) -> Value:
                 inside = lesser(greater(other, 0), last)
-                return (other == inside) & (words.leading(inside) == tie)
+                return (other == inside) & (records.leading(inside) == tie)
 
             with repeat_while(lambda: ties(first.value - 1)):
                 first.value -= 1
             with repeat_while(lambda: ties(place.value + 1)):
                 place.value += 1
             count = place.value + 1 - first.value
-            call(sort_wide, words.address + first.value * _WIDE.size, spare, count, 0, count)
+            sort_wide(records.address + first.value * _WIDE.size, spare, count, 0, count)
         place.value += 1
 
 
 @routine
 def sort_by_digests(
-    address: Value, spare: Value, count: Value, sort_digests: Value, sort_wide: Value
+    address: Value, spare: Value, count: Value, sort_digests: Quicksort, sort_wide: Quicksort
 ) -> None:
-    """Sorts all of at least one vector of words. It is given `sort_words` for both kinds."""
-    words, digests, lanes = _Array(address, count), at(spare, INT64), _WIDE.lanes
+    """Sorts all of at least one vector of records."""
+    records, digests, lanes = _Array(address, count), at(spare, INT64), _WIDE.lanes
     for start in loop(0, count, lanes):
         i = lesser(start, count - lanes)
-        leading = words.leading(i, lanes) << words.place_bits
+        leading = records.leading(i, lanes) << records.place_bits
         (digests + i).store(leading | iota(lanes) + i | 1 << _DIGEST_BITS)
-    call(sort_digests, digests, digests + count, count, 0, count)
-    # Backwards, so that each word only covers digests that are done with.
+    sort_digests(digests, digests + count, count, 0, count)
+    # Backwards, so that each record only covers digests that are done with.
     for done in loop(0, count):
         k = count - 1 - done
-        place = digests[k] & (1 << words.place_bits) - 1
+        place = digests[k] & (1 << records.place_bits) - 1
         (digests + 2 * k).store((at(address, INT64) + 2 * place).load(2))
     copy_bytes(at(address, UINT8), at(spare, UINT8), count * _WIDE.size)
-    _sort_ties(words, spare, sort_wide)
+    _sort_ties(records, spare, sort_wide)

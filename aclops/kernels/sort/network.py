@@ -1,6 +1,6 @@
-"""Sorting networks over words in registers.
+"""Bitonic and odd-even sorting networks in registers: the leaves of the quicksort of `sort`.
 
-A word's rank is a number, some of whose bits pick the vector and the others the lane. Comparing
+A record's rank is a number, some of whose bits pick the vector and the others the lane. Comparing
 across vectors needs no shuffle, so a bitonic merge first trades the bit that it is about to use
 into the vector number, and leaves it there for as long as it can.
 """
@@ -9,18 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from aclops.kernels.sort.words import Words
+from aclops.kernels.sort.records import Records
 
 
 def _odd_even_pairs(count: int) -> Iterator[tuple[int, int]]:
     """The comparators of Batcher's merge sort, for a power of two."""
     for level in range(count.bit_length() - 1):
         run = 1 << level
-        for gap in (run >> k for k in range(level + 1)):
-            for start in range(gap % run, count - gap, 2 * gap):
-                for a in range(start, start + gap):
-                    if a // (2 * run) == (a + gap) // (2 * run):
-                        yield a, a + gap
+        for stride in (run >> k for k in range(level + 1)):
+            for start in range(stride % run, count - stride, 2 * stride):
+                for a in range(start, start + stride):
+                    if a // (2 * run) == (a + stride) // (2 * run):
+                        yield a, a + stride
 
 
 def _gather_bits(number: int, bits: Sequence[int]) -> int:
@@ -30,25 +30,25 @@ def _gather_bits(number: int, bits: Sequence[int]) -> int:
 class _Grid:
     """Vectors, and the bits of the rank that number them (`across`) and their lanes (`within`)."""
 
-    def __init__(self, vectors: Sequence[Words]) -> None:
+    def __init__(self, vectors: Sequence[Records]) -> None:
         self.vectors, self.lanes = list(vectors), vectors[0].lanes
         self.across = list(range(len(vectors).bit_length() - 1))
         self.within = [len(self.across) + k for k in range(self.lanes.bit_length() - 1)]
 
     def pairs(self, bit: int) -> list[tuple[int, int]]:
-        gap = 1 << self.across.index(bit)
-        return [(a, a + gap) for a in range(len(self.vectors)) if not a & gap]
+        stride = 1 << self.across.index(bit)
+        return [(a, a + stride) for a in range(len(self.vectors)) if not a & stride]
 
     def exchange(self, a: int, b: int) -> None:
         self.vectors[a], self.vectors[b] = self.vectors[a].exchange(self.vectors[b])
 
     def trade(self, vector_bit: int, lane_bit: int) -> None:
-        gap, lanes = 1 << self.within.index(lane_bit), self.lanes
-        low = [lanes + k - gap if k & gap else k for k in range(lanes)]
+        stride, lanes = 1 << self.within.index(lane_bit), self.lanes
+        low = [lanes + k - stride if k & stride else k for k in range(lanes)]
         for a, b in self.pairs(vector_bit):
             x, y = self.vectors[a], self.vectors[b]
             self.vectors[a] = x.shuffle(y, low)
-            self.vectors[b] = x.shuffle(y, (k + gap for k in low))
+            self.vectors[b] = x.shuffle(y, (k + stride for k in low))
         self.across[self.across.index(vector_bit)] = lane_bit
         self.within[self.within.index(lane_bit)] = vector_bit
 
@@ -60,7 +60,7 @@ class _Grid:
             source = old[b ^ _gather_bits(below, self.across)]
             self.vectors[b] = source.shuffle(source, lanes)
 
-    def in_order(self) -> list[Words]:
+    def in_order(self) -> list[Records]:
         width = len(self.within)
         for bit in [bit for bit in self.across if bit < width]:
             self.trade(bit, max(self.within))
@@ -69,8 +69,8 @@ class _Grid:
         return [self.vectors[k].shuffle(self.vectors[k], lanes) for k in numbers]
 
 
-def sort_vectors(vectors: Sequence[Words]) -> list[Words]:
-    """Sorts all the words of 2, 4, 8 or more vectors."""
+def sort_vectors(vectors: Sequence[Records]) -> list[Records]:
+    """Sorts all the records of 2, 4, 8 or more vectors."""
     grid = _Grid(vectors)
     for a, b in _odd_even_pairs(len(vectors)):
         grid.exchange(a, b)
@@ -86,8 +86,8 @@ def sort_vectors(vectors: Sequence[Words]) -> list[Words]:
     return grid.in_order()
 
 
-def sort_lanes(words: Words) -> Words:
+def sort_lanes(records: Records) -> Records:
     """Sorts one vector."""
-    half = words.lanes // 2
-    low, high = sort_vectors([words.shuffle(words, range(k, k + half)) for k in (0, half)])
-    return low.shuffle(high, range(words.lanes))
+    half = records.lanes // 2
+    low, high = sort_vectors([records.shuffle(records, range(k, k + half)) for k in (0, half)])
+    return low.shuffle(high, range(records.lanes))

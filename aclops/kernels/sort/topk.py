@@ -1,4 +1,4 @@
-"""Finds the few elements of a row that can be among its first `k`, without sorting the rest.
+"""Threshold selection, for `topk`: a shortlist of the elements that can be among the first `k`.
 
 The elements are dealt into at least `2 k` groups. The `k`-th best of the groups' winners bounds
 the `k`-th best element, and on most data little more than `k` elements are within that bound.
@@ -15,21 +15,21 @@ from aclops.codegen.dsl import (
     INT32, INT64, DType, Ptr, Value, Var, at, constant, count_ones, greater, lesser, loop,
     mask_bits, repeat_while, routine, trailing_zeros, where,
 )  # fmt: skip
-from aclops.codegen.traced import call
-from aclops.kernels.sort.keys import Coding, bits_type, key_of
-from aclops.kernels.sort.words import WordType
+from aclops.kernels.sort.keys import Coding, bit_length, bits_type, key_of
+from aclops.kernels.sort.quicksort import Quicksort
+from aclops.kernels.sort.records import RecordType
 
 _UNROLL = 4  # vectors in a block
 
 
-def key_word(dtype: DType) -> WordType:
+def winner_type(dtype: DType) -> RecordType:
     """The type that the winners are sorted in."""
-    return WordType(INT64 if dtype.size == 8 else INT32)
+    return RecordType(INT64 if dtype.size == 8 else INT32)
 
 
 def groups_for(k: int, length: int, dtype: DType) -> int:
     """The number of groups, or 0 if a shortlist would not pay."""
-    groups = max(key_word(dtype).lanes, 1 << (2 * k - 1).bit_length())
+    groups = max(winner_type(dtype).lanes, 1 << bit_length(2 * k - 1))
     return groups if 2 * _UNROLL * groups <= length else 0
 
 
@@ -38,7 +38,7 @@ class _Scan:
 
     def __init__(self, source: Ptr, count: Value, descending: bool) -> None:
         self.source, self.count, self.descending = source, count, descending
-        self.limb, self.lanes = key_word(source.dtype).limb, key_word(source.dtype).lanes
+        self.limb, self.lanes = winner_type(source.dtype).limb, winner_type(source.dtype).lanes
         self.wide = source.dtype.compute if source.dtype.is_float else self.limb
         self.block = _UNROLL * self.lanes
 
@@ -83,10 +83,9 @@ class _Scan:
                 for ahead in range(0, self.block, 64 // self.source.dtype.size):
                     (self.source + count + i + ahead).prefetch(2)
                 masks = (self._within(x, bound, strictly=strictly) for x in self._load_block(i))
-                parts = (mask_bits(mask) << n * self.lanes for n, mask in enumerate(masks))
-                bits = (reduce(operator.or_, parts).bits("u") >> (done.value - i).bits("u")).bits(
-                    "i"
-                )
+                shifted = (mask_bits(mask) << n * self.lanes for n, mask in enumerate(masks))
+                joined = reduce(operator.or_, shifted).bits("u")
+                bits = (joined >> (done.value - i).bits("u")).bits("i")
                 hits[entry.value], hits[entry.value + 1] = done.value, bits
                 entry.value += where(bits != 0, 2, 0)
                 found.value += count_ones(bits)
@@ -96,23 +95,23 @@ class _Scan:
 
 @routine
 def shortlist(
-    words: Value, spare: Value, row: Value, start: Value, count: Value,
-    k: Value, groups: Value, sort_keys: Value, *, coding: Coding,
+    records: Value, spare: Value, row: Value, start: Value, count: Value,
+    k: Value, groups: Value, sort_keys: Quicksort, *, coding: Coding,
 ) -> Value:  # fmt: skip
     """Like `pack`, but only for the candidates, which it counts.
 
     There are fewer than `k` only if the order is ascending and the rest of the first `k` are NaN.
     """
     scan = _Scan(at(row, coding.dtype) + start, count, coding.descending)
-    keys, hits = at(words, scan.limb), at(spare, INT64)
+    keys, hits = at(records, scan.limb), at(spare, INT64)
     scan.store_winners(keys, groups)
-    call(sort_keys, words, spare, groups, k - 1, k)
+    sort_keys(records, spare, groups, k - 1, k)
     found, entry = scan.list_hits(hits, keys[k - 1], k), Var(0)
     for n in loop(0, found):
         bits = hits[entry.value + 1]
         place, rest = start + hits[entry.value] + trailing_zeros(bits), bits & bits - 1
         hits[entry.value + 1] = rest
         entry.value += where(rest == 0, 2, 0)
-        word = coding.encode(at(row, bits_type(coding.dtype))[place], place)
-        coding.word.store(words + n * coding.word.size, word)
+        record = coding.encode(at(row, bits_type(coding.dtype))[place], place)
+        coding.record.store(records + n * coding.record.size, record)
     return found

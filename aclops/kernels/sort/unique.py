@@ -1,4 +1,4 @@
-"""Numbers the runs of equal elements or slices, and stores the first and the length of each.
+"""Run-length encoding of equal elements or slices: for `unique` and `unique_consecutive`.
 
 A head is the first of a run. Each chunk counts its heads, and so learns where its runs go.
 """
@@ -7,16 +7,14 @@ from __future__ import annotations
 
 import math
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT32, INT64, UINT8, DType, Plan, Ptr, Value, Var, View, at, ceil_div, copy_bytes, count_ones,
-    either, iota, lanes_of, local, loop, mask_bits, report, routine, stack, traced, trailing_zeros,
-    vectors, when, where,
+    INT32, INT64, UINT8, Fault, In, Out, Plan, Ptr, Struct, Value, Var, View, at, ceil_div,
+    copy_bytes, count_ones, either, iota, kernel, lanes_of, lesser, local, loop, mask_bits, report,
+    traced, traced_kernel, trailing_zeros, vectors, when, where,
 )  # fmt: skip
-from aclops.codegen.legacy import In, Out, kernel
 from aclops.codegen.permute import chosen_first
-from aclops.codegen.traced import call
 from aclops.kernels.elementwise.copy import copy, dense_output
 from aclops.kernels.elementwise.map import map_elements
 
@@ -63,7 +61,7 @@ def count_heads(begin: int, end: int, heads: In, length: int, counts: Out, start
 @kernel
 def place_chunks(
     begin: int, end: int, chunks: int, length: int, counts: Out, starts: Out,
-    total: Out, capacity: int, fault: Ptr,
+    total: Out, capacity: int, fault: Fault,
 ) -> None:  # fmt: skip
     """Turns `counts` into each chunk's first run, and `starts` into the next head after it."""
     following = length
@@ -77,65 +75,68 @@ def place_chunks(
         report(fault, runs, capacity)
 
 
-@routine
-def _store_chunk(
-    heads: Value, start: Value, count: Value, run: Value, following: Value, order: Value,
-    source: Value, firsts: Value, lengths: Value, inverse: Value, sizes: Value, *,
-    dtype: DType, is_ordered: bool, has_lengths: bool, has_inverse: bool, is_flat: bool,
-) -> None:  # fmt: skip
-    """`sizes` has the blocks before the axis, its length, the elements after it, and the length
-    of the axis in `firsts`. Slices are found through the order; single elements are in it."""
-    lanes, flags, found = lanes_of(INT32), at(heads, UINT8) + start, Var(0)
+class _Slices(Struct):
+    """An axis of the input, with the blocks before it and the elements after it."""
+
+    blocks: Value
+    length: Value
+    inner: Value
+
+
+def _list_heads(flags: Ptr, count: Value) -> tuple[Ptr, Value]:
+    """The places of a chunk's heads, and their number."""
+    lanes, found = lanes_of(INT32), Var(0)
     places = local(_CHUNK + lanes, INT32)
     for i, mask in vectors(count, lanes):
         is_head = (flags + i).load(lanes, mask) != 0
         numbers = iota(lanes, INT32) + i.to(INT32)
         (places + found.value).store(chosen_first(numbers, is_head, keep_rest=False))
         found.value += count_ones(mask_bits(is_head))
+    return places, found.value
+
+
+@traced_kernel
+def store_runs(
+    begin: Value, end: Value, heads: In, counts: In, starts: In, order: In | None, x: In,
+    slices: _Slices, pitch: In, firsts: Out, lengths: Out | None, inverse: Out | None, *,
+    is_flat: bool,
+) -> None:  # fmt: skip
+    """`pitch` has the length of the axis in `firsts`. Slices are found through the order; single
+    elements are in it."""
+    length, inner, room, lanes = slices.length, slices.inner, pitch[0], lanes_of(INT32)
+    x, firsts = at(x, x.dtype.raw), at(firsts, x.dtype.raw)
 
     def original(place: Value) -> Value:
-        return at(order, INT64)[start + place] if is_ordered else start + place
+        return order[place] if order else place
 
-    if is_flat:
-        for k in loop(0, found.value):
-            at(firsts, dtype)[run + k] = at(source, dtype)[start + places[k].to(INT64)]
-    else:
-        blocks, length, inner, pitch = (at(sizes, INT64)[k] for k in range(4))
-        for block in loop(0, blocks):
-            for k in loop(0, found.value):
-                to = at(firsts, dtype) + (block * pitch + run + k) * inner
-                first = at(source, dtype) + (block * length + original(places[k].to(INT64))) * inner
-                for is_single in either(inner == 1):
-                    if is_single:
-                        to[0] = first[0]
-                    else:
-                        copy_bytes(to, first, inner * dtype.size)
-    if has_lengths:
-        out = at(lengths, INT64) + run
-        for k, mask in vectors(found.value - 1, lanes):
-            (out + k).store((places + k + 1).load(lanes) - (places + k).load(lanes), mask)
-        with when(found.value > 0):
-            out[found.value - 1] = following - start - places[found.value - 1].to(INT64)
-    if has_inverse:
-        number = Var(run - 1)
-        for i in loop(0, count):
-            number.value += flags[i].to(INT64)
-            at(inverse, INT64)[original(i)] = number.value
-
-
-@kernel
-def store_runs(
-    begin: int, end: int, body: int, heads: In, counts: In, starts: In, order: In, source: In,
-    firsts: Out, lengths: Out, inverse: Out, shape: Ptr, pitch: In,
-) -> None:  # fmt: skip
-    sizes = stack(4, INT64)
-    sizes[0], sizes[1], sizes[2], sizes[3] = shape[0], shape[1], shape[2], pitch[0]
-    for chunk in range(begin, end):
-        start = chunk * _CHUNK
-        call(
-            body, heads, start, min(_CHUNK, shape[1] - start), counts[chunk], starts[chunk],
-            order, source, firsts, lengths, inverse, sizes,
-        )  # fmt: skip
+    for chunk in loop(begin, end):
+        start, run = chunk * _CHUNK, counts[chunk]
+        count = lesser(length - start, _CHUNK)
+        places, found = _list_heads(heads + start, count)
+        if is_flat:
+            for k in loop(0, found):
+                firsts[run + k] = x[start + places[k].to(INT64)]
+        else:
+            for block in loop(0, slices.blocks):
+                for k in loop(0, found):
+                    to = firsts + (block * room + run + k) * inner
+                    first = x + (block * length + original(start + places[k].to(INT64))) * inner
+                    for is_single in either(inner == 1):
+                        if is_single:
+                            to[0] = first[0]
+                        else:
+                            copy_bytes(to, first, inner * x.dtype.size)
+        if lengths:
+            out = lengths + run
+            for k, mask in vectors(found - 1, lanes):
+                (out + k).store((places + k + 1).load(lanes) - (places + k).load(lanes), mask)
+            with when(found > 0):
+                out[found - 1] = starts[chunk] - start - places[found - 1].to(INT64)
+        if inverse:
+            number = Var(run - 1)
+            for i in loop(start, start + count):
+                number.value += heads[i].to(INT64)
+                inverse[original(i)] = number.value
 
 
 def store_groups(
@@ -146,30 +147,26 @@ def store_groups(
     If `x` has one axis it is already in that order. The number of runs goes to the plan's count.
     """
     length, chunks = heads.size, ceil_div(heads.size, _CHUNK)
-    counts, starts = plan.scratch([chunks], INT64), plan.scratch([chunks], INT64)
+    tallies: dict[str, Any] = {name: plan.scratch([chunks], INT64) for name in ("counts", "starts")}
     room = groups.firsts.shape[axis]
     capacity = room if groups.lengths is None else min(room, groups.lengths.size)
-    fault = plan.fault("the result has {0} entries, but an output has room for only {1}")
-    plan.step(count_heads, chunks, 0.03 * _CHUNK, heads, length, counts, starts)
-    plan.step(
-        place_chunks, 1, 2 * chunks, chunks, length, counts, starts, plan.count(), capacity, fault
-    )
-
-    body = _store_chunk(
-        dtype=x.dtype.raw, is_ordered=order is not None, has_lengths=groups.lengths is not None,
-        has_inverse=groups.inverse is not None, is_flat=x.ndim == 1,
+    plan.launch(count_heads, chunks, 0.03 * _CHUNK, heads=heads, length=length, **tallies)
+    plan.launch(
+        place_chunks, 1, 2 * chunks, chunks=chunks, length=length, total=plan.count(),
+        capacity=capacity, **tallies,
+        fault="the result has {0} entries, but an output has room for only {1}",
     )  # fmt: skip
-    shape = math.prod(x.shape[:axis]), length, math.prod(x.shape[axis + 1 :])
+
+    blocks, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
     pitch = plan.count() if groups.firsts.is_contiguous else plan.constant(room, INT64)
     with ExitStack() as staging:
         outputs = [view and staging.enter_context(dense_output(plan, view)) for view in groups]
         for staged, view in zip(outputs[:2], groups, strict=False):
             if staged and view and not view.is_contiguous:
                 copy(plan, staged, view)  # so that the part past the result comes back as it was
-        # What is not wanted is never touched, so `counts` stands in for it.
-        firsts, lengths, inverse = (view or counts for view in outputs)
-        cost = (2 if groups.inverse else 0.5) * x.size / chunks
-        plan.step(
-            store_runs, chunks, cost, body, heads, counts, starts,
-            order or counts, x.as_bytes(), firsts.as_bytes(), lengths, inverse, shape, pitch,
+        firsts, lengths, inverse = outputs
+        plan.launch(
+            store_runs, chunks, (2 if inverse else 0.5) * x.size / chunks, heads=heads, order=order,
+            x=x, slices=_Slices(blocks=blocks, length=length, inner=inner), pitch=pitch,
+            firsts=firsts, lengths=lengths, inverse=inverse, is_flat=x.ndim == 1, **tallies,
         )  # fmt: skip

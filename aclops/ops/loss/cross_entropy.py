@@ -14,7 +14,7 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.map import identity, map_elements
 from aclops.kernels.iter.expression import integer
-from aclops.kernels.loss.logits import log_partition
+from aclops.kernels.loss.logsumexp import log_partition
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, require

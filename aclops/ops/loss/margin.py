@@ -10,7 +10,7 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.elementwise.map import identity
-from aclops.kernels.loss.margins import sum_margins
+from aclops.kernels.loss.multilabel_margin import sum_margins
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Choice, operator
 from aclops.ops.loss.reduction import NONE, named, store_loss

@@ -5,13 +5,13 @@ from __future__ import annotations
 from aclops.codegen.vector import where
 from aclops.core.dtypes import FLOATS, INT64
 from aclops.core.node import Node, Result
-from aclops.core.plan import FaultNumber, Plan
+from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.iter.expression import positions
 from aclops.kernels.loss import ctc
-from aclops.kernels.loss.labels import list_decoded, list_targets
-from aclops.kernels.loss.logits import log_partition
+from aclops.kernels.loss.ctc_labels import Labelling, LabelStrides, list_decoded, list_targets
+from aclops.kernels.loss.logsumexp import log_partition
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_rank, check_shape, require
@@ -30,8 +30,8 @@ def _sizes(logits: View, lengths: View) -> tuple[int, int, int]:
     return steps, samples, classes - 1
 
 
-def _bad_length(plan: Plan, lengths: View, steps: int) -> FaultNumber:
-    return plan.fault(f"{lengths.name}[{{0}}] is {{1}}, but must be from 0 to {steps}")
+def _bad_length(lengths: View, steps: int) -> str:
+    return f"{lengths.name}[{{0}}] is {{1}}, but must be from 0 to {steps}"
 
 
 @operator(
@@ -62,13 +62,18 @@ def sparse_ctc_loss(
     def lower(plan: Plan, loss: View, grad: View) -> None:
         table, targets = plan.scratch((samples, 3), INT64), plan.scratch((count,), INT64)
         given = labels_indices.select(1, 0), labels_values, sequence_length
-        plan.step(
-            list_targets, 1, 2 * count + samples, table, targets,
-            *(dense(plan, view, INT64) for view in given), count, samples, steps, blank,
-            collapse_repeated, ignore_longer, _bad_length(plan, sequence_length, steps),
-            plan.fault(f"labels_indices[{{0}}] has sample {{1}}, out of order or not of {samples}"),
-            plan.fault("sample {0} has the label {1}, which is negative or follows a blank"),
-            plan.fault("sample {0} has {1} labels, which is more than its sequence_length"),
+        owners, values, frames = (dense(plan, view, INT64) for view in given)
+        rules = Labelling(
+            samples=samples, steps=steps, blank=blank, collapses=collapse_repeated, count=count,
+            ignores_longer=ignore_longer,
+        )  # fmt: skip
+        plan.launch(
+            list_targets, 1, 2 * count + samples, rules=rules, table=table, targets=targets,
+            owners=owners, values=values, frames=frames,
+            bad_frames=_bad_length(sequence_length, steps),
+            bad_owner=f"labels_indices[{{0}}] has sample {{1}}, out of order or not of {samples}",
+            bad_label="sample {0} has the label {1}, which is negative or follows a blank",
+            too_long="sample {0} has {1} labels, which is more than its sequence_length",
         )  # fmt: skip
         log_probs = plan.scratch(logits.shape, wide)
         if steps:
@@ -76,7 +81,7 @@ def sparse_ctc_loss(
         states = 2 * min(count, steps + 1) + 1
         sequences = ctc.Sequences(log_probs, targets, table, blank, states)
         with dense_output(plan, loss, wide) as losses, dense_output(plan, grad, wide) as slopes:
-            ctc.both_ways(plan, sequences, losses, slopes, merges=merge_repeated)
+            ctc.forward_backward(plan, sequences, losses, slopes, merges=merge_repeated)
 
     results = [Result((samples,), logits.dtype), Result(logits.shape, logits.dtype)]
     return Node(results, lower, converts=True)
@@ -102,12 +107,17 @@ def ctc_greedy_decode(logits: View, sequence_length: View, merge_repeated: bool 
         frames = dense(plan, sequence_length, INT64)
         if best.size:
             extremes.max(logits, 2).lower(plan, tops, best)
+        (row, column), room = indices.strides, min(indices.shape[0], values.size)
+        strides = LabelStrides(row=row, column=column, value=values.strides[0])
+        rules = Labelling(
+            samples=samples, steps=steps, blank=blank, collapses=merge_repeated, count=room
+        )
         with dense_output(plan, shape) as size:
-            plan.step(
-                list_decoded, 1, 2 * best.size, indices, *indices.strides, values, *values.strides,
-                min(indices.shape[0], values.size), size, plan.count(), best, frames, samples,
-                steps, blank, merge_repeated, _bad_length(plan, sequence_length, steps),
-                plan.fault("there are {0} labels, but indices and values have room for {1}"),
+            plan.launch(
+                list_decoded, 1, 2 * best.size, rules=rules, indices=indices, values=values,
+                strides=strides, shape=size, count=plan.count(), best=best, frames=frames,
+                bad_frames=_bad_length(sequence_length, steps),
+                no_room="there are {0} labels, but indices and values have room for {1}",
             )  # fmt: skip
         reduce_axes(
             plan, total(logits.dtype.compute), [cost.select(1, 0)],

@@ -15,7 +15,7 @@ from aclops.core.view import View
 from aclops.kernels.elementwise.copy import dense_output, zero
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.iter.expression import Position, active, fail_where, integer, positions
-from aclops.kernels.loss.logits import log_partition
+from aclops.kernels.loss.logsumexp import log_partition
 from aclops.kernels.loss.rnnt import Lattice
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import operator

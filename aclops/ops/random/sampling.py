@@ -25,9 +25,9 @@ from aclops.core.view import View
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.iter.expression import Position, fail_where, positions
 from aclops.kernels.random.engine import State, draw, map_draws
-from aclops.kernels.sort.rows import Ranks, sort_rows
+from aclops.kernels.sort.cdf import BAD_TOTAL, BAD_WEIGHT, is_weight, running_totals
+from aclops.kernels.sort.engine import Ranks, sort_rows
 from aclops.kernels.sort.search import search
-from aclops.kernels.sort.weights import BAD_TOTAL, BAD_WEIGHT, is_weight, running_totals
 from aclops.ops.checks import check_dtype, check_rank, require
 from aclops.ops.declare import Integer, operator
 from aclops.ops.random.state import STATE_DTYPES, stored_state

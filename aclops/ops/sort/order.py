@@ -10,8 +10,8 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import copy, dense
-from aclops.kernels.sort.job import FIXED, MEDIAN, NAN_MEDIAN
-from aclops.kernels.sort.rows import Ranks, sort_rows
+from aclops.kernels.sort.engine import Ranks, sort_rows
+from aclops.kernels.sort.row_sort import FIXED, MEDIAN, NAN_MEDIAN
 from aclops.ops.checks import axis_of, require
 from aclops.ops.declare import operator
 from aclops.ops.gradients import gradient

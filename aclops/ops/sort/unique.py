@@ -7,9 +7,9 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import copy, dense
-from aclops.kernels.sort.appearances import first_appearances
-from aclops.kernels.sort.rows import sort_rows
-from aclops.kernels.sort.slices import order_slices, slice_heads, slice_keys
+from aclops.kernels.sort.engine import sort_rows
+from aclops.kernels.sort.lexsort import order_slices, slice_heads, slice_keys
+from aclops.kernels.sort.stable_unique import first_appearances
 from aclops.kernels.sort.unique import Groups, element_heads, store_groups
 from aclops.ops.checks import axis_of, check_rank, require
 from aclops.ops.declare import Scalar, operator

@@ -1,4 +1,4 @@
-"""Words, which are what the engine sorts: signed integers of one limb or two, or a float64."""
+"""Sort records in registers, for `sort` and `topk`: integers of one limb or two, or a float64."""
 
 from __future__ import annotations
 
@@ -11,29 +11,29 @@ from aclops.codegen.dsl import (
 from aclops.core.dtypes import sized
 
 
-class Words:
-    """A vector of words in registers. The first limb is the more significant."""
+class Records:
+    """A vector of records in registers. The first limb is the more significant."""
 
     def __init__(self, limbs: Iterable[Value]) -> None:
         self.limbs = tuple(limbs)
         self.lanes = self.limbs[0].lanes
 
-    def each(self, function: Callable[..., Value], *others: Words) -> Words:
+    def each(self, function: Callable[..., Value], *others: Records) -> Records:
         """Applies a function to the first limbs, and then to the second."""
-        return Words(map(function, self.limbs, *(other.limbs for other in others)))
+        return Records(map(function, self.limbs, *(other.limbs for other in others)))
 
-    def shuffle(self, other: Words, pattern: Iterable[int]) -> Words:
+    def shuffle(self, other: Records, pattern: Iterable[int]) -> Records:
         lanes = list(pattern)
         return self.each(lambda a, b: shuffle(a, b, lanes), other)
 
-    def __le__(self, other: Words) -> Value:
+    def __le__(self, other: Records) -> Value:
         if len(self.limbs) == 1:
             return self.limbs[0] <= other.limbs[0]
         (a, a_low), (b, b_low) = self.limbs, other.limbs
         return (a < b) | ((a == b) & (a_low <= b_low))
 
-    def exchange(self, other: Words) -> tuple[Words, Words]:
-        """The lesser and the greater word of each lane."""
+    def exchange(self, other: Records) -> tuple[Records, Records]:
+        """The lesser and the greater record of each lane."""
         if len(self.limbs) == 1:
             return self.each(lesser, other), self.each(greater, other)
         in_order = self <= other
@@ -43,11 +43,11 @@ class Words:
         )
 
 
-class WordType(NamedTuple):
-    """In memory, the limbs of a word lie side by side.
+class RecordType(NamedTuple):
+    """In memory, the limbs of a record lie side by side.
 
-    Loads and stores go to word number `start` of an array at `address`. With a `count`, they
-    leave alone the words from that number on.
+    Loads and stores go to record number `start` of an array at `address`. With a `count`, they
+    leave alone the records from that number on.
     """
 
     limb: DType
@@ -72,20 +72,19 @@ class WordType(NamedTuple):
 
     def load(
         self, address: Value, count: Value | None = None, start: int = 0, lanes: int = 0
-    ) -> Words:
-        """Missing words read as the greatest."""
+    ) -> Records:
+        """Missing records read as the greatest."""
         lanes = lanes or self.lanes
         mask, total = self._mask(start, lanes, count), lanes * self.limbs
         both = at(address + start * self.size, self.limb).load(total, mask)
         both = both if mask is None else where(mask, both, self.limb.limits[1])
         if self.limbs == 1:
-            return Words([both])
-        return Words(shuffle(both, both, range(k, total, 2)) for k in (0, 1))
+            return Records([both])
+        return Records(shuffle(both, both, range(k, total, 2)) for k in (0, 1))
 
     def store(
-        self, address: Value, words: Words, count: Value | None = None, start: int = 0
+        self, address: Value, records: Records, count: Value | None = None, start: int = 0
     ) -> None:
-        both = words.limbs[0] if self.limbs == 1 else interleave(words.limbs[0], words.limbs[1])
-        at(address + start * self.size, self.limb).store(
-            both, self._mask(start, words.lanes, count)
-        )
+        both = interleave(*records.limbs) if self.limbs == 2 else records.limbs[0]
+        mask = self._mask(start, records.lanes, count)
+        at(address + start * self.size, self.limb).store(both, mask)

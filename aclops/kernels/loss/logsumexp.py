@@ -1,4 +1,4 @@
-"""The normaliser of a softmax, which a cross-entropy needs even where it stores no softmax."""
+"""The log-sum-exp of logits, for `cross_entropy` and the CTC and RNN-T losses."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import math
 from functools import partial
 
 from aclops.codegen.dsl import (
-    DType, Plan, Ptr, Value, Var, View, finish_streaming, fold, greater, lanes_of, loop, routine,
+    In, Out, Plan, Ptr, Value, Var, View, finish_streaming, fold, greater, lanes_of, loop,
+    traced_kernel,
 )  # fmt: skip
 from aclops.codegen.math.coefficients import EXP
 from aclops.codegen.math.exponential import reduced
@@ -17,7 +18,6 @@ from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.iter.strips import Piece, Sums, store_run, streams
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import simple, total
-from aclops.kernels.spans import add_span, integers, pointers
 
 # Shorter rows, and a few long ones, are left to the reduce engine. `_top` needs four vectors.
 _SHORTEST, _FEW_ROWS, _LONG_ROW = 64, 8, 1 << 16
@@ -42,24 +42,21 @@ def _log_share(row: Ptr, top: Value, logarithm: Value, piece: Piece) -> Value:
     return piece.load(row) - top - logarithm
 
 
-@routine
+@traced_kernel
 def partition_rows(
-    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
-    dtype: DType, output: DType | None, stream: bool,
+    begin: Value, end: Value, x: In, length: Value, stride: Value, tops: Out, logarithms: Out,
+    out: Out | None, out_stride: Value, *, stream: bool,
 ) -> None:  # fmt: skip
-    wide = dtype.compute
-    x, tops, logarithms, out = pointers(addresses, dtype, wide, wide, output or wide)
-    length, stride, out_stride = integers(sizes, 3)
     for number in loop(begin, end):
-        row, target = x + number * stride, out + number * out_stride
-        top, sums = _top(row, length), Sums(1, wide)
+        row, target = x + number * stride, out and out + number * out_stride
+        top, sums = _top(row, length), Sums(1, tops.dtype)
         for piece in sums.pieces(length):
             # This pass is all arithmetic, so it fetches for the other two.
-            piece.prefetch(*(row + stride, target)[: 2 if output and not stream else 1], distance=0)
+            piece.prefetch(row + stride, *([target] if target and not stream else []), distance=0)
             sums.add(piece, _share(piece.load(row) - top))
         logarithm = log(sums.results()[0])
         tops[number], logarithms[number] = top, logarithm
-        if output:
+        if target:
             store_run(target, length, partial(_log_share, row, top, logarithm), stream=stream)
     if stream:
         finish_streaming()
@@ -81,13 +78,11 @@ def log_partition(plan: Plan, x: View, log_softmax: View | None) -> list[View]:
     order = None if by_rows else x.order
     top, logarithm = found = [plan.scratch((*shape, 1), wide, order=order) for _ in range(2)]
     if by_rows:
-        body = partition_rows(
-            dtype=x.dtype,
-            output=log_softmax and log_softmax.dtype,
+        plan.launch(
+            partition_rows, rows, 25 + 0.2 * length, x=x, length=length, stride=strides[0],
+            tops=top, logarithms=logarithm, out=log_softmax, out_stride=strides[1],
             stream=log_softmax is not None and streams(log_softmax, length, [x]),
-        )
-        sizes = [length, *(stride or 0 for stride in strides)]
-        add_span(plan, body, rows, 25 + 0.2 * length, [x], [*found, log_softmax], sizes)
+        )  # fmt: skip
         return found
     reduce_axes(plan, simple(wide, -math.inf, greater), [top], [x], [x.ndim - 1], name="maximum")
     reduce_axes(
@@ -96,10 +91,7 @@ def log_partition(plan: Plan, x: View, log_softmax: View | None) -> list[View]:
     )  # fmt: skip
     if log_softmax:
         map_elements(
-            plan,
-            lambda x, top, rest: x - top - rest,
-            [log_softmax],
-            [x, *found],
+            plan, lambda x, top, rest: x - top - rest, [log_softmax], [x, *found],
             name="log_softmax",
-        )
+        )  # fmt: skip
     return found

@@ -1,21 +1,20 @@
-"""The margins between a sample's labelled classes and its others."""
+"""The hinge between a sample's labelled classes and its others: for `multilabel_margin_loss`."""
 
 from __future__ import annotations
 
 from aclops.codegen.dsl import (
-    INT64, DType, Plan, Value, Var, View, at, constant, greater, lanes_of, lesser, loop, report,
-    routine, vectors, when, where,
+    Fault, In, Out, Plan, Value, Var, View, constant, greater, lanes_of, lesser, loop, report,
+    traced_kernel, vectors, when, where,
 )  # fmt: skip
 from aclops.kernels.iter.strips import Sums
-from aclops.kernels.spans import add_span, integers, pointers
 
 
-@routine
+@traced_kernel
 def margin_rows(
-    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *, dtype: DType
-) -> None:
-    scores, targets, losses, marks = pointers(addresses, dtype, INT64, dtype, dtype)
-    (classes,), lanes = integers(sizes, 1), lanes_of(dtype)
+    begin: Value, end: Value, scores: In, targets: In, classes: Value, losses: Out, marks: Out,
+    fault: Fault,
+) -> None:  # fmt: skip
+    dtype, lanes = scores.dtype, lanes_of(scores.dtype)
     for row in loop(begin, end):
         x, labels, is_target = (tensor + row * classes for tensor in (scores, targets, marks))
         for i, mask in vectors(classes, lanes):
@@ -25,7 +24,7 @@ def margin_rows(
             label = labels[k]
             is_class = (label >= 0) & (label < classes)
             with when(~is_class & (label != -1), rare=True):
-                report(at(fault, INT64), label, classes)
+                report(fault, label, classes)
             count.value = lesser(count.value, where(is_class, classes, k))
             with when(k < count.value):
                 is_target[label] = 1
@@ -40,8 +39,8 @@ def margin_rows(
 def sum_margins(plan: Plan, losses: View, is_target: View, x: View, labels: View) -> None:
     """All are contiguous, and `labels` is int64."""
     rows, classes = x.shape
-    add_span(
-        plan, margin_rows(dtype=x.dtype), rows, 20 + classes * (1 + 0.005 * classes), [x, labels],
-        [losses, is_target], [classes],
+    plan.launch(
+        margin_rows, rows, 20 + classes * (1 + 0.005 * classes), scores=x, targets=labels,
+        classes=classes, losses=losses, marks=is_target,
         fault="target has {0}, but must have -1 or one of the {1} classes",
     )  # fmt: skip

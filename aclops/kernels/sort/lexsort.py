@@ -1,13 +1,14 @@
-"""Orders and compares the slices along an axis, as wholes."""
+"""Lexicographic merge sort and comparison of whole slices: for `unique` along an axis."""
 
 from __future__ import annotations
 
-from aclops.codegen.dsl import INT64, UINT8, Plan, Ptr, Value, View, ceil_div, subroutine, where
-from aclops.codegen.legacy import In, Out, kernel
+from aclops.codegen.dsl import (
+    INT64, UINT8, In, Out, Plan, Ptr, Value, View, ceil_div, kernel, subroutine, where,
+)  # fmt: skip
 from aclops.kernels.elementwise.copy import copy
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.iter.expression import positions
-from aclops.kernels.sort.keys import bits_type, is_nan, key_of
+from aclops.kernels.sort.keys import bit_length, bits_type, is_nan, key_of
 
 _NAN_KEY = INT64.limits[1]
 
@@ -53,11 +54,12 @@ def order_slices(plan: Plan, keys: View) -> View:
     count, width = keys.shape
     order, spare = plan.scratch([count], INT64), plan.scratch([count], INT64)
     map_elements(plan, lambda number: number, [order], [positions([count])], name="number")
-    for level in range((count - 1).bit_length()):
+    for level in range(bit_length(count - 1)):
         run = 1 << level
-        plan.step(
-            merge_runs, ceil_div(count, 2 * run), 20 * run, keys, width, order, spare, count, run
-        )
+        plan.launch(
+            merge_runs, ceil_div(count, 2 * run), 20 * run,
+            keys=keys, width=width, order=order, merged=spare, count=count, run=run,
+        )  # fmt: skip
         order, spare = spare, order
     return order
 
@@ -81,5 +83,8 @@ def slice_heads(plan: Plan, keys: View, order: View | None, *, has_nans: bool) -
     heads = plan.scratch([count], UINT8)
     with plan.together():
         copy(plan, heads.narrow(0, 0, 1), plan.constant(1, UINT8))
-        plan.step(compare_slices, count - 1, 5 + 0.2 * width, keys, width, order, has_nans, heads)
+        plan.launch(
+            compare_slices, count - 1, 5 + 0.2 * width,
+            keys=keys, width=width, order=order, has_nans=has_nans, heads=heads,
+        )  # fmt: skip
     return heads
