@@ -85,6 +85,7 @@ class RecordType(NamedTuple):
     def store(
         self, address: Value, records: Records, count: Value | None = None, start: int = 0
     ) -> None:
-        both = interleave(*records.limbs) if self.limbs == 2 else records.limbs[0]
+        first, *rest = records.limbs
+        both = interleave(first, rest[0]) if rest else first
         mask = self._mask(start, records.lanes, count)
         at(address + start * self.size, self.limb).store(both, mask)
