@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
@@ -16,12 +15,6 @@ _INFINITIES = {FLOAT16: 0x7C00, BFLOAT16: 0x7F80, FLOAT32: 0xFF << 23, FLOAT64: 
 # Most CPUs have a minimum of float64 but none of int64. With this bias, a signed integer of so
 # many bits is a positive, normal float64, and those order as their bits do.
 _FLOAT_BITS, _FLOAT_BIAS = 62, 1 << 62
-_POWERS_OF_TWO = [1 << k for k in range(63)]
-
-
-def bit_length(length: int) -> int:
-    """Only compares the length, so that a plan holds for all of the same magnitude."""
-    return bisect_right(_POWERS_OF_TWO, length)
 
 
 def bits_type(dtype: DType) -> DType:
@@ -105,7 +98,7 @@ def coding_for(
 ) -> Coding:
     """The coding with the narrowest record. Only the low `key_bits` of a key count, if given."""
     key_bits = key_bits or dtype.bits
-    needed = key_bits + (max(1, bit_length(length - 1)) if has_indices else 0)
+    needed = key_bits + (max(1, (length - 1).bit_length()) if has_indices else 0)
     if needed > 64:
         return Coding(dtype, descending, RecordType(INT64, 2), has_indices, 64)
     record = RecordType(INT32 if needed <= 32 else FLOAT64 if needed <= _FLOAT_BITS else INT64)

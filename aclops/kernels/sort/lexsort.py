@@ -8,7 +8,7 @@ from aclops.codegen.dsl import (
 from aclops.kernels.elementwise.copy import copy
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.iter.expression import positions
-from aclops.kernels.sort.keys import bit_length, bits_type, is_nan, key_of
+from aclops.kernels.sort.keys import bits_type, is_nan, key_of
 
 _NAN_KEY = INT64.limits[1]
 
@@ -54,7 +54,7 @@ def order_slices(plan: Plan, keys: View) -> View:
     count, width = keys.shape
     order, spare = plan.scratch([count], INT64), plan.scratch([count], INT64)
     map_elements(plan, lambda number: number, [order], [positions([count])], name="number")
-    for level in range(bit_length(count - 1)):
+    for level in range((count - 1).bit_length()):
         run = 1 << level
         plan.launch(
             merge_runs, ceil_div(count, 2 * run), 20 * run,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from aclops.codegen.dsl import UINT8, Fn, InAddress, OutAddress, Plan, Ptr, Struct, View, subroutine
-from aclops.kernels.sort.keys import bit_length
 from aclops.kernels.sort.quicksort import Quicksort
 
 # How the first rank wanted is found: as given, or from the number of NaNs in the row.
@@ -74,7 +73,7 @@ class RowSort(Struct):
         """Rough nanoseconds to find the ranks among so many elements."""
         if self.groups:
             return 20 + count * (0.04 * self.item_size)
-        levels = 3 + bit_length(min(self.wanted, count)) * min(self.wanted, count) / count
+        levels = 3 + min(self.wanted, count).bit_length() * min(self.wanted, count) / count
         return 20 + count * (0.02 * self.record_size * levels)
 
 

@@ -13,7 +13,6 @@ import math
 from aclops.codegen.dsl import (
     INT64, In, Out, Plan, Ptr, Routine, Struct, ceil_div, copy_bytes, kernel, subroutine, traced,
 )  # fmt: skip
-from aclops.kernels.sort.keys import bit_length
 from aclops.kernels.sort.quicksort import Partition
 from aclops.kernels.sort.row_sort import Outputs, RowSort, deliver, first_rank, row_of
 
@@ -135,7 +134,7 @@ def sort_buckets(
 
 def _fan_out(size: int) -> int:
     """The chunks or buckets for so many bytes: a power of two."""
-    return min(max(1 << bit_length(size // _CACHED_BYTES) >> 1, _FEWEST), _MOST)
+    return min(max(1 << (size // _CACHED_BYTES).bit_length() >> 1, _FEWEST), _MOST)
 
 
 def sample_sort(plan: Plan, sort: RowSort, out: Outputs, rows: int, partition: Routine) -> None:

@@ -9,7 +9,6 @@ from aclops.codegen.dsl import (
 from aclops.codegen.halves import rounded
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.iter.expression import Position, active, integer
-from aclops.kernels.sort.keys import bit_length
 
 # Each step waits for a gather, so several vectors of queries go at once.
 _CHAINS = 4
@@ -65,5 +64,5 @@ def search(plan: Plan, out: View, table: View, queries: View, *, right: bool) ->
 
     map_elements(
         plan, bisect, [out], [queries, row_starts(table), integer(table.shape[-1])],
-        work=100 * bit_length(table.shape[-1]), lanes=_CHAINS * lanes_of(INT64), name="search",
+        work=100 * table.shape[-1].bit_length(), lanes=_CHAINS * lanes_of(INT64), name="search",
     )  # fmt: skip

@@ -15,7 +15,7 @@ from aclops.codegen.dsl import (
     INT32, INT64, DType, Ptr, Value, Var, at, constant, count_ones, greater, lesser, loop,
     mask_bits, repeat_while, routine, trailing_zeros, where,
 )  # fmt: skip
-from aclops.kernels.sort.keys import Coding, bit_length, bits_type, key_of
+from aclops.kernels.sort.keys import Coding, bits_type, key_of
 from aclops.kernels.sort.quicksort import Quicksort
 from aclops.kernels.sort.records import RecordType
 
@@ -29,7 +29,7 @@ def winner_type(dtype: DType) -> RecordType:
 
 def groups_for(k: int, length: int, dtype: DType) -> int:
     """The number of groups, or 0 if a shortlist would not pay."""
-    groups = max(winner_type(dtype).lanes, 1 << bit_length(2 * k - 1))
+    groups = max(winner_type(dtype).lanes, 1 << (2 * k - 1).bit_length())
     return groups if 2 * _UNROLL * groups <= length else 0
 
 
