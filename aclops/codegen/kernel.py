@@ -24,7 +24,17 @@ from typing import Annotated, Any, TypeAlias, cast
 from aclops.codegen import ir, loader
 from aclops.codegen.control import Var, loop, when
 from aclops.codegen.pointer import Ptr, at, local
-from aclops.codegen.structs import INT, Block, Kind, Struct, hints_of, kind_of, load, pointer_to
+from aclops.codegen.structs import (
+    INT,
+    Block,
+    Kind,
+    Struct,
+    from_word,
+    hints_of,
+    kind_of,
+    load,
+    pointer_to,
+)  # fmt: skip
 from aclops.codegen.system import Fault, c_function, copy_bytes, stop_if
 from aclops.codegen.traced import compile_traced, specialised
 from aclops.codegen.value import Value
@@ -186,11 +196,11 @@ def _load_numba(body: FunctionType, variant: Any, unpack: Callable[..., list[Any
 
 @cache
 def export(body: Callable[..., Any]) -> int:
-    """The address of a Numba function of up to four pointers."""
-    kinds = [kind_of(hint).pointee or INT for hint in hints_of(body).values()]
+    """The address of a Numba function of up to four integers and pointers."""
+    kinds = [kind_of(hint) for hint in hints_of(body).values()]
 
     def unpack(*words: Value) -> list[Any]:
-        return [pointer_to(kind, at(word, INT64)) for kind, word in zip(kinds, words, strict=False)]
+        return list(map(from_word, kinds, words))
 
     return _load_numba(cast(FunctionType, body), "", unpack)
 

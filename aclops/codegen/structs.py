@@ -14,6 +14,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import inspect
 import struct
 import typing
@@ -101,6 +102,14 @@ class Kind:
         if self.tag == "struct":
             return any(kind.has_addresses for _, kind in self.fields.values())
         return self.of.has_addresses if self.tag in ("table", "inline") else self.tag == "address"
+
+    @cached_property
+    def ctype(self) -> Any:
+        """For Python code that shares the memory with compiled code. Each word is an integer."""
+        if self.tag == "struct":
+            fields = [(name, kind.ctype) for name, (_, kind) in self.fields.items()]
+            return type(self.of.__name__, (ctypes.Structure,), {"_fields_": fields})
+        return self.of.ctype * self.count if self.tag == "inline" else ctypes.c_int64
 
     @property
     def pointee(self) -> Kind | None:
