@@ -3,6 +3,8 @@
 It needs the extra `bench`, a quiet machine and about ten minutes.
 """
 
+from __future__ import annotations
+
 import csv
 import math
 import re
@@ -19,15 +21,20 @@ from aclops.bench.case import all_cases
 from aclops.bench.compare import measure, race
 from aclops.calls.operands import leaves
 from aclops.cli.bench import duration
-from aclops.codegen.control import Var, loop
-from aclops.codegen.pointer import at
-from aclops.codegen.target import lanes_of, target
-from aclops.codegen.vector import mad
-from aclops.core.dtypes import FLOAT32
-from aclops.core.plan import Plan
+from aclops.codegen.dsl import (
+    FLOAT32,
+    In,
+    Out,
+    Plan,
+    Var,
+    lanes_of,
+    loop,
+    muladd,
+    target,
+    traced_kernel,
+)  # fmt: skip
 from aclops.executor.executor import run_now
 from aclops.executor.program import Program
-from aclops.kernels.spans import ranged, run_ranges
 
 DOCS = Path(__file__).parents[1] / "docs"
 ROUNDS = 5
@@ -49,23 +56,22 @@ ENGINES = {
 _CHAINS, _TURNS, _ITEMS = 12, 50_000, 32
 
 
-@ranged
-def _multiply_add(begin, end, fault, values, out):
+@traced_kernel
+def _multiply_add(begin, end, values: In, out: Out):
     lanes = lanes_of(FLOAT32)
-    start = at(values, FLOAT32)
-    factor, sums = start.load(lanes), [Var((start + k).load(lanes)) for k in range(_CHAINS)]
+    factor, sums = values.load(lanes), [Var((values + k).load(lanes)) for k in range(_CHAINS)]
     for _ in loop(begin * _TURNS, end * _TURNS):
         for total in sums:
-            total.value = mad(factor, factor, total.value)
+            total.value = muladd(factor, factor, total.value)
     for total, k in zip(sums, range(0, _CHAINS * lanes, lanes), strict=True):
-        (at(out, FLOAT32) + k).store(total.value)
+        (out + k).store(total.value)
 
 
 def peak():
     """A function that only multiplies and adds in registers, and its operations."""
     plan, frame = Plan(aclops.get_num_threads()), aclops.plan(aclops.cos, np.ones(1))._frame
     values, out = (plan.constant(np.ones(_CHAINS * 16), FLOAT32) for _ in range(2))
-    run_ranges(plan, _multiply_add(), _ITEMS, 1e5, [values], [out])
+    plan.launch(_multiply_add, _ITEMS, 1e5, values=values, out=out)
     program = Program(plan)
     return lambda: run_now(program, frame[:]), 2 * _CHAINS * lanes_of(FLOAT32) * _TURNS * _ITEMS
 

@@ -1,52 +1,137 @@
-"""The parallel driver: compiled code that runs a program's stages on a pool of threads.
+"""The parallel driver: compiled code that runs a program's stages on a work-stealing thread pool.
 
-The caller opens a gate, works on the stage itself, closes the gate, and waits only for the
-helpers that came through. Each worker starts on its own share of the chunks, which keeps data in
-its cache from one launch to the next, and then takes what is left of the others' shares. A caller
-that finds the pool busy runs its stage alone.
+The caller opens a job for the stage, works on it itself, closes it, and waits only for the helpers
+that came in. Each worker starts on its own share of the chunks, which keeps data in its cache from
+one launch to the next, and then takes what is left of the others' shares.
+
+Callers that launch at once have a job each, and never wait for one another. When a job opens, each
+helper finishes its chunk and then joins the job that has the fewest.
 """
 
 from __future__ import annotations
 
+from typing import Annotated, TypeAlias
+
 from aclops.codegen.pointer import Ptr
+from aclops.codegen.structs import Fn, Pointer, Struct, Table, kind_of, new
 from aclops.codegen.system import (
-    address_of,
     atomic_add,
     atomic_load,
     atomic_replace,
     atomic_swap,
     c_function,
     pause,
-    pointer,
-    stack,
+    struct_at,
     swap_float_mode,
-)
-from aclops.codegen.traced import call, subroutine
-from aclops.core.dtypes import INT64
+)  # fmt: skip
+from aclops.codegen.traced import subroutine
 from aclops.core.frame import FAULT
 
-# A program is a header and its stages. A stage is a header and its steps.
-RUNNER, POOL, HOLDS_GIL, STAGES, PROGRAM_WORDS = range(5)
-WORKERS, STEPS, CHUNKS, STAGE_WORDS = range(4)
-ENTRY, ARGS, ITEMS, GRAIN, FIRST_CHUNK, STEP_WORDS = range(6)
-
-# The pool's words. Those that different threads write lie on different cache lines.
-BUSY, STARTED, HELPER_ENTRY, OTHER_DRIVER, SERIAL = range(5)
-GATE, JOB_STAGE, JOB_FRAME, JOB_WORKERS = range(16, 20)
-SEATS = 32
-# Each worker's seat. The sizes leave room for the mutex and condition of any C library.
-NEXT_CHUNK, LAST_CHUNK, ASLEEP, NUMBER, THREAD = 0, 1, 16, 17, 18
-MUTEX, CONDITION, SEAT_WORDS = 32, 48, 64
 MAX_THREADS = 256
-POOL_WORDS = SEATS + SEAT_WORDS * MAX_THREADS
-
-# The gate counts the helpers inside, then has a bit for open, then counts the jobs.
-OPEN = 1 << 16
-NEXT_JOB = 1 << 17
+MAX_JOBS = 16  # a caller that finds them all taken runs its stage alone
 # Rounds of waiting before a helper sleeps: about a millisecond, as waking costs tens of
 # microseconds. Each round yields, so a thread with real work gets the core.
 SPIN_ROUNDS = 1000
 PAUSES = 32
+STAYS = -1  # in place of a count of opened jobs: the worker does not leave for another
+
+Cell: TypeAlias = Annotated[Table[int], 1]  # a word that is used by its address, as atomics are
+# Keeps what different threads write on different cache lines.
+Padding: TypeAlias = Annotated[Table[int], 14]
+Opaque: TypeAlias = Annotated[Table[int], 16]  # room for the mutex or condition of any C library
+
+
+class Worker(Struct):
+    frame: Ptr
+    number: int  # no two threads have the same in one stage
+
+
+class Entry(Fn):
+    def __call__(self, words: int, begin: int, end: int, worker: Worker) -> None: ...
+
+
+class Step(Struct):
+    entry: Entry
+    words: int
+    items: int
+    grain: int  # the items in a chunk
+    first_chunk: int
+
+
+class Stage(Struct):
+    """The next one follows its steps."""
+
+    workers: int
+    step_count: int
+    chunks: int
+    steps: Annotated[Table[Step], 0]
+
+
+class Runner(Fn):
+    def __call__(self, program: Code, frame: Ptr) -> None: ...
+
+
+class Code(Struct):
+    """The words of a program."""
+
+    runner: Runner
+    pool: Pointer[Pool]
+    holds_gil: int
+    stage_count: int
+    stages: Annotated[Table[Stage], 0]
+
+
+class Share(Struct):
+    next_chunk: Cell
+    end: int
+    padding: Padding
+
+
+class Job(Struct):
+    """A caller's stage. Workers 1 and up are the helpers from `first`, in a ring of `ring`."""
+
+    is_open: Cell
+    inside: Cell  # the caller keeps the job until no helper is
+    stage: Pointer[Stage]
+    frame: Ptr
+    workers: int
+    first: int
+    ring: int
+    padding: Padding
+    is_taken: Cell
+    more_padding: Annotated[Table[int], 10]
+    shares: Annotated[Table[Share], MAX_THREADS]
+
+
+class Helper(Struct):
+    pool: Pointer[Pool]
+    index: int
+    is_asleep: Cell
+    thread: Cell
+    padding: Annotated[Table[int], 12]
+    mutex: Opaque
+    condition: Opaque
+
+
+class Driver(Fn):
+    def __call__(self, job: Job, workers: int) -> None: ...
+
+
+class Pool(Struct):
+    helper_entry: int
+    other_driver: Driver  # it runs the jobs, in place of the helpers
+    job_count: int  # those that may be used
+    size: int  # the helpers that small jobs spread over
+    started: int
+    is_starting: Cell
+    padding: Annotated[Table[int], 10]
+    opened: Cell  # counts the jobs. Helpers watch it, and get the first job in the same cache line.
+    jobs: Annotated[Table[Job], MAX_JOBS]
+    helpers: Annotated[Table[Helper], MAX_THREADS]
+
+
+PROGRAM_WORDS, STAGE_WORDS, STEP_WORDS = (kind_of(cls).words for cls in (Code, Stage, Step))
+STAGES, _ = kind_of(Code).fields["stage_count"]
 
 sched_yield = c_function("sched_yield")
 thread_create = c_function("pthread_create")
@@ -56,11 +141,6 @@ mutex_unlock = c_function("pthread_mutex_unlock")
 condition_init = c_function("pthread_cond_init")
 condition_wait = c_function("pthread_cond_wait")
 condition_signal = c_function("pthread_cond_signal")
-
-
-@subroutine
-def seat_of(pool: Ptr, number: int) -> Ptr:
-    return pool + (SEATS + SEAT_WORDS * number)
 
 
 @subroutine
@@ -74,108 +154,142 @@ def changes_soon(word: Ptr, old: int) -> bool:
     return False
 
 
-def take_chunks(pool: Ptr, seat: Ptr) -> None:
-    """Runs chunks of the current job until none is left."""
-    stage, workers = pointer(pool[JOB_STAGE], INT64), pool[JOB_WORKERS]
-    worker = stack(2, INT64)
-    worker[0], worker[1] = pool[JOB_FRAME], seat[NUMBER]
-    mode = swap_float_mode(0)
+def take_chunks(job: Job, number: int, opened: Ptr, seen: int) -> None:
+    """Runs chunks until none is left, and closes the job; or until another job has opened."""
+    stage, workers, worker = job.stage, job.workers, new(Worker)
+    worker.frame, worker.number = job.frame, number
     for turn in range(workers):
-        share = seat_of(pool, (seat[NUMBER] + turn) % workers)
-        step, later = stage + STAGE_WORDS, stage[STEPS] - 1
-        while atomic_load(share + NEXT_CHUNK) < share[LAST_CHUNK]:
-            chunk = atomic_add(share + NEXT_CHUNK, 1)
-            if chunk >= share[LAST_CHUNK]:
+        share = job.shares[(number + turn) % workers]
+        next_chunk, end = share.next_chunk, share.end
+        step, later = stage.steps, stage.step_count - 1
+        while atomic_load(next_chunk) < end:
+            chunk = atomic_add(next_chunk, 1)
+            if chunk >= end:
                 break
-            while later > 0 and chunk >= step[STEP_WORDS + FIRST_CHUNK]:
-                step, later = step + STEP_WORDS, later - 1
-            begin = (chunk - step[FIRST_CHUNK]) * step[GRAIN]
-            call(step[ENTRY], step[ARGS], begin, min(begin + step[GRAIN], step[ITEMS]), worker)
-    swap_float_mode(mode)
+            while later > 0 and chunk >= step[1].first_chunk:
+                step, later = step + 1, later - 1
+            found = step[0]
+            begin = (chunk - found.first_chunk) * found.grain
+            found.entry(found.words, begin, min(begin + found.grain, found.items), worker)
+            if seen != STAYS and atomic_load(opened) != seen:
+                return
+    atomic_swap(job.is_open, 0)
 
 
 work = subroutine(take_chunks)
 
 
-def help_forever(seat: Ptr) -> None:
+def work_in_other_pool(job: Job, number: int) -> None:
+    mode = swap_float_mode(0)
+    work(job, number, job.inside, STAYS)
+    swap_float_mode(mode)
+
+
+@subroutine
+def number_in(job: Job, index: int) -> int:
+    """The worker that a helper would be, or 0 if the job is closed or has no place for it."""
+    if not atomic_load(job.is_open) or index >= job.ring:
+        return 0
+    number = index - job.first + 1 + (job.ring if index < job.first else 0)
+    return number if number < job.workers else 0
+
+
+def help_forever(helper: Helper) -> None:
     """The life of a helper thread."""
-    pool = seat + -(SEATS + SEAT_WORDS * seat[NUMBER])
-    last_job, rounds = 0, 0
+    pool, index, last, rounds = helper.pool, helper.index, 0, 0
+    opened = pool.opened
+    swap_float_mode(0)
     while True:
-        gate = atomic_load(pool + GATE)
-        if gate & OPEN and gate // NEXT_JOB != last_job and seat[NUMBER] < pool[JOB_WORKERS]:
-            if atomic_replace(pool + GATE, gate, gate + 1):
-                work(pool, seat)
-                atomic_add(pool + GATE, -1)
-                last_job, rounds = gate // NEXT_JOB, 0
-        elif rounds < SPIN_ROUNDS:
-            changes_soon(pool + GATE, gate)
+        seen, best, fewest = atomic_load(opened), last, MAX_THREADS
+        for turn in range(1, MAX_JOBS + 1):  # of equals, the last one helped comes last
+            job = pool.jobs[(last + turn) % MAX_JOBS]
+            if number_in(job, index) and job.inside[0] < fewest:
+                best, fewest = (last + turn) % MAX_JOBS, job.inside[0]
+        if fewest < MAX_THREADS:
+            job, last, rounds = pool.jobs[best], best, 0
+            atomic_add(job.inside, 1)
+            number = number_in(job, index)  # only now can it not change
+            if number:
+                work(job, number, opened, seen)
+            atomic_add(job.inside, -1)
+            continue
+        while rounds < SPIN_ROUNDS and not changes_soon(opened, seen):
             rounds += 1
-        else:
-            # Either this sees a gate that opened meanwhile, or its opener sees the flag.
-            atomic_swap(seat + ASLEEP, 1)
-            mutex_lock(seat + MUTEX)
-            while atomic_load(seat + ASLEEP) and atomic_load(pool + GATE) == gate:
-                condition_wait(seat + CONDITION, seat + MUTEX)
-            mutex_unlock(seat + MUTEX)
-            atomic_swap(seat + ASLEEP, 0)
+        rounds += 1
+        if rounds > SPIN_ROUNDS:
+            # Either this sees a job that opened meanwhile, or its caller sees the flag.
+            atomic_swap(helper.is_asleep, 1)
+            mutex_lock(helper.mutex)
+            while atomic_load(helper.is_asleep) and atomic_load(opened) == seen:
+                condition_wait(helper.condition, helper.mutex)
+            mutex_unlock(helper.mutex)
+            atomic_swap(helper.is_asleep, 0)
             rounds = 0
 
 
 @subroutine
-def start_helpers(pool: Ptr, wanted: int) -> None:
-    """If the system refuses a thread, the others take its share."""
-    while pool[STARTED] < wanted:
-        seat = seat_of(pool, pool[STARTED] + 1)
-        mutex_init(seat + MUTEX, 0)
-        condition_init(seat + CONDITION, 0)
-        if thread_create(seat + THREAD, 0, pool[HELPER_ENTRY], seat) != 0:
-            break
-        pool[STARTED] += 1
+def run_with_helpers(pool: Pool, job: Job, first: int) -> None:
+    """If a thread is refused, or another caller is starting it, the others take its share."""
+    count = job.workers - 1
+    ring = max(pool.size, count)
+    job.first, job.ring = first % ring, ring
+    wanted = min(ring, job.first + count)
+    if pool.started < wanted and atomic_replace(pool.is_starting, 0, 1):
+        while pool.started < wanted:
+            helper = pool.helpers[pool.started]
+            helper.pool, helper.index = pool, pool.started
+            mutex_init(helper.mutex, 0)
+            condition_init(helper.condition, 0)
+            if thread_create(helper.thread, 0, pool.helper_entry, helper) != 0:
+                break
+            pool.started += 1
+        atomic_swap(pool.is_starting, 0)
+    atomic_swap(job.is_open, 1)
+    atomic_add(pool.opened, 1)
+    for index in range(first, first + count):
+        helper = pool.helpers[index % ring]
+        if atomic_load(helper.is_asleep) and atomic_swap(helper.is_asleep, 0):
+            mutex_lock(helper.mutex)
+            condition_signal(helper.condition)
+            mutex_unlock(helper.mutex)
+    work(job, 0, job.inside, STAYS)
+    while atomic_load(job.inside):
+        changes_soon(job.inside, max(job.inside[0], 1))
 
 
 @subroutine
-def run_shared(pool: Ptr, stage: Ptr, frame: Ptr) -> None:
-    workers = stage[WORKERS]
-    pool[JOB_STAGE], pool[JOB_FRAME] = address_of(stage), address_of(frame)
-    pool[JOB_WORKERS] = workers
-    for number in range(workers):
-        seat = seat_of(pool, number)
-        seat[NEXT_CHUNK] = stage[CHUNKS] * number // workers
-        seat[LAST_CHUNK] = stage[CHUNKS] * (number + 1) // workers
-    if pool[OTHER_DRIVER]:
-        call(pool[OTHER_DRIVER], pool, workers)
-        return
-    start_helpers(pool, workers - 1)
-    atomic_add(pool + GATE, NEXT_JOB + OPEN)
-    for number in range(1, workers):
-        seat = seat_of(pool, number)
-        if atomic_load(seat + ASLEEP) and atomic_swap(seat + ASLEEP, 0):
-            mutex_lock(seat + MUTEX)
-            condition_signal(seat + CONDITION)
-            mutex_unlock(seat + MUTEX)
-    work(pool, seat_of(pool, 0))
-    gate = atomic_add(pool + GATE, -OPEN) - OPEN
-    while gate % OPEN:
-        changes_soon(pool + GATE, gate)
-        gate = atomic_load(pool + GATE)
+def run_shared(pool: Pool, stage: Stage, frame: Ptr) -> bool:
+    """Says whether a job was free."""
+    workers, chunks, first = stage.workers, stage.chunks, 0
+    for k in range(pool.job_count):
+        job = pool.jobs[k]
+        if atomic_replace(job.is_taken, 0, 1):
+            for number in range(workers):
+                share = job.shares[number]
+                share.next_chunk[0] = chunks * number // workers
+                share.end = chunks * (number + 1) // workers
+            job.stage, job.frame, job.workers = stage, frame, workers
+            if pool.other_driver:
+                pool.other_driver(job, workers)
+            else:
+                run_with_helpers(pool, job, first)
+            atomic_swap(job.is_taken, 0)
+            return True
+        first += max(job.workers - 1, 0)
+    return False
 
 
-def run_program(program: Ptr, frame: Ptr) -> None:
+def run_program(program: Code, frame: Ptr) -> None:
     """Runs the stages in order, and stops after one that reports a fault."""
-    pool, stage = pointer(program[POOL], INT64), program + PROGRAM_WORDS
-    worker = stack(2, INT64)
-    worker[0], worker[1] = address_of(frame), 0
+    stage, worker = program.stages[0], new(Worker)
+    worker.frame, worker.number = frame, 0
     mode = swap_float_mode(0)  # another library may have set this thread to flush denormals
-    for _ in range(program[STAGES]):
-        if stage[WORKERS] > 1 and not pool[SERIAL] and atomic_replace(pool + BUSY, 0, 1):
-            run_shared(pool, stage, frame)
-            atomic_swap(pool + BUSY, 0)
-        else:
-            for number in range(stage[STEPS]):
-                step = stage + (STAGE_WORDS + STEP_WORDS * number)
-                call(step[ENTRY], step[ARGS], 0, step[ITEMS], worker)
+    for _ in range(program.stage_count):
+        if stage.workers <= 1 or not run_shared(program.pool, stage, frame):
+            for number in range(stage.step_count):
+                step = stage.steps[number]
+                step.entry(step.words, 0, step.items, worker)
         if frame[FAULT]:
             break
-        stage += STAGE_WORDS + STEP_WORDS * stage[STEPS]
+        stage = struct_at(stage.steps + stage.step_count, Stage)
     swap_float_mode(mode)

@@ -13,12 +13,14 @@ from typing import Any
 
 from aclops.codegen import ir, pool
 from aclops.codegen.kernel import export
+from aclops.codegen.structs import kind_of
 from aclops.core import cgroup, launcher
 from aclops.core.status import bad_parameter
 
 # Called when the thread count changes. Plans are made for one count.
 on_change: list[Callable[[], None]] = []
 _chosen: int | None = None
+_is_serial = False
 
 
 def _usable_cores() -> int:
@@ -63,45 +65,45 @@ def driver_name() -> str:
 
 
 @cache
-def _words() -> Any:
+def _pool() -> Any:
     """Never freed: helpers still read it while the interpreter shuts down."""
-    calloc = ctypes.CDLL(None).calloc
+    calloc, layout = ctypes.CDLL(None).calloc, kind_of(pool.Pool).ctype
     calloc.restype = ctypes.c_void_p
-    start = calloc(pool.POOL_WORDS + 16, 8)
-    words = (ctypes.c_int64 * pool.POOL_WORDS).from_address(start + -start % 128)
-    for number in range(pool.MAX_THREADS):
-        words[pool.SEATS + pool.SEAT_WORDS * number + pool.NUMBER] = number
-    return words
+    start = calloc(ctypes.sizeof(layout) + 128, 1)
+    return layout.from_address(start + -start % 128)
 
 
 def pool_address() -> int:
     """The pool, ready for parallel stages. Its threads start with the first one."""
     with ir.LOCK:
-        words = _words()
-        if not (words[pool.OTHER_DRIVER] or words[pool.HELPER_ENTRY] or words[pool.SERIAL]):
+        shared = _pool()
+        shared.size = get_num_threads() - 1
+        if not (shared.job_count or _is_serial):
             if driver_name() == "numba":
                 from aclops.codegen.prange import driver
 
-                words[pool.OTHER_DRIVER] = driver().address
+                shared.other_driver, shared.job_count = driver().address, 1
             else:
-                words[pool.HELPER_ENTRY] = export(pool.help_forever)
-        return ctypes.addressof(words)
+                shared.helper_entry, shared.job_count = export(pool.help_forever), pool.MAX_JOBS
+        return ctypes.addressof(shared)
 
 
 def helpers() -> list[int]:
     """The `pthread_t` of each thread that the pool has started."""
-    words = _words()
-    seats = range(1, words[pool.STARTED] + 1)
-    return [words[pool.SEATS + pool.SEAT_WORDS * number + pool.THREAD] for number in seats]
+    return [helper.thread[0] for helper in _pool().helpers[: _pool().started]]
 
 
 def _after_fork() -> None:
-    """The child has none of the helpers. Numba's OpenMP layer would kill it."""
-    words = _words()
-    words[pool.BUSY] = words[pool.STARTED] = words[pool.GATE] = 0
-    words[pool.SERIAL] = os.environ.get("ACLOPS_THREADING") == "numba"
-    for number in range(pool.MAX_THREADS):
-        words[pool.SEATS + pool.SEAT_WORDS * number + pool.ASLEEP] = 0
+    """The child has none of the helpers and other callers. Numba's OpenMP layer would kill it."""
+    global _is_serial
+    shared = _pool()
+    if _is_serial := os.environ.get("ACLOPS_THREADING") == "numba":
+        shared.job_count = 0
+    shared.started = shared.is_starting[0] = 0
+    for job in shared.jobs:
+        job.is_taken[0] = job.is_open[0] = job.inside[0] = 0
+    for helper in shared.helpers:
+        helper.is_asleep[0] = 0
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from aclops.codegen import ir, pool
 from aclops.codegen.bridge import bridge
-from aclops.codegen.control import loop, when
+from aclops.codegen.control import either, loop, when
+from aclops.codegen.kernel import traced_kernel
 from aclops.codegen.pointer import at
-from aclops.codegen.system import copy_bytes, report, zero_bytes
-from aclops.codegen.traced import call, routine, words
+from aclops.codegen.pool import Code
+from aclops.codegen.structs import Struct, Table
+from aclops.codegen.system import Fault, c_function, count_of, report, struct_at, zero_bytes
 from aclops.codegen.value import Value
 from aclops.core import frame
-from aclops.core.dtypes import INT64, UINT8
+from aclops.core.dtypes import INT32, INT64
 from aclops.core.handles import Handle
 from aclops.core.plan import ALIGNMENT, Plan, round_up
 from aclops.core.status import AclError, bad_parameter
@@ -24,31 +25,38 @@ from aclops.executor.memory import allocation_of, heap
 from aclops.executor.program import SMALL, Program
 from aclops.executor.tasks import Launch, Replay, Task, Transfer
 from aclops.kernels.elementwise.map import BYTE_COST
-from aclops.kernels.spans import add_span
 
-# An entry is its kind, then a program and its frame, or a target, a source or byte, and a count.
-_LAUNCH, _COPY, _FILL = range(3)
-_ENTRY_WORDS = 4
+_copy, _fill = c_function("memmove", INT64), c_function("memset", INT64)
 
 
-@routine
-def replay(begin: Value, end: Value, addresses: Value, table: Value, fault: Value) -> None:
-    """The table starts with the number of its entries."""
-    for k in loop(0, at(table, INT64)[0]):
-        kind, first, second, count = (at(table, INT64)[1 + k * _ENTRY_WORDS + j] for j in range(4))
-        with when(kind == _LAUNCH):
-            state = at(second, INT64)
-            zero_bytes(state + frame.FAULT, 8 * (frame.OPERANDS - frame.FAULT))
-            call(at(first, INT64)[pool.RUNNER], first, second)
-            state[frame.DONE] = 1
-            with when(state[frame.FAULT] != 0, rare=True):
-                report(at(fault, INT64), k, k)
-        with when(kind == _COPY):
-            copy_bytes(at(first, UINT8), at(second, UINT8), count)
-        with when(kind == _FILL):
-            target, size = words([at(first, UINT8), count])
-            byte = second.to(UINT8).typed
-            ir.call("void", "llvm.memset.p0.i64", target, byte, size, ("i1", "false"))
+class _Entry(Struct):
+    """A launch if it has a program, else a copy if it has a source, else a fill."""
+
+    program: Any = 0
+    frame: Any = 0
+    target: Any = 0
+    source: Any = 0
+    byte: Any = 0
+    size: Any = 0
+
+
+@traced_kernel
+def replay(begin: Value, end: Value, entries: Table[_Entry], fault: Fault) -> None:
+    for k in loop(0, count_of(entries)):
+        entry = entries[k]
+        for is_launch in either(entry.program != 0):
+            if is_launch:
+                program, state = struct_at(entry.program, Code), at(entry.frame, INT64)
+                zero_bytes(state + frame.FAULT, 8 * (frame.OPERANDS - frame.FAULT))
+                program.runner(program, state)
+                state[frame.DONE] = 1
+                with when(state[frame.FAULT] != 0, rare=True):
+                    report(fault, k, k)
+            else:
+                with when(entry.source != 0):
+                    _copy(entry.target, entry.source, entry.size)
+                with when(entry.source == 0):
+                    _fill(entry.target, entry.byte.to(INT32), entry.size)
 
 
 class _Replay(Program):
@@ -72,7 +80,7 @@ class Recording(Handle):
     def __init__(self, origin: Any) -> None:
         self._live, self._origin = True, origin
         self._streams = [origin]  # those that record into it
-        self._entries: list[tuple[int, int, int, int]] = []
+        self._entries: list[_Entry] = []
         self._parts: list[Task] = []  # one for each entry
         self._tensors: list[Any] = []
         self._lent: list[Any] = []  # the arrays whose owner may move them
@@ -97,22 +105,22 @@ class Recording(Handle):
         state, address = np.frombuffer(launch.frame, np.int64), bridge().address
         state[frame.ZERO], state[frame.SELF] = 0, address(state)
         state[frame.WORKSPACE] = round_up(launch.address, ALIGNMENT)
-        self._entries.append((_LAUNCH, address(launch.program.code), address(state), 0))
+        self._entries.append(_Entry(program=address(launch.program.code), frame=address(state)))
         self._nanoseconds += 50 + launch.program.nanoseconds
         self._tensors += launch.call._tensors if isinstance(launch, Replay) else launch.arrays()
 
     def _add_transfer(self, task: Transfer) -> None:
         target, source, address = task.target, task.source, bridge().address
-        kind, second = (_FILL, source) if isinstance(source, int) else (_COPY, address(source))
-        self._entries.append((kind, address(target), second, target.size))
+        given = {"byte": source} if isinstance(source, int) else {"source": address(source)}
+        self._entries.append(_Entry(target=address(target), size=target.size, **given))
         self._nanoseconds += 2 * target.size * BYTE_COST
         self._tensors += target, source
 
     def _finish(self) -> None:
         for stream in self._streams:
             stream._capture = None
-        plan, table = Plan(1), [word for entry in self._entries for word in entry]
-        add_span(plan, replay(), 1, self._nanoseconds, [], [], [len(self._entries), *table])
+        plan = Plan(1)
+        plan.launch(replay, 1, self._nanoseconds, entries=self._entries)
         self._program, self._streams, self._origin = _Replay(plan, self._parts), [], None
 
     def _replay(self, stream: Any) -> None:

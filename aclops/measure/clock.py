@@ -8,36 +8,48 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
-from aclops.codegen import pool
 from aclops.codegen.bridge import bridge
 from aclops.codegen.control import loop, when
-from aclops.codegen.pointer import at
-from aclops.codegen.system import c_function
-from aclops.codegen.traced import call, routine
-from aclops.codegen.value import Value
+from aclops.codegen.pointer import Ptr
+from aclops.codegen.pool import Code
+from aclops.codegen.structs import Pointer, Struct, Table, kind_of
+from aclops.codegen.system import c_function, struct_at
+from aclops.codegen.traced import routine
 from aclops.core import frame
-from aclops.core.dtypes import INT64, Array
+from aclops.core.dtypes import Array
 from aclops.core.status import AclError
 from aclops.executor.program import Program
 
 _read_clock = c_function("clock_gettime")
-_STAMP_WORDS = 4  # the seconds and nanoseconds of a stage's start, then of its end
+
+
+class _Stamp(Struct):
+    """Each has seconds and nanoseconds."""
+
+    start: Annotated[Table[int], 2]
+    end: Annotated[Table[int], 2]
+
+
+class _TimedStage(Struct):
+    program: Pointer[Code]  # of this stage alone
+    stamp: Pointer[_Stamp]
 
 
 @routine
-def run_timed(code: Value, state: Value) -> None:
-    """After a program's header come the address of the stamps, and a program for each stage."""
-    words = at(code, INT64)
-    for k in loop(0, words[pool.STAGES]):
-        stamps = at(words[pool.PROGRAM_WORDS], INT64) + _STAMP_WORDS * k
-        stage = words[pool.PROGRAM_WORDS + 1 + k]
-        with when(at(state, INT64)[frame.FAULT] == 0):
-            _read_clock(time.CLOCK_MONOTONIC, stamps)
-            call(at(stage, INT64)[pool.RUNNER], stage, state)
-            _read_clock(time.CLOCK_MONOTONIC, stamps + 2)
+def run_timed(code: Code, state: Ptr) -> None:
+    for k in loop(0, code.stage_count):
+        stage = struct_at(code.stages, _TimedStage)[k]
+        with when(state[frame.FAULT] == 0):
+            _read_clock(time.CLOCK_MONOTONIC, stage.stamp.start)
+            stage.program.runner(stage.program, state)
+            _read_clock(time.CLOCK_MONOTONIC, stage.stamp.end)
+
+
+_STAMP_WORDS, (_HOLDS_GIL, _) = kind_of(_Stamp).words, kind_of(Code).fields["holds_gil"]
 
 
 class Timed(Program):
@@ -52,10 +64,10 @@ class Timed(Program):
 
     def _code(self, first: int, count: int) -> Array:
         address, program = bridge().address, self._program
-        head = self._runner, 0, program.code[pool.HOLDS_GIL], count
-        stages = map(address, program.stage_codes[first : first + count])
-        stamps = address(self.stamps) + 8 * _STAMP_WORDS * first
-        return np.array([*head, stamps, *stages], np.int64)
+        words = [self._runner, 0, program.code[_HOLDS_GIL], count]
+        for k in range(first, first + count):
+            words += address(program.stage_codes[k]), address(self.stamps) + 8 * _STAMP_WORDS * k
+        return np.array(words, np.int64)
 
     @cached_property
     def stage_codes(self) -> list[Array]:
