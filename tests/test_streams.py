@@ -12,6 +12,8 @@ from support.phases import assert_refused, phase_one
 
 import aclops
 from aclops import acl, aclnn
+from aclops.executor.context import Context
+from aclops.executor.device import Device, devices, locate
 
 
 def launch(name, stream, *arguments):
@@ -240,3 +242,29 @@ def test_a_destroyed_stream_ends_its_thread(destroy):
     assert destroy(stream) == 0
     threads[0].join(30)
     assert not threads[0].is_alive()
+
+
+def test_memory_contexts_and_streams_belong_to_the_threads_device():
+    def use(first, second):
+        assert acl.aclrtSetDevice(1) == 0 and acl.aclrtGetDevice() == (1, 0)
+        ptr, stream, own = malloc(64), aclops.Stream(), acl.aclrtGetCurrentContext()[0]
+        assert locate(ptr + 8)[0].device is stream._device is own._default._device is second
+        assert second.heap.used == 64 and stream in second.streams and stream not in first.streams
+        context, _ = acl.aclrtCreateContext(0)
+        assert acl.aclrtCreateStream()[0]._device is first and second.contexts == [own]
+        with held(stream):
+            assert acl.aclrtSynchronizeDevice() == 0
+        stream.synchronize()
+        executor = aclops.plan(aclops.cos, tensor_at(ptr, [16]))
+        assert acl.aclrtFree(ptr) == acl.aclrtDestroyContext(context) == second.heap.used == 0
+        with pytest.raises(aclops.AclError, match="freed"):
+            executor.run()
+
+    devices.append(added := Device(1))
+    try:
+        added.contexts.append(Context(added))
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(use, *devices).result()
+    finally:
+        devices.remove(added)
+    assert acl.aclrtGetDeviceCount() == (1, 0)

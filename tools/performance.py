@@ -21,18 +21,8 @@ from aclops.bench.case import all_cases
 from aclops.bench.compare import measure, race
 from aclops.calls.operands import leaves
 from aclops.cli.bench import duration
-from aclops.codegen.dsl import (
-    FLOAT32,
-    In,
-    Out,
-    Plan,
-    Var,
-    lanes_of,
-    loop,
-    muladd,
-    target,
-    traced_kernel,
-)  # fmt: skip
+from aclops.codegen.control import Var, loop
+from aclops.codegen.dsl import FLOAT32, In, Out, Plan, lanes_of, muladd, target, traced_kernel
 from aclops.executor.executor import run_now
 from aclops.executor.program import Program
 

@@ -10,10 +10,9 @@ from typing import Any
 from aclops.acl.convention import as_seconds, live, status_only, with_status
 from aclops.acl.settings import read_json
 from aclops.core.status import AclError, aclError
-from aclops.executor import context as contexts
 from aclops.executor import errors
-from aclops.executor.context import Context
-from aclops.executor.memory import heap
+from aclops.executor.context import Context, current
+from aclops.executor.device import Device, devices, thread
 from aclops.executor.stream import Stream, capturing, live_streams
 
 _initialised = threading.Lock()  # held from aclInit to aclFinalize
@@ -48,8 +47,8 @@ def is_initialised() -> bool:
 
 def is_set() -> bool:
     """Whether this thread has a device or a context, which an NPU requires."""
-    context = contexts.thread.context
-    return contexts.thread.device is contexts.contexts[0] or bool(context and context._live)
+    context = thread.context
+    return thread.chosen is thread.device.contexts[0] or bool(context and context._live)
 
 
 def _close(closing: Iterable[Context]) -> None:
@@ -58,23 +57,24 @@ def _close(closing: Iterable[Context]) -> None:
             stream._drain()
             stream._end()
         context._live = False
-    contexts.contexts[:] = [c for c in contexts.contexts if c._live]
+        context._device.contexts[:] = [c for c in context._device.contexts if c._live]
 
 
-def _reset() -> None:
-    old = list(contexts.contexts)
+def _reset(device: Device) -> None:
+    old = list(device.contexts)
     for context in old:
         for stream in list(context._streams):
             stream._drain()
-    contexts.contexts.insert(0, Context())
+    device.contexts.insert(0, Context(device))
     _close(old)
 
 
 @status_only
 def aclFinalize() -> None:
     """Waits for queued work, then destroys all contexts and their streams and frees all memory."""
-    _reset()
-    heap.free_all()
+    for device in devices:
+        _reset(device)
+        device.heap.free_all()
     _initialised.acquire(blocking=False)
     _initialised.release()
 
@@ -84,37 +84,37 @@ def aclGetRecentErrMsg() -> str | None:
     return errors.take_message()
 
 
-def _check_device(deviceId: Any) -> None:
-    if errors.as_integer(deviceId, "deviceId") != 0:
+def _device(deviceId: Any) -> Device:
+    if not 0 <= (number := errors.as_integer(deviceId, "deviceId")) < len(devices):
         message = f"deviceId is {deviceId}, but the only device is 0"
         raise AclError(aclError.ACL_ERROR_RT_INVALID_DEVICEID, message)
+    return devices[number]
 
 
 @with_status(0)
 def aclrtGetDeviceCount() -> int:
     """There is one device: this CPU."""
-    return 1
+    return len(devices)
 
 
 @status_only
 def aclrtSetDevice(deviceId: int) -> None:
     """Makes the device's own context current on this thread."""
-    _check_device(deviceId)
-    contexts.thread.context, contexts.thread.device = None, contexts.contexts[0]
+    device = thread.device = _device(deviceId)
+    thread.context, thread.chosen = None, device.contexts[0]
 
 
 @with_status(0)
 def aclrtGetDevice() -> int:
     """The current device."""
-    return 0
+    return thread.device.number
 
 
 @status_only
 def aclrtResetDevice(deviceId: int) -> None:
     """Waits for the device's own context. Other threads may be using it, so it stays usable."""
-    _check_device(deviceId)
-    contexts.thread.device = None
-    for stream in list(contexts.contexts[0]._streams):
+    device, thread.chosen = _device(deviceId), None
+    for stream in list(device.contexts[0]._streams):
         stream._drain()
 
 
@@ -139,28 +139,28 @@ def synchronize(streams: Iterable[Stream], seconds: float | None) -> None:
 @status_only
 def aclrtSynchronizeDevice() -> None:
     """Waits for all streams."""
-    synchronize(live_streams(), None)
+    synchronize(live_streams([thread.device]), None)
 
 
 @status_only
 def aclrtSynchronizeDeviceWithTimeout(timeout: int) -> None:
     """Waits for all streams, for at most `timeout` ms; -1 is no limit."""
-    synchronize(live_streams(), as_seconds(timeout))
+    synchronize(live_streams([thread.device]), as_seconds(timeout))
 
 
 @with_status(None)
 def aclrtCreateContext(deviceId: int) -> Context:
     """Makes a context, and makes it current on this thread."""
-    _check_device(deviceId)
-    context = contexts.thread.context = Context()
-    contexts.contexts.append(context)
+    device = thread.device = _device(deviceId)
+    context = thread.context = Context(device)
+    device.contexts.append(context)
     return context
 
 
 @status_only
 def aclrtDestroyContext(context: Context) -> None:
     """Waits for the context's streams, and destroys them with it."""
-    if live(context, Context, "context") is contexts.contexts[0]:
+    if live(context, Context, "context") is context._device.contexts[0]:
         raise AclError(aclError.ACL_ERROR_RT_PARAM_INVALID, "the device's own context must stay")
     _close([context])
 
@@ -168,10 +168,10 @@ def aclrtDestroyContext(context: Context) -> None:
 @status_only
 def aclrtSetCurrentContext(context: Context) -> None:
     """A context may be current on several threads."""
-    contexts.thread.context = live(context, Context, "context")
+    thread.context, thread.device = live(context, Context, "context"), context._device
 
 
 @with_status(None)
 def aclrtGetCurrentContext() -> Context:
     """This thread's context, which is the device's own until it sets another."""
-    return contexts.current()
+    return current()

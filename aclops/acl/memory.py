@@ -11,9 +11,10 @@ from aclops.acl.convention import member, pair_with_status, status_only, with_st
 from aclops.core.dtypes import Array
 from aclops.core.status import bad_parameter
 from aclops.executor.context import stream_or_default
+from aclops.executor.device import locate, thread
 from aclops.executor.errors import as_integer, as_size
 from aclops.executor.foreign import as_bytes
-from aclops.executor.memory import capacity, heap
+from aclops.executor.memory import capacity
 from aclops.executor.observers import perform
 from aclops.executor.stream import Stream
 from aclops.executor.tasks import Transfer
@@ -24,7 +25,12 @@ _SMALL_BYTES = 1 << 19  # on an idle stream, this much is moved at once
 def _allocate(size: Any, *, is_host: bool) -> int:
     if not as_size(size, "size"):
         raise bad_parameter("size is 0")
-    return heap.allocate(int(size), is_host=is_host)
+    return thread.device.heap.allocate(int(size), is_host=is_host)
+
+
+def _free(ptr: Any, *, is_host: bool) -> None:
+    found = locate(address := as_integer(ptr, "ptr"))
+    (found[0].device if found else thread.device).heap.free(address, is_host=is_host)
 
 
 @with_status(0)
@@ -50,20 +56,20 @@ def aclrtMallocHost(size: int) -> int:
 @status_only
 def aclrtFree(ptr: int) -> None:
     """The address dies at once. Queued work keeps the memory until it is done."""
-    heap.free(as_integer(ptr, "ptr"), is_host=False)
+    _free(ptr, is_host=False)
 
 
 @status_only
 def aclrtFreeHost(ptr: int) -> None:
     """Frees what aclrtMallocHost gave."""
-    heap.free(as_integer(ptr, "ptr"), is_host=True)
+    _free(ptr, is_host=True)
 
 
 @pair_with_status
 def aclrtGetMemInfo(attr: int) -> tuple[int, int]:
     """The bytes that can still be allocated, and the total."""
     member(attr, aclrtMemAttr, "attr")
-    return capacity() - heap.used, capacity()
+    return capacity() - thread.device.heap.used, capacity()
 
 
 def _span(item: Any, name: str, count: int, *, writable: bool) -> Array:

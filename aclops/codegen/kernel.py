@@ -21,20 +21,10 @@ from functools import cache, cached_property
 from types import FunctionType, UnionType
 from typing import Annotated, Any, TypeAlias, cast
 
-from aclops.codegen import ir, loader
+from aclops.codegen import ir, loader, structs
 from aclops.codegen.control import Var, loop, when
 from aclops.codegen.pointer import Ptr, at, local
-from aclops.codegen.structs import (
-    INT,
-    Block,
-    Kind,
-    Struct,
-    from_word,
-    hints_of,
-    kind_of,
-    load,
-    pointer_to,
-)  # fmt: skip
+from aclops.codegen.structs import INT, Block, Kind, Struct, hints_of, kind_of, load, pointer_to
 from aclops.codegen.system import Fault, c_function, copy_bytes, stop_if
 from aclops.codegen.traced import compile_traced, specialised
 from aclops.codegen.value import Value
@@ -200,7 +190,7 @@ def export(body: Callable[..., Any]) -> int:
     kinds = [kind_of(hint) for hint in hints_of(body).values()]
 
     def unpack(*words: Value) -> list[Any]:
-        return list(map(from_word, kinds, words))
+        return list(map(structs.from_word, kinds, words))
 
     return _load_numba(cast(FunctionType, body), "", unpack)
 

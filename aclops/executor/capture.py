@@ -21,7 +21,7 @@ from aclops.core.plan import ALIGNMENT, Plan, round_up
 from aclops.core.status import AclError, bad_parameter
 from aclops.executor.leases import leases_of
 from aclops.executor.locks import LaunchLock
-from aclops.executor.memory import allocation_of, heap
+from aclops.executor.memory import allocation_of, frees
 from aclops.executor.program import SMALL, Program
 from aclops.executor.tasks import Launch, Replay, Task, Transfer
 from aclops.kernels.elementwise.map import BYTE_COST
@@ -126,10 +126,10 @@ class Recording(Handle):
     def _replay(self, stream: Any) -> None:
         if self._program is None:
             raise bad_parameter("the graph is still being captured")
-        if self._frees != (frees := heap.frees):
+        if self._frees != (count := frees.count):
             if freed := [b for b in map(allocation_of, self._tensors) if b and not b.live]:
                 raise bad_parameter(f"recorded memory at {freed[0].start:#x} was freed")
-            self._frees = frees
+            self._frees = count
         stream._submit(Replay(self, self._program, self._parts), is_small=self._program.is_small)
 
     def _destroy(self) -> None:

@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 
 from aclops.core.handles import Handle
+from aclops.executor.device import Device, devices, thread
 from aclops.executor.stream import Stream, checked
 
 
 class Context(Handle):
-    def __init__(self) -> None:
-        self._live = True
-        self._default = Stream()
+    def __init__(self, device: Device) -> None:
+        self._live, self._device = True, device
+        self._default = Stream._on(device)
         self._streams: weakref.WeakSet[Stream] = weakref.WeakSet([self._default])
 
     def __repr__(self) -> str:
         return f"<aclrtContext{'' if self._live else ' destroyed'}>"
 
 
-class _Thread(threading.local):
-    context: Context | None = None
-    device: Context | None = None  # the device's own context, when the thread last chose it
-
-
-thread = _Thread()
-# The contexts that exist. The first is the device's own.
-contexts = [Context()]
+for _device in devices:
+    _device.contexts.append(Context(_device))
 
 
 def current() -> Context:
-    """The thread's context. A thread that has none, or a destroyed one, gets the device's."""
-    context = thread.context
-    return context if context is not None and context._live else contexts[0]
+    """The thread's context. A thread that has none, or a destroyed one, gets its device's."""
+    context: Context | None = thread.context
+    return context if context is not None and context._live else thread.device.contexts[0]
 
 
 def stream_or_default(stream: object) -> Stream:

@@ -16,7 +16,7 @@ from aclops.core.handles import Handle
 from aclops.core.status import AclError, bad_handle, bad_parameter, invalid
 from aclops.executor.foreign import as_bytes
 from aclops.executor.leases import check_leases, leases
-from aclops.executor.memory import allocation_of, heap, new_bytes
+from aclops.executor.memory import allocation_of, frees, new_bytes
 from aclops.executor.observers import observers, perform, tell
 from aclops.executor.program import Program
 from aclops.executor.stream import Stream, checked
@@ -96,7 +96,7 @@ class Executor(Handle):
     )  # fmt: skip
 
     def __init__(self, call: Call, operands: Sequence[Any], arguments: Sequence[Any]) -> None:
-        self._frees = heap.frees
+        self._frees = frees.count
         self._program, self._frame = call.bind(operands)
         self._call, self._operands, self._arguments = call, operands, arguments
         self._size, self._repeatable = self._program.workspace, False
@@ -176,11 +176,11 @@ class Executor(Handle):
 
     def _take_frame(self, stream: Stream | None) -> bytearray:
         """The frame for a launch that nothing else will refuse."""
-        if self._frees != (frees := heap.frees):
+        if self._frees != (count := frees.count):
             blocks = map(allocation_of, self._operands)
             if freed := [block for block in blocks if block and not block.live]:
                 raise bad_parameter(f"a tensor's memory at {freed[0].start:#x} was freed")
-            self._frees = frees
+            self._frees = count
         if leases:
             check_leases(self._operands)
         if not self._call.is_prepared:

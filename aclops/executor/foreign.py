@@ -9,8 +9,8 @@ import numpy as np
 
 from aclops.core.dtypes import BFLOAT16, Array
 from aclops.core.status import bad_parameter
+from aclops.executor.device import bytes_from
 from aclops.executor.leases import Lease
-from aclops.executor.memory import heap
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -111,7 +111,7 @@ def as_bytes(item: Any, name: str, *, writable: bool) -> Array:
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
         if not item:
             raise bad_parameter(f"{name} is null")
-        return heap.bytes_from(int(item), name)
+        return bytes_from(int(item), name)
     if item is None:
         raise bad_parameter(f"{name} is null")
     try:

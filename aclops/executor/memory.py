@@ -6,6 +6,7 @@ import os
 import threading
 from bisect import bisect_right, insort
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -37,21 +38,29 @@ def new_bytes(size: int, room: int | None = None) -> Array:
 class Allocation:
     """Arrays made from it keep its memory alive after it is freed, so queued work is safe."""
 
-    def __init__(self, size: int, room: int, is_host: bool) -> None:
+    def __init__(self, device: Any, size: int, room: int, is_host: bool) -> None:
         self._memory = new_bytes(size + _ALIGNMENT, room + _ALIGNMENT)
         self.start: int = self._memory.ctypes.data + -self._memory.ctypes.data % _ALIGNMENT
-        self.size, self.is_host, self.live = size, is_host, True
+        self.device, self.size, self.is_host, self.live = device, size, is_host, True
         self.__array_interface__ = {
             "version": 3, "data": (self.start, False), "typestr": "|u1", "shape": (size,),
         }  # fmt: skip
 
 
-class Heap:
-    """The live allocations."""
+@dataclass(slots=True)
+class _Counter:
+    count: int = 0
 
-    def __init__(self) -> None:
-        self.used = 0
-        self.frees = 0  # while it stands still, nobody needs to look for freed memory
+
+# Of all heaps. While it stands still, nobody needs to look for freed memory.
+frees = _Counter()
+
+
+class Heap:
+    """The live allocations of a device."""
+
+    def __init__(self, device: Any) -> None:
+        self._device, self.used = device, 0
         self._starts: list[int] = []
         self._blocks: dict[int, tuple[Allocation, Array]] = {}
         self._lock = threading.RLock()
@@ -63,7 +72,7 @@ class Heap:
 
     def allocate(self, size: int, *, is_host: bool) -> int:
         with self._lock:
-            block = Allocation(size, capacity() - self.used, is_host)
+            block = Allocation(self._device, size, capacity() - self.used, is_host)
             self._blocks[block.start] = block, np.asarray(block)
             insort(self._starts, block.start)
             self.used += size
@@ -82,7 +91,7 @@ class Heap:
             del self._starts[bisect_right(self._starts, address) - 1], self._blocks[address]
             block.live = False
             self.used -= block.size
-            self.frees += 1
+            frees.count += 1
         if observers:
             tell("ended", block)
 
@@ -91,17 +100,13 @@ class Heap:
             for block, _ in list(self._blocks.values()):
                 self.free(block.start, is_host=block.is_host)
 
-    def bytes_from(self, address: int, name: str) -> Array:
-        """The rest of the allocation that an address lies in."""
+    def find(self, address: int) -> tuple[Allocation, Array] | None:
+        if found := self._blocks.get(address):
+            return found
         with self._lock:
             if place := bisect_right(self._starts, address):
-                block, memory = self._blocks[self._starts[place - 1]]
-                if address <= block.start + block.size:
-                    return memory[address - block.start :]
-        raise bad_parameter(f"{name} ({address:#x}) is not in a live allocation")
-
-
-heap = Heap()
+                found = self._blocks[self._starts[place - 1]]
+        return found if found and address <= found[0].start + found[0].size else None
 
 
 def allocation_of(array: Any) -> Allocation | None:

@@ -9,6 +9,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -19,6 +20,7 @@ from aclops.codegen.bridge import bridge
 from aclops.core.handles import Handle
 from aclops.core.status import AclError, aclError, bad_handle
 from aclops.executor import shutdown
+from aclops.executor.device import Device, devices, thread
 from aclops.executor.leases import leases, leases_of
 from aclops.executor.observers import announce, observers, run_observed, tell, through
 from aclops.executor.program import Program
@@ -28,7 +30,6 @@ from aclops.executor.tasks import POLL_SECONDS, Launch, Task
 # thread looks by itself for a while, and brief work is left for it or the caller to find.
 _LOOK_SECONDS, _LOOKS = 0.001, 50
 
-_streams: weakref.WeakSet[Stream] = weakref.WeakSet()
 _registry = threading.Lock()
 
 
@@ -38,13 +39,21 @@ class Stream(Handle):
     __module__ = "aclops"
 
     def __init__(self) -> None:
-        self._live = True
+        self._open(thread.device)
+
+    @classmethod
+    def _on(cls, device: Device) -> Stream:
+        (stream := cls.__new__(cls))._open(device)
+        return stream
+
+    def _open(self, device: Device) -> None:
+        self._live, self._device = True, device
         self._stops_on_failure = False
         self._failure: AclError | None = None
         self._capture: Any = None  # the recording that takes its work
         self._reset()
         with _registry:
-            _streams.add(self)
+            device.streams.add(self)
 
     def _reset(self) -> None:
         self._queue: deque[Task] = deque()  # a task stays at the head while it runs
@@ -233,9 +242,13 @@ def capturing() -> AclError:
     return AclError(aclError.ACL_ERROR_RT_STREAM_CAPTURED, message)
 
 
-def live_streams() -> list[Stream]:
+def _streams(among: Iterable[Device] = devices) -> list[Stream]:
     with _registry:
-        return [stream for stream in _streams if stream._live]
+        return [stream for device in among for stream in device.streams]
+
+
+def live_streams(among: Iterable[Device] = devices) -> list[Stream]:
+    return [stream for stream in _streams(among) if stream._live]
 
 
 def checked(stream: object) -> Stream:
@@ -251,7 +264,7 @@ def _at_exit() -> None:
     try:
         shutdown.finish(live_streams)
     finally:  # Ctrl-C ends the wait
-        shutdown.abandon(list(_streams))
+        shutdown.abandon(_streams())
 
 
 def _before_threads_end() -> None:
@@ -268,7 +281,7 @@ with suppress(RuntimeError):  # the interpreter is shutting down already
 def _after_fork() -> None:
     global _registry
     _registry = threading.Lock()
-    for stream in _streams:
+    for stream in _streams():
         if stream._queue:
             message = "work that was queued before the fork does not finish in the child"
             stream._fail(AclError(aclError.ACL_ERROR_RT_INTERNAL_ERROR, message))

@@ -12,7 +12,6 @@ from weakref import WeakKeyDictionary
 
 from aclops.core.dtypes import Array
 from aclops.display.steps import Facts, facts, operands_of, tensor_type
-from aclops.executor.context import contexts
 from aclops.executor.observers import Observer, Proceed
 from aclops.executor.program import Program
 from aclops.executor.stream import Stream
@@ -84,7 +83,7 @@ class Recorder(Observer):
                 self._thread.name = f"host {next(self._host_numbers)}"
             return str(self._thread.name)
         if stream not in self._streams:
-            is_default = stream is contexts[0]._default
+            is_default = stream is stream._device.contexts[0]._default
             name = "default stream" if is_default else f"stream {next(self._stream_numbers)}"
             self._streams.setdefault(stream, name)
         return self._streams[stream]
