@@ -1,6 +1,7 @@
 """Allocations, copies, fills and descriptors."""
 
 import ctypes
+import random
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +12,7 @@ from support.phases import assert_refused, phase_one, run, status_of
 
 import aclops
 from aclops import acl, aclnn
+from aclops.acl import descriptors
 
 D2H, D2D = acl.ACL_MEMCPY_DEVICE_TO_HOST, acl.ACL_MEMCPY_DEVICE_TO_DEVICE
 ND = acl.ACL_FORMAT_ND
@@ -135,6 +137,53 @@ def test_a_view_must_lie_in_its_storage(dims, strides, offset, storage, word):
         acl.aclCreateTensor(dims, acl.ACL_FLOAT, strides, offset, ND, storage, malloc(32)) is None
     )
     assert word in acl.aclGetRecentErrMsg()
+
+
+def test_a_descriptor_keeps_its_format_and_storage_shape():
+    for offset in (0, np.int64(0)):
+        arguments = [2, 3], acl.ACL_FLOAT, [3, 1], offset, 1, [1, 6], malloc(24)
+        tensor = acl.aclCreateTensor(*arguments)
+        assert tensor._format is acl.ACL_FORMAT_NHWC and tensor._storage == (1, 6)
+    assert tensor_at(malloc(4), [1])._storage is None
+
+
+def test_the_shortcut_for_usual_descriptors_changes_nothing(monkeypatch):
+    rng, ptr, freed = random.Random(0), malloc(256), malloc(8)
+    acl.aclrtFree(freed)
+    host, fixed = np.zeros((8, 8), np.float32), np.frombuffer(bytes(256), ml_dtypes.bfloat16)
+    on_device = aclops.plan(aclops.cos, host, out=tensor_at(ptr, [8, 8])).outputs[0]
+    memories = [ptr, ptr + 6, ptr + 200, ptr + 256, freed, 0, None, bytearray(64), on_device]
+    memories += [host, host[2:], host.T, host[:, ::2], fixed, np.empty(32, object)]
+    odd = [0, -1, True, 2.0, np.int64(2), 1 << 55, 1 << 62, 1 << 63, 1 << 130, None, "1"]
+
+    def number(*usual):
+        return rng.choice(odd if rng.random() < 0.04 else usual)
+
+    def numbers(count, *usual):
+        given = rng.choice([list, tuple])(number(*usual) for _ in range(count))
+        return rng.choice([None, dict.fromkeys(given), [*given, 1], *[given] * 25])
+
+    def outcome(arguments):
+        if (tensor := acl.aclCreateTensor(*arguments)) is None:
+            return acl.aclGetRecentErrMsg()
+        found = {name: repr(value) for name, value in vars(tensor).items() if name != "_value"}
+        array = tensor._value
+        is_stored = array is not None and array.size
+        return found, is_stored and (array.__array_interface__, array.dtype)
+
+    cases = [
+        (
+            numbers(rank, 1, 2, 3), number(0, 0, 1, 9, 27, 13, 29), numbers(rank, 0, 1, 2, 9),
+            number(0, 0, 3, 60), number(2, 2, 2, 0, 29), numbers(rng.randrange(3), 2, 5, 64),
+            rng.choice(memories),
+        )
+        for rank in rng.choices([0, 1, 2, 3, 4, 33], k=4000)
+    ]  # fmt: skip
+    assert sum(descriptors.usual_tensor(*case) is not None for case in cases) > 100
+    got = list(map(outcome, cases))
+    monkeypatch.setattr(descriptors, "usual_tensor", lambda *_: None)
+    for case, found in zip(cases, got, strict=True):
+        assert found == outcome(case), case
 
 
 def test_an_empty_tensor_needs_no_memory():

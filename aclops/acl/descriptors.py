@@ -25,6 +25,7 @@ from aclops.executor.descriptors import (
     Tensor,
     TensorList,
     promised_shape,
+    usual_tensor,
 )
 from aclops.executor.errors import as_integer
 from aclops.executor.executor import Executor
@@ -47,6 +48,8 @@ def aclCreateTensor(
 
     Null strides mean row-major, and null storageDims the rest of the allocation.
     """
+    if usual := usual_tensor(viewDims, dataType, strides, offset, format, storageDims, data):
+        return usual
     shape = () if viewDims is None else _ints(viewDims, "viewDims")
     if len(shape) > MAX_DESCRIPTOR_RANK:
         raise bad_parameter(f"the rank is {len(shape)}, but the limit is {MAX_DESCRIPTOR_RANK}")
@@ -132,7 +135,10 @@ def _destroy(handle: Any, kind: type[Descriptor]) -> None:
 @status_only
 def aclDestroyTensor(tensor: Tensor | None) -> None:
     """Destroys the descriptor, not the memory."""
-    _destroy(tensor, Tensor)
+    if type(tensor) is Tensor and tensor._live and not observers:
+        tensor._end()
+    else:
+        _destroy(tensor, Tensor)
 
 
 @status_only

@@ -20,7 +20,8 @@ from aclops.bench.compare import race
 from aclops.mindspore import ops
 
 FIRST_RESULT = "import numpy, aclops; aclops.cos(numpy.ones(1 << 20, 'float32'))"
-REPLAYED = 200
+REPLAYED = DESCRIBED = 200
+MEMORIES = "an address", "an array"
 Row = tuple[str, float, str, float]
 
 
@@ -54,6 +55,31 @@ def replay_of_small_operators() -> Callable[[], Any]:
         aclops.relu(y, out=y, stream=stream)
     graph = acl.aclmdlRICaptureEnd(stream)[0]
     return lambda: acl.aclmdlRIExecuteAsync(graph, stream) or acl.aclrtSynchronizeStream(stream)
+
+
+def descriptors_of_new_shapes(memory: str) -> Callable[[], None]:
+    """A function that creates and destroys DESCRIBED tensors of one of MEMORIES, no two alike."""
+    array = empty(DESCRIBED * 256)
+    data = array if memory == "an array" else acl.aclrtMalloc(array.nbytes, 0)[0]
+    create, destroy = acl.aclCreateTensor, acl.aclDestroyTensor
+    cases = [
+        ([4, n, 64], acl.ACL_FLOAT, [64 * n, 64, 1], 0, acl.ACL_FORMAT_ND, [256 * n], data)
+        for n in range(1, DESCRIBED + 1)
+    ]
+
+    def describe() -> None:
+        for case in cases:
+            destroy(create(*case))
+
+    return describe
+
+
+def _descriptor_rows(torch: Any, rounds: int) -> Iterator[Row]:
+    x = torch.empty(1 << 12)
+    peer = {"torch": lambda: x.as_strided([4, 8, 64], [512, 64, 1], 0)}
+    for memory in MEMORIES:
+        ours, theirs = race({"aclops": descriptors_of_new_shapes(memory), **peer}, rounds).values()
+        yield f"aclCreateTensor of {memory}, and destroy", ours / DESCRIBED, "as_strided", theirs
 
 
 def planning_seconds(nodes: int) -> float:
@@ -153,6 +179,7 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
         times = race({"aclops": ours, **peers}, rounds)
         peer = min(peers, key=times.__getitem__)
         yield name, times["aclops"], peer, times[peer]
+    yield from _descriptor_rows(torch, rounds)
     yield from _primitive_rows(rounds)
     yield from _graph_rows(torch, rounds)
     yield from checking.rows(rounds)

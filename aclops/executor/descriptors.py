@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable
 from enum import IntEnum
 from importlib import import_module
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,18 @@ from aclops.core.dtypes import BY_CODE, INT4, Array
 from aclops.core.formats import PLAIN, aclFormat
 from aclops.core.handles import Handle
 from aclops.core.status import bad_parameter
-from aclops.core.view import Shape, View
+from aclops.core.view import Shape, View, dense_strides
+from aclops.executor.device import locate
 from aclops.executor.foreign import as_bytes, public
 from aclops.executor.leases import check_leases
-from aclops.executor.memory import allocation_of
+from aclops.executor.memory import Allocation, allocation_of
 from aclops.executor.observers import perform
 from aclops.executor.tasks import Transfer
 
 MAX_DESCRIPTOR_RANK = 32
+_LISTS, _HUGE = (list, tuple), 1 << 56
+_ndarray, _new = np.ndarray, object.__new__
+_PLAIN = {int(label): label for label in PLAIN}
 
 
 class Descriptor(Handle):
@@ -77,7 +82,8 @@ class Tensor(Descriptor):
         self._shape, self._strides = shape, strides
         self._dtype = INT4 if code == INT4.code else BY_CODE.get(code)
         self._offset, self._format, self._problem = offset, format_, ""
-        storage = None if 0 in shape else storage  # ggml's length for an empty view can be negative
+        # ggml's length for an empty view can be negative.
+        self._storage = storage = None if 0 in shape else storage
         if min(shape + (storage or ()), default=0) < 0:
             self._problem = f"has a negative dimension: shape {shape}, storage {storage}"
         elif self._dtype is None:
@@ -119,6 +125,72 @@ class Tensor(Descriptor):
 
     def _repr_html_(self) -> str:
         return str(import_module("aclops.display.tensor").html(self))
+
+
+def usual_tensor(
+    shape: Any, code: Any, strides: Any, offset: Any, format_: Any, storage: Any, data: Any
+) -> Tensor | None:
+    """A shortcut for what clients describe before every operator, from unchecked arguments.
+
+    That is a valid view in a plain format, not empty, whose numbers are ints and not negative, of
+    an allocation or a NumPy array. All else gives None: `Tensor` has the rules and the messages.
+    """
+    if type(shape) not in _LISTS or len(shape) > MAX_DESCRIPTOR_RANK:
+        return None
+    if type(offset) is not int or offset < 0:
+        return None
+    try:
+        dtype, label = BY_CODE[index(code)], _PLAIN[index(format_)]
+        shape, size, last, steps = tuple(shape), dtype.size, offset, []
+        if strides is None:
+            strides = dense_strides(shape)
+        elif type(strides) in _LISTS and len(strides) == len(shape):
+            strides = tuple(strides)
+        else:
+            return None
+        axis = 0  # cheaper than zip or enumerate, for so few
+        for length in shape:
+            stride = strides[axis]
+            axis += 1  # noqa: SIM113
+            if type(length) is not int or type(stride) is not int:
+                return None
+            if length > 1 and stride >= 0:
+                last += (length - 1) * stride
+                steps.append(stride * size)
+            elif length == 1 and 0 <= stride < _HUGE:
+                steps.append(0)
+            else:
+                return None
+        if storage is not None:
+            if type(storage) not in _LISTS:
+                return None
+            storage, capacity = tuple(storage), 1
+            for length in storage:
+                if type(length) is not int or not 0 < length < _HUGE:
+                    return None
+                capacity *= length
+            if last >= offset + capacity:
+                return None
+        block: Allocation | None
+        if type(data) is int and (found := locate(data)):
+            block, memory = found
+            start, room = data - block.start, block.size
+        elif type(data) is _ndarray and data.flags.c_contiguous and not data.dtype.hasobject:
+            block, memory = None if data.base is None else allocation_of(data), data
+            start, room = 0, data.nbytes
+        else:
+            return None
+        if start + (last + 1) * size > room:
+            return None
+        array = _ndarray(shape, dtype.carrier, memory, start + offset * size, steps)
+    except (KeyError, TypeError, ValueError, OverflowError, BufferError):
+        return None
+    made = _new(Tensor)
+    made._value, made._live, made._shape = array, True, shape
+    made._strides, made._dtype, made._offset = strides, dtype, offset
+    made._format, made._problem, made._storage = label, "", storage
+    made._block = block
+    return made
 
 
 def _in_pairs(shape: Shape, strides: Shape) -> View | None:

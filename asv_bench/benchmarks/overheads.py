@@ -4,8 +4,10 @@ import aclops
 from aclops.bench import checking, networks
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.overheads import (
+    MEMORIES,
     building_seconds,
     cold_and_warm_seconds,
+    descriptors_of_new_shapes,
     planning_seconds,
     primitives_and_operators,
     process_seconds,
@@ -24,6 +26,16 @@ class SmallCall:
 
     def time_both_phases(self) -> None:
         self.run()
+
+
+class Descriptor:
+    params, param_names = (list(MEMORIES),), ("memory",)
+
+    def setup(self, memory: str) -> None:
+        self.describe = descriptors_of_new_shapes(memory)
+
+    def time_create_and_destroy(self, memory: str) -> None:
+        self.describe()
 
 
 class Primitive:
