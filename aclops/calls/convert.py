@@ -44,6 +44,8 @@ def to_tensor(value: Any, name: str, formats: frozenset[aclFormat]) -> Any:
         return value
     if type(value) is descriptors.Tensor:
         if not value._live or value._problem:
+            if value._data is not None and value._storage and value._format in formats:
+                return value._blocked()
             raise invalid(f"{name} {value._problem or 'was destroyed'}")
         if value._block is not None and not value._block.live:
             raise invalid(f"the memory of {name}, at {value._block.start:#x}, was freed")

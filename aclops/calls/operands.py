@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,21 +39,27 @@ class Layout:
         return math.prod(self.shape)
 
 
-@cache
-def _empty_in(order: Shape) -> Callable[[Any, Any], Array]:
-    back = tuple(order.index(axis) for axis in range(len(order)))
-    return lambda *layout: np.empty(*layout).transpose(back)
+class EmptyIn(NamedTuple):
+    """Like `np.empty`, for a shape that is then permuted."""
+
+    axes: Shape
+
+    def __call__(self, shape: Shape, dtype: Any) -> Array:
+        return np.empty(shape, dtype).transpose(self.axes)
 
 
 def allocator(view: View) -> tuple[Callable[[Any, Any], Array], Any, Any]:
     """A function and its two arguments that make an array with the layout of `view`."""
     if view.is_contiguous:
         return np.empty, view.shape, view.dtype.numpy
-    return _empty_in(view.order), view.permute(view.order).shape, view.dtype.numpy
+    order = view.order
+    back = tuple(order.index(axis) for axis in range(view.ndim))
+    return EmptyIn(back), view.permute(order).shape, view.dtype.numpy
 
 
 def view_of(array: Array | Layout, name: str, slot: int = 0) -> View:
-    dtype = dtypes.from_numpy(array.dtype)
+    blocked = (array.dtype.metadata or {}).get("blocked")
+    dtype = blocked.dtype if blocked else dtypes.from_numpy(array.dtype)
     if dtype is None:
         raise invalid(f"{name} has dtype {array.dtype}, which is not supported")
     require(array.size <= MAX_ELEMENTS, f"{name} has {array.size} elements; the limit is 2^44")
@@ -68,7 +73,7 @@ def view_of(array: Array | Layout, name: str, slot: int = 0) -> View:
                 f"{name} has strides {array.strides}, not whole {dtype.size}-byte elements"
             )
         strides = tuple(stride // dtype.size for stride in in_bytes)
-    return View(slot, dtype, array.shape, strides, name=name)
+    return View(slot, dtype, array.shape, strides, name=name, blocked=blocked)
 
 
 class Operands:

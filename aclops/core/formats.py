@@ -1,6 +1,11 @@
-"""Tensor formats. Only those that are labels for a plain strided layout can be used."""
+"""Tensor formats. Most are labels for a plain strided layout, and the others are blocked."""
 
 from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aclops.core.dtypes import DType
 
 
 class aclFormat(IntEnum):
@@ -33,3 +38,16 @@ def named(*names: str) -> frozenset[aclFormat]:
 
 
 PLAIN = named("ND", "NC", "NCL", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC")
+
+
+class Blocked(NamedTuple):
+    """What a storage in a blocked format stands for. An operator gets a view of the storage."""
+
+    format: aclFormat
+    shape: tuple[int, ...]
+    dtype: DType
+
+    @property
+    def carrier(self) -> np.dtype[Any]:
+        """The dtype of the storage's array. It takes all this into a plan's key at no cost."""
+        return np.dtype([(repr(self), f"V{self.dtype.size}")], metadata={"blocked": self})

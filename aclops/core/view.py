@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from aclops.core.dtypes import UINT8, DType
+from aclops.core.formats import Blocked
 from aclops.core.sizes import is_recording
 
 Shape = tuple[int, ...]
@@ -42,6 +43,7 @@ class View:
     pitch: int = 0  # bytes between the copies of scratch that each worker has
     is_scalar: bool = False  # a number that the caller gave, bound at launch
     name: str = field(default="", compare=False)  # the argument's name, for messages
+    blocked: Blocked | None = None  # of an argument, whose shape is then that of its storage
 
     def __hash__(self) -> int:
         layout = self.ndim if is_recording() else (self.shape, self.strides, self.offset)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from aclops.core.dtypes import BY_CODE, INT4, Array
-from aclops.core.formats import PLAIN, aclFormat
+from aclops.core.formats import PLAIN, Blocked, aclFormat
 from aclops.core.handles import Handle
 from aclops.core.status import bad_parameter
 from aclops.core.view import Shape, View, dense_strides
@@ -74,6 +74,8 @@ class Tensor(Descriptor):
     refuse, by its own status, so such a descriptor can be made.
     """
 
+    _data: Any = None  # of one in a blocked format
+
     def __init__(
         self, shape: Shape, code: IntEnum, strides: Shape, offset: int, format_: aclFormat,
         storage: Shape | None, data: Any,
@@ -90,6 +92,7 @@ class Tensor(Descriptor):
             self._problem = f"has dtype {code.name.removeprefix('ACL_')}, which is not supported"
         elif format_ not in PLAIN:
             self._problem = f"has format {format_.name}, but only plain layouts are supported"
+            self._data = data
         elif self._dtype is not INT4:
             capacity = None if storage is None else math.prod(storage)
             self._value = view_in(data, View(0, self._dtype, shape, strides), offset, capacity)
@@ -105,7 +108,14 @@ class Tensor(Descriptor):
         self._block = allocation_of(self._value)
 
     def _end(self) -> None:
-        self._live, self._value, self._block = False, None, None
+        self._live, self._value, self._block, self._data = False, None, None, None
+
+    def _blocked(self) -> Array:
+        """The storage of a tensor in a blocked format, for an operator that takes it."""
+        assert self._dtype and self._storage
+        storage = View(0, self._dtype, self._storage, dense_strides(self._storage))
+        array = view_in(self._data, storage, self._offset)
+        return array.view(Blocked(self._format, self._shape, self._dtype).carrier)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
