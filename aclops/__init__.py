@@ -31,7 +31,7 @@ _HOMES = {
     "static": "graph.sandbox.trust",
     "value_and_grad": "graph.grad",
 }
-_MODULES = ("acl", "aclnn", "hccl", "lite")
+_MODULES = ("acl", "aclnn", "dropin", "hccl", "lite")
 
 
 def _load(name: str) -> object:

@@ -26,7 +26,7 @@ PLAN_ONLY = object()  # as `stream`, asks for the Executor
 _STATE = ("seed", "offset")  # parameters that a generator fills
 
 
-def _invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
+def invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
     allocators, bind, run = call.allocators, call.bind, bridge().run
     # Most calls return their last operand as it is.
     is_plain = form.operator.returns == "out" and not call.is_counted
@@ -77,8 +77,8 @@ def signature(form: Form, describe: Callable[[Parameter], str]) -> str:
     return ", ".join(parts)
 
 
-def function(form: Form) -> Callable[..., Any]:
-    source = Source(form, partial(_invoker, form))
+def function(form: Form, invoker: Callable[..., Any] = invoker) -> Callable[..., Any]:
+    source = Source(form, partial(invoker, form))
 
     def outputs(out: Any) -> Any:
         if isinstance(out, tuple | list):

@@ -130,8 +130,8 @@ class ReplayedCall:
             return self._program.call.bind(operands)
         return self._program, frame
 
-    name, results, outputs, _counted = _planned(
-        "_like.name", "_like.results", "_like.outputs", "_like._counted"
+    name, results, outputs, _outputs, _counted = _planned(
+        "_like.name", "_like.results", "_like.outputs", "_like._outputs", "_like._counted"
     )
     touches, redirect, fresh, _places, _operands, _tensors, _spans = _planned(
         *map("_program.call.{}".format, (

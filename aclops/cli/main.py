@@ -57,6 +57,10 @@ def command_line() -> argparse.ArgumentParser:
     bench.add_argument("--rounds", type=_positive, default=5, help="blocks for each side (5)")
     bench.add_argument("--list", action="store_true", help="name the cases and run nothing")
     _add_lite(commands)
+    run = commands.add_parser(
+        "run", help="run a program written for Ascend", usage="%(prog)s (script | -m module) ..."
+    )
+    run.set_defaults(program=[])
     warm = commands.add_parser("warm", help="compile kernels ahead of time, into the cache")
     warm.add_argument("names", nargs="*", help="operators or families (the common operators)")
     warm.add_argument("--all", action="store_true", help="every operator that has a sample")
@@ -68,6 +72,10 @@ def command_line() -> argparse.ArgumentParser:
 
 def _parsed(arguments: Sequence[str]) -> argparse.Namespace:
     """Options may stand between operands. argparse allows that only without subcommands."""
+    if [*arguments[:1]] == ["run"] and [*arguments[1:2]] not in (["-h"], ["--help"]):
+        options = command_line().parse_args(["run"])
+        options.program = arguments[1:]  # the rest is Python's
+        return options
     options, left = command_line().parse_known_args(arguments)
     if not left:
         return options

@@ -178,7 +178,7 @@ class _MethodDef(ctypes.Structure):
     )
 
 
-def _builtin(body: Callable[[Value, Ptr, Value], Any]) -> Any:
+def builtin(body: Callable[[Value, Ptr, Value], Any]) -> Any:
     code = routine(body)()
     definition = _MethodDef(body.__name__.encode(), code.address, _FASTCALL, None)
     prototype = ctypes.PYFUNCTYPE(
@@ -191,21 +191,21 @@ def _builtin(body: Callable[[Value, Ptr, Value], Any]) -> Any:
 
 class Bridge:
     def __init__(self) -> None:
-        self.bind: Callable[..., bytearray] = _builtin(_bind)
-        self.run: Callable[[Any, bytearray, int], int] = _builtin(_run)
-        self.address: Callable[[Any], int] = _builtin(_address)
+        self.bind: Callable[..., bytearray] = builtin(_bind)
+        self.run: Callable[[Any, bytearray, int], int] = builtin(_run)
+        self.address: Callable[[Any], int] = builtin(_address)
 
     @cached_property
     def meets(self) -> Any:
-        return _builtin(_meets)
+        return builtin(_meets)
 
     @cached_property
     def layouts(self) -> Any:
-        return _builtin(_layouts)
+        return builtin(_layouts)
 
     @cached_property
     def matches(self) -> Any:
-        return _builtin(_matches)
+        return builtin(_matches)
 
 
 @cache

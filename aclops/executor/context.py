@@ -29,6 +29,10 @@ def current() -> Context:
     return context if context is not None and context._live else thread.device.contexts[0]
 
 
+def default_stream(device: Device) -> Stream:
+    return device.contexts[0]._default  # type: ignore[no-any-return]
+
+
 def stream_or_default(stream: object) -> Stream:
     if type(stream) is Stream and stream._live:
         return stream

@@ -1,0 +1,70 @@
+"""PyTorch's tensors as the arrays that operators take. Nothing is copied."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+import torch
+
+from aclops.core import dtypes
+from aclops.core.dtypes import Array
+from aclops.core.status import invalid
+from aclops.executor.device import locate
+from aclops.npu.memory import blocks
+
+DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.EVERY}
+_NUMPY = {theirs: ours.numpy for theirs, ours in DTYPES.items()}
+TORCH_DTYPES = {ours: theirs for theirs, ours in _NUMPY.items()}
+_REAL = {theirs: ours for theirs, ours in _NUMPY.items() if not theirs.is_complex}
+_Tensor, _ndarray = torch.Tensor, np.ndarray
+
+
+def _over(tensor: Any, memory: Any, offset: int) -> Array:
+    if (dtype := _NUMPY.get(tensor.dtype)) is None:
+        raise invalid(f"a tensor has dtype {tensor.dtype}, which is not supported")
+    if not tensor.numel():
+        return np.empty(tensor.shape, dtype)
+    size = dtype.itemsize
+    try:
+        return _ndarray(tensor.shape, dtype, memory, offset, [s * size for s in tensor.stride()])
+    except (TypeError, ValueError):
+        raise RuntimeError("the storage of a tensor was freed, or is too small for it") from None
+
+
+def host_array(tensor: Any) -> Array:
+    """`numpy()` would make the tensor unresizable for good. The array does not keep it alive."""
+    storage = tensor.untyped_storage()
+    memory = (ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())
+    return _over(tensor, memory, tensor.storage_offset() * tensor.itemsize)
+
+
+def device_array(tensor: Any) -> Array:
+    """Its stored values, whatever its bits for conjugation and negation say."""
+    address = tensor.data_ptr()
+    if found := locate(address):
+        return _over(tensor, found[1], address - found[0].start)
+    return _over(tensor, b"", 0)
+
+
+def array_of(value: Any, name: str = "") -> Any:
+    """An operator's argument. What is not a tensor stays as it is."""
+    if not isinstance(value, _Tensor):
+        return value
+    block, dtype = blocks.get(value.data_ptr()), _REAL.get(value.dtype)
+    if block is not None and dtype is not None and value.is_contiguous():
+        try:
+            return _ndarray(value.shape, dtype, block.bytes)
+        except TypeError:
+            pass
+    if value.is_conj() or value.is_neg():
+        raise invalid(f"{name} is a conjugated or negated view")
+    if value.device.type == "npu":
+        return device_array(value)
+    if value.is_cpu and not value.ndim:
+        return host_array(value).copy()
+    raise RuntimeError(
+        f"Expected all tensors to be on the same device, but {name or 'one'} is on {value.device}, "
+        "and others are on npu"
+    )

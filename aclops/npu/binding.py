@@ -1,0 +1,117 @@
+"""Registers Python functions as the device's kernels of PyTorch's operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from aclops.core.status import AclError
+from aclops.executor.device import devices, thread
+from aclops.npu import fallback, state
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+kernels: dict[Any, Callable[..., Any]] = {}  # by overload
+
+
+@cache
+def library(namespace: str = "aten") -> Any:
+    """Its registrations last as long as it does."""
+    return torch.library.Library(namespace, "IMPL")
+
+
+def overload(name: str, namespace: str = "aten") -> Any:
+    packet, _, variant = name.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace), packet), variant or "default")
+
+
+def _on_their_device(op: Any, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        places = {item.device for item in tree_leaves((args, kwargs)) if fallback.is_ours(item)}
+        if len(places) > 1:
+            found = " and ".join(sorted(map(str, places)))
+            raise RuntimeError(
+                f"Expected all tensors to be on the same device, but {op} got {found}"
+            )
+        outer = thread.device
+        thread.device = state.device_of(places.pop() if places else kwargs.get("device"))
+        try:
+            return kernel(*args, **kwargs)
+        finally:
+            thread.device = outer
+
+    return run
+
+
+def register(op: Any, kernel: Callable[..., Any]) -> None:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return kernel(*args, **kwargs)
+        except AclError as error:
+            refusal = error
+        return fallback.after_refusal(op, refusal, args, kwargs)
+
+    kernels[op] = kernel
+    library(op.namespace).impl(
+        op, run if len(devices) == 1 else _on_their_device(op, run), "PrivateUse1"
+    )
+
+
+def binds(*names: str) -> Callable[[Kernel], Kernel]:
+    """Makes a function the kernel of these overloads of aten.
+
+    It gets the schema's arguments, less trailing ones that have their default. A `Tensor` may be a
+    Python number. To decline a call it raises `invalid(why)`, before it has written anything.
+    """
+
+    def decorate(kernel: Kernel) -> Kernel:
+        for name in names:
+            register(overload(name), kernel)
+        return kernel
+
+    return decorate
+
+
+def write(target: Any, result: Any) -> Any:
+    """Stores a result in an `out` argument."""
+    if isinstance(target, list):
+        return [write(*pair) for pair in zip(target, result, strict=True)]
+    if not torch.can_cast(result.dtype, target.dtype):
+        raise RuntimeError(
+            f"result type {result.dtype} can't be cast to the desired output type {target.dtype}"
+        )
+    if not fallback.is_ours(target):
+        raise RuntimeError(f"Expected out to be on {result.device}, but it is on {target.device}")
+    if target.shape != result.shape:
+        target.resize_(result.shape)
+    return target.copy_(result)
+
+
+@cache
+def _functional(op: Any) -> tuple[Any, list[str]] | None:
+    """For an `out=` form: the bound overload that has its other arguments, and the outputs."""
+
+    def inputs(each: Any) -> list[Any]:
+        return [(a.name, str(a.type)) for a in each._schema.arguments if not a.is_out]
+
+    outputs, packet = [a.name for a in op._schema.arguments if a.is_out], op.overloadpacket
+    for other in (getattr(packet, name) for name in packet.overloads()) if outputs else ():
+        if other in kernels and other is not op and inputs(other) == inputs(op):
+            return other, outputs
+    return None
+
+
+def without_kernel(op: Any, *args: Any, **kwargs: Any) -> Any:
+    if not (found := _functional(op)):
+        return fallback.on_cpu(op, args, kwargs)
+    targets = [kwargs.pop(name) for name in found[1]]
+    if "dtype" not in kwargs and any(
+        a.name == "dtype" and a.kwarg_only for a in op._schema.arguments
+    ):
+        kwargs["dtype"] = targets[0].dtype
+    results = found[0](*args, **kwargs)
+    written = write(targets, [results] if len(targets) == 1 else results)
+    return None if not op._schema.returns else written[0] if len(targets) == 1 else tuple(written)

@@ -1,0 +1,135 @@
+"""Binds the overloads of aten whose names and parameters agree with a declaration's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from aclops.calls.results import result_names
+from aclops.core.status import invalid
+from aclops.npu.binding import kernels, overload, register
+from aclops.npu.functions import function
+from aclops.ops import catalogue
+from aclops.ops.declare import REQUIRED, Operator, Parameter
+
+_NUMBERS = ("Scalar", "Real", "Number", "float", "Operand", "Operands")
+# For each type of a schema, the annotations that can take it.
+_KINDS = {
+    "Tensor": ("View", "Updated", "Operand", "IntOrView", "Operands"),
+    "List[Tensor]": ("Views", "UpdatedViews", "Operands"),
+    "number": (*_NUMBERS, "Integer"),
+    "List[number]": ("Scalars", "Operands"),
+    "float": _NUMBERS,
+    "int": ("int", "Integer", "Choice", "Ints", "IntOrView", "Scalar", "Number"),
+    "ScalarType": ("DType",),
+    "bool": ("bool",),
+    "str": ("str", "Choice", "IntsOrStr"),
+    "List[int]": ("Ints", "IntsOrStr", "LateInts", "OptionalInts"),
+    "List[float]": ("Floats",),
+    "List[bool]": ("Bools",),
+}
+
+
+def _type(entry: Any) -> str:
+    text = str(entry.real_type).replace("SymInt", "int")
+    return text.removeprefix("Optional[")[:-1] if text.startswith("Optional[") else text
+
+
+def _matched(op: Any, operator: Operator, renamed: Mapping[str, str]) -> dict[str, Any] | None:
+    """For each of the schema's arguments the parameter that takes it, or None."""
+    ours, found = operator.parameters, dict[str, Parameter | None]()
+    for entry in op._schema.arguments:
+        name = renamed.get(entry.name, entry.name)
+        if name == "self" and name not in ours:
+            name = "input" if "input" in ours else next(iter(ours))
+        if entry.name == "generator" and "seed" in ours:
+            found[entry.name] = Parameter("generator", "", "", True)
+        elif name in ours and ours[name].kind in _KINDS.get(_type(entry), ()):
+            found[entry.name] = ours[name]
+        elif name in ours or not entry.has_default_value():
+            return None
+        else:
+            found[entry.name] = None
+    taken = [parameter.name for parameter in found.values() if parameter]
+    needed = {name for name, p in ours.items() if p.default is REQUIRED} - {"seed", "offset"}
+    return found if needed <= set(taken) and len(set(taken)) == len(taken) else None
+
+
+def _kernel(op: Any, operator: Operator, matched: dict[str, Any], in_place: bool) -> Any:
+    """Straight-line code. It holds only names, from the schema and the declaration."""
+    names: dict[str, Any] = {"_invalid": invalid}
+    head, checks, passed = [], [], []
+    for k, entry in enumerate(op._schema.arguments):
+        name = entry.name if entry.kwarg_only else f"_{k}"
+        default = names[f"_default{k}"] = entry.default_value if entry.has_default_value() else None
+        head += ["*"] * (entry.kwarg_only and "*" not in head)
+        head.append(f"{name}=_default{k}" if entry.has_default_value() else name)
+        if (parameter := matched[entry.name]) is None:
+            refusal = f"raise _invalid('{entry.name} is not supported')"
+            checks.append(f" if {name} is not None and {name} != _default{k}: {refusal}")
+            continue
+        if default is None and not parameter.optional and parameter.default is not REQUIRED:
+            names[f"_ours{k}"], name = parameter.default, f"_ours{k} if {name} is None else {name}"
+        passed.append(f"{parameter.name}={name}")
+    if in_place:
+        passed += ["out=_0"] * bool(operator.returns)
+        last = f" _run({', '.join(passed)}); return {'_0' if op._schema.returns else None}"
+    else:
+        last = f" return _run({', '.join(passed)})"
+
+    def first_run(**arguments: Any) -> Any:
+        names["_run"] = function(operator.name)
+        return names["_run"](**arguments)
+
+    names["_run"] = first_run
+    exec("\n".join([f"def kernel({', '.join(head)}):", *checks, last]), names)
+    return names["kernel"]
+
+
+@functools.cache
+def _operators() -> dict[str, Operator]:
+    return {operator.name: operator for operator in catalogue.operators() if operator.python_form}
+
+
+def _generated(
+    op: Any, operator: Operator, renamed: Mapping[str, str]
+) -> Callable[..., Any] | None:
+    schema = op._schema
+    written = [a for a in schema.arguments if a.alias_info and a.alias_info.is_write]
+    in_place = [a.name for a in written] == [schema.arguments[0].name] and schema.name[-1] == "_"
+    results = len(result_names(operator))
+    if (
+        op.is_view
+        or (written and not in_place)
+        or (matched := _matched(op, operator, renamed)) is None
+    ):
+        return None
+    if results > 1 if in_place else results != len(schema.returns):
+        return None
+    kernel: Callable[..., Any] = _kernel(op, operator, matched, in_place)
+    return kernel
+
+
+def bind_as(operator: str, *overloads: str, **renamed: str) -> None:
+    """For overloads that agree but for names. `renamed` goes from theirs to ours."""
+    for op in map(overload, overloads):
+        kernel = _generated(op, _operators()[operator], renamed)
+        assert kernel, f"{op._schema} does not agree with {operator}"
+        register(op, kernel)
+
+
+def bind_the_rest(unlike: frozenset[str]) -> None:
+    """Overloads that PyTorch decomposes above autograd stay so, as they have no gradient rule."""
+    for qualified in torch._C._dispatch_get_all_op_names():
+        namespace, _, name = qualified.partition("::")
+        operator = _operators().get(name.partition(".")[0].strip("_"))
+        if namespace != "aten" or not operator or name in unlike or name.startswith("__"):
+            continue
+        if torch._C._dispatch_has_kernel_for_dispatch_key(qualified, "CompositeImplicitAutograd"):
+            continue
+        op = overload(name)
+        if op not in kernels and (kernel := _generated(op, operator, {})):
+            register(op, kernel)

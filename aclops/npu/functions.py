@@ -1,0 +1,150 @@
+"""`F.add` and the rest: the operators, on the current stream, for tensors of the device.
+
+They take what those of `aclops` take. They return new tensors, and None for an `out` that is given.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from aclops.calls import python_api
+from aclops.calls.operands import EmptyIn, number_of
+from aclops.calls.results import packed
+from aclops.core.dtypes import Array
+from aclops.core.nested import mapped
+from aclops.core.view import Shape, dense_strides
+from aclops.executor.device import thread
+from aclops.executor.stream import Stream
+from aclops.npu import memory, state
+from aclops.npu.arrays import DTYPES, TORCH_DTYPES, array_of
+from aclops.npu.memory import allocate, take
+from aclops.npu.state import current_stream
+from aclops.ops import catalogue
+from aclops.ops.declare import Form
+
+_WORDS = {ours: memory.WORDS[theirs] for ours, theirs in TORCH_DTYPES.items()}
+_ONE = ("View", "Updated", "Operand", "IntOrView")
+_MANY = ("Views", "UpdatedViews", "OptionalViews", "Operands")
+
+
+def launch(call: Any, operands: Sequence[Any], stream: Stream) -> None:
+    """Both phases, with a workspace that the stream's later work may reuse."""
+    program, frame = call.bind(operands)
+    if not program.workspace:
+        stream._launch(call, program, frame, 0, (operands, None))
+        return
+    block = take(stream, program.workspace)
+    try:
+        stream._launch(call, program, frame, block.start, (operands, block.bytes))
+    finally:
+        block.give_back()
+
+
+def _result_layout(make: Any, shape: Shape, dtype: Any) -> tuple[Shape, Shape, Any, Any]:
+    if type(make) is not EmptyIn:
+        return shape, (), _WORDS[dtype], dtype
+    strides = dense_strides(shape)
+    layout = tuple(shape[a] for a in make.axes), tuple(strides[a] for a in make.axes)
+    return *layout, _WORDS[dtype], dtype
+
+
+def _uploaded(array: Array) -> Any:
+    stream = current_stream(thread.device)
+    tensor, target = allocate(stream, array.shape, (), _WORDS[array.dtype], array.dtype)
+    F.copy(target, array, out=target)
+    return tensor
+
+
+def _waiting_invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
+    """For results whose size depends on the data."""
+    invoke = python_api.invoker(form, call, out)
+
+    def wait_and_invoke(operands: tuple[Any, ...], _: None) -> Any:
+        state.synchronize(current_stream(thread.device))
+        results = invoke(operands, None)
+        whole = tuple(results) if isinstance(results, tuple) else results
+        return None if out is not None else mapped(_uploaded, whole, np.ndarray)
+
+    return wait_and_invoke
+
+
+def _invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
+    if call.is_counted:
+        return _waiting_invoker(form, call, out)
+    layouts = [_result_layout(*allocator) for allocator in call.allocators]
+
+    def invoke_for_one(operands: tuple[Any, ...], _: None) -> Any:
+        stream = current_stream(thread.device)
+        tensor, array = allocate(stream, *layouts[0])
+        launch(call, (*operands, array), stream)
+        return tensor
+
+    def invoke(operands: tuple[Any, ...], _: None) -> Any:
+        stream, given = current_stream(thread.device), len(operands)
+        made = [allocate(stream, *layout) for layout in layouts]
+        launch(call, (*operands, *[array for _, array in made]), stream)
+        if out is not None or not form.operator.returns:
+            return None
+        outputs = mapped(lambda view: made[number_of(view) - given][0], tuple(call._outputs))
+        return packed(form.operator, outputs, ())
+
+    return invoke_for_one if len(layouts) == 1 and form.operator.returns == "out" else invoke
+
+
+def arrays_of(value: Any, name: str) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple([arrays_of(entry, name) for entry in value])
+    return array_of(value, name)
+
+
+def _converter(kind: str, convert: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+    def one(value: Any, name: str) -> Any:
+        value = array_of(value, name)
+        return value if type(value) is np.ndarray or type(value) is number else convert(value, name)
+
+    number = float if kind == "Operand" else None
+    if kind in _MANY:
+        return lambda value, name: convert(arrays_of(value, name), name)
+    if kind == "DType":
+        return lambda value, name: DTYPES.get(value) or convert(value, name)
+    return one if kind in _ONE else convert
+
+
+def draw(generator: Any) -> tuple[int, int]:
+    """A seed and an offset for one call."""
+    generator = generator or state.generators[thread.device.number]
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        return torch.empty((), dtype=torch.int64).random_(generator=generator).item(), 0
+
+
+@cache
+def function(form_name: str) -> Callable[..., Any]:
+    form = catalogue.find(form_name)
+    if form is None or form.is_c:
+        raise AttributeError(f"aclops has no operator {form_name!r}")
+    made = python_api.function(form, _invoker)
+    names = made.__globals__
+    measured = names["_measured"]
+
+    def measured_later(*arguments: Any) -> Any:
+        state.synchronize(current_stream(thread.device))
+        return measured(*arguments)
+
+    names |= {f"_to_{p.name}": _converter(p.kind, names[f"_to_{p.name}"]) for p in form.parameters}
+    names |= {"_draw": draw, "_outputs": lambda out: arrays_of(out, "out")}
+    names["_measured"] = measured_later
+    return made
+
+
+class _Functions:
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        found: Callable[..., Any] = vars(self).setdefault(name, function(name))
+        return found
+
+
+F = _Functions()

@@ -1,0 +1,144 @@
+"""The caching allocator. A freed block is reused at once, but only on the stream that took it."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from aclops.core.status import AclError
+from aclops.core.view import Shape
+from aclops.executor.device import Device, devices
+from aclops.executor.stream import Stream, live_streams
+from aclops.npu import dlpack
+from aclops.npu.dlpack import RELEASED, pop_released, wrap
+from aclops.npu.state import current_stream, synchronize
+
+_GRAIN, _FINE = 512, 4096
+_from_dlpack = torch._C._from_dlpack
+WORDS = {d: dlpack.dtype_word(d) for d in vars(torch).values() if isinstance(d, torch.dtype)}
+
+
+@dataclass(slots=True)
+class Usage:
+    """Of one device, in bytes."""
+
+    allocated: int = 0
+    reserved: int = 0
+    most_allocated: int = 0
+    most_reserved: int = 0
+
+
+usages = [Usage() for _ in devices]
+_NO_MEMORY = [dlpack.new_header(0, device.number) for device in devices]
+
+
+class Block:
+    __slots__ = ("bytes", "device", "header", "home", "start", "usage", "used")
+
+    def __init__(self, device: Device, size: int, home: list[Block]) -> None:
+        self.start = device.heap.allocate(size, is_host=False)
+        found = device.heap.find(self.start)
+        assert found
+        self.bytes, self.device, self.home = found[1], device, home
+        self.header, self.used = dlpack.new_header(self.start, device.number), 0
+        usage = self.usage = usages[device.number]
+        usage.reserved += size
+        usage.most_reserved = max(usage.most_reserved, usage.reserved)
+        blocks[self.start] = _by_header[self.header] = self
+
+    def give_back(self) -> None:
+        self.usage.allocated -= self.used
+        self.home.append(self)
+
+    def free(self) -> None:
+        del blocks[self.start], _by_header[self.header]
+        dlpack.spare_headers.append(self.header)
+        self.usage.reserved -= self.bytes.size
+        self.device.heap.free(self.start, is_host=False)
+
+
+blocks: dict[int, Block] = {}  # by their first address
+_by_header: dict[int, Block] = {}
+_idle: defaultdict[tuple[Stream, int], list[Block]] = defaultdict(list)
+
+
+def collect() -> None:
+    """Takes back the blocks whose tensors have died."""
+    while header := pop_released(RELEASED):
+        _by_header[header].give_back()
+
+
+def empty_cache() -> None:
+    collect()
+    for stream in live_streams():
+        synchronize(stream)
+    for idle in list(_idle.values()):
+        while idle:
+            idle.pop().free()
+
+
+def take(stream: Stream, count: int) -> Block:
+    """A block of at least `count` bytes."""
+    while header := pop_released(RELEASED):
+        _by_header[header].give_back()
+    size = used = (count + _GRAIN - 1) & -_GRAIN
+    if size > _FINE:  # four sizes to an octave, so that a growing tensor leaves few behind
+        step = 1 << size.bit_length() - 3
+        size = (size + step - 1) & -step
+    idle = _idle[stream, size]
+    try:
+        block = idle.pop()
+    except IndexError:
+        block = _new_block(stream._device, size, idle)
+    block.used, usage = used, block.usage
+    usage.allocated += used
+    if usage.allocated > usage.most_allocated:
+        usage.most_allocated = usage.allocated
+    return block
+
+
+def _new_block(device: Device, size: int, home: list[Block]) -> Block:
+    try:
+        return Block(device, size, home)
+    except AclError:
+        empty_cache()
+    try:
+        return Block(device, size, home)
+    except AclError as error:
+        raise torch.OutOfMemoryError(f"NPU out of memory: {error.message}") from None
+
+
+def allocate(
+    stream: Stream, shape: Shape, strides: Shape, word: int, dtype: np.dtype[Any]
+) -> tuple[Any, Any]:
+    """A result without gaps, as a tensor and as an array. Empty strides mean row-major."""
+    if not (count := math.prod(shape) * dtype.itemsize):
+        header = _NO_MEMORY[stream._device.number]
+        return wrap(_from_dlpack, header, word, shape, strides), np.empty(shape, dtype)
+    block, steps = take(stream, count), strides and [s * dtype.itemsize for s in strides]
+    array = np.ndarray(shape, dtype, block.bytes, 0, steps or None)
+    return wrap(_from_dlpack, block.header, word, shape, strides), array
+
+
+def empty(device: Device, shape: Sequence[int], strides: Sequence[int], dtype: Any) -> Any:
+    """A tensor of any layout and dtype."""
+    shape, strides = tuple(shape), tuple(strides)
+    if len(shape) > dlpack.MAX_RANK:
+        raise RuntimeError(f"a tensor on npu has at most {dlpack.MAX_RANK} dimensions")
+    if min((*shape, *strides, 0)) < 0 or len(strides) not in (0, len(shape)):
+        raise RuntimeError(f"a tensor cannot have the shape {shape} with the strides {strides}")
+    if (word := WORDS[dtype]) is None:
+        raw = {1: torch.uint8, 2: torch.int16, 4: torch.int32}[dtype.itemsize]
+        return empty(device, shape, strides, raw).view(dtype)
+    if (count := math.prod(shape)) and strides:
+        count = 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+    if not count:
+        return wrap(_from_dlpack, _NO_MEMORY[device.number], word, shape, strides)
+    block = take(current_stream(device), count * dtype.itemsize)
+    return wrap(_from_dlpack, block.header, word, shape, strides)
