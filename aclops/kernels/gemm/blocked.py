@@ -9,7 +9,7 @@ from aclops.kernels.gemm.boxes import (
     ALL_PARTS, BASE, BOX_WORDS, COLUMNS, DEPTH, LENGTH, NO_AXIS, PART_WORDS, ROWS, each_slab,
     enter_batch, locate, panel_part, tensor_part, volume,
 )  # fmt: skip
-from aclops.kernels.gemm.pack import LIST_WORDS, MOVER_WORDS
+from aclops.kernels.gemm.old_pack import LIST_WORDS, MOVER_WORDS
 from aclops.kernels.gemm.patches import OUTLINE_WORDS, PITCH, fetch_patch, list_offsets, move_patch
 from aclops.kernels.gemm.winograd import (
     OUTPUTS, PRODUCTS, multiply_transformed, transform_patch, transform_sums,

@@ -16,7 +16,7 @@ from aclops.codegen.dsl import DType, Shape, ceil_div, lanes_of, round_up
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, ROWS
 from aclops.kernels.gemm.depthwise import diagonal_tile
 from aclops.kernels.gemm.patches import Reach, patch_size
-from aclops.kernels.gemm.ukernel import Tile, best_tile
+from aclops.kernels.gemm.old_ukernel import Tile, best_tile
 from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
 
 _PATCH_BYTES = 384 << 10  # it is read slowly enough to come from the L3 cache in part

@@ -6,7 +6,7 @@ from aclops.codegen.dsl import (
     INT64, DType, Value, Var, at, ceil_div, constant, either, lanes_of, lesser, loop, muladd,
     routine, when,
 )  # fmt: skip
-from aclops.kernels.gemm.ukernel import Tile
+from aclops.kernels.gemm.old_ukernel import Tile
 from aclops.kernels.iter.cursors import strips
 
 

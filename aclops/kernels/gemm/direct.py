@@ -1,4 +1,4 @@
-"""Products that use the right operand where it lies: those with few rows, and small ones.
+"""GEMM without packing B, for matmul with few rows and for small matrices.
 
 Packing a matrix that is read once, or that fits the L1 cache, costs more than it saves.
 """
@@ -6,19 +6,21 @@ Packing a matrix that is read once, or that fits the L1 cache, costs more than i
 from __future__ import annotations
 
 import math
+from contextlib import nullcontext
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, Plan, Ptr, View, address_of, ceil_div, round_up, stack, subroutine,
+    INT64, UINT8, Address, Fault, OutAddress, Plan, Struct, Table, View, Written, ceil_div,
+    count_of, kernel, new, new_table, round_up, stack,
 )  # fmt: skip
-from aclops.codegen.legacy import Addresses, In, Out, kernel
-from aclops.codegen.traced import call
 from aclops.kernels.gemm import gemv
 from aclops.kernels.gemm.blocking import even_share
-from aclops.kernels.gemm.boxes import ALL_PARTS, MAX_OPERANDS, byte_strides, enter_batch
+from aclops.kernels.gemm.boxes import byte_strides
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
-from aclops.kernels.gemm.pack import MOVER_WORDS, NO_MOVER, mover
-from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, MAX_STAGED, best_tile
-from aclops.kernels.iter.tiling import CURSOR_WORDS
+from aclops.kernels.gemm.pack import Packer, aim, pack, packer
+from aclops.kernels.gemm.split_k import partial_sums, split_count, split_range
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, MAX_STAGED, GemmUkernel, best_tile
+from aclops.kernels.iter.ndindex import MAX_AXES, IterSpace, iter_space, offset_of, seek
+from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor, TileBody
 
 FEW_ROWS = 16
 SMALL_BYTES = 64 << 10  # of the right operand
@@ -26,79 +28,81 @@ _STREAMS = 6  # rows of a large right operand that are read at once: fewer than 
 _DOT_BYTES = 8192  # of depth in one chunk
 _ITEM_BYTES = 64 << 10  # of the right operand
 _SUMS_BYTES = 32 << 10
-_MAX_PARTS = 16
+_MAX_SPLITS = 16
 _BYTE_CYCLES = 0.06
 
 
-@subroutine
-def _stage(mover: Ptr, panel: Ptr, pitch: int, size: int, cursors: Ptr, rows: int, n: int) -> None:
-    """Moves the matrix that the first cursor points at to a panel, and points it there."""
-    turned = mover[1]
-    if turned:
-        cursors[1], cursors[2], rows, n = cursors[2], cursors[1], n, rows
-    cursors[3], cursors[4 + turned], cursors[5 - turned] = address_of(panel), pitch, size
-    call(mover[0], cursors, rows, n, 0)
-    cursors[0], cursors[1], cursors[2] = address_of(panel), pitch, size
+class _Matrix(Struct):
+    address: Address
+    row_stride: int
+    column_stride: int
+    batch_stride: int  # on the fastest batch axis
+
+
+class _Blocking(Struct):
+    items: IterSpace  # blocks of columns, blocks of rows, the batch axes, and last the splits
+    rows: int
+    columns: int
+    depth: int
+    mc: int
+    nc: int
+    kc: int
+    nr: int
+    ahead: int
+    size: int  # of a sum
+    pitch: int  # of the panels of B and of the sums
+    a_pitch: int
 
 
 @kernel
 def multiply_in_place(
-    begin: int, end: int, addresses: In, operands: int, strides: In, batch: In, axes: int,
-    rows: int, columns: int, depth: int, block_rows: int, block_columns: int, chunk: int,
-    parts: int, part_items: int, multiply: In, tile_columns: int, b_axis: int, ahead: int,
-    movers: In, epilogue: int, a: Out, a_pitch: int, b: Out, c: Out, pitch: int, size: int,
-    fault: In,
+    begin: int, end: int, matrices: Table[_Matrix], job: _Blocking, ukernels: Table[GemmUkernel],
+    packers: Table[Packer], epilogue: TileBody, panels: Table[OutAddress], fault: Fault,
 ) -> None:  # fmt: skip
-    """The operands are A, B, the epilogue's sources and the output. `b_axis` has B's pitch."""
-    bases, cursors, right = stack(MAX_OPERANDS, INT64), stack(ALL_PARTS, INT64), stack(6, INT64)
-    row_blocks, column_blocks = -(-rows // block_rows), -(-columns // block_columns)
-    words, chunks, out = 2 + axes, -(-depth // chunk), operands - 1
+    """The matrices are A, B, the epilogue's sources and the output. The panels: A, B and C."""
+    bases, place = stack(MAX_OPERANDS, INT64), stack(MAX_AXES, INT64)
+    cursors, source, start = new_table(Cursor, MAX_OPERANDS), new(Cursor), new(Cursor)
+    a, b, c, out, size = new(Cursor), new(Cursor), new(Cursor), count_of(matrices) - 1, job.size
+    shape, last, chunks = job.items.shape, job.items.axes - 1, -(-job.depth // job.kc)
     top = left = first = stop = steps = 0
     for item in range(begin, end):
         if steps:  # the next matrix of a batch of small ones, found without dividing
             steps -= 1
-            for k in range(operands):
-                bases[k] += strides[k * words + 2]
+            for k in range(out + 1):
+                bases[k] += matrices[k].batch_stride
         else:
-            number, part = item // (column_blocks * row_blocks), item // part_items
-            left = item % column_blocks * block_columns
-            top = item // column_blocks % row_blocks * block_rows
-            first = chunks * part // parts * chunk
-            stop = min(chunks * (part + 1) // parts * chunk, depth)
-            enter_batch(bases, addresses, operands, strides + 2, words, batch, axes, number)
-            if row_blocks * column_blocks == 1 and axes > 1:
-                steps = batch[0] - 1 - number % batch[0]
-        height, width = min(block_rows, rows - top), min(block_columns, columns - left)
-        whole = width if width == block_columns < columns else width - width % tile_columns
-        sums, sums_pitch = address_of(c), pitch
-        if not epilogue:
-            sums_pitch = strides[out * words]
-            sums = bases[out] + top * sums_pitch + left * size
-        for k in range(first, stop, chunk):
-            length, start = min(chunk, stop - k), sums if k > first else 0
-            cursors[0] = bases[0] + top * strides[0] + k * strides[1]
-            right[0] = bases[1] + k * strides[words] + left * strides[words + 1]
-            cursors[1], cursors[2] = strides[0], strides[1]
-            right[1], right[2] = strides[words], strides[words + 1]
-            if movers[0]:
-                _stage(movers, a, a_pitch, size, cursors, height, length)
-            if movers[MOVER_WORDS]:
-                _stage(movers + MOVER_WORDS, b, pitch, size, right, length, width)
+            seek(job.items, place, item)
+            left, top = place[0] * job.nc, place[1] * job.mc
+            first, stop = split_range(chunks, shape[last], place[last])
+            for k in range(out + 1):
+                bases[k] = matrices[k].address + offset_of(job.items, place, k)
+            if shape[0] * shape[1] == 1 and last > 2:
+                steps = shape[2] - 1 - place[2]
+        height, width = min(job.mc, job.rows - top), min(job.nc, job.columns - left)
+        whole = width if width == job.nc < job.columns else width - width % job.nr
+        sums, pitch = (panels[2], job.pitch) if epilogue else (bases[out], matrices[out].row_stride)
+        for k in range(first * job.kc, stop * job.kc, job.kc):
+            length, adds = min(job.kc, job.depth - k), k > first * job.kc
+            x, y = matrices[0], matrices[1]
+            aim(a, bases[0] + k * x.column_stride, x.row_stride, x.column_stride)
+            aim(b, bases[1] + k * y.row_stride, y.row_stride, y.column_stride)
+            if packers[0].body:
+                aim(source, a.address, a.row_stride, a.column_stride)
+                pack(packers[0], source, aim(a, panels[0], job.a_pitch, size), height, length)
+            if packers[1].body:
+                aim(source, b.address, b.row_stride, b.column_stride)
+                pack(packers[1], source, aim(b, panels[1], job.pitch, size), length, width)
             for edge in range(0 if whole else 1, 2 if whole < width else 1):
-                skip = whole * edge
-                call(
-                    multiply[edge], sums + skip * size, sums_pitch, start and start + skip * size,
-                    sums_pitch, cursors[0], cursors[1], cursors[2],
-                    right[0] + skip * right[2], right[b_axis],
-                    height, width - whole if edge else whole, length, ahead, 0,
-                )  # fmt: skip
+                b.address += edge * whole * b.column_stride
+                aim(c, sums + edge * whole * size, pitch, size)
+                aim(start, c.address * adds, pitch, size)
+                count = width - whole if edge else whole
+                ukernels[edge](c, start, a, b, height, count, length, job.ahead)
         if epilogue:
-            cursors[0], cursors[1], cursors[2] = sums, sums_pitch, size
-            for k in range(2, operands):
-                cursor, own = cursors + (k - 1) * CURSOR_WORDS, strides + k * words
-                cursor[0] = bases[k] + top * own[0] + left * own[1]
-                cursor[1], cursor[2] = own[0], own[1]
-            call(epilogue, cursors, height, width, fault)
+            aim(cursors[0], sums, pitch, size)
+            for k in range(2, out + 1):
+                aim(cursors[k - 1], bases[k], matrices[k].row_stride, matrices[k].column_stride)
+            epilogue(cursors, height, width, fault)
 
 
 def is_small(b: View) -> bool:
@@ -122,58 +126,59 @@ def suits(a: View, b: View) -> bool:
 def multiply_directly(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue) -> None:
     """For views that have the same batch axes, are not empty, and that `suits` accepts."""
     compute, (*batch, rows, columns), depth = out.dtype.compute, out.shape, a.shape[-1]
-    size, by_dots, batches = compute.size, _takes_dots(a, b), math.prod(batch)
+    size, by_dots = compute.size, _takes_dots(a, b)
     is_streamed = not is_small(b) and not by_dots
+    packs_a = a.dtype is not compute or (by_dots and a.strides[-1] != 1)
     packs_b = not (by_dots or _has_rows(b))
     tile = best_tile(rows, columns, compute if packs_b else b.dtype)
     staged = is_streamed and rows > tile.rows
-    height, width, chunk, parts, ahead = rows, columns, even_share(depth, 256, 16), 1, 0
+    mc, nc, kc, splits, ahead = rows, columns, even_share(depth, 256, 16), 1, 0
     if by_dots:
-        chunk = even_share(depth, _DOT_BYTES // size, 16)
-        width = even_share(columns, _ITEM_BYTES // (depth * b.dtype.size), 16)
+        kc = even_share(depth, _DOT_BYTES // size, 16)
+        nc = even_share(columns, _ITEM_BYTES // (depth * b.dtype.size), 16)
         ahead = gemv.COLUMNS * b.strides[-1] * b.dtype.size
     elif is_streamed:
-        chunk = even_share(depth, MAX_STAGED if staged else _STREAMS)
-        width = even_share(columns, (1 + staged) * _SUMS_BYTES // (rows * size), tile.columns)
+        kc = even_share(depth, MAX_STAGED if staged else _STREAMS)
+        nc = even_share(columns, (1 + staged) * _SUMS_BYTES // (rows * size), tile.columns)
     else:
-        row_bytes = (round_up(columns, 16) + min(depth, chunk)) * size
-        height = even_share(rows, max(_SUMS_BYTES // row_bytes, 48 * packs_b), tile.rows)
-    blocks = batches * ceil_div(rows, height) * ceil_div(columns, width)
+        row_bytes = (round_up(columns, 16) + min(depth, kc)) * size
+        mc = even_share(rows, max(_SUMS_BYTES // row_bytes, 48 * packs_b), tile.rows)
+    blocks = [ceil_div(columns, nc), ceil_div(rows, mc), *reversed(batch)]
     if not is_small(b):
-        most = depth * width * b.dtype.size // _ITEM_BYTES
-        parts = max(min(most, _MAX_PARTS // blocks, depth // (8 * rows), depth // chunk), 1)
-        parts = 1 << parts.bit_length() - 1
+        most = min(depth * nc * b.dtype.size // _ITEM_BYTES, _MAX_SPLITS // math.prod(blocks))
+        splits = split_count(min(most, depth // (8 * rows), depth // kc))
+    cycles = tile.cycles(mc, nc) * (1 + depth / splits)
+    cycles += (depth / splits * (nc + mc) + mc * nc) * size * _BYTE_CYCLES
+    a_pitch, pitch = (round_up(n * size, 64) // 128 * 128 + 64 for n in (kc, nc))
 
-    with plan.scope():
-        is_fused = parts == 1 and epilogue.runs_along(out, -1)
-        target = out.unsqueeze(0) if is_fused else plan.scratch((parts, *out.shape), compute)
-        own = epilogue if is_fused else PLAIN
-        operands = [view.expand((parts, *view.shape)) for view in (a, b, *own.sources)] + [target]
-        packs_a = a.dtype is not compute or (by_dots and a.strides[-1] != 1)
-        is_stored = not (own.is_plain and target.dtype is compute)
-        a_pitch, pitch = (round_up(n * size, 64) | 64 for n in (chunk, width))
-        cycles = tile.cycles(height, width) * (1 + depth / parts)
-        cycles += (depth / parts * (width + height) + height * width) * size * _BYTE_CYCLES
-        plan.step(
-            multiply_in_place, blocks * parts, 10 + cycles * CYCLE_NANOSECONDS,
-            Addresses(operands[:-1], [target]), len(operands),
-            [stride for view in operands for stride in byte_strides(view, 2)],
-            [*reversed(batch), parts], len(batch) + 1,
-            rows, columns, depth, height, width, chunk, parts, blocks,
-            [gemv.dots_routine(rows, b.dtype), 0] if by_dots
-            else tile.routines(columns, staged=staged),
-            1 if by_dots else tile.columns, 1 + by_dots, ahead,
-            [
-                *(mover(a.dtype, a.strides, compute, (0, 1)) if packs_a else NO_MOVER),
-                *(mover(b.dtype, b.strides, compute, (0, 1)) if packs_b else NO_MOVER),
-            ],
-            own.routine(target, -1) if is_stored else 0,
-            plan.scratch((packs_a * height * a_pitch,), UINT8, per_worker=True), a_pitch,
-            plan.scratch((packs_b * chunk * pitch,), UINT8, per_worker=True),
-            plan.scratch((is_stored * height * pitch,), UINT8, per_worker=True), pitch, size,
-            plan.fault(""),
+    is_fused = splits == 1 and epilogue.runs_along(out, -1)
+    own = epilogue if is_fused else PLAIN
+    whole = nullcontext(out.unsqueeze(0))
+    with plan.scope(), whole if is_fused else partial_sums(plan, out, splits, epilogue) as sums:
+        views = [*(view.expand((splits, *view.shape)) for view in (a, b, *own.sources)), sums]
+        is_stored = not (own.is_plain and sums.dtype is compute)
+        matrices, strides = [], []
+        for k, view in enumerate(views):
+            across, down, *rest = byte_strides(view, 1)
+            strides.append([across * nc * (k != 0), down * mc * (k != 1), *rest])
+            matrices.append(_Matrix(
+                address=Written(view) if view is sums else view,
+                row_stride=down, column_stride=across, batch_stride=rest[0],
+            ))  # fmt: skip
+        job = _Blocking(
+            items=iter_space([*blocks, splits], strides), rows=rows, columns=columns, depth=depth,
+            mc=mc, nc=nc, kc=kc, nr=1 if by_dots else tile.columns, ahead=ahead,
+            size=size, pitch=pitch, a_pitch=a_pitch,
+        )  # fmt: skip
+        panels = packs_a * mc * a_pitch, packs_b * kc * pitch, is_stored * mc * pitch
+        plan.launch(
+            multiply_in_place, math.prod(blocks) * splits, 10 + cycles * CYCLE_NANOSECONDS,
+            matrices=matrices, job=job, epilogue=own.routine(sums, -1) if is_stored else None,
+            ukernels=[gemv.best_gemv(rows, b.dtype)] if by_dots
+            else tile.ukernels(columns, staged=staged),
+            packers=[packer(view.dtype, view.strides, compute, (0, 1)) if is_packed else None
+                     for view, is_packed in ((a, packs_a), (b, packs_b))],
+            panels=[plan.scratch((count,), UINT8, per_worker=True) for count in panels],
             name="dot products" if by_dots else "streamed product" if is_streamed else "product",
             flops=2 * out.size * depth,
         )  # fmt: skip
-        if not is_fused:
-            epilogue.finish(plan, out, target)

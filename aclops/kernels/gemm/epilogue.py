@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from aclops.codegen.dsl import Plan, Value, View, index, lanes_of
+from aclops.codegen.dsl import Plan, Routine, Value, View, index, lanes_of
 from aclops.kernels.elementwise.map import identity, map_elements, map_tile
 from aclops.kernels.iter.cursors import Access, Operand, evaluate
 from aclops.kernels.iter.expression import Expression
@@ -68,14 +68,14 @@ class Epilogue(NamedTuple):
         is_dense = out.strides[axis] == 1 and all(s.strides[axis] in (0, 1) for s in self.sources)
         return is_dense or out.shape[axis] == 1
 
-    def routine(self, out: View, axis: int) -> int:
+    def routine(self, out: View, axis: int) -> Routine:
         """A body of the map engine, whose columns lie along the axis."""
         compute = out.dtype.compute
         sources = [(compute, False), *((s.dtype, not s.strides[axis]) for s in self.sources)]
         return map_tile(
             expression=self.expression, sources=sources, outputs=[out.dtype],
             lanes=lanes_of(compute), stream=False,
-        ).address  # fmt: skip
+        )  # fmt: skip
 
     def finish(self, plan: Plan, out: View, parts: View) -> None:
         """As a step of its own, on sums that are cut into parts along their first axis."""

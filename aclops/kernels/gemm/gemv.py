@@ -1,4 +1,4 @@
-"""The micro-kernel for few rows times a matrix whose columns have no gaps."""
+"""The GEMV microkernel: dot products of few rows with a matrix whose columns are contiguous."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from aclops.codegen.dsl import (
     DType, Routine, Value, Var, at, ceil_div, constant, first_lanes, lanes_of, lesser, loop, muladd,
     routine, shuffle, target, vectors, when,
 )  # fmt: skip
+from aclops.kernels.gemm.pack import grid
+from aclops.kernels.iter.tiling import Cursor
 
 COLUMNS = 4
 
@@ -26,40 +28,38 @@ def _totals(parts: list[Value]) -> Value:
 
 
 @routine
-def dot_products(
-    c: Value, c_pitch: Value, start: Value, start_pitch: Value,
-    a: Value, a_row: Value, a_step: Value, b: Value, b_pitch: Value,
-    height: Value, width: Value, depth: Value, ahead: Value, count: Value, *,
-    rows: int, dtype: DType,
+def gemv_ukernel(
+    c: Cursor, start: Cursor, a: Cursor, b: Cursor, height: Value, width: Value, depth: Value,
+    ahead: Value, *, rows: int, dtype: DType,
 ) -> None:  # fmt: skip
-    """Like `multiply`, but `b_pitch` leads from column to column, and `width` is any number.
+    """A `GemmUkernel` for contiguous rows of A and columns of B. `width` is any number.
 
-    The rows of A have no gaps. It may prefetch what lies `ahead` bytes past each load of B.
+    It may prefetch what lies `ahead` bytes past each load of B.
     """
-    compute, lanes = dtype.compute, lanes_of(dtype)
+    lanes, right = lanes_of(dtype), grid(b, dtype)
+    out, old, factor_rows = (grid(cursor, dtype.compute) for cursor in (c, start, a))
     for left in loop(0, width, COLUMNS):
         inside = first_lanes(lesser(width - left, COLUMNS), COLUMNS)
-        lines = [b + lesser(left + j, width - 1) * b_pitch for j in range(COLUMNS)]
+        lines = [right.at(0, lesser(left + j, width - 1)) for j in range(COLUMNS)]
         for top in loop(0, height, rows):
             numbers = [lesser(top + r, height - 1) for r in range(rows)]
-            sums = [[Var(constant(0, compute, lanes)) for _ in lines] for _ in numbers]
+            sums = [[Var(constant(0, dtype.compute, lanes)) for _ in lines] for _ in numbers]
             for k, mask in vectors(depth, lanes):
-                factors = [(at(a + n * a_row, compute) + k).load(lanes, mask) for n in numbers]
+                factors = [(factor_rows.at(n, 0) + k).load(lanes, mask) for n in numbers]
                 for j, line in enumerate(lines):
                     if not target().follows_streams:
-                        (at(line + ahead, dtype) + k).prefetch(2)
-                    other = (at(line, dtype) + k).load(lanes, mask)
+                        (at(line.address + ahead, dtype) + k).prefetch(2)
+                    other = (line + k).load(lanes, mask)
                     for totals, factor in zip(sums, factors, strict=True):
                         totals[j].value = muladd(factor, other, totals[j].value)
             results = [Var(_totals([total.value for total in totals])) for totals in sums]
-            with when(start != 0):
+            with when(old.address != 0):
                 for number, result in zip(numbers, results, strict=True):
-                    old = at(start + number * start_pitch, compute) + left
-                    result.value += old.load(COLUMNS, inside)
+                    result.value += (old.at(number, 0) + left).load(COLUMNS, inside)
             for number, result in zip(numbers, results, strict=True):
-                (at(c + number * c_pitch, compute) + left).store(result.value, inside)
+                (out.at(number, 0) + left).store(result.value, inside)
 
 
-def dots_routine(rows: int, dtype: DType) -> Routine:
+def best_gemv(rows: int, dtype: DType) -> Routine:
     most = (target().registers - 1) // (COLUMNS + 1)
-    return dot_products(rows=ceil_div(rows, ceil_div(rows, most)), dtype=dtype)
+    return gemv_ukernel(rows=int(ceil_div(rows, ceil_div(rows, most))), dtype=dtype)

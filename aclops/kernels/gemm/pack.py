@@ -1,41 +1,78 @@
-"""Routines that move a slab between a float tensor and a panel, and convert it on the way.
-
-They are called as the map engine's bodies are, with the cursors of the source and the target, so
-an epilogue can stand in for one. A mover is two words: the routine, and whether the slab is turned
-for it, with its rows as the columns.
-"""
+"""GEMM packing: moves a slab between a float tensor and a panel, and converts it on the way."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Annotated, Any
 
 from aclops.codegen.dsl import (
-    INT64, DType, Value, Var, View, at, either, greater, index, iota, lanes_of, lesser, loop,
-    routine, shuffle, vectors, where,
+    INT64, UINT8, DType, Fn, Struct, Table, Value, Var, View, address_of, assign, either, greater,
+    index, iota, lanes_of, lesser, loop, new_table, routine, shuffle, traced, vectors, when, where,
 )  # fmt: skip
 from aclops.kernels.iter.adapters import Grid, move_each, move_transposed
+from aclops.kernels.iter.tiling import Cursor
 
-MOVER_WORDS = 2
-NO_MOVER = [0, 0]
-# A list of cache lines starts with its length. The last words are slack for a vector.
-MAX_LINES = 6144
-LIST_WORDS = 1 + MAX_LINES + 16
+_MAX_LINES = 6144
 _LARGE_BYTES = 256 << 10  # a smaller tensor soon lies in the L2 cache
 
 
-def _grids(cursors: Value, old: DType, new: DType) -> tuple[Grid, Grid]:
-    words = at(cursors, INT64)
-    return Grid(words[0], words[1], words[2], old), Grid(words[3], words[4], words[5], new)
+class PackBody(Fn):
+    """The cursors are the source and the target. A `TileBody`, as of an epilogue, also fits."""
+
+    def __call__(self, cursors: Table[Cursor], rows: int, columns: int, context: Any) -> None: ...
 
 
-@routine
-def _straight(
-    cursors: Value, rows: Value, columns: Value, _: Value, *, old: DType, new: DType, run: int
+class Packer(Struct):
+    """Call it with `pack`. One that planning gave as None does nothing."""
+
+    body: PackBody
+    is_transposed: bool = False  # the body takes the slab's rows as its columns
+
+
+class LineList(Struct):
+    """The addresses of cache lines, with slack for a vector."""
+
+    count: int
+    lines: Annotated[Table[int], _MAX_LINES + 16]
+
+
+@traced
+def aim(cursor: Cursor, address: Any, row_stride: Any, column_stride: Any) -> Cursor:
+    """Sets the cursor, and gives it."""
+    assign(cursor, address, row_stride, column_stride)
+    return cursor
+
+
+@traced
+def run_packer(
+    packer: Packer, cursors: Table[Cursor], count: Any, rows: Any, columns: Any, context: Any
 ) -> None:
+    """It may swap the strides in the cursors."""
+    swaps = index(packer.is_transposed) != 0
+    for k in loop(0, where(swaps, index(count), 0)):
+        aim(cursors[k], cursors[k].address, cursors[k].column_stride, cursors[k].row_stride)
+    rows, columns = index(rows), index(columns)
+    with when(address_of(packer.body) != 0):
+        packer.body(cursors, where(swaps, columns, rows), where(swaps, rows, columns), context)
+
+
+@traced
+def pack(packer: Packer, source: Cursor, to: Cursor, rows: Any, columns: Any) -> None:
+    """Moves a slab that is not empty."""
+    cursors: Any = new_table(Cursor, 2)
+    cursors[0], cursors[1] = source, to
+    run_packer(packer, cursors, 2, rows, columns, 0)
+
+
+def grid(cursor: Any, dtype: DType) -> Grid:
+    """Reads a cursor once, in traced code."""
+    return Grid(cursor.address, cursor.row_stride, cursor.column_stride, dtype)
+
+
+def _copy_rows(to: Grid, source: Grid, rows: Value, columns: Value, run: int) -> None:
     """It moves `run` elements at a time, a few vectors."""
-    (source, to), lanes = _grids(cursors, old, new), lanes_of(old)
-    source, to = source._replace(stride=old.size), to._replace(stride=new.size)
-    is_one_run = (columns * old.size == source.row_stride) & (columns * new.size == to.row_stride)
+    lanes, old, new = lanes_of(source.dtype), source.stride, to.stride
+    is_one_run = (columns * old == source.row_stride) & (columns * new == to.row_stride)
     rows, columns = where(is_one_run, 1, rows), where(is_one_run, rows * columns, columns)
     whole = columns - columns % run
     for is_tile in either(columns == run):
@@ -47,21 +84,8 @@ def _straight(
                 to.at(row, whole + i).store(source.at(row, whole + i).load(lanes, mask), mask)
 
 
-@routine
-def _transposing(
-    cursors: Value, rows: Value, columns: Value, _: Value, *, old: DType, new: DType
-) -> None:
-    source, to = _grids(cursors, old, new)
-    source, to = source._replace(row_stride=old.size), to._replace(stride=new.size)
-    move_transposed(to, source, rows, columns)
-
-
-@routine
-def _every_other(
-    cursors: Value, rows: Value, columns: Value, _: Value, *, old: DType, new: DType
-) -> None:
-    (source, to), lanes = _grids(cursors, old, new), lanes_of(old)
-    source, to = source._replace(stride=2 * old.size), to._replace(stride=new.size)
+def _copy_every_other(to: Grid, source: Grid, rows: Value, columns: Value) -> None:
+    lanes = lanes_of(source.dtype)
     for is_long in either(columns >= lanes):
         if not is_long:
             move_each(to, source, rows, columns)
@@ -76,57 +100,67 @@ def _every_other(
 
 
 @routine
-def _scattered(
-    cursors: Value, rows: Value, columns: Value, _: Value, *, old: DType, new: DType
-) -> None:
-    source, to = _grids(cursors, old, new)
-    move_each(to, source, rows, columns)
+def _pack(
+    cursors: Table[Cursor], rows: Value, columns: Value, _: Value, *,
+    old: DType, new: DType, layout: str, run: int = 0,
+) -> None:  # fmt: skip
+    """`layout` says which strides of the source are known, if the target's rows are contiguous."""
+    source, to = grid(cursors[0], old), grid(cursors[1], new)
+    line = to._replace(stride=new.size)
+    if layout == "rows":
+        _copy_rows(line, source._replace(stride=old.size), rows, columns, run)
+    elif layout == "columns":
+        move_transposed(line, source._replace(row_stride=old.size), rows, columns)
+    elif layout == "every other":
+        _copy_every_other(line, source._replace(stride=2 * old.size), rows, columns)
+    else:
+        move_each(to, source, rows, columns)
 
 
-def mover(
-    old: DType, source: Sequence[int], new: DType, to: Sequence[int], tile: int = 0
-) -> list[int]:
+def packer(old: DType, source: Sequence[int], new: DType, to: Sequence[int], nr: int = 0) -> Packer:
     """`source` and `to` are strides in elements, which end with those of the rows and columns.
 
-    `tile` is the usual number of columns, if that is a few whole vectors.
+    `nr` is the usual number of columns, if that is a few whole vectors.
     """
-    for turned in (0, 1):
-        if source[-1 - turned] == 1 and to[-1 - turned] == 1:
-            return [_straight(old=old, new=new, run=tile or 4 * lanes_of(old)).address, turned]
-    for turned in (0, 1):
-        if source[turned - 2] == 1 and to[-1 - turned] == 1:
-            return [_transposing(old=old, new=new).address, turned]
+
+    def chosen(swaps: int, layout: str, run: int = 0) -> Packer:
+        return Packer(body=_pack(old=old, new=new, layout=layout, run=run), is_transposed=swaps)
+
+    for swaps in (0, 1):
+        if source[-1 - swaps] == 1 and to[-1 - swaps] == 1:
+            return chosen(swaps, "rows", nr or 4 * lanes_of(old))
+    for swaps in (0, 1):
+        if source[swaps - 2] == 1 and to[-1 - swaps] == 1:
+            return chosen(swaps, "columns")
     if (source[-1], to[-1]) == (2, 1):
-        return [_every_other(old=old, new=new).address, 0]
-    turned = abs(source[-2] * to[-2]) < abs(source[-1] * to[-1])
-    return [_scattered(old=old, new=new).address, turned]
+        return chosen(0, "every other")
+    return chosen(abs(source[-2] * to[-2]) < abs(source[-1] * to[-1]), "any")
 
 
 @routine
-def _list_lines(cursors: Value, rows: Value, columns: Value, lines: Value) -> None:
-    words, listed, lanes = at(cursors, INT64), at(lines, INT64), lanes_of(INT64)
-    is_one_run = columns * words[2] == words[1]
-    size = where(is_one_run, rows, 1) * columns * words[2]
-    origin, pitch, used = words[0], words[1], Var(listed[0])
+def _list_lines(cursors: Table[Cursor], rows: Value, columns: Value, listing: LineList) -> None:
+    (origin, pitch, stride, _), lanes = grid(cursors[0], UINT8), lanes_of(INT64)
+    is_one_run, used = columns * stride == pitch, Var(listing.count)
+    size = where(is_one_run, rows, 1) * columns * stride
     # Where rows start at different places in a line, each gets the most that it could need.
     count = (where(pitch & 63 == 0, origin & 63, 60) + size + 63) >> 6
-    count = lesser(count, MAX_LINES - used.value)
-    rows = lesser(where(is_one_run, 1, rows), (MAX_LINES - used.value) // greater(count, 1))
+    count = lesser(count, _MAX_LINES - used.value)
+    rows = lesser(where(is_one_run, 1, rows), (_MAX_LINES - used.value) // greater(count, 1))
     for row in loop(0, rows):
         first = origin + row * pitch + iota(lanes) * 64
-        (listed + (1 + used.value)).store(first)
+        (listing.lines + used.value).store(first)
         for i in loop(lanes, count, lanes):
-            (listed + (1 + used.value + i)).store(first + i * 64)
+            (listing.lines + (used.value + i)).store(first + i * 64)
         used.value += count
-    listed[0] = used.value
+    listing.count = used.value  # type: ignore[assignment]
 
 
-def lister(view: View) -> list[int]:
-    """A mover that only lists a slab's cache lines, for the micro-kernel to fetch as it works.
+def lister(view: View) -> Packer | None:
+    """A packer that only lists a slab's cache lines, for the microkernel to fetch as it works.
 
     Packing on its own waits for memory most of the time. This hides that wait behind arithmetic.
     """
-    for turned in (0, 1):
-        if 0 < view.strides[-1 - turned] <= 2 and view.size * view.dtype.size > _LARGE_BYTES:
-            return [_list_lines().address, turned]
-    return NO_MOVER
+    for swaps in (0, 1):
+        if 0 < view.strides[-1 - swaps] <= 2 and view.size * view.dtype.size > _LARGE_BYTES:
+            return Packer(body=_list_lines(), is_transposed=swaps)
+    return None

@@ -16,9 +16,9 @@ from aclops.kernels.gemm.blocking import Blocks
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, byte_strides
 from aclops.kernels.gemm.contraction import Contraction
 from aclops.kernels.gemm.depthwise import multiply_diagonal
-from aclops.kernels.gemm.pack import NO_MOVER, lister, mover
+from aclops.kernels.gemm.old_pack import NO_MOVER, lister, mover
 from aclops.kernels.gemm.patches import MAY_STAY, OWN_STEPS, PATCH_BYTES, PATCH_STEPS, patch_words
-from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, RUN
+from aclops.kernels.gemm.old_ukernel import CYCLE_NANOSECONDS, RUN
 from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
 
 _PANEL = (0, 1)  # a panel's strides, as far as the choice of a mover goes
@@ -71,7 +71,7 @@ def _storing(work: Contraction, tile: int) -> list[int]:
         return [*NO_MOVER, *mover(compute, _PANEL, out.dtype, out.strides, tile)]
     turned = not epilogue.runs_along(out, -1)
     turn = mover(compute, _PANEL, compute, _PANEL[::-1]) if turned else NO_MOVER
-    return [*turn, epilogue.routine(out, -1 - turned), turned]
+    return [*turn, epilogue.routine(out, -1 - turned).address, turned]
 
 
 def _bias_rows(plan: Plan, work: Contraction) -> View:

@@ -1,126 +1,60 @@
-"""The micro-kernel under matrix products, convolutions and attention."""
+"""The GEMM microkernels, direct and indirect, under products, convolutions and attention."""
 
 from __future__ import annotations
 
-from functools import lru_cache
+import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT64, DType, Ptr, Routine, Value, Var, at, ceil_div, constant, first_lanes, lanes_of, lesser,
-    local, loop, muladd, routine, target, when,
+    DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes,
+    lanes_of, lesser, local, loop, muladd, routine, target, when,
 )  # fmt: skip
 from aclops.kernels.gemm.epilogue import Finish
-from aclops.kernels.iter.cursors import cursors_at
+from aclops.kernels.gemm.pack import grid
+from aclops.kernels.iter.cursors import operands_at
+from aclops.kernels.iter.tiling import Cursor
 
-_MAX_ROWS = 8  # each row takes a general register for its address
+_MAX_MR = 8  # each row takes a general register for its address
 _MAX_VECTORS = 4
 MAX_STAGED, RUN = 64, 4
 CYCLE_NANOSECONDS = 0.3
 
 
-@routine
-def multiply(
-    c: Value, c_pitch: Value, start: Value, start_pitch: Value,
-    a: Value, a_row: Value, a_step: Value, b: Value, b_pitch: Value,
-    height: Value, width: Value, depth: Value, ahead: Value, count: Value, *,
-    rows: int, vectors: int, dtype: DType, ragged: bool,
-    listed: int = 0, in_runs: bool = False, staged: bool = False, finish: Finish | None = None,
-) -> None:  # fmt: skip
-    """C = start + A B. B has `dtype`, the others its compute type, and pitches count bytes.
+class GemmUkernel(Fn):
+    """C = start + A B. B has the tile's dtype, the others its compute type. `depth` is at least 1.
 
-    A[row, k] is at `a + row * a_row + k * a_step`, and `depth` is at least 1. `width` is whole
-    tiles, or with `ragged` one tile whose last vector is partial. `start` may be C, or 0 for none.
-    It is added last, so long sums are summed in blocks.
-
-    With `listed`, `a_row` and `a_step` are tables of offsets, and B is one tile of that pitch,
-    which is read whole: a mask would take a register that the sums need.
-    It then also prefetches the `count` lines listed at `ahead`.
-    `in_runs` says that A has no gaps within any `RUN` steps that start at a multiple of it.
-    With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
-    share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
-    With `finish`, `c` has the cursors of that epilogue, which stores the results.
+    The rows of C and `start` are contiguous. `start` may be C, or have the address 0 for none.
+    It is added last, so long sums are summed in blocks. Only GEMV uses `ahead`.
     """
-    compute, lanes = dtype.compute, lanes_of(dtype)
-    columns = vectors * lanes
-    panel = local(MAX_STAGED * columns, compute) if staged else at(b, dtype)
-    cursors = cursors_at(c, finish.accesses) if finish else []
-    masks: list[Value | None] = [None] * vectors
-    if ragged:
-        masks[-1] = first_lanes(width - (vectors - 1) * lanes, lanes)
 
-    def read(line: Ptr, *, whole: bool = False) -> list[Value]:
-        return [(line + v * lanes).load(lanes, None if whole else m) for v, m in enumerate(masks)]
-
-    def offset(table: Value, number: Value) -> Any:
-        return at(table, INT64)[number] if listed else table * number
-
-    def step(
-        k: Value, place: Value, left: Value, origins: list[Value], sums: list[list[Var]]
-    ) -> None:
-        line = (
-            panel + k * (listed or columns)
-            if listed or staged
-            else at(b + k * b_pitch, dtype) + left
-        )
-        right = read(line, whole=staged or bool(listed))
-        for origin, totals in zip(origins, sums, strict=True):
-            factor = at(origin + place, compute)[0]
-            for total, other in zip(totals, right, strict=True):
-                total.value = muladd(factor, other, total.value)
-
-    # Unrolling pays for the loop, which costs as much for any tile.
-    unroll = RUN if rows * vectors <= 12 else RUN // 2
-    unrolled = depth & -unroll if listed or staged else 0
-    tiles, fetched = (height + (rows - 1)) // rows, Var(0)
-    share = lesser((count + tiles - 1) // tiles + (unroll - 1) & -unroll, unrolled)
-    for left in loop(0, width, columns):
-        for k in loop(0, depth) if staged else ():
-            line = at(b + k * b_pitch, dtype) + left
-            for column in range(0, columns, 64 // dtype.size):
-                (line + (2 * columns + column)).prefetch(2)
-            for v, part in enumerate(read(line)):
-                (panel + (k * columns + v * lanes)).store(part)
-        for top in loop(0, height, rows):
-            # Past the edge, the last row is computed and stored again.
-            numbers = [lesser(top + r, height - 1) for r in range(rows)]
-            origins = [a + offset(a_row, number) for number in numbers]
-            sums = [[Var(constant(0, compute, lanes)) for _ in masks] for _ in numbers]
-            for number in numbers if listed else ():
-                for cursor in cursors:
-                    cursor.prefetch(number, left, columns + 1)
-                for column in () if finish else range(0, columns + 1, 64 // compute.size):
-                    (at(c + number * c_pitch, compute) + left + column).prefetch(2)
-            # A tile's first steps fetch its share of the lines, so that the others spend nothing.
-            head = lesser(share, count - fetched.value & -unroll) if listed else 0
-            for k in loop(0, head) if listed else ():
-                at(at(ahead, INT64)[fetched.value + k], dtype).prefetch(2)
-                step(k, offset(a_step, k), left, origins, sums)
-            fetched.value += head
-            for k in loop(head, unrolled, unroll) if listed or staged else ():
-                first = offset(a_step, k)
-                for n in range(unroll):
-                    place = first + n * compute.size if in_runs else offset(a_step, k + n)
-                    step(k + n, place, left, origins, sums)
-            for k in loop(unrolled, depth):
-                step(k, offset(a_step, k), left, origins, sums)
-            with when(start != 0):
-                for number, totals in zip(numbers, sums, strict=True):
-                    olds = read(at(start + number * start_pitch, compute) + left)
-                    for total, old in zip(totals, olds, strict=True):
-                        total.value += old
-            parts = [
-                (number, left + v * lanes, total.value, masks[v])
-                for number, totals in zip(numbers, sums, strict=True)
-                for v, total in enumerate(totals)
-            ]
-            if finish:
-                finish.store(cursors, parts)
-            for number, position, result, mask in () if finish else parts:
-                (at(c + number * c_pitch, compute) + position).store(result, mask)
+    def __call__(
+        self, c: Cursor, start: Cursor, a: Cursor, b: Cursor,
+        height: int, width: int, depth: int, ahead: int,
+    ) -> None: ...  # fmt: skip
 
 
-class Tile(NamedTuple):
-    """The part of C that stays in registers."""
+class IndirectA(Struct):
+    """A[row, k] is at `address + rows[row] + steps[k]`. `count` cache lines are to be fetched."""
+
+    address: int
+    rows: Ptr
+    steps: Ptr
+    lines: Ptr
+    count: int
+
+
+class IndirectUkernel(Fn):
+    """Like `GemmUkernel`, but `c` has the sources of an epilogue, and last its output."""
+
+    def __call__(
+        self, c: Table[Cursor], start: Cursor, a: IndirectA, b: Cursor,
+        height: int, width: int, depth: int,
+    ) -> None: ...  # fmt: skip
+
+
+class RegisterTile(NamedTuple):
+    """The part of C that stays in registers: MR `rows` by NR `columns`."""
 
     rows: int
     vectors: int
@@ -130,31 +64,145 @@ class Tile(NamedTuple):
     def columns(self) -> int:
         return self.vectors * lanes_of(self.dtype)
 
-    def routines(self, columns: int, **settings: Any) -> list[Routine | int]:
-        """`multiply` for the whole tiles of a row, and for the rest. 0 where there is none."""
-        lanes, rest = lanes_of(self.dtype), columns % self.columns
-        shapes = [(self.vectors * (columns >= self.columns), 0), (ceil_div(rest, lanes), rest)]
-        settings |= {"rows": self.rows, "dtype": self.dtype}
-        return [n and multiply(vectors=n, ragged=bool(m % lanes), **settings) for n, m in shapes]
+    def ukernels(self, columns: int, family: Any = None, **modes: Any) -> list[Routine | None]:
+        """For the whole tiles of a row, and for its edge. `family` is `gemm_ukernel` by default."""
+        lanes, rest, family = lanes_of(self.dtype), columns % self.columns, family or gemm_ukernel
+        whole = family(tile=self, ragged=False, **modes) if columns >= self.columns else None
+        edge = self._replace(vectors=int(ceil_div(rest, lanes)))
+        return [whole, family(tile=edge, ragged=bool(rest % lanes), **modes) if rest else None]
+
+    def ticks(self, rows: int, columns: int) -> int:
+        """Eighths of a cycle for a step of depth: four for a multiply-add, and some for loads."""
+
+        def one(vectors: int) -> int:
+            return 4 * max(self.rows * vectors, 8) + self.rows + 2 * vectors
+
+        count = ceil_div(columns, lanes_of(self.dtype))
+        whole, rest = count // self.vectors, count % self.vectors
+        return ceil_div(rows, self.rows) * (whole * one(self.vectors) + min(rest, 1) * one(rest))
 
     def cycles(self, rows: int, columns: int) -> float:
-        """For each step of depth: two multiply-adds a cycle, and a little for each load."""
-
-        def one(vectors: int) -> float:
-            return vectors and max(self.rows * vectors, 8) / 2 + (self.rows + 2 * vectors) / 8
-
-        whole, rest = divmod(ceil_div(columns, lanes_of(self.dtype)), self.vectors)
-        return ceil_div(rows, self.rows) * (whole * one(self.vectors) + one(rest))
+        return self.ticks(rows, columns) * 0.125
 
 
-@lru_cache(1024)
-def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
-    """The tile that wastes least on a block of C. Every tile gives the same bits."""
-    spare = target().registers - (1 if target().has_fma else 2)
-    # Each height is compiled, so only few rows get odd ones.
-    heights = range(1, _MAX_ROWS + 1) if rows <= 64 else (4, 6, _MAX_ROWS)
-    widths = range(1, min(_MAX_VECTORS, ceil_div(columns, lanes_of(dtype))) + 1)
-    tiles = [Tile(r, v, dtype) for v in widths for r in heights if (r + 1) * v <= spare]
-    if rows == 1 and columns >= 8 * _MAX_VECTORS * lanes_of(dtype):  # B needs no registers then
-        return Tile(1, 2 * _MAX_VECTORS, dtype)
-    return min(tiles, key=lambda tile: tile.cycles(rows, columns))
+def best_tile(rows: int, columns: int, dtype: DType, vectors: int = 0) -> RegisterTile:
+    """The tile, `vectors` wide if given, that wastes least on a block. All give the same bits."""
+    spare, lanes = target().registers - (1 if target().has_fma else 2), lanes_of(dtype)
+    if not vectors and rows == 1 and columns >= 8 * _MAX_VECTORS * lanes:  # B needs no registers
+        return RegisterTile(1, 2 * _MAX_VECTORS, dtype)
+    # Each height is compiled, and splits the recordings of a plan, so only few rows get odd ones.
+    heights = range(1, _MAX_MR + 1) if rows <= 16 else (4, 6, _MAX_MR)
+    widths = [vectors] if vectors else range(1, min(_MAX_VECTORS, ceil_div(columns, lanes)) + 1)
+    tiles = [RegisterTile(r, v, dtype) for v in widths for r in heights if (r + 1) * v <= spare]
+    # The winner's number is the only thing that a recording has to guard.
+    return tiles[min([64 * tile.ticks(rows, columns) + k for k, tile in enumerate(tiles)]) % 64]
+
+
+class _Sums:
+    """A register tile of sums, as the microkernels trace it."""
+
+    def __init__(self, tile: RegisterTile, start: Cursor, width: Value, *, ragged: bool) -> None:
+        self.tile, self.compute, self.lanes = tile, tile.dtype.compute, lanes_of(tile.dtype)
+        self.start, self.start_pitch = start.address, start.row_stride
+        edge = first_lanes(width - (tile.columns - self.lanes), self.lanes) if ragged else None
+        self.masks = [*[None] * (tile.vectors - 1), edge]
+        # Unrolling pays for the loop, which costs as much for any tile.
+        self.unroll = RUN if tile.rows * tile.vectors <= 12 else RUN // 2
+
+    def read(self, line: Ptr, *, whole: bool = False) -> list[Value]:
+        masks, lanes = enumerate(self.masks), self.lanes
+        return [(line + v * lanes).load(lanes, None if whole else mask) for v, mask in masks]
+
+    def down(self, height: Value) -> Iterator[list[Value]]:
+        """Gives each tile's rows, with zero sums. Past the edge, the last row comes again."""
+        for top in loop(0, height, self.tile.rows):
+            self.rows = [lesser(top + r, height - 1) for r in range(self.tile.rows)]
+            zero = constant(0, self.compute, self.lanes)
+            self.sums = [[Var(zero) for _ in self.masks] for _ in self.rows]
+            yield self.rows
+
+    def add(self, origins: list[Value], place: Any, right: list[Value]) -> None:
+        for origin, totals in zip(origins, self.sums, strict=True):
+            factor = at(origin + place, self.compute)[0]
+            for total, other in zip(totals, right, strict=True):
+                total.value = muladd(factor, other, total.value)
+
+    def results(self, left: Value) -> list[tuple[Value, Value, Value, Value | None]]:
+        """Adds the start. Gives each vector's row, column, sums and mask."""
+        with when(self.start != 0):
+            for row, totals in zip(self.rows, self.sums, strict=True):
+                olds = self.read(at(self.start + row * self.start_pitch, self.compute) + left)
+                for total, old in zip(totals, olds, strict=True):
+                    total.value += old
+        return [
+            (row, left + v * self.lanes, total.value, self.masks[v])
+            for row, totals in zip(self.rows, self.sums, strict=True)
+            for v, total in enumerate(totals)
+        ]
+
+
+@routine
+def gemm_ukernel(
+    c: Cursor, start: Cursor, a: Cursor, b: Cursor, height: Value, width: Value, depth: Value,
+    _: Value, *, tile: RegisterTile, ragged: bool, staged: bool = False,
+) -> None:  # fmt: skip
+    """B has contiguous rows. `width` is whole tiles, or one with a partial vector if `ragged`.
+
+    With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
+    share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
+    """
+    sums, dtype, columns = _Sums(tile, start, width, ragged=ragged), tile.dtype, tile.columns
+    out, factors, right = grid(c, sums.compute), grid(a, sums.compute), grid(b, dtype)
+    panel = local(MAX_STAGED * columns * staged, sums.compute)
+    unrolled = depth & -sums.unroll if staged else 0
+    for left in loop(0, width, columns):
+        for k in loop(0, depth) if staged else ():
+            line = right.at(k, 0) + left
+            for column in range(0, columns, 64 // dtype.size):
+                (line + (2 * columns + column)).prefetch(2)
+            for v, part in enumerate(sums.read(line)):
+                (panel + (k * columns + v * sums.lanes)).store(part)
+        for rows in sums.down(height):
+            origins = [factors.address + factors.row_stride * row for row in rows]
+            runs = loop(0, unrolled, sums.unroll) if staged else ()
+            singly = loop(unrolled, depth)
+            for k in itertools.chain((k + n for k in runs for n in range(sums.unroll)), singly):
+                line = panel + k * columns if staged else right.at(k, 0) + left
+                sums.add(origins, factors.stride * k, sums.read(line, whole=staged))
+            for row, column, result, mask in sums.results(left):
+                (out.at(row, 0) + column).store(result, mask)
+
+
+@routine
+def indirect_ukernel(
+    c: Table[Cursor], start: Cursor, a: IndirectA, b: Cursor, height: Value, width: Value,
+    depth: Value, *, tile: RegisterTile, ragged: bool, nr: int, in_runs: bool, finish: Finish,
+) -> None:  # fmt: skip
+    """B is one panel, `nr` wide and read whole: a mask would take a register that the sums need.
+
+    `in_runs` says that A is contiguous within any `RUN` steps that start at a multiple of it.
+    """
+    sums, panel = _Sums(tile, start, width, ragged=ragged), at(b.address, tile.dtype)
+    base, row_offsets, steps, lines, count = a.address, a.rows, a.steps, a.lines, a.count
+    operands, unroll, fetched = operands_at(c, finish.accesses), sums.unroll, Var(0)
+    tiles, unrolled = (height + (tile.rows - 1)) // tile.rows, depth & -unroll
+    share = lesser((count + tiles - 1) // tiles + (unroll - 1) & -unroll, unrolled)
+    for left in loop(0, width, tile.columns):
+        for rows in sums.down(height):
+            origins = [base + row_offsets[row] for row in rows]
+            for row, operand in itertools.product(rows, operands):
+                operand.prefetch(row, left, tile.columns + 1)
+            # A tile's first steps fetch its share of the lines, so that the others spend nothing.
+            head = lesser(share, count - fetched.value & -unroll)
+            for k in loop(0, head):
+                at(lines[fetched.value + k], tile.dtype).prefetch(2)
+                sums.add(origins, steps[k], sums.read(panel + k * nr, whole=True))
+            fetched.value += head
+            for k in loop(head, unrolled, unroll):
+                first = steps[k]
+                for n in range(unroll):
+                    place = first + n * sums.compute.size if in_runs else steps[k + n]
+                    sums.add(origins, place, sums.read(panel + (k + n) * nr, whole=True))
+            for k in loop(unrolled, depth):
+                sums.add(origins, steps[k], sums.read(panel + k * nr, whole=True))
+            finish.store(operands, sums.results(left))

@@ -19,8 +19,8 @@ from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.epilogue import PLAIN
-from aclops.kernels.gemm.pack import mover
-from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, best_tile
+from aclops.kernels.gemm.old_pack import mover
+from aclops.kernels.gemm.old_ukernel import CYCLE_NANOSECONDS, best_tile
 from aclops.kernels.quant import routines
 from aclops.kernels.quant.routines import Format
 
