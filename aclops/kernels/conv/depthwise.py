@@ -10,64 +10,79 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from aclops.codegen.dsl import (
-    INT64, DType, Plan, Value, Var, View, at, iota, lanes_of, lesser, local, loop, muladd, round_up,
-    routine, vectors, where,
+    INT64, Address, DType, In, InAddress, Plan, Struct, Table, Value, Var, View, Written, at, iota,
+    lanes_of, lesser, local, loop, muladd, new, round_up, traced_kernel, vectors, where,
 )  # fmt: skip
+from aclops.codegen.structs import held
 from aclops.kernels.elementwise.copy import dense
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import byte_strides
 from aclops.kernels.gemm.epilogue import Epilogue, Finish
+from aclops.kernels.gemm.pack import aim
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.iter.cursors import CACHE_LINE, Operand
-from aclops.kernels.iter.tiling import CURSOR_WORDS
-from aclops.kernels.spans import add_span, integers
+from aclops.kernels.iter.tiling import Cursor
 
 _MAX_TAPS, _MAX_STEP, _MAX_CHANNELS, _MAX_TILE = 7, 2, 8192, 8
-_SIZES = 13
 _TAP_NANOSECONDS = 0.25  # for a vector
 
 
-@routine
+class _Images(Struct):
+    address: Address
+    height: int
+    width: int
+    image_stride: int
+    row_stride: int
+    pixel_stride: int
+
+
+class _Window(Struct):
+    tap_rows: int
+    row_step: int
+    dilation: int
+    top: int
+    left: int
+
+
+@traced_kernel
 def _depthwise(
-    begin: Value, end: Value, addresses: Value, sizes: Value, _: Value, *,
+    begin: Value, end: Value, x: _Images, operands: Table[_Images], window: _Window,
+    channels: Value, weights: In, bias: In, zeros: InAddress, *,
     dtype: DType, tile: int, taps: int, step: int, ragged: bool, finish: Finish,
 ) -> None:  # fmt: skip
-    """An item is a row of the output. `taps` and `step` are those along it."""
-    (
-        height, width, channels, x_height, x_width, x_image, x_row, x_pixel,
-        tap_rows, row_step, dilation, top, left,
-    ) = integers(sizes, _SIZES)  # fmt: skip
-    x, weights, bias, zeros, *bases = integers(addresses, 4 + len(finish.accesses))
-    strides = at(sizes, INT64) + _SIZES
-    compute, lanes, words = dtype.compute, lanes_of(dtype), lanes_of(INT64)
+    """An item is a row of the output, the last operand. `taps` and `step` are those along it."""
+    x, window, out = held(x), held(window), operands[len(finish.accesses) - 1]
+    height, width, tap_rows = out.height, out.width, window.tap_rows
+    lanes, words = lanes_of(dtype), lanes_of(INT64)
     pixels = (tile - 1) * step + taps
     pitch, fresh = round_up(pixels, words), tile * step * step * lanes * dtype.size // taps
-    table, place = local(_MAX_TAPS * pitch, INT64), local(CURSOR_WORDS, INT64)
+    table, cursor = local(_MAX_TAPS * pitch, INT64), new(Cursor)
     for item in loop(begin, end):
         image, y, cursors = item // height, item % height, []
-        for k, (base, access) in enumerate(zip(bases, finish.accesses, strict=True)):
-            place[0] = base + image * strides[3 * k] + y * strides[3 * k + 1]
-            place[1], place[2] = strides[3 * k + 2], 0
-            cursors.append(Operand(place, access))
+        for k, access in enumerate(finish.accesses):
+            own = operands[k]
+            base = own.address + image * own.image_stride + y * own.row_stride
+            cursors.append(Operand(aim(cursor, base, own.pixel_stride, 0), access))
+        origin, top = x.address + image * x.image_stride, window.top + y * window.row_step
         # The loads jump about too much for the hardware to foresee the next item's new rows.
-        ahead = Var(x + image * x_image + (top + y * row_step + tap_rows * dilation) * x_row)
+        ahead = Var(origin + (top + tap_rows * window.dilation) * x.row_stride)
         for first in loop(0, width, tile):
             for i in loop(0, tap_rows):
-                row = top + y * row_step + i * dilation
+                row = top + i * window.dilation
                 for j in range(0, pixels, words):
-                    column = iota(words) + (left + first * step + j)
-                    is_inside = (column >= 0) & (column < x_width) & (row >= 0) & (row < x_height)
-                    found = column * x_pixel + (x + image * x_image + row * x_row)
+                    column = iota(words) + (window.left + first * step + j)
+                    is_inside = (column >= 0) & (column < x.width) & (row >= 0) & (row < x.height)
+                    found = column * x.pixel_stride + (origin + row * x.row_stride)
                     (table + (i * pitch + j)).store(where(is_inside, found, zeros))
             numbers = [lesser(first + n, width - 1) for n in range(tile)]
             whole = ((c, None) for c in loop(0, channels, lanes))
             for c, mask in vectors(channels, lanes) if ragged else whole:
-                sums = [Var((at(bias, compute) + c).load(lanes, mask)) for _ in numbers]
+                sums = [Var((bias + c).load(lanes, mask)) for _ in numbers]
                 for i in loop(0, tap_rows):
                     for offset in range(0, fresh, CACHE_LINE):
                         at(ahead.value + offset, dtype).prefetch(2)
                     ahead.value += fresh
-                    line = at(weights, compute) + (i * taps * channels + c)
+                    line = weights + (i * taps * channels + c)
                     factors = [(line + t * channels).load(lanes, mask) for t in range(taps)]
                     for j in range(pixels):
                         pixel = (at(table[i * pitch + j], dtype) + c).load(lanes, mask)
@@ -95,25 +110,29 @@ def add_depthwise(
     reaches: Sequence[Reach], epilogue: Epilogue,
 ) -> None:  # fmt: skip
     """For what `suits` accepts. The bias has an element for each channel."""
-    (images, height, width, channels), (down, across) = out.shape, reaches
+    (count, height, width, channels), (down, across) = out.shape, reaches
     compute, (tap_rows, taps, _), left = x.dtype.compute, weight.shape, across.origin
     if across.dilation < 0:
         weight, left = weight.flip(1), left - (taps - 1)
+
+    def images(view: View, address: View | Written) -> _Images:
+        (image, row, pixel, _), (_, height, width, _) = byte_strides(view), view.shape
+        strides = {"image_stride": image, "row_stride": row, "pixel_stride": pixel}
+        return _Images(address=address, height=height, width=width, **strides)
+
+    window = _Window(
+        tap_rows=tap_rows, row_step=down.step, dilation=down.dilation, top=down.origin, left=left
+    )
+    cost = width * channels / lanes_of(compute) * (tap_rows * taps + 2) * _TAP_NANOSECONDS
     with plan.scope():
         with plan.once() if plan.is_constant(weight) else nullcontext():
             weight = dense(plan, weight, compute)
         zeros = plan.constant([0] * channels, compute)
-        body = _depthwise(
-            dtype=x.dtype, tile=even_share(width, _MAX_TILE), taps=taps, step=across.step,
-            ragged=bool(channels % lanes_of(compute)), finish=epilogue.in_registers(out),
-        )  # fmt: skip
-        x_strides, *strides = (byte_strides(view, 4)[:3] for view in (x, *epilogue.sources, out))
-        sizes = [height, width, channels, *x.shape[1:3], *x_strides]
-        sizes += [tap_rows, down.step, down.dilation, down.origin, left]
-        reads = [x, weight, dense(plan, bias, compute) if bias else zeros, zeros, *epilogue.sources]
-        cost = width * channels / lanes_of(compute) * (tap_rows * taps + 2) * _TAP_NANOSECONDS
-        add_span(
-            plan, body, images * height, cost, reads, [out],
-            [*sizes, *(stride for three in strides for stride in three)],
+        plan.launch(
+            _depthwise, count * height, cost, x=images(x, x), window=window, channels=channels,
+            operands=[*(images(s, s) for s in epilogue.sources), images(out, Written(out))],
+            weights=weight, bias=dense(plan, bias, compute) if bias else zeros, zeros=zeros,
+            dtype=x.dtype, tile=int(even_share(width, _MAX_TILE)), taps=int(taps), step=across.step,
+            ragged=bool(channels % lanes_of(compute)), finish=epilogue.in_registers(out.dtype),
             name="depthwise convolution", flops=2 * out.size * tap_rows * taps,
         )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Adds a convolution, or its filter's gradient, to a plan."""
+"""Plans convolutions of every kind, and the gradients of their filters, as implicit GEMMs."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 
 from aclops.codegen.dsl import Plan, View
+from aclops.kernels.conv.correlation import correlate
 from aclops.kernels.conv.layout import (
     Output, Window, across_groups, by_group, by_plane, channels_last, filter_by_group, is_depthwise,
     is_planar, padded,
 )  # fmt: skip
-from aclops.kernels.conv.plain import correlate
 from aclops.kernels.conv.transposed import correlate_transposed
 from aclops.kernels.elementwise.copy import zero
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH

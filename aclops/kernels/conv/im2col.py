@@ -1,4 +1,4 @@
-"""Copies the patches of an image into columns, and sums columns back into an image.
+"""im2col and col2im, for unfold and fold: an image's patches as columns, and their sum back.
 
 A tap is one place in the window. Its column holds a row of values for each row of windows.
 """
@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from aclops.codegen.dsl import (
-    BOOL, INT64, DType, Plan, Ptr, Value, View, at, ceil_div, constant, first_lanes, gather,
-    greater, iota, lanes_of, lesser, listed, loop, shuffle, target, vectors,
+    BOOL, INT64, In, Out, Plan, Ptr, Struct, Table, Value, View, ceil_div, constant, first_lanes,
+    gather, greater, iota, lanes_of, lesser, listed, loop, shuffle, target, traced_kernel, vectors,
 )  # fmt: skip
+from aclops.codegen.structs import held
 from aclops.core.dtypes import Array
 from aclops.kernels.elementwise.copy import as_bits, dense, dense_output
 from aclops.kernels.indexing.planes import MAX_PLANE, spread_planes, sum_planes
-from aclops.kernels.spans import ranged, run_ranges
 
 # The elements of an image in one item, which stay in the L1 cache while every tap visits them.
 _BAND = 4096
@@ -46,13 +46,15 @@ class Sliding(NamedTuple):
         return np.where((found >= 0) & (found < self.length), found, -1)
 
 
-class _Axis:
+class _SlidingAxis(Struct):
     """A `Sliding` at run time."""
 
-    def __init__(self, words: Ptr) -> None:
-        self.length, self.taps, self.dilation, self.padding, self.stride, self.places = (
-            words[k] for k in range(6)
-        )
+    length: int
+    taps: int
+    dilation: int
+    padding: int
+    stride: int
+    places: int
 
     def reach(self, tap: Value, start: Value | int, stop: Value) -> tuple[Value, Value, Value]:
         """A tap's index in the first window, and the windows where it is in a range of indices."""
@@ -86,12 +88,12 @@ def _read(source: Ptr, stride: Value, step: int | None, mask: Value) -> Value:
     return shuffle(values, values, range(0, values.lanes, step))
 
 
-@ranged
-def _unfold(
-    begin: Value, end: Value, fault: Ptr, image: Value, sizes: Value, band: Value, out: Value,
-    *, dtype: DType, step: int | None,
+@traced_kernel
+def _im2col(
+    begin: Value, end: Value, source: In, axes: Table[_SlidingAxis], band: Value, out: Out, *,
+    step: int | None,
 ) -> None:  # fmt: skip
-    down, across = _Axis(at(sizes, INT64)), _Axis(at(sizes, INT64) + 6)
+    down, across, dtype = held(axes[0]), held(axes[1]), source.dtype
     lanes = min(lanes_of(dtype), 16 if step else 8)
     for plane, top, bottom in _bands(begin, end, down.places, band):
         for i in loop(0, down.taps):
@@ -105,9 +107,9 @@ def _unfold(
                         y = row * down.stride + i * down.dilation - down.padding
                         start = (plane * down.length + y) * across.length + left + x * across.stride
                         mask = inside & (y >= 0) & (y < down.length)
-                        values = _read(at(image, dtype) + start, across.stride, step, mask)
+                        values = _read(source + start, across.stride, step, mask)
                         place = (tap * down.places + row) * across.places + x
-                        (at(out, dtype) + place).store(values, tail)
+                        (out + place).store(values, tail)
 
 
 def _add_row(sums: Ptr, terms: Ptr, count: Value, stride: Value, step: int | None) -> None:
@@ -124,15 +126,15 @@ def _add_row(sums: Ptr, terms: Ptr, count: Value, stride: Value, step: int | Non
         place.store(place.load(values.lanes, tail) + values, tail)
 
 
-@ranged
-def _fold(
-    begin: Value, end: Value, fault: Ptr, columns: Value, sizes: Value, band: Value, out: Value,
-    *, dtype: DType, step: int | None,
+@traced_kernel
+def _col2im(
+    begin: Value, end: Value, source: In, axes: Table[_SlidingAxis], band: Value, out: Out, *,
+    step: int | None,
 ) -> None:  # fmt: skip
-    down, across = _Axis(at(sizes, INT64)), _Axis(at(sizes, INT64) + 6)
+    down, across, dtype = held(axes[0]), held(axes[1]), source.dtype
     lanes = lanes_of(dtype)
     for plane, top, bottom in _bands(begin, end, down.length, band):
-        image = at(out, dtype.compute) + plane * down.length * across.length
+        image = out + plane * down.length * across.length
         for x, tail in vectors((bottom - top) * across.length, lanes):
             (image + (top * across.length + x)).store(constant(0, dtype, lanes), tail)
         for i in loop(0, down.taps):
@@ -141,11 +143,9 @@ def _fold(
                 left, first, last = across.reach(j, 0, across.length)
                 tap = (plane * down.taps + i) * across.taps + j
                 for row in loop(first_row, last_row):
-                    y, x = above + row * down.stride, left + first * across.stride
-                    terms = at(columns, dtype) + ((tap * down.places + row) * across.places + first)
-                    _add_row(
-                        image + (y * across.length + x), terms, last - first, across.stride, step
-                    )
+                    to = (above + row * down.stride) * across.length + left + first * across.stride
+                    terms = source + ((tap * down.places + row) * across.places + first)
+                    _add_row(image + to, terms, last - first, across.stride, step)
 
 
 def _table(down: Sliding, across: Sliding) -> Array | None:
@@ -167,9 +167,11 @@ def _run(plan: Plan, out: View, source: View, axes: Sequence[Sliding], *, folds:
     band = ceil_div(_BAND, width)
     items = math.prod(image.shape[:-2]) * ceil_div(rows, band)
     cost = columns.size * ((0.1 if step else 0.5) + 1 / across.places) + 0.03 * image.size
-    sizes = plan.constant([n for axis in axes for n in (*axis, axis.places)], INT64)
-    body = (_fold if folds else _unfold)(dtype=source.dtype, step=step)
-    run_ranges(plan, body, items, cost / items, [source, sizes, band], [out])
+    plan.launch(
+        _col2im if folds else _im2col, items, cost / items, source=source, band=band, out=out,
+        axes=[_SlidingAxis(**axis._asdict(), places=axis.places) for axis in axes], step=step,
+        name="fold" if folds else "unfold",
+    )  # fmt: skip
 
 
 def unfold_patches(plan: Plan, out: View, image: View, axes: Sequence[Sliding]) -> None:

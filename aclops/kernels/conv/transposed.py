@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from aclops.codegen.dsl import Plan, View, ceil_div
+from aclops.kernels.conv.correlation import correlate
 from aclops.kernels.conv.layout import Output, Window, is_depthwise, swapped
-from aclops.kernels.conv.plain import correlate
 
 _MAX_SPACED = 4  # times the arithmetic
 

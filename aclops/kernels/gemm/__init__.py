@@ -1,1 +1,1 @@
-"""Matrix products and convolutions: the micro-kernels, and the loop nests that feed them."""
+"""Matrix products and convolutions: the microkernels, and the loop nests that feed them."""

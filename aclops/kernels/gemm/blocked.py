@@ -1,170 +1,172 @@
-"""The kernel of large products and of convolutions. `contract` plans it."""
+"""The blocked, packed and indirect GEMM, for large products and convolutions: its loop nest."""
 
 from __future__ import annotations
 
-from aclops.codegen.dsl import INT64, Ptr, address_of, stack, subroutine, zero_bytes
-from aclops.codegen.legacy import In, Out, kernel
-from aclops.codegen.traced import call
+from aclops.codegen.dsl import (
+    INT64, UINT8, Fault, OutAddress, Struct, Table, ThreadBuffer, assign, count_of, kernel, new,
+    new_table, pointer, stack, struct_at, subroutine, zero_bytes,
+)  # fmt: skip
 from aclops.kernels.gemm.boxes import (
-    ALL_PARTS, BASE, BOX_WORDS, COLUMNS, DEPTH, LENGTH, NO_AXIS, PART_WORDS, ROWS, each_slab,
-    enter_batch, locate, panel_part, tensor_part, volume,
+    COLUMNS, DEPTH, NO_AXIS, ROWS, Box, Region, each_slab, panel_region, tensor_region, volume,
 )  # fmt: skip
-from aclops.kernels.gemm.old_pack import LIST_WORDS, MOVER_WORDS
-from aclops.kernels.gemm.patches import OUTLINE_WORDS, PITCH, fetch_patch, list_offsets, move_patch
+from aclops.kernels.gemm.pack import LineList, Packer, aim
+from aclops.kernels.gemm.patches import (
+    Offsets, Outline, Patch, fetch_patch, list_offsets, pack_patch,
+)  # fmt: skip
+from aclops.kernels.gemm.split_k import split_range
+from aclops.kernels.gemm.ukernel import IndirectA, IndirectUkernel
 from aclops.kernels.gemm.winograd import (
-    OUTPUTS, PRODUCTS, multiply_transformed, transform_patch, transform_sums,
+    OUTPUTS, PRODUCTS, Winograd, multiply_transformed, transform_patch, transform_sums,
 )  # fmt: skip
-from aclops.kernels.iter.tiling import CURSOR_WORDS
+from aclops.kernels.iter.ndindex import MAX_AXES, IterSpace, offset_of, seek
+from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor
 
 # The operands. The epilogue's sources follow, and the output is last.
 LEFT, RIGHT, BIAS, SOURCES = range(4)
-# The movers.
-PACK_LEFT, PACK_RIGHT, TURN, STORE, LIST_LEFT, LIST_RIGHT, LIST_OUT = range(
-    0, 7 * MOVER_WORDS, MOVER_WORDS
-)
-# The words of a job: the shape, the block, these counts, and the batch's lengths from the last.
-BLOCK = LENGTH
-OPERANDS, CHUNKS, PARTS, PART_ITEMS, PANEL_STEP, BATCH_AXES, BATCH = range(20, 27)
-TABLE_HEAD = 5
+
+
+class BlockedAxis(Struct):
+    number: int
+    length: int
+    block: int
+
+
+class BlockedGemm(Struct):
+    operands: Table[Region]
+    axes: Table[BlockedAxis]  # the depth's first
+    blocks: IterSpace  # on those axes
+    batch: IterSpace  # the slowest axis is that of the splits
+    chunks: int
+    splits: int
+    split_items: int
+    nr: int
+    size: int  # of a sum
+    is_uniform: bool  # the right operand and the bias are the same in all columns
+    panel_step: int  # without `pack_right`, that operand is in panels: the extra bytes per column
+    out_pitch: int  # if not 0, the sums are in the output, whose rows are that far apart
+    ukernels: Table[IndirectUkernel]  # for a whole tile and for the edge
+    finishing: Table[IndirectUkernel]  # the same with the epilogue, for the last chunk
+    pitches: Table[int]  # of that epilogue's sources and output
+    pack_right: Packer
+    transpose: Packer  # for an epilogue that runs along the rows
+    store: Packer
+    list_left: Packer
+    list_right: Packer
+    list_out: Packer
+    c_step: int  # the sums have a panel for each tile of columns: the bytes for each column
+    c: OutAddress
+    b: OutAddress
+    zeroed: int  # bytes of `b`, as stray subnormals past the last column would be slow
+    transposed: OutAddress
+    row_offsets: OutAddress
+    step_offsets: OutAddress
 
 
 @subroutine
-def _enter(box: Ptr, job: Ptr, addresses: Ptr, strides: Ptr, item: int, chunk: int) -> None:
-    box[NO_AXIS], box[LENGTH + NO_AXIS] = 0, 1
-    locate(box, job, job + BLOCK, DEPTH, 4, chunk)
-    item = locate(box, job, job + BLOCK, COLUMNS, 1, item)
-    item = locate(box, job, job + BLOCK, ROWS, 4, item)
-    axes = job[BATCH_AXES]
-    enter_batch(
-        box + BASE, addresses, job[OPERANDS], strides + 5, 5 + axes, job + BATCH, axes, item
-    )
+def _enter(box: Box, job: BlockedGemm, item: int, chunk: int) -> None:
+    place = stack(MAX_AXES, INT64)
+    number = seek(job.blocks, place, item * job.chunks + chunk)
+    for k in range(NO_AXIS + 1):
+        axis, start = job.axes[k], place[k] * job.axes[k].block
+        box.start[axis.number] = start
+        box.length[axis.number] = min(axis.block, axis.length - start)
+    seek(job.batch, place, number)
+    for k in range(count_of(job.operands)):
+        box.bases[k] = job.operands[k].address + offset_of(job.batch, place, k)
 
 
 @subroutine
-def _list_panel(
-    lister: Ptr, lines: Ptr, box: Ptr, base: int, strides: Ptr, axis: int, left: int, width: int
-) -> None:
-    part = stack(PART_WORDS, INT64)
-    tensor_part(part, base, strides, box + axis, box[COLUMNS] + left)
-    width = min(width, box[LENGTH + COLUMNS] - left)
-    each_slab(lister, part, 1, box + (LENGTH + axis), width, lines)
+def _list_panel(job: BlockedGemm, lines: LineList, box: Box, operand: int, left: int) -> None:
+    """Of the right operand or the output."""
+    region, column, is_right = new(Region), box.start[COLUMNS] + left, operand == RIGHT
+    lister, axis = (job.list_right, DEPTH) if is_right else (job.list_out, ROWS)
+    base = box.bases[operand] + column * job.panel_step * is_right
+    tensor_region(region, base, job.operands[operand], box.start + axis, column)
+    each_slab(lister, region, 1, box.length + axis, min(job.nr, box.length[COLUMNS] - left), lines)
 
 
 @subroutine
-def _store(
-    movers: Ptr, box: Ptr, job: Ptr, strides: Ptr, sums: int, pitch: int, size: int, turned: Ptr,
-    left: int, width: int, fault: Ptr,
-) -> None:  # fmt: skip
-    """An epilogue that runs along the rows gets the sums transposed."""
-    parts, lengths = stack(ALL_PARTS, INT64), box + LENGTH
-    panel_part(parts, sums, lengths, pitch, size)
-    if movers[TURN]:
-        line = ((volume(lengths) * size + 63) & -64) | 64
-        panel_part(parts + PART_WORDS, address_of(turned), lengths, size, line)
-        each_slab(movers + TURN, parts, 2, lengths, width, fault)
-        panel_part(parts, address_of(turned), lengths, size, line)
-    for k in range(SOURCES, job[OPERANDS]):
-        part, own = parts + (k - SOURCES + 1) * PART_WORDS, strides + k * (5 + job[BATCH_AXES])
-        tensor_part(part, box[BASE + k], own, box, box[COLUMNS] + left)
-    each_slab(movers + STORE, parts, job[OPERANDS] - SOURCES + 1, lengths, width, fault)
+def _store(job: BlockedGemm, box: Box, sums: int, column: int, width: int, fault: Fault) -> None:
+    regions, size, count = new_table(Region, MAX_OPERANDS), job.size, count_of(job.operands)
+    panel_region(regions[0], sums, box.length, job.nr * size, size)
+    if job.transpose.body:
+        line = ((volume(box.length) * size + 63) & -64) | 64
+        panel_region(regions[1], job.transposed, box.length, size, line)
+        each_slab(job.transpose, regions, 2, box.length, width, fault)
+        regions[0] = regions[1]
+    for k in range(SOURCES, count):
+        tensor_region(regions[k - SOURCES + 1], box.bases[k], job.operands[k], box.start, column)
+    each_slab(job.store, regions, count - SOURCES + 1, box.length, width, fault)
 
 
 @kernel
 def multiply_blocks(
-    begin: int, end: int, addresses: In, strides: In, job: In, axes: In, movers: In,
-    multiply: In, tile_columns: int, size: int, out_pitch: int, pitches: In, is_uniform: int,
-    patch: Out, b: Out, c: Out, c_step: int, turned: Out, row_table: Out, step_table: Out,
-    transforms: In, v: Out, u: Out, m: Out, fault: In,
+    begin: int, end: int, job: BlockedGemm, patch: Patch, winograd: Winograd | None,
+    buffer: ThreadBuffer, fault: Fault,
 ) -> None:  # fmt: skip
-    """`b` is a panel of the right operand, and `c` the sums: a panel for each tile of columns.
-
-    With an `out_pitch`, the sums are in the output, whose rows are that far apart.
-    `multiply` has the micro-kernels for a whole tile and for the rest, then two for the last chunk
-    that apply the epilogue, or zeros. The rows of its sources and output are `pitches` apart.
-    Without a mover, the right operand is in panels already, `PANEL_STEP` more to each column.
-    With `is_uniform`, the right operand and the bias are the same in all columns.
-    Winograd's method, if there are `transforms`, turns the three panels to `v`, `u` and `m`.
-    """
-    box, later, lines = stack(BOX_WORDS, INT64), stack(BOX_WORDS, INT64), stack(LIST_WORDS, INT64)
-    parts, lengths = stack(ALL_PARTS, INT64), stack(COLUMNS, INT64)
-    row_offsets, step_offsets = row_table + TABLE_HEAD, step_table + TABLE_HEAD
-    outline, cursors = stack(OUTLINE_WORDS, INT64), stack(ALL_PARTS, INT64)
-    row_offsets[-1] = step_offsets[-1] = outline[0] = 0
-    out, words = job[OPERANDS] - 1, 5 + job[BATCH_AXES]
-    pitch = tile_columns * size
-    right_strides, out_strides = strides + RIGHT * words, strides + out * words
-    if job[COLUMNS] % tile_columns and movers[PACK_RIGHT]:  # stray subnormals would be slow
-        zero_bytes(b, volume(job + (BLOCK + DEPTH)) * pitch)
+    box, later, lines, lengths = new(Box), new(Box), struct_at(buffer, LineList), new(Box).length
+    a, b, c, start = new(IndirectA), new(Cursor), new_table(Cursor, MAX_OPERANDS), new(Cursor)
+    pair, outlines, operands = new_table(Region, 2), new_table(Outline, 5), job.operands
+    by_row, by_step = struct_at(job.row_offsets, Offsets), struct_at(job.step_offsets, Offsets)
+    out, nr, size, pitch = count_of(operands) - 1, job.nr, job.size, job.nr * job.size
+    by_row.steps = by_step.steps = 0
+    for k in range(5):
+        assign(outlines[k], 0, 0, 0, 0, 0)
+    zero_bytes(pointer(job.b, UINT8), job.zeroed)
     for item in range(begin, end):
-        part = item // job[PART_ITEMS]
-        first, last = job[CHUNKS] * part // job[PARTS], job[CHUNKS] * (part + 1) // job[PARTS] - 1
-        for chunk in range(first, last + 1):
-            is_first, is_last = chunk == first, chunk == last
-            _enter(box, job, addresses, strides, item, chunk)
-            _enter(later, job, addresses, strides, item + is_last, first if is_last else chunk + 1)
-            a, steps = fetch_patch(movers + PACK_LEFT, patch, box[BASE + LEFT], axes, box, outline)
+        first, stop = split_range(job.chunks, job.splits, item // job.split_items)
+        for chunk in range(first, stop):
+            is_first, is_last = chunk == first, chunk == stop - 1
+            _enter(box, job, item, chunk)
+            _enter(later, job, item + is_last, first if is_last else chunk + 1)
+            address, steps = fetch_patch(patch, box.bases[LEFT], box, outlines)
             for axis in range(COLUMNS):
-                lengths[axis] = box[LENGTH + axis]
-            if transforms is not None:
+                lengths[axis] = box.length[axis]
+            if winograd is not None:
                 lengths[ROWS], lengths[DEPTH] = -(-lengths[ROWS] // OUTPUTS), 1
-                transform_patch(
-                    transforms, address_of(v), address_of(patch), axes[PITCH], lengths[ROWS]
-                )
-            list_offsets(row_offsets, lengths, axes + steps)
-            list_offsets(step_offsets, lengths + DEPTH, axes + (steps + DEPTH))
-            rows, depth, columns = volume(lengths), volume(lengths + DEPTH), box[LENGTH + COLUMNS]
+                transform_patch(winograd, patch.address, lengths[ROWS])
+            list_offsets(by_row, lengths, steps)
+            list_offsets(by_step, lengths + DEPTH, steps + DEPTH)
+            rows, depth, columns = volume(lengths), volume(lengths + DEPTH), box.length[COLUMNS]
 
-            for left in range(0, columns, tile_columns):
-                width, column = min(tile_columns, columns - left), box[COLUMNS] + left
-                base = box[BASE + RIGHT] + column * job[PANEL_STEP]
-                tensor_part(parts, base, right_strides, box + DEPTH, column)
-                panel = address_of(b) if movers[PACK_RIGHT] else parts[0]
-                panel_part(parts + PART_WORDS, address_of(b), box + (LENGTH + DEPTH), pitch, size)
-                distinct = 1 if is_uniform else width
-                each_slab(movers + PACK_RIGHT, parts, 2, box + (LENGTH + DEPTH), distinct, lines)
+            for left in range(0, columns, nr):
+                width, column = min(nr, columns - left), box.start[COLUMNS] + left
+                base = box.bases[RIGHT] + column * job.panel_step
+                base = tensor_region(pair, base, operands[RIGHT], box.start + DEPTH, column)
+                aim(b, job.b if job.pack_right.body else base, pitch, size)
+                panel_region(pair + 1, job.b, box.length + DEPTH, pitch, size)
+                distinct = 1 if job.is_uniform else width
+                each_slab(job.pack_right, pair, 2, box.length + DEPTH, distinct, lines)
 
-                lines[0], is_end = 0, left + width == columns
-                coming, place = (later, 0) if is_end else (box, left + width)
-                base = coming[BASE + RIGHT] + (coming[COLUMNS] + place) * job[PANEL_STEP]
-                _list_panel(
-                    movers + LIST_RIGHT, lines, coming, base, right_strides, DEPTH, place,
-                    tile_columns,
-                )  # fmt: skip
-                if is_end and movers[LIST_LEFT]:
-                    move_patch(movers + LIST_LEFT, patch, later[BASE + LEFT], axes, later, lines)
+                lines.count, is_end = 0, left + width == columns
+                _list_panel(job, lines, later if is_end else box, RIGHT, 0 if is_end else left + nr)
+                if is_end and job.list_left.body:
+                    pack_patch(job.list_left, patch, later.bases[LEFT], later, lines)
                 if is_last:
-                    base = box[BASE + out]
-                    _list_panel(movers + LIST_OUT, lines, box, base, out_strides, ROWS, left, width)
+                    _list_panel(job, lines, box, out, left)
+                assign(a, address, by_row.offsets, by_step.offsets, lines.lines, lines.count)
 
-                sums, sums_pitch = address_of(c) + left * c_step, pitch
-                if out_pitch:
-                    tensor_part(parts, box[BASE + out], out_strides, box, column)
-                    sums, sums_pitch = parts[0], out_pitch
-                bias = box[BASE + BIAS] + column * strides[BIAS * words + 4]
-                is_rest = width < tile_columns
-                body, target = multiply[0 + is_rest], sums
-                if is_last and multiply[2 + is_rest]:
-                    body, target = multiply[2 + is_rest], address_of(cursors)
+                sums, sums_pitch = job.c + left * job.c_step, job.out_pitch or pitch
+                if job.out_pitch:
+                    sums = tensor_region(pair, box.bases[out], operands[out], box.start, column)
+                bias = box.bases[BIAS] + column * operands[BIAS].strides[4]
+                aim(start, bias if is_first else sums, 0 if is_first else sums_pitch, size)
+                aim(c[0], sums, sums_pitch, size)
+                edge = 1 if width < nr else 0
+                ukernel = job.ukernels[edge]
+                if is_last and job.finishing[edge]:
+                    ukernel = job.finishing[edge]
                     for k in range(SOURCES, out + 1):
-                        tensor_part(parts, box[BASE + k], strides + k * words, box, column)
-                        cursor = cursors + (k - SOURCES) * CURSOR_WORDS
-                        cursor[0], cursor[1] = parts[0], pitches[k - SOURCES]
-                if transforms is None:
-                    call(
-                        body, target, sums_pitch,
-                        bias if is_first else sums, 0 if is_first else sums_pitch,
-                        a, row_offsets, step_offsets, panel, pitch,
-                        rows, width, depth, lines + 1, lines[0],
-                    )  # fmt: skip
+                        base = tensor_region(pair, box.bases[k], operands[k], box.start, column)
+                        aim(c[k - SOURCES], base, job.pitches[k - SOURCES], 0)
+                if winograd is None:
+                    ukernel(c, start, a, b, rows, width, depth)
                 else:
-                    products = address_of(m) + left * PRODUCTS * rows * size
+                    m, groups = winograd.m + left * PRODUCTS * rows * size, lengths[ROWS]
                     multiply_transformed(
-                        transforms, body, products, is_first, bias,
-                        address_of(v), lengths[ROWS] * axes[PITCH], row_offsets, step_offsets,
-                        address_of(u), panel, pitch, rows, width, depth, lines,
-                    )  # fmt: skip
+                        winograd, ukernel, m, is_first, bias, a, b, groups, rows, width, depth
+                    )
                     if is_last:
-                        line = rows // lengths[ROWS] * pitch
-                        transform_sums(transforms, sums, products, line, lengths[ROWS])
-                if is_last and movers[STORE]:
-                    _store(movers, box, job, strides, sums, pitch, size, turned, left, width, fault)
+                        transform_sums(winograd, sums, m, rows // groups * pitch, groups)
+                if is_last and job.store.body:
+                    _store(job, box, sums, column, width, fault)

@@ -1,8 +1,8 @@
-"""Chooses the blocks of a product.
+"""Chooses the cache blocks (MC, NC, KC) of a blocked GEMM, for products and convolutions.
 
 An item of work is a block of the output. It packs both operands itself, a chunk of the depth at a
 time, so there is no shared packing step and the workspace is only each thread's panels. Chunks
-and parts depend on the problem alone, so any thread count gives the same bits.
+and splits depend on the problem alone, so any thread count gives the same bits.
 """
 
 from __future__ import annotations
@@ -14,22 +14,25 @@ from typing import NamedTuple
 
 from aclops.codegen.dsl import DType, Shape, ceil_div, lanes_of, round_up
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, ROWS
-from aclops.kernels.gemm.depthwise import diagonal_tile
-from aclops.kernels.gemm.patches import Reach, patch_size
-from aclops.kernels.gemm.old_ukernel import Tile, best_tile
+from aclops.kernels.gemm.depthwise import depthwise_tile
+from aclops.kernels.gemm.patches import Reach
+from aclops.kernels.gemm.split_k import split_count
+from aclops.kernels.gemm.ukernel import RegisterTile, best_tile
 from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS
 
 _PATCH_BYTES = 384 << 10  # it is read slowly enough to come from the L3 cache in part
 _SUMS_BYTES = 512 << 10
 _CHUNK_BYTES = 1536  # of depth
+_MANY_ROWS = 240  # whole tiles of any height
+_LARGE = 1 << 30  # multiply-adds, beside which planning takes no time
 _MAX_TAPS = 64  # in one chunk
 # Cycles to pack or store a float that comes from beyond L2, and to start a chunk.
 _MOVE_CYCLES, _CHUNK_CYCLES = 0.8, 600
 # Threads neither start nor run evenly, which costs this part of an item.
 _UNEVEN = 0.1
-# A small output has too few blocks for the threads, so its sums are cut into this many parts at
+# A small output has too few blocks for the threads, so its depth gets this many splits at
 # most, which together have this many elements at most.
-_MAX_PARTS, _PARTS_ELEMENTS = 32, 1 << 18
+_MAX_SPLITS, _SPLIT_ELEMENTS = 32, 1 << 18
 
 
 class Problem(NamedTuple):
@@ -46,14 +49,18 @@ class Problem(NamedTuple):
     def is_diagonal(self) -> bool:
         return self.run > 0
 
+    @property
+    def has_halo(self) -> bool:
+        return any(self.shape[reach.minor] > 1 for reach in self.reaches)
+
 
 class Blocks(NamedTuple):
     block: Shape
-    tile: Tile
-    items: int  # in one part
+    tile: RegisterTile
+    items: int  # in one split
     chunks: int
-    parts: int
-    cycles: float  # of one block in one part
+    splits: int
+    cycles: float  # of one block in one split
 
 
 def even_share(total: int, most: int, unit: int = 1) -> int:
@@ -79,10 +86,8 @@ def _fill(problem: Problem, first: int, target: int, unit: int, widest: int) -> 
             most, step = max(most, OUTPUTS), OUTPUTS
         elif axis in taps:
             most, step = max(_MAX_TAPS, target * problem.is_diagonal) // places, 1
-        elif (
-            taps.intersection(axes) and not problem.is_diagonal
-        ):  # channels, which move in whole vectors
-            step = lanes_of(problem.dtype)
+        elif taps.intersection(axes) and not problem.is_diagonal:
+            step = lanes_of(problem.dtype)  # channels, which move in whole vectors
         box[axis - first] = even_share(problem.shape[axis], most, step)
         places, widest = places * box[axis - first], target
     return box
@@ -92,10 +97,10 @@ def _count(shape: Sequence[int], block: Sequence[int], axes: Sequence[int]) -> i
     return math.prod(ceil_div(shape[axis], block[axis]) for axis in axes)
 
 
-def _chunk_cycles(problem: Problem, block: Shape, tile: Tile, chunks: int) -> float:
+def _chunk_cycles(problem: Problem, block: Shape, tile: RegisterTile, chunks: int) -> float:
     rows, depth, width = math.prod(block[:DEPTH]), math.prod(block[DEPTH:COLUMNS]), block[COLUMNS]
-    patch, size = float(patch_size(problem.reaches, block)), problem.dtype.size
-    moves, sums = patch + depth * width * (0.4 if problem.is_packed else 1), float(rows * width)
+    patch, size = 1.0 * math.prod(r.extent(block) for r in problem.reaches), problem.dtype.size
+    moves, sums = patch + depth * width * (0.4 if problem.is_packed else 1), 1.0 * rows * width
     cycles = tile.cycles(rows, width) * (depth + 2)
     if problem.is_winograd:
         cycles = tile.cycles(ceil_div(rows, OUTPUTS), width) * (depth + 8) * PRODUCTS / TAPS
@@ -103,25 +108,34 @@ def _chunk_cycles(problem: Problem, block: Shape, tile: Tile, chunks: int) -> fl
     # Sums that leave the cache between chunks cost a little, as they are prefetched.
     moves += sums * (1 / chunks + 0.1 * (chunks > 1 and sums * size > _SUMS_BYTES))
     cycles += moves * _MOVE_CYCLES * size / 4 + _CHUNK_CYCLES
-    return cycles * math.pow(max(1, patch * size / _PATCH_BYTES), 0.3)
+    slowing: float = max(1, patch * size / _PATCH_BYTES) ** 0.3
+    return cycles * slowing
+
+
+def _depth_blocks(problem: Problem) -> tuple[list[int], int, int]:
+    """A chunk of the depth, the number of chunks, and that of splits. These decide the bits."""
+    shape, target = problem.shape, _CHUNK_BYTES // problem.dtype.size
+    chunk = _fill(problem, DEPTH, target, 16, target // 4 if problem.has_halo else target)
+    chunks, depth = _count(shape[DEPTH:], chunk, range(4)), math.prod(shape[DEPTH:COLUMNS])
+    outputs = problem.batches * math.prod(shape[:DEPTH]) * shape[COLUMNS]
+    most = min(chunks // 2, _MAX_SPLITS, _SPLIT_ELEMENTS // outputs)
+    splits = 1 if problem.is_winograd or most < 4 else split_count(most)
+    while splits > 1 and (depth // (8 * splits) + 1) ** 2 <= outputs:  # not worth its own output
+        splits = splits // 2 if splits > 4 else 1
+    return chunk, chunks, splits
+
+
+def _priced(problem: Problem, block: Shape, tile: RegisterTile, chunks: int, splits: int) -> Blocks:
+    items = problem.batches * _count(problem.shape, block, [*range(DEPTH), COLUMNS])
+    cycles = _chunk_cycles(problem, block, tile, chunks // splits) * chunks / splits
+    return Blocks(block, tile, items, chunks, splits, cycles)
 
 
 @lru_cache(256)
-def choose_blocks(problem: Problem, workers: int) -> Blocks:
-    shape, dtype = problem.shape, problem.dtype
+def _best_block(problem: Problem, tile: RegisterTile, workers: int) -> Shape:
+    shape, (chunk, chunks, splits) = problem.shape, _depth_blocks(problem)
     rows, columns = math.prod(shape[:DEPTH]), shape[COLUMNS]
-    target = _CHUNK_BYTES // dtype.size
-    has_halo = any(shape[reach.minor] > 1 for reach in problem.reaches)
-    chunk = _fill(problem, DEPTH, target, 16, target // 4 if has_halo else target)
-    chunks = _count(shape[DEPTH:], chunk, range(4))
-    outputs, depth = problem.batches * rows * columns, math.prod(shape[DEPTH:COLUMNS])
-    parts = min(chunks // 2, _MAX_PARTS, _PARTS_ELEMENTS // outputs)
-    parts = min(parts, depth // (8 * math.isqrt(outputs)))  # a part must be worth its own output
-    parts = 1 if problem.is_winograd or parts < 4 else 1 << parts.bit_length() - 1
-
-    tile = best_tile(ceil_div(rows, OUTPUTS) if problem.is_winograd else rows, columns, dtype)
-    tile = diagonal_tile(rows, dtype) if problem.is_diagonal else tile
-    is_wide = has_halo and shape[problem.fastest[0]] > 128
+    is_wide = problem.has_halo and shape[problem.fastest[0]] > 128
     boxes = {
         tuple(_fill(problem, ROWS, height, tile.rows, widest))
         for height in _shares(rows, 1024, 24)
@@ -130,13 +144,41 @@ def choose_blocks(problem: Problem, workers: int) -> Blocks:
     widths = {min(round_up(n, tile.columns), columns) for n in _shares(columns, 1024, tile.columns)}
     if problem.is_diagonal:  # it is bound by memory, which likes long runs
         widths = {even_share(columns, problem.run, tile.columns)}
-    candidates = []
-    for block in sorted((*box, *chunk, width, 1) for box in boxes for width in widths):
-        count = problem.batches * _count(shape, block, [*range(DEPTH), COLUMNS])
-        cycles = _chunk_cycles(problem, block, tile, chunks // parts) * chunks / parts
-        candidates.append(Blocks(block, tile, count, chunks, parts, cycles))
 
-    def makespan(blocks: Blocks) -> float:
-        return (ceil_div(blocks.items * parts, workers) + _UNEVEN * (workers > 1)) * blocks.cycles
+    def makespan(block: Shape) -> float:
+        blocks = _priced(problem, block, tile, chunks, splits)
+        return (ceil_div(blocks.items * splits, workers) + _UNEVEN * (workers > 1)) * blocks.cycles
 
-    return min(candidates, key=makespan)
+    return min(sorted((*box, *chunk, width, 1) for box in boxes for width in widths), key=makespan)
+
+
+def _rounded(length: int) -> int:
+    return int(length if length <= 16 else 1 << (length - 1).bit_length())
+
+
+def choose_blocks(problem: Problem, workers: int) -> Blocks:
+    """Unless the problem is large, it is cut as one whose lengths are rounded up to powers of two.
+
+    So a new length seldom needs a new search, or a new recording of its plan.
+    """
+    shape, dtype, (chunk, chunks, splits) = problem.shape, problem.dtype, _depth_blocks(problem)
+    rows, columns = math.prod(shape[:DEPTH]), shape[COLUMNS]
+    if problem.is_diagonal:
+        tile = depthwise_tile(rows, dtype)
+    else:  # a constant's panels are as wide for any rows, so that all shapes share one packing
+        vectors = best_tile(_MANY_ROWS, columns, dtype).vectors if problem.is_packed else 0
+        rows = ceil_div(rows, OUTPUTS) if problem.is_winograd else rows
+        tile = best_tile(rows, columns, dtype, vectors)
+    is_large = problem.batches * math.prod(shape) >= _LARGE
+    batches, *lengths = map(int if is_large else _rounded, (problem.batches, *shape))
+    reaches = tuple(reach._replace(origin=0) for reach in problem.reaches)
+    model = problem._replace(shape=tuple(lengths), batches=batches, reaches=reaches)
+    block = [*(best := _best_block(model, tile, workers))[:DEPTH], *chunk, *best[COLUMNS:]]
+    fastest = next((a for a in problem.fastest if shape[a] > 1), None)
+    units = {fastest: tile.rows, COLUMNS: tile.columns}
+    units |= {ROWS: OUTPUTS} if problem.is_winograd else {}
+    for axis in () if is_large else (*range(DEPTH), COLUMNS):
+        count, unit = ceil_div(lengths[axis], best[axis]), units.get(axis, 1)
+        share = round_up(ceil_div(shape[axis], count), 1 if best[axis] % unit else unit)
+        block[axis] = shape[axis] if count == 1 else min(share, shape[axis])
+    return _priced(problem, tuple(block), tile, chunks, splits)

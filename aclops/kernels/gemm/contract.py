@@ -1,4 +1,4 @@
-"""Plans a contraction: its blocks, what is packed beforehand, and the parts of its sums."""
+"""Plans a blocked GEMM, for products and convolutions: its blocks, prepacking and split-K."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from aclops.kernels.gemm.blocking import Problem, choose_blocks
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
 from aclops.kernels.gemm.contraction import Contraction, arranged, slow_to_fast, winograd_axis
 from aclops.kernels.gemm.epilogue import PLAIN
-from aclops.kernels.gemm.step import add_step
+from aclops.kernels.gemm.launch import launch_blocked
+from aclops.kernels.gemm.split_k import partial_sums
 
 
 def _moves_slowly(right: View) -> bool:
@@ -53,12 +54,12 @@ def _in_panels(plan: Plan, work: Contraction, width: int) -> Contraction:
     return replace(work, right=panel.strided(right.shape, panel.strides), panel_step=step)
 
 
-def _in_parts(work: Contraction, parts: View) -> Contraction:
+def _in_splits(work: Contraction, sums: View) -> Contraction:
     def spread(view: View) -> View:
-        return view.expand((parts.shape[0], *view.shape))
+        return view.expand((sums.shape[0], *view.shape))
 
     return Contraction(
-        parts, spread(work.x), work.reaches, spread(work.right),
+        sums, spread(work.x), work.reaches, spread(work.right),
         work.bias and spread(work.bias), work.epilogue.viewed(spread), work.panel_step,
     )  # fmt: skip
 
@@ -85,9 +86,9 @@ def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = Fals
         elif _moves_slowly(work.right):
             work = replace(work, right=_repacked(plan, work.right))
         is_fused = epilogue.is_plain or epilogue.runs_along(out, -1) or epilogue.runs_along(out, -2)
-        if blocks.parts == 1 and is_fused:
-            add_step(plan, _in_parts(work, out.unsqueeze(0)), blocks, name)
+        if blocks.splits == 1 and is_fused:
+            launch_blocked(plan, _in_splits(work, out.unsqueeze(0)), blocks, name)
             return
-        parts = plan.scratch((blocks.parts, *out.shape), compute)
-        add_step(plan, _in_parts(replace(work, bias=None, epilogue=PLAIN), parts), blocks, name)
-        epilogue.after_bias(work.bias).finish(plan, out, parts)
+        bare = replace(work, bias=None, epilogue=PLAIN)
+        with partial_sums(plan, out, blocks.splits, epilogue.after_bias(work.bias)) as sums:
+            launch_blocked(plan, _in_splits(bare, sums), blocks, name)

@@ -1,4 +1,4 @@
-"""A product whose left operand is a window on a tensor, and the best order for its axes."""
+"""Implicit GEMM, for convolutions: a product whose A is a window on a tensor, and its layout."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Contraction:
     right: View
     bias: View | None = None
     epilogue: Epilogue = PLAIN
-    panel_step: int | None = None  # if `right` is in panels: see `multiply_blocks`
+    panel_step: int | None = None  # if `right` is in panels: see `BlockedGemm`
 
     @property
     def shape(self) -> tuple[int, ...]:

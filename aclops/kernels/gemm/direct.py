@@ -9,14 +9,14 @@ import math
 from contextlib import nullcontext
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, Address, Fault, OutAddress, Plan, Struct, Table, View, Written, ceil_div,
-    count_of, kernel, new, new_table, round_up, stack,
+    INT64, Address, Fault, OutAddress, Plan, Struct, Table, View, Written, ceil_div, count_of,
+    kernel, new, new_table, round_up, stack,
 )  # fmt: skip
 from aclops.kernels.gemm import gemv
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import byte_strides
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
-from aclops.kernels.gemm.pack import Packer, aim, pack, packer
+from aclops.kernels.gemm.pack import Packer, aim, pack, packer, panel
 from aclops.kernels.gemm.split_k import partial_sums, split_count, split_range
 from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, MAX_STAGED, GemmUkernel, best_tile
 from aclops.kernels.iter.ndindex import MAX_AXES, IterSpace, iter_space, offset_of, seek
@@ -39,7 +39,7 @@ class _Matrix(Struct):
     batch_stride: int  # on the fastest batch axis
 
 
-class _Blocking(Struct):
+class _DirectGemm(Struct):
     items: IterSpace  # blocks of columns, blocks of rows, the batch axes, and last the splits
     rows: int
     columns: int
@@ -56,7 +56,7 @@ class _Blocking(Struct):
 
 @kernel
 def multiply_in_place(
-    begin: int, end: int, matrices: Table[_Matrix], job: _Blocking, ukernels: Table[GemmUkernel],
+    begin: int, end: int, matrices: Table[_Matrix], job: _DirectGemm, ukernels: Table[GemmUkernel],
     packers: Table[Packer], epilogue: TileBody, panels: Table[OutAddress], fault: Fault,
 ) -> None:  # fmt: skip
     """The matrices are A, B, the epilogue's sources and the output. The panels: A, B and C."""
@@ -159,13 +159,13 @@ def multiply_directly(plan: Plan, out: View, a: View, b: View, epilogue: Epilogu
         is_stored = not (own.is_plain and sums.dtype is compute)
         matrices, strides = [], []
         for k, view in enumerate(views):
-            across, down, *rest = byte_strides(view, 1)
+            across, down, *rest = reversed(byte_strides(view))
             strides.append([across * nc * (k != 0), down * mc * (k != 1), *rest])
             matrices.append(_Matrix(
                 address=Written(view) if view is sums else view,
                 row_stride=down, column_stride=across, batch_stride=rest[0],
             ))  # fmt: skip
-        job = _Blocking(
+        job = _DirectGemm(
             items=iter_space([*blocks, splits], strides), rows=rows, columns=columns, depth=depth,
             mc=mc, nc=nc, kc=kc, nr=1 if by_dots else tile.columns, ahead=ahead,
             size=size, pitch=pitch, a_pitch=a_pitch,
@@ -178,7 +178,7 @@ def multiply_directly(plan: Plan, out: View, a: View, b: View, epilogue: Epilogu
             else tile.ukernels(columns, staged=staged),
             packers=[packer(view.dtype, view.strides, compute, (0, 1)) if is_packed else None
                      for view, is_packed in ((a, packs_a), (b, packs_b))],
-            panels=[plan.scratch((count,), UINT8, per_worker=True) for count in panels],
+            panels=[panel(plan, count) for count in panels],
             name="dot products" if by_dots else "streamed product" if is_streamed else "product",
             flops=2 * out.size * depth,
         )  # fmt: skip

@@ -1,23 +1,23 @@
-"""What happens to a product's sums on their way to the output, while they are in the cache."""
+"""GEMM epilogues: what happens to the sums of a product or convolution while they are cached."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from aclops.codegen.dsl import Plan, Routine, Value, View, index, lanes_of
+from aclops.codegen.dsl import DType, Plan, Routine, Value, View, index, lanes_of
 from aclops.kernels.elementwise.map import identity, map_elements, map_tile
 from aclops.kernels.iter.cursors import Access, Operand, evaluate
 from aclops.kernels.iter.expression import Expression
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 
-# A micro-kernel has a copy of its epilogue for each vector of a tile, and few spare registers.
+# A microkernel has a copy of its epilogue for each vector of a tile, and few spare registers.
 _SHORT_WORK = 8
 
 
 class Finish(NamedTuple):
-    """An epilogue as a micro-kernel compiles it in, to apply it to sums in registers."""
+    """An epilogue as a microkernel compiles it in, to apply it to sums in registers."""
 
     expression: Expression
     accesses: tuple[Access, ...]  # of the sources, and last of the output
@@ -52,12 +52,12 @@ class Epilogue(NamedTuple):
     def is_short(self) -> bool:
         return self.work <= _SHORT_WORK
 
-    def in_registers(self, out: View) -> Finish:
+    def in_registers(self, out: DType) -> Finish:
         """For one that is short, and that runs along the columns."""
         sources = (
             Access(s.dtype, True, not s.strides[-1], not any(s.strides)) for s in self.sources
         )
-        return Finish(self.expression, (*sources, Access(out.dtype)))
+        return Finish(self.expression, (*sources, Access(out)))
 
     def viewed(self, change: Callable[[View], View]) -> Epilogue:
         """For an output that is viewed in another way."""
@@ -77,14 +77,14 @@ class Epilogue(NamedTuple):
             lanes=lanes_of(compute), stream=False,
         )  # fmt: skip
 
-    def finish(self, plan: Plan, out: View, parts: View) -> None:
-        """As a step of its own, on sums that are cut into parts along their first axis."""
-        if parts.shape[0] == 1:
-            sources = [parts.select(0, 0), *self.sources]
+    def finish(self, plan: Plan, out: View, sums: View) -> None:
+        """As a step of its own, on sums whose first axis is that of split-K."""
+        if sums.shape[0] == 1:
+            sources = [sums.select(0, 0), *self.sources]
             map_elements(plan, self.expression, [out], sources, name="epilogue")
             return
         reduce_axes(
-            plan, total(parts.dtype), [out], [parts], (0,),
+            plan, total(sums.dtype), [out], [sums], (0,),
             finish=self.expression, extras=self.sources, name="sum of the parts",
         )  # fmt: skip
 

@@ -1,4 +1,4 @@
-"""Matrix products of any layout: picks the way round and the kernel."""
+"""GEMM for mm, matmul, linear and their kin, in any layout: picks the way round and the driver."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _with_more_rows(b: View, *others: View) -> list[View]:
     return [b, *others]
 
 
-def _is_better_turned(out: View, a: View, b: View) -> bool:
+def _is_better_transposed(out: View, a: View, b: View) -> bool:
     """Whether to compute the transposed product, whose vectors run along the rows of this one."""
     (rows, columns), lanes = out.shape[-2:], lanes_of(out.dtype)
     if 2 * columns <= lanes and rows > columns:
@@ -77,7 +77,7 @@ def matmul(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN) 
             extras=[source.unsqueeze(out.ndim) for source in sources], name="dot product",
         )  # fmt: skip
         return
-    if _is_better_turned(out, a, b):
+    if _is_better_transposed(out, a, b):
         out, a, b = transposed(out), transposed(b), transposed(a)
         epilogue = epilogue.viewed(transposed)
     # With more rows than a tile has, panels that are packed once beat a matrix read in place.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, DType, Fn, Struct, Table, Value, Var, View, address_of, assign, either, greater,
-    index, iota, lanes_of, lesser, loop, new_table, routine, shuffle, traced, vectors, when, where,
+    INT64, UINT8, DType, Fn, Plan, Struct, Table, Value, Var, View, address_of, assign, either,
+    greater, index, iota, lanes_of, lesser, loop, new_table, routine, shuffle, traced, vectors,
+    when, where,
 )  # fmt: skip
 from aclops.kernels.iter.adapters import Grid, move_each, move_transposed
 from aclops.kernels.iter.tiling import Cursor
@@ -62,6 +64,11 @@ def pack(packer: Packer, source: Cursor, to: Cursor, rows: Any, columns: Any) ->
     cursors: Any = new_table(Cursor, 2)
     cursors[0], cursors[1] = source, to
     run_packer(packer, cursors, 2, rows, columns, 0)
+
+
+def panel(plan: Plan, *factors: int) -> View:
+    """Each thread's own scratch, of as many bytes as the product."""
+    return plan.scratch((math.prod(factors),), UINT8, per_worker=True)
 
 
 def grid(cursor: Any, dtype: DType) -> Grid:

@@ -1,4 +1,4 @@
-"""A whole matrix in panels, for a kernel that reads it many times."""
+"""Prepacks a whole matrix in GEMM panels, for RNNs, QR and distances, which read it many times."""
 
 from __future__ import annotations
 

@@ -82,7 +82,7 @@ class RegisterTile(NamedTuple):
         return ceil_div(rows, self.rows) * (whole * one(self.vectors) + min(rest, 1) * one(rest))
 
     def cycles(self, rows: int, columns: int) -> float:
-        return self.ticks(rows, columns) * 0.125
+        return self.ticks(rows, columns) / 8
 
 
 def best_tile(rows: int, columns: int, dtype: DType, vectors: int = 0) -> RegisterTile:

@@ -1,4 +1,4 @@
-"""Winograd's F(4, 3): four outputs of a three-tap filter from six products, instead of twelve.
+"""Winograd's F(4, 3) for convolutions: four outputs of three taps from six products, not twelve.
 
 It runs along the first axis of the patch, of the rows and of the depth.
 """
@@ -8,9 +8,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from aclops.codegen.dsl import (
-    FLOAT32, Ptr, Routine, Value, at, lanes_of, loop, muladd, routine, subroutine,
+    FLOAT32, Fn, OutAddress, Struct, Value, View, at, lanes_of, loop, muladd, new, new_table,
+    routine, subroutine,
 )  # fmt: skip
-from aclops.codegen.traced import call
+from aclops.kernels.gemm.pack import aim
+from aclops.kernels.gemm.ukernel import IndirectA, IndirectUkernel
+from aclops.kernels.iter.tiling import Cursor
 
 TAPS, OUTPUTS, PRODUCTS = 3, 4, 6
 
@@ -41,6 +44,22 @@ _OUTPUT = (
 _BIAS_PRODUCT = 1
 
 
+class Transform(Fn):
+    def __call__(self, to: int, to_stride: int, source: int, stride: int, count: int) -> None: ...
+
+
+class Winograd(Struct):
+    """The transforms of the patch, of the filter and of the sums, and the panels that they use."""
+
+    to_v: Transform
+    to_u: Transform
+    from_m: Transform
+    v: OutAddress
+    u: OutAddress
+    m: OutAddress
+    line: int  # the bytes of the patch for each place on its first axis
+
+
 @routine
 def transform(
     to: Value, to_stride: Value, source: Value, stride: Value, count: Value, *,
@@ -58,39 +77,38 @@ def transform(
             at(to + place * to_stride + i, FLOAT32).store(total)
 
 
-def transforms(*, is_mirrored: bool) -> list[Routine]:
-    """For the input, the filter and the output."""
+def transforms(*, is_mirrored: bool, **panels: View | int) -> Winograd:
     taps = tuple(row[::-1] for row in _FILTER) if is_mirrored else _FILTER
-    return [transform(matrix=matrix) for matrix in (_INPUT, taps, _OUTPUT)]
+    to_v, to_u, from_m = (transform(matrix=matrix) for matrix in (_INPUT, taps, _OUTPUT))
+    return Winograd(to_v=to_v, to_u=to_u, from_m=from_m, **panels)
 
 
 @subroutine
-def transform_patch(routines: Ptr, v: int, patch: int, line: int, groups: int) -> None:
+def transform_patch(winograd: Winograd, patch: int, groups: int) -> None:
     """Makes six patches, each with a line for a group of four outputs."""
+    line = winograd.line
     for g in range(groups):
-        call(routines[0], v + g * line, groups * line, patch + OUTPUTS * g * line, line, line)
+        winograd.to_v(winograd.v + g * line, groups * line, patch + OUTPUTS * g * line, line, line)
 
 
 @subroutine
 def multiply_transformed(
-    routines: Ptr, multiply: int, m: int, is_first: bool, bias: int,
-    v: int, v_size: int, row_offsets: Ptr, step_offsets: Ptr, u: int, b: int, pitch: int,
-    rows: int, width: int, depth: int, lines: Ptr,
+    winograd: Winograd, ukernel: IndirectUkernel, m: int, is_first: bool, bias: int,
+    a: IndirectA, b: Cursor, groups: int, rows: int, width: int, depth: int,
 ) -> None:  # fmt: skip
-    """Adds the products of a panel to the six sums at `m`. `rows` and `depth` are those of one."""
-    size, share = depth * pitch, lines[0] // PRODUCTS
-    call(routines[1], u, size, b, size, size)
+    """Adds a panel's products to the six sums at `m`, each of `rows`. It changes `a` and `b`."""
+    c, start, pitch, size = new_table(Cursor, 1), new(Cursor), b.row_stride, depth * b.row_stride
+    winograd.to_u(winograd.u, size, b.address, size, size)
+    a.count //= PRODUCTS
     for p in range(PRODUCTS):
-        sums = m + p * rows * pitch
-        start = bias * (p == _BIAS_PRODUCT) if is_first else sums
-        call(
-            multiply, sums, pitch, start, 0 if is_first else pitch,
-            v + p * v_size, row_offsets, step_offsets, u + p * size, pitch,
-            rows, width, depth, lines + (1 + p * share), share,
-        )  # fmt: skip
+        sums = aim(c[0], m + p * rows * pitch, pitch, 0).address
+        aim(start, bias * (p == _BIAS_PRODUCT) if is_first else sums, 0 if is_first else pitch, 0)
+        a.address, b.address = winograd.v + p * groups * winograd.line, winograd.u + p * size
+        ukernel(c, start, a, b, rows, width, depth)
+        a.lines += a.count
 
 
 @subroutine
-def transform_sums(routines: Ptr, c: int, m: int, line: int, groups: int) -> None:
+def transform_sums(winograd: Winograd, c: int, m: int, line: int, groups: int) -> None:
     for g in range(groups):
-        call(routines[2], c + OUTPUTS * g * line, line, m + g * line, groups * line, line)
+        winograd.from_m(c + OUTPUTS * g * line, line, m + g * line, groups * line, line)

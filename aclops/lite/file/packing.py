@@ -1,4 +1,4 @@
-"""The ways in which a file packs the integers of a quantised weight. Each decoder is flat."""
+"""Decodes a file's quantised weights, flat: bit-packed, palette, sparse and tANS (FSE) codes."""
 
 from __future__ import annotations
 
@@ -8,12 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from aclops.codegen.control import Var, loop
-from aclops.codegen.pointer import at
-from aclops.codegen.traced import routine
-from aclops.codegen.value import Value
-from aclops.codegen.vector import lesser
-from aclops.core.dtypes import INT32, INT64, UINT8, Array
+from aclops.codegen.dsl import INT32, INT64, Value, Var, at, lesser, loop, routine
+from aclops.core.dtypes import Array
 from aclops.lite.errors import need
 
 _SHORT = "its data ends too early"
@@ -73,14 +69,14 @@ def sparse(data: Array, count: int, width: int) -> tuple[Array, Array]:
 
 
 @routine
-def _walk(table: Value, queue: Value, first: Value, end: Value, out: Value, count: Value) -> Value:
+def _tans(table: Value, queue: Value, first: Value, end: Value, out: Value, count: Value) -> Value:
     """A row of the table has a value, a number of bits and a base, and the row before the first
     leads to the start state. It gives the bit that it got to, and reads at none past `end`."""
     rows, place, state = at(table, INT32), Var(first), Var(-1)
     for k in loop(0, count):
         row, bit = rows + 3 * (state.value + 1), lesser(place.value, end)
-        width, window = row[1].to(INT64), at((at(queue, UINT8) + (bit >> 3)).address, INT64)[0]
-        state.value = row[2].to(INT64) + (window >> (bit & 7) & ~(-1 << width))
+        width, base, window = row[1].to(INT64), row[2].to(INT64), at(queue + (bit >> 3), INT64)[0]
+        state.value = base + (window >> (bit & 7) & ~(-1 << width))
         place.value += width
         at(out, INT32)[count - 1 - k] = rows[3 * (state.value + 1)]
     return place.value
@@ -118,9 +114,8 @@ def entropy_coded(data: Array, count: int) -> Array:
     table = _state_table(frequencies, np.frombuffer(data, "<i4", symbols, 8 + part), states)
     queue = np.append(np.frombuffer(data, "<u8", words, 8 + 2 * part)[::-1], np.uint64(0))
     out = np.empty(count, np.int32)
-    walk = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)(_walk().address)
+    decode = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)(_tans().address)
     span = 64 - int(data[end]), 64 * words
-    need(
-        walk(table.ctypes.data, queue.ctypes.data, *span, out.ctypes.data, count) <= span[1], _SHORT
-    )
+    reached = decode(table.ctypes.data, queue.ctypes.data, *span, out.ctypes.data, count)
+    need(reached <= span[1], _SHORT)
     return out

@@ -10,7 +10,7 @@ from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.gemm.epilogue import PLAIN
-from aclops.kernels.quant.product import Weights, quantised_product
+from aclops.kernels.quant.gemm import Weights, quantised_product
 from aclops.ops.checks import check_expands, check_rank, require
 from aclops.ops.declare import operator
 

@@ -1,4 +1,4 @@
-"""Routines over a block of integer weights, which stand for `(weight + offset) * scale`.
+"""Weight-only quantised GEMM microkernels: an integer stands for `(weight + offset) * scale`.
 
 Pitches count bytes. The scales and the offsets are panels with a row for each `group` of the
 depth. Those panels and the sums have room for whole vectors, but the weights and x do not.
@@ -10,13 +10,27 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT8, INT32, DType, Ptr, Value, Var, at, constant, fold, interleave, lanes_of, lesser, loop,
+    INT8, INT32, DType, Fn, Ptr, Value, Var, at, constant, fold, interleave, lanes_of, lesser, loop,
     muladd, routine, vectors, where,
 )  # fmt: skip
 
 COLUMNS = 4  # of a tile of dot products
 # The two values of a byte are not shifted down, which saves a fifth of the time.
 UNITS = 2.0**-28, 2.0**-4
+
+
+class QuantUkernel(Fn):
+    def __call__(
+        self, c: int, pitch: int, x: int, x_pitch: int, w: int, w_pitch: int,
+        scales: int, offsets: int, height: int, width: int, depth: int, group: int,
+    ) -> None: ...  # fmt: skip
+
+
+class Dequantiser(Fn):
+    def __call__(
+        self, panel: int, panel_pitch: int, pitch: int, w: int, w_pitch: int,
+        scales: int, offsets: int, width: int, depth: int, group: int,
+    ) -> None: ...  # fmt: skip
 
 
 class Format(NamedTuple):
@@ -88,12 +102,12 @@ class _Dots:
 
 
 @routine
-def dot_products(
+def gemv_ukernel(
     c: Value, pitch: Value, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
     scales: Value, offsets: Value, height: Value, width: Value, depth: Value, group: Value, *,
     form: Format, rows: int, loads: int, is_short: bool,
 ) -> None:  # fmt: skip
-    """Adds to C, for columns without gaps.
+    """Adds to C, for contiguous columns.
 
     For 4 bits a row of x is two, its even and its odd places, each times its unit.
     `height` is whole tiles. Unless `loads` is 0, each group is whole runs of that many vectors,
@@ -107,9 +121,8 @@ def dot_products(
             planes = [form.floats(x + (top * per + r) * x_pitch) for r in range(rows * per)]
             tile = _Dots(form, planes, lines, COLUMNS * w_pitch)
             for first, stop, row in _groups(depth, group, pitch):
-                for start in (
-                    [first] if is_short else loop(first, stop, loads * lanes) if loads else ()
-                ):
+                runs = loop(first, stop, loads * lanes) if loads else ()
+                for start in [first] if is_short else runs:
                     for k in range(loads):
                         tile.add(start + k * lanes, None, not k)
                 for place, mask in () if loads else vectors(stop - first, lanes):
@@ -122,12 +135,12 @@ def dot_products(
 
 
 @routine
-def add_rows(
+def axpy_ukernel(
     c: Value, pitch: Value, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
     scales: Value, offsets: Value, height: Value, width: Value, depth: Value, group: Value, *,
     form: Format, rows: int, loads: int, ragged: bool,
 ) -> None:  # fmt: skip
-    """Adds to C, for rows without gaps. A tile is `loads` vectors of bytes wide.
+    """Adds to C, for contiguous rows. A tile is `loads` vectors of bytes wide.
 
     `height` is whole tiles, and unless it is `ragged` so is `width`.
     """
@@ -155,9 +168,8 @@ def add_rows(
                                 parts[n].value = muladd(factor, weights, parts[n].value)
                 for r, parts in enumerate(sums):
                     for v in range(0, loads * per, per):
-                        for n, part in enumerate(
-                            form.in_order([p.value for p in parts[v : v + per]]), v
-                        ):
+                        ordered = form.in_order([p.value for p in parts[v : v + per]])
+                        for n, part in enumerate(ordered, v):
                             place = left * per + n * lanes
                             if form.has_offsets:
                                 offset = (form.floats(offsets + row) + place).load(lanes)
@@ -174,7 +186,7 @@ def add_rows(
 
 
 @routine
-def expand(
+def dequantise(
     panel: Value, panel_pitch: Value, pitch: Value, w: Value, w_pitch: Value, scales: Value,
     offsets: Value, width: Value, depth: Value, group: Value, *, form: Format, by_columns: bool,
 ) -> None:  # fmt: skip

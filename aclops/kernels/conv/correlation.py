@@ -1,4 +1,4 @@
-"""Picks the product or the kernel for a cross-correlation."""
+"""Forward convolution: picks a pointwise GEMM, an implicit GEMM or the depthwise kernel."""
 
 from __future__ import annotations
 

@@ -1,0 +1,147 @@
+"""Launches the blocked GEMM: its microkernels, packers and panels, once the blocks are chosen."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from aclops.codegen.dsl import UINT8, Plan, View, Written, ceil_div, lanes_of, merge_axes, round_up
+from aclops.codegen.structs import kind_of
+from aclops.core import frame
+from aclops.kernels.elementwise.copy import dense, unbroadcast
+from aclops.kernels.gemm.blocked import BlockedAxis, BlockedGemm, multiply_blocks
+from aclops.kernels.gemm.blocking import Blocks
+from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, Region, byte_strides
+from aclops.kernels.gemm.contraction import Contraction
+from aclops.kernels.gemm.depthwise import depthwise_ukernel
+from aclops.kernels.gemm.epilogue import PLAIN
+from aclops.kernels.gemm.pack import Packer, lister, packer, panel
+from aclops.kernels.gemm.patches import Offsets, Patch, plan_patch
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, RUN, indirect_ukernel
+from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS, transforms
+from aclops.kernels.iter.ndindex import batch_space, iter_space
+
+_FAST_TO_SLOW = *reversed(range(DEPTH, COLUMNS)), COLUMNS, *reversed(range(DEPTH)), NO_AXIS
+_PANEL = (0, 1)  # a panel's strides, as far as the choice of a packer goes
+
+
+def _may_stay(work: Contraction, blocks: Blocks) -> bool:
+    """Whether the microkernel reads the input as well where it lies as from a patch."""
+    x, block = work.x, blocks.block
+    last = work.reaches[-1]
+    if x.dtype is not x.dtype.compute or x.strides[-1] != 1 or work.reaches[0].unit > 1:
+        return False
+    if work.is_diagonal:
+        return last.step == 1
+    pairs = zip(work.reaches, x.strides[-5:], strict=True)
+    pitches = [abs(stride) * x.dtype.size for reach, stride in pairs if reach.extent(block) > 8]
+    if last.major < DEPTH:  # each step of depth would touch another page
+        return all(pitch <= 1024 for pitch in pitches)
+    return block[COLUMNS] <= 2 * blocks.tile.columns or all(pitch % 2048 for pitch in pitches)
+
+
+def _is_in_runs(work: Contraction, block: Sequence[int], patch: Patch) -> bool:
+    """Whether the microkernel may assume so, in the patch and in the input if it is read there."""
+    last, size = COLUMNS - 1, work.out.dtype.compute.size
+    tables = [patch.steps, *[patch.own_steps] * patch.may_stay]
+    is_whole = math.prod(block[DEPTH:last]) == 1 or not (block[last] | work.shape[last]) % RUN
+    return is_whole and all(table[last] == size for table in tables)
+
+
+def _pitches(work: Contraction, block: Sequence[int]) -> list[int]:
+    """The bytes from row to row in the epilogue's sources and in the output, if the microkernel
+    can store a block there itself. Else none."""
+    out, epilogue = work.out, work.epilogue
+    views = [*epilogue.sources, out]
+    rows = merge_axes(*(view.strided(block[:DEPTH], view.strides[-5:-1]) for view in views))
+    if epilogue.is_plain:
+        is_cheap = out.dtype is out.dtype.compute
+    else:
+        is_cheap = epilogue.is_short and not work.is_diagonal
+    is_even, is_winograd = rows[0].ndim <= 1, work.reaches[0].unit > 1
+    if is_winograd or not (is_cheap and is_even and epilogue.runs_along(out, -1)):
+        return []
+    *sources, pitch = (sum(view.strides) * view.dtype.size for view in rows)
+    return [*sources, pitch or out.dtype.size]  # to the kernel, 0 means none
+
+
+def _storing(work: Contraction, nr: int) -> tuple[Packer | None, Packer]:
+    """What transposes the sums, if need be, and what stores them."""
+    out, epilogue, compute = work.out, work.epilogue, work.out.dtype.compute
+    if epilogue.is_plain:
+        return None, packer(compute, _PANEL, out.dtype, out.strides, nr)
+    swaps = not epilogue.runs_along(out, -1)
+    store = Packer(body=epilogue.routine(out, -1 - swaps), is_transposed=swaps)
+    return packer(compute, _PANEL, compute, _PANEL[::-1]) if swaps else None, store
+
+
+def _bias_rows(plan: Plan, work: Contraction) -> View:
+    """The bias as the microkernel takes it. An address of 0 stands for none."""
+    shape, bias = work.out.shape, work.bias
+    if bias is None:
+        return View(frame.ZERO, UINT8, (), ()).expand(shape)
+    once = unbroadcast(bias)
+    once = once if work.is_uniform else once.expand((*once.shape[:-1], shape[-1]))
+    return dense(plan, once, work.out.dtype.compute).expand(shape)
+
+
+def launch_blocked(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> None:
+    """The first batch axis is that of the splits."""
+    out, x, right, compute = work.out, work.x, work.right, work.out.dtype.compute
+    block, tile, size, lead = blocks.block, blocks.tile, compute.size, work.reaches[0]
+    views = [x, right, _bias_rows(plan, work), *work.epilogue.sources, out]
+    patch = plan_patch(plan, x, work.reaches, block, may_stay=_may_stay(work, blocks))
+    pitches = _pitches(work, block)
+    out_pitch = pitches[0] if pitches and work.epilogue.is_plain else 0
+    keeps_sums = blocks.chunks > blocks.splits and lead.unit == 1
+    transpose, store = (None, None) if pitches else _storing(work, tile.columns)
+    ukernels = finishing = list[Any]([None, None])
+    if work.is_diagonal:  # a panel is the whole block, so that rows are read from end to end
+        nr = round_up(block[COLUMNS], lanes_of(compute))
+        ukernels = [depthwise_ukernel(tile=tile, uniform=work.is_uniform)] * 2
+    else:
+        nr, in_runs = tile.columns, _is_in_runs(work, block, patch)
+        pair = partial(tile.ukernels, out.shape[-1], indirect_ukernel, nr=nr, in_runs=in_runs)
+        if finishes := pitches and not out_pitch:
+            finishing = pair(finish=work.epilogue.in_registers(out.dtype))
+        if keeps_sums or not finishes:
+            ukernels = pair(finish=PLAIN.in_registers(compute))
+    left_lines, right_lines, out_lines = (
+        None if work.is_diagonal else lister(view) for view in (x, right, out)
+    )
+    rows = round_up(block[0], lead.unit) * math.prod(block[1:DEPTH])
+    depth, width = math.prod(block[DEPTH:COLUMNS]), round_up(block[COLUMNS], nr)
+    winograd, line = None, patch.axes[0].pitch
+    if lead.unit > 1:
+        name, winograd = f"Winograd {name}", transforms(
+            v=panel(plan, PRODUCTS, ceil_div(block[0], OUTPUTS), line), line=line,
+            u=panel(plan, PRODUCTS, depth // TAPS, nr, size), is_mirrored=lead.dilation < 0,
+            m=panel(plan, PRODUCTS, rows // OUTPUTS, width, size),
+        )  # fmt: skip
+    axes = [BlockedAxis(number=a, length=work.shape[a], block=block[a]) for a in _FAST_TO_SLOW]
+    operands = [
+        Region(address=Written(view) if view is out else view, strides=byte_strides(view)[-5:])
+        for view in views
+    ]
+    packs, head = work.panel_step is None, kind_of(Offsets).words
+    to_b = packer(right.dtype, right.strides, compute, _PANEL, tile.columns) if packs else None
+    job = BlockedGemm(
+        operands=operands, axes=axes, batch=batch_space(views, 5),
+        blocks=iter_space([ceil_div(axis.length, axis.block) for axis in axes]),
+        chunks=blocks.chunks, splits=blocks.splits, split_items=blocks.items, nr=nr, size=size,
+        is_uniform=work.is_uniform, panel_step=work.panel_step or 0, out_pitch=out_pitch,
+        ukernels=ukernels, finishing=finishing, pitches=pitches, transpose=transpose, store=store,
+        list_left=left_lines, list_right=right_lines, list_out=None if pitches else out_lines,
+        c=panel(plan, not out_pitch, rows, width if keeps_sums else nr, size),
+        c_step=rows * size * keeps_sums, b=panel(plan, depth, nr, size),
+        zeroed=depth * nr * size * packs * min(out.shape[-1] % nr, 1),
+        pack_right=to_b, transposed=transpose and panel(plan, rows * size + 128, nr),
+        row_offsets=panel(plan, 8, head + rows), step_offsets=panel(plan, 8, head + depth),
+    )  # fmt: skip
+    plan.launch(
+        multiply_blocks, blocks.items * blocks.splits, blocks.cycles * CYCLE_NANOSECONDS,
+        job=job, patch=patch, winograd=winograd, name=name,
+        flops=2 * out.size // blocks.splits * math.prod(work.shape[DEPTH:COLUMNS]),
+    )  # fmt: skip
