@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from aclops.codegen.dsl import (
-    INT64, Address, DType, In, InAddress, Plan, Struct, Table, Value, Var, View, Written, at, iota,
-    lanes_of, lesser, local, loop, muladd, new, round_up, traced_kernel, vectors, where,
+    INT64, DType, In, InAddress, Plan, Struct, Table, Value, Var, View, at, iota, lanes_of, lesser,
+    local, loop, muladd, new, round_up, traced_kernel, vectors, where,
 )  # fmt: skip
 from aclops.codegen.structs import held
 from aclops.kernels.elementwise.copy import dense
 from aclops.kernels.gemm.blocking import even_share
-from aclops.kernels.gemm.boxes import byte_strides
+from aclops.kernels.gemm.boxes import Region, region_of
 from aclops.kernels.gemm.epilogue import Epilogue, Finish
 from aclops.kernels.gemm.pack import aim
 from aclops.kernels.gemm.patches import Reach
@@ -27,32 +27,24 @@ _MAX_TAPS, _MAX_STEP, _MAX_CHANNELS, _MAX_TILE = 7, 2, 8192, 8
 _TAP_NANOSECONDS = 0.25  # for a vector
 
 
-class _Images(Struct):
-    address: Address
+class _Sizes(Struct):
     height: int
     width: int
-    image_stride: int
-    row_stride: int
-    pixel_stride: int
-
-
-class _Window(Struct):
+    channels: int
+    x_height: int
+    x_width: int
     tap_rows: int
-    row_step: int
-    dilation: int
-    top: int
-    left: int
 
 
 @traced_kernel
 def _depthwise(
-    begin: Value, end: Value, x: _Images, operands: Table[_Images], window: _Window,
-    channels: Value, weights: In, bias: In, zeros: InAddress, *,
+    begin: Value, end: Value, x: Region, operands: Table[Region], sizes: _Sizes, down: Reach,
+    left: Value, weights: In, bias: In, zeros: InAddress, *,
     dtype: DType, tile: int, taps: int, step: int, ragged: bool, finish: Finish,
 ) -> None:  # fmt: skip
     """An item is a row of the output, the last operand. `taps` and `step` are those along it."""
-    x, window, out = held(x), held(window), operands[len(finish.accesses) - 1]
-    height, width, tap_rows = out.height, out.width, window.tap_rows
+    height, width, channels, x_height, x_width, tap_rows = vars(held(sizes)).values()
+    down, (x_image, x_row, x_pixel) = held(down), (x.strides[axis] for axis in range(3))
     lanes, words = lanes_of(dtype), lanes_of(INT64)
     pixels = (tile - 1) * step + taps
     pitch, fresh = round_up(pixels, words), tile * step * step * lanes * dtype.size // taps
@@ -60,19 +52,19 @@ def _depthwise(
     for item in loop(begin, end):
         image, y, cursors = item // height, item % height, []
         for k, access in enumerate(finish.accesses):
-            own = operands[k]
-            base = own.address + image * own.image_stride + y * own.row_stride
-            cursors.append(Operand(aim(cursor, base, own.pixel_stride, 0), access))
-        origin, top = x.address + image * x.image_stride, window.top + y * window.row_step
+            by_image, by_row, by_pixel = (operands[k].strides[axis] for axis in range(3))
+            base = operands[k].address + image * by_image + y * by_row
+            cursors.append(Operand(aim(cursor, base, by_pixel, 0), access))
+        origin, top = x.address + image * x_image, down.origin + y * down.step
         # The loads jump about too much for the hardware to foresee the next item's new rows.
-        ahead = Var(origin + (top + tap_rows * window.dilation) * x.row_stride)
+        ahead = Var(origin + (top + tap_rows * down.dilation) * x_row)
         for first in loop(0, width, tile):
             for i in loop(0, tap_rows):
-                row = top + i * window.dilation
+                row = top + i * down.dilation
                 for j in range(0, pixels, words):
-                    column = iota(words) + (window.left + first * step + j)
-                    is_inside = (column >= 0) & (column < x.width) & (row >= 0) & (row < x.height)
-                    found = column * x.pixel_stride + (origin + row * x.row_stride)
+                    column = iota(words) + (left + first * step + j)
+                    is_inside = (column >= 0) & (column < x_width) & (row >= 0) & (row < x_height)
+                    found = column * x_pixel + (origin + row * x_row)
                     (table + (i * pitch + j)).store(where(is_inside, found, zeros))
             numbers = [lesser(first + n, width - 1) for n in range(tile)]
             whole = ((c, None) for c in loop(0, channels, lanes))
@@ -114,23 +106,16 @@ def add_depthwise(
     compute, (tap_rows, taps, _), left = x.dtype.compute, weight.shape, across.origin
     if across.dilation < 0:
         weight, left = weight.flip(1), left - (taps - 1)
-
-    def images(view: View, address: View | Written) -> _Images:
-        (image, row, pixel, _), (_, height, width, _) = byte_strides(view), view.shape
-        strides = {"image_stride": image, "row_stride": row, "pixel_stride": pixel}
-        return _Images(address=address, height=height, width=width, **strides)
-
-    window = _Window(
-        tap_rows=tap_rows, row_step=down.step, dilation=down.dilation, top=down.origin, left=left
-    )
+    sizes = _Sizes(height=height, width=width, channels=channels, tap_rows=tap_rows)
+    sizes.x_height, sizes.x_width = x.shape[1:3]
     cost = width * channels / lanes_of(compute) * (tap_rows * taps + 2) * _TAP_NANOSECONDS
     with plan.scope():
         with plan.once() if plan.is_constant(weight) else nullcontext():
             weight = dense(plan, weight, compute)
         zeros = plan.constant([0] * channels, compute)
         plan.launch(
-            _depthwise, count * height, cost, x=images(x, x), window=window, channels=channels,
-            operands=[*(images(s, s) for s in epilogue.sources), images(out, Written(out))],
+            _depthwise, count * height, cost, x=region_of(x), sizes=sizes, down=down, left=left,
+            operands=[*map(region_of, epilogue.sources), region_of(out, is_written=True)],
             weights=weight, bias=dense(plan, bias, compute) if bias else zeros, zeros=zeros,
             dtype=x.dtype, tile=int(even_share(width, _MAX_TILE)), taps=int(taps), step=across.step,
             ragged=bool(channels % lanes_of(compute)), finish=epilogue.in_registers(out.dtype),

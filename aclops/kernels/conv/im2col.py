@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,7 +25,8 @@ _BAND = 4096
 _SHORT_ROW = 16
 
 
-class Sliding(NamedTuple):
+@dataclass(frozen=True)
+class Sliding(Struct):
     """How a window moves along one axis."""
 
     length: int
@@ -44,17 +45,6 @@ class Sliding(NamedTuple):
         taps, places = np.ogrid[: self.taps, : self.places]
         found = taps * self.dilation + places * self.stride - self.padding
         return np.where((found >= 0) & (found < self.length), found, -1)
-
-
-class _SlidingAxis(Struct):
-    """A `Sliding` at run time."""
-
-    length: int
-    taps: int
-    dilation: int
-    padding: int
-    stride: int
-    places: int
 
     def reach(self, tap: Value, start: Value | int, stop: Value) -> tuple[Value, Value, Value]:
         """A tap's index in the first window, and the windows where it is in a range of indices."""
@@ -90,17 +80,17 @@ def _read(source: Ptr, stride: Value, step: int | None, mask: Value) -> Value:
 
 @traced_kernel
 def _im2col(
-    begin: Value, end: Value, source: In, axes: Table[_SlidingAxis], band: Value, out: Out, *,
+    begin: Value, end: Value, source: In, axes: Table[Sliding], band: Value, out: Out, *,
     step: int | None,
 ) -> None:  # fmt: skip
     down, across, dtype = held(axes[0]), held(axes[1]), source.dtype
-    lanes = min(lanes_of(dtype), 16 if step else 8)
-    for plane, top, bottom in _bands(begin, end, down.places, band):
+    lanes, height, width = min(lanes_of(dtype), 16 if step else 8), down.places, across.places
+    for plane, top, bottom in _bands(begin, end, height, band):
         for i in loop(0, down.taps):
             for j in loop(0, across.taps):
                 left, first, last = across.reach(j, 0, across.length)
                 tap = (plane * down.taps + i) * across.taps + j
-                for x, tail in vectors(across.places, lanes):
+                for x, tail in vectors(width, lanes):
                     before, upto = (greater(lesser(n - x, lanes), 0) for n in (first, last))
                     inside = first_lanes(upto, lanes) & ~first_lanes(before, lanes)
                     for row in loop(top, bottom):
@@ -108,8 +98,7 @@ def _im2col(
                         start = (plane * down.length + y) * across.length + left + x * across.stride
                         mask = inside & (y >= 0) & (y < down.length)
                         values = _read(source + start, across.stride, step, mask)
-                        place = (tap * down.places + row) * across.places + x
-                        (out + place).store(values, tail)
+                        (out + ((tap * height + row) * width + x)).store(values, tail)
 
 
 def _add_row(sums: Ptr, terms: Ptr, count: Value, stride: Value, step: int | None) -> None:
@@ -128,11 +117,11 @@ def _add_row(sums: Ptr, terms: Ptr, count: Value, stride: Value, step: int | Non
 
 @traced_kernel
 def _col2im(
-    begin: Value, end: Value, source: In, axes: Table[_SlidingAxis], band: Value, out: Out, *,
+    begin: Value, end: Value, source: In, axes: Table[Sliding], band: Value, out: Out, *,
     step: int | None,
 ) -> None:  # fmt: skip
     down, across, dtype = held(axes[0]), held(axes[1]), source.dtype
-    lanes = lanes_of(dtype)
+    lanes, height, width = lanes_of(dtype), down.places, across.places
     for plane, top, bottom in _bands(begin, end, down.length, band):
         image = out + plane * down.length * across.length
         for x, tail in vectors((bottom - top) * across.length, lanes):
@@ -144,7 +133,7 @@ def _col2im(
                 tap = (plane * down.taps + i) * across.taps + j
                 for row in loop(first_row, last_row):
                     to = (above + row * down.stride) * across.length + left + first * across.stride
-                    terms = source + ((tap * down.places + row) * across.places + first)
+                    terms = source + ((tap * height + row) * width + first)
                     _add_row(image + to, terms, last - first, across.stride, step)
 
 
@@ -169,8 +158,7 @@ def _run(plan: Plan, out: View, source: View, axes: Sequence[Sliding], *, folds:
     cost = columns.size * ((0.1 if step else 0.5) + 1 / across.places) + 0.03 * image.size
     plan.launch(
         _col2im if folds else _im2col, items, cost / items, source=source, band=band, out=out,
-        axes=[_SlidingAxis(**axis._asdict(), places=axis.places) for axis in axes], step=step,
-        name="fold" if folds else "unfold",
+        axes=axes, step=step, name="fold" if folds else "unfold",
     )  # fmt: skip
 
 

@@ -25,16 +25,12 @@ from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor
 LEFT, RIGHT, BIAS, SOURCES = range(4)
 
 
-class BlockedAxis(Struct):
-    number: int
-    length: int
-    block: int
-
-
 class BlockedGemm(Struct):
     operands: Table[Region]
-    axes: Table[BlockedAxis]  # the depth's first
-    blocks: IterSpace  # on those axes
+    shape: Table[int]
+    block: Table[int]
+    order: Table[int]  # of the axes in `blocks`, which has the depth's first
+    blocks: IterSpace
     batch: IterSpace  # the slowest axis is that of the splits
     chunks: int
     splits: int
@@ -67,9 +63,9 @@ def _enter(box: Box, job: BlockedGemm, item: int, chunk: int) -> None:
     place = stack(MAX_AXES, INT64)
     number = seek(job.blocks, place, item * job.chunks + chunk)
     for k in range(NO_AXIS + 1):
-        axis, start = job.axes[k], place[k] * job.axes[k].block
-        box.start[axis.number] = start
-        box.length[axis.number] = min(axis.block, axis.length - start)
+        axis = job.order[k]
+        box.start[axis] = start = place[k] * job.block[axis]
+        box.length[axis] = min(job.block[axis], job.shape[axis] - start)
     seek(job.batch, place, number)
     for k in range(count_of(job.operands)):
         box.bases[k] = job.operands[k].address + offset_of(job.batch, place, k)

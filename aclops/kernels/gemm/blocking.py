@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from aclops.codegen.dsl import DType, Shape, ceil_div, lanes_of, round_up
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, ROWS
-from aclops.kernels.gemm.depthwise import depthwise_tile
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.gemm.split_k import split_count
 from aclops.kernels.gemm.ukernel import RegisterTile, best_tile
@@ -164,14 +164,15 @@ def choose_blocks(problem: Problem, workers: int) -> Blocks:
     shape, dtype, (chunk, chunks, splits) = problem.shape, problem.dtype, _depth_blocks(problem)
     rows, columns = math.prod(shape[:DEPTH]), shape[COLUMNS]
     if problem.is_diagonal:
-        tile = depthwise_tile(rows, dtype)
+        mr = int(even_share(rows, 5)) if rows < 32 else 4
+        tile = RegisterTile(mr, 2 if mr > 2 else 4, dtype)
     else:  # a constant's panels are as wide for any rows, so that all shapes share one packing
         vectors = best_tile(_MANY_ROWS, columns, dtype).vectors if problem.is_packed else 0
         rows = ceil_div(rows, OUTPUTS) if problem.is_winograd else rows
         tile = best_tile(rows, columns, dtype, vectors)
     is_large = problem.batches * math.prod(shape) >= _LARGE
     batches, *lengths = map(int if is_large else _rounded, (problem.batches, *shape))
-    reaches = tuple(reach._replace(origin=0) for reach in problem.reaches)
+    reaches = tuple(replace(reach, origin=0) for reach in problem.reaches)
     model = problem._replace(shape=tuple(lengths), batches=batches, reaches=reaches)
     block = [*(best := _best_block(model, tile, workers))[:DEPTH], *chunk, *best[COLUMNS:]]
     fastest = next((a for a in problem.fastest if shape[a] > 1), None)

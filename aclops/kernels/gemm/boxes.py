@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from aclops.codegen.dsl import Address, Ptr, Struct, Table, View, new_table, subroutine
+from aclops.codegen.dsl import Address, Ptr, Struct, Table, View, Written, new_table, subroutine
 from aclops.kernels.gemm.pack import Packer, aim, run_packer
 from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor
 
@@ -30,6 +30,10 @@ class Region(Struct):
 
 def byte_strides(view: View) -> list[int]:
     return [s * view.dtype.size * (n > 1) for n, s in zip(view.shape, view.strides, strict=True)]
+
+
+def region_of(view: View, *, is_written: bool = False) -> Region:
+    return Region(address=Written(view) if is_written else view, strides=byte_strides(view)[-5:])
 
 
 @subroutine

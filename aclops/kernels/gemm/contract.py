@@ -8,12 +8,13 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from aclops.codegen.dsl import UINT8, Plan, View, dense_strides, lanes_of, merge_axes
-from aclops.kernels.elementwise.copy import copy, unbroadcast, zero
+from aclops.kernels.elementwise.copy import copy, unbroadcast
 from aclops.kernels.gemm.blocking import Problem, choose_blocks
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
 from aclops.kernels.gemm.contraction import Contraction, arranged, slow_to_fast, winograd_axis
 from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.launch import launch_blocked
+from aclops.kernels.gemm.panels import packed_columns
 from aclops.kernels.gemm.split_k import partial_sums
 
 
@@ -41,14 +42,8 @@ def _in_panels(plan: Plan, work: Contraction, width: int) -> Contraction:
     right, compute, first = work.right, work.out.dtype.compute, work.right.ndim - 5
     batch = unbroadcast(right).shape[:first]
     source = right.strided((*batch, *right.shape[first:]), right.strides)
-    (whole, rest), last = divmod(right.shape[-1], width), right.ndim - 1
     with plan.once():
-        panels = plan.scratch((*batch, whole + bool(rest), *right.shape[first:-1], width), compute)
-        zero(plan, panels.narrow(first, whole, bool(rest)))
-        for start, count, columns in ((0, whole, width), (whole, bool(rest), rest)):
-            target = panels.narrow(first, start, count).narrow(last + 1, 0, columns)
-            part = source.narrow(last, start * width, count * columns).split(last, count, columns)
-            copy(plan, target, part.move(last, first), f"pack {right.name}")
+        panels = packed_columns(plan, source.move(right.ndim - 1, first), width, depth_axes=4)
     panel = panels.select(first, 0).expand((*right.shape[:-1], width))
     step = (math.prod(right.shape[first:-1]) - 1) * compute.size
     return replace(work, right=panel.strided(right.shape, panel.strides), panel_step=step)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aclops.codegen.dsl import View
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS
@@ -85,7 +85,7 @@ def arranged(work: Contraction, lead: int | None, *, is_packed: bool) -> Contrac
     inputs.sort(key=lambda axis: work.reaches[axis].major == last)
     place = [*rows, *(DEPTH + axis for axis in depth), COLUMNS, NO_AXIS].index
     reaches = [
-        r._replace(major=place(r.major), minor=place(r.minor), unit=OUTPUTS if a == lead else 1)
+        replace(r, major=place(r.major), minor=place(r.minor), unit=OUTPUTS if a == lead else 1)
         for a, r in ((a, work.reaches[a]) for a in inputs)
     ]
     return Contraction(

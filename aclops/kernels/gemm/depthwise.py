@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from aclops.codegen.dsl import (
-    DType, Table, Value, Var, at, ceil_div, constant, either, index, lanes_of, lesser, loop, muladd,
-    routine, when,
+    Table, Value, Var, at, constant, either, index, lanes_of, lesser, loop, muladd, routine, when,
 )  # fmt: skip
 from aclops.kernels.gemm.pack import grid
 from aclops.kernels.gemm.ukernel import IndirectA, RegisterTile
@@ -44,8 +43,3 @@ def depthwise_ukernel(
                         total.value += old[0] if is_one else (old + left).load(lanes, mask)
             for number, total in zip(numbers, sums, strict=True):
                 (out.at(number, 0) + left).store(total.value, mask)
-
-
-def depthwise_tile(rows: int, dtype: DType) -> RegisterTile:
-    height = int(ceil_div(rows, ceil_div(rows, 5))) if rows < 32 else 4
-    return RegisterTile(height, 2 if height > 2 else 4, dtype)

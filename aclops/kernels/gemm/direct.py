@@ -9,17 +9,17 @@ import math
 from contextlib import nullcontext
 
 from aclops.codegen.dsl import (
-    INT64, Address, Fault, OutAddress, Plan, Struct, Table, View, Written, ceil_div, count_of,
-    kernel, new, new_table, round_up, stack,
+    INT64, Address, Fault, OutAddress, Plan, Table, View, Written, ceil_div, count_of, kernel, new,
+    new_table, round_up, stack,
 )  # fmt: skip
 from aclops.kernels.gemm import gemv
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import byte_strides
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.pack import Packer, aim, pack, packer, panel
-from aclops.kernels.gemm.split_k import partial_sums, split_count, split_range
+from aclops.kernels.gemm.split_k import MatrixBlocks, enter_block, partial_sums, split_count
 from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, MAX_STAGED, GemmUkernel, best_tile
-from aclops.kernels.iter.ndindex import MAX_AXES, IterSpace, iter_space, offset_of, seek
+from aclops.kernels.iter.ndindex import MAX_AXES, iter_space, offset_of
 from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor, TileBody
 
 FEW_ROWS = 16
@@ -32,25 +32,14 @@ _MAX_SPLITS = 16
 _BYTE_CYCLES = 0.06
 
 
-class _Matrix(Struct):
+class _Matrix(Cursor):
     address: Address
-    row_stride: int
-    column_stride: int
     batch_stride: int  # on the fastest batch axis
 
 
-class _DirectGemm(Struct):
-    items: IterSpace  # blocks of columns, blocks of rows, the batch axes, and last the splits
-    rows: int
-    columns: int
-    depth: int
-    mc: int
-    nc: int
-    kc: int
+class _DirectGemm(MatrixBlocks):
     nr: int
     ahead: int
-    size: int  # of a sum
-    pitch: int  # of the panels of B and of the sums
     a_pitch: int
 
 
@@ -63,27 +52,23 @@ def multiply_in_place(
     bases, place = stack(MAX_OPERANDS, INT64), stack(MAX_AXES, INT64)
     cursors, source, start = new_table(Cursor, MAX_OPERANDS), new(Cursor), new(Cursor)
     a, b, c, out, size = new(Cursor), new(Cursor), new(Cursor), count_of(matrices) - 1, job.size
-    shape, last, chunks = job.items.shape, job.items.axes - 1, -(-job.depth // job.kc)
-    top = left = first = stop = steps = 0
+    shape, x, y = job.items.shape, matrices[0], matrices[1]
+    height = width = first = stop = steps = 0
     for item in range(begin, end):
         if steps:  # the next matrix of a batch of small ones, found without dividing
             steps -= 1
             for k in range(out + 1):
                 bases[k] += matrices[k].batch_stride
         else:
-            seek(job.items, place, item)
-            left, top = place[0] * job.nc, place[1] * job.mc
-            first, stop = split_range(chunks, shape[last], place[last])
+            _, _, height, width, first, stop = enter_block(job, place, item)
             for k in range(out + 1):
                 bases[k] = matrices[k].address + offset_of(job.items, place, k)
-            if shape[0] * shape[1] == 1 and last > 2:
+            if shape[0] * shape[1] == 1 and job.items.axes > 3:
                 steps = shape[2] - 1 - place[2]
-        height, width = min(job.mc, job.rows - top), min(job.nc, job.columns - left)
         whole = width if width == job.nc < job.columns else width - width % job.nr
         sums, pitch = (panels[2], job.pitch) if epilogue else (bases[out], matrices[out].row_stride)
-        for k in range(first * job.kc, stop * job.kc, job.kc):
-            length, adds = min(job.kc, job.depth - k), k > first * job.kc
-            x, y = matrices[0], matrices[1]
+        for k in range(first, stop, job.kc):
+            length = min(job.kc, stop - k)
             aim(a, bases[0] + k * x.column_stride, x.row_stride, x.column_stride)
             aim(b, bases[1] + k * y.row_stride, y.row_stride, y.column_stride)
             if packers[0].body:
@@ -95,7 +80,7 @@ def multiply_in_place(
             for edge in range(0 if whole else 1, 2 if whole < width else 1):
                 b.address += edge * whole * b.column_stride
                 aim(c, sums + edge * whole * size, pitch, size)
-                aim(start, c.address * adds, pitch, size)
+                aim(start, c.address * (k > first), pitch, size)
                 count = width - whole if edge else whole
                 ukernels[edge](c, start, a, b, height, count, length, job.ahead)
         if epilogue:

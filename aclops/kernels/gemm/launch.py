@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from aclops.codegen.dsl import UINT8, Plan, View, Written, ceil_div, lanes_of, merge_axes, round_up
+from aclops.codegen.dsl import UINT8, Plan, View, ceil_div, lanes_of, merge_axes, round_up
 from aclops.codegen.structs import kind_of
 from aclops.core import frame
 from aclops.kernels.elementwise.copy import dense, unbroadcast
-from aclops.kernels.gemm.blocked import BlockedAxis, BlockedGemm, multiply_blocks
+from aclops.kernels.gemm.blocked import BlockedGemm, multiply_blocks
 from aclops.kernels.gemm.blocking import Blocks
-from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, Region, byte_strides
+from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, region_of
 from aclops.kernels.gemm.contraction import Contraction
 from aclops.kernels.gemm.depthwise import depthwise_ukernel
 from aclops.kernels.gemm.epilogue import PLAIN
@@ -108,9 +108,7 @@ def launch_blocked(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> 
             finishing = pair(finish=work.epilogue.in_registers(out.dtype))
         if keeps_sums or not finishes:
             ukernels = pair(finish=PLAIN.in_registers(compute))
-    left_lines, right_lines, out_lines = (
-        None if work.is_diagonal else lister(view) for view in (x, right, out)
-    )
+    x_lines, b_lines, c_lines = (None if work.is_diagonal else lister(v) for v in (x, right, out))
     rows = round_up(block[0], lead.unit) * math.prod(block[1:DEPTH])
     depth, width = math.prod(block[DEPTH:COLUMNS]), round_up(block[COLUMNS], nr)
     winograd, line = None, patch.axes[0].pitch
@@ -120,20 +118,16 @@ def launch_blocked(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> 
             u=panel(plan, PRODUCTS, depth // TAPS, nr, size), is_mirrored=lead.dilation < 0,
             m=panel(plan, PRODUCTS, rows // OUTPUTS, width, size),
         )  # fmt: skip
-    axes = [BlockedAxis(number=a, length=work.shape[a], block=block[a]) for a in _FAST_TO_SLOW]
-    operands = [
-        Region(address=Written(view) if view is out else view, strides=byte_strides(view)[-5:])
-        for view in views
-    ]
     packs, head = work.panel_step is None, kind_of(Offsets).words
     to_b = packer(right.dtype, right.strides, compute, _PANEL, tile.columns) if packs else None
     job = BlockedGemm(
-        operands=operands, axes=axes, batch=batch_space(views, 5),
-        blocks=iter_space([ceil_div(axis.length, axis.block) for axis in axes]),
+        operands=[region_of(view, is_written=view is out) for view in views],
+        shape=work.shape, block=block, order=_FAST_TO_SLOW, batch=batch_space(views, 5),
+        blocks=iter_space([ceil_div(work.shape[axis], block[axis]) for axis in _FAST_TO_SLOW]),
         chunks=blocks.chunks, splits=blocks.splits, split_items=blocks.items, nr=nr, size=size,
         is_uniform=work.is_uniform, panel_step=work.panel_step or 0, out_pitch=out_pitch,
         ukernels=ukernels, finishing=finishing, pitches=pitches, transpose=transpose, store=store,
-        list_left=left_lines, list_right=right_lines, list_out=None if pitches else out_lines,
+        list_left=x_lines, list_right=b_lines, list_out=None if pitches else c_lines,
         c=panel(plan, not out_pitch, rows, width if keeps_sums else nr, size),
         c_step=rows * size * keeps_sums, b=panel(plan, depth, nr, size),
         zeroed=depth * nr * size * packs * min(out.shape[-1] % nr, 1),

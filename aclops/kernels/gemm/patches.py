@@ -7,7 +7,8 @@ lies at the sum of two offsets, so a convolution unfolds nothing.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 from aclops.codegen.dsl import (
     INT64, UINT8, OutAddress, Plan, Ptr, Struct, Table, View, address_of, assign, new_table,
@@ -17,7 +18,8 @@ from aclops.kernels.gemm.boxes import COLUMNS, NO_AXIS, Box, Region, each_slab
 from aclops.kernels.gemm.pack import Packer, packer, panel
 
 
-class Reach(NamedTuple):
+@dataclass(frozen=True)
+class Reach(Struct):
     """The index on an axis of the input: origin + major * step + minor * dilation.
 
     `major` and `minor` are axes of the product. An index outside the input reads zero.
@@ -47,20 +49,12 @@ class Reach(NamedTuple):
         return runs if self.has_runs(block) else self.window(block)
 
 
-class _PatchAxis(Struct):
-    """A `Reach`, and its axis of the input. The pitches are those of the patch."""
-
-    major: int
-    step: int
-    minor: int
-    dilation: int
-    origin: int
-    spacing: int
-    unit: int
-    length: int
-    stride: int
-    pitch: int
-    tap_pitch: int
+@dataclass(frozen=True)
+class _PatchAxis(Reach):
+    length: int = 0  # in the input, like the stride
+    stride: int = 0
+    pitch: int = 0
+    tap_pitch: int = 0
 
 
 class Patch(Struct):
@@ -101,16 +95,13 @@ def plan_patch(
         pitches[axis] = span = span + 16 * (span * size % 1024 == 0)
         span *= reaches[axis].extent(block)
     axes, steps, source, to = [], [[0] * (NO_AXIS + 1) for _ in range(2)], [], []
-    for reach, length, stride, pitch in zip(
-        reaches, x.shape[-5:], x.strides[-5:], pitches, strict=True
-    ):
-        has_runs = reach.has_runs(block)
+    for k, (reach, pitch) in enumerate(zip(reaches, pitches, strict=True), -5):
+        length, stride, has_runs = x.shape[k], x.strides[k], reach.has_runs(block)
         source.append(stride * (reach.step if has_runs else 1))
         to.append(pitch * reach.spacing)
         stride, pitch = stride * x.dtype.size, pitch * size
         tap_pitch = block[reach.major] * pitch * has_runs
-        layout = {"length": length, "stride": stride, "pitch": pitch, "tap_pitch": tap_pitch}
-        axes.append(_PatchAxis(**reach._asdict(), **layout))
+        axes.append(_PatchAxis(*vars(reach).values(), length, stride, pitch, tap_pitch))
         packed = (pitch, tap_pitch) if has_runs else (pitch * reach.step, pitch * reach.dilation)
         own = stride * reach.step, stride * reach.dilation
         for table, pair in zip(steps, (packed, own), strict=True):

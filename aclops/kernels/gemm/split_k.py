@@ -8,8 +8,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from aclops.codegen.dsl import Plan, View, subroutine
+from aclops.codegen.dsl import Plan, Ptr, Struct, View, subroutine
 from aclops.kernels.gemm.epilogue import Epilogue
+from aclops.kernels.iter.ndindex import IterSpace, seek
+
+
+class MatrixBlocks(Struct):
+    """A product cut into blocks of MC x NC, and its depth into chunks of KC."""
+
+    items: IterSpace  # blocks of columns, blocks of rows, any batch axes, and last the splits
+    rows: int
+    columns: int
+    depth: int
+    mc: int
+    nc: int
+    kc: int
+    size: int  # of a sum
+    pitch: int  # of the panels of B and of the sums
 
 
 def split_count(most: int) -> int:
@@ -21,6 +36,16 @@ def split_count(most: int) -> int:
 def split_range(chunks: int, splits: int, number: int) -> tuple[int, int]:
     """The first chunk of depth in a split, and the one past its last."""
     return chunks * number // splits, chunks * (number + 1) // splits
+
+
+@subroutine
+def enter_block(job: MatrixBlocks, place: Ptr, item: int) -> tuple[int, int, int, int, int, int]:
+    """Sets the item's index. Gives its top, left, height and width, and its range of depth."""
+    seek(job.items, place, item)
+    top, left, last = place[1] * job.mc, place[0] * job.nc, job.items.axes - 1
+    first, stop = split_range(-(-job.depth // job.kc), job.items.shape[last], place[last])
+    height, width = min(job.mc, job.rows - top), min(job.nc, job.columns - left)
+    return top, left, height, width, first * job.kc, min(stop * job.kc, job.depth)
 
 
 @contextmanager

@@ -90,8 +90,8 @@ def best_tile(rows: int, columns: int, dtype: DType, vectors: int = 0) -> Regist
     spare, lanes = target().registers - (1 if target().has_fma else 2), lanes_of(dtype)
     if not vectors and rows == 1 and columns >= 8 * _MAX_VECTORS * lanes:  # B needs no registers
         return RegisterTile(1, 2 * _MAX_VECTORS, dtype)
-    # Each height is compiled, and splits the recordings of a plan, so only few rows get odd ones.
-    heights = range(1, _MAX_MR + 1) if rows <= 16 else (4, 6, _MAX_MR)
+    # Each height is compiled, so only few rows get odd ones.
+    heights = range(1, _MAX_MR + 1) if rows <= 64 else (4, 6, _MAX_MR)
     widths = [vectors] if vectors else range(1, min(_MAX_VECTORS, ceil_div(columns, lanes)) + 1)
     tiles = [RegisterTile(r, v, dtype) for v in widths for r in heights if (r + 1) * v <= spare]
     # The winner's number is the only thing that a recording has to guard.

@@ -10,17 +10,17 @@ import math
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, Fault, InAddress, OutAddress, Plan, Routine, Struct, Table, View, ceil_div,
-    count_of, kernel, new_table, pointer, round_up, stack, target, zero_bytes,
+    INT64, UINT8, Fault, InAddress, OutAddress, Plan, Routine, Table, View, ceil_div, count_of,
+    kernel, new_table, pointer, round_up, stack, target, zero_bytes,
 )  # fmt: skip
 from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.pack import Packer, aim, pack, packer, panel
-from aclops.kernels.gemm.split_k import partial_sums, split_count, split_range
+from aclops.kernels.gemm.split_k import MatrixBlocks, enter_block, partial_sums, split_count
 from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, GemmUkernel, best_tile
-from aclops.kernels.iter.ndindex import IterSpace, iter_space, seek
+from aclops.kernels.iter.ndindex import iter_space
 from aclops.kernels.iter.tiling import Cursor, TileBody
 from aclops.kernels.quant import ukernels
 from aclops.kernels.quant.ukernels import Dequantiser, Format, QuantUkernel, dequantise
@@ -51,28 +51,17 @@ class _Blocks(NamedTuple):
     body: Routine | None
 
 
-class _Factor(Struct):
+class _Factor(Cursor):
     """The scales or the offsets."""
 
     address: InAddress
-    row_stride: int
-    column_stride: int
     packer: Packer
     panel: OutAddress
 
 
-class _QuantGemm(Struct):
-    items: IterSpace  # blocks of columns, blocks of rows, and splits
-    rows: int
-    columns: int
-    depth: int
+class _QuantGemm(MatrixBlocks):
     group: int
-    mc: int
-    nc: int
-    kc: int
     mr: int
-    size: int  # of a sum
-    pitch: int  # of the panels
     planes: int  # for each row of x
     x_pitch: int
     w_pitch: int
@@ -99,14 +88,11 @@ def multiply_quantised(
     cursors, place, pitch, size = new_table(Cursor, 3), stack(3, INT64), job.pitch, job.size
     sums, source, to, group, kc = cursors[0], cursors[1], cursors[2], job.group, job.kc
     scales, offsets = factors[0].panel, factors[count_of(factors) - 1].panel
-    x_pitch, w_pitch, per, depth = job.x_pitch, job.w_pitch, job.per_byte, job.depth
+    x_pitch, w_pitch, per = job.x_pitch, job.w_pitch, job.per_byte
     c = aim(sums, job.c, pitch, size).address
     for item in range(begin, end):
-        seek(job.items, place, item)
-        left, top, split = place[0] * job.nc, place[1] * job.mc, place[2]
-        height, width = min(job.mc, job.rows - top), min(job.nc, job.columns - left)
-        first, last = split_range(-(-depth // kc), job.items.shape[2], split)
-        k, stop, padded, held = first * kc, min(last * kc, depth), -(-height // job.mr) * job.mr, -1
+        top, left, height, width, k, stop = enter_block(job, place, item)
+        padded, held = -(-height // job.mr) * job.mr, -1
         zero_bytes(pointer(c, UINT8), padded * pitch)
         while k < stop:
             number = k // group  # a chunk is whole groups, or lies in one
@@ -130,7 +116,7 @@ def multiply_quantised(
             pack(job.transpose, aim(source, q, size, q_pitch), to, length, width)
             job.ukernel(sums, sums, aim(source, a, x_pitch, size), to, height, width, length, 0)
         aim(source, bias + left * job.bias_stride, 0, job.bias_stride)
-        start = out + ((split * job.rows + top) * job.columns + left) * job.out_size
+        start = out + ((place[2] * job.rows + top) * job.columns + left) * job.out_size
         aim(to, start, job.columns * job.out_size, job.out_size)
         job.store(cursors, height, width, fault)
 
