@@ -148,6 +148,8 @@ def prototype_of(cls: type) -> tuple[Kind, ...]:
 
 def _check_call(cls: type, name: str, pointees: Sequence[Kind | None]) -> None:
     """A plain word may stand for a struct, but another struct may not."""
+    if inspect.getattr_static(cls, "__call__").__code__.co_flags & inspect.CO_VARARGS:
+        return
     wanted = [kind.pointee for kind in prototype_of(cls)]
     if len(wanted) != len(pointees):
         raise TypeError(f"{name} has {len(pointees)} arguments; {cls.__name__} has {len(wanted)}")
@@ -295,6 +297,12 @@ def store(kind: Kind, words: Ptr, value: Any) -> None:
         at(words, FLOAT64 if kind.tag == "float" else INT64)[0] = (
             value if kind.tag == "float" else as_word(value)
         )
+
+
+def loaded(ref: T) -> T:
+    """In traced code, an instance with each field read now, so that no loop reads it again."""
+    kind: Kind = typing.cast(Any, ref)._kind
+    return typing.cast(T, kind.of(**{name: getattr(ref, name) for name in kind.fields}))
 
 
 def new_table(cls: type[T], count: int) -> Table[T]:
