@@ -1,1 +1,1 @@
-"""Engines of linear algebra beyond the product."""
+"""Factorisations, solvers, distances and cross products, for the operators of `ops.linalg`."""

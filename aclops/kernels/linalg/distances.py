@@ -1,4 +1,4 @@
-"""Distances between all the pairs of rows, from their differences, in tiles of registers."""
+"""Pairwise p-norm distances from differences, in register tiles: for `cdist` and `pdist`."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ import math
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    UINT8, DType, Plan, Value, Var, View, at, ceil_div, constant, greater, isnan, lanes_of, lesser,
-    loop, muladd, round_up, routine, sqrt, vectors, where,
+    INT64, DType, In, Out, Plan, Ptr, Value, Var, View, ceil_div, constant, greater, isnan,
+    lanes_of, lesser, local, loop, muladd, round_up, sqrt, traced_kernel, vectors, where,
 )  # fmt: skip
-from aclops.codegen.legacy import In, Out, kernel
 from aclops.codegen.math.exponential import exp2
 from aclops.codegen.math.logarithm import log2
-from aclops.codegen.traced import call
 from aclops.kernels.elementwise.copy import dense, number
 from aclops.kernels.gemm.panels import packed_columns
+from aclops.kernels.iter.ndindex import IterSpace, iter_space, seek
 from aclops.kernels.reduce.reducers import Reducer, greatest, total
 
 _VECTORS = 2  # across a tile
@@ -62,59 +61,48 @@ class Norm(NamedTuple):
         return power(sums, 1 / p) if self.order is None else sqrt(sums) if self.order == 2 else sums
 
 
-@routine
 def _accumulate(
-    sums: Value, a: Value, panels: Value, height: Value, width: Value, depth: Value, p: Value, *,
-    norm: Norm, dtype: DType,
-) -> None:  # fmt: skip
+    norm: Norm, sums: Ptr, a: Ptr, panels: Ptr, height: Value, width: Value, depth: Value, p: Value
+) -> None:
     """A has rows of `depth`. The other rows are the columns of panels, each a tile wide."""
-    lanes, rows, exponent = lanes_of(dtype), 1 if norm.order is None else 4, at(p, dtype)[0]
-    span = _VECTORS * lanes
+    span, rows = _VECTORS * lanes_of(a.dtype), 1 if norm.order is None else 4
     for left in loop(0, width, span):
-        panel = at(panels, dtype) + left * depth
+        panel = panels + left * depth
         for first in loop(0, depth, _DEPTH):
             for top in loop(0, height, rows):
-                lines = [at(a, dtype) + lesser(top + r, height - 1) * depth for r in range(rows)]
-                totals = [Var(constant(0, dtype, span)) for _ in lines]
+                lines = [a + lesser(top + r, height - 1) * depth for r in range(rows)]
+                totals = [Var(constant(0, a.dtype, span)) for _ in lines]
                 for k in loop(first, lesser(first + _DEPTH, depth)):
                     others = (panel + k * span).load(span)
                     for line, part in zip(lines, totals, strict=True):
-                        part.value = norm.add(part.value, others - line[k], exponent)
+                        part.value = norm.add(part.value, others - line[k], p)
                 for r, part in enumerate(totals):
-                    place = at(sums, dtype) + ((top + r) * _COLUMNS + left)
+                    place = sums + ((top + r) * _COLUMNS + left)
                     place.store(norm.join(where(first > 0, place.load(span), 0), part.value))
 
 
-@routine
-def _finish(out: Value, sums: Value, count: Value, p: Value, *, norm: Norm, dtype: DType) -> None:
-    lanes, exponent = lanes_of(dtype), at(p, dtype.compute)[0]
-    for i, mask in vectors(count, lanes):
-        result = norm.finish((at(sums, dtype.compute) + i).load(lanes, mask), exponent)
-        (at(out, dtype) + i).store(result, mask)
-
-
-@kernel
-def distance_blocks(
-    begin: int, end: int, out: Out, a: In, panels: In, p: In, rows: int, columns: int, depth: int,
-    padded: int, is_triangle: int, size: int, out_size: int, accumulate: int, finish: int,
-    sums: Out,
+@traced_kernel
+def _distances(
+    begin: Value, end: Value, out: Out, a: In, panels: In, p: In, sums: Out, blocks: IterSpace,
+    rows: Value, columns: Value, depth: Value, is_triangle: Value, *, norm: Norm,
 ) -> None:  # fmt: skip
     """A triangle has only the pairs above the diagonal, one row after another."""
-    down, across = -(-rows // _ROWS), -(-columns // _COLUMNS)
-    for item in range(begin, end):
-        batch, top = item // (down * across), item % down * _ROWS
-        left = item // down % across * _COLUMNS
-        right, bottom = min(left + _COLUMNS, columns), min(top + _ROWS, rows)
-        left = max(left, top * is_triangle)
-        call(
-            accumulate, sums, a + (batch * rows + top) * depth * size,
-            panels + (batch * padded + left) * depth * size, bottom - top, right - left, depth, p,
-        )  # fmt: skip
-        for row in range(top, bottom):
-            first = max(left, (row + 1) * is_triangle)
+    lanes, block, exponent = lanes_of(a.dtype), local(2, INT64), p[0]
+    padded = (columns + (_VECTORS * lanes - 1)) & -_VECTORS * lanes
+    for item in loop(begin, end):
+        batch = seek(blocks, block, item)
+        top, left = block[0] * _ROWS, block[1] * _COLUMNS
+        right, bottom = lesser(left + _COLUMNS, columns), lesser(top + _ROWS, rows)
+        left = greater(left, top * is_triangle)
+        operands = a + (batch * rows + top) * depth, panels + (batch * padded + left) * depth
+        _accumulate(norm, sums, *operands, bottom - top, right - left, depth, exponent)
+        for row in loop(top, bottom):
+            first = greater(left, (row + 1) * is_triangle)
             place = (batch * rows + row) * columns - (row + 1) * (row + 2) // 2 * is_triangle
-            source = sums + ((row - top) * _COLUMNS + first - left) * size
-            call(finish, out + (place + first) * out_size, source, right - first, p)
+            source = sums + ((row - top) * _COLUMNS + first - left)
+            for i, mask in vectors(right - first, lanes):
+                result = norm.finish((source + i).load(lanes, mask), exponent)
+                (out + (place + first + i)).store(result, mask)
 
 
 def distances(plan: Plan, out: View, a: View, b: View, p: float, is_triangle: bool) -> None:
@@ -124,11 +112,10 @@ def distances(plan: Plan, out: View, a: View, b: View, p: float, is_triangle: bo
     pairs = min(rows, _ROWS) * round_up(min(columns, _COLUMNS), span)
     with plan.together():
         a, panels = dense(plan, a, dtype), packed_columns(plan, b, span)
-    plan.step(
-        distance_blocks, math.prod(batch) * ceil_div(rows, _ROWS) * ceil_div(columns, _COLUMNS),
-        20 + pairs * (depth + 4) * norm.work * 0.2 / span,
-        out.as_bytes(), a.as_bytes(), panels.as_bytes(), number(plan, p, dtype).as_bytes(),
-        rows, columns, depth, round_up(columns, span), is_triangle, dtype.size, out.dtype.size,
-        _accumulate(norm=norm, dtype=dtype), _finish(norm=norm, dtype=out.dtype),
-        plan.scratch((_ROWS * _COLUMNS * dtype.size,), UINT8, per_worker=True), name="distances",
+    grid = ceil_div(rows, _ROWS), ceil_div(columns, _COLUMNS)
+    plan.launch(
+        _distances, math.prod((*batch, *grid)), 20 + pairs * (depth + 4) * norm.work * 0.2 / span,
+        out=out, a=a, panels=panels, p=number(plan, p, dtype), blocks=iter_space(grid),
+        sums=plan.scratch((_ROWS, _COLUMNS), dtype, per_worker=True), rows=rows, columns=columns,
+        depth=depth, is_triangle=is_triangle, norm=norm,
     )  # fmt: skip

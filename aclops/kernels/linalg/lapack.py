@@ -1,4 +1,4 @@
-"""Steps that call SciPy's LAPACK or BLAS for each matrix of a batch."""
+"""Batched calls of SciPy's LAPACK and BLAS: for `svd`, and large matrices in the solvers."""
 
 from __future__ import annotations
 
@@ -6,23 +6,50 @@ import ctypes
 import os
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Annotated, Any
 
 from aclops.codegen.dsl import (
-    FLOAT32, INT32, INT64, UINT8, DType, Plan, Ptr, View, pointer, stack, subroutine,
+    FLOAT32, INT32, INT64, UINT8, DType, Fn, OutAddress, Plan, Routine, Struct, Table, View,
+    address_of, count_of, kernel, stack, struct_at, subroutine, zero_bytes,
 )  # fmt: skip
-from aclops.codegen.legacy import Addresses, In, kernel
 from aclops.codegen.pool import sched_yield
+from aclops.codegen.structs import kind_of
 from aclops.codegen.system import atomic_replace, atomic_swap
-from aclops.codegen.traced import call
 from aclops.core.status import invalid
 
 LIMIT = INT32.limits[1]
 _MAX_ARGUMENTS = 14
 # Less work than this runs slower on the threads of the BLAS than on one.
 _THREADED_NANOSECONDS = 200_000
-# The words that govern those threads. The last two are OpenBLAS's functions, or 0.
-LOCK, USERS, SAVED, GET, SET = range(5)
+
+
+class _Foreign(Fn):
+    """Fortran takes every argument by address, and ignores those past its last."""
+
+    def __call__(self, *arguments: int) -> Any: ...
+
+
+class _Argument(Struct):
+    address: OutAddress
+    stride: int  # bytes from one matrix to the next
+
+
+class _Users(Struct):
+    """The calls of ours that are running, in the whole process."""
+
+    lock: Annotated[Table[int], 1]
+    count: int
+    saved_threads: int
+
+
+class _Governor(Struct):
+    users: int  # the address of the one `_Users`
+    get_threads: _Foreign  # OpenBLAS's, if that is the BLAS
+    set_threads: _Foreign
+
+
+_USERS = (ctypes.c_int64 * kind_of(_Users).words)()
+os.register_at_fork(after_in_child=lambda: ctypes.memset(_USERS, 0, ctypes.sizeof(_USERS)))
 
 
 def library(name: str = "lapack") -> Any:
@@ -34,65 +61,63 @@ def library(name: str = "lapack") -> Any:
 
 
 @cache
-def _function(name: str) -> int:
+def _function(name: str) -> Routine:
     capsule = (library().__pyx_capi__ | library("blas").__pyx_capi__)[name]
     text, pointer_ = ctypes.c_char_p, ctypes.c_void_p
     name_of = ctypes.PYFUNCTYPE(text, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     content = ctypes.PYFUNCTYPE(pointer_, ctypes.py_object, text)
-    return int(content(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name_of(capsule)))
+    address = content(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name_of(capsule))
+    return Routine(name, address, ())
 
 
 @cache
-def _governor() -> Any:
-    words, loaded = (ctypes.c_int64 * 5)(), ctypes.CDLL(library().__file__)
-    for prefix in ("scipy_openblas", "openblas"):
-        for word, verb in ((GET, "get"), (SET, "set")):
-            if found := getattr(loaded, f"{prefix}_{verb}_num_threads", None):
-                words[word] = ctypes.cast(found, ctypes.c_void_p).value or 0
+def _governor() -> _Governor:
+    loaded = ctypes.CDLL(library().__file__)
 
-    def after_fork() -> None:
-        words[LOCK] = words[USERS] = 0
+    def find(name: str) -> Routine | None:
+        found = getattr(loaded, name, None) or getattr(loaded, f"scipy_{name}", None)
+        return found and Routine(name, ctypes.cast(found, ctypes.c_void_p).value or 0, ())
 
-    os.register_at_fork(after_in_child=after_fork)
-    return words
+    getter, setter = find("openblas_get_num_threads"), find("openblas_set_num_threads")
+    return _Governor(users=ctypes.addressof(_USERS), get_threads=getter, set_threads=setter)
 
 
 @subroutine
-def _govern(words: Ptr, change: int, threads: int) -> None:
+def _govern(blas: _Governor, change: int, threads: int) -> None:
     """The first caller in lowers the thread count of the BLAS, and the last one out restores it.
 
     The count is the whole process's, so it stays as it is while any of our calls runs. Setting it
     also restarts the threads after a fork, where some releases would otherwise deadlock.
     """
-    if not words[SET]:
+    if not address_of(blas.set_threads):
         return
-    while not atomic_replace(words + LOCK, 0, 1):
+    users = struct_at(blas.users, _Users)
+    while not atomic_replace(users.lock, 0, 1):
         sched_yield()
-    if not words[USERS]:
-        words[SAVED] = call(words[GET]) & 0xFFFFFFFF
-        call(words[SET], min(words[SAVED], threads))
-    words[USERS] += change
-    if not words[USERS]:
-        call(words[SET], words[SAVED])
-    atomic_swap(words + LOCK, 0)
+    if not users.count:
+        users.saved_threads = blas.get_threads() & 0xFFFFFFFF
+        blas.set_threads(min(users.saved_threads, threads))
+    users.count += change
+    if not users.count:
+        blas.set_threads(users.saved_threads)
+    atomic_swap(users.lock, 0)
 
 
 @kernel
 def call_each(
-    begin: int, end: int, function: int, addresses: In, strides: In, count: int, per_item: int,
-    governor: int, threads: int,
+    begin: int, end: int, function: _Foreign, arguments: Table[_Argument], per_item: int,
+    blas: _Governor, threads: int,
 ) -> None:  # fmt: skip
-    """Fortran takes every argument by address, and ignores those past its last."""
     a = stack(_MAX_ARGUMENTS, INT64)
-    _govern(pointer(governor, INT64), 1, threads)
+    zero_bytes(a, 8 * _MAX_ARGUMENTS)
+    _govern(blas, 1, threads)
     for number in range(begin * per_item, end * per_item):
-        for k in range(_MAX_ARGUMENTS):
-            a[k] = addresses[k] + number * strides[k] if k < count else 0
-        call(
-            function, a[0], a[1], a[2], a[3], a[4], a[5], a[6],
-            a[7], a[8], a[9], a[10], a[11], a[12], a[13],
-        )  # fmt: skip
-    _govern(pointer(governor, INT64), -1, threads)
+        for k in range(count_of(arguments)):
+            a[k] = arguments[k].address + number * arguments[k].stride
+        function(
+            a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13]
+        )
+    _govern(blas, -1, threads)
 
 
 class Batch:
@@ -117,17 +142,15 @@ class Batch:
         # Either the matrices are shared among our threads, or each among those of the BLAS.
         is_threaded = cost > _THREADED_NANOSECONDS and 2 * self.count <= plan.workers
         per_item = self.count if is_threaded else 1
-        plan.step(
-            call_each, self.count // per_item, cost * per_item,
-            _function(("s" if self.dtype is FLOAT32 else "d") + name), Addresses((), views),
-            [view.strides[0] * view.dtype.size for view in views], len(views), per_item,
-            ctypes.addressof(_governor()), plan.workers if is_threaded else 1,
-            name=f"LAPACK {name}",
+        plan.launch(
+            call_each, self.count // per_item, cost * per_item, name=f"LAPACK {name}",
+            function=_function(("s" if self.dtype is FLOAT32 else "d") + name),
+            arguments=[_Argument(address=v, stride=v.strides[0] * v.dtype.size) for v in views],
+            per_item=per_item, blas=_governor(), threads=plan.workers if is_threaded else 1,
         )  # fmt: skip
 
     def _constant(self, value: str | float) -> View:
         if isinstance(value, str):
             return self.plan.constant(ord(value), UINT8).unsqueeze(0)
-        return self.plan.constant(value, INT32 if isinstance(value, int) else self.dtype).unsqueeze(
-            0
-        )
+        dtype = self.dtype if isinstance(value, float) else INT32
+        return self.plan.constant(value, dtype).unsqueeze(0)

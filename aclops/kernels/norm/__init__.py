@@ -1,4 +1,4 @@
-"""The normalisation engine, under layer, RMS, group and batch norm.
+"""Normalisation by mean and variance, and its gradients: for layer, RMS, group and batch norm.
 
 It sees a tensor with four axes: (outer, group, run, element). A *set* is all that has one index on
 the first two, and has a mean and a deviation of its own. The parameters broadcast to the tensor.
@@ -8,7 +8,7 @@ the first two, and has a mean and a deviation of its own. The parameters broadca
 | group        | (N, G, C/G, HW) | (1, G, C/G, 1) |
 | batch        | (1, C, N, HW)   | (1, C, 1, 1)   |
 
-Where runs have no gaps and sets are many, `fused` finishes a set while it is in the cache.
+Where runs are contiguous and sets are many, `fused` finishes a set while it is in the cache.
 `passes` serves any layout, with the reduce and map engines, or `interleaved` for channels-last.
 """
 
@@ -19,9 +19,9 @@ from aclops.kernels.norm import fused, passes, sets
 from aclops.kernels.norm.problem import Backward, Forward
 
 
-def normalise(plan: Plan, job: Forward) -> None:
-    (fused if sets.suits(job) else passes).forward(plan, job)
+def normalise(plan: Plan, norm: Forward) -> None:
+    (fused if sets.suits(norm) else passes).forward(plan, norm)
 
 
-def differentiate(plan: Plan, job: Backward) -> None:
-    (fused if job.grad_input and sets.suits(job) else passes).backward(plan, job)
+def differentiate(plan: Plan, norm: Backward) -> None:
+    (fused if norm.grad_input and sets.suits(norm) else passes).backward(plan, norm)

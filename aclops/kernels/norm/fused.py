@@ -1,4 +1,4 @@
-"""Normalises set by set, so that memory is read once."""
+"""Fused layer, RMS, group and batch norm: set by set, so that memory is read once."""
 
 from __future__ import annotations
 
@@ -7,36 +7,36 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from aclops.codegen.dsl import (
-    FLOAT64, DType, Plan, Ptr, Value, Var, ceil_div, constant, finish_streaming, greater, lanes_of,
-    lesser, loop, muladd, round_up, routine, sqrt, when,
+    In, Out, OutAddress, Plan, Ptr, Table, Value, Var, at, ceil_div, constant, finish_streaming,
+    greater, lanes_of, lesser, loop, muladd, round_up, sqrt, traced_kernel, when,
 )  # fmt: skip
+from aclops.codegen.structs import loaded
 from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.iter.strips import Piece, Sums, store_run, streams
 from aclops.kernels.norm.passes import sum_gradients
 from aclops.kernels.norm.problem import Backward, Forward, Problem
-from aclops.kernels.norm.sets import ELEMENT, Sets, scope_of
-from aclops.kernels.spans import add_span, pointers
+from aclops.kernels.norm.sets import ELEMENT, Sets, scope_of, sets_of
 
 # Rough nanoseconds to start each.
 _SET_COST, _RUN_COST = 20, 5
 
 
-def _moments(sets: Sets, x: Ptr, number: Value, centred: bool) -> tuple[Value, Value, Value]:
+def _moments(sets: Sets, x: Ptr, number: Value, scope: str, centred: bool) -> tuple[Value, ...]:
     """A centre, the mean's distance from it, and the variance.
 
     The centre is 0 at first. Where that would cancel more than two bits of the variance, the set
     is summed again around its mean.
     """
-    zero = constant(0, x.dtype)
+    zero, share = constant(0, x.dtype), sets.share(x.dtype)
 
     def around(centre: Value | None) -> tuple[Value, Value]:
         sums = Sums(1 + centred, zero.dtype)
-        for start in sets.runs(number):
+        for start in sets.runs(number, scope):
             for piece in sums.pieces(sets.length):
                 piece.prefetch(x + start)
                 distance = piece.load(x + start) - (0 if centre is None else centre)
                 sums.add(piece, (distance, distance), distance)
-        square, *mean = (total * sets.share for total in sums.results())
+        square, *mean = (total * share for total in sums.results())
         return (mean[0], greater(0, square - mean[0] * mean[0])) if centred else (zero, square)
 
     centre, shift, variance = map(Var, (zero, *around(None)))
@@ -48,43 +48,38 @@ def _moments(sets: Sets, x: Ptr, number: Value, centred: bool) -> tuple[Value, V
     return centre.value, shift.value, variance.value
 
 
-@routine
-def normalise_sets(
-    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
-    dtype: DType, scope: str, centred: bool, adds: bool, stream: bool,
-    activation: Callable[[Value], Value] | None,
+@traced_kernel
+def norm_forward(
+    begin: Value, end: Value, sets: Sets, eps: In, weight: In, bias: In | None, x: In,
+    addend: In | None, summed: Out | None, out: Out, statistics: Table[OutAddress], *,
+    scope: str, stream: bool, activation: Callable[[Value], Value] | None,
 ) -> None:  # fmt: skip
-    wide, sets = dtype.compute, Sets(sizes, dtype, scope)
-    eps, weight, bias, x, addend, summed, out, *statistics = pointers(
-        addresses, FLOAT64, wide, wide, *[dtype] * 4, *[wide] * 3
-    )
-    epsilon, source = eps[0].to(wide), summed if adds else x
+    """The statistics are the mean, the inverse deviation and the variance. Each may be absent."""
+    sets, epsilon, source = loaded(sets), eps[0].to(weight.dtype), summed or x
+    arrays = [at(statistics[k], weight.dtype) for k in range(3)]
 
-    def add(start: Value, piece: Piece) -> Value:
-        return piece.load(x + start) + piece.load(addend + start)
+    def add(other: Ptr, start: Value, piece: Piece) -> Value:
+        return piece.load(x + start) + piece.load(other + start)
 
     def output(start: Value, centre: Value, scale: Value, offset: Value, piece: Piece) -> Value:
         y = piece.load(source + start)
-        y = muladd(y - centre, scale, offset) if centred else y * scale
+        y = muladd(y - centre, scale, offset) if bias else y * scale
         if scope == ELEMENT:
-            y = (
-                muladd(y, piece.load(weight), piece.load(bias))
-                if centred
-                else y * piece.load(weight)
-            )
+            y = muladd(y, piece.load(weight), piece.load(bias)) if bias else y * piece.load(weight)
         return activation(y) if activation else y
 
     for number in loop(begin, end):
-        for start in sets.runs(number) if adds else ():
-            store_run(summed + start, sets.length, partial(add, start))
-        centre, shift, variance = _moments(sets, source, number, centred)
+        if addend:
+            for start in sets.runs(number, scope):
+                store_run(source + start, sets.length, partial(add, addend, start))
+        centre, shift, variance = _moments(sets, source, number, scope, bias is not None)
         rstd = 1 / sqrt(variance + epsilon)
-        for array, value in zip(statistics, (centre + shift, rstd, variance), strict=True):
+        for array, value in zip(arrays, (centre + shift, rstd, variance), strict=True):
             with when(array.address != 0):
                 array[number] = value
-        for runs, k, _ in sets.parts(number):
+        for runs, k, _ in sets.segments(number, scope):
             scale = rstd if scope == ELEMENT else rstd * weight[k]
-            offset = -shift * scale if scope == ELEMENT else bias[k] - shift * scale
+            offset = bias[k] - shift * scale if bias and scope != ELEMENT else -shift * scale
             for start in runs:
                 compute = partial(output, start, centre, scale, offset)
                 store_run(out + start, sets.length, compute, stream=stream)
@@ -92,20 +87,17 @@ def normalise_sets(
         finish_streaming()
 
 
-@routine
-def differentiate_sets(
-    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
-    dtype: DType, scope: str, centred: bool, collects: bool, stream: bool,
+@traced_kernel
+def norm_backward(
+    begin: Value, end: Value, sets: Sets, block_sets: Value, weight: In, means: In | None,
+    rstds: In, x: In, grad: In, out: Out, terms: Sequence[Out], *, scope: str, stream: bool,
 ) -> None:  # fmt: skip
-    """With `collects` it also stores terms of the parameters' gradients.
+    """It stores any `terms` of the parameters' gradients.
 
-    Those are a row for each block of sets, or else a value for each part of a set.
+    Those are a row for each block of sets, or else a value for each segment of a set.
     """
-    wide, sets = dtype.compute, Sets(sizes, dtype, scope)
-    weight, means, rstds, x, grad, out, *terms = pointers(
-        addresses, *[wide] * 3, *[dtype] * 3, wide, wide
-    )
-    lanes, zero, terms = lanes_of(wide), constant(0, wide), terms[: collects * (1 + centred)]
+    sets, wide = loaded(sets), weight.dtype
+    lanes, zero = lanes_of(wide), constant(0, wide)
 
     def output(start: Value, w: Value, line: Sequence[Value], piece: Piece) -> Value:
         (mean, rstd, slope, offset), g = line, piece.load(grad + start)
@@ -118,11 +110,11 @@ def differentiate_sets(
         for row in rows:
             for i in loop(0, pitch, lanes):
                 (row + i).store(zero.spread(lanes))
-        for number in loop(block * sets.block, lesser((block + 1) * sets.block, sets.total)):
-            mean, rstd = means[number] if centred else zero, rstds[number]
+        for number in loop(block * block_sets, lesser((block + 1) * block_sets, sets.total)):
+            mean, rstd = means[number] if means else zero, rstds[number]
             totals = [Var(zero), Var(zero)]
-            for runs, k, part in sets.parts(number):
-                sums = Sums(1 + centred, wide)
+            for runs, k, segment in sets.segments(number, scope):
+                sums = Sums(2 if means else 1, wide)
                 for start in runs:
                     for piece in sums.pieces(sets.length):
                         g, distance = piece.load(grad + start), piece.load(x + start) - mean
@@ -135,10 +127,10 @@ def differentiate_sets(
                 for n, found in enumerate(sums.results()):
                     found = found if n else found * rstd
                     totals[n].value += found if scope == ELEMENT else found * weight[k]
-                    if collects and scope != ELEMENT:
-                        terms[n][part] = found
-            slope, offset = (-total.value * sets.share for total in totals)
-            for runs, k, _ in sets.parts(number):
+                    if terms and scope != ELEMENT:
+                        terms[n][segment] = found
+            slope, offset = (-total.value * sets.share(x.dtype) for total in totals)
+            for runs, k, _ in sets.segments(number, scope):
                 line = mean, rstd, slope * rstd, offset
                 w = zero if scope == ELEMENT else weight[k]
                 for start in runs:
@@ -148,58 +140,41 @@ def differentiate_sets(
         finish_streaming()
 
 
-def _streams(job: Problem) -> bool:
+def _streams(norm: Problem) -> bool:
     """The main output is the last of the tensors."""
-    *others, out = filter(None, job.tensors)
+    *others, out = filter(None, norm.tensors)
     return streams(out, out.shape[3], others)
 
 
-def _cost(job: Problem, work: float) -> float:
+def _cost(norm: Problem, work: float) -> float:
     """Nanoseconds for a set, given those for an element beyond its memory."""
-    size = sum(view.dtype.size for view in job.tensors if view)
-    return _SET_COST + _RUN_COST * job.input.shape[2] + job.count * (size * BYTE_COST + work)
+    size = sum(view.dtype.size for view in norm.tensors if view)
+    return _SET_COST + _RUN_COST * norm.input.shape[2] + norm.count * (size * BYTE_COST + work)
 
 
-def forward(plan: Plan, job: Forward) -> None:
-    body = normalise_sets(
-        dtype=job.input.dtype,
-        scope=scope_of(job),
-        centred=job.bias is not None,
-        adds=job.addend is not None,
-        stream=_streams(job),
-        activation=job.activation,
-    )
-    add_span(
-        plan, body, job.sets, _cost(job, 0.25 if job.activation else 0.05),
-        [job.eps, job.weight, job.bias, job.input, job.addend],
-        [job.summed, job.out, job.mean, job.rstd, job.variance], Sets.sizes(job),
+def forward(plan: Plan, norm: Forward) -> None:
+    plan.launch(
+        norm_forward, norm.sets, _cost(norm, 0.25 if norm.activation else 0.05), sets=sets_of(norm),
+        eps=norm.eps, weight=norm.weight, bias=norm.bias, x=norm.input, addend=norm.addend,
+        summed=norm.summed, out=norm.out, statistics=[norm.mean, norm.rstd, norm.variance],
+        scope=scope_of(norm), stream=_streams(norm), activation=norm.activation,
     )  # fmt: skip
 
 
-def backward(plan: Plan, job: Backward) -> None:
-    assert job.grad_input
-    dtype, length = job.input.dtype, job.input.shape[3]
-    collects, centred = bool(job.grad_weight or job.grad_bias), job.mean is not None
+def backward(plan: Plan, norm: Backward) -> None:
+    dtype, length = norm.input.dtype, norm.input.shape[3]
+    collects, centred = bool(norm.grad_weight or norm.grad_bias), norm.mean is not None
     # As many blocks as a block has sets: little to join, and no long chain of additions.
-    block = math.isqrt(job.sets) if job.by_element and collects else 1
-    blocks = ceil_div(job.sets, block)
-    shape, width = (*job.input.shape[:2], job.weight.shape[2], 1), 1
-    if job.by_element:
+    block = math.isqrt(norm.sets) if norm.by_element and collects else 1
+    blocks = ceil_div(norm.sets, block)
+    shape, width = (*norm.input.shape[:2], norm.weight.shape[2], 1), 1
+    if norm.by_element:
         shape, width = (1, blocks, 1, round_up(length, lanes_of(dtype))), length
-    terms = [
-        plan.scratch(shape, dtype.compute).narrow(3, 0, width) if is_used else None
-        for is_used in (collects, collects and centred)
-    ]
-    body = differentiate_sets(
-        dtype=dtype,
-        scope=scope_of(job),
-        centred=centred,
-        collects=collects,
-        stream=_streams(job),
-    )
-    add_span(
-        plan, body, blocks, block * _cost(job, 0.08),
-        [job.weight, job.mean, job.rstd, job.input, job.grad], [job.grad_input, *terms],
-        Sets.sizes(job, block),
+    count = collects * (1 + centred)
+    terms = [plan.scratch(shape, dtype.compute).narrow(3, 0, width) for _ in range(count)]
+    plan.launch(
+        norm_backward, blocks, block * _cost(norm, 0.08), sets=sets_of(norm), block_sets=block,
+        weight=norm.weight, means=norm.mean, rstds=norm.rstd, x=norm.input, grad=norm.grad,
+        out=norm.grad_input, terms=terms, scope=scope_of(norm), stream=_streams(norm),
     )  # fmt: skip
-    sum_gradients(plan, job, [view for view in terms if view])
+    sum_gradients(plan, norm, terms)

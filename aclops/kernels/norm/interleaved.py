@@ -1,4 +1,4 @@
-"""The two long passes over channels-last tensors, in which a row has all the channels of one place.
+"""Group and batch norm's two long passes over channels-last tensors, a row for each place.
 
 Each takes tensors in the engine's four axes, and *vectors*: contiguous values in the compute type,
 all with one for each set or all with one for each run. The general engines do the same work, but
@@ -12,12 +12,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from aclops.codegen.dsl import (
-    DType, Plan, Ptr, Value, View, ceil_div, constant, finish_streaming, index, lanes_of, lesser,
-    loop, round_up, routine,
+    In, Out, Plan, Ptr, Value, View, ceil_div, constant, finish_streaming, index, lanes_of, lesser,
+    loop, round_up, traced_kernel,
 )  # fmt: skip
 from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.iter.strips import Piece, pieces, store_run, streams
-from aclops.kernels.spans import add_span, integers, pointers
 
 # The rows that are summed in registers, and the fewest in a block.
 _TOGETHER, _BLOCK = 4, 64
@@ -42,17 +41,15 @@ def suits(tensors: Sequence[View], vector: View) -> bool:
     )
 
 
-@routine
+@traced_kernel
 def sum_columns(
-    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
-    terms: Pair, dtype: DType, count: int,
+    begin: Value, end: Value, tensors: Sequence[In], vector: In, sums: Sequence[Out],
+    blocks: Value, block: Value, rows: Value, columns: Value, pitch: Value, *, terms: Pair,
 ) -> None:  # fmt: skip
-    wide, lanes = dtype.compute, lanes_of(dtype)
-    *tensors, vector, first_sums, second_sums = pointers(addresses, *[dtype] * count, *[wide] * 3)
-    blocks, block, rows, columns, pitch = integers(sizes, 5)
+    wide, lanes = vector.dtype, lanes_of(vector.dtype)
     for item in loop(begin, end):
         outer, first = item // blocks, item % blocks * block
-        totals = [array + item * pitch for array in (first_sums, second_sums)]
+        totals = [array + item * pitch for array in sums]
         for total in totals:
             for i in loop(0, pitch, lanes):
                 (total + i).store(constant(0, wide, lanes))
@@ -81,30 +78,27 @@ def partial_sums(plan: Plan, terms: Pair, tensors: Sequence[View], vector: View)
     block = max(_BLOCK, round_up(2 * math.isqrt(rows), _TOGETHER))
     blocks, pitch = ceil_div(rows, block), round_up(columns, 16)
     sums = [plan.scratch((outer, blocks, pitch), dtype.compute) for _ in range(2)]
-    add_span(
-        plan, sum_columns(terms=terms, dtype=dtype, count=len(tensors)), outer * blocks,
+    plan.launch(
+        sum_columns, outer * blocks,
         min(block, rows) * columns * (0.02 + len(tensors) * dtype.size * BYTE_COST),
-        [*matrices, vector], sums, [blocks, block, rows, columns, pitch],
+        tensors=matrices, vector=vector, sums=sums, blocks=blocks, block=block, rows=rows,
+        columns=columns, pitch=pitch, terms=terms,
     )  # fmt: skip
     return [view.split(2, *vector.shape[1:3]).permute((0, 2, 3, 1)) for view in sums]
 
 
-@routine
+@traced_kernel
 def map_columns(
-    begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value, *,
-    expression: Callable[..., Value], dtype: DType, count: int, vectors: int, stream: bool,
+    begin: Value, end: Value, tensors: Sequence[In], vectors: Sequence[In], out: Out, rows: Value,
+    columns: Value, *, expression: Callable[..., Value], stream: bool,
 ) -> None:  # fmt: skip
-    *given, out = pointers(addresses, *[dtype] * count, *[dtype.compute] * vectors, dtype)
-    rows, columns = integers(sizes, 2)
-
     def compute(runs: Sequence[Ptr], piece: Piece) -> Value:
-        piece.prefetch(*runs[:count])
+        piece.prefetch(*runs[: len(tensors)])
         return expression(*map(piece.load, runs))
 
     for row in loop(begin, end):
-        runs = [
-            array + (row if k < count else row // rows) * columns for k, array in enumerate(given)
-        ]
+        runs = [tensor + row * columns for tensor in tensors]
+        runs += [vector + row // rows * columns for vector in vectors]
         store_run(out + row * columns, columns, partial(compute, runs), stream=stream)
     if stream:
         finish_streaming()
@@ -117,12 +111,8 @@ def store(
     """Stores `expression(*tensors, *vectors)`, which has about `work` instructions."""
     target, *matrices = _matrices([out, *tensors], vectors[0])
     outer, rows, columns = target.shape
-    body = map_columns(
-        expression=expression,
-        dtype=out.dtype,
-        count=len(tensors),
-        vectors=len(vectors),
-        stream=streams(out, columns, tensors),
-    )
     cost = 2 + columns * (0.01 * work + (1 + len(tensors)) * out.dtype.size * BYTE_COST)
-    add_span(plan, body, outer * rows, cost, [*matrices, *vectors], [target], [rows, columns])
+    plan.launch(
+        map_columns, outer * rows, cost, tensors=matrices, vectors=vectors, out=target, rows=rows,
+        columns=columns, expression=expression, stream=streams(out, columns, tensors),
+    )  # fmt: skip

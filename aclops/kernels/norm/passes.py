@@ -1,4 +1,4 @@
-"""Normalises in passes over the whole tensor, whatever its layout."""
+"""Multi-pass normalisation with shifted moments, in any layout: layer, RMS, group, batch norm."""
 
 from __future__ import annotations
 
@@ -132,46 +132,48 @@ def _affine(x: Value, centre: Value, shift: Value, rstd: Value, w: Value, b: Val
     return muladd((x - centre - shift) * rstd, w, b)
 
 
-def forward(plan: Plan, job: Forward) -> None:
-    x, (mean, rstd) = job.input, _scratch(plan, job.input, 2)
-    mean, rstd = job.mean or mean, job.rstd or rstd
-    if job.addend and job.summed:
-        map_elements(plan, lambda a, b: a + b, [job.summed], [x, job.addend], name="add")
-        x = job.summed
-    if job.bias is None:
+def forward(plan: Plan, norm: Forward) -> None:
+    x, (mean, rstd) = norm.input, _scratch(plan, norm.input, 2)
+    mean, rstd = norm.mean or mean, norm.rstd or rstd
+    if norm.addend and norm.summed:
+        map_elements(plan, lambda a, b: a + b, [norm.summed], [x, norm.addend], name="add")
+        x = norm.summed
+    if norm.bias is None:
         _sum_sets(
             plan, [rstd], [x], 1, lambda x: x * x,
             lambda squares, count, eps: inverse_deviation(_average(squares, count), eps),
-            [integer(job.count), job.eps],
+            [integer(norm.count), norm.eps],
         )  # fmt: skip
         map_elements(
-            plan, lambda x, r, w: x * r * w, [job.out], [x, rstd, job.weight], name="rescale"
+            plan, lambda x, r, w: x * r * w, [norm.out], [x, rstd, norm.weight], name="rescale"
         )
         return
     centre, shift, variance = found = moments(plan, x)
-    statistics(plan, found, job.eps, mean, rstd)
-    if job.variance:
-        copy(plan, job.variance, variance)
-    operands = [centre, shift, rstd, job.weight, job.bias]
-    if job.by_element:
-        map_elements(plan, _affine, [job.out], [x, *operands], work=4, name="rescale")
+    statistics(plan, found, norm.eps, mean, rstd)
+    if norm.variance:
+        copy(plan, norm.variance, variance)
+    operands = [centre, shift, rstd, norm.weight, norm.bias]
+    if norm.by_element:
+        map_elements(plan, _affine, [norm.out], [x, *operands], work=4, name="rescale")
         return
-    centre, scale, offset = _scratch(plan, x, 3, (*x.shape[:2], job.weight.shape[2], 1))
+    centre, scale, offset = _scratch(plan, x, 3, (*x.shape[:2], norm.weight.shape[2], 1))
     map_elements(plan, _folded, [centre, scale, offset], operands, name="fold parameters")
-    rescale(plan, job.out, x, centre, scale, offset, job.activation)
+    rescale(plan, norm.out, x, centre, scale, offset, norm.activation)
 
 
 def sum_gradients(
-    plan: Plan, job: Backward, sources: Sequence[View], terms: Expression | None = None
+    plan: Plan, norm: Backward, sources: Sequence[View], terms: Expression | None = None
 ) -> None:
     """Sums the terms of the weight's gradient, and of the bias's if there is a mean."""
-    wanted = [job.grad_weight, job.grad_bias]
+    wanted = [norm.grad_weight, norm.grad_bias]
     if not any(wanted):
         return
-    count = 1 + (job.mean is not None)
-    outputs = [view or _scratch(plan, job.input, 1, job.weight.shape)[0] for view in wanted[:count]]
-    axes = [axis for axis, length in enumerate(job.weight.shape) if length == 1]
-    reducer = _totals(job.input.dtype, count)
+    count = 1 + (norm.mean is not None)
+    outputs = [
+        view or _scratch(plan, norm.input, 1, norm.weight.shape)[0] for view in wanted[:count]
+    ]
+    axes = [axis for axis, length in enumerate(norm.weight.shape) if length == 1]
+    reducer = _totals(norm.input.dtype, count)
     reduce_axes(plan, reducer, outputs, sources, axes, terms=terms, work=3, name="sum gradients")
 
 
@@ -211,19 +213,19 @@ def _line(product: Value, summed: Value, rstd: Value, count: Value) -> tuple[Val
     return -_average(product, count) * rstd * rstd * rstd, -_average(summed, count) * rstd
 
 
-def _backward_by_element(plan: Plan, job: Backward) -> None:
-    x, centred = job.input, job.mean is not None
-    mean = job.mean or plan.constant(0, x.dtype.compute)
+def _backward_by_element(plan: Plan, norm: Backward) -> None:
+    x, centred = norm.input, norm.mean is not None
+    mean = norm.mean or plan.constant(0, x.dtype.compute)
     sum_gradients(
-        plan, job, [job.grad, x, mean, job.rstd],
+        plan, norm, [norm.grad, x, mean, norm.rstd],
         lambda g, x, mean, rstd: (g * (x - mean) * rstd, g)[: 1 + centred],
     )  # fmt: skip
-    if not job.grad_input:
+    if not norm.grad_input:
         return
-    line, operands = _scratch(plan, x, 2), [job.grad, x, mean, job.weight]
+    line, operands = _scratch(plan, x, 2), [norm.grad, x, mean, norm.weight]
     _sum_sets(
         plan, line, operands, 2, lambda g, x, mean, w: (g * w * (x - mean), g * w), _line,
-        [job.rstd, integer(job.count)],
+        [norm.rstd, integer(norm.count)],
     )  # fmt: skip
 
     def expression(
@@ -232,26 +234,26 @@ def _backward_by_element(plan: Plan, job: Backward) -> None:
         return muladd(g * w, rstd, muladd(x - mean, slope, offset if centred else 0))
 
     map_elements(
-        plan, expression, [job.grad_input], [*operands, job.rstd, *line], work=4, name="project"
+        plan, expression, [norm.grad_input], [*operands, norm.rstd, *line], work=4, name="project"
     )
 
 
-def backward(plan: Plan, job: Backward) -> None:
-    if job.by_element or not job.mean:
-        _backward_by_element(plan, job)
+def backward(plan: Plan, norm: Backward) -> None:
+    if norm.by_element or not norm.mean:
+        _backward_by_element(plan, norm)
         return
-    x, shape = job.input, (*job.input.shape[:2], job.weight.shape[2], 1)
-    sums = channel_sums(plan, job.grad, x, _per_run(plan, x, job.mean), shape)
-    sum_gradients(plan, job, [*sums, job.rstd], lambda product, g, rstd: (product * rstd, g))
-    if not job.grad_input:
+    x, shape = norm.input, (*norm.input.shape[:2], norm.weight.shape[2], 1)
+    sums = channel_sums(plan, norm.grad, x, _per_run(plan, x, norm.mean), shape)
+    sum_gradients(plan, norm, [*sums, norm.rstd], lambda product, g, rstd: (product * rstd, g))
+    if not norm.grad_input:
         return
     line, coefficients = _scratch(plan, x, 2), _scratch(plan, x, 4, shape)
     _sum_sets(
-        plan, line, [*sums, job.weight], 2, lambda product, g, w: (product * w, g * w), _line,
-        [job.rstd, integer(job.count)],
+        plan, line, [*sums, norm.weight], 2, lambda product, g, w: (product * w, g * w), _line,
+        [norm.rstd, integer(norm.count)],
     )  # fmt: skip
     map_elements(
         plan, lambda mean, rstd, w, *line: (mean, rstd * w, *line), coefficients,
-        [job.mean, job.rstd, job.weight, *line], name="fold parameters",
+        [norm.mean, norm.rstd, norm.weight, *line], name="fold parameters",
     )  # fmt: skip
-    project(plan, job.grad_input, job.grad, x, coefficients)
+    project(plan, norm.grad_input, norm.grad, x, coefficients)

@@ -1,4 +1,4 @@
-"""What the normalisation engine is asked for.
+"""The operands of layer, RMS, group and batch norm, and of their gradients.
 
 Tensors have the engine's four axes, one dtype and any strides. Parameters and statistics are
 contiguous, in the compute type, and have four axes too. An output may be the same as an input.

@@ -1,12 +1,11 @@
-"""Which problems can be done set by set, and how a routine walks their sets."""
+"""The loops of fused layer, RMS, group and batch norm, and the layouts that they take."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from aclops.codegen.dsl import DType, Value, View, loop
+from aclops.codegen.dsl import DType, Struct, Value, View, loop
 from aclops.kernels.norm.problem import Problem
-from aclops.kernels.spans import integers
 
 # Fewer sets than this cannot keep the threads busy, which matters if they are large.
 _MANY_SETS, _SMALL_SET = 16, 1 << 15
@@ -17,7 +16,7 @@ _SHORTEST_RUN = 12
 ELEMENT, RUN, SET = "element", "run", "set"
 
 
-def _steps(view: View) -> tuple[int, int] | None:
+def _strides(view: View) -> tuple[int, int] | None:
     """The strides of sets and of runs, if those describe the view."""
     outer, groups, runs, length = view.shape
     shape = outer * groups, runs, length
@@ -29,48 +28,55 @@ def _steps(view: View) -> tuple[int, int] | None:
     return (between, within) if step == 1 or length == 1 else None
 
 
-def suits(job: Problem) -> bool:
-    layouts = {_steps(view) for view in job.tensors if view}
+def suits(norm: Problem) -> bool:
+    first, *others = (_strides(view) for view in norm.tensors if view)
     return (
-        job.input.size > 0
-        and len(layouts) == 1
-        and None not in layouts
-        and (job.sets >= _MANY_SETS or job.count <= _SMALL_SET)
-        and job.input.shape[2] <= _MOST_RUNS
-        and job.count <= _LARGEST_SET
-        and (job.by_element or job.input.shape[3] >= _SHORTEST_RUN)
+        norm.input.size > 0
+        and first is not None
+        and all(other == first for other in others)
+        and (norm.sets >= _MANY_SETS or norm.count <= _SMALL_SET)
+        and norm.input.shape[2] <= _MOST_RUNS
+        and norm.count <= _LARGEST_SET
+        and (norm.by_element or norm.input.shape[3] >= _SHORTEST_RUN)
     )
 
 
-class Sets:
-    """The geometry, as a routine sees it."""
+class Sets(Struct):
+    """The strides count elements."""
 
-    def __init__(self, sizes: Value, dtype: DType, scope: str) -> None:
-        self.total, self.block, self._runs, self.length, *rest = integers(sizes, 7)
-        self._stride, self._run_stride, self._groups = rest
-        self._scope, self.share = scope, 1 / (self._runs * self.length).to(dtype)
+    total: Value
+    groups: Value
+    stride: Value
+    run_count: Value
+    run_stride: Value
+    length: Value  # of a run
 
-    @staticmethod
-    def sizes(job: Problem, block: int = 1) -> list[int]:
-        steps, (_, groups, runs, length) = _steps(job.input), job.input.shape
-        assert steps
-        return [job.sets, block, runs, length, *steps, groups]
+    def share(self, dtype: DType) -> Value:
+        """That of one element in a mean."""
+        return 1 / (self.run_count * self.length).to(dtype)
 
-    def runs(self, number: Value) -> Iterator[Value]:
+    def runs(self, number: Value, scope: str) -> Iterator[Value]:
         """Where each run of a set starts."""
-        for run in [0] if self._scope == ELEMENT else loop(0, self._runs):
-            yield number * self._stride + run * self._run_stride
+        for run in [0] if scope == ELEMENT else loop(0, self.run_count):
+            yield number * self.stride + run * self.run_stride
 
-    def parts(self, number: Value) -> Iterator[tuple[Iterable[Value], Value, Value]]:
+    def segments(self, number: Value, scope: str) -> Iterator[tuple[Iterable[Value], Value, Value]]:
         """For each part of a set that has its own parameter: its runs, that, and its own number."""
-        if self._scope != RUN:
-            yield self.runs(number), number % self._groups, number
+        if scope != RUN:
+            yield self.runs(number, scope), number % self.groups, number
             return
-        first = number % self._groups * self._runs
-        for run in loop(0, self._runs):
-            start = number * self._stride + run * self._run_stride
-            yield [start], first + run, number * self._runs + run
+        first = number % self.groups * self.run_count
+        for run in loop(0, self.run_count):
+            start = number * self.stride + run * self.run_stride
+            yield [start], first + run, number * self.run_count + run
 
 
-def scope_of(job: Problem) -> str:
-    return ELEMENT if job.by_element else RUN if job.weight.shape[2] > 1 else SET
+def sets_of(norm: Problem) -> Sets:
+    (_, groups, runs, length), (a, b) = norm.input.shape, _strides(norm.input) or (0, 0)
+    return Sets(
+        total=norm.sets, groups=groups, stride=a, run_count=runs, run_stride=b, length=length
+    )
+
+
+def scope_of(norm: Problem) -> str:
+    return ELEMENT if norm.by_element else RUN if norm.weight.shape[2] > 1 else SET
