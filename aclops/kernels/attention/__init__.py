@@ -1,4 +1,4 @@
-"""Attention in tiles, with a running softmax: no step holds all the scores of a head."""
+"""Flash attention (tiles, an online softmax): for `scaled_dot_product_attention` and its kin."""
 
 from __future__ import annotations
 

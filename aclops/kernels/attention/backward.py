@@ -1,7 +1,7 @@
-"""The gradients. The weights are computed again, tile by tile, from the statistics.
+"""Flash attention's backward pass, which recomputes the weights: `flash_attention_score_grad`.
 
 An item takes one key head, so it alone adds to that head's gradients. With few heads, the blocks of
-queries are dealt out to several parts, whose sums are added afterwards.
+queries are dealt out to several splits, whose sums are added afterwards.
 """
 
 from __future__ import annotations
@@ -10,17 +10,20 @@ from typing import NamedTuple
 
 from aclops.codegen.dsl import (
     DType, Plan, Value, Var, View, ceil_div, greater, lanes_of, lesser, loop, muladd, round_up,
-    routine, when, where, zero_bytes,
+    traced_kernel, when, where, zero_bytes,
 )  # fmt: skip
-from aclops.kernels.attention.bias_gradient import bias_gradient, store_slopes
-from aclops.kernels.attention.job import AS_COLUMNS, AS_ROWS, Job, Names, add_step, pitch_of
+from aclops.kernels.attention.arguments import Buffer, Operand
+from aclops.kernels.attention.bias_gradient import (
+    BiasGradientArguments, bias_gradient, store_slopes,
+)  # fmt: skip
+from aclops.kernels.attention.launch import AS_COLUMNS, AS_ROWS, Launch, pitch_of
 from aclops.kernels.attention.padding import fill_padding
 from aclops.kernels.attention.panels import (
-    Panel, key_block_of, key_blocks, panel_step, panel_tile, panels,
+    Panel, add_panels, key_block_of, key_blocks, panel_tile, panels,
 )  # fmt: skip
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import (
-    exponential, finite, moved, multiply_ragged, ragged_numbers, reciprocal, turned,
+    RaggedProduct, exponential, finite, ragged_product, reciprocal, shifted, transposed,
 )  # fmt: skip
 from aclops.kernels.elementwise.copy import zero
 from aclops.kernels.gemm.epilogue import PLAIN
@@ -41,37 +44,57 @@ class Gradients(NamedTuple):
     bias: View | None = None
 
 
-def _scales(job: Job) -> tuple[Value, Value]:
+class _Backward(BiasGradientArguments):
+    gradient: Operand
+    query_again: Operand  # packed as rows
+    gradient_again: Operand
+    grad_query: Operand
+    grad_key: Operand
+    grad_value: Operand
+    key_product: RaggedProduct
+    value_product: RaggedProduct
+    score_pitch: Value
+    scales_bias: Value
+    slopes: Buffer
+    gradient_panels: Buffer
+    out_panel: Buffer
+    query_rows: Buffer
+    gradient_rows: Buffer
+    query_sums: Buffer
+    key_sums: Buffer
+    value_sums: Buffer
+
+
+def _scales(args: _Backward) -> tuple[Value, Value]:
     """The factors of the slopes and of their sums. The slopes are also the bias's gradient."""
-    is_early = job.scales_bias != 0
-    return where(is_early, job.scale, 1), where(is_early, 1, job.scale)
+    is_early = args.scales_bias != 0
+    return where(is_early, args.scale, 1), where(is_early, 1, args.scale)
 
 
-def _start(panel: Panel) -> None:
-    job, state = panel.job, panel.matrix("state", 3)
+def _start(panel: Panel[_Backward]) -> None:
+    args, state = panel.args, panel.matrix(panel.args.state, 3)
     panel.read_queries()
-    gradient = panel.matrix("gradient_panels", job.value_size)
-    out = job.rows("out_panel", gradient.row_stride)
-    for name, to, rows in (
-        ("gradient", gradient, job.value_size), ("out", out, job.value_size),
-        ("top", moved(state, _BASE), 1), ("total", moved(state, _FACTOR), 1),
-    ):  # fmt: skip
-        panel.read(job.slab(name, panel.head, panel.top), to, rows)
-    panel.update(moved(state, _BASE), 1, finite)
-    panel.update(moved(state, _FACTOR), 1, reciprocal)
+    gradient = panel.matrix(args.gradient_panels, args.value_size)
+    out = args.rows(args.out_panel, gradient.row_stride)
+    for source, to in (args.gradient, gradient), (args.out, out):
+        panel.read(args.by_query(source, panel.head, panel.top), to, args.value_size)
+    for source, line in (args.top, _BASE), (args.total, _FACTOR):
+        panel.read(args.statistic(source, panel.head, panel.top), shifted(state, line), 1)
+    panel.update(shifted(state, _BASE), 1, finite)
+    panel.update(shifted(state, _FACTOR), 1, reciprocal)
     # The weighted mean of the weights' gradients is the result times its gradient.
     mean = Var(panel.uniform(0))
-    for row in loop(0, job.value_size):
+    for row in loop(0, args.value_size):
         mean.value = muladd(panel.load(gradient, row), panel.load(out, row), mean.value)
     state.at(_MEAN, 0).store(mean.value)
-    panel.clear(panel.matrix("query_sums", job.key_size), 0, job.key_size)
+    panel.clear(panel.matrix(args.query_sums, args.key_size), 0, args.key_size)
 
 
-def _differentiate(panel: Panel, weights: Grid, slopes: Grid, count: Value) -> None:
+def _differentiate(panel: Panel[_Backward], weights: Grid, slopes: Grid, count: Value) -> None:
     """Turns scores into weights, and the gradients of the weights into those of the scores."""
-    state = panel.matrix("state", 3)
+    state = panel.matrix(panel.args.state, 3)
     base, factor, mean = (panel.load(state, row) for row in (_BASE, _FACTOR, _MEAN))
-    scale = _scales(panel.job)[0].spread(panel.width)
+    scale = _scales(panel.args)[0].spread(panel.width)
     offset = -mean * scale
     for row in loop(0, count):
         weight = exponential(panel.load(weights, row) - base) * factor
@@ -79,18 +102,19 @@ def _differentiate(panel: Panel, weights: Grid, slopes: Grid, count: Value) -> N
         slopes.at(row, 0).store(weight * muladd(panel.load(slopes, row), scale, offset))
 
 
-def _visit(panel: Panel, start: Value, keys: Grid, values: Grid, rows: Value) -> Value:
+def _visit(panel: Panel[_Backward], start: Value, keys: Grid, values: Grid, rows: Value) -> Value:
     """Fills the panel's columns of the weights and slopes. Gives how many keys it saw."""
-    job, left = panel.job, panel.number * panel.width
-    weights, slopes = (moved(job.rows(n, job.score_pitch), 0, left) for n in ("scores", "slopes"))
+    args, left = panel.args, panel.number * panel.width
+    weights = shifted(args.rows(args.scores, args.score_pitch), 0, left)
+    slopes = shifted(args.rows(args.slopes, args.score_pitch), 0, left)
     first, stop = Var(0), Var(0)
     with panel.scores(weights, keys, start) as (skip, count):
-        first.value, stop.value, own = skip, skip + count, moved(slopes, skip)
-        a, b = moved(values, skip), panel.matrix("gradient_panels", job.value_size)
-        panel.multiply(own, a, b, count, job.value_size, adds=False)
-        _differentiate(panel, moved(weights, skip), own, count)
-        sums, a = panel.matrix("query_sums", job.key_size), turned(moved(keys, skip))
-        panel.multiply(sums, a, own, job.key_size, count)
+        first.value, stop.value, own = skip, skip + count, shifted(slopes, skip)
+        a, b = shifted(values, skip), panel.matrix(args.gradient_panels, args.value_size)
+        panel.multiply(own, a, b, count, args.value_size, adds=False)
+        _differentiate(panel, shifted(weights, skip), own, count)
+        sums, a = panel.matrix(args.query_sums, args.key_size), transposed(shifted(keys, skip))
+        panel.multiply(sums, a, own, args.key_size, count)
         store_slopes(panel, own, start + skip, count)
     for matrix in (weights, slopes):
         panel.clear(matrix, 0, first.value)
@@ -98,57 +122,65 @@ def _visit(panel: Panel, start: Value, keys: Grid, values: Grid, rows: Value) ->
     return stop.value - first.value
 
 
-def _finish(panel: Panel) -> None:
-    job, sums = panel.job, panel.matrix("query_sums", panel.job.key_size)
-    panel.update(sums, job.key_size, lambda x: where(panel.inside, x * _scales(job)[1], 0))
-    job.slab("grad_query", panel.head, panel.top).write(turned(sums), panel.stored, job.key_size)
-
-
-def _block(job: Job, width: int, head: Value, top: Value) -> None:
-    stored, valid = job.counts(top, job.block)
-    queries, gradients = (
-        job.rows("query_rows", job.key_pitch),
-        job.rows("gradient_rows", job.value_pitch),
+def _finish(panel: Panel[_Backward]) -> None:
+    args, sums = panel.args, panel.matrix(panel.args.query_sums, panel.args.key_size)
+    panel.update(sums, args.key_size, lambda x: where(panel.inside, x * _scales(args)[1], 0))
+    args.by_query(args.grad_query, panel.head, panel.top).write(
+        transposed(sums), panel.stored, args.key_size
     )
-    job.slab("query_again", head, top).read(queries, valid, job.key_size)
-    job.slab("gradient_again", head, top).read(gradients, valid, job.value_size)
-    for panel in panels(job, width, head, top, stored):
+
+
+def _block(args: _Backward, width: int, head: Value, top: Value) -> None:
+    stored, valid = args.counts(top, args.block)
+    queries = args.rows(args.query_rows, args.key_pitch)
+    gradients = args.rows(args.gradient_rows, args.value_pitch)
+    args.by_query(args.query_again, head, top).read(queries, valid, args.key_size)
+    args.by_query(args.gradient_again, head, top).read(gradients, valid, args.value_size)
+    for panel in panels(args, width, head, top, stored):
         _start(panel)
-    last = job.seen(top, valid)[1]
-    for start, keys, values in key_blocks(job, head, top, valid):
-        rows, first, stop = lesser(last - start, job.key_block), Var(valid), Var(0)
-        for panel in panels(job, width, head, top, valid):
+    last = args.seen(top, valid)[1]
+    for start, keys, values in key_blocks(args, head, top, valid):
+        rows, first, stop = lesser(last - start, args.key_block), Var(valid), Var(0)
+        for panel in panels(args, width, head, top, valid):
             with when(_visit(panel, start, keys, values, rows) > 0):
                 first.value = lesser(first.value, panel.top - top)
                 stop.value = panel.top - top + panel.valid
         depth = greater(stop.value - first.value, 0)
-        for name, left, right in (("key", "slopes", queries), ("value", "scores", gradients)):
-            sums = moved(job.rows(f"{name}_sums", right.row_stride), start)
-            a, b = moved(job.rows(left, job.score_pitch), 0, first.value), moved(right, first.value)
-            multiply_ragged(job, name, sums, a, b, rows, getattr(job, f"{name}_size"), depth)
-    for panel in panels(job, width, head, top, stored):
+        for product, buffer, left, right in (
+            (args.key_product, args.key_sums, args.slopes, queries),
+            (args.value_product, args.value_sums, args.scores, gradients),
+        ):
+            sums = shifted(args.rows(buffer, right.row_stride), start)
+            a = shifted(args.rows(left, args.score_pitch), 0, first.value)
+            product.add(sums, a, shifted(right, first.value), rows, depth)
+    for panel in panels(args, width, head, top, stored):
         _finish(panel)
 
 
-@routine
-def _backward(
-    item: Value, addresses: Value, words: Value, *, names: Names, dtype: DType, width: int
-) -> None:
-    job, lanes = Job(addresses, words, names, dtype), lanes_of(dtype)
-    key_heads = job.heads // job.key_group
-    head, number = item % key_heads, item // key_heads
-    job.enter(number)
-    keys, values = job.rows("key_sums", job.key_pitch), job.rows("value_sums", job.value_pitch)
+def _key_head(args: _Backward, width: int, number: Value, head: Value) -> None:
+    lanes = lanes_of(args.dtype)
+    args.enter(number)
+    keys, values = (
+        args.rows(args.key_sums, args.key_pitch),
+        args.rows(args.value_sums, args.value_pitch),
+    )
     for sums in (keys, values):
-        zero_bytes(sums.at(0, 0), job.keys.room * sums.row_stride)
-    blocks = (job.queries.room + job.block - 1) // job.block
-    for unit in loop(number // job.sequences, job.key_group * blocks, job.parts):
-        _block(job, width, head * job.key_group + unit // blocks, unit % blocks * job.block)
-    for row in loop(0, job.keys.length):
-        for i in loop(0, job.key_size, lanes):
-            keys.at(row, i).store(keys.at(row, i).load(lanes) * _scales(job)[1])
-    job.slab("grad_key", head, 0).write(keys, job.keys.room, job.key_size)
-    job.slab("grad_value", head, 0).write(values, job.keys.room, job.value_size)
+        zero_bytes(sums.at(0, 0), args.keys.room * sums.row_stride)
+    blocks = (args.queries.room + args.block - 1) // args.block
+    for unit in loop(number // args.sequences, args.key_group * blocks, args.splits):
+        _block(args, width, head * args.key_group + unit // blocks, unit % blocks * args.block)
+    for row in loop(0, args.keys.length):
+        for i in loop(0, args.key_size, lanes):
+            keys.at(row, i).store(keys.at(row, i).load(lanes) * _scales(args)[1])
+    args.by_key(args.grad_key, head, 0).write(keys, args.keys.room, args.key_size)
+    args.by_key(args.grad_value, head, 0).write(values, args.keys.room, args.value_size)
+
+
+@traced_kernel
+def _backward(begin: Value, end: Value, args: _Backward, *, dtype: DType, width: int) -> None:
+    args = args.load(dtype)
+    for head, number in args.items(begin, end, 2):
+        _key_head(args, width, number, head)
 
 
 def attend_backward(
@@ -165,42 +197,34 @@ def attend_backward(
         return
     block = round_up(_MOST_QUERIES if problem.packed else min(queries, _MOST_QUERIES), tile.columns)
     units = problem.group * ceil_div(queries, block)
-    parts = 1 if problem.packed else max(min(_ITEMS // heads, units // 2), 1)
+    splits = 1 if problem.packed else max(min(_ITEMS // heads, units // 2), 1)
     score_pitch, keys = pitch_of(block, compute), problem.key.shape[-2]
     key_block = min(key_block_of(problem, 2 * tile.columns * compute.size), _MOST_KEYS)
-    common = panel_step(problem, tile, block, key_block, score_pitch)
-    numbers = {**common.numbers, "parts": parts, "score_pitch": score_pitch}
-    numbers["scales_bias"] = bool(problem.bias) and problem.scales_bias
-    for name, size in (("key", key_size), ("value", value_size)):
-        numbers |= ragged_numbers(name, best_tile(_MOST_KEYS, max(size, 1), compute), size)
-    with plan.scope(), bias_gradient(plan, problem, to.bias, parts) as (to_bias, for_bias):
+    launch = Launch(plan, problem, splits)
+    nanoseconds = 2.5 * add_panels(launch, tile, block, key_block, score_pitch)
+    launch.reads(AS_COLUMNS, gradient=gradient, out=out, top=statistics.top, total=statistics.total)
+    launch.reads(AS_ROWS, query_again=problem.query, gradient_again=gradient)
+    launch.writes(AS_COLUMNS, grad_query=to.query)
+    products = [ragged_product(best_tile(_MOST_KEYS, max(n, 1), compute), n) for n in problem.sizes]
+    launch.set(key_product=products[0], value_product=products[1], score_pitch=score_pitch)
+    launch.set(scales_bias=bool(problem.bias) and problem.scales_bias)
+    column = block * compute.size
+    launch.buffers(
+        slopes=key_block * score_pitch, state=3 * column, query_sums=key_size * column,
+        gradient_panels=value_size * column, out_panel=tile.columns * value_size * compute.size,
+        query_rows=block * launch.key_pitch, key_sums=keys * launch.key_pitch,
+        gradient_rows=block * launch.value_pitch, value_sums=keys * launch.value_pitch,
+    )  # fmt: skip
+    with plan.scope(), bias_gradient(plan, launch, to.bias, splits):
         outputs = [to.key, to.value]
-        sums = [plan.scratch((parts, *v.shape), compute) if parts > 1 else v for v in outputs]
-        add_step(
-            plan, problem, _backward, parts * heads, 2.5 * common.nanoseconds,
-            reads={
-                **common.reads, "gradient": (gradient, AS_COLUMNS), "out": (out, AS_COLUMNS),
-                "top": (statistics.top, AS_COLUMNS), "total": (statistics.total, AS_COLUMNS),
-                "query_again": (problem.query, AS_ROWS), "gradient_again": (gradient, AS_ROWS),
-            },
-            writes={
-                "grad_query": (to.query, AS_COLUMNS), "grad_key": (sums[0], AS_ROWS),
-                "grad_value": (sums[1], AS_ROWS), **to_bias,
-            },
-            numbers=numbers | for_bias,
-            buffers={
-                **common.buffers, "slopes": key_block * score_pitch,
-                "state": 3 * block * compute.size, "query_sums": block * key_size * compute.size,
-                "gradient_panels": block * value_size * compute.size,
-                "out_panel": tile.columns * value_size * compute.size,
-                "query_rows": block * numbers["key_pitch"], "key_sums": keys * numbers["key_pitch"],
-                "gradient_rows": block * numbers["value_pitch"],
-                "value_sums": keys * numbers["value_pitch"],
-            },
-            parts=parts, name="gradients of attention", width=tile.columns,
+        sums = [plan.scratch((splits, *v.shape), compute) if splits > 1 else v for v in outputs]
+        launch.writes(AS_ROWS, grad_key=sums[0], grad_value=sums[1])
+        launch.run(
+            _backward, _Backward, (problem.key.shape[-3], splits * problem.sequences), nanoseconds,
+            name="gradients of attention", width=tile.columns,
             products=[key_size] * 3 + [value_size] * 2,
         )  # fmt: skip
-        for output, part in zip(outputs, sums, strict=True) if parts > 1 else ():
+        for output, part in zip(outputs, sums, strict=True) if splits > 1 else ():
             PLAIN.finish(plan, output, part)
         if problem.packed:
-            fill_padding(plan, problem, grad_query=to.query, grad_key=to.key, grad_value=to.value)
+            fill_padding(plan, problem, out=to.query, grad_key=to.key, grad_value=to.value)

@@ -1,4 +1,4 @@
-"""The path for few queries, as in decoding a token: it streams the cache once, from where it lies.
+"""Flash decoding, as in `incre_flash_attention`: few queries stream the KV cache where it lies.
 
 An item's rows are the queries of a team of heads. A crew is those of them that share their keys.
 There are several if the heads of a position lie together, so that memory is read in order.
@@ -12,19 +12,20 @@ from typing import NamedTuple
 
 from aclops.codegen.dsl import (
     DType, Plan, Value, Var, View, ceil_div, constant, fold, greater, lanes_of, lesser, loop,
-    routine, when, where, zero_bytes,
+    traced_kernel, when, where, zero_bytes,
 )  # fmt: skip
 from aclops.codegen.math.floats import clamp
-from aclops.kernels.attention.job import AS_ROWS, Job, Names, add_step, pitch_of
-from aclops.kernels.attention.parts import Rows, in_parts, results, scale_row
+from aclops.kernels.attention.arguments import Buffer, Operand, is_set
+from aclops.kernels.attention.launch import AS_ROWS, Launch, pitch_of
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import (
-    combiner, exponential, finite, lanes_below, moved, multiply, multiply_ragged, ragged_numbers,
-    read_bias, unless_excluded,
+    RaggedProduct, ScoreArguments, combiner, exponential, finite, lanes_below, multiply,
+    ragged_product, read_bias, shifted, transposed, unless_excluded,
 )  # fmt: skip
+from aclops.kernels.attention.split_keys import RowArguments, Rows, add_rows, in_splits, scale_row
 from aclops.kernels.gemm.blocking import even_share
-from aclops.kernels.gemm.gemv import dots_routine
-from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, best_tile
+from aclops.kernels.gemm.gemv import best_gemv
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, GemmUkernel, best_tile
 from aclops.kernels.iter.adapters import Grid
 
 _FEW = 6  # queries of a sequence
@@ -39,7 +40,17 @@ class _Shares(NamedTuple):
     team: int
     crew: int
     block: int  # of queries
-    parts: int  # of the keys
+    splits: int  # of the keys
+
+
+class _Decode(ScoreArguments, RowArguments):
+    team: Value
+    crew: Value
+    turn: Value
+    score_pitch: Value
+    dots: GemmUkernel
+    value_product: RaggedProduct
+    query_rows: Buffer
 
 
 def suits(problem: Attention) -> bool:
@@ -70,70 +81,88 @@ def _weigh(rows: Rows, scores: Grid, row: Value, count: Value, first: Value, sto
 
 
 def _turns(
-    job: Job, name: str, leader: Value, start: Value, count: Value
+    args: _Decode, operand: Operand, packed: Grid, first: Value, start: Value, count: Value
 ) -> Iterator[tuple[Value, Value, Value, Grid]]:
-    """A loop over the keys or the values of a block, which are packed only if they have gaps.
+    """A loop over the keys or the values of a block, which are packed only if they are strided.
 
-    Gives a crew's place in the team, the first key of its turn, their number, and their matrix.
+    `first` is their head for the first crew. Gives a crew's place in the team, the first key of its
+    turn, their number, and their matrix.
     """
-    group, pitch, size = (getattr(job, f"{name}_{what}") for what in ("group", "pitch", "size"))
-    packed, first = job.rows(f"{name}_rows", pitch), leader // group
-    for skip in loop(0, count, job.turn):
-        length, head = lesser(count - skip, job.turn), Var(first)
-        for place in loop(0, job.team, job.crew):
-            slab = job.slab(name, head.value, start + skip)
+    is_packed = is_set(operand.packer.body)
+    for skip in loop(0, count, args.turn):
+        length, head = lesser(count - skip, args.turn), Var(first)
+        for place in loop(0, args.team, args.crew):
+            slab = args.by_key(operand, head.value, start + skip)
             head.value += 1
-            with when(slab.is_moved):
-                slab.read(packed, length, size)
+            with when(is_packed):
+                slab.read(packed, length, operand.size)
             pairs = zip(packed[:3], slab.grid[:3], strict=True)
-            address, down, across = (where(slab.is_moved, a, b) for a, b in pairs)
-            yield place, skip, length, Grid(address, down, across, job.dtype)
+            address, down, across = (where(is_packed, a, b) for a, b in pairs)
+            yield place, skip, length, Grid(address, down, across, args.dtype)
 
 
-@routine
-def _decode(item: Value, addresses: Value, words: Value, *, names: Names, dtype: DType) -> None:
-    job = Job(addresses, words, names, dtype)
-    heads, teams, rest = job.team, job.heads // job.team, item // job.blocks
-    leader, number = rest % teams * heads, rest // teams
-    top, stored, valid = job.enter_block(number, item % job.blocks)
-    height, rows = job.crew * stored, Rows(job, heads * stored)
-    queries, scores = job.rows("query_rows", job.key_pitch), job.rows("scores", job.score_pitch)
-    for k in loop(0, heads):
-        job.slab("query", leader + k, top).read(moved(queries, k * stored), valid, job.key_size)
-    for row in loop(0, rows.count):
-        factor = where(row % stored < valid, job.scale, 0)
-        scale_row(moved(queries, row), job.key_size, factor)
-
-    first, stop = job.seen(top, valid)
-    share = (greater(stop - first, 0) + job.parts - 1) // job.parts + (_KEY_BLOCK - 1) & -_KEY_BLOCK
-    first += number // job.sequences * share
-    stop, has_bias = lesser(stop, first + share), job.combine != 0
-    # While it reads keys, a lone crew fetches their values, and several fetch their next turn.
-    key, value = (
-        job.slab(n, leader // getattr(job, f"{n}_group"), 0).grid for n in ("key", "value")
+def _decode_block(args: _Decode, number: Value, leader: Value, block: Value) -> None:
+    heads, (top, stored, valid) = args.team, args.enter_block(number, block, args.block)
+    height, rows = args.crew * stored, Rows(args, heads * stored)
+    queries, scores = (
+        args.rows(args.query_rows, args.key_pitch),
+        args.rows(args.scores, args.score_pitch),
     )
-    ahead = where(job.crew < heads, key.row_stride * _TURN, value.address - key.address)
+    for k in loop(0, heads):
+        args.by_query(args.query, leader + k, top).read(
+            shifted(queries, k * stored), valid, args.key_size
+        )
+    for row in loop(0, rows.count):
+        factor = where(row % stored < valid, args.scale, 0)
+        scale_row(shifted(queries, row), args.key_size, factor)
+
+    first, stop = args.seen(top, valid)
+    share = (greater(stop - first, 0) + args.splits - 1) // args.splits + (
+        _KEY_BLOCK - 1
+    ) & -_KEY_BLOCK
+    first += number // args.sequences * share
+    stop, has_bias = lesser(stop, first + share), is_set(args.combine)
+    # While it reads keys, a lone crew fetches their values, and several fetch their next turn.
+    key_head, value_head = leader // args.key_group, leader // args.value_group
+    key, value = (
+        args.by_key(args.key, key_head, 0).grid,
+        args.by_key(args.value, value_head, 0).grid,
+    )
+    key_rows = args.rows(args.key_rows, args.key_pitch)
+    value_rows = args.rows(args.value_rows, args.value_pitch)
+    ahead = where(args.crew < heads, key.row_stride * _TURN, value.address - key.address)
     for start in loop(first, stop, _KEY_BLOCK):
         count = lesser(stop - start, _KEY_BLOCK)
-        with when((job.key_size == 0) | (valid < stored)):
+        with when((args.key_size == 0) | (valid < stored)):
             zero_bytes(scores.at(0, 0), rows.count * scores.row_stride)
         for k in loop(0, where(has_bias, heads, 0)):
-            read_bias(job, moved(scores, k * stored), leader + k, top, start, valid, count)
-        with unless_excluded(job, scores, rows.count, count):
-            for k, skip, n, keys in _turns(job, "key", leader, start, count):
-                c, a = moved(scores, k * stored, skip), moved(queries, k * stored)
-                multiply(job.dots, c, a, keys, height, n, job.key_size, adds=has_bias, ahead=ahead)
+            read_bias(args, shifted(scores, k * stored), leader + k, top, start, valid, count)
+        with unless_excluded(args, scores, rows.count, count):
+            for k, skip, n, keys in _turns(args, args.key, key_rows, key_head, start, count):
+                c, a = shifted(scores, k * stored, skip), shifted(queries, k * stored)
+                b = transposed(keys)
+                multiply(args.dots, c, a, b, height, n, args.key_size, adds=has_bias, ahead=ahead)
             for query in loop(0, stored):
                 low, high = (
-                    clamp(top + query + edge - start, 0, count) for edge in (job.low, job.high + 1)
+                    clamp(top + query + edge - start, 0, count)
+                    for edge in (args.low, args.high + 1)
                 )
                 for row in loop(query, rows.count, stored):
                     _weigh(rows, scores, row, count, low, where(query < valid, high, 0))
-            for k, skip, n, values in _turns(job, "value", leader, start, count):
-                c, a = moved(rows.sums, k * stored), moved(scores, k * stored, skip)
-                multiply_ragged(job, "sum", c, a, values, height, job.value_size, n)
+            for k, skip, n, values in _turns(
+                args, args.value, value_rows, value_head, start, count
+            ):
+                c, a = shifted(rows.sums, k * stored), shifted(scores, k * stored, skip)
+                args.value_product.add(c, a, values, height, n)
     for k in loop(0, heads):
         rows.finish(leader + k, top, k * stored, stored)
+
+
+@traced_kernel
+def _decode(begin: Value, end: Value, args: _Decode, *, dtype: DType) -> None:
+    args = args.load(dtype)
+    for block, team, number in args.items(begin, end, 3):
+        _decode_block(args, number, team * args.team, block)
 
 
 def _divisor(number: int, most: int) -> int:
@@ -150,46 +179,36 @@ def _shares(problem: Attention) -> _Shares:
             problem.heads // crew, _TEAM_BYTES // max(size * problem.key.dtype.size, 64)
         )
     items = math.prod(problem.blocks(block)) * problem.heads // (crews * crew)
-    parts = min(ceil_div(_ITEMS, items), keys // max(_PART_KEYS // crews, _KEY_BLOCK))
-    return _Shares(crews * crew, crew, block, 1 if problem.packed else max(parts, 1))
+    splits = min(ceil_div(_ITEMS, items), keys // max(_PART_KEYS // crews, _KEY_BLOCK))
+    return _Shares(crews * crew, crew, block, 1 if problem.packed else max(splits, 1))
 
 
 def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics | None) -> None:
     compute, (key_size, value_size) = problem.compute, problem.sizes
-    team, crew, block, parts = shares = _shares(problem)
+    team, crew, block, splits = _shares(problem)
     rows, (batches, blocks) = team * block, problem.blocks(block)
-    key_pitch, value_pitch, score_pitch = (
-        pitch_of(n, compute) for n in (key_size, value_size, _KEY_BLOCK)
-    )
+    launch, score_pitch = Launch(plan, problem, splits), pitch_of(_KEY_BLOCK, compute)
     packs_keys, packs_values = (view.strides[-1] != 1 for view in (problem.key, problem.value))
     tile = best_tile(
         crew * block, max(value_size, 1), compute if packs_values else problem.value.dtype
     )
-    dots = dots_routine(crew * block, compute if packs_keys else problem.key.dtype)
+    dots = best_gemv(crew * block, compute if packs_keys else problem.key.dtype)
     vectors = (problem.scores + problem.rows) * (key_size + value_size + 24) / lanes_of(compute)
-    with in_parts(plan, problem, out, statistics, parts) as targets:
-        stored = results(problem, *targets, rows)
-        add_step(
-            plan, problem, _decode, parts * batches * problem.heads // team * blocks,
-            vectors * (0.7 + 2 / (crew * block)) * CYCLE_NANOSECONDS,
-            reads={
-                "query": (problem.query, AS_ROWS), "bias": (problem.bias, AS_ROWS),
-                "mask": (problem.mask, AS_ROWS),
-                "key": (problem.key, AS_ROWS if packs_keys else None),
-                "value": (problem.value, AS_ROWS if packs_values else None),
-            },
-            writes=stored.writes,
-            numbers={
-                **shares._asdict(), **stored.numbers, **ragged_numbers("sum", tile, value_size),
-                "blocks": blocks, "turn": _TURN if crew < team else _KEY_BLOCK,
-                "key_pitch": key_pitch, "score_pitch": score_pitch,
-                "dots": dots.address, "combine": combiner(problem),
-            },
-            buffers={
-                **stored.buffers, "query_rows": rows * key_pitch,
-                "scores": rows * score_pitch, "flags": rows * score_pitch,
-                "key_rows": packs_keys * _KEY_BLOCK * key_pitch,
-                "value_rows": packs_values * _KEY_BLOCK * value_pitch,
-            },
-            parts=parts, name="attention of few queries",
+    launch.reads(AS_ROWS, query=problem.query, bias=problem.bias, mask=problem.mask)
+    launch.reads(AS_ROWS if packs_keys else None, key=problem.key)
+    launch.reads(AS_ROWS if packs_values else None, value=problem.value)
+    launch.set(
+        team=team, crew=crew, block=block, turn=_TURN if crew < team else _KEY_BLOCK,
+        score_pitch=score_pitch, dots=dots, value_product=ragged_product(tile, value_size),
+        combine=combiner(problem),
+    )  # fmt: skip
+    with in_splits(plan, problem, out, statistics, splits) as targets:
+        add_rows(launch, *targets, rows)
+        launch.buffers(
+            query_rows=rows * launch.key_pitch, scores=rows * score_pitch, flags=rows * score_pitch,
+            key_rows=packs_keys * _KEY_BLOCK * launch.key_pitch,
+            value_rows=packs_values * _KEY_BLOCK * launch.value_pitch,
         )  # fmt: skip
+        grid = blocks, problem.heads // team, splits * batches
+        nanoseconds = vectors * (0.7 + 2 / (crew * block)) * CYCLE_NANOSECONDS
+        launch.run(_decode, _Decode, grid, nanoseconds, name="attention of few queries")

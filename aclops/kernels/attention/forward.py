@@ -1,4 +1,4 @@
-"""The path for many queries. An item takes a block of them past all the keys that they see."""
+"""Flash attention for many queries (prefill): an item takes a block of them past its keys."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from functools import reduce
 from operator import add
 
 from aclops.codegen.dsl import (
-    DType, Plan, Value, Var, View, any_lane, greater, lanes_of, loop, muladd, round_up, routine,
-    shuffle, when, where,
+    DType, Plan, Value, Var, View, any_lane, greater, lanes_of, loop, muladd, round_up, shuffle,
+    traced_kernel, when, where,
 )  # fmt: skip
-from aclops.kernels.attention.job import AS_COLUMNS, REPEATED, Job, Names, add_step
+from aclops.kernels.attention.arguments import Buffer
+from aclops.kernels.attention.launch import AS_COLUMNS, REPEATED, Launch
 from aclops.kernels.attention.panels import (
-    Panel, key_block_of, key_blocks, panel_step, panel_tile, panels,
+    Panel, PanelArguments, add_panels, key_block_of, key_blocks, panel_tile, panels,
 )  # fmt: skip
 from aclops.kernels.attention.problem import Attention, Statistics
-from aclops.kernels.attention.scores import exponential, finite, moved, reciprocal, turned
+from aclops.kernels.attention.scores import exponential, finite, reciprocal, shifted, transposed
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.iter.adapters import Grid
 
@@ -24,9 +25,14 @@ _BLOCK_BYTES = 192 << 10  # of the queries and their sums, which stay in the L2 
 _ITEMS = 32
 
 
-def _weigh(panel: Panel, scores: Grid, count: Value, sums: Grid) -> None:
+class _Forward(PanelArguments):
+    blocks: Value
+    sums: Buffer
+
+
+def _weigh(panel: Panel[_Forward], scores: Grid, count: Value, sums: Grid) -> None:
     """Turns scores into weights, and brings the earlier sums to the new greatest score."""
-    state, width = panel.matrix("state", 2), panel.width
+    state, width = panel.matrix(panel.args.state, 2), panel.width
     old = panel.load(state, _TOP)
     # Four registers at a time hide the latency of the exponential.
     together = 2 if width <= 2 * lanes_of(old.dtype) else 1
@@ -52,46 +58,49 @@ def _weigh(panel: Panel, scores: Grid, count: Value, sums: Grid) -> None:
     state.at(_TOTAL, 0).store(muladd(panel.load(state, _TOTAL), factor, added))
     state.at(_TOP, 0).store(new)
     with when(any_lane((new > old) & (old > -math.inf))):
-        panel.update(sums, panel.job.value_size, lambda x: x * factor)
+        panel.update(sums, panel.args.value_size, lambda x: x * factor)
 
 
-def _finish(panel: Panel) -> None:
-    job = panel.job
-    state, sums = panel.matrix("state", 2), panel.matrix("sums", job.value_size)
-    for row, name, empty in ((_TOP, "top", -math.inf), (_TOTAL, "total", 0)):
+def _finish(panel: Panel[_Forward]) -> None:
+    args = panel.args
+    state, sums = panel.matrix(args.state, 2), panel.matrix(args.sums, args.value_size)
+    for row, to, empty in ((_TOP, args.top, -math.inf), (_TOTAL, args.total, 0)):
         state.at(row, 0).store(where(panel.inside, panel.load(state, row), empty))
-        repeated = turned(moved(state, row))._replace(stride=0)
-        job.slab(name, panel.head, panel.top).write(repeated, panel.stored, job.repeats)
+        repeated = transposed(shifted(state, row))._replace(stride=0)
+        args.statistic(to, panel.head, panel.top).write(repeated, panel.stored, to.size)
     factor = reciprocal(panel.load(state, _TOTAL))
-    panel.update(sums, job.value_size, lambda x: where(factor == 0, 0, x * factor))
-    job.slab("out", panel.head, panel.top).write(turned(sums), panel.stored, job.value_size)
+    panel.update(sums, args.value_size, lambda x: where(factor == 0, 0, x * factor))
+    args.by_query(args.out, panel.head, panel.top).write(
+        transposed(sums), panel.stored, args.value_size
+    )
 
 
-@routine
-def _attend(
-    item: Value, addresses: Value, words: Value, *, names: Names, dtype: DType, width: int
-) -> None:
-    job = Job(addresses, words, names, dtype)
-    # The last blocks of a causal head take longest, so they go first.
-    block, rest = job.blocks - 1 - item % job.blocks, item // job.blocks
-    head = rest % job.heads
-    top, stored, valid = job.enter_block(rest // job.heads, block)
-    for panel in panels(job, width, head, top, stored):
+def _attend_block(args: _Forward, width: int, number: Value, head: Value, block: Value) -> None:
+    top, stored, valid = args.enter_block(number, block, args.block)
+    for panel in panels(args, width, head, top, stored):
         panel.read_queries()
-        state, sums = panel.matrix("state", 2), panel.matrix("sums", job.value_size)
+        state, sums = panel.matrix(args.state, 2), panel.matrix(args.sums, args.value_size)
         state.at(_TOP, 0).store(panel.uniform(-math.inf))
         state.at(_TOTAL, 0).store(panel.uniform(0))
-        panel.clear(sums, 0, job.value_size)
-    for start, keys, values in key_blocks(job, head, top, valid):
-        for panel in panels(job, width, head, top, valid):
-            tile = job.rows("scores", panel.width * dtype.size)
+        panel.clear(sums, 0, args.value_size)
+    for start, keys, values in key_blocks(args, head, top, valid):
+        for panel in panels(args, width, head, top, valid):
+            tile = args.rows(args.scores, panel.width * args.dtype.size)
             with panel.scores(tile, keys, start) as (skip, count):
-                weights, sums = moved(tile, skip), panel.matrix("sums", job.value_size)
+                weights, sums = shifted(tile, skip), panel.matrix(args.sums, args.value_size)
                 _weigh(panel, weights, count, sums)
-                left = turned(moved(values, skip))
-                panel.multiply(sums, left, weights, job.value_size, count)
-    for panel in panels(job, width, head, top, stored):
+                left = transposed(shifted(values, skip))
+                panel.multiply(sums, left, weights, args.value_size, count)
+    for panel in panels(args, width, head, top, stored):
         _finish(panel)
+
+
+@traced_kernel
+def _attend(begin: Value, end: Value, args: _Forward, *, dtype: DType, width: int) -> None:
+    args = args.load(dtype)
+    for block, head, number in args.items(begin, end, 3):
+        # The last blocks of a causal head take longest, so they go first.
+        _attend_block(args, width, number, head, args.blocks - 1 - block)
 
 
 def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics | None) -> None:
@@ -101,15 +110,11 @@ def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics 
     block = round_up(even_share(max(queries, most * problem.packed), most), tile.columns)
     batches, blocks = problem.blocks(block)
     top, total = statistics or (None, None)
-    pitch = tile.columns * size
-    common = panel_step(problem, tile, block, key_block_of(problem, pitch), pitch)
-    add_step(
-        plan, problem, _attend, batches * problem.heads * blocks, common.nanoseconds,
-        reads=common.reads,
-        writes={"out": (out, AS_COLUMNS), "top": (top, REPEATED), "total": (total, REPEATED)},
-        numbers={**common.numbers, "blocks": blocks, "repeats": top.shape[-1] if top else 0},
-        buffers={
-            **common.buffers, "sums": block * problem.sizes[1] * size, "state": block * 2 * size
-        },
-        name="attention", width=tile.columns,
-    )  # fmt: skip
+    launch, pitch = Launch(plan, problem), tile.columns * size
+    nanoseconds = add_panels(launch, tile, block, key_block_of(problem, pitch), pitch)
+    launch.writes(AS_COLUMNS, out=out)
+    launch.writes(REPEATED, top=top, total=total)
+    launch.set(blocks=blocks)
+    launch.buffers(sums=block * problem.sizes[1] * size, state=block * 2 * size)
+    grid = blocks, problem.heads, batches
+    launch.run(_attend, _Forward, grid, nanoseconds, name="attention", width=tile.columns)

@@ -1,38 +1,43 @@
-"""The positions after the last packed sequence. They belong to none, but still get a result."""
+"""Packed (varlen) attention's results after the last sequence, where positions belong to none."""
 
 from __future__ import annotations
 
 import math
 
 from aclops.codegen.dsl import (
-    DType, Plan, Value, View, constant, index, lanes_of, loop, routine, when,
+    DType, Plan, Value, View, constant, lanes_of, loop, traced_kernel, when,
 )  # fmt: skip
-from aclops.kernels.attention.job import AS_ROWS, BY_KEY, Job, Names, add_step, pitch_of
+from aclops.kernels.attention.arguments import Arguments, Buffer, Operand
+from aclops.kernels.attention.launch import AS_ROWS, Launch, pitch_of
 from aclops.kernels.attention.problem import Attention
 
 
-@routine
-def _fill(_: Value, addresses: Value, words: Value, *, names: Names, dtype: DType) -> None:
-    job, lanes = Job(addresses, words, names, dtype), lanes_of(dtype)
-    job.enter_padding()
-    row = job.rows("row", 0)
-    for name in names[0]:
-        heads, size = getattr(job, f"{name}_heads"), getattr(job, f"{name}_size")
-        count = (job.keys if name in BY_KEY else job.queries).room
+class _Padding(Arguments):
+    grad_key: Operand
+    grad_value: Operand
+    row: Buffer
+
+
+@traced_kernel
+def _fill(begin: Value, end: Value, args: _Padding, *, dtype: DType) -> None:
+    args, lanes = args.load(dtype), lanes_of(dtype)
+    args.enter_padding()
+    row, queries, keys = args.rows(args.row, 0), args.queries.room, args.keys.room
+    for to, slab, count, value in (
+        (args.out, args.by_query, queries, 0),
+        (args.top, args.statistic, queries, -math.inf), (args.total, args.statistic, queries, 0),
+        (args.grad_key, args.by_key, keys, 0), (args.grad_value, args.by_key, keys, 0),
+    ):  # fmt: skip
         with when(count > 0):
-            for i in loop(0, size, lanes):
-                row.at(0, i).store(constant(-math.inf if name == "top" else 0, dtype, lanes))
-            for head in loop(0, heads):
-                job.slab(name, head, index(0)).write(row, count, size)
+            for i in loop(0, to.size, lanes):
+                row.at(0, i).store(constant(value, dtype, lanes))
+            for head in loop(0, to.heads):
+                slab(to, head, 0).write(row, count, to.size)
 
 
 def fill_padding(plan: Plan, problem: Attention, **outputs: View) -> None:
     """Gives them the results of queries that see no key, and of keys that no query sees."""
-    sizes = {f"{name}_size": view.shape[-1] for name, view in outputs.items()}
-    heads = {f"{name}_heads": view.shape[-3] for name, view in outputs.items()}
-    add_step(
-        plan, problem, _fill, 1, 100, reads={},
-        writes={name: (view, AS_ROWS) for name, view in outputs.items()}, numbers=sizes | heads,
-        buffers={"row": pitch_of(max(sizes.values()), problem.compute)}, products=[0],
-        name="fill the padding",
-    )  # fmt: skip
+    launch, longest = Launch(plan, problem), max(view.shape[-1] for view in outputs.values())
+    launch.writes(AS_ROWS, **dict.fromkeys(("top", "total", "grad_key", "grad_value")) | outputs)
+    launch.buffers(row=pitch_of(longest, problem.compute))
+    launch.run(_fill, _Padding, (), 100, products=[0], name="fill the padding")

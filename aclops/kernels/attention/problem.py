@@ -1,4 +1,4 @@
-"""What is to be attended to."""
+"""The operands and options of scaled dot-product attention, for all the attention operators."""
 
 from __future__ import annotations
 

@@ -1,22 +1,44 @@
-"""What all the paths do with a tile of scores: products, masks and exponentials."""
+"""What all paths of flash attention do with a tile of scores: products, masks, exponentials."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from aclops.codegen.dsl import (
-    BOOL, FLOAT64, INT32, DType, Routine, Value, Var, any_lane, at, constant, index, iota, lanes_of,
-    lesser, loop, routine, when, where,
+    BOOL, FLOAT64, INT32, DType, Fn, Routine, Struct, Value, Var, any_lane, at, constant, index,
+    iota, lanes_of, lesser, loop, routine, when, where,
 )  # fmt: skip
 from aclops.codegen.math.exponential import exp2_moderate
 from aclops.codegen.math.floats import EXPONENT_BIAS
-from aclops.codegen.traced import call
-from aclops.kernels.attention.job import Job
+from aclops.kernels.attention.arguments import Arguments, Buffer, Operand, cursor_of, is_set
 from aclops.kernels.attention.problem import Attention
-from aclops.kernels.gemm.ukernel import Tile
+from aclops.kernels.gemm.ukernel import GemmUkernel, RegisterTile
 from aclops.kernels.iter.adapters import Grid
+
+
+class _Combine(Fn):
+    def __call__(
+        self, scores: Value, flags: Value, pitch: Any, rows: Value, columns: Value, scale: int
+    ) -> Any: ...
+
+
+class ScoreArguments(Arguments):
+    """Of a kernel that computes scores."""
+
+    query: Operand
+    key: Operand
+    value: Operand
+    bias: Operand
+    mask: Operand
+    combine: _Combine  # none without a bias or a mask
+    block: Value  # of queries
+    key_rows: Buffer
+    value_rows: Buffer
+    scores: Buffer
+    flags: Buffer
 
 
 def exponential(x: Value) -> Value:
@@ -39,46 +61,43 @@ def lanes_below(count: Value, lanes: int) -> Value:
     return iota(lanes, INT32) < count.to(INT32)
 
 
-def moved(grid: Grid, rows: Value | int, columns: Value | int = 0) -> Grid:
+def shifted(grid: Grid, rows: Value | int, columns: Value | int = 0) -> Grid:
     return grid._replace(address=grid.address + rows * grid.row_stride + columns * grid.stride)
 
 
-def turned(grid: Grid) -> Grid:
+def transposed(grid: Grid) -> Grid:
     return grid._replace(row_stride=grid.stride, stride=grid.row_stride)
 
 
 def multiply(
-    body: Value, c: Grid, a: Grid, b: Grid, rows: Value, columns: Value | int, depth: Value,
-    *, adds: Value | bool = True, ahead: Value | int = 0,
+    body: GemmUkernel, c: Grid, a: Grid, b: Grid, rows: Any, columns: Any, depth: Any,
+    *, adds: Value | bool = True, ahead: Any = 0,
 ) -> None:  # fmt: skip
-    """C = A B, or C += A B, by one of the micro-kernels. The depth may be 0 if C is set."""
+    """C = A B, or C += A B, by one of the microkernels. The depth may be 0 if C is set."""
     start = where(adds, c.address, 0) if isinstance(adds, Value) else c.address * int(adds)
     with when(depth > 0):
-        call(
-            body, c.address, c.row_stride, start, c.row_stride, a.address, a.row_stride, a.stride,
-            b.address, b.row_stride, rows, columns, depth, ahead, 0,
-        )  # fmt: skip
+        out, old, left, right = map(cursor_of, (c, c._replace(address=start), a, b))
+        body(out, old, left, right, rows, columns, depth, ahead)
 
 
-def addresses_of(tile: Tile, columns: int) -> list[int]:
-    return [r.address if isinstance(r, Routine) else r for r in tile.routines(columns)]
-
-
-def ragged_numbers(name: str, tile: Tile, columns: int) -> dict[str, int]:
-    """What `multiply_ragged` needs."""
-    whole, rest = addresses_of(tile, columns)
-    edge = columns - columns % tile.columns
-    return {f"{name}_whole": whole, f"{name}_rest": rest, f"{name}_edge": edge}
-
-
-def multiply_ragged(
-    job: Job, name: str, c: Grid, a: Grid, b: Grid, rows: Value, columns: Value, depth: Value,
-) -> None:  # fmt: skip
+class RaggedProduct(Struct):
     """C += A B, for columns that need not be whole tiles."""
-    whole, rest, edge = (getattr(job, f"{name}_{part}") for part in ("whole", "rest", "edge"))
-    for body, left, width in ((whole, index(0), edge), (rest, edge, columns - edge)):
-        with when(width > 0):
-            multiply(body, moved(c, 0, left), a, moved(b, 0, left), rows, width, depth)
+
+    whole: GemmUkernel
+    rest: GemmUkernel
+    edge: Value  # the columns in whole tiles
+    columns: Value
+
+    def add(self, c: Grid, a: Grid, b: Grid, rows: Value, depth: Value) -> None:
+        edge, columns = self.edge, self.columns
+        for body, left, width in ((self.whole, index(0), edge), (self.rest, edge, columns - edge)):
+            with when(width > 0):
+                multiply(body, shifted(c, 0, left), a, shifted(b, 0, left), rows, width, depth)
+
+
+def ragged_product(tile: RegisterTile, columns: int) -> RaggedProduct:
+    (whole, rest), edge = tile.ukernels(columns), columns - columns % tile.columns
+    return RaggedProduct(whole=whole, rest=rest, edge=edge, columns=columns)
 
 
 @routine
@@ -112,33 +131,40 @@ def _combine(
     return is_live.value
 
 
-def combiner(problem: Attention) -> int:
-    """The number `combine` of a job, which is 0 without a bias or a mask."""
+def combiner(problem: Attention) -> Routine | None:
     if not (problem.bias or problem.mask):
-        return 0
+        return None
     keeps = problem.mask_keeps if problem.mask else None
     has_bias = bool(problem.bias)
     scales = has_bias and problem.scales_bias
-    return _combine(dtype=problem.compute, has_bias=has_bias, scales=scales, keeps=keeps).address
+    return _combine(dtype=problem.compute, has_bias=has_bias, scales=scales, keeps=keeps)
 
 
 def read_bias(
-    job: Job, to: Grid, head: Value, top: Value, first: Value, rows: Value, columns: Value
+    args: ScoreArguments,
+    to: Grid,
+    head: Value,
+    top: Value,
+    first: Value,
+    rows: Value,
+    columns: Value,
 ) -> None:
     """Reads the bias into `to`, in the buffer `scores`, and the mask into its twin `flags`."""
-    flags = to._replace(address=to.address + (job.flags - job.scores))
-    job.slab("bias", head, top, first).read(to, rows, columns)
-    job.slab("mask", head, top, first).read(flags, rows, columns)
+    flags = to._replace(address=to.address + (args.flags - args.scores))
+    args.by_pair(args.bias, head, top, first).read(to, rows, columns)
+    args.by_pair(args.mask, head, top, first).read(flags, rows, columns)
 
 
 @contextmanager
-def unless_excluded(job: Job, scores: Grid, rows: Value, columns: Value) -> Iterator[None]:
+def unless_excluded(
+    args: ScoreArguments, scores: Grid, rows: Value, columns: Value
+) -> Iterator[None]:
     """After `read_bias`: skips the body if all the scores would be -inf."""
     is_live = Var(1)
-    with when(job.combine != 0):
-        flags = scores.address + (job.flags - job.scores)
-        is_live.value = call(
-            job.combine, scores.address, flags, scores.row_stride, rows, columns, job.scale_address
+    with when(is_set(args.combine)):
+        flags = scores.address + (args.flags - args.scores)
+        is_live.value = args.combine(
+            scores.address, flags, scores.row_stride, rows, columns, args.scale_address
         )
     with when(is_live.value != 0):
         yield

@@ -1,4 +1,4 @@
-"""The QR decomposition by blocks of reflections, on the GEMM's micro-kernel.
+"""Blocked Householder QR in the compact WY form, on the GEMM microkernel: for `qr`.
 
 The matrix lies in panels of a few columns. The reflections of one panel are `1 + V N.T V.T`. Each
 stage applies those of a panel to all the later ones, and factorises the next as soon as it is
@@ -10,18 +10,18 @@ from __future__ import annotations
 import math
 
 from aclops.codegen.dsl import (
-    FLOAT32, FLOAT64, UINT8, DType, Plan, Ptr, Routine, Value, Var, View, address_of, at, ceil_div,
-    constant, copysign, greater, iota, lanes_of, lesser, local, loop, muladd, routine, sqrt, target,
-    where,
+    FLOAT32, FLOAT64, UINT8, DType, Fn, OutAddress, Plan, Ptr, Routine, Struct, Value, Var, View,
+    address_of, at, ceil_div, constant, copysign, greater, iota, kernel, lanes_of, lesser, local,
+    loop, muladd, new, routine, sqrt, target, where,
 )  # fmt: skip
-from aclops.codegen.legacy import In, Out, kernel
 from aclops.codegen.math.floats import clamp
-from aclops.codegen.traced import call
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.gemm.matmul import transposed
+from aclops.kernels.gemm.pack import aim
 from aclops.kernels.gemm.panels import packed_columns, unpack_columns
-from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, Tile
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, GemmUkernel, RegisterTile
 from aclops.kernels.iter.expression import positions
+from aclops.kernels.iter.tiling import Cursor
 
 _DEPTH = 256  # long sums are taken in blocks
 # Beside a column of size 1, a smaller sum of squares is inexact, and counts as 0.
@@ -95,43 +95,54 @@ def _factorise(
         (panel + i * span).store(where(columns < place, 0, values * scale))
 
 
+class _Factorise(Fn):
+    def __call__(self, a: int, v: int, n: int, rows: int, count: int) -> None: ...
+
+
+class _Reflections(Struct):
+    v: OutAddress
+    n: OutAddress
+    rows: int
+    count: int
+    span: int  # the columns of a panel
+    size: int  # of an element
+
+
 @kernel
 def reflect_panels(
-    begin: int, end: int, target: Out, panels: int, first: int, v: Out, n: Out, rows: int,
-    reflections: int, span: int, size: int, multiply: In, factorise: int, sums: Out,
+    begin: int, end: int, target: OutAddress, panels: int, first: int, qr: _Reflections,
+    project: GemmUkernel, update: GemmUkernel, factorise: _Factorise, sums: OutAddress,
 ) -> None:  # fmt: skip
     """A stage of the factorisation, from the `first` panel on. Without `factorise`, it makes Q."""
-    pitch, blocks = span * size, -(-reflections // span)
+    v, n, rows, reflections, span, size = qr.v, qr.n, qr.rows, qr.count, qr.span, qr.size
+    pitch, blocks, makes_q = span * size, -(-reflections // span), address_of(factorise) == 0
+    a, b, c, none = new(Cursor), new(Cursor), new(Cursor), aim(new(Cursor), 0, 0, 0)
+    dots = aim(new(Cursor), sums, pitch, size)
+    products = aim(new(Cursor), sums + span * pitch, pitch, size)
     for item in range(begin, end):
         batch, own = item // (panels - first), first + item % (panels - first)
-        own = own if factorise else panels - 1 - own  # the longest first
+        own = panels - 1 - own if makes_q else own  # the longest first
         panel, last = target + (batch * panels + own) * rows * pitch, min(own, blocks - 1)
-        latest, earliest = (first - 1, max(first - 1, 0)) if factorise else (last, 0)
+        latest, earliest = (last, 0) if makes_q else (first - 1, max(first - 1, 0))
         for block in range(latest, earliest - 1, -1):
             top, number = block * span, batch * blocks + block
             vectors, count = v + number * rows * pitch, min(span, reflections - top)
-            products, factors = sums + span * pitch, n + number * span * pitch
             for row in range(top, rows, _DEPTH):
-                call(
-                    multiply[0], sums, pitch, address_of(sums) if row > top else 0, pitch,
-                    vectors + row * pitch, size, pitch, panel + row * pitch, pitch,
-                    count, span, min(_DEPTH, rows - row), 0, 0,
-                )  # fmt: skip
-            down, across = (pitch, size) if factorise else (size, pitch)
-            call(
-                multiply[0], products, pitch, 0, 0, factors, down, across, sums, pitch,
-                count, span, count, 0, 0,
-            )  # fmt: skip
-            part = panel + top * pitch
-            call(
-                multiply[1], part, pitch, part, pitch, vectors + top * pitch, pitch, size,
-                products, pitch, rows - top, span, count, 0, 0,
-            )  # fmt: skip
-        if factorise and own == first < blocks:
+                aim(a, vectors + row * pitch, size, pitch)
+                aim(b, panel + row * pitch, pitch, size)
+                depth = min(_DEPTH, rows - row)
+                project(dots, dots if row > top else none, a, b, count, span, depth, 0)
+            down, across = (size, pitch) if makes_q else (pitch, size)
+            aim(a, n + number * span * pitch, down, across)
+            project(products, none, a, dots, count, span, count, 0)
+            aim(a, vectors + top * pitch, pitch, size)
+            aim(c, panel + top * pitch, pitch, size)
+            update(c, c, a, products, rows - top, span, count, 0)
+        if not makes_q and own == first < blocks:
             top, number = own * span, batch * blocks + own
-            call(
-                factorise, panel + top * pitch, v + (number * rows + top) * pitch,
-                n + number * span * pitch, rows - top, min(span, reflections - top),
+            factorise(
+                panel + top * pitch, v + (number * rows + top) * pitch, n + number * span * pitch,
+                rows - top, min(span, reflections - top),
             )  # fmt: skip
 
 
@@ -141,17 +152,18 @@ def decompose(plan: Plan, source: View, q: View | None, r: View) -> None:
     reflections, lanes, count = min(rows, columns), lanes_of(dtype), math.prod(batch)
     span = lanes if max(columns, width) <= lanes else max(2 * lanes, 16)
     blocks, vectors = ceil_div(reflections, span), min(span // lanes, 2)
-    tiles = [Tile(n, vectors, dtype) for n in ((4, 6) if target().registers < 32 else (8, 8))]
-    multiply = [tile.routines(span)[0] for tile in tiles]
+    heights = (4, 6) if target().registers < 32 else (8, 8)
+    project, update = (RegisterTile(mr, vectors, dtype).ukernels(span)[0] for mr in heights)
     v, n = (plan.scratch((count * blocks * length * span,), dtype) for length in (rows, span))
     sums = plan.scratch((2 * span * span * dtype.size,), UINT8, per_worker=True)
+    qr = _Reflections(v=v, n=n, rows=rows, count=reflections, span=span, size=dtype.size)
 
-    def add_step(panels: View, first: int, length: float, factorise: Routine | int) -> None:
-        plan.step(
+    def add_step(panels: View, first: int, length: float, factorise: Routine | None) -> None:
+        plan.launch(
             reflect_panels, count * (panels.shape[-3] - first),
             1.3 * (length + span) * span * span / lanes * CYCLE_NANOSECONDS,
-            panels.as_bytes(), panels.shape[-3], first, v.as_bytes(), n.as_bytes(), rows,
-            reflections, span, dtype.size, multiply, factorise, sums,
+            target=panels, panels=panels.shape[-3], first=first, qr=qr, project=project,
+            update=update, factorise=factorise, sums=sums,
         )  # fmt: skip
 
     with plan.scope():
@@ -163,5 +175,5 @@ def decompose(plan: Plan, source: View, q: View | None, r: View) -> None:
         shape = ceil_div(width, span), rows, span
         panels, places = plan.scratch((*batch, *shape), dtype), positions(shape, (-span, 1, -1))
         map_elements(plan, lambda place: place == 0, [panels], [places], name="identity")
-        add_step(panels, 0, rows * blocks / 2, 0)
+        add_step(panels, 0, rows * blocks / 2, None)
         unpack_columns(plan, transposed(q), panels)

@@ -1,4 +1,4 @@
-"""The factorisations of `small`. Each gives the lanes in which it failed."""
+"""LU, Cholesky and QR of small matrices side by side. Each gives the lanes in which it failed."""
 
 from __future__ import annotations
 

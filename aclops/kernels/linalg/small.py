@@ -1,21 +1,21 @@
-"""Factorises small matrices side by side: each lane of a vector belongs to another matrix."""
+"""Batched small matrices, one in each vector lane: for `inverse`, `cholesky`, `qr` and solvers."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any
 
 from aclops.codegen.dsl import (
-    BOOL, INT64, UINT8, DType, Plan, Ptr, Value, View, address_of, at, ceil_div, constant, lanes_of,
-    loop, mask_bits, muladd, report, routine, stack,
+    BOOL, UINT8, Address, DType, Fault, Fn, OutAddress, Plan, Ptr, Struct, Table, Value, View,
+    Written, at, ceil_div, constant, count_of, kernel, lanes_of, loop, mask_bits, muladd, new,
+    report, routine,
 )  # fmt: skip
-from aclops.codegen.legacy import Addresses, In, Out, kernel
-from aclops.codegen.traced import call
-from aclops.kernels.gemm.pack import mover
+from aclops.kernels.gemm.pack import Packer, aim, pack, packer
+from aclops.kernels.iter.tiling import Cursor
 
 # The greatest order for any batch, and for one that fills the lanes.
 ALWAYS, _IN_BATCHES = 16, 40
-_PLACE_WORDS = 3
 
 
 def suits(count: int, rows: int, columns: int) -> bool:
@@ -56,42 +56,65 @@ class Matrices:
                 self[i, j] = (i == j).to(self.start.dtype)
 
 
+class _Panel(Struct):
+    offset: Value  # in bytes
+    down: Value
+    across: Value
+
+
+class _Operands(Struct):
+    panels: Table[_Panel]
+    rows: Value
+    columns: Value
+
+
+class _Method(Fn):
+    def __call__(self, scratch: int, operands: _Operands) -> Any: ...
+
+
+class _Transfer(Struct):
+    """Between a dense batch of matrices and a panel."""
+
+    packer: Packer
+    address: Address
+    elements: int  # of a matrix
+    size: int  # of an element
+    panel: int  # its offset
+
+
 @routine
 def _apply(
-    panels: Value, places: Value, rows: Value, columns: Value, *,
-    method: Callable[..., Value], count: int, dtype: DType,
-) -> Value:  # fmt: skip
-    words = [at(places, INT64) + _PLACE_WORDS * k for k in range(count)]
-    matrices = [Matrices(at(panels + place[0], dtype), place[1], place[2]) for place in words]
-    return mask_bits(method(rows, columns, *matrices))
+    scratch: Value, given: _Operands, *, method: Callable[..., Value], count: int, dtype: DType
+) -> Value:
+    used = [given.panels[k] for k in range(count)]
+    matrices = [Matrices(at(scratch + p.offset, dtype), p.down, p.across) for p in used]
+    return mask_bits(method(given.rows, given.columns, *matrices))
 
 
 @kernel
 def each_group(
-    begin: int, end: int, addresses: In, moves: In, inputs: int, operands: int, count: int,
-    lanes: int, size: int, body: int, panels: Out, places: In, rows: int, columns: int, fault: In,
+    begin: int, end: int, transfers: Table[_Transfer], inputs: int, count: int, lanes: int,
+    size: int, method: _Method, scratch: OutAddress, matrices: _Operands, fault: Fault,
 ) -> None:  # fmt: skip
-    """A move is a routine, the elements of a matrix, their size, and the place of the panel."""
-    cursors = stack(6, INT64)
+    tensor, panel = new(Cursor), new(Cursor)
     for first in range(begin * lanes, end * lanes, lanes):
         used = min(lanes, count - first)
-        for k in range(operands):
+        for k in range(count_of(transfers)):
             if k == inputs:
-                failed = call(body, panels, places, rows, columns) & (1 << used) - 1
+                failed = method(scratch, matrices) & (1 << used) - 1
                 for lane in range(used if failed else 0):
                     if failed >> lane & 1:
                         report(fault, first + lane, 0)
-            move, is_input = moves + 4 * k, k < inputs
-            tensor, panel = cursors + (0 if is_input else 3), cursors + (3 if is_input else 0)
-            tensor[0] = addresses[k] + first * move[1] * move[2]
-            panel[0] = address_of(panels) + move[3]
-            tensor[2 - is_input], tensor[1 + is_input] = move[2], move[1] * move[2]
-            panel[2 - is_input], panel[1 + is_input] = lanes * size, size
-            call(move[0], cursors, move[1] if is_input else used, used if is_input else move[1], 0)
+            move = transfers[k]
+            pitch = move.elements * move.size
+            aim(tensor, move.address + first * pitch, move.size, pitch)
+            aim(panel, scratch + move.panel, lanes * size, size)
+            source, to = (tensor, panel) if k < inputs else (panel, tensor)
+            pack(move.packer, source, to, move.elements, used)
 
 
 class Group:
-    """The panels of one step. Each is a view of one matrix, which may be turned or flipped."""
+    """The panels of one step. Each is a view of one matrix, which may be transposed or flipped."""
 
     def __init__(self, plan: Plan, dtype: DType) -> None:
         self._plan, self._dtype, self._size = plan, dtype.compute, 0
@@ -116,19 +139,23 @@ class Group:
         plan, dtype, lanes = self._plan, self._dtype, lanes_of(self._dtype)
         vector, count = lanes * dtype.size, self._inputs[0][0].shape[0]
         rows, columns = panels[0].shape[0], panels[len(self._inputs) - 1].shape[1]
-        moves: list[int] = []
-        for is_input, pairs in ((True, self._inputs), (False, self._outputs)):
-            for view, place in pairs:
-                old, new = (view.dtype, dtype) if is_input else (dtype, view.dtype)
-                body, _ = mover(old, (1, 2), new, (2, 1))
-                moves += [body, math.prod(view.shape[1:]), view.dtype.size, place * vector]
-        reads: Sequence[View] = [view for view, _ in self._inputs]
-        plan.step(
+        transfers = []
+        for k, (view, place) in enumerate(self._inputs + self._outputs):
+            sides, is_input = [(view.dtype, (1, 2)), (dtype, (2, 1))], k < len(self._inputs)
+            source, to = sides if is_input else sides[::-1]
+            transfer = _Transfer(
+                packer=packer(*source, *to), address=view if is_input else Written(view),
+                elements=math.prod(view.shape[1:]), size=view.dtype.size, panel=place * vector,
+            )  # fmt: skip
+            transfers.append(transfer)
+        places = [
+            _Panel(offset=p.offset * vector, down=p.strides[0], across=p.strides[1]) for p in panels
+        ]
+        plan.launch(
             each_group, ceil_div(count, lanes), 40 + self._size * (2 + min(rows, columns) / 3),
-            Addresses(reads, [view for view, _ in self._outputs]), moves, len(reads),
-            len(moves) // 4, count, lanes, dtype.size,
-            _apply(method=method, count=len(panels), dtype=dtype),
-            plan.scratch((self._size * vector,), UINT8, per_worker=True),
-            [word for panel in panels for word in (panel.offset * vector, *panel.strides)],
-            rows, columns, plan.fault(fault), name="small matrices",
+            transfers=transfers, inputs=len(self._inputs), count=count, lanes=lanes, size=dtype.size,
+            method=_apply(method=method, count=len(panels), dtype=dtype),
+            scratch=plan.scratch((self._size, lanes), dtype, per_worker=True),
+            matrices=_Operands(panels=places, rows=rows, columns=columns),
+            fault=fault, name="small matrices",
         )  # fmt: skip

@@ -1,1 +1,1 @@
-"""LSTM and GRU recurrences."""
+"""Recurrent networks: for `lstm`, `gru`, `dynamic_rnn` and `dynamic_gru`."""

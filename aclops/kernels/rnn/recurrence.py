@@ -1,4 +1,4 @@
-"""A recurrence over time as one step, whatever the length of the sequence.
+"""A persistent RNN kernel, one step for a sequence of any length: for `lstm` and `gru`.
 
 At each time the hidden state is multiplied by a matrix, and an expression, the cell, turns the
 gates into the next state. Rows of the batch do not depend on each other, so each block of them is
@@ -10,24 +10,24 @@ late or never holds up nobody.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, Plan, Value, View, address_of, ceil_div, lanes_of, report, round_up, stack,
+    INT64, UINT8, Address, Fault, In, InAddress, Out, OutAddress, Plan, Struct, Table, Value, View,
+    Written, ceil_div, count_of, kernel, lanes_of, new, new_table, pointer, report, round_up,
 )  # fmt: skip
-from aclops.codegen.legacy import Addresses, In, Out, kernel
 from aclops.codegen.pool import changes_soon
 from aclops.codegen.system import atomic_add, atomic_load, atomic_replace
-from aclops.codegen.traced import call
 from aclops.kernels.elementwise.copy import copy, dense, zero
 from aclops.kernels.elementwise.map import map_tile
 from aclops.kernels.gemm.blocking import even_share
-from aclops.kernels.gemm.gemv import dots_routine
+from aclops.kernels.gemm.gemv import best_gemv
+from aclops.kernels.gemm.pack import aim
 from aclops.kernels.gemm.panels import packed_columns
-from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, best_tile
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, GemmUkernel, best_tile
 from aclops.kernels.iter.expression import Expression
+from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor, TileBody
 
-_MAX_CURSOR_WORDS = 96
 _LINE_WORDS = 16  # counters that different threads write lie this far apart
 _MAX_ROWS, _MAX_UNITS = 96, 128  # of a block
 # Packing the matrix pays from this many rows in the batch, and this many at all times together.
@@ -41,7 +41,7 @@ class Recurrence(NamedTuple):
 
     `hidden` is `h @ weight.T + bias`, and both it and `inputs` have a value for each gate. The
     states, h first, are (batch, units) in the compute type, and are updated in place. `inputs` is
-    (time, batch, gates * units) and each output (time, batch, units). No last axis has gaps.
+    (time, batch, gates * units) and each output (time, batch, units). Rows are contiguous.
 
     In a packed sequence, `starts` has the first row of each time and then the number of rows, and
     the time and the batch have one stride.
@@ -57,28 +57,63 @@ class Recurrence(NamedTuple):
     starts: View | None = None
 
 
+class _CellOperand(Struct):
+    address: Address
+    time_stride: int
+    parity_stride: int = 0  # to the copy for odd steps
+    row_stride: int
+    unit_stride: int
+
+
+class _Hidden(Struct):
+    """The product `h @ weight.T + bias`. The strides count bytes."""
+
+    ukernel: GemmUkernel
+    nr: int  # the units of one call
+    size: int  # of an element
+    h: OutAddress  # two copies: one is read while the other is written
+    h_pitch: int
+    weight: InAddress
+    gate_stride: int
+    unit_stride: int
+    weight_pitch: int  # of a panel's rows, or unpacked of its columns
+    bias: InAddress
+    sums: OutAddress
+    pitch: int
+
+
+class _Chains(Struct):
+    times: int
+    is_reversed: bool
+    starts: InAddress
+    gates: int
+    rows: int
+    units: int
+    block_rows: int
+    block_units: int
+    team: int
+
+
 @kernel
 def recur(
-    begin: int, end: int, addresses: In, strides: In, gates: int, operands: int, h: Out,
-    h_pitch: int, w: In, w_gate: int, w_unit: int, w_pitch: int, bias: In, starts: In,
-    is_packed: int, is_reversed: int, times: int, rows: int, units: int, block_rows: int,
-    block_units: int, tile: int, team: int, counters: Out, multiply: int, cell: int, size: int,
-    sums: Out, pitch: int, fault: In,
+    begin: int, end: int, chains: _Chains, hidden: _Hidden, cell: TileBody,
+    operands: Table[_CellOperand], counters: Out, fault: Fault,
 ) -> None:  # fmt: skip
-    """Each operand of the cell has strides for the time, its parity, the row and the unit.
-
-    `h` is two copies of the hidden state: one is read while the other is written.
-    """
-    cursors, blocks = stack(_MAX_CURSOR_WORDS, INT64), -(-units // block_units)
+    times, gates, rows, units = chains.times, chains.gates, chains.rows, chains.units
+    block_rows, block_units, team = chains.block_rows, chains.block_units, chains.team
+    size, pitch, nr, starts = hidden.size, hidden.pitch, hidden.nr, pointer(chains.starts, INT64)
+    cursors, blocks = new_table(Cursor, MAX_OPERANDS), -(-units // block_units)
+    sums, bias, h, weight = new(Cursor), new(Cursor), new(Cursor), new(Cursor)
     for item in range(begin, end):
         top, own = item // team * block_rows, item % team * blocks // team
         done = counters + item // team * (blocks + 1) * _LINE_WORDS
         for step in range(atomic_load(done) // blocks, times):
-            time = times - 1 - step if is_reversed else step
+            time = times - 1 - step if chains.is_reversed else step
             place, height = time, min(block_rows, rows - top)
-            if is_packed:
+            if chains.starts:
                 place, height = starts[time], min(height, starts[time + 1] - starts[time] - top)
-            state, finished = h + ((step & 1) * rows + top) * h_pitch, 0
+            aim(h, hidden.h + ((step & 1) * rows + top) * hidden.h_pitch, hidden.h_pitch, size)
+            finished = 0
             for turn in range(own, own + blocks):
                 block = turn if turn < blocks else turn - blocks
                 claim, left = done + (1 + block) * _LINE_WORDS, block * block_units
@@ -89,22 +124,20 @@ def recur(
                     continue
                 for number in range(gates):
                     gate = gates - 1 - number if step & 1 else number  # the last is still cached
-                    for j in range(0, width, tile):
-                        call(
-                            multiply, sums + (gate * block_rows * pitch + j * size), pitch,
-                            bias + (gate * units + left + j) * size, 0, state, h_pitch, size,
-                            w + (gate * w_gate + (left + j) * w_unit), w_pitch,
-                            height, min(tile, width - j), units, 0, 0,
-                        )  # fmt: skip
-                for k in range(operands):
-                    cursor, steps = cursors + 3 * k, strides + 4 * k
-                    cursor[0] = addresses[k] + place * steps[0] + (step & 1) * steps[1]
-                    cursor[0] += top * steps[2] + left * steps[3]
-                    cursor[1], cursor[2] = steps[2], steps[3]
+                    for j in range(0, width, nr):
+                        aim(sums, hidden.sums + gate * block_rows * pitch + j * size, pitch, size)
+                        aim(bias, hidden.bias + (gate * units + left + j) * size, 0, size)
+                        w = gate * hidden.gate_stride + (left + j) * hidden.unit_stride
+                        aim(weight, hidden.weight + w, hidden.weight_pitch, hidden.weight_pitch)
+                        hidden.ukernel(sums, bias, h, weight, height, min(nr, width - j), units, 0)
+                for k in range(count_of(operands)):
+                    x = operands[k]
+                    address = x.address + place * x.time_stride + (step & 1) * x.parity_stride
+                    address += top * x.row_stride + left * x.unit_stride
+                    aim(cursors[k], address, x.row_stride, x.unit_stride)
                     if gates <= k < 2 * gates:
-                        cursor[0] = address_of(sums) + (k - gates) * block_rows * pitch
-                        cursor[1] = pitch
-                call(cell, cursors, height, width, fault)
+                        aim(cursors[k], hidden.sums + (k - gates) * block_rows * pitch, pitch, size)
+                cell(cursors, height, width, fault)
             seen = atomic_add(done, finished) + finished
             while seen < (step + 1) * blocks:
                 changes_soon(done, seen)
@@ -114,7 +147,7 @@ def recur(
 @kernel
 def list_starts(
     begin: int, end: int, starts: Out, sizes: In, times: int, batch: int, rows: int,
-    bad_size: In, bad_sum: In,
+    bad_size: Fault, bad_sum: Fault,
 ) -> None:  # fmt: skip
     starts[0] = 0
     for time in range(times):
@@ -129,10 +162,11 @@ def list_starts(
 def packed_starts(plan: Plan, sizes: View, batch: int, rows: int) -> View:
     """The `starts` of a packed sequence, from the number of rows at each time."""
     starts = plan.scratch((sizes.size + 1,), INT64)
-    plan.step(
-        list_starts, 1, sizes.size, starts, dense(plan, sizes), sizes.size, batch, rows,
-        plan.fault(f"{sizes.name}[{{0}}] is {{1}}, but must be from 1 to {batch} and not rise"),
-        plan.fault(f"{sizes.name} add up to {{0}}, but the input has {rows} rows"),
+    plan.launch(
+        list_starts, 1, sizes.size, starts=starts, sizes=dense(plan, sizes), times=sizes.size,
+        batch=batch, rows=rows,
+        bad_size=f"{sizes.name}[{{0}}] is {{1}}, but must be from 1 to {batch} and not rise",
+        bad_sum=f"{sizes.name} add up to {{0}}, but the input has {rows} rows",
     )  # fmt: skip
     return starts
 
@@ -157,7 +191,7 @@ def _split(work: Recurrence, workers: int, unit: int) -> _Split:
     return _Split(height, round_up(ceil_div(units, blocks), unit), team, cost)
 
 
-def _prepare(plan: Plan, work: Recurrence, workers: int) -> tuple[int, float, list[object]]:
+def _prepare(plan: Plan, work: Recurrence, workers: int) -> tuple[int, float, dict[str, Any]]:
     """Adds steps that do not depend on each other, and gives what the main step takes."""
     state, (times, _, width) = work.states[0], work.inputs.shape
     (rows, units), dtype, size = state.shape, state.dtype, state.dtype.size
@@ -168,30 +202,36 @@ def _prepare(plan: Plan, work: Recurrence, workers: int) -> tuple[int, float, li
     if is_packed:
         w = packed_columns(plan, work.weight.split(0, gates, units), tile.columns)
         layout = w.strides[0] * size, units * size, tile.columns * size
-        multiply = tile.routines(tile.columns)[0]
+        multiply = tile.ukernels(tile.columns)[0]
     else:
         w = work.weight if work.weight.strides[1] == 1 else dense(plan, work.weight)
         line = w.strides[0] * w.dtype.size
-        layout, multiply = (units * line, line, line), dots_routine(split.rows, w.dtype)
+        layout, multiply = (units * line, line, line), best_gemv(split.rows, w.dtype)
 
     # Whole tiles read past the last bias.
     bias, nothing = plan.scratch((width + tile.columns,), dtype), plan.constant(0, dtype)
     copy(plan, bias.narrow(0, 0, width), work.bias or nothing, "pack bias")
-    h_pitch, pitch = (round_up(n * size, 64) | 64 for n in (units, split.units))
+    # An odd number of cache lines spreads the rows over the cache.
+    h_pitch, pitch = (ceil_div(n * size, 64) // 2 * 128 + 64 for n in (units, split.units))
     h = plan.scratch((2, rows, h_pitch // size), dtype).narrow(2, 0, units)
     copy(plan, h, state, "pack state")
     chains, blocks = ceil_div(rows, split.rows), ceil_div(units, split.units)
     counters = plan.scratch((chains * (blocks + 1) * _LINE_WORDS,), INT64)
     zero(plan, counters)
 
-    def timed(view: View) -> tuple[View, list[int]]:
-        time, row = view.strides[0] * (view.ndim == 3), view.strides[-2]
-        return view, [n * view.dtype.size for n in (time, 0, row, 1)]
+    def operand(view: View, is_written: bool, **parity: int) -> _CellOperand:
+        unit, address = view.dtype.size, Written(view) if is_written else view
+        time, row = view.strides[0] * unit * (view.ndim == 3), view.strides[-2] * unit
+        return _CellOperand(
+            address=address, time_stride=time, row_stride=row, unit_stride=unit, **parity
+        )
 
-    sources = [timed(work.inputs.narrow(2, gate * units, units)) for gate in range(gates)]
-    sources += [timed(view) for view in (*[state] * gates, *work.states)]
-    targets = [(h.select(0, 1), [0, -rows * h_pitch, h_pitch, size])]
-    targets += [timed(view) for view in (*work.states, *work.outputs)]
+    sources = [work.inputs.narrow(2, gate * units, units) for gate in range(gates)]
+    sources += *[state] * gates, *work.states  # the sums take the place of the first
+    targets = [*work.states, *work.outputs]
+    operands = [operand(view, False) for view in sources]
+    operands.append(operand(h.select(0, 1), True, parity_stride=-rows * h_pitch))
+    operands += [operand(view, True) for view in targets]
     cell = work.cell
 
     def step(*values: Value) -> tuple[Value, ...]:
@@ -200,18 +240,22 @@ def _prepare(plan: Plan, work: Recurrence, workers: int) -> tuple[int, float, li
         return results[0], *results
 
     body = map_tile(
-        expression=step, sources=[(view.dtype, False) for view, _ in sources],
-        outputs=[view.dtype for view, _ in targets], lanes=lanes, stream=False, span=2 * lanes,
+        expression=step, sources=[(view.dtype, False) for view in sources],
+        outputs=[view.dtype for view in (h, *targets)], lanes=lanes, stream=False, span=2 * lanes,
     )  # fmt: skip
-    return chains * split.team, times * split.nanoseconds / split.team, [
-        Addresses(*([view for view, _ in side] for side in (sources, targets))),
-        [word for _, words in sources + targets for word in words], gates,
-        len(sources + targets), h.as_bytes(), h_pitch, w.as_bytes(), *layout, bias.as_bytes(),
-        work.starts or counters, bool(work.starts), work.is_reversed, times, rows, units,
-        split.rows, split.units, tile.columns if is_packed else split.units, split.team, counters,
-        multiply, body, size, plan.scratch((gates * split.rows * pitch,), UINT8, per_worker=True),
-        pitch, plan.fault(""),
-    ]  # fmt: skip
+    hidden = _Hidden(
+        ukernel=multiply, nr=tile.columns if is_packed else split.units, size=size, h=h,
+        h_pitch=h_pitch, weight=w, gate_stride=layout[0], unit_stride=layout[1],
+        weight_pitch=layout[2], bias=bias, pitch=pitch,
+        sums=plan.scratch((gates * split.rows * pitch,), UINT8, per_worker=True),
+    )  # fmt: skip
+    shares = _Chains(
+        times=times, is_reversed=work.is_reversed, starts=work.starts, gates=gates, rows=rows,
+        units=units, block_rows=split.rows, block_units=split.units, team=split.team,
+    )  # fmt: skip
+    fields = {"chains": shares, "hidden": hidden, "cell": body, "operands": operands}
+    cost = times * split.nanoseconds / split.team
+    return chains * split.team, cost, {**fields, "counters": counters}
 
 
 def recurrences(plan: Plan, works: Sequence[Recurrence]) -> None:
@@ -220,6 +264,6 @@ def recurrences(plan: Plan, works: Sequence[Recurrence]) -> None:
         with plan.together():
             steps = [_prepare(plan, work, ceil_div(plan.workers, len(works))) for work in works]
         with plan.together():
-            for work, (items, cost, arguments) in zip(works, steps, strict=True):
+            for work, (items, cost, fields) in zip(works, steps, strict=True):
                 flops = 2 * work.inputs.size * work.states[0].shape[1]
-                plan.step(recur, items, cost, *arguments, name="recurrence", flops=flops)
+                plan.launch(recur, items, cost, name="recurrence", flops=flops, **fields)

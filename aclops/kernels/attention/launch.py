@@ -1,0 +1,100 @@
+"""Plans the steps of flash attention: it fills their `Arguments` from a problem's views."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from aclops.codegen.dsl import FLOAT64, UINT8, DType, Plan, View, Written, ceil_div, round_up
+from aclops.codegen.kernel import Kernel
+from aclops.kernels.attention.arguments import MAX_OPERANDS, Arguments, Operand, Positions
+from aclops.kernels.attention.problem import UNLIMITED, Attention
+from aclops.kernels.gemm.pack import packer
+from aclops.kernels.iter.ndindex import iter_space
+
+# The strides of a buffer's rows and columns, as far as a packer cares. The last is for one value
+# in each row, repeated.
+AS_ROWS, AS_COLUMNS, REPEATED = (0, 1), (1, 0), (1, 0)
+
+
+def pitch_of(length: int, dtype: DType) -> int:
+    """Bytes between the rows of a buffer: an odd number of lines, to spread them over the cache."""
+    return ceil_div(length * dtype.size, 64) // 2 * 128 + 64
+
+
+def _positions(problem: Attention, view: View, lengths: View | None, axis: int) -> Positions:
+    room, step = view.shape[-2], lengths.strides[0] if lengths else 0
+    most = min([room, *(pair.shape[axis] for pair in (problem.bias, problem.mask) if pair)])
+    return Positions(lengths=lengths, step=step, room=room, most=most)
+
+
+class Launch:
+    """Collects the fields of one step. An operand may have an axis of `splits` before its batch."""
+
+    def __init__(self, plan: Plan, problem: Attention, splits: int = 1) -> None:
+        self._plan, self.problem, self._batch = plan, problem, (splits, *problem.batch)
+        self._strides: list[list[int]] = []
+        self._scratch_bytes, (key_size, value_size) = 0, problem.sizes
+        self.key_pitch, self.value_pitch = (pitch_of(n, problem.compute) for n in problem.sizes)
+        scale = problem.scale or plan.constant(math.pow(max(key_size, 1), -0.5), FLOAT64)
+        self._fields: dict[str, Any] = {}
+        self.set(
+            sequences=problem.sequences, heads=problem.heads, splits=splits, scale_address=scale,
+            key_group=problem.heads // problem.key.shape[-3], key_size=key_size,
+            value_group=problem.heads // problem.value.shape[-3], value_size=value_size,
+            key_pitch=self.key_pitch, value_pitch=self.value_pitch, packed=problem.packed,
+            all_queries=_positions(problem, problem.query, problem.query_lengths, -2),
+            all_keys=_positions(problem, problem.key, problem.key_lengths, -1),
+            from_end=problem.from_end, statistics_in_blocks=problem.statistics_in_blocks,
+            before=max(min(problem.before, UNLIMITED), -UNLIMITED),
+            after=max(min(problem.after, UNLIMITED), -UNLIMITED),
+        )  # fmt: skip
+
+    def set(self, **fields: Any) -> None:
+        self._fields |= fields
+
+    def buffers(self, **sizes: int) -> None:
+        """Each is so many bytes of the worker's scratch."""
+        for name, size in sizes.items():
+            self._fields[name] = self._scratch_bytes
+            self._scratch_bytes += round_up(size, 64)
+
+    def reads(self, layout: Sequence[int] | None, **views: View | None) -> None:
+        """Operands that are packed into buffers of this layout, or without one used in place."""
+        self._fields |= {k: v and self._operand(v, layout, False) for k, v in views.items()}
+
+    def writes(self, layout: Sequence[int] | None, **views: View | None) -> None:
+        self._fields |= {k: v and self._operand(v, layout, True) for k, v in views.items()}
+
+    def _operand(self, view: View, layout: Sequence[int] | None, is_written: bool) -> Operand:
+        strides = view.expand((*self._batch, *view.shape[-3:])).strides
+        *batch, head, row, column = (n * view.dtype.size for n in strides)
+        self._strides.append(batch[::-1])
+        sides = (view.dtype, view.strides), (self.problem.compute, layout or ())
+        source, to = sides[::-1] if is_written else sides
+        return Operand(
+            address=Written(view) if is_written else view, number=len(self._strides) - 1,
+            heads=view.shape[-3], size=view.shape[-1], head_stride=head, row_stride=row,
+            column_stride=column, packer=packer(*source, *to) if layout else None,
+        )  # fmt: skip
+
+    def run(
+        self, kernel: Kernel, cls: type[Arguments], grid: Sequence[int], nanoseconds: float, *,
+        name: str, products: Sequence[int] = (), **settings: Any,
+    ) -> None:  # fmt: skip
+        """The kernel takes `args` and `dtype`. The items are a `grid`, whose first axis is fastest.
+
+        `products` has the length of each product that a score is in, by default `problem.sizes`.
+        """
+        plan, problem, items = self._plan, self.problem, math.prod(grid)
+        assert len(self._strides) <= MAX_OPERANDS
+        args = cls(
+            **self._fields, grid=iter_space(grid), operands=len(self._strides),
+            batch=iter_space(self._batch[::-1], self._strides),
+            scratch=plan.scratch((self._scratch_bytes,), UINT8, per_worker=True),
+        )  # fmt: skip
+        plan.launch(
+            kernel, items, 30 + nanoseconds / max(items, 1), args=args, dtype=problem.compute,
+            flops=2 * problem.scores * sum(products or problem.sizes), name=name, **settings,
+        )  # fmt: skip
