@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias, TypeVar
 
 from aclops.codegen.dsl import (
-    FLOAT64, INT64, Address, DType, InAddress, OutAddress, Struct, Value, Var, address_of, at,
+    FLOAT64, INT64, Address, DType, InAddress, OutAddress, Ptr, Struct, Value, Var, address_of, at,
     greater, index, lesser, local, loop, new, repeat_while, when, where,
 )  # fmt: skip
 from aclops.codegen.math.floats import clamp
-from aclops.codegen.structs import loaded
+from aclops.codegen.structs import kind_of, loaded
 from aclops.kernels.gemm.pack import Packer, aim, pack
 from aclops.kernels.iter.adapters import Grid
 from aclops.kernels.iter.ndindex import MAX_AXES, IterSpace, offset_of, seek
 from aclops.kernels.iter.tiling import Cursor
 
 MAX_OPERANDS = 16
-Buffer: TypeAlias = Value  # its offset in the worker's scratch
 A = TypeVar("A", bound="Arguments")
 
 
@@ -28,6 +27,14 @@ def cursor_of(grid: Grid) -> Any:
 def is_set(field: Any) -> Any:
     """Whether planning gave a routine or an address."""
     return address_of(field) != 0
+
+
+class Scratch(Struct):
+    offset: Value  # among the worker's bytes
+    pitch: Value
+
+
+Buffer: TypeAlias = Annotated[Grid, "struct", Scratch]  # `Arguments.load` makes it the matrix
 
 
 class Operand(Struct):
@@ -47,16 +54,18 @@ class Slab(NamedTuple):
     """One head of an operand, from some position on."""
 
     grid: Grid
-    packer: Packer
+    operand: Operand
 
-    def _move(self, source: Grid, to: Grid, rows: Value | int, columns: Value | int) -> None:
-        with when(is_set(self.packer.body) & (index(rows) > 0) & (index(columns) > 0)):
-            pack(self.packer, cursor_of(source), cursor_of(to), rows, columns)
+    def _move(self, source: Grid, to: Grid, rows: Value, columns: Value | int | None) -> None:
+        """By default, whole rows."""
+        packer, columns = self.operand.packer, self.operand.size if columns is None else columns
+        with when(is_set(packer.body) & (rows > 0) & (index(columns) > 0)):
+            pack(packer, cursor_of(source), cursor_of(to), rows, columns)
 
-    def read(self, to: Grid, rows: Value | int, columns: Value | int) -> None:
+    def read(self, to: Grid, rows: Value, columns: Value | int | None = None) -> None:
         self._move(self.grid, to, rows, columns)
 
-    def write(self, source: Grid, rows: Value | int, columns: Value | int) -> None:
+    def write(self, source: Grid, rows: Value, columns: Value | None = None) -> None:
         self._move(source, self.grid, rows, columns)
 
 
@@ -111,8 +120,6 @@ class Arguments(Struct):
     value_group: Value
     key_size: Value
     value_size: Value
-    key_pitch: Value  # of rows in buffers
-    value_pitch: Value
     all_queries: Positions
     all_keys: Positions
     before: Value
@@ -124,15 +131,21 @@ class Arguments(Struct):
     top: Operand
     total: Operand
 
+    if TYPE_CHECKING:  # not fields
+        dtype: DType
+        scale: Value
+        _offsets: Ptr
+
     def load(self: A, dtype: DType) -> A:
         """A kernel does this first, and calls the other methods on the result."""
         args = loaded(self)
-        args._start(dtype)
+        args.dtype, args._offsets = dtype, local(MAX_OPERANDS, INT64)
+        args.scale = at(args.scale_address, FLOAT64)[0].to(dtype)
+        for name, (_, kind) in kind_of(type(args)).fields.items():
+            if kind.of is Scratch:
+                part = getattr(args, name)
+                setattr(args, name, Grid(args.scratch + part.offset, part.pitch, dtype.size, dtype))
         return args
-
-    def _start(self, dtype: DType) -> None:
-        self.dtype, self._offsets = dtype, local(MAX_OPERANDS, INT64)
-        self.scale: Value = at(self.scale_address, FLOAT64)[0].to(dtype)
 
     def items(self, begin: Value, end: Value, axes: int) -> Iterator[list[Value]]:
         """A loop over their indices in the grid."""
@@ -140,10 +153,6 @@ class Arguments(Struct):
         for item in loop(begin, end):
             seek(self.grid, place, item)
             yield [place[axis] for axis in range(axes)]
-
-    def rows(self, buffer: Buffer, pitch: Value | int) -> Grid:
-        """A buffer as a matrix."""
-        return Grid(buffer + self.scratch, pitch, self.dtype.size, self.dtype)
 
     def enter(self, number: Value) -> None:
         """Turns to one sequence. They are numbered split by split."""
@@ -178,8 +187,8 @@ class Arguments(Struct):
             middle = (low.value + high.value) >> 1
             start = clamp(self.all_queries.given(middle - 1), 0, self.all_queries.room)
             its_first = start // size + middle
-            for variable, new in ((low, middle), (first, its_first)):
-                variable.value = where(its_first <= block, new, variable.value)
+            for variable, found in ((low, middle), (first, its_first)):
+                variable.value = where(its_first <= block, found, variable.value)
             high.value = where(its_first <= block, high.value, middle)
         self.enter(number + low.value)
         top = (block - first.value) * size
@@ -199,7 +208,7 @@ class Arguments(Struct):
         down, across = operand.row_stride, operand.column_stride
         address = self._offsets[operand.number] + operand.address + head * operand.head_stride
         grid = Grid(address + row * down + column * across, down, across, self.dtype)
-        return Slab(grid, operand.packer)
+        return Slab(grid, operand)
 
     def by_query(self, operand: Operand, head: Value, query: Value | int) -> Slab:
         return self.by_pair(operand, head, self.queries.start + query)

@@ -53,11 +53,10 @@ class _Backward(BiasGradientArguments):
     grad_value: Operand
     key_product: RaggedProduct
     value_product: RaggedProduct
-    score_pitch: Value
     scales_bias: Value
     slopes: Buffer
     gradient_panels: Buffer
-    out_panel: Buffer
+    outs: Buffer  # of one panel
     query_rows: Buffer
     gradient_rows: Buffer
     query_sums: Buffer
@@ -74,8 +73,7 @@ def _scales(args: _Backward) -> tuple[Value, Value]:
 def _start(panel: Panel[_Backward]) -> None:
     args, state = panel.args, panel.matrix(panel.args.state, 3)
     panel.read_queries()
-    gradient = panel.matrix(args.gradient_panels, args.value_size)
-    out = args.rows(args.out_panel, gradient.row_stride)
+    gradient, out = panel.matrix(args.gradient_panels, args.value_size), panel.matrix(args.outs, 0)
     for source, to in (args.gradient, gradient), (args.out, out):
         panel.read(args.by_query(source, panel.head, panel.top), to, args.value_size)
     for source, line in (args.top, _BASE), (args.total, _FACTOR):
@@ -102,19 +100,18 @@ def _differentiate(panel: Panel[_Backward], weights: Grid, slopes: Grid, count: 
         slopes.at(row, 0).store(weight * muladd(panel.load(slopes, row), scale, offset))
 
 
-def _visit(panel: Panel[_Backward], start: Value, keys: Grid, values: Grid, rows: Value) -> Value:
+def _visit(panel: Panel[_Backward], start: Value, rows: Value) -> Value:
     """Fills the panel's columns of the weights and slopes. Gives how many keys it saw."""
     args, left = panel.args, panel.number * panel.width
-    weights = shifted(args.rows(args.scores, args.score_pitch), 0, left)
-    slopes = shifted(args.rows(args.slopes, args.score_pitch), 0, left)
+    weights, slopes = shifted(args.scores, 0, left), shifted(args.slopes, 0, left)
     first, stop = Var(0), Var(0)
-    with panel.scores(weights, keys, start) as (skip, count):
+    with panel.scores(weights, start) as (skip, count):
         first.value, stop.value, own = skip, skip + count, shifted(slopes, skip)
-        a, b = shifted(values, skip), panel.matrix(args.gradient_panels, args.value_size)
+        a, b = shifted(args.value_rows, skip), panel.matrix(args.gradient_panels, args.value_size)
         panel.multiply(own, a, b, count, args.value_size, adds=False)
         _differentiate(panel, shifted(weights, skip), own, count)
-        sums, a = panel.matrix(args.query_sums, args.key_size), transposed(shifted(keys, skip))
-        panel.multiply(sums, a, own, args.key_size, count)
+        a = transposed(shifted(args.key_rows, skip))
+        panel.multiply(panel.matrix(args.query_sums, args.key_size), a, own, args.key_size, count)
         store_slopes(panel, own, start + skip, count)
     for matrix in (weights, slopes):
         panel.clear(matrix, 0, first.value)
@@ -125,62 +122,49 @@ def _visit(panel: Panel[_Backward], start: Value, keys: Grid, values: Grid, rows
 def _finish(panel: Panel[_Backward]) -> None:
     args, sums = panel.args, panel.matrix(panel.args.query_sums, panel.args.key_size)
     panel.update(sums, args.key_size, lambda x: where(panel.inside, x * _scales(args)[1], 0))
-    args.by_query(args.grad_query, panel.head, panel.top).write(
-        transposed(sums), panel.stored, args.key_size
-    )
+    panel.write(args.grad_query, sums)
 
 
 def _block(args: _Backward, width: int, head: Value, top: Value) -> None:
     stored, valid = args.counts(top, args.block)
-    queries = args.rows(args.query_rows, args.key_pitch)
-    gradients = args.rows(args.gradient_rows, args.value_pitch)
-    args.by_query(args.query_again, head, top).read(queries, valid, args.key_size)
-    args.by_query(args.gradient_again, head, top).read(gradients, valid, args.value_size)
+    args.by_query(args.query_again, head, top).read(args.query_rows, valid)
+    args.by_query(args.gradient_again, head, top).read(args.gradient_rows, valid)
     for panel in panels(args, width, head, top, stored):
         _start(panel)
     last = args.seen(top, valid)[1]
-    for start, keys, values in key_blocks(args, head, top, valid):
+    for start in key_blocks(args, head, top, valid):
         rows, first, stop = lesser(last - start, args.key_block), Var(valid), Var(0)
         for panel in panels(args, width, head, top, valid):
-            with when(_visit(panel, start, keys, values, rows) > 0):
+            with when(_visit(panel, start, rows) > 0):
                 first.value = lesser(first.value, panel.top - top)
                 stop.value = panel.top - top + panel.valid
         depth = greater(stop.value - first.value, 0)
-        for product, buffer, left, right in (
-            (args.key_product, args.key_sums, args.slopes, queries),
-            (args.value_product, args.value_sums, args.scores, gradients),
+        for product, sums, left, right in (
+            (args.key_product, args.key_sums, args.slopes, args.query_rows),
+            (args.value_product, args.value_sums, args.scores, args.gradient_rows),
         ):
-            sums = shifted(args.rows(buffer, right.row_stride), start)
-            a = shifted(args.rows(left, args.score_pitch), 0, first.value)
-            product.add(sums, a, shifted(right, first.value), rows, depth)
+            a, b = shifted(left, 0, first.value), shifted(right, first.value)
+            product.add(shifted(sums, start), a, b, rows, depth)
     for panel in panels(args, width, head, top, stored):
         _finish(panel)
 
 
-def _key_head(args: _Backward, width: int, number: Value, head: Value) -> None:
-    lanes = lanes_of(args.dtype)
-    args.enter(number)
-    keys, values = (
-        args.rows(args.key_sums, args.key_pitch),
-        args.rows(args.value_sums, args.value_pitch),
-    )
-    for sums in (keys, values):
-        zero_bytes(sums.at(0, 0), args.keys.room * sums.row_stride)
-    blocks = (args.queries.room + args.block - 1) // args.block
-    for unit in loop(number // args.sequences, args.key_group * blocks, args.splits):
-        _block(args, width, head * args.key_group + unit // blocks, unit % blocks * args.block)
-    for row in loop(0, args.keys.length):
-        for i in loop(0, args.key_size, lanes):
-            keys.at(row, i).store(keys.at(row, i).load(lanes) * _scales(args)[1])
-    args.by_key(args.grad_key, head, 0).write(keys, args.keys.room, args.key_size)
-    args.by_key(args.grad_value, head, 0).write(values, args.keys.room, args.value_size)
-
-
 @traced_kernel
 def _backward(begin: Value, end: Value, args: _Backward, *, dtype: DType, width: int) -> None:
-    args = args.load(dtype)
+    args, lanes = args.load(dtype), lanes_of(dtype)
     for head, number in args.items(begin, end, 2):
-        _key_head(args, width, number, head)
+        args.enter(number)
+        keys, values = args.key_sums, args.value_sums
+        for sums in (keys, values):
+            zero_bytes(sums.at(0, 0), args.keys.room * sums.row_stride)
+        blocks = (args.queries.room + args.block - 1) // args.block
+        for unit in loop(number // args.sequences, args.key_group * blocks, args.splits):
+            _block(args, width, head * args.key_group + unit // blocks, unit % blocks * args.block)
+        for row in loop(0, args.keys.length):
+            for i in loop(0, args.key_size, lanes):
+                keys.at(row, i).store(keys.at(row, i).load(lanes) * _scales(args)[1])
+        args.by_key(args.grad_key, head, 0).write(keys, args.keys.room)
+        args.by_key(args.grad_value, head, 0).write(values, args.keys.room)
 
 
 def attend_backward(
@@ -206,15 +190,14 @@ def attend_backward(
     launch.reads(AS_ROWS, query_again=problem.query, gradient_again=gradient)
     launch.writes(AS_COLUMNS, grad_query=to.query)
     products = [ragged_product(best_tile(_MOST_KEYS, max(n, 1), compute), n) for n in problem.sizes]
-    launch.set(key_product=products[0], value_product=products[1], score_pitch=score_pitch)
+    launch.set(key_product=products[0], value_product=products[1])
     launch.set(scales_bias=bool(problem.bias) and problem.scales_bias)
-    column = block * compute.size
-    launch.buffers(
-        slopes=key_block * score_pitch, state=3 * column, query_sums=key_size * column,
-        gradient_panels=value_size * column, out_panel=tile.columns * value_size * compute.size,
-        query_rows=block * launch.key_pitch, key_sums=keys * launch.key_pitch,
-        gradient_rows=block * launch.value_pitch, value_sums=keys * launch.value_pitch,
-    )  # fmt: skip
+    count, pitch = block // tile.columns, tile.columns * compute.size
+    launch.buffers(score_pitch, slopes=key_block)
+    launch.buffers(pitch, state=3 * count, query_sums=key_size * count)
+    launch.buffers(pitch, gradient_panels=value_size * count, outs=value_size)
+    launch.buffers(launch.key_pitch, query_rows=block, key_sums=keys)
+    launch.buffers(launch.value_pitch, gradient_rows=block, value_sums=keys)
     with plan.scope(), bias_gradient(plan, launch, to.bias, splits):
         outputs = [to.key, to.value]
         sums = [plan.scratch((splits, *v.shape), compute) if splits > 1 else v for v in outputs]

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from aclops.codegen.dsl import (
     DType, Plan, Value, Var, View, ceil_div, constant, fold, greater, lanes_of, lesser, loop,
@@ -20,7 +19,7 @@ from aclops.kernels.attention.launch import AS_ROWS, Launch, pitch_of
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import (
     RaggedProduct, ScoreArguments, combiner, exponential, finite, lanes_below, multiply,
-    ragged_product, read_bias, shifted, transposed, unless_excluded,
+    ragged_product, shifted, transposed,
 )  # fmt: skip
 from aclops.kernels.attention.split_keys import RowArguments, Rows, add_rows, in_splits, scale_row
 from aclops.kernels.gemm.blocking import even_share
@@ -33,21 +32,13 @@ _MOST_ROWS = 16  # of a crew
 _KEY_BLOCK = 64
 # Crews take turns after this many keys: no more streams than a set of the L1 cache has ways.
 _TURN, _TEAM_BYTES = 8, 4096
-_ITEMS, _PART_KEYS = 32, 512
-
-
-class _Shares(NamedTuple):
-    team: int
-    crew: int
-    block: int  # of queries
-    splits: int  # of the keys
+_ITEMS, _SPLIT_KEYS = 32, 512
 
 
 class _Decode(ScoreArguments, RowArguments):
     team: Value
     crew: Value
     turn: Value
-    score_pitch: Value
     dots: GemmUkernel
     value_product: RaggedProduct
     query_rows: Buffer
@@ -95,7 +86,7 @@ def _turns(
             slab = args.by_key(operand, head.value, start + skip)
             head.value += 1
             with when(is_packed):
-                slab.read(packed, length, operand.size)
+                slab.read(packed, length)
             pairs = zip(packed[:3], slab.grid[:3], strict=True)
             address, down, across = (where(is_packed, a, b) for a, b in pairs)
             yield place, skip, length, Grid(address, down, across, args.dtype)
@@ -104,56 +95,42 @@ def _turns(
 def _decode_block(args: _Decode, number: Value, leader: Value, block: Value) -> None:
     heads, (top, stored, valid) = args.team, args.enter_block(number, block, args.block)
     height, rows = args.crew * stored, Rows(args, heads * stored)
-    queries, scores = (
-        args.rows(args.query_rows, args.key_pitch),
-        args.rows(args.scores, args.score_pitch),
-    )
+    queries, scores = args.query_rows, args.scores
     for k in loop(0, heads):
-        args.by_query(args.query, leader + k, top).read(
-            shifted(queries, k * stored), valid, args.key_size
-        )
+        args.by_query(args.query, leader + k, top).read(shifted(queries, k * stored), valid)
     for row in loop(0, rows.count):
         factor = where(row % stored < valid, args.scale, 0)
         scale_row(shifted(queries, row), args.key_size, factor)
 
     first, stop = args.seen(top, valid)
-    share = (greater(stop - first, 0) + args.splits - 1) // args.splits + (
-        _KEY_BLOCK - 1
-    ) & -_KEY_BLOCK
+    share = greater(stop - first, 0) + args.splits - 1
+    share = share // args.splits + (_KEY_BLOCK - 1) & -_KEY_BLOCK
     first += number // args.sequences * share
     stop, has_bias = lesser(stop, first + share), is_set(args.combine)
     # While it reads keys, a lone crew fetches their values, and several fetch their next turn.
     key_head, value_head = leader // args.key_group, leader // args.value_group
-    key, value = (
-        args.by_key(args.key, key_head, 0).grid,
-        args.by_key(args.value, value_head, 0).grid,
-    )
-    key_rows = args.rows(args.key_rows, args.key_pitch)
-    value_rows = args.rows(args.value_rows, args.value_pitch)
-    ahead = where(args.crew < heads, key.row_stride * _TURN, value.address - key.address)
+    key, value = args.by_key(args.key, key_head, 0), args.by_key(args.value, value_head, 0)
+    ahead = value.grid.address - key.grid.address
+    ahead = where(args.crew < heads, args.key.row_stride * _TURN, ahead)
     for start in loop(first, stop, _KEY_BLOCK):
         count = lesser(stop - start, _KEY_BLOCK)
         with when((args.key_size == 0) | (valid < stored)):
             zero_bytes(scores.at(0, 0), rows.count * scores.row_stride)
         for k in loop(0, where(has_bias, heads, 0)):
-            read_bias(args, shifted(scores, k * stored), leader + k, top, start, valid, count)
-        with unless_excluded(args, scores, rows.count, count):
-            for k, skip, n, keys in _turns(args, args.key, key_rows, key_head, start, count):
-                c, a = shifted(scores, k * stored, skip), shifted(queries, k * stored)
-                b = transposed(keys)
+            args.read_bias(shifted(scores, k * stored), leader + k, top, start, valid, count)
+        with args.unless_excluded(scores, rows.count, count):
+            for k, j, n, b in _turns(args, args.key, args.key_rows, key_head, start, count):
+                c, a = shifted(scores, k * stored, j), shifted(queries, k * stored)
+                b = transposed(b)
                 multiply(args.dots, c, a, b, height, n, args.key_size, adds=has_bias, ahead=ahead)
             for query in loop(0, stored):
-                low, high = (
-                    clamp(top + query + edge - start, 0, count)
-                    for edge in (args.low, args.high + 1)
-                )
+                low = clamp(top + query + args.low - start, 0, count)
+                high = clamp(top + query + args.high + 1 - start, 0, count)
                 for row in loop(query, rows.count, stored):
                     _weigh(rows, scores, row, count, low, where(query < valid, high, 0))
-            for k, skip, n, values in _turns(
-                args, args.value, value_rows, value_head, start, count
-            ):
-                c, a = shifted(rows.sums, k * stored), shifted(scores, k * stored, skip)
-                args.value_product.add(c, a, values, height, n)
+            for k, j, n, b in _turns(args, args.value, args.value_rows, value_head, start, count):
+                c, a = shifted(rows.sums, k * stored), shifted(scores, k * stored, j)
+                args.value_product.add(c, a, b, height, n)
     for k in loop(0, heads):
         rows.finish(leader + k, top, k * stored, stored)
 
@@ -169,46 +146,39 @@ def _divisor(number: int, most: int) -> int:
     return next(n for n in range(max(most, 1), 0, -1) if number % n == 0)
 
 
-def _shares(problem: Attention) -> _Shares:
+def _shares(problem: Attention) -> tuple[int, int, int, int]:
+    """The heads of a team and of a crew, the queries of a block, and the splits of the keys."""
     (queries, keys), size = problem.typical, problem.sizes[0]
     crew, crews = _divisor(problem.group, _MOST_ROWS), 1
     block = even_share(queries, _MOST_ROWS // crew)
     is_alike = problem.key.shape[-3] == problem.value.shape[-3]
     if crew == problem.group and is_alike and problem.key.strides[-3] == size:
-        crews = _divisor(
-            problem.heads // crew, _TEAM_BYTES // max(size * problem.key.dtype.size, 64)
-        )
+        most = _TEAM_BYTES // max(size * problem.key.dtype.size, 64)
+        crews = _divisor(problem.heads // crew, most)
     items = math.prod(problem.blocks(block)) * problem.heads // (crews * crew)
-    splits = min(ceil_div(_ITEMS, items), keys // max(_PART_KEYS // crews, _KEY_BLOCK))
-    return _Shares(crews * crew, crew, block, 1 if problem.packed else max(splits, 1))
+    splits = min(ceil_div(_ITEMS, items), keys // max(_SPLIT_KEYS // crews, _KEY_BLOCK))
+    return crews * crew, crew, block, 1 if problem.packed else max(splits, 1)
 
 
 def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics | None) -> None:
     compute, (key_size, value_size) = problem.compute, problem.sizes
     team, crew, block, splits = _shares(problem)
     rows, (batches, blocks) = team * block, problem.blocks(block)
-    launch, score_pitch = Launch(plan, problem, splits), pitch_of(_KEY_BLOCK, compute)
+    launch, height = Launch(plan, problem, splits), crew * block
     packs_keys, packs_values = (view.strides[-1] != 1 for view in (problem.key, problem.value))
-    tile = best_tile(
-        crew * block, max(value_size, 1), compute if packs_values else problem.value.dtype
-    )
-    dots = best_gemv(crew * block, compute if packs_keys else problem.key.dtype)
+    tile = best_tile(height, max(value_size, 1), compute if packs_values else problem.value.dtype)
+    dots = best_gemv(height, compute if packs_keys else problem.key.dtype)
     vectors = (problem.scores + problem.rows) * (key_size + value_size + 24) / lanes_of(compute)
     launch.reads(AS_ROWS, query=problem.query, bias=problem.bias, mask=problem.mask)
     launch.reads(AS_ROWS if packs_keys else None, key=problem.key)
     launch.reads(AS_ROWS if packs_values else None, value=problem.value)
-    launch.set(
-        team=team, crew=crew, block=block, turn=_TURN if crew < team else _KEY_BLOCK,
-        score_pitch=score_pitch, dots=dots, value_product=ragged_product(tile, value_size),
-        combine=combiner(problem),
-    )  # fmt: skip
+    launch.set(team=team, crew=crew, block=block, turn=_TURN if crew < team else _KEY_BLOCK)
+    launch.set(dots=dots, value_product=ragged_product(tile, value_size), combine=combiner(problem))
     with in_splits(plan, problem, out, statistics, splits) as targets:
         add_rows(launch, *targets, rows)
-        launch.buffers(
-            query_rows=rows * launch.key_pitch, scores=rows * score_pitch, flags=rows * score_pitch,
-            key_rows=packs_keys * _KEY_BLOCK * launch.key_pitch,
-            value_rows=packs_values * _KEY_BLOCK * launch.value_pitch,
-        )  # fmt: skip
+        launch.buffers(launch.key_pitch, query_rows=rows, key_rows=packs_keys * _KEY_BLOCK)
+        launch.buffers(launch.value_pitch, value_rows=packs_values * _KEY_BLOCK)
+        launch.buffers(pitch_of(_KEY_BLOCK, compute), scores=rows, flags=rows)
         grid = blocks, problem.heads // team, splits * batches
-        nanoseconds = vectors * (0.7 + 2 / (crew * block)) * CYCLE_NANOSECONDS
+        nanoseconds = vectors * (0.7 + 2 / height) * CYCLE_NANOSECONDS
         launch.run(_decode, _Decode, grid, nanoseconds, name="attention of few queries")

@@ -67,32 +67,10 @@ def _finish(panel: Panel[_Forward]) -> None:
     for row, to, empty in ((_TOP, args.top, -math.inf), (_TOTAL, args.total, 0)):
         state.at(row, 0).store(where(panel.inside, panel.load(state, row), empty))
         repeated = transposed(shifted(state, row))._replace(stride=0)
-        args.statistic(to, panel.head, panel.top).write(repeated, panel.stored, to.size)
+        args.statistic(to, panel.head, panel.top).write(repeated, panel.stored)
     factor = reciprocal(panel.load(state, _TOTAL))
     panel.update(sums, args.value_size, lambda x: where(factor == 0, 0, x * factor))
-    args.by_query(args.out, panel.head, panel.top).write(
-        transposed(sums), panel.stored, args.value_size
-    )
-
-
-def _attend_block(args: _Forward, width: int, number: Value, head: Value, block: Value) -> None:
-    top, stored, valid = args.enter_block(number, block, args.block)
-    for panel in panels(args, width, head, top, stored):
-        panel.read_queries()
-        state, sums = panel.matrix(args.state, 2), panel.matrix(args.sums, args.value_size)
-        state.at(_TOP, 0).store(panel.uniform(-math.inf))
-        state.at(_TOTAL, 0).store(panel.uniform(0))
-        panel.clear(sums, 0, args.value_size)
-    for start, keys, values in key_blocks(args, head, top, valid):
-        for panel in panels(args, width, head, top, valid):
-            tile = args.rows(args.scores, panel.width * args.dtype.size)
-            with panel.scores(tile, keys, start) as (skip, count):
-                weights, sums = shifted(tile, skip), panel.matrix(args.sums, args.value_size)
-                _weigh(panel, weights, count, sums)
-                left = transposed(shifted(values, skip))
-                panel.multiply(sums, left, weights, args.value_size, count)
-    for panel in panels(args, width, head, top, stored):
-        _finish(panel)
+    panel.write(args.out, sums)
 
 
 @traced_kernel
@@ -100,7 +78,23 @@ def _attend(begin: Value, end: Value, args: _Forward, *, dtype: DType, width: in
     args = args.load(dtype)
     for block, head, number in args.items(begin, end, 3):
         # The last blocks of a causal head take longest, so they go first.
-        _attend_block(args, width, number, head, args.blocks - 1 - block)
+        top, stored, valid = args.enter_block(number, args.blocks - 1 - block, args.block)
+        for panel in panels(args, width, head, top, stored):
+            panel.read_queries()
+            state, sums = panel.matrix(args.state, 2), panel.matrix(args.sums, args.value_size)
+            state.at(_TOP, 0).store(panel.uniform(-math.inf))
+            state.at(_TOTAL, 0).store(panel.uniform(0))
+            panel.clear(sums, 0, args.value_size)
+        for start in key_blocks(args, head, top, valid):
+            for panel in panels(args, width, head, top, valid):
+                tile = panel.matrix(args.scores, 0)
+                with panel.scores(tile, start) as (skip, count):
+                    weights, sums = shifted(tile, skip), panel.matrix(args.sums, args.value_size)
+                    _weigh(panel, weights, count, sums)
+                    left = transposed(shifted(args.value_rows, skip))
+                    panel.multiply(sums, left, weights, args.value_size, count)
+        for panel in panels(args, width, head, top, stored):
+            _finish(panel)
 
 
 def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics | None) -> None:
@@ -115,6 +109,7 @@ def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics 
     launch.writes(AS_COLUMNS, out=out)
     launch.writes(REPEATED, top=top, total=total)
     launch.set(blocks=blocks)
-    launch.buffers(sums=block * problem.sizes[1] * size, state=block * 2 * size)
+    count = block // tile.columns
+    launch.buffers(pitch, sums=count * problem.sizes[1], state=count * 2)
     grid = blocks, problem.heads, batches
     launch.run(_attend, _Forward, grid, nanoseconds, name="attention", width=tile.columns)

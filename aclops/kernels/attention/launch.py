@@ -8,7 +8,7 @@ from typing import Any
 
 from aclops.codegen.dsl import FLOAT64, UINT8, DType, Plan, View, Written, ceil_div, round_up
 from aclops.codegen.kernel import Kernel
-from aclops.kernels.attention.arguments import MAX_OPERANDS, Arguments, Operand, Positions
+from aclops.kernels.attention.arguments import MAX_OPERANDS, Arguments, Operand, Positions, Scratch
 from aclops.kernels.attention.problem import UNLIMITED, Attention
 from aclops.kernels.gemm.pack import packer
 from aclops.kernels.iter.ndindex import iter_space
@@ -43,22 +43,21 @@ class Launch:
             sequences=problem.sequences, heads=problem.heads, splits=splits, scale_address=scale,
             key_group=problem.heads // problem.key.shape[-3], key_size=key_size,
             value_group=problem.heads // problem.value.shape[-3], value_size=value_size,
-            key_pitch=self.key_pitch, value_pitch=self.value_pitch, packed=problem.packed,
             all_queries=_positions(problem, problem.query, problem.query_lengths, -2),
             all_keys=_positions(problem, problem.key, problem.key_lengths, -1),
             from_end=problem.from_end, statistics_in_blocks=problem.statistics_in_blocks,
-            before=max(min(problem.before, UNLIMITED), -UNLIMITED),
+            before=max(min(problem.before, UNLIMITED), -UNLIMITED), packed=problem.packed,
             after=max(min(problem.after, UNLIMITED), -UNLIMITED),
         )  # fmt: skip
 
     def set(self, **fields: Any) -> None:
         self._fields |= fields
 
-    def buffers(self, **sizes: int) -> None:
-        """Each is so many bytes of the worker's scratch."""
-        for name, size in sizes.items():
-            self._fields[name] = self._scratch_bytes
-            self._scratch_bytes += round_up(size, 64)
+    def buffers(self, pitch: int, **heights: int) -> None:
+        """Matrices in the worker's scratch, with so many rows of `pitch` bytes."""
+        for name, rows in heights.items():
+            self._fields[name] = Scratch(offset=self._scratch_bytes, pitch=pitch)
+            self._scratch_bytes += round_up(rows * pitch, 64)
 
     def reads(self, layout: Sequence[int] | None, **views: View | None) -> None:
         """Operands that are packed into buffers of this layout, or without one used in place."""

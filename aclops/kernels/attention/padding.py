@@ -22,7 +22,7 @@ class _Padding(Arguments):
 def _fill(begin: Value, end: Value, args: _Padding, *, dtype: DType) -> None:
     args, lanes = args.load(dtype), lanes_of(dtype)
     args.enter_padding()
-    row, queries, keys = args.rows(args.row, 0), args.queries.room, args.keys.room
+    row, queries, keys = args.row._replace(row_stride=0), args.queries.room, args.keys.room
     for to, slab, count, value in (
         (args.out, args.by_query, queries, 0),
         (args.top, args.statistic, queries, -math.inf), (args.total, args.statistic, queries, 0),
@@ -32,12 +32,12 @@ def _fill(begin: Value, end: Value, args: _Padding, *, dtype: DType) -> None:
             for i in loop(0, to.size, lanes):
                 row.at(0, i).store(constant(value, dtype, lanes))
             for head in loop(0, to.heads):
-                slab(to, head, 0).write(row, count, to.size)
+                slab(to, head, 0).write(row, count)
 
 
 def fill_padding(plan: Plan, problem: Attention, **outputs: View) -> None:
     """Gives them the results of queries that see no key, and of keys that no query sees."""
     launch, longest = Launch(plan, problem), max(view.shape[-1] for view in outputs.values())
     launch.writes(AS_ROWS, **dict.fromkeys(("top", "total", "grad_key", "grad_value")) | outputs)
-    launch.buffers(row=pitch_of(longest, problem.compute))
+    launch.buffers(pitch_of(longest, problem.compute), row=1)
     launch.run(_fill, _Padding, (), 100, products=[0], name="fill the padding")

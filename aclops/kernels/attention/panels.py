@@ -16,12 +16,11 @@ from aclops.codegen.dsl import (
     DType, Value, address_of, constant, greater, lanes_of, lesser, loop, struct_at, target, when,
     where, zero_bytes,
 )  # fmt: skip
-from aclops.kernels.attention.arguments import Buffer, Slab, is_set
+from aclops.kernels.attention.arguments import Buffer, Operand, Slab, is_set
 from aclops.kernels.attention.launch import AS_COLUMNS, AS_ROWS, Launch
 from aclops.kernels.attention.problem import Attention
 from aclops.kernels.attention.scores import (
-    ScoreArguments, combiner, lanes_below, multiply, read_bias, shifted, transposed,
-    unless_excluded,
+    ScoreArguments, combiner, lanes_below, multiply, shifted, transposed,
 )  # fmt: skip
 from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, GemmUkernel, RegisterTile, best_tile
 from aclops.kernels.iter.adapters import Grid
@@ -56,10 +55,8 @@ def panel_tile(problem: Attention) -> RegisterTile:
 def key_block_of(problem: Attention, score_bytes: int) -> int:
     """How many keys to take at a time, if each has so many bytes of scores in the L1 cache."""
     size = sum(problem.sizes) * problem.compute.size
-    return next(
-        (n for n in _KEY_BLOCKS if n * size <= _KEY_BYTES and n * score_bytes <= _SCORE_BYTES),
-        _KEY_BLOCKS[-1],
-    )
+    fitting = (n for n in _KEY_BLOCKS if n * size <= _KEY_BYTES and n * score_bytes <= _SCORE_BYTES)
+    return next(fitting, _KEY_BLOCKS[-1])
 
 
 def add_panels(launch: Launch, tile: RegisterTile, block: int, key_block: int, pitch: int) -> float:
@@ -74,11 +71,11 @@ def add_panels(launch: Launch, tile: RegisterTile, block: int, key_block: int, p
     launch.reads(AS_ROWS, key=problem.key, value=problem.value)
     launch.set(block=block, key_block=key_block, combine=combiner(problem))
     launch.set(product=product, half_product=half_product, half=half.columns)
-    launch.buffers(
-        query_panels=block * problem.sizes[0] * compute.size, key_rows=key_block * launch.key_pitch,
-        value_rows=key_block * launch.value_pitch, scores=(key_block + 1) * pitch,
-        flags=key_block * pitch * bool(problem.mask),
-    )  # fmt: skip
+    queries = block // tile.columns * problem.sizes[0]
+    launch.buffers(tile.columns * compute.size, query_panels=queries)
+    launch.buffers(launch.key_pitch, key_rows=key_block)
+    launch.buffers(launch.value_pitch, value_rows=key_block)
+    launch.buffers(pitch, scores=key_block + 1, flags=key_block * bool(problem.mask))
     cycles = (problem.scores / 2 + 8 * problem.rows) * (sum(problem.sizes) + 24)
     return cycles / lanes_of(compute) * CYCLE_NANOSECONDS
 
@@ -99,7 +96,7 @@ class Panel(Generic[P]):
 
     def matrix(self, buffer: Buffer, rows: Value | int) -> Grid:
         """This panel's share of a buffer."""
-        whole = self.args.rows(buffer, self.width * self.args.dtype.size)
+        whole = buffer._replace(row_stride=self.width * buffer.dtype.size)  # as a constant
         return shifted(whole, self.number * rows)
 
     def load(self, matrix: Grid, row: Value | int) -> Value:
@@ -131,6 +128,9 @@ class Panel(Generic[P]):
             zero_bytes(to.at(0, 0), to.row_stride * rows)
         slab.read(transposed(to), self.valid, rows)
 
+    def write(self, operand: Operand, matrix: Grid) -> None:
+        self.args.by_query(operand, self.head, self.top).write(transposed(matrix), self.stored)
+
     def read_queries(self) -> None:
         args = self.args
         queries = self.matrix(args.query_panels, args.key_size)
@@ -148,7 +148,7 @@ class Panel(Generic[P]):
             scores.at(key - first, 0).store(where(is_seen, old, -math.inf))
 
     @contextmanager
-    def scores(self, to: Grid, keys: Grid, start: Value) -> Iterator[tuple[Value, Value]]:
+    def scores(self, to: Grid, start: Value) -> Iterator[tuple[Value, Value]]:
         """Scores the block of keys at `start`. The body runs if the panel sees any of them.
 
         It gets the first row that has scores, and the number of such rows.
@@ -160,10 +160,10 @@ class Panel(Generic[P]):
         scores, has_bias = shifted(to, skip), is_set(args.combine)
         with when(count > 0):
             with when(has_bias):
-                read_bias(args, transposed(scores), self.head, self.top, first, self.valid, count)
-            with unless_excluded(args, scores, count, self.valid):
+                args.read_bias(transposed(scores), self.head, self.top, first, self.valid, count)
+            with args.unless_excluded(scores, count, self.valid):
                 self.clear(scores, 0, where(has_bias | (args.key_size > 0), 0, count))
-                a, b = shifted(keys, skip), self.matrix(args.query_panels, args.key_size)
+                a, b = shifted(args.key_rows, skip), self.matrix(args.query_panels, args.key_size)
                 self.multiply(scores, a, b, count, args.key_size, adds=has_bias)
                 self._cut_band(scores, first, stop)
                 yield skip, count
@@ -175,22 +175,14 @@ def panels(args: P, width: int, head: Value, top: Value, rows: Value) -> Iterato
         yield Panel(args, width, head, top + number * width, number)
 
 
-def key_blocks(
-    args: PanelArguments, head: Value, top: Value, rows: Value
-) -> Iterator[tuple[Value, Grid, Grid]]:
-    """A loop over the keys and the values that some queries see, which it packs.
+def key_blocks(args: PanelArguments, head: Value, top: Value, rows: Value) -> Iterator[Value]:
+    """A loop over the blocks of keys and values that some queries see, which it packs.
 
     The blocks start at the same places for all queries, so their sums do too.
     """
     first, stop = args.seen(top, rows)
-    keys, values = (
-        args.rows(args.key_rows, args.key_pitch),
-        args.rows(args.value_rows, args.value_pitch),
-    )
     for start in loop(first - first % args.key_block, stop, args.key_block):
         count = lesser(stop - start, args.key_block)
-        args.by_key(args.key, head // args.key_group, start).read(keys, count, args.key_size)
-        args.by_key(args.value, head // args.value_group, start).read(
-            values, count, args.value_size
-        )
-        yield start, keys, values
+        args.by_key(args.key, head // args.key_group, start).read(args.key_rows, count)
+        args.by_key(args.value, head // args.value_group, start).read(args.value_rows, count)
+        yield start

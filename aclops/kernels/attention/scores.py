@@ -17,12 +17,11 @@ from aclops.kernels.attention.arguments import Arguments, Buffer, Operand, curso
 from aclops.kernels.attention.problem import Attention
 from aclops.kernels.gemm.ukernel import GemmUkernel, RegisterTile
 from aclops.kernels.iter.adapters import Grid
+from aclops.kernels.iter.tiling import Cursor
 
 
 class _Combine(Fn):
-    def __call__(
-        self, scores: Value, flags: Value, pitch: Any, rows: Value, columns: Value, scale: int
-    ) -> Any: ...
+    def __call__(self, to: Cursor, twin: Value, rows: Value, columns: Value, scale: int) -> Any: ...
 
 
 class ScoreArguments(Arguments):
@@ -38,7 +37,24 @@ class ScoreArguments(Arguments):
     key_rows: Buffer
     value_rows: Buffer
     scores: Buffer
-    flags: Buffer
+    flags: Buffer  # the mask's twin of `scores`
+
+    def read_bias(
+        self, to: Grid, head: Value, top: Value, first: Value, rows: Value, columns: Value
+    ) -> None:
+        """Reads the bias into a part of `scores`, and the mask into that of `flags`."""
+        flags = to._replace(address=to.address + (self.flags.address - self.scores.address))
+        self.by_pair(self.bias, head, top, first).read(to, rows, columns)
+        self.by_pair(self.mask, head, top, first).read(flags, rows, columns)
+
+    @contextmanager
+    def unless_excluded(self, scores: Grid, rows: Value, columns: Value) -> Iterator[None]:
+        """After `read_bias`: skips the body if all the scores would be -inf."""
+        is_live, twin = Var(1), self.flags.address - self.scores.address
+        with when(is_set(self.combine)):
+            is_live.value = self.combine(cursor_of(scores), twin, rows, columns, self.scale_address)
+        with when(is_live.value != 0):
+            yield
 
 
 def exponential(x: Value) -> Value:
@@ -102,15 +118,15 @@ def ragged_product(tile: RegisterTile, columns: int) -> RaggedProduct:
 
 @routine
 def _combine(
-    scores: Value, flags: Value, pitch: Value, rows: Value, columns: Value, scale: Value, *,
+    to: Cursor, twin: Value, rows: Value, columns: Value, scale: Value, *,
     dtype: DType, has_bias: bool, scales: bool, keeps: bool | None,
 ) -> Value:  # fmt: skip
     """Makes the bias -inf where the mask excludes a key. Says whether any key is left.
 
-    `scale` is the address of a float64.
+    The mask lies `twin` bytes past the bias. `scale` is the address of a float64.
     """
     lanes, stores = lanes_of(dtype), scales or keeps is not None
-    factor = at(scale, FLOAT64)[0].to(dtype)
+    factor, scores, pitch = at(scale, FLOAT64)[0].to(dtype), to.address, to.row_stride
     is_live = Var(constant(False, BOOL))
     for i in loop(0, columns, lanes):
         live = Var(constant(False, BOOL, lanes))
@@ -122,7 +138,7 @@ def _combine(
             if scales:  # -inf excludes a key, whatever the sign of the scale
                 bias = where(bias == -math.inf, bias, bias * factor)
             if keeps is not None:
-                flag = (at(flags + offset, dtype) + i).load(lanes)
+                flag = (at(scores + twin + offset, dtype) + i).load(lanes)
                 bias = where(flag == 0 if keeps else flag != 0, -math.inf, bias)
             if stores:
                 place.store(bias)
@@ -135,36 +151,5 @@ def combiner(problem: Attention) -> Routine | None:
     if not (problem.bias or problem.mask):
         return None
     keeps = problem.mask_keeps if problem.mask else None
-    has_bias = bool(problem.bias)
-    scales = has_bias and problem.scales_bias
+    has_bias, scales = bool(problem.bias), bool(problem.bias) and problem.scales_bias
     return _combine(dtype=problem.compute, has_bias=has_bias, scales=scales, keeps=keeps)
-
-
-def read_bias(
-    args: ScoreArguments,
-    to: Grid,
-    head: Value,
-    top: Value,
-    first: Value,
-    rows: Value,
-    columns: Value,
-) -> None:
-    """Reads the bias into `to`, in the buffer `scores`, and the mask into its twin `flags`."""
-    flags = to._replace(address=to.address + (args.flags - args.scores))
-    args.by_pair(args.bias, head, top, first).read(to, rows, columns)
-    args.by_pair(args.mask, head, top, first).read(flags, rows, columns)
-
-
-@contextmanager
-def unless_excluded(
-    args: ScoreArguments, scores: Grid, rows: Value, columns: Value
-) -> Iterator[None]:
-    """After `read_bias`: skips the body if all the scores would be -inf."""
-    is_live = Var(1)
-    with when(is_set(args.combine)):
-        flags = scores.address + (args.flags - args.scores)
-        is_live.value = args.combine(
-            scores.address, flags, scores.row_stride, rows, columns, args.scale_address
-        )
-    with when(is_live.value != 0):
-        yield

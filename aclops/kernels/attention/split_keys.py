@@ -34,8 +34,8 @@ class Rows:
     """For each of some queries: its weighted sum of values, and its running statistics."""
 
     def __init__(self, args: RowArguments, count: Value) -> None:
-        self.args, self.count, self.sums = args, count, args.rows(args.sums, args.value_pitch)
-        self.tops, self.totals = (args.rows(each, 0).at(0, 0) for each in (args.tops, args.totals))
+        self.args, self.count, self.sums = args, count, args.sums
+        self.tops, self.totals = args.tops.at(0, 0), args.totals.at(0, 0)
         zero_bytes(self.sums.at(0, 0), count * self.sums.row_stride)
         for row in loop(0, count):
             self.tops[row], self.totals[row] = -math.inf, 0
@@ -48,11 +48,11 @@ class Rows:
         args = self.args
         for row in loop(first, first + count):
             self.rescale(row, reciprocal(self.totals[row]))
-        args.by_query(args.out, head, top).write(shifted(self.sums, first), count, args.value_size)
+        args.by_query(args.out, head, top).write(shifted(self.sums, first), count)
         with when(args.top.size > 0):
-            for to, source in (args.top, self.tops), (args.total, self.totals):
-                repeated = Grid((source + first).address, args.dtype.size, 0, args.dtype)
-                args.statistic(to, head, top).write(repeated, count, to.size)
+            for to, source in (args.top, args.tops), (args.total, args.totals):
+                repeated = shifted(source, first)._replace(stride=0)
+                args.statistic(to, head, top).write(repeated, count)
 
 
 def add_rows(launch: Launch, out: View, statistics: Statistics | None, rows: int) -> None:
@@ -60,7 +60,8 @@ def add_rows(launch: Launch, out: View, statistics: Statistics | None, rows: int
     (top, total), size = statistics or (None, None), launch.problem.compute.size
     launch.writes(AS_ROWS, out=out)
     launch.writes(REPEATED, top=top, total=total)
-    launch.buffers(sums=rows * launch.value_pitch, tops=rows * size, totals=rows * size)
+    launch.buffers(launch.value_pitch, sums=rows)
+    launch.buffers(size, tops=rows, totals=rows)
 
 
 class _Merge(RowArguments):
@@ -77,7 +78,7 @@ def _merge(begin: Value, end: Value, args: _Merge, *, dtype: DType) -> None:
     for query, head, sequence in args.items(begin, end, 3):
         args.enter(sequence)
         outs, tops, totals = (args.by_query(source, head, query).grid for source in sources)
-        row, outs = Rows(args, index(1)), outs._replace(row_stride=args.value_pitch)
+        row, outs = Rows(args, index(1)), outs._replace(row_stride=args.sums.row_stride)
         for k in loop(0, splits):
             row.tops[0] = greater(tops.at(0, k)[0], row.tops[0])
         for k in loop(0, splits):

@@ -29,11 +29,6 @@ class _Foreign(Fn):
     def __call__(self, *arguments: int) -> Any: ...
 
 
-class _Argument(Struct):
-    address: OutAddress
-    stride: int  # bytes from one matrix to the next
-
-
 class _Users(Struct):
     """The calls of ours that are running, in the whole process."""
 
@@ -105,15 +100,15 @@ def _govern(blas: _Governor, change: int, threads: int) -> None:
 
 @kernel
 def call_each(
-    begin: int, end: int, function: _Foreign, arguments: Table[_Argument], per_item: int,
-    blas: _Governor, threads: int,
+    begin: int, end: int, function: _Foreign, addresses: Table[OutAddress], strides: Table[int],
+    per_item: int, blas: _Governor, threads: int,
 ) -> None:  # fmt: skip
     a = stack(_MAX_ARGUMENTS, INT64)
     zero_bytes(a, 8 * _MAX_ARGUMENTS)
     _govern(blas, 1, threads)
     for number in range(begin * per_item, end * per_item):
-        for k in range(count_of(arguments)):
-            a[k] = arguments[k].address + number * arguments[k].stride
+        for k in range(count_of(addresses)):
+            a[k] = addresses[k] + number * strides[k]
         function(
             a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13]
         )
@@ -145,7 +140,7 @@ class Batch:
         plan.launch(
             call_each, self.count // per_item, cost * per_item, name=f"LAPACK {name}",
             function=_function(("s" if self.dtype is FLOAT32 else "d") + name),
-            arguments=[_Argument(address=v, stride=v.strides[0] * v.dtype.size) for v in views],
+            addresses=views, strides=[view.strides[0] * view.dtype.size for view in views],
             per_item=per_item, blas=_governor(), threads=plan.workers if is_threaded else 1,
         )  # fmt: skip
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from aclops.codegen.dsl import (
-    BOOL, UINT8, Address, DType, Fault, Fn, OutAddress, Plan, Ptr, Struct, Table, Value, View,
-    Written, at, ceil_div, constant, count_of, kernel, lanes_of, loop, mask_bits, muladd, new,
-    report, routine,
+    BOOL, UINT8, Address, DType, Fault, Out, Plan, Ptr, Struct, Table, Value, View, Written,
+    ceil_div, constant, count_of, first_lanes, index, lanes_of, lesser, loop, mask_bits, muladd,
+    new, report, traced_kernel, trailing_zeros, when,
 )  # fmt: skip
+from aclops.codegen.structs import loaded
 from aclops.kernels.gemm.pack import Packer, aim, pack, packer
 from aclops.kernels.iter.tiling import Cursor
 
@@ -57,19 +57,11 @@ class Matrices:
 
 
 class _Panel(Struct):
-    offset: Value  # in bytes
+    """In vectors, within the worker's scratch."""
+
+    offset: Value
     down: Value
     across: Value
-
-
-class _Operands(Struct):
-    panels: Table[_Panel]
-    rows: Value
-    columns: Value
-
-
-class _Method(Fn):
-    def __call__(self, scratch: int, operands: _Operands) -> Any: ...
 
 
 class _Transfer(Struct):
@@ -77,56 +69,60 @@ class _Transfer(Struct):
 
     packer: Packer
     address: Address
-    elements: int  # of a matrix
-    size: int  # of an element
-    panel: int  # its offset
+    elements: Value  # of a matrix
+    size: Value  # of an element
+    panel: Value  # its offset
 
 
-@routine
-def _apply(
-    scratch: Value, given: _Operands, *, method: Callable[..., Value], count: int, dtype: DType
-) -> Value:
-    used = [given.panels[k] for k in range(count)]
-    matrices = [Matrices(at(scratch + p.offset, dtype), p.down, p.across) for p in used]
-    return mask_bits(method(given.rows, given.columns, *matrices))
-
-
-@kernel
-def each_group(
-    begin: int, end: int, transfers: Table[_Transfer], inputs: int, count: int, lanes: int,
-    size: int, method: _Method, scratch: OutAddress, matrices: _Operands, fault: Fault,
+@traced_kernel
+def _each_group(
+    begin: Value, end: Value, inputs: Table[_Transfer], outputs: Table[_Transfer], scratch: Out,
+    panels: Table[_Panel], count: Value, rows: Value, columns: Value, fault: Fault, *,
+    method: Callable[..., Value], arity: int,
 ) -> None:  # fmt: skip
-    tensor, panel = new(Cursor), new(Cursor)
-    for first in range(begin * lanes, end * lanes, lanes):
-        used = min(lanes, count - first)
-        for k in range(count_of(transfers)):
-            if k == inputs:
-                failed = method(scratch, matrices) & (1 << used) - 1
-                for lane in range(used if failed else 0):
-                    if failed >> lane & 1:
-                        report(fault, first + lane, 0)
-            move = transfers[k]
+    lanes, size = lanes_of(scratch.dtype), scratch.dtype.size
+    places = [loaded(panels[k]) for k in range(arity)]
+    matrices = [Matrices(scratch + p.offset * lanes, p.down, p.across) for p in places]
+
+    def transfer(table: Table[_Transfer], first: Value, used: Value) -> None:
+        for move in (table[k] for k in loop(0, count_of(table))):
             pitch = move.elements * move.size
-            aim(tensor, move.address + first * pitch, move.size, pitch)
-            aim(panel, scratch + move.panel, lanes * size, size)
-            source, to = (tensor, panel) if k < inputs else (panel, tensor)
+            tensor = aim(new(Cursor), first * pitch + move.address, move.size, pitch)
+            panel = aim(new(Cursor), scratch + move.panel * lanes, lanes * size, size)
+            source, to = (tensor, panel) if table is inputs else (panel, tensor)
             pack(move.packer, source, to, move.elements, used)
+
+    for first in loop(begin * lanes, end * lanes, lanes):
+        used = lesser(lanes, count - first)
+        transfer(inputs, first, used)
+        failed = index(mask_bits(method(rows, columns, *matrices) & first_lanes(used, lanes)))
+        with when(failed != 0, rare=True):
+            report(fault, first + trailing_zeros(failed), 0)
+        transfer(outputs, first, used)
 
 
 class Group:
     """The panels of one step. Each is a view of one matrix, which may be transposed or flipped."""
 
     def __init__(self, plan: Plan, dtype: DType) -> None:
-        self._plan, self._dtype, self._size = plan, dtype.compute, 0
-        self._inputs: list[tuple[View, int]] = []
-        self._outputs: list[tuple[View, int]] = []
+        self._plan, self._dtype, self._size, self._count = plan, dtype.compute, 0, 0
+        self._inputs: list[_Transfer] = []
+        self._outputs: list[_Transfer] = []
+
+    def _transfer(self, body: Packer, view: View, address: View | Written) -> _Transfer:
+        count, size = math.prod(view.shape[1:]), view.dtype.size
+        return _Transfer(packer=body, address=address, elements=count, size=size, panel=self._size)
 
     def panel(
         self, rows: int, columns: int, source: View | None = None, target: View | None = None
     ) -> View:
         """It is filled from `source`, and its first elements go to `target`. Both are dense."""
-        self._inputs += [(source, self._size)] if source else []
-        self._outputs += [(target, self._size)] if target and target.size else []
+        if source:
+            self._count, body = source.shape[0], packer(source.dtype, (1, 2), self._dtype, (2, 1))
+            self._inputs.append(self._transfer(body, source, source))
+        if target and target.size:
+            body = packer(self._dtype, (2, 1), target.dtype, (1, 2))
+            self._outputs.append(self._transfer(body, target, Written(target)))
         self._size += rows * columns
         whole = View(0, UINT8, (rows, columns), (columns, 1))
         return whole.strided(whole.shape, whole.strides, self._size - rows * columns)
@@ -136,26 +132,12 @@ class Group:
 
         The rows are those of the first panel, and the columns those of the last that is an input.
         """
-        plan, dtype, lanes = self._plan, self._dtype, lanes_of(self._dtype)
-        vector, count = lanes * dtype.size, self._inputs[0][0].shape[0]
+        plan, lanes, count = self._plan, lanes_of(self._dtype), self._count
         rows, columns = panels[0].shape[0], panels[len(self._inputs) - 1].shape[1]
-        transfers = []
-        for k, (view, place) in enumerate(self._inputs + self._outputs):
-            sides, is_input = [(view.dtype, (1, 2)), (dtype, (2, 1))], k < len(self._inputs)
-            source, to = sides if is_input else sides[::-1]
-            transfer = _Transfer(
-                packer=packer(*source, *to), address=view if is_input else Written(view),
-                elements=math.prod(view.shape[1:]), size=view.dtype.size, panel=place * vector,
-            )  # fmt: skip
-            transfers.append(transfer)
-        places = [
-            _Panel(offset=p.offset * vector, down=p.strides[0], across=p.strides[1]) for p in panels
-        ]
+        places = [_Panel(offset=p.offset, down=p.strides[0], across=p.strides[1]) for p in panels]
         plan.launch(
-            each_group, ceil_div(count, lanes), 40 + self._size * (2 + min(rows, columns) / 3),
-            transfers=transfers, inputs=len(self._inputs), count=count, lanes=lanes, size=dtype.size,
-            method=_apply(method=method, count=len(panels), dtype=dtype),
-            scratch=plan.scratch((self._size, lanes), dtype, per_worker=True),
-            matrices=_Operands(panels=places, rows=rows, columns=columns),
-            fault=fault, name="small matrices",
+            _each_group, ceil_div(count, lanes), 40 + self._size * (2 + min(rows, columns) / 3),
+            inputs=self._inputs, outputs=self._outputs, panels=places, count=count, rows=rows,
+            scratch=plan.scratch((self._size, lanes), self._dtype, per_worker=True), fault=fault,
+            columns=columns, method=method, arity=len(panels), name="small matrices",
         )  # fmt: skip

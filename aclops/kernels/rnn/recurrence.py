@@ -9,12 +9,13 @@ late or never holds up nobody.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from aclops.codegen.dsl import (
     INT64, UINT8, Address, Fault, In, InAddress, Out, OutAddress, Plan, Struct, Table, Value, View,
-    Written, ceil_div, count_of, kernel, lanes_of, new, new_table, pointer, report, round_up,
+    Written, ceil_div, count_of, kernel, lanes_of, new, new_table, report, round_up,
 )  # fmt: skip
 from aclops.codegen.pool import changes_soon
 from aclops.codegen.system import atomic_add, atomic_load, atomic_replace
@@ -69,6 +70,9 @@ class _Hidden(Struct):
     """The product `h @ weight.T + bias`. The strides count bytes."""
 
     ukernel: GemmUkernel
+    gates: int
+    rows: int
+    units: int
     nr: int  # the units of one call
     size: int  # of an element
     h: OutAddress  # two copies: one is read while the other is written
@@ -82,35 +86,31 @@ class _Hidden(Struct):
     pitch: int
 
 
-class _Chains(Struct):
-    times: int
-    is_reversed: bool
-    starts: InAddress
-    gates: int
-    rows: int
-    units: int
-    block_rows: int
-    block_units: int
+class _Split(Struct):
+    rows: int  # of a chain
+    units: int  # of a block
     team: int
+    nanoseconds: float  # of a chain at one time
 
 
 @kernel
 def recur(
-    begin: int, end: int, chains: _Chains, hidden: _Hidden, cell: TileBody,
-    operands: Table[_CellOperand], counters: Out, fault: Fault,
+    begin: int, end: int, split: _Split, hidden: _Hidden, cell: TileBody, times: int,
+    is_reversed: bool, starts: In | None, operands: Table[_CellOperand], counters: Out,
+    fault: Fault,
 ) -> None:  # fmt: skip
-    times, gates, rows, units = chains.times, chains.gates, chains.rows, chains.units
-    block_rows, block_units, team = chains.block_rows, chains.block_units, chains.team
-    size, pitch, nr, starts = hidden.size, hidden.pitch, hidden.nr, pointer(chains.starts, INT64)
+    gates, rows, units, size = hidden.gates, hidden.rows, hidden.units, hidden.size
+    block_rows, block_units, team = split.rows, split.units, split.team
+    pitch, nr = hidden.pitch, hidden.nr
     cursors, blocks = new_table(Cursor, MAX_OPERANDS), -(-units // block_units)
     sums, bias, h, weight = new(Cursor), new(Cursor), new(Cursor), new(Cursor)
     for item in range(begin, end):
         top, own = item // team * block_rows, item % team * blocks // team
         done = counters + item // team * (blocks + 1) * _LINE_WORDS
         for step in range(atomic_load(done) // blocks, times):
-            time = times - 1 - step if chains.is_reversed else step
+            time = times - 1 - step if is_reversed else step
             place, height = time, min(block_rows, rows - top)
-            if chains.starts:
+            if starts is not None:
                 place, height = starts[time], min(height, starts[time + 1] - starts[time] - top)
             aim(h, hidden.h + ((step & 1) * rows + top) * hidden.h_pitch, hidden.h_pitch, size)
             finished = 0
@@ -171,13 +171,6 @@ def packed_starts(plan: Plan, sizes: View, batch: int, rows: int) -> View:
     return starts
 
 
-class _Split(NamedTuple):
-    rows: int
-    units: int
-    team: int
-    nanoseconds: float  # of a chain at one time
-
-
 def _split(work: Recurrence, workers: int, unit: int) -> _Split:
     """Every split gives the same bits."""
     (rows, units), dtype = work.states[0].shape, work.states[0].dtype
@@ -188,11 +181,12 @@ def _split(work: Recurrence, workers: int, unit: int) -> _Split:
     team = min(workers // ceil_div(rows, height), int(cost / _SHARE_NANOSECONDS), units // unit)
     team = max(team, 1)
     blocks = round_up(ceil_div(units, _MAX_UNITS), team)
-    return _Split(height, round_up(ceil_div(units, blocks), unit), team, cost)
+    width = round_up(ceil_div(units, blocks), unit)
+    return _Split(rows=height, units=width, team=team, nanoseconds=cost)
 
 
-def _prepare(plan: Plan, work: Recurrence, workers: int) -> tuple[int, float, dict[str, Any]]:
-    """Adds steps that do not depend on each other, and gives what the main step takes."""
+def _prepare(plan: Plan, work: Recurrence, workers: int) -> Callable[[], None]:
+    """Adds steps that do not depend on each other, and gives what adds the main step."""
     state, (times, _, width) = work.states[0], work.inputs.shape
     (rows, units), dtype, size = state.shape, state.dtype, state.dtype.size
     gates, lanes = width // units, lanes_of(dtype)
@@ -246,16 +240,15 @@ def _prepare(plan: Plan, work: Recurrence, workers: int) -> tuple[int, float, di
     hidden = _Hidden(
         ukernel=multiply, nr=tile.columns if is_packed else split.units, size=size, h=h,
         h_pitch=h_pitch, weight=w, gate_stride=layout[0], unit_stride=layout[1],
-        weight_pitch=layout[2], bias=bias, pitch=pitch,
+        weight_pitch=layout[2], bias=bias, pitch=pitch, gates=gates, rows=rows, units=units,
         sums=plan.scratch((gates * split.rows * pitch,), UINT8, per_worker=True),
     )  # fmt: skip
-    shares = _Chains(
-        times=times, is_reversed=work.is_reversed, starts=work.starts, gates=gates, rows=rows,
-        units=units, block_rows=split.rows, block_units=split.units, team=split.team,
+    return partial(
+        plan.launch, recur, chains * split.team, times * split.nanoseconds / split.team,
+        split=split, hidden=hidden, cell=body, times=times, is_reversed=work.is_reversed,
+        starts=work.starts, operands=operands, counters=counters, name="recurrence",
+        flops=2 * work.inputs.size * units,
     )  # fmt: skip
-    fields = {"chains": shares, "hidden": hidden, "cell": body, "operands": operands}
-    cost = times * split.nanoseconds / split.team
-    return chains * split.team, cost, {**fields, "counters": counters}
 
 
 def recurrences(plan: Plan, works: Sequence[Recurrence]) -> None:
@@ -264,6 +257,5 @@ def recurrences(plan: Plan, works: Sequence[Recurrence]) -> None:
         with plan.together():
             steps = [_prepare(plan, work, ceil_div(plan.workers, len(works))) for work in works]
         with plan.together():
-            for work, (items, cost, fields) in zip(works, steps, strict=True):
-                flops = 2 * work.inputs.size * work.states[0].shape[1]
-                plan.launch(recur, items, cost, name="recurrence", flops=flops, **fields)
+            for add_step in steps:
+                add_step()
