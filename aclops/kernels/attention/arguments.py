@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from aclops.codegen.dsl import (
     FLOAT64, INT64, Address, DType, InAddress, OutAddress, Ptr, Struct, Value, Var, address_of, at,
@@ -17,6 +17,7 @@ from aclops.kernels.iter.ndindex import MAX_AXES, IterSpace, offset_of, seek
 from aclops.kernels.iter.tiling import Cursor
 
 MAX_OPERANDS = 16
+ABSENT: Any = None  # the default of an optional operand
 A = TypeVar("A", bound="Arguments")
 
 
@@ -25,7 +26,7 @@ def cursor_of(grid: Grid) -> Any:
 
 
 def is_set(field: Any) -> Any:
-    """Whether planning gave a routine or an address."""
+    """Whether planning gave a routine, an address or True."""
     return address_of(field) != 0
 
 
@@ -128,8 +129,8 @@ class Arguments(Struct):
     packed: Value
     statistics_in_blocks: Value
     out: Operand
-    top: Operand
-    total: Operand
+    top: Operand = ABSENT
+    total: Operand = ABSENT
 
     if TYPE_CHECKING:  # not fields
         dtype: DType
@@ -141,7 +142,7 @@ class Arguments(Struct):
         args = loaded(self)
         args.dtype, args._offsets = dtype, local(MAX_OPERANDS, INT64)
         args.scale = at(args.scale_address, FLOAT64)[0].to(dtype)
-        for name, (_, kind) in kind_of(type(args)).fields.items():
+        for name, (_, kind) in kind_of(cast(Any, type(args))).fields.items():
             if kind.of is Scratch:
                 part = getattr(args, name)
                 setattr(args, name, Grid(args.scratch + part.offset, part.pitch, dtype.size, dtype))
@@ -218,6 +219,5 @@ class Arguments(Struct):
 
     def statistic(self, operand: Operand, head: Value, query: Value | int) -> Slab:
         earlier = self.queries.start * (self.heads - 1) + head * (self.queries.room - 1)
-        return self.by_query(
-            operand, head, where(self.statistics_in_blocks != 0, earlier, 0) + query
-        )
+        skip = where(self.statistics_in_blocks != 0, earlier, 0)
+        return self.by_query(operand, head, skip + query)

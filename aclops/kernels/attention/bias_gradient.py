@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from aclops.codegen.dsl import Plan, Value, View, fold, loop, when, where
-from aclops.kernels.attention.arguments import Operand
+from aclops.kernels.attention.arguments import ABSENT, Operand, is_set
 from aclops.kernels.attention.launch import AS_COLUMNS, Launch
 from aclops.kernels.attention.panels import Panel, PanelArguments
 from aclops.kernels.attention.scores import transposed
@@ -18,8 +18,8 @@ from aclops.kernels.reduce.reducers import total
 
 
 class BiasGradientArguments(PanelArguments):
-    grad_bias: Operand
-    sums_bias: Value
+    grad_bias: Operand = ABSENT
+    sums_bias: bool = False
 
 
 def store_slopes(panel: Panel[Any], slopes: Grid, first: Value, count: Value) -> None:
@@ -27,7 +27,7 @@ def store_slopes(panel: Panel[Any], slopes: Grid, first: Value, count: Value) ->
     args: BiasGradientArguments = panel.args
     to = args.by_pair(args.grad_bias, panel.head, panel.top, first)
     to.write(transposed(slopes), panel.valid, count)
-    with when(args.sums_bias != 0):
+    with when(is_set(args.sums_bias)):
         for key in loop(0, count):
             terms = where(panel.inside, panel.load(slopes, key), 0)
             to.grid.at(0, key)[0] += fold(terms, lambda a, b: a + b)
@@ -45,7 +45,6 @@ def bias_gradient(plan: Plan, launch: Launch, to: View | None, splits: int) -> I
     if to is None or problem.bias is None or to.shape[-1] == 1:
         if to:
             zero(plan, to)
-        launch.set(grad_bias=None, sums_bias=False)
         yield
         return
     is_row, full = to.shape[-2] == 1, problem.bias.shape

@@ -66,7 +66,7 @@ def _weigh(rows: Rows, scores: Grid, row: Value, count: Value, first: Value, sto
     with when((new > old) & (old > -math.inf)):
         factor = exponential(old - base)
         rows.totals[row] *= factor
-        rows.rescale(row, factor)
+        scale_row(shifted(rows.sums, row), rows.args.value_size, factor)
     rows.tops[row] = new
     rows.totals[row] += fold(total.value, lambda a, b: a + b)
 

@@ -11,7 +11,7 @@ from aclops.codegen.dsl import (
     traced_kernel, when, where,
 )  # fmt: skip
 from aclops.kernels.attention.arguments import Buffer
-from aclops.kernels.attention.launch import AS_COLUMNS, REPEATED, Launch
+from aclops.kernels.attention.launch import AS_COLUMNS, Launch
 from aclops.kernels.attention.panels import (
     Panel, PanelArguments, add_panels, key_block_of, key_blocks, panel_tile, panels,
 )  # fmt: skip
@@ -103,11 +103,9 @@ def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics 
     most = min(most, max(problem.rows // _ITEMS, 64))
     block = round_up(even_share(max(queries, most * problem.packed), most), tile.columns)
     batches, blocks = problem.blocks(block)
-    top, total = statistics or (None, None)
     launch, pitch = Launch(plan, problem), tile.columns * size
     nanoseconds = add_panels(launch, tile, block, key_block_of(problem, pitch), pitch)
-    launch.writes(AS_COLUMNS, out=out)
-    launch.writes(REPEATED, top=top, total=total)
+    launch.results(AS_COLUMNS, out, statistics)
     launch.set(blocks=blocks)
     count = block // tile.columns
     launch.buffers(pitch, sums=count * problem.sizes[1], state=count * 2)

@@ -9,13 +9,13 @@ from typing import Any
 from aclops.codegen.dsl import FLOAT64, UINT8, DType, Plan, View, Written, ceil_div, round_up
 from aclops.codegen.kernel import Kernel
 from aclops.kernels.attention.arguments import MAX_OPERANDS, Arguments, Operand, Positions, Scratch
-from aclops.kernels.attention.problem import UNLIMITED, Attention
+from aclops.kernels.attention.problem import UNLIMITED, Attention, Statistics
 from aclops.kernels.gemm.pack import packer
 from aclops.kernels.iter.ndindex import iter_space
 
 # The strides of a buffer's rows and columns, as far as a packer cares. The last is for one value
 # in each row, repeated.
-AS_ROWS, AS_COLUMNS, REPEATED = (0, 1), (1, 0), (1, 0)
+AS_ROWS, AS_COLUMNS, _REPEATED = (0, 1), (1, 0), (1, 0)
 
 
 def pitch_of(length: int, dtype: DType) -> int:
@@ -65,6 +65,10 @@ class Launch:
 
     def writes(self, layout: Sequence[int] | None, **views: View | None) -> None:
         self._fields |= {k: v and self._operand(v, layout, True) for k, v in views.items()}
+
+    def results(self, layout: Sequence[int], out: View, statistics: Statistics | None) -> None:
+        self.writes(layout, out=out)
+        self.writes(_REPEATED, **statistics._asdict() if statistics else {})
 
     def _operand(self, view: View, layout: Sequence[int] | None, is_written: bool) -> Operand:
         strides = view.expand((*self._batch, *view.shape[-3:])).strides

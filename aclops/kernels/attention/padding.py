@@ -7,14 +7,14 @@ import math
 from aclops.codegen.dsl import (
     DType, Plan, Value, View, constant, lanes_of, loop, traced_kernel, when,
 )  # fmt: skip
-from aclops.kernels.attention.arguments import Arguments, Buffer, Operand
+from aclops.kernels.attention.arguments import ABSENT, Arguments, Buffer, Operand
 from aclops.kernels.attention.launch import AS_ROWS, Launch, pitch_of
 from aclops.kernels.attention.problem import Attention
 
 
 class _Padding(Arguments):
-    grad_key: Operand
-    grad_value: Operand
+    grad_key: Operand = ABSENT
+    grad_value: Operand = ABSENT
     row: Buffer
 
 
@@ -38,6 +38,6 @@ def _fill(begin: Value, end: Value, args: _Padding, *, dtype: DType) -> None:
 def fill_padding(plan: Plan, problem: Attention, **outputs: View) -> None:
     """Gives them the results of queries that see no key, and of keys that no query sees."""
     launch, longest = Launch(plan, problem), max(view.shape[-1] for view in outputs.values())
-    launch.writes(AS_ROWS, **dict.fromkeys(("top", "total", "grad_key", "grad_value")) | outputs)
+    launch.writes(AS_ROWS, **outputs)
     launch.buffers(pitch_of(longest, problem.compute), row=1)
     launch.run(_fill, _Padding, (), 100, products=[0], name="fill the padding")

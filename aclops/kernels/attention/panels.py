@@ -132,8 +132,7 @@ class Panel(Generic[P]):
         self.args.by_query(operand, self.head, self.top).write(transposed(matrix), self.stored)
 
     def read_queries(self) -> None:
-        args = self.args
-        queries = self.matrix(args.query_panels, args.key_size)
+        args, queries = self.args, self.matrix(self.args.query_panels, self.args.key_size)
         self.read(args.by_query(args.query, self.head, self.top), queries, args.key_size)
         self.update(queries, args.key_size, lambda x: x * args.scale)
 

@@ -11,7 +11,7 @@ from aclops.codegen.dsl import (
     zero_bytes,
 )  # fmt: skip
 from aclops.kernels.attention.arguments import Arguments, Buffer, Operand
-from aclops.kernels.attention.launch import AS_ROWS, REPEATED, Launch, pitch_of
+from aclops.kernels.attention.launch import AS_ROWS, Launch, pitch_of
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import exponential, finite, reciprocal, shifted
 from aclops.kernels.iter.adapters import Grid
@@ -40,14 +40,11 @@ class Rows:
         for row in loop(0, count):
             self.tops[row], self.totals[row] = -math.inf, 0
 
-    def rescale(self, row: Value, factor: Value) -> None:
-        scale_row(shifted(self.sums, row), self.args.value_size, factor)
-
     def finish(self, head: Value, top: Value, first: Value, count: Value) -> None:
         """Stores some rows as the results of a head's queries from `top` on."""
         args = self.args
         for row in loop(first, first + count):
-            self.rescale(row, reciprocal(self.totals[row]))
+            scale_row(shifted(self.sums, row), args.value_size, reciprocal(self.totals[row]))
         args.by_query(args.out, head, top).write(shifted(self.sums, first), count)
         with when(args.top.size > 0):
             for to, source in (args.top, args.tops), (args.total, args.totals):
@@ -57,11 +54,9 @@ class Rows:
 
 def add_rows(launch: Launch, out: View, statistics: Statistics | None, rows: int) -> None:
     """Sets the fields that `Rows` uses."""
-    (top, total), size = statistics or (None, None), launch.problem.compute.size
-    launch.writes(AS_ROWS, out=out)
-    launch.writes(REPEATED, top=top, total=total)
+    launch.results(AS_ROWS, out, statistics)
     launch.buffers(launch.value_pitch, sums=rows)
-    launch.buffers(size, tops=rows, totals=rows)
+    launch.buffers(launch.problem.compute.size, tops=rows, totals=rows)
 
 
 class _Merge(RowArguments):

@@ -11,8 +11,8 @@ import math
 
 from aclops.codegen.dsl import (
     FLOAT32, FLOAT64, UINT8, DType, Fn, OutAddress, Plan, Ptr, Routine, Struct, Value, Var, View,
-    address_of, at, ceil_div, constant, copysign, greater, iota, kernel, lanes_of, lesser, local,
-    loop, muladd, new, routine, sqrt, target, where,
+    at, ceil_div, constant, copysign, greater, iota, kernel, lanes_of, lesser, local, loop, muladd,
+    new, routine, sqrt, target, where,
 )  # fmt: skip
 from aclops.codegen.math.floats import clamp
 from aclops.kernels.elementwise.map import map_elements
@@ -30,13 +30,11 @@ _NEGLIGIBLE = {FLOAT32: 1e-30, FLOAT64: 1e-280}
 
 def _normalise(panel: Ptr, rows: Value, span: int) -> Value:
     """Divides each column by a power of two near its size, so that no square overflows."""
-    size, top = (
-        Var(constant(0, panel.dtype, span)),
-        2.0 ** (126 if panel.dtype is FLOAT32 else 1022),
-    )
+    size = Var(constant(0, panel.dtype, span))
     for i in loop(0, rows):
         size.value = greater(abs((panel + i * span).load(span)), size.value)
     exponents = constant(math.inf, panel.dtype).bits("i")
+    top = 2.0 ** (126 if panel.dtype is FLOAT32 else 1022)
     scale = clamp((size.value.bits("i") & exponents).bits("f"), 1 / top, top)
     for i in loop(0, rows):
         (panel + i * span).store((panel + i * span).load(span) * (1 / scale))
@@ -89,9 +87,8 @@ def _factorise(
         (factors + j * span).store(-tau * total.value)
     for i in loop(0, rows):
         values, place = (panel + i * span).load(span), i.to(dtype)
-        (at(v, dtype) + i * span).store(
-            where(columns < place, values, (columns == place).to(dtype))
-        )
+        vector = where(columns < place, values, (columns == place).to(dtype))
+        (at(v, dtype) + i * span).store(vector)
         (panel + i * span).store(where(columns < place, 0, values * scale))
 
 
@@ -115,7 +112,7 @@ def reflect_panels(
 ) -> None:  # fmt: skip
     """A stage of the factorisation, from the `first` panel on. Without `factorise`, it makes Q."""
     v, n, rows, reflections, span, size = qr.v, qr.n, qr.rows, qr.count, qr.span, qr.size
-    pitch, blocks, makes_q = span * size, -(-reflections // span), address_of(factorise) == 0
+    pitch, blocks, makes_q = span * size, -(-reflections // span), not factorise
     a, b, c, none = new(Cursor), new(Cursor), new(Cursor), aim(new(Cursor), 0, 0, 0)
     dots = aim(new(Cursor), sums, pitch, size)
     products = aim(new(Cursor), sums + span * pitch, pitch, size)

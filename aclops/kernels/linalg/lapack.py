@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from aclops.codegen.dsl import (
     FLOAT32, INT32, INT64, UINT8, DType, Fn, OutAddress, Plan, Routine, Struct, Table, View,
-    address_of, count_of, kernel, stack, struct_at, subroutine, zero_bytes,
+    count_of, kernel, stack, struct_at, subroutine, zero_bytes,
 )  # fmt: skip
 from aclops.codegen.pool import sched_yield
 from aclops.codegen.structs import kind_of
@@ -37,12 +37,6 @@ class _Users(Struct):
     saved_threads: int
 
 
-class _Governor(Struct):
-    users: int  # the address of the one `_Users`
-    get_threads: _Foreign  # OpenBLAS's, if that is the BLAS
-    set_threads: _Foreign
-
-
 _USERS = (ctypes.c_int64 * kind_of(_Users).words)()
 os.register_at_fork(after_in_child=lambda: ctypes.memset(_USERS, 0, ctypes.sizeof(_USERS)))
 
@@ -66,53 +60,48 @@ def _function(name: str) -> Routine:
 
 
 @cache
-def _governor() -> _Governor:
-    loaded = ctypes.CDLL(library().__file__)
-
-    def find(name: str) -> Routine | None:
-        found = getattr(loaded, name, None) or getattr(loaded, f"scipy_{name}", None)
-        return found and Routine(name, ctypes.cast(found, ctypes.c_void_p).value or 0, ())
-
-    getter, setter = find("openblas_get_num_threads"), find("openblas_set_num_threads")
-    return _Governor(users=ctypes.addressof(_USERS), get_threads=getter, set_threads=setter)
+def _openblas(name: str) -> Routine | None:
+    """One of its own functions, if it is SciPy's BLAS."""
+    blas = ctypes.CDLL(library().__file__)
+    found = getattr(blas, f"openblas_{name}", None) or getattr(blas, f"scipy_openblas_{name}", None)
+    return found and Routine(name, ctypes.cast(found, ctypes.c_void_p).value or 0, ())
 
 
 @subroutine
-def _govern(blas: _Governor, change: int, threads: int) -> None:
+def _govern(users: _Users, getter: _Foreign, setter: _Foreign, change: int, threads: int) -> None:
     """The first caller in lowers the thread count of the BLAS, and the last one out restores it.
 
     The count is the whole process's, so it stays as it is while any of our calls runs. Setting it
     also restarts the threads after a fork, where some releases would otherwise deadlock.
     """
-    if not address_of(blas.set_threads):
+    if not setter:
         return
-    users = struct_at(blas.users, _Users)
     while not atomic_replace(users.lock, 0, 1):
         sched_yield()
     if not users.count:
-        users.saved_threads = blas.get_threads() & 0xFFFFFFFF
-        blas.set_threads(min(users.saved_threads, threads))
+        users.saved_threads = getter() & 0xFFFFFFFF
+        setter(min(users.saved_threads, threads))
     users.count += change
     if not users.count:
-        blas.set_threads(users.saved_threads)
+        setter(users.saved_threads)
     atomic_swap(users.lock, 0)
 
 
 @kernel
 def call_each(
     begin: int, end: int, function: _Foreign, addresses: Table[OutAddress], strides: Table[int],
-    per_item: int, blas: _Governor, threads: int,
+    per_item: int, users: int, getter: _Foreign, setter: _Foreign, threads: int,
 ) -> None:  # fmt: skip
     a = stack(_MAX_ARGUMENTS, INT64)
     zero_bytes(a, 8 * _MAX_ARGUMENTS)
-    _govern(blas, 1, threads)
+    _govern(struct_at(users, _Users), getter, setter, 1, threads)
     for number in range(begin * per_item, end * per_item):
         for k in range(count_of(addresses)):
             a[k] = addresses[k] + number * strides[k]
         function(
             a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13]
         )
-    _govern(blas, -1, threads)
+    _govern(struct_at(users, _Users), getter, setter, -1, threads)
 
 
 class Batch:
@@ -139,9 +128,10 @@ class Batch:
         per_item = self.count if is_threaded else 1
         plan.launch(
             call_each, self.count // per_item, cost * per_item, name=f"LAPACK {name}",
-            function=_function(("s" if self.dtype is FLOAT32 else "d") + name),
+            function=_function(("s" if self.dtype is FLOAT32 else "d") + name), per_item=per_item,
             addresses=views, strides=[view.strides[0] * view.dtype.size for view in views],
-            per_item=per_item, blas=_governor(), threads=plan.workers if is_threaded else 1,
+            users=ctypes.addressof(_USERS), threads=plan.workers if is_threaded else 1,
+            getter=_openblas("get_num_threads"), setter=_openblas("set_num_threads"),
         )  # fmt: skip
 
     def _constant(self, value: str | float) -> View:

@@ -35,10 +35,8 @@ def _matrices(tensors: Sequence[View], vector: View) -> list[View]:
 
 
 def suits(tensors: Sequence[View], vector: View) -> bool:
-    found = _matrices(tensors, vector)
-    return (
-        bool(found) and found[0].shape[1] >= _FEWEST_ROWS and found[0].shape[2] >= _FEWEST_COLUMNS
-    )
+    shapes = [view.shape for view in _matrices(tensors, vector)]
+    return bool(shapes) and shapes[0][1] >= _FEWEST_ROWS and shapes[0][2] >= _FEWEST_COLUMNS
 
 
 @traced_kernel

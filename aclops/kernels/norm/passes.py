@@ -74,12 +74,9 @@ def moments(plan: Plan, x: View) -> list[View]:
     centre, shift, variance = _scratch(plan, x, 3)
     long = [axis for axis in x.order if axis in _WITHIN and x.shape[axis] >= _SAMPLE]
     sample = x.narrow(long[0], 0, ceil_div(x.shape[long[0]], _SAMPLE)) if long else x
-    taken, count = (
-        integer(max(sample.shape[2] * sample.shape[3], 1)),
-        integer(x.shape[2] * x.shape[3]),
-    )
+    taken = integer(max(sample.shape[2] * sample.shape[3], 1))
     _sum_sets(plan, [centre], [sample], 1, None, _average, [taken])
-    sources = [x, _per_run(plan, x, centre)]
+    sources, count = [x, _per_run(plan, x, centre)], integer(x.shape[2] * x.shape[3])
     if interleaved.suits([x], sources[1]):
         sums = interleaved.partial_sums(plan, _distances, [x], sources[1])
         _sum_sets(plan, [shift, variance], sums, 2, None, _spread, [count])
@@ -184,16 +181,12 @@ def _products(g: Value, x: Value, mean: Value) -> tuple[Value, Value]:
 def channel_sums(plan: Plan, grad: View, x: View, mean: View, shape: Shape) -> list[View]:
     """The sums of `grad * (x - mean)` and of `grad`, over the axes where `shape` has 1."""
     sums, axes = _scratch(plan, x, 2, shape), [axis for axis in _WITHIN if shape[axis] == 1]
-    is_started = mean.shape == shape and interleaved.suits([grad, x], mean)
-    sources = (
-        interleaved.partial_sums(plan, _products, [grad, x], mean)
-        if is_started
-        else [grad, x, mean]
-    )
-    terms = None if is_started else _products
-    reduce_axes(
-        plan, _totals(x.dtype), sums, sources, axes, terms=terms, work=4, name="sum channels"
-    )
+    sources = [grad, x, mean]
+    terms: Expression | None = _products
+    if mean.shape == shape and interleaved.suits([grad, x], mean):
+        sources, terms = interleaved.partial_sums(plan, _products, [grad, x], mean), None
+    reducer = _totals(x.dtype)
+    reduce_axes(plan, reducer, sums, sources, axes, terms=terms, work=4, name="sum channels")
     return sums
 
 

@@ -22,10 +22,8 @@ def _strides(view: View) -> tuple[int, int] | None:
     shape = outer * groups, runs, length
     if not view.can_reshape(shape):
         return None
-    between, within, step = (
-        s * (n > 1) for n, s in zip(shape, view.reshape(shape).strides, strict=True)
-    )
-    return (between, within) if step == 1 or length == 1 else None
+    strides = [s if n > 1 else 0 for n, s in zip(shape, view.reshape(shape).strides, strict=True)]
+    return (strides[0], strides[1]) if strides[2] == 1 or length == 1 else None
 
 
 def suits(norm: Problem) -> bool:
@@ -72,9 +70,9 @@ class Sets(Struct):
 
 
 def sets_of(norm: Problem) -> Sets:
-    (_, groups, runs, length), (a, b) = norm.input.shape, _strides(norm.input) or (0, 0)
+    (_, groups, runs, n), (step, run_step) = norm.input.shape, _strides(norm.input) or (0, 0)
     return Sets(
-        total=norm.sets, groups=groups, stride=a, run_count=runs, run_stride=b, length=length
+        total=norm.sets, groups=groups, stride=step, run_count=runs, run_stride=run_step, length=n
     )
 
 

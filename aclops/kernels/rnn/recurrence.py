@@ -59,11 +59,13 @@ class Recurrence(NamedTuple):
 
 
 class _CellOperand(Struct):
+    """An address and its strides, in bytes."""
+
     address: Address
-    time_stride: int
-    parity_stride: int = 0  # to the copy for odd steps
-    row_stride: int
-    unit_stride: int
+    time: int
+    parity: int  # to the copy for odd steps
+    row: int
+    unit: int
 
 
 class _Hidden(Struct):
@@ -132,9 +134,8 @@ def recur(
                         hidden.ukernel(sums, bias, h, weight, height, min(nr, width - j), units, 0)
                 for k in range(count_of(operands)):
                     x = operands[k]
-                    address = x.address + place * x.time_stride + (step & 1) * x.parity_stride
-                    address += top * x.row_stride + left * x.unit_stride
-                    aim(cursors[k], address, x.row_stride, x.unit_stride)
+                    address = x.address + place * x.time + (step & 1) * x.parity
+                    aim(cursors[k], address + top * x.row + left * x.unit, x.row, x.unit)
                     if gates <= k < 2 * gates:
                         aim(cursors[k], hidden.sums + (k - gates) * block_rows * pitch, pitch, size)
                 cell(cursors, height, width, fault)
@@ -213,19 +214,16 @@ def _prepare(plan: Plan, work: Recurrence, workers: int) -> Callable[[], None]:
     counters = plan.scratch((chains * (blocks + 1) * _LINE_WORDS,), INT64)
     zero(plan, counters)
 
-    def operand(view: View, is_written: bool, **parity: int) -> _CellOperand:
-        unit, address = view.dtype.size, Written(view) if is_written else view
+    def operand(view: View, address: View | Written, parity: int = 0) -> _CellOperand:
+        unit = view.dtype.size
         time, row = view.strides[0] * unit * (view.ndim == 3), view.strides[-2] * unit
-        return _CellOperand(
-            address=address, time_stride=time, row_stride=row, unit_stride=unit, **parity
-        )
+        return _CellOperand(address=address, time=time, parity=parity, row=row, unit=unit)
 
     sources = [work.inputs.narrow(2, gate * units, units) for gate in range(gates)]
     sources += *[state] * gates, *work.states  # the sums take the place of the first
-    targets = [*work.states, *work.outputs]
-    operands = [operand(view, False) for view in sources]
-    operands.append(operand(h.select(0, 1), True, parity_stride=-rows * h_pitch))
-    operands += [operand(view, True) for view in targets]
+    targets, odd = [*work.states, *work.outputs], h.select(0, 1)
+    operands = [*(operand(v, v) for v in sources), operand(odd, Written(odd), -rows * h_pitch)]
+    operands += [operand(view, Written(view)) for view in targets]
     cell = work.cell
 
     def step(*values: Value) -> tuple[Value, ...]:
