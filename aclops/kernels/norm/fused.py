@@ -11,6 +11,7 @@ from aclops.codegen.dsl import (
     greater, lanes_of, lesser, loop, muladd, round_up, sqrt, traced_kernel, when,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
+from aclops.core.sizes import apply
 from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.iter.strips import Piece, Sums, store_run, streams
 from aclops.kernels.norm.passes import sum_gradients
@@ -165,7 +166,7 @@ def backward(plan: Plan, norm: Backward) -> None:
     dtype, length = norm.input.dtype, norm.input.shape[3]
     collects, centred = bool(norm.grad_weight or norm.grad_bias), norm.mean is not None
     # As many blocks as a block has sets: little to join, and no long chain of additions.
-    block = math.isqrt(norm.sets) if norm.by_element and collects else 1
+    block = apply(math.isqrt, norm.sets) if norm.by_element and collects else 1
     blocks = ceil_div(norm.sets, block)
     shape, width = (*norm.input.shape[:2], norm.weight.shape[2], 1), 1
     if norm.by_element:

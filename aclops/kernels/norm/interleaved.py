@@ -15,6 +15,7 @@ from aclops.codegen.dsl import (
     In, Out, Plan, Ptr, Value, View, ceil_div, constant, finish_streaming, index, lanes_of, lesser,
     loop, round_up, traced_kernel,
 )  # fmt: skip
+from aclops.core.sizes import apply
 from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.iter.strips import Piece, pieces, store_run, streams
 
@@ -73,7 +74,7 @@ def partial_sums(plan: Plan, terms: Pair, tensors: Sequence[View], vector: View)
     """Both terms' sums over blocks of rows, shaped like `vector` with the blocks on axis 3."""
     matrices, dtype = _matrices(tensors, vector), tensors[0].dtype
     outer, rows, columns = matrices[0].shape
-    block = max(_BLOCK, round_up(2 * math.isqrt(rows), _TOGETHER))
+    block = max(_BLOCK, round_up(2 * apply(math.isqrt, rows), _TOGETHER))
     blocks, pitch = ceil_div(rows, block), round_up(columns, 16)
     sums = [plan.scratch((outer, blocks, pitch), dtype.compute) for _ in range(2)]
     plan.launch(
