@@ -157,6 +157,8 @@ def prototype_of(cls: type) -> tuple[Kind, ...]:
 
 def _check_call(cls: type, name: str, pointees: Sequence[Kind | None]) -> None:
     """A plain word may stand for a struct, but another struct may not."""
+    if inspect.getattr_static(cls, "__call__").__code__.co_flags & inspect.CO_VARARGS:
+        return
     wanted = [kind.pointee for kind in prototype_of(cls)]
     if len(wanted) != len(pointees):
         raise TypeError(f"{name} has {len(pointees)} arguments; {cls.__name__} has {len(wanted)}")
@@ -310,11 +312,24 @@ def store(kind: Kind, words: Ptr, value: Any) -> None:
         )
 
 
+def loaded(ref: T) -> T:
+    """In traced code, an instance with each field read now, so that no loop reads it again."""
+    kind: Kind = typing.cast(Any, ref)._kind
+    return typing.cast(T, kind.of(**{name: getattr(ref, name) for name in kind.fields}))
+
+
 def new_table(cls: type[T], count: int) -> Table[T]:
     """Structs on the stack, with any contents. In a Numba kernel, `count` is a constant."""
     kind = kind_of(typing.cast(Any, cls))
     table: Any = Ref(kind, local(count * kind.words, INT64))
     return table  # type: ignore[no-any-return]
+
+
+def held(ref: T) -> T:
+    """In traced code, a struct with its fields loaded once: no load is hoisted past a store."""
+    kind = typing.cast(Ref, ref)._kind
+    loaded: T = kind.of(**{name: getattr(ref, name) for name in kind.fields})
+    return loaded
 
 
 def new(cls: type[T]) -> T:
