@@ -297,6 +297,12 @@ def store(kind: Kind, words: Ptr, value: Any) -> None:
         )
 
 
+def loaded(ref: T) -> T:
+    """In traced code, an instance with each field read now, so that no loop reads it again."""
+    kind: Kind = typing.cast(Any, ref)._kind
+    return typing.cast(T, kind.of(**{name: getattr(ref, name) for name in kind.fields}))
+
+
 def new_table(cls: type[T], count: int) -> Table[T]:
     """Structs on the stack, with any contents. In a Numba kernel, `count` is a constant."""
     kind = kind_of(typing.cast(Any, cls))
