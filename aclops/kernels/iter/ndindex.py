@@ -5,11 +5,12 @@ Both Numba kernels and traced code call these. An index is a pointer to a word f
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from aclops.codegen.dsl import (
-    Ptr, Struct, Table, Value, Var, View, index, loop, repeat_while, traced, when, where,
+    INT64, Ptr, Struct, Table, Value, Var, View, index, local, loop, repeat_while, traced, when,
+    where,
 )  # fmt: skip
 
 MAX_AXES = 24
@@ -65,3 +66,12 @@ def offset_of(space: IterSpace, place: Ptr, operand: Any) -> Value:
     for axis in loop(0, axes):
         total.value += place[axis] * strides[axis]
     return total.value
+
+
+def ndindices(space: IterSpace, axes: int, begin: Value, end: Value) -> Iterator[list[Value]]:
+    """In traced code, a loop over the indices of a range of items. The first axis is fastest."""
+    place = local(axes, INT64)
+    seek(space, place, begin)
+    for _ in loop(begin, end):
+        yield [place[axis] for axis in range(axes)]
+        advance(space, place)
