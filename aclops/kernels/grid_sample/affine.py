@@ -1,4 +1,4 @@
-"""Affine grids, on the map engine."""
+"""Affine grids, as an element-wise map: for `affine_grid`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Plans grid sampling and its gradients. Images are (N, C, ...), and grids (N, ..., rank)."""
+"""Interpolation at the points of a grid, in blocks: for `grid_sample` and its gradients.
+
+Images are (N, C, ...), and grids (N, ..., rank).
+"""
 
 from __future__ import annotations
 
@@ -6,13 +9,15 @@ import math
 from typing import Any
 
 from aclops.codegen.dsl import (
-    UINT8, Plan, Routine, View, ceil_div, lanes_of, round_up, target, zero_bytes,
+    INT64, UINT8, Address, Out, OutAddress, Plan, Routine, Struct, Table, View, Written, address_of,
+    ceil_div, kernel, lanes_of, new, round_up, stack, target, zero_bytes,
 )  # fmt: skip
-from aclops.codegen.legacy import Addresses, In, Out, kernel
-from aclops.codegen.traced import call
 from aclops.kernels.elementwise.copy import copy, dense, dense_output, zero
-from aclops.kernels.grid_sample.blends import blend_pixels, blend_planes, grid_slopes, spread_pixels
-from aclops.kernels.grid_sample.taps import BLOCK, Sampling, locate
+from aclops.kernels.grid_sample.taps import BLOCK, Locate, Sampling, locate
+from aclops.kernels.grid_sample.ukernels import (
+    Blend, PointBlock, blend_pixels, blend_planes, grid_slopes, spread_pixels,
+)  # fmt: skip
+from aclops.kernels.iter.ndindex import IterSpace, advance, iter_space, seek
 from aclops.kernels.pool_resize.layout import channels_last
 
 # Rough nanoseconds to gather one element, to transpose one, and to apply one tap to a vector.
@@ -20,58 +25,87 @@ _GATHER_COST, _TRANSPOSE_COST, _TAP_COST = 0.35, 0.25, 0.9
 _POINTS = 4 * BLOCK  # in an item
 
 
+class _Strided(Struct):
+    """A tensor (N, points, C). The strides count bytes."""
+
+    address: Address
+    batch: int
+    point: int
+    channel: int
+    pitch: int  # as a `PointBlock` has it
+
+
+class _Sampler(Struct):
+    locate: Locate
+    blend: Blend
+    aligned: bool
+    shape: Table[int]  # of an image
+    points: int
+    point_step: int
+    channels: int
+    channel_step: int
+
+
 @kernel
-def warp_points(
-    begin: int, end: int, tensors: In, strides: In, scratch: Out, blank_at: int, blank_bytes: int,
-    points: int, point_step: int, channels: int, channel_step: int, sizes: In, pitches: In,
-    find: int, use: int,
+def _sample_points(
+    begin: int, end: int, space: IterSpace, sampler: _Sampler, image: _Strided, values: _Strided,
+    grid: _Strided, grad_grid: OutAddress, taps: OutAddress, blank: Out, blank_bytes: int,
 ) -> None:  # fmt: skip
-    """The tensors are the image, the values, the grid and its gradient.
-
-    Each has strides in bytes for a batch, a point and a channel. Taps outside the image land on a
-    blank pixel in the scratch.
-    """
-    blank = scratch + blank_at
+    """An item is a range of channels, of a range of points, of one image."""
     zero_bytes(blank, blank_bytes)
-    spans, parts = -(-points // point_step), -(-channels // channel_step)
-    for item in range(begin, end):
-        n, first, c = item // (spans * parts), item // parts % spans, item % parts * channel_step
-        image = tensors[0] + n * strides[0] + c * strides[2]
-        stop = min((first + 1) * point_step, points)
-        for p in range(first * point_step, stop, BLOCK):
-            count = min(BLOCK, stop - p)
-            values = tensors[1] + n * strides[3] + p * strides[4] + c * strides[5]
-            point = n * strides[6] + p * strides[7]
-            call(find, tensors[2] + point, count, scratch, sizes)
-            width = min(channel_step, channels - c)
-            call(use, image, values, scratch, count, width, pitches, blank, tensors[3] + point)
-
-
-def _flat(view: View) -> View:
-    """(N, ..., C) as (N, points, C)."""
-    return view.reshape((view.shape[0], math.prod(view.shape[1:-1]), view.shape[-1]))
+    block, place = new(PointBlock), stack(3, INT64)
+    block.image_pitch, block.values_pitch = image.pitch, values.pitch
+    block.taps, block.blank = taps, address_of(blank)
+    seek(space, place, begin)
+    for _ in range(begin, end):
+        c, first, n = place[0] * sampler.channel_step, place[1] * sampler.point_step, place[2]
+        block.channels = min(sampler.channel_step, sampler.channels - c)
+        block.image = image.address + n * image.batch + c * image.channel
+        stop = min(first + sampler.point_step, sampler.points)
+        for p in range(first, stop, BLOCK):
+            count, point = min(BLOCK, stop - p), n * grid.batch + p * grid.point
+            sampler.locate(grid.address + point, count, taps, sampler.aligned, sampler.shape)
+            block.points, block.grad_grid = count, grad_grid + point
+            block.values = values.address + n * values.batch + p * values.point + c * values.channel
+            sampler.blend(block)
+        advance(space, place)
 
 
 def _add_step(
-    plan: Plan, use: Routine, how: Sampling, aligned: bool, image: View, values: View, grid: View,
+    plan: Plan, blend: Routine, how: Sampling, aligned: bool, image: View, values: View, grid: View,
     written: View, cost: float, steps: tuple[int, int] | None = None, *,
     slopes: bool = False, planar: bool = False,
 ) -> None:  # fmt: skip
-    """All views have their channels or coordinates as the last axis. `cost` is for a point."""
-    tensors = [_flat(view) for view in (image, values, grid)]
-    batch, points, channels = tensors[1].shape
+    """All views have their channels or coordinates as the last axis. `cost` is for a point.
+
+    `written` is the grid's gradient with `slopes`, and else the image or the values.
+    """
+
+    def strided(view: View) -> _Strided:
+        flat = view.reshape((view.shape[0], math.prod(view.shape[1:-1]), view.shape[-1]))
+        batch, point, channel = (stride * view.dtype.size for stride in flat.strides)
+        return _Strided(
+            address=Written(view) if view is written else view, batch=batch, point=point,
+            channel=channel, pitch=flat.strides[2 if planar else 1],
+        )  # fmt: skip
+
+    batch, points, channels = values.shape[0], math.prod(values.shape[1:-1]), values.shape[-1]
     point_step, channel_step = steps or (_POINTS, channels)
-    strides = [stride * view.dtype.size for view in tensors for stride in view.strides]
+    sampler = _Sampler(
+        locate=locate(dtype=grid.dtype, how=how, slopes=slopes), blend=blend, aligned=aligned,
+        shape=image.shape[1:-1], points=points, point_step=point_step, channels=channels,
+        channel_step=channel_step,
+    )  # fmt: skip
     blank_bytes = max(channels * image.dtype.size, 64)
-    scratch = plan.scratch((how.buffer_bytes + blank_bytes,), UINT8, per_worker=True)
-    pitches = [view.strides[2 if planar else 1] for view in tensors[:2]]
-    plan.step(
-        warp_points, batch * ceil_div(points, point_step) * ceil_div(channels, channel_step),
-        min(points, point_step) * (cost + 0.3 * how.taps),
-        Addresses([image, values, grid], [written]), strides, scratch, how.buffer_bytes,
-        blank_bytes, points, point_step, channels, channel_step,
-        [aligned, *image.shape[1:-1]], pitches,
-        locate(dtype=grid.dtype, how=how, slopes=slopes), use, name=use.name,
+    taps, blank = (
+        plan.scratch([n], UINT8, per_worker=True) for n in (how.buffer_bytes, blank_bytes)
+    )
+    shape = [ceil_div(channels, channel_step), ceil_div(points, point_step), batch]
+    plan.launch(
+        _sample_points, math.prod(shape), min(points, point_step) * (cost + 0.3 * how.taps),
+        space=iter_space(shape), sampler=sampler, image=strided(image), values=strided(values),
+        grid=strided(grid), grad_grid=written if slopes else None, taps=taps, blank=blank,
+        blank_bytes=blank_bytes, name=blend.name,
     )  # fmt: skip
 
 
@@ -133,9 +167,9 @@ def sample_gradients(
         if sums is None or x.dtype is not x.dtype.compute:
             sums = plan.scratch(shape, x.dtype.compute)
         zero(plan, sums)
-        parts = min(ceil_div(plan.workers, batch), ceil_div(channels, lanes))
-        steps = values.size // (batch * channels), ceil_div(channels, parts * lanes) * lanes
+        shares = min(ceil_div(plan.workers, batch), ceil_div(channels, lanes))
+        steps = values.size // (batch * channels), ceil_div(channels, shares * lanes) * lanes
         body = spread_pixels(**settings)
-        _add_step(plan, body, how, aligned, sums, values, grid, sums, 2 * cost / parts, steps)
+        _add_step(plan, body, how, aligned, sums, values, grid, sums, 2 * cost / shares, steps)
         if sums.slot != pixels.slot or sums.offset != pixels.offset:
             copy(plan, pixels, sums.narrow(sums.ndim - 1, 0, channels))

@@ -1,4 +1,4 @@
-"""Turns a block of grid points into the offsets and weights of their taps."""
+"""The taps of bilinear, nearest and bicubic interpolation at grid points: for `grid_sample`."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import itertools
 import math
 from functools import reduce
 from operator import and_, mul
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT32, INT64, UINT32, DType, Ptr, Value, Var, at, constant, either, first_lanes, fma, greater,
-    index, lanes_of, lesser, loop, routine, shuffle, where,
+    INT32, UINT32, DType, Fn, Ptr, Table, Value, Var, at, constant, either, first_lanes, fma,
+    greater, index, lanes_of, lesser, loop, routine, shuffle, where,
 )  # fmt: skip
 from aclops.codegen.value import intrinsic
 from aclops.kernels.pool_resize.axes import cubic_slopes, cubic_weights
@@ -37,7 +37,7 @@ class Sampling(NamedTuple):
 class Taps(NamedTuple):
     """A block's buffer: a row of pixel numbers for each tap, then sets of rows of weights."""
 
-    address: Value
+    address: Value | int
     count_: int
     real: DType
 
@@ -76,10 +76,10 @@ def _axis_taps(coordinate: Value, length: Value, aligned: Value, how: Sampling) 
     x = fma(coordinate + 1, half, low)
     if how.mode == "bicubic":
         cell = intrinsic("floor", x)
-        parts = enumerate(zip(cubic_weights(x - cell), cubic_slopes(x - cell), strict=True), -1)
+        pairs = enumerate(zip(cubic_weights(x - cell), cubic_slopes(x - cell), strict=True), -1)
         return [
             _Tap(_padded(cell + k, how.padding, length, low, half)[0], weight, slope * half)
-            for k, (weight, slope) in parts
+            for k, (weight, slope) in pairs
         ]
     x, slope = _padded(x, how.padding, length, low, half)
     if how.mode == "nearest":
@@ -100,18 +100,23 @@ def _coordinates(points: Ptr, count: Value, rank: int, lanes: int) -> list[Value
     return [shuffle(front, back, range(a, rank * lanes, rank)) for a in reversed(range(rank))]
 
 
+class Locate(Fn):
+    def __call__(
+        self, grid: int, count: int, buffer: int, aligned: int, shape: Table[int]
+    ) -> Any: ...
+
+
 @routine
 def locate(
-    grid: Value, count: Value, buffer: Value, sizes: Value, *,
+    grid: Value, count: Value, buffer: Value, aligned: Value, shape: Table[Value], *,
     dtype: DType, how: Sampling, slopes: bool,
 ) -> None:  # fmt: skip
-    """`sizes` holds whether corners are aligned, and the lengths.
+    """A tap that is not in the image has the pixel -1.
 
-    A tap that is not in the image has the pixel -1. With `slopes` there is a set of
-    weights for each of the grid's coordinates, and they are derivatives.
+    With `slopes` there is a set of weights for each of the grid's coordinates: the derivatives.
     """
-    lanes, words, taps = lanes_of(dtype), at(sizes, INT64), Taps(buffer, how.taps, dtype.compute)
-    aligned, *lengths = (words[k] for k in range(1 + how.rank))
+    lanes, taps = lanes_of(dtype), Taps(buffer, how.taps, dtype.compute)
+    lengths = [shape[axis] for axis in range(how.rank)]
     for i in loop(0, count, lanes):
         point = _coordinates(at(grid, dtype) + i * how.rank, count - i, how.rank, lanes)
         axes = []

@@ -1,4 +1,4 @@
-"""Compaction: packs, spreads or lists the elements that are marked."""
+"""Stream compaction and its inverse: for `masked_select`, `masked_scatter` and `nonzero`."""
 
 from __future__ import annotations
 
@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 
 from aclops.codegen import ir
 from aclops.codegen.dsl import (
-    BOOL, INT32, INT64, UINT8, DType, Plan, Ptr, Value, View, at, constant, copy_bytes, first_lanes,
-    greater, iota, lanes_of, lesser, listed, local, loop, shuffle, target, vectors, when, where,
+    BOOL, INT32, UINT8, DType, In, Out, OutAddress, Plan, Ptr, Table, Value, View, at, constant,
+    copy_bytes, first_lanes, greater, iota, lanes_of, lesser, listed, local, loop, shuffle, target,
+    traced_kernel, vectors, when, where,
 )  # fmt: skip
 from aclops.codegen.permute import chosen_first
 from aclops.codegen.value import suffix
-from aclops.kernels.elementwise.copy import copy, dense, dense_output
+from aclops.kernels.elementwise.copy import as_bits, copy, dense, dense_output
 from aclops.kernels.elementwise.map import BYTE_COST
+from aclops.kernels.indexing.bitmask import BLOCK, MASK_BITS, Bitmask, marked
 from aclops.kernels.indexing.lookup import counter, unravel
-from aclops.kernels.indexing.marks import BLOCK, WORD, Marks, marked
-from aclops.kernels.spans import ranged, run_ranges
 
 
 def _packing_lanes(dtype: DType) -> int:
@@ -52,16 +52,15 @@ def _spread(source: Ptr, mask: Value | None) -> Value:
     return Value(zero.dtype, zero.lanes, ref)
 
 
-@ranged
+@traced_kernel
 def _move_marked(
-    begin: Value, end: Value, fault: Ptr, bits: Value, starts: Value, size: Value,
-    source: Value, out: Value, *, dtype: DType, packs: bool,
+    begin: Value, end: Value, bits: In, starts: In, size: Value, source: In, out: Out, *,
+    packs: bool,
 ) -> None:  # fmt: skip
-    lanes = _packing_lanes(dtype) if packs else _spreading_lanes(dtype)
+    lanes = _packing_lanes(out.dtype) if packs else _spreading_lanes(out.dtype)
     for block in loop(begin, end):
-        whole = at(source if packs else out, dtype) + block * BLOCK
-        start, stop = (at(starts, INT64)[block + k] for k in (0, 1))
-        few = at(out if packs else source, dtype) + start
+        start, stop = starts[block], starts[block + 1]
+        whole, few = (source if packs else out) + block * BLOCK, (out if packs else source) + start
         for i, done, mask in marked(bits, size, block, lanes):
             if not packs:
                 (whole + i).store(_spread(few + done, mask), mask)
@@ -73,19 +72,19 @@ def _move_marked(
                 (few + done).store(_packed(values, mask), _up_to(stop - start - done, lanes))
 
 
-def _move(plan: Plan, marks: Marks, source: View, out: View, packs: bool) -> None:
-    body = _move_marked(dtype=out.dtype.raw, packs=packs)
-    cost = BLOCK * out.dtype.size * 3 * BYTE_COST
-    run_ranges(plan, body, marks.blocks, cost, [*marks, dense(plan, source)], [out])
+def _move(plan: Plan, marks: Bitmask, source: View, out: View, packs: bool) -> None:
+    out, source = as_bits(out, dense(plan, source))
+    cost, fields = BLOCK * out.dtype.size * 3 * BYTE_COST, marks._asdict()
+    plan.launch(_move_marked, marks.blocks, cost, **fields, source=source, out=out, packs=packs)
 
 
-def pack(plan: Plan, marks: Marks, out: View, source: View) -> None:
+def pack(plan: Plan, marks: Bitmask, out: View, source: View) -> None:
     """Copies the marked elements of `source` to the front of `out`."""
     with dense_output(plan, out) as packed:
         _move(plan, marks, source, packed, packs=True)
 
 
-def spread(plan: Plan, marks: Marks, out: View, original: View, source: View) -> None:
+def spread(plan: Plan, marks: Bitmask, out: View, original: View, source: View) -> None:
     """Stores `original`, with the first elements of `source` in the marked places."""
     with dense_output(plan, out) as whole:
         if not (out == original and out.is_contiguous):
@@ -98,39 +97,40 @@ def _interleaved(columns: Sequence[Value]) -> Iterator[Value]:
     count, lanes = len(columns), columns[0].lanes
     for first in range(0, count * lanes, lanes):
         numbers = range(first, first + lanes)
-        parts = [shuffle(column, column, (n // count for n in numbers)) for column in columns]
-        result = parts[0]
+        repeated = [shuffle(column, column, (n // count for n in numbers)) for column in columns]
+        result = repeated[0]
         for k in range(1, count):
-            result = where(listed((n % count == k for n in numbers), BOOL), parts[k], result)
+            result = where(listed((n % count == k for n in numbers), BOOL), repeated[k], result)
         yield result
 
 
-@ranged
+@traced_kernel
 def _list_marked(
-    begin: Value, end: Value, fault: Ptr, bits: Value, starts: Value, size: Value,
-    shape: Value, pitch: Value, out: Value, *, rank: int, by_axis: bool, number: DType,
+    begin: Value, end: Value, bits: In, starts: In, size: Value, shape: Table[Value], room: Value,
+    total: In | None, out: Out, *, rank: int, by_axis: bool, number: DType,
 ) -> None:  # fmt: skip
-    narrow, lanes, found = _packing_lanes(INT32), lanes_of(number), local(BLOCK + WORD, INT32)
-    lengths = [at(shape, INT64)[axis].to(number) for axis in range(1, rank)]
+    """By axis, the rows of `out` are `total` apart, or else `room`."""
+    pitch = room if total is None else total[0]
+    narrow, lanes, found = _packing_lanes(INT32), lanes_of(number), local(BLOCK + MASK_BITS, INT32)
+    lengths = [shape[axis].to(number) for axis in range(1, rank)]
     for block in loop(begin, end):
         for i, done, mask in marked(bits, size, block, narrow):
             (found + done).store(_packed(iota(narrow, INT32) + i.to(INT32), mask))
-        start = at(starts, INT64)[block]
-        count = at(starts, INT64)[block + 1] - start
+        start, count = starts[block], starts[block + 1] - starts[block]
         for i, mask in vectors(count, lanes):
             flat = (found + i).load(lanes).to(number) + (block * BLOCK).to(number)
             columns = unravel(flat, lengths)
             if by_axis:
                 for axis, column in enumerate(columns):
-                    (at(out, INT64) + (axis * at(pitch, INT64)[0] + start + i)).store(column, mask)
+                    (out + (axis * pitch + start + i)).store(column, mask)
                 continue
             for k, vector in enumerate(_interleaved(columns)):
                 kept = None if mask is None else _up_to((count - i) * rank - k * lanes, lanes)
-                (at(out, INT64) + ((start + i) * rank + k * lanes)).store(vector, kept)
+                (out + ((start + i) * rank + k * lanes)).store(vector, kept)
 
 
 def coordinates(
-    plan: Plan, marks: Marks, out: View, shape: Sequence[int], by_axis: bool = False
+    plan: Plan, marks: Bitmask, out: View, shape: Sequence[int], by_axis: bool = False
 ) -> None:
     """Lists the marks as coordinates in `shape`: a row for each mark, or one for each axis.
 
@@ -138,28 +138,28 @@ def coordinates(
     """
     if not out.size:
         return
-    pitch = marks.total if out.is_contiguous else plan.constant(out.shape[-1], INT64)
-    body = _list_marked(rank=len(shape), by_axis=by_axis, number=counter(marks.size))
     with dense_output(plan, out) as listing:
-        inputs: list[View | int] = [*marks, plan.constant(shape, INT64), pitch]
-        run_ranges(plan, body, marks.blocks, BLOCK * 0.1 * len(shape), inputs, [listing])
+        plan.launch(
+            _list_marked, marks.blocks, BLOCK * 0.1 * len(shape), **marks._asdict(), shape=shape,
+            room=out.shape[-1], total=marks.total if out.is_contiguous else None, out=listing,
+            rank=len(shape), by_axis=by_axis, number=counter(marks.size),
+        )  # fmt: skip
 
 
-@ranged
-def _close_gaps(
-    begin: Value, end: Value, fault: Ptr, count: Value, rows: Value, room: Value, size: Value,
-    out: Value,
-) -> None:  # fmt: skip
-    used, start = at(count, INT64)[0], at(out, UINT8)
+@traced_kernel
+def _compact_rows(
+    begin: Value, end: Value, count: In, rows: Value, room: Value, size: Value, out: OutAddress
+) -> None:
+    used, start = count[0], at(out, UINT8)
     with when(used < room):
         for row in loop(1, rows):
             copy_bytes(start + row * used * size, start + row * room * size, used * size)
 
 
-def close_gaps(plan: Plan, out: View, axis: int, count: View) -> None:
+def compact_rows(plan: Plan, out: View, axis: int, count: View) -> None:
     """Makes a contiguous `out`, filled up to `count` on one axis, contiguous in that shape."""
-    rows = math.prod(out.shape[:axis])
+    rows, room = math.prod(out.shape[:axis]), out.shape[axis]
     if rows > 1 and out.size and out.is_contiguous:
         size = math.prod(out.shape[axis + 1 :]) * out.dtype.size
         cost = out.size * out.dtype.size * BYTE_COST
-        run_ranges(plan, _close_gaps(), 1, cost, [count, rows, out.shape[axis], size], [out])
+        plan.launch(_compact_rows, 1, cost, count=count, rows=rows, room=room, size=size, out=out)

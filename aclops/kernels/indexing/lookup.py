@@ -1,4 +1,4 @@
-"""How indices name the elements of a tensor, and how kernels check them."""
+"""Index lookups and their bounds checks: for every gather, scatter and embedding operator."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    FLOAT64, INT32, INT64, UINT64, DType, Plan, Ptr, Shape, Value, View, at, merge_axes, when,
+    FLOAT64, INT32, INT64, UINT64, DType, Fault, Plan, Shape, Value, View, at, merge_axes, stop_if,
+    when,
 )  # fmt: skip
 from aclops.kernels.elementwise.copy import dense, dense_output
-from aclops.kernels.spans import stop_if
 
 # A table larger than this is not in a core's cache, so a random access is worth a prefetch.
 FAR_BYTES = 1 << 20
@@ -36,7 +36,7 @@ class Reader(NamedTuple):
     skips: bool
 
     @contextmanager
-    def read(self, address: Value, bound: Value, fault: Ptr) -> Iterator[Value]:
+    def read(self, address: Value, bound: Value, fault: Fault) -> Iterator[Value]:
         """Runs the body with the index at `address`, if that is in range."""
         given = at(address, self.dtype)[0].to(INT64)
         place = given + (given >> 63 & bound) if self.wraps else given
@@ -61,7 +61,7 @@ class Lookup:
     index: View
     fault: str
     wraps: bool = False
-    has_gaps: bool = False  # the axis passes over memory that is not the table's to touch
+    has_holes: bool = False  # the axis passes over memory that is not the table's to touch
 
     @property
     def shape(self) -> Shape:

@@ -1,4 +1,4 @@
-"""The gradient of reflection and replication padding.
+"""The gradient of padding, as a gather: for the backward of reflection and replication pads.
 
 Each element sums its own copies in a fixed order, so nothing is scattered and no two threads
 write one place.
@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from aclops.codegen.dsl import (
-    INT64, DType, Plan, Ptr, Value, Var, View, at, ceil_div, constant, either, greater, lanes_of,
-    lesser, loop, vectors, when, where,
+    INT64, In, Out, Plan, Ptr, Struct, Table, Value, Var, View, ceil_div, constant, either, greater,
+    lanes_of, lesser, loop, traced_kernel, vectors, when, where,
 )  # fmt: skip
 from aclops.core.dtypes import Array
 from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.elementwise.map import BYTE_COST
 from aclops.kernels.indexing.planes import MAX_PLANE, sum_planes
-from aclops.kernels.spans import ranged, run_ranges
+from aclops.kernels.iter.ndindex import IterSpace, iter_space, ndindices
 
 # Elements in an item, and rough nanoseconds for a row and for an element at a border.
 _BLOCK = 4096
@@ -29,7 +30,13 @@ _ROW_COST, _BORDER_COST = 4, 1
 _SHORT_ROW = 40
 
 
-class _Axis(NamedTuple):
+class _Padding(Struct):
+    length: Value
+    before: Value
+    after: Value
+
+
+class _PaddedAxis(NamedTuple):
     """Indices count from the start of the input, so those of the padding before it are negative."""
 
     length: Value
@@ -67,7 +74,7 @@ class _Axis(NamedTuple):
 
 
 def _fold_row(
-    out: Ptr, rows: Callable[[], Iterable[Ptr]], axis: _Axis, first: Value, stop: Value
+    out: Ptr, rows: Callable[[], Iterable[Ptr]], axis: _PaddedAxis, first: Value, stop: Value
 ) -> None:
     """Sums some columns of the rows, each of which points at its index 0."""
     lanes = lanes_of(out.dtype)
@@ -87,46 +94,30 @@ def _fold_row(
         out[column] = total.value
 
 
-def _fold_block(
-    out: Value, grad: Value, sizes: Value, layer: Value, top: Value, bottom: Value,
-    first: Value, stop: Value, dtype: DType, reflects: bool,
+@traced_kernel
+def _pad_backward(
+    begin: Value, end: Value, space: IterSpace, grad: In, axes: Table[_Padding], rows: Value,
+    columns: Value, out: Out, *, reflects: bool,
 ) -> None:  # fmt: skip
-    """Some rows and columns of one layer of the output. Layers count through all the volumes."""
+    """An item is some rows and columns of one layer of a volume."""
     depth, height, width = (
-        _Axis(at(sizes, INT64)[k], at(sizes, INT64)[k + 1], at(sizes, INT64)[k + 2], reflects)
-        for k in (0, 3, 6)
+        _PaddedAxis(axes[k].length, axes[k].before, axes[k].after, reflects) for k in range(3)
     )
-    z = layer % depth.length
-    front = layer // depth.length * depth.padded + depth.before
 
-    def source(z: Value, y: Value) -> Ptr:
-        row = (front + z) * height.padded + height.before + y
-        return at(grad, dtype) + (row * width.padded + width.before)
-
-    def only(y: Value) -> Callable[[], Iterable[Ptr]]:
-        return lambda: [source(z, y)]
-
-    def every(y: Value) -> Callable[[], Iterable[Ptr]]:
-        return lambda: (source(i, j) for i in depth.copies(z) for j in height.copies(y))
+    def sources(volume: Value, z: Value, y: Value, is_plain: bool) -> Iterator[Ptr]:
+        for i in [z] if is_plain else depth.copies(z):
+            for j in [y] if is_plain else height.copies(y):
+                row = (volume * depth.padded + depth.before + i) * height.padded + height.before + j
+                yield grad + (row * width.padded + width.before)
 
     (near, far), (low, high) = depth.plain(), height.plain()
-    for y in loop(top, bottom):
-        row = at(out, dtype) + (layer * height.length + y) * width.length
-        for is_plain in either((z >= near) & (z < far) & (y >= low) & (y < high)):
-            _fold_row(row, only(y) if is_plain else every(y), width, first, stop)
-
-
-@ranged
-def _pad_gradient(
-    begin: Value, end: Value, fault: Ptr, grad: Value, sizes: Value, rows: Value, columns: Value,
-    out: Value, *, dtype: DType, reflects: bool,
-) -> None:  # fmt: skip
-    height, width = at(sizes, INT64)[3], at(sizes, INT64)[6]
-    down, across = (height + rows - 1) // rows, (width + columns - 1) // columns
-    for item in loop(begin, end):
-        top, first = item // across % down * rows, item % across * columns
-        block = top, lesser(top + rows, height), first, lesser(first + columns, width)
-        _fold_block(out, grad, sizes, item // (down * across), *block, dtype, reflects)
+    for across, down, z, volume in ndindices(space, 4, begin, end):
+        top, first = down * rows, across * columns
+        stop = lesser(first + columns, width.length)
+        for y in loop(top, lesser(top + rows, height.length)):
+            row = out + ((volume * depth.length + z) * height.length + y) * width.length
+            for is_plain in either((z >= near) & (z < far) & (y >= low) & (y < high)):
+                _fold_row(row, partial(sources, volume, z, y, is_plain), width, first, stop)
 
 
 def _table(axes: Sequence[tuple[int, ...]], reflects: bool) -> Array:
@@ -150,13 +141,17 @@ def fold_borders(
         return
     # The batch stands in for an axis that is not padded.
     axes = [(1, 0, 0), (math.prod(out.shape[: -len(widths)]), 0, 0), *axes][-3:]
-    height, width = axes[1][0], axes[2][0]
+    depth, height, width = (length for length, _, _ in axes)
     columns = min(width, _BLOCK)
     rows = min(height, _BLOCK // columns)
-    items = out.size // (height * width) * ceil_div(height, rows) * ceil_div(width, columns)
+    grid = [ceil_div(width, columns), ceil_div(height, rows), depth]
+    grid.append(out.size // (depth * height * width))
+    items = math.prod(grid)
     cost = (out.size + grad.size) * out.dtype.size * BYTE_COST
     cost += out.size // width * _ROW_COST + abs(grad.size - out.size) * _BORDER_COST
-    body = _pad_gradient(dtype=out.dtype, reflects=reflects)
-    sources = dense(plan, grad), plan.constant(axes, INT64), rows, columns
+    grad, paddings = dense(plan, grad), [_Padding(length=n, before=b, after=a) for n, b, a in axes]
     with dense_output(plan, out) as sums:
-        run_ranges(plan, body, items, 20 + cost / items, sources, [sums])
+        plan.launch(
+            _pad_backward, items, 20 + cost / items, space=iter_space(grid), grad=grad,
+            axes=paddings, rows=rows, columns=columns, out=sums, reflects=reflects,
+        )  # fmt: skip

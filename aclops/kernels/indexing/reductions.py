@@ -1,4 +1,7 @@
-"""Scatter with a reduction. 16-bit floats accumulate in float32, and round once."""
+"""Scatter-reduce: for `scatter_add`, `scatter_reduce`, `index_add` and embeddings' gradients.
+
+16-bit floats accumulate in float32, and round once.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,10 @@ from aclops.codegen.division import trunc_divide
 from aclops.codegen.dsl import HALVES, INT32, INT64, DType, Plan, View
 from aclops.kernels.elementwise.copy import copy
 from aclops.kernels.elementwise.map import map_elements
-from aclops.kernels.indexing.groups import average, reduce_rows
+from aclops.kernels.indexing.gather_scatter import gather, scatter, scatter_widened
 from aclops.kernels.indexing.lookup import Lookup
-from aclops.kernels.indexing.moves import Combine
-from aclops.kernels.indexing.transfer import gather, scatter, scatter_widened
+from aclops.kernels.indexing.segments import average, reduce_rows
+from aclops.kernels.indexing.ukernels import Combine
 from aclops.kernels.reduce.reducers import Reducer, greatest, least, product, simple, total
 
 # Names the same elements in the target, or in any other tensor of its shape.

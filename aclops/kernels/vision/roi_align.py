@@ -1,4 +1,4 @@
-"""Resamples boxes of channels-last images to one size, and the gradient of that.
+"""RoI align of channels-last images, and its gradient: for `roi_align` and `crop_and_resize`.
 
 An output pixel is the mean of a grid of samples. Vectors run along the channels.
 """
@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    BOOL, INT64, DType, Plan, Ptr, Value, Var, View, at, ceil_div, constant, greater, index,
-    lanes_of, lesser, loop, muladd, vectors, when, where,
+    BOOL, INT64, Fault, In, Out, Plan, Ptr, Struct, Table, Value, Var, View, ceil_div, constant,
+    greater, lanes_of, lesser, loop, muladd, stop_if, traced_kernel, vectors, when, where,
 )  # fmt: skip
 from aclops.codegen.math.rounding import ceil, floor, trunc
+from aclops.codegen.structs import loaded
 from aclops.kernels.elementwise.copy import dense, dense_output, zero
 from aclops.kernels.iter.cursors import strips
-from aclops.kernels.spans import ranged, run_ranges, stop_if
+from aclops.kernels.iter.ndindex import IterSpace, iter_space, ndindices
 
 CROPS = ("bilinear", "nearest", "bilinear_v2")
 ALIGN = "align"
@@ -40,29 +41,28 @@ class Method(NamedTuple):
 Taps = list[tuple[Value, Value]]  # pixels and their weights
 
 
-class _Axis:
+class _BoxAxis:
     """How one box is sampled along an axis of `length` pixels, for `size` outputs."""
 
-    def __init__(
-        self, mode: str, how: Any, low: Value, high: Value, length: Value, size: Value
-    ) -> None:
-        self._mode, self._length, dtype = mode, length, low.dtype
-        self._last, parts = (length - 1).to(dtype), size.to(dtype)
+    def __init__(self, how: Any, low: Value, high: Value, length: Value, size: Value) -> None:
+        mode, dtype = how.mode, low.dtype
+        self._mode, self._length = mode, length
+        self._last, outputs = (length - 1).to(dtype), size.to(dtype)
         self.count = constant(1, dtype)
         if mode == ALIGN:
             self._start = low * how.scale - how.shift
             extent = greater(how.least, (high + how.extra) * how.scale - how.shift - self._start)
-            self._step, self._is_adaptive = extent / parts, how.samples == 0
+            self._step, self._is_adaptive = extent / outputs, how.samples == 0
             whole = where(how.round_down != 0, greater(floor(self._step), 1), ceil(self._step))
             adaptive = lesser(greater(whole, 0), _MOST_SAMPLES)
             self.count = where(self._is_adaptive, adaptive, how.samples)
         elif mode == "bilinear_v2":
             self._start, end = (trunc(edge * length.to(dtype)) for edge in (low, high))
             self._end = lesser(greater(end - self._start, 0), _MOST_SAMPLES)
-            self._step = (self._end + 1) / parts
+            self._step = (self._end + 1) / outputs
         else:
             self._start = where(size > 1, low * self._last, 0.5 * (low + high) * self._last)
-            self._step = where(size > 1, (high - low) * self._last / (parts - 1), 0)
+            self._step = where(size > 1, (high - low) * self._last / (outputs - 1), 0)
 
     def _pixel(self, place: Value) -> Value:
         inside = lesser(greater(place, 0), self._last).to(INT64)
@@ -105,84 +105,92 @@ class _Axis:
                 yield self._between(lesser(greater(place, 0), self._last))
 
 
-class _Job:
-    """The operands of a step. A box is (y1, x1, y2, x2) for a crop, and (x1, y1, x2, y2) else."""
+class _Sizes(Struct):
+    images: Value
+    height: Value
+    width: Value
+    channels: Value
+    boxes: Value
+    rows: Value  # of a box's output
+    columns: Value
 
-    def __init__(self, mode: str, real: DType, boxes: Value, numbers: Value, sizes: Value) -> None:
-        self._mode, self._boxes = mode, at(boxes, real)
-        self.how = Method(mode, *(at(numbers, real)[k] for k in range(len(Method._fields) - 1)))
-        self.images, self.height, self.width, self.channels, self.boxes, self.rows, self.columns = (
-            at(sizes, INT64)[k] for k in range(7)
-        )
 
-    def axes(self, box: Value) -> tuple[_Axis, _Axis, Value]:
+class _Boxes:
+    """A box is (y1, x1, y2, x2) for a crop, and (x1, y1, x2, y2) else."""
+
+    def __init__(self, edges: Ptr, sizes: _Sizes, mode: str, method: Table[float]) -> None:
+        self._edges, self.sizes = edges, loaded(sizes)
+        numbers: list[Any] = [method[k] for k in range(len(Method._fields) - 1)]
+        self.how = Method(mode, *(number.to(edges.dtype) for number in numbers))
+
+    def axes(self, box: Value) -> tuple[_BoxAxis, _BoxAxis, Value]:
         """Down, across, and the weight of a sample."""
-        edges, y = self._boxes + 4 * box, int(self._mode == ALIGN)
-        down = _Axis(self._mode, self.how, edges[y], edges[y + 2], self.height, self.rows)
-        across = _Axis(self._mode, self.how, edges[1 - y], edges[3 - y], self.width, self.columns)
+        edges, y, sizes = self._edges + 4 * box, int(self.how.mode == ALIGN), self.sizes
+        down = _BoxAxis(self.how, edges[y], edges[y + 2], sizes.height, sizes.rows)
+        across = _BoxAxis(self.how, edges[1 - y], edges[3 - y], sizes.width, sizes.columns)
         return down, across, 1 / greater(down.count * across.count, 1)
 
     def taps(self, image: Value, down: Taps, across: Taps) -> Taps:
         """The offsets of a sample's pixels, and their weights."""
+        sizes = self.sizes
         return [
-            (((image * self.height + y) * self.width + x) * self.channels, a * b)
+            (((image * sizes.height + y) * sizes.width + x) * sizes.channels, a * b)
             for y, a in down
             for x, b in across
         ]
 
 
-@ranged
-def _sample_regions(
-    begin: Value, end: Value, fault: Ptr, images: Value, boxes: Value, owners: Value,
-    numbers: Value, sizes: Value, out: Value, *, mode: str, source: DType, result: DType,
+@traced_kernel
+def _roi_forward(
+    begin: Value, end: Value, space: IterSpace, images: In, edges: In, owners: In, sizes: _Sizes,
+    method: Table[float], out: Out, fault: Fault, *, mode: str,
 ) -> None:  # fmt: skip
     """An item is a row of one box."""
-    real = result.compute
-    job = _Job(mode, real, boxes, numbers, sizes)
-    for item in loop(begin, end):
-        box, row = item // job.rows, item % job.rows
-        image = at(owners, INT64)[box]
-        stop_if((image < 0) | (image >= job.images), fault, image, job.images)
-        down, across, weight = job.axes(box)
-        for channel, lanes, mask in strips(job.channels, lanes_of(real)):
-            for column in loop(0, job.columns):
+    boxes = _Boxes(edges, sizes, mode, method)
+    real, sizes = edges.dtype, boxes.sizes
+    for row, box in ndindices(space, 2, begin, end):
+        image, first = owners[box], (box * sizes.rows + row) * sizes.columns
+        stop_if((image < 0) | (image >= sizes.images), fault, image, sizes.images)
+        down, across, weight = boxes.axes(box)
+        for channel, lanes, mask in strips(sizes.channels, lanes_of(real)):
+            for column in loop(0, sizes.columns):
                 total, is_hit = Var(constant(0, real, lanes)), Var(constant(False, BOOL))
                 for ys in down.samples(row):
                     for xs in across.samples(column):
                         is_hit.value, blend = True, None
-                        for offset, share in job.taps(image, ys, xs):
-                            x = (at(images, source) + (offset + channel)).load(lanes, mask).to(real)
+                        for offset, share in boxes.taps(image, ys, xs):
+                            x = (images + (offset + channel)).load(lanes, mask).to(real)
                             blend = x * share if blend is None else muladd(x, share, blend)
                         assert blend is not None
                         total.value += blend
-                place = at(out, result) + ((item * job.columns + column) * job.channels + channel)
-                place.store(where(is_hit.value, total.value * weight, job.how.fill), mask)
+                place = out + ((first + column) * sizes.channels + channel)
+                place.store(where(is_hit.value, total.value * weight, boxes.how.fill), mask)
 
 
-@ranged
-def _spread_regions(
-    begin: Value, end: Value, fault: Ptr, grads: Value, boxes: Value, owners: Value,
-    numbers: Value, sizes: Value, out: Value, *, mode: str, real: DType,
+@traced_kernel
+def _roi_backward(
+    begin: Value, end: Value, space: IterSpace, grads: In, edges: In, owners: In, sizes: _Sizes,
+    method: Table[float], out: Out, fault: Fault, *, mode: str,
 ) -> None:  # fmt: skip
     """An item is a block of one image's channels, which takes its boxes in order."""
-    job, lanes = _Job(mode, real, boxes, numbers, sizes), 2 * lanes_of(real)
-    blocks = (job.channels + (_CHANNEL_BLOCK - 1)) // index(_CHANNEL_BLOCK)
-    for item in loop(begin, end):
-        image, first = item // blocks, item % blocks * _CHANNEL_BLOCK
-        count = lesser(job.channels - first, _CHANNEL_BLOCK)
-        for box in loop(0, job.boxes):
-            owner = at(owners, INT64)[box]
-            stop_if((owner < 0) | (owner >= job.images), fault, owner, job.images)
+    boxes = _Boxes(edges, sizes, mode, method)
+    lanes, sizes = 2 * lanes_of(out.dtype), boxes.sizes
+    for block, image in ndindices(space, 2, begin, end):
+        first = block * _CHANNEL_BLOCK
+        count = lesser(sizes.channels - first, _CHANNEL_BLOCK)
+        for box in loop(0, sizes.boxes):
+            owner = owners[box]
+            stop_if((owner < 0) | (owner >= sizes.images), fault, owner, sizes.images)
             with when(owner == image):
-                down, across, weight = job.axes(box)
-                for row in loop(0, job.rows):
+                down, across, weight = boxes.axes(box)
+                for row in loop(0, sizes.rows):
                     for ys in down.samples(row):
-                        for column in loop(0, job.columns):
-                            pixel = (box * job.rows + row) * job.columns + column
-                            given = at(grads, real) + (pixel * job.channels + first)
+                        for column in loop(0, sizes.columns):
+                            pixel = (box * sizes.rows + row) * sizes.columns + column
+                            given = grads + (pixel * sizes.channels + first)
                             for xs in across.samples(column):
-                                taps = job.taps(image, ys, xs)
-                                _add(at(out, real) + first, given, taps, weight, count, lanes)
+                                taps = boxes.taps(image, ys, xs)
+                                _add(out + first, given, taps, weight, count, lanes)
 
 
 def _add(sums: Ptr, given: Ptr, taps: Taps, weight: Value, count: Value, lanes: int) -> None:
@@ -193,41 +201,47 @@ def _add(sums: Ptr, given: Ptr, taps: Taps, weight: Value, count: Value, lanes: 
             place.store(muladd(term, share, place.load(lanes, mask)), mask)
 
 
-def _operands(
+def _fields(
     plan: Plan, images: View, crops: View, boxes: View, owners: View, how: Method
-) -> list[View]:
-    real = crops.dtype.compute
-    return [
-        dense(plan, boxes, real), dense(plan, owners, INT64), plan.constant(how[1:], real),
-        plan.constant([*images.shape, *crops.shape[:3]], INT64),
-    ]  # fmt: skip
+) -> dict[str, Any]:
+    """Those that both kernels have."""
+    (batch, height, width, channels), (count, rows, columns, _) = images.shape, crops.shape
+    sizes = _Sizes(
+        images=batch, height=height, width=width, channels=channels, boxes=count, rows=rows,
+        columns=columns,
+    )  # fmt: skip
+    return {
+        "edges": dense(plan, boxes, crops.dtype.compute), "owners": dense(plan, owners, INT64),
+        "sizes": sizes, "method": how[1:], "mode": how.mode, "fault": _FAULT,
+    }  # fmt: skip
 
 
 def _pixel_cost(channels: int, how: Method) -> float:
     return (how.samples or 3) ** 2 * (4 + 0.25 * channels)
 
 
-def sample_regions(
+def roi_forward(
     plan: Plan, out: View, images: View, boxes: View, owners: View, how: Method
 ) -> None:
     """`images` is (N, H, W, C), and `out` (K, rows, columns, C). `owners` has each box's image."""
     count, rows, columns, channels = out.shape
-    inputs = [dense(plan, images), *_operands(plan, images, out, boxes, owners, how)]
-    body = _sample_regions(mode=how.mode, source=images.dtype, result=out.dtype)
+    images, fields = dense(plan, images), _fields(plan, images, out, boxes, owners, how)
+    cost, space = columns * _pixel_cost(channels, how), iter_space([rows, count])
     with dense_output(plan, out) as crops:
-        cost = columns * _pixel_cost(channels, how)
-        run_ranges(plan, body, count * rows, cost, inputs, [crops], _FAULT)
+        plan.launch(
+            _roi_forward, count * rows, cost, space=space, images=images, out=crops, **fields
+        )
 
 
-def spread_regions(
+def roi_backward(
     plan: Plan, out: View, grads: View, boxes: View, owners: View, how: Method
 ) -> None:
-    """The adjoint of `sample_regions`."""
+    """The adjoint of `roi_forward`."""
     real, (images, *_, channels) = grads.dtype.compute, out.shape
-    inputs = [dense(plan, grads, real), *_operands(plan, out, grads, boxes, owners, how)]
-    items = images * ceil_div(channels, _CHANNEL_BLOCK)
+    grads, fields = dense(plan, grads, real), _fields(plan, out, grads, boxes, owners, how)
+    blocks = ceil_div(channels, _CHANNEL_BLOCK)
+    items, space = images * blocks, iter_space([blocks, images])
     cost = 2 * grads.size // channels * _pixel_cost(channels, how) / items
     with dense_output(plan, out, real) as sums:
         zero(plan, sums)
-        body = _spread_regions(mode=how.mode, real=real)
-        run_ranges(plan, body, items, cost, inputs, [sums], _FAULT)
+        plan.launch(_roi_backward, items, cost, space=space, grads=grads, out=sums, **fields)

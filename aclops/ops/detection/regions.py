@@ -9,7 +9,7 @@ from aclops.core.dtypes import FLOAT32, FLOATS, INT32, INT64, REALS, UINT16
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels.vision.roi_align import ALIGN, CROPS, Method, sample_regions, spread_regions
+from aclops.kernels.vision.roi_align import ALIGN, CROPS, Method, roi_backward, roi_forward
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Choice, Ints, operator
 from aclops.ops.detection.boxes import check_boxes
@@ -61,7 +61,7 @@ def roi_align(
 
     def lower(plan: Plan, out: View) -> None:
         crops, images = out.permute(_CHANNELS_LAST), input.permute(_CHANNELS_LAST)
-        sample_regions(plan, crops, images, *_split(boxes), how)
+        roi_forward(plan, crops, images, *_split(boxes), how)
 
     return Node([Result(shape, input.dtype)], lower)
 
@@ -80,7 +80,7 @@ def _roi_align_backward(
 
     def lower(plan: Plan, out: View) -> None:
         images, grads = out.permute(_CHANNELS_LAST), grad_output.permute(_CHANNELS_LAST)
-        spread_regions(plan, images, grads, *_split(boxes), how)
+        roi_backward(plan, images, grads, *_split(boxes), how)
 
     return Node([Result(input_size, grad_output.dtype)], lower)
 
@@ -113,7 +113,7 @@ def crop_and_resize(
     shape = boxes.shape[0], *per_axis("crop_size", crop_size, 2), input.shape[3]
 
     def lower(plan: Plan, out: View) -> None:
-        sample_regions(plan, out, input, boxes, box_index, how)
+        roi_forward(plan, out, input, boxes, box_index, how)
 
     return Node([Result(shape, FLOAT32)], lower)
 
@@ -133,7 +133,7 @@ def _crop_and_resize_backward(
     check_shape(grad_output, (boxes.shape[0], *grad_output.shape[1:3], input_size[3]))
 
     def lower(plan: Plan, out: View) -> None:
-        spread_regions(plan, out, grad_output, boxes, box_index, how)
+        roi_backward(plan, out, grad_output, boxes, box_index, how)
 
     return Node([Result(input_size, FLOAT32)], lower)
 

@@ -11,9 +11,9 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast
 from aclops.core.view import Shape, View
-from aclops.kernels.indexing import compaction, reductions, transfer
+from aclops.kernels.indexing import compaction, gather_scatter, reductions
+from aclops.kernels.indexing.linear_index import by_coordinates, mask_coordinates
 from aclops.kernels.indexing.lookup import Lookup, reshaped, reshaped_output
-from aclops.kernels.indexing.offsets import by_coordinates, mask_coordinates
 from aclops.ops.checks import check_dtype, check_expands, check_shape, require, same_dtype
 from aclops.ops.declare import OptionalViews, Views, operator
 from aclops.ops.gradients import F, alike, gradient, zeros
@@ -103,9 +103,9 @@ def index(input: View, indices: OptionalViews) -> Node:
         fault = too_many(out.named("the mask"), out)
         lookup = selection.locator(plan, block, 0, fault, plan.count())(input)
         with reshaped_output(plan, out, lookup.shape) as rows:
-            transfer.gather(plan, rows, lookup)
+            gather_scatter.gather(plan, rows, lookup)
         if selection.is_counted:
-            compaction.close_gaps(plan, out, axis, plan.count())
+            compaction.compact_rows(plan, out, axis, plan.count())
 
     counted = (axis, 0) if selection.is_counted else None
     return Node(

@@ -13,7 +13,8 @@ from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
 from aclops.kernels.elementwise.copy import copy
 from aclops.kernels.elementwise.map import map_elements
-from aclops.kernels.indexing import transfer
+from aclops.kernels.indexing import gather_scatter
+from aclops.kernels.indexing.linear_index import by_coordinates
 from aclops.kernels.indexing.lookup import (
     Lookup,
     below,
@@ -22,7 +23,6 @@ from aclops.kernels.indexing.lookup import (
     reshaped_output,
     slices,
 )
-from aclops.kernels.indexing.offsets import by_coordinates
 from aclops.kernels.indexing.reductions import scatter_reduce
 from aclops.kernels.iter.expression import Position, fail_where, integer, positions
 from aclops.ops.checks import axes_of, check_dtype, check_shape, require, same_dtype
@@ -68,7 +68,7 @@ def gather_nd(input: View, indices: View) -> Node:
     def lower(plan: Plan, out: View) -> None:
         lookup = _lookup(plan, input, indices)
         with reshaped_output(plan, out, lookup.shape) as rows:
-            transfer.gather(plan, rows, lookup)
+            gather_scatter.gather(plan, rows, lookup)
 
     return Node([Result(_named_shape(input, indices), input.dtype)], lower, selects=True)
 
@@ -161,7 +161,8 @@ def reverse_sequence(input: View, lengths: View, seq_dim: int, batch_dim: int = 
         fault = f"{lengths.name} has the value {{0}}, but must be from 0 to {{1}}"
         map_elements(plan, _mirrored, [places], sources, work=6, fault=fault, name="places")
         strides = [{across: most, along: 1}.get(axis, 0) for axis in range(input.ndim)]
-        transfer.gather(plan, out, elements(input, along, places.strided(out.shape, strides), ""))
+        lookup = elements(input, along, places.strided(out.shape, strides), "")
+        gather_scatter.gather(plan, out, lookup)
 
     return Node([Result(input.shape, input.dtype)], lower)
 

@@ -12,7 +12,7 @@ from aclops.core.plan import Plan
 from aclops.core.promotion import promote
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import copy, zero
-from aclops.kernels.indexing import embeddings, reductions, transfer
+from aclops.kernels.indexing import embeddings, gather_scatter, reductions
 from aclops.kernels.indexing.lookup import Lookup, elements, out_of_range, reshaped, slices
 from aclops.ops.checks import axis_of, check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Real, Updated, operator
@@ -172,7 +172,7 @@ def _one_hot(input: View, num_classes: int, on_value: View, off_value: View, axi
     def lower(plan: Plan, out: View) -> None:
         copy(plan, out, off_value.reshape(()), "fill")
         lookup = elements(out, axis, input.unsqueeze(axis), out_of_range(input, "the classes"))
-        transfer.scatter(plan, lookup, on_value.reshape(()))
+        gather_scatter.scatter(plan, lookup, on_value.reshape(()))
 
     shape = (*input.shape[:axis], num_classes, *input.shape[axis:])
     return Node([Result(shape, on_value.dtype)], lower)

@@ -9,9 +9,9 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast
 from aclops.core.view import View
-from aclops.kernels.indexing import transfer
+from aclops.kernels.indexing import gather_scatter
+from aclops.kernels.indexing.linear_index import by_number
 from aclops.kernels.indexing.lookup import Lookup, elements, reshaped, reshaped_output, slices
-from aclops.kernels.indexing.offsets import by_number
 from aclops.ops.checks import axis_of, check_rank, ranked, require
 from aclops.ops.declare import operator
 from aclops.ops.gradients import F, gradient, zeros
@@ -34,7 +34,8 @@ def gather(input: View, dim: int, index: View) -> Node:
     fault = axis_fault(index, input, axis)
 
     def lower(plan: Plan, out: View) -> None:
-        transfer.gather(plan, ranked(out), elements(ranked(input), axis, ranked(index), fault))
+        lookup = elements(ranked(input), axis, ranked(index), fault)
+        gather_scatter.gather(plan, ranked(out), lookup)
 
     return Node([Result(index.shape, input.dtype)], lower, selects=True)
 
@@ -63,7 +64,7 @@ def take_along_dim(input: View, indices: View, dim: int | None = None) -> Node:
     )
 
     def lower(plan: Plan, out: View) -> None:
-        transfer.gather(plan, out, Lookup(table, axis, index, fault, wraps=True))
+        gather_scatter.gather(plan, out, Lookup(table, axis, index, fault, wraps=True))
 
     return Node([Result(index.shape, input.dtype)], lower, selects=True)
 
@@ -80,7 +81,7 @@ def select_slices(input: View, axis: int, index: View) -> Node:
     def lower(plan: Plan, out: View) -> None:
         lookup = slices(table, axis, reshaped(plan, index, (index.size,)), fault)
         with reshaped_output(plan, out, lookup.shape) as rows:
-            transfer.gather(plan, rows, lookup)
+            gather_scatter.gather(plan, rows, lookup)
 
     return Node([Result(shape, input.dtype)], lower, selects=True)
 
@@ -111,7 +112,7 @@ def take(input: View, index: View) -> Node:
 
     def lower(plan: Plan, out: View) -> None:
         with reshaped_output(plan, out, (out.size,)) as line:
-            transfer.gather(plan, line, by_number(plan, input, index))
+            gather_scatter.gather(plan, line, by_number(plan, input, index))
 
     return Node([Result(index.shape, input.dtype)], lower, selects=True)
 

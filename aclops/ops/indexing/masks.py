@@ -15,7 +15,7 @@ from aclops.core.promotion import broadcast, result_type
 from aclops.core.view import View
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.indexing import compaction
-from aclops.kernels.indexing.marks import mark
+from aclops.kernels.indexing.bitmask import mark
 from aclops.ops.checks import same_dtype
 from aclops.ops.declare import Operand, operator
 from aclops.ops.gradients import F, gradient, zeros

@@ -10,9 +10,9 @@ from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import copy
-from aclops.kernels.indexing import reductions, transfer
+from aclops.kernels.indexing import gather_scatter, reductions
+from aclops.kernels.indexing.linear_index import by_number
 from aclops.kernels.indexing.lookup import Lookup, elements, reshaped, slices
-from aclops.kernels.indexing.offsets import by_number
 from aclops.ops.checks import axis_of, check_dtype, check_shape, ranked, require, same_dtype
 from aclops.ops.declare import Ints, Operand, Scalar, operator
 from aclops.ops.gradients import F, gradient, scaled, zeros
@@ -169,7 +169,7 @@ def index_fill(input: View, dim: int, index: View, value: Operand) -> Node:
     check_single(value, input)
 
     def update(plan: Plan, out: View) -> None:
-        transfer.scatter(plan, slices(ranked(out), axis, index, fault, wraps=True), value)
+        gather_scatter.scatter(plan, slices(ranked(out), axis, index, fault, wraps=True), value)
 
     return updating(input, update, fitting(input.dtype, value))
 
@@ -184,7 +184,7 @@ def _index_fill_tensor(input: View, dim: int, index: Ints, value: Scalar) -> Nod
 
     def update(plan: Plan, out: View) -> None:
         lookup = slices(ranked(out), axis, plan.constant(index, INT64), "", wraps=True)
-        transfer.scatter(plan, lookup, value)
+        gather_scatter.scatter(plan, lookup, value)
 
     return updating(input, update, fitting(input.dtype, value))
 

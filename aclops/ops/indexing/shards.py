@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from aclops.core.node import Node, Result
+from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.indexing.shards import look_up
+from aclops.kernels.indexing.embeddings import lookup_shard
 from aclops.ops.checks import require
 from aclops.ops.declare import Integer, operator
 from aclops.ops.gradients import F, gradient, zeros
@@ -20,9 +21,11 @@ def embedding_lookup(weight: View, indices: View, first_row: Integer = 0) -> Nod
     """`embedding` from the rows of a table that start at `first_row`. Other indices give zeros."""
     require(weight.ndim, f"{weight.name} has shape (), but must have rank 1 or more")
     result = Result(indices.shape + weight.shape[1:], weight.dtype)
-    return Node(
-        [result], lambda plan, out: look_up(plan, out, weight, indices, first_row), selects=True
-    )
+
+    def lower(plan: Plan, out: View) -> None:
+        lookup_shard(plan, out, weight, indices, first_row)
+
+    return Node([result], lower, selects=True)
 
 
 def _gradient(g: Any, weight: Any, indices: Any, first_row: Any) -> Any:

@@ -7,7 +7,7 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import duplicate
-from aclops.kernels.indexing.sparse import multiply
+from aclops.kernels.indexing.spmm import spmm
 from aclops.ops.checks import check_rank, check_shape, product_type, require
 from aclops.ops.declare import operator
 from aclops.ops.gradients import F, alike, gradient, widened
@@ -34,7 +34,7 @@ def sparse_dense_matmul(indices: View, values: View, rows: int, dense: View) -> 
 
     def lower(plan: Plan, out: View) -> None:
         factors = (v if v.dtype is dtype else duplicate(plan, v, dtype) for v in (values, dense))
-        multiply(plan, out, indices, *factors)
+        spmm(plan, out, indices, *factors)
 
     return Node([Result((rows, dense.shape[1]), dtype)], lower)
 

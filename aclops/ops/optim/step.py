@@ -13,7 +13,7 @@ from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.map import map_elements
-from aclops.kernels.indexing.updates import update_rows
+from aclops.kernels.indexing.sparse_update import update_rows
 from aclops.ops.checks import check_dtype, check_rank, check_shape, one_number, require
 from aclops.ops.indexing.arguments import axis_fault
 

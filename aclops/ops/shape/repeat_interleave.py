@@ -10,9 +10,9 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import copy
+from aclops.kernels.indexing.gather_scatter import gather
 from aclops.kernels.indexing.lookup import reshaped, slices
-from aclops.kernels.indexing.runs import fill_runs, repeat_elements
-from aclops.kernels.indexing.transfer import gather
+from aclops.kernels.indexing.repeat import fill_runs, repeat_elements
 from aclops.ops.checks import axis_of, check_dtype, check_rank, require
 from aclops.ops.declare import IntOrView, operator
 from aclops.ops.gradients import F, gradient, zeros

@@ -1,4 +1,4 @@
-"""The routines that gather or scatter one tile, either by whole rows or by elements."""
+"""The ukernels of gather and scatter, which move one tile by whole rows or by elements."""
 
 from __future__ import annotations
 
@@ -8,19 +8,18 @@ from itertools import compress, product
 from typing import NamedTuple, TypeAlias
 
 from aclops.codegen.dsl import (
-    INT64, DType, Ptr, Value, Var, at, finish_streaming, index, lanes_of, lesser, local, loop,
-    routine, vectors,
+    INT64, DType, Fault, Ptr, Table, Value, Var, at, finish_streaming, index, lanes_of, lesser,
+    local, loop, routine, vectors,
 )  # fmt: skip
-from aclops.kernels.indexing.blocks import Blocks
+from aclops.codegen.structs import loaded
 from aclops.kernels.indexing.lookup import Reader, below
+from aclops.kernels.indexing.unrolling import Unrolling
 from aclops.kernels.iter.cursors import CACHE_LINE
-from aclops.kernels.iter.tiling import CURSOR_WORDS
+from aclops.kernels.iter.tiling import Cursor
 
 # Gives the new value of a target from its old one and the source's.
 Combine: TypeAlias = Callable[[Value, Value], Value]
 
-# The longest row of 16-bit floats that can be widened on the stack.
-MAX_WIDENED = 16384
 _UNROLL = 4
 _BATCH = 1024  # indices that a thread sifts at once for those that it owns
 
@@ -37,34 +36,43 @@ class Move(NamedTuple):
     constant: bool  # the source is one number
     shared: bool  # other threads see the same indices, and this one owns a range of them
     prefetches: bool  # the hardware cannot guess what later indices name
+    widens: bool  # each row of the target is updated in a float32 copy
+
+    @property
+    def operands(self) -> list[str]:
+        """The names of the walker's operands, the inputs first. A number is passed as an address.
+
+        `step` is the bytes along the indexed axis, and `ahead` the indices to prefetch by. This
+        thread has `owned` targets from `first_owned` on. `wide` is the float32 copy.
+        """
+        needed = {
+            "ahead": self.prefetches, "first_owned": self.shared, "owned": self.shared,
+            "factor": self.factor, "target": True, "wide": self.widens,
+        }  # fmt: skip
+        return ["index", "source", "step", "bound", *compress(needed, needed.values())]
 
 
 # An index, and its position in a line of them.
 _Visit: TypeAlias = tuple[Value, Value]
 
 
-class _Cursor(NamedTuple):
-    address: Value
-    row_stride: Value
-    stride: Value
-
-    def place(self, row: Value, column: Value | int = 0) -> Value:
-        return self.address + row * self.row_stride + column * self.stride
+def _address(cursor: Cursor, row: Value, column: Value | int = 0) -> Value:
+    return cursor.address + row * cursor.row_stride + column * cursor.column_stride
 
 
-class _Tile:
-    """The walker's operands: the index, a row of numbers, the factor, the source, the target."""
+class _Mover:
+    """The operands of one tile, in registers."""
 
-    def __init__(self, cursors: Value, fault: Value, move: Move) -> None:
-        words = at(cursors, INT64)
-        self.index, numbers, factor, self.source, self.target = (
-            _Cursor(*(words[CURSOR_WORDS * k + j] for j in range(3))) for k in range(5)
+    def __init__(self, cursors: Table[Cursor], fault: Fault, move: Move) -> None:
+        given = {name: loaded(cursors[k]) for k, name in enumerate(move.operands)}
+        self.index, self.source, self.target = given["index"], given["source"], given["target"]
+        self.numbers = numbers = {name: index(cursor.address) for name, cursor in given.items()}
+        self.step, self.bound = numbers["step"], numbers["bound"]
+        self.ahead = numbers.get("ahead", 0)
+        self._move, self._fault = move, fault
+        self._factor = (
+            at(numbers["factor"], move.factor)[0].to(move.target) if move.factor else None
         )
-        self.step, self.bound, self.first_owned, self.owned, self.ahead = (
-            at(numbers.address, INT64)[k] for k in range(5)
-        )
-        self._move, self._fault = move, at(fault, INT64)
-        self._factor = at(factor.address, move.factor)[0].to(move.target) if move.factor else None
         if move.constant:
             self._constant = at(self.source.address, move.source)[0]
 
@@ -72,7 +80,7 @@ class _Tile:
         return self._move.reader.read(address, self.bound, self._fault)
 
     def visits(
-        self, start: Value, stride: Value, count: Value, unroll: int
+        self, start: Value | int, stride: int, count: Value, unroll: int
     ) -> Iterator[tuple[_Visit, _Visit]]:
         """Covers a line of indices in order. Gives each, and a later one that is not checked."""
         if self._move.shared:
@@ -88,23 +96,24 @@ class _Tile:
                         yield (place, k), (guess, later)
 
     def _owned_visits(
-        self, start: Value, stride: Value, count: Value
+        self, start: Value | int, stride: int, count: Value
     ) -> Iterator[tuple[_Visit, _Visit]]:
         """A branch on ownership would be a coin toss, so this first lists the owned ones."""
         places, positions = local(_BATCH, INT64), local(_BATCH, INT64)
+        first_owned, owned = self.numbers["first_owned"], self.numbers["owned"]
         for first in loop(0, count, _BATCH):
             found = Var(0)
             for k in loop(first, lesser(first + _BATCH, count)):
                 with self.checked(start + k * stride) as place:
                     places[found.value], positions[found.value] = place, k
-                    found.value += below(place - self.first_owned, self.owned).to(INT64)
+                    found.value += below(place - first_owned, owned).to(INT64)
             for n in loop(0, found.value):
                 later = lesser(n + self.ahead, found.value - 1)
                 yield (places[n], positions[n]), (places[later], positions[later])
 
     def ends(self, place: Value, row: Value, column: Value | int = 0) -> tuple[Ptr, Ptr]:
         """Where an element goes, and where it comes from."""
-        target, source = self.target.place(row, column), self.source.place(row, column)
+        target, source = _address(self.target, row, column), _address(self.source, row, column)
         if self._move.scatters:
             target += place * self.step
         else:
@@ -122,11 +131,11 @@ class _Tile:
 
 @routine
 def move_rows(
-    cursors: Value, rows: Value, columns: Value, fault: Value, *,
-    move: Move, short: Blocks | None, stream: bool,
+    cursors: Table[Cursor], rows: Value, columns: Value, fault: Fault, *,
+    move: Move, short: Unrolling | None, stream: bool,
 ) -> None:  # fmt: skip
-    """For rows that have one index each, and no gaps. Long ones first align their stores."""
-    tile = _Tile(cursors, fault, move)
+    """For rows that have one index each, and are contiguous. Long ones first align their stores."""
+    tile = _Mover(cursors, fault, move)
     lanes = short.lanes if short else lanes_of(move.target)
     vector_bytes = lanes * move.target.size
     for visit, later in tile.visits(tile.index.address, tile.index.row_stride, rows, 1):
@@ -156,32 +165,30 @@ def _convert(target: Ptr, source: Ptr, count: Value) -> None:
 
 @routine
 def move_elements(
-    cursors: Value, rows: Value, columns: Value, fault: Value, *,
-    move: Move, packed: bool, widens: bool,
-) -> None:  # fmt: skip
+    cursors: Table[Cursor], rows: Value, columns: Value, fault: Fault, *, move: Move, packed: bool
+) -> None:
     """For any strides. Scalar accesses are as fast as gather instructions, and keep the order.
 
-    With `packed`, the columns are the indexed axis and nothing has gaps. With `widens`, they are
-    that axis too, and each row of the target is updated in a float32 copy.
+    With `packed`, the columns are the indexed axis and all rows are contiguous. They are that axis
+    too if the move widens.
     """
-    tile = _Tile(cursors, fault, move)
+    tile = _Mover(cursors, fault, move)
     if packed:
         sizes = (0, move.source.size) if move.scatters else (move.target.size, 0)
-        tile.index = tile.index._replace(stride=index(move.reader.dtype.size))
-        tile.target = tile.target._replace(stride=index(sizes[0]))
-        tile.source = tile.source._replace(stride=index(sizes[1]))
+        tile.target.column_stride, tile.source.column_stride = sizes
+        tile.index.column_stride = move.reader.dtype.size
         tile.step = index(move.target.size if move.scatters else move.source.size)
-    wide = local(MAX_WIDENED if widens else 0, move.target.compute)
+    wide = at(tile.numbers["wide"], move.target.compute) if move.widens else None
     for row in loop(0, rows):
-        narrow = at(tile.target.place(row), move.target)
-        if widens:
+        narrow = at(_address(tile.target, row), move.target)
+        if wide:
             _convert(wide, narrow, tile.bound)
-        indices = tile.index.place(row), tile.index.stride
+        indices = _address(tile.index, row), tile.index.column_stride
         for (place, column), (guess, later) in tile.visits(*indices, columns, _UNROLL):
             if move.prefetches:
                 tile.ends(guess, row, later)[0 if move.scatters else 1].prefetch()
             target, source = tile.ends(place, row, column)
-            target = wide + place if widens else target
+            target = wide + place if wide else target
             target.store(tile.result(target, source, 1))
-        if widens:
+        if wide:
             _convert(narrow, wide, tile.bound)

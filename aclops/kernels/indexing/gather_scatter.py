@@ -1,4 +1,4 @@
-"""Gather and scatter: cuts a lookup into tiles for the map engine's walker.
+"""Tiled gather and scatter: for `gather`, `scatter`, `index_select`, `embedding` and their kin.
 
 Two elements of a scatter can meet only if they differ on the indexed axis alone. So a tile
 covers that axis in order, and threads share out the other axes or, failing that, the targets.
@@ -9,11 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from aclops.codegen.dsl import INT64, Plan, View, ceil_div, lanes_of, round_up
+from aclops.codegen.dsl import Plan, View, ceil_div, lanes_of, round_up
 from aclops.kernels.elementwise.map import BYTE_COST
-from aclops.kernels.indexing.blocks import blocks
 from aclops.kernels.indexing.lookup import FAR_BYTES, Lookup, axis_first
-from aclops.kernels.indexing.moves import MAX_WIDENED, Combine, Move, move_elements, move_rows
+from aclops.kernels.indexing.ukernels import Combine, Move, move_elements, move_rows
+from aclops.kernels.indexing.unrolling import unroll
+from aclops.kernels.iter.expression import integer, positions
 from aclops.kernels.iter.tiling import STREAM_BYTES, Tiling, walk
 
 _TILE_RANGE = 2048, 65536  # elements
@@ -26,7 +27,8 @@ _PREFETCH_BYTES, _MAX_AHEAD = 4096, 32
 _ROW_STRIP_BYTES, _ELEMENT_STRIP_BYTES = 2048, 64
 # Threads that share out the targets all read every index, which shorter rows do not repay.
 _SHARED_ROW_BYTES = 128
-_WIDENED_PER_INDEX = 64
+# The longest row of 16-bit floats that is widened, in all and for each of its indices.
+_MAX_WIDENED, _WIDENED_PER_INDEX = 16384, 64
 
 
 def gather(plan: Plan, out: View, lookup: Lookup) -> None:
@@ -50,8 +52,8 @@ def scatter_widened(
 ) -> bool:
     """Scatters into 16-bit floats and rounds once, if the axis is a row that is short enough to
     widen. Says whether it was."""
-    most = min(MAX_WIDENED, _WIDENED_PER_INDEX * lookup.shape[lookup.axis])
-    suits = lookup.table.strides[lookup.axis] == 1 and lookup.bound <= most and not lookup.has_gaps
+    most = min(_MAX_WIDENED, _WIDENED_PER_INDEX * lookup.shape[lookup.axis])
+    suits = lookup.table.strides[lookup.axis] == 1 and lookup.bound <= most and not lookup.has_holes
     if suits:
         _transfer(plan, lookup, source.expand(lookup.shape), True, combine, factor, widens=True)
     return suits
@@ -134,19 +136,18 @@ def _transfer(
         tile = rows, _STRIDED_COLUMNS
 
     row_bytes, is_far = tile[1] * size, bound * (tile[1] if order[0] else 1) * size > FAR_BYTES
-    parts = 1
+    owners = 1  # the threads that share out the targets
     if ordered and (is_far or (by_rows and row_bytes >= _SHARED_ROW_BYTES)):
         tiles = math.prod(Tiling([index], 1, *tile).grid)
-        parts = max(min(plan.workers // tiles, bound), 1)
-    owned = ceil_div(bound, parts)
-    ahead = min(ceil_div(_PREFETCH_BYTES, row_bytes if by_rows else 1), _MAX_AHEAD)
-    numbers = plan.constant([(step, bound, k * owned, owned, ahead) for k in range(parts)], INT64)
+        owners = max(min(plan.workers // tiles, bound), 1)
 
     dtypes = source.dtype, target.dtype
     if source.dtype is target.dtype and not combine:
         dtypes = source.dtype.raw, source.dtype.raw
     scale = factor.dtype if factor else None
-    move = Move(lookup.reader, *dtypes, scatters, combine, scale, constant, parts > 1, is_far)
+    move = Move(
+        lookup.reader, *dtypes, scatters, combine, scale, constant, owners > 1, is_far, widens
+    )
     if by_rows:
         lanes, is_long = lanes_of(move.target), row_bytes >= _LONG_ROW_BYTES
         stream = not scatters and plain.size * size >= STREAM_BYTES
@@ -154,18 +155,30 @@ def _transfer(
             # Short rows seldom start on a cache line, but narrow streaming stores join up again.
             stream = row_bytes % 16 == 0
             lanes = 16 // move.target.real.size if stream else lanes
-        short = None if is_long else blocks(index.shape[0], lanes, _UNROLL)
+        short = None if is_long else unroll(index.shape[0], lanes, _UNROLL)
         body = move_rows(move=move, short=short, stream=stream)
         cost = (6 if is_far else 2) / tile[1] + 3 * size * BYTE_COST
     else:
         steps = index.strides[0], 1 if constant else plain.strides[lookup.axis], step // size
-        body = move_elements(move=move, packed=order[0] == 0 and steps == (1, 1, 1), widens=widens)
+        body = move_elements(move=move, packed=order[0] == 0 and steps == (1, 1, 1))
         cost = 1.5 if is_far else 0.5
 
-    shape = (*index.shape, parts)
-    operands = [index, numbers.select(1, 0), factor or numbers.select(1, 0), source, target]
-    views = [(v if k in (1, 2) else v.unsqueeze(v.ndim)) for k, v in enumerate(operands)]
-    walk(
-        plan, Tiling([view.expand(shape) for view in views], 1, *tile), 4, body, cost / parts,
-        fault=lookup.fault, name="scatter" if scatters else "gather", reached=[table],
-    )  # fmt: skip
+    # Numbers go in as operands' offsets, so that a plan for another length needs no new table.
+    shape, owned = (*index.shape, owners), ceil_div(bound, owners)
+    ahead = min(ceil_div(_PREFETCH_BYTES, row_bytes if by_rows else 1), _MAX_AHEAD)
+    numbers = {"step": step, "bound": bound, "ahead": ahead, "owned": owned}
+    operands = {name: integer(number).view for name, number in numbers.items()}
+    for name, view in {"index": index, "source": source, "target": target}.items():
+        operands[name] = view.unsqueeze(view.ndim)
+    operands["first_owned"] = positions([owners], [owned]).view
+    if factor:
+        operands["factor"] = factor
+    with plan.scope():
+        if widens:
+            wide = plan.scratch([bound], move.target.compute, per_worker=True)
+            operands["wide"] = wide.strided((), ())
+        tiling = Tiling([operands[name].expand(shape) for name in move.operands], 1, *tile)
+        walk(
+            plan, tiling, move.operands.index("target"), body, cost / owners, fault=lookup.fault,
+            name="scatter" if scatters else "gather", reached=[table],
+        )  # fmt: skip

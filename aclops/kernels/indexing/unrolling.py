@@ -1,4 +1,4 @@
-"""Covers rows with unrolled vectors, so that a short row costs no loop."""
+"""Loop unrolling along a row, so that a short row costs no loop: for the indexing kernels."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from aclops.codegen.dsl import Value, ceil_div, first_lanes, index, loop
 Block: TypeAlias = list[tuple[Value, Value | None]]
 
 
-class Blocks(NamedTuple):
+class Unrolling(NamedTuple):
     """What is compiled in about the length of a row: a few classes, and not the length."""
 
     lanes: int
@@ -30,8 +30,11 @@ class Blocks(NamedTuple):
         yield [*((start, None) for start in starts[:-1]), (starts[-1], mask)]
 
 
-def blocks(columns: int, lanes: int, width: int = 1) -> Blocks:
+def unroll(columns: int, lanes: int, width: int = 1) -> Unrolling:
     """For at least one column, and powers of two as the most lanes and vectors in a block."""
-    lanes = min(lanes, 1 << (columns - 1).bit_length())
+    # Only comparisons, so that a plan for one length holds for the others of its class.
+    while lanes > 1 and columns <= lanes // 2:
+        lanes //= 2
     count = ceil_div(columns, lanes)
-    return Blocks(lanes, width * (count > width), (count - 1) % width + 1, columns % lanes > 0)
+    rest = next((k for k in range(1, width) if count % width == k), width)
+    return Unrolling(lanes, width if count > width else 0, rest, columns % lanes > 0)

@@ -1,4 +1,4 @@
-"""Turns indices that span several axes into a lookup on one."""
+"""Linear indices from coordinates and masks: for `take`, `put`, `index` and `gather_nd`."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from dataclasses import replace
 
 from aclops.codegen.dsl import INT64, Plan, Shape, Value, View, merge_axes, where
 from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.indexing.bitmask import mark
 from aclops.kernels.indexing.compaction import coordinates
 from aclops.kernels.indexing.lookup import (
     Lookup, below, counter, out_of_range, reshaped, slices, unravel,
 )  # fmt: skip
-from aclops.kernels.indexing.marks import mark
 from aclops.kernels.iter.expression import Position, fail_where, integer, positions
 
 
 def _joined(table: View, axes: Sequence[int], place: int) -> tuple[View, Shape, int]:
-    """Replaces `axes` by one at `place` that reaches all their elements, and any gaps between.
+    """Replaces `axes` by one at `place` that reaches all their elements, and any holes between.
 
     Also gives each old axis's stride along the new one, and where element zero lies on it.
     """
@@ -60,7 +60,7 @@ def by_number(plan: Plan, table: View, index: View) -> Lookup:
     offsets = plan.scratch(index.shape, narrow)
     sources: list[View | Position] = [index, *map(integer, numbers)]
     map_elements(plan, offset, [offsets], sources, work=20, fault=fault, name="offsets")
-    return replace(slices(line, 0, offsets.reshape((index.size,)), fault), has_gaps=True)
+    return replace(slices(line, 0, offsets.reshape((index.size,)), fault), has_holes=True)
 
 
 def by_coordinates(
@@ -102,7 +102,7 @@ def by_coordinates(
     work = 6 * len(indices)
     map_elements(plan, offset, [offsets], sources, work=work, fault=fault, name="offsets")
     return replace(
-        slices(line, place, offsets.reshape((size,)), ""), has_gaps=line.size != table.size
+        slices(line, place, offsets.reshape((size,)), ""), has_holes=line.size != table.size
     )
 
 
