@@ -92,11 +92,11 @@ def _coordinates(points: Ptr, count: Value, rank: int, lanes: int) -> list[Value
     """The slowest axis first."""
     loaded = [Var(constant(0, points.dtype, lanes)) for _ in range(rank)]
     for is_whole in either(count >= lanes):
-        for k, part in enumerate(loaded):
+        for k, run in enumerate(loaded):
             mask = first_lanes(lesser(greater(count * rank - k * lanes, 0), lanes), lanes)
-            part.value = (points + k * lanes).load(lanes, None if is_whole else mask)
-    parts = [part.value for part in loaded]
-    front, back = (shuffle(a, b, range(2 * lanes)) for a, b in (parts[:2], parts[-1:] * 2))
+            run.value = (points + k * lanes).load(lanes, None if is_whole else mask)
+    runs = [run.value for run in loaded]
+    front, back = (shuffle(a, b, range(2 * lanes)) for a, b in (runs[:2], runs[-1:] * 2))
     return [shuffle(front, back, range(a, rank * lanes, rank)) for a in reversed(range(rank))]
 
 
