@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from typing import Annotated, TypeAlias
 
+from aclops.codegen.control import Var, loop, repeat_while, when
 from aclops.codegen.pointer import Ptr
 from aclops.codegen.structs import Fn, Pointer, Struct, Table, kind_of, new
 from aclops.codegen.system import (
@@ -23,8 +24,10 @@ from aclops.codegen.system import (
     pause,
     struct_at,
     swap_float_mode,
-)  # fmt: skip
-from aclops.codegen.traced import subroutine
+)
+from aclops.codegen.traced import subroutine, traced
+from aclops.codegen.value import Value
+from aclops.codegen.vector import where
 from aclops.core.frame import FAULT
 
 MAX_THREADS = 256
@@ -143,15 +146,53 @@ condition_wait = c_function("pthread_cond_wait")
 condition_signal = c_function("pthread_cond_signal")
 
 
-@subroutine
-def changes_soon(word: Ptr, old: int) -> bool:
+# The small parts are traced: Numba takes long over each function, and every cold start needs them.
+@traced
+def changes_soon(word: Ptr, old: Value) -> Value:
     """One round of waiting."""
-    for _ in range(PAUSES):
-        if atomic_load(word) != old:
-            return True
+    pauses = Var(0)
+    with repeat_while(lambda: (pauses.value < PAUSES) & (atomic_load(word) == old)):
         pause()
-    sched_yield()
-    return False
+        pauses.value += 1
+    with when(pauses.value == PAUSES):
+        sched_yield()
+    return pauses.value < PAUSES
+
+
+@traced
+def number_in(job: Job, index: Value) -> Value:
+    """The worker that a helper would be, or 0 if the job is closed or has no place for it."""
+    is_open = atomic_load(job.is_open) != 0
+    number = index - job.first + 1 + where(index < job.first, job.ring, 0)
+    return where(is_open & (index < job.ring) & (number < job.workers), number, 0)
+
+
+@traced
+def neediest(pool: Pool, index: Value, last: Value) -> Value:
+    """Of the jobs that a helper can join, that with the fewest, or -1. The last one loses a tie."""
+    best, fewest = Var(-1), Var(MAX_THREADS)
+    for turn in loop(1, MAX_JOBS + 1):
+        job = pool.jobs[k := (last + turn) % MAX_JOBS]
+        with when((number_in(job, index) != 0) & (job.inside[0] < fewest.value)):
+            best.value, fewest.value = k, job.inside[0]
+    return best.value
+
+
+@traced
+def wake(helper: Helper) -> None:
+    with when(atomic_load(helper.is_asleep) != 0), when(atomic_swap(helper.is_asleep, 0) != 0):
+        mutex_lock(helper.mutex)
+        condition_signal(helper.condition)
+        mutex_unlock(helper.mutex)
+
+
+@traced
+def start(pool: Pool, helper: Helper) -> Value:
+    helper.pool, helper.index = pool, pool.started
+    mutex_init(helper.mutex, 0)
+    condition_init(helper.condition, 0)
+    error: Value = thread_create(helper.thread, 0, pool.helper_entry, helper)
+    return error == 0
 
 
 def take_chunks(job: Job, number: int, opened: Ptr, seen: int) -> None:
@@ -185,27 +226,15 @@ def work_in_other_pool(job: Job, number: int) -> None:
     swap_float_mode(mode)
 
 
-@subroutine
-def number_in(job: Job, index: int) -> int:
-    """The worker that a helper would be, or 0 if the job is closed or has no place for it."""
-    if not atomic_load(job.is_open) or index >= job.ring:
-        return 0
-    number = index - job.first + 1 + (job.ring if index < job.first else 0)
-    return number if number < job.workers else 0
-
-
 def help_forever(helper: Helper) -> None:
     """The life of a helper thread."""
     pool, index, last, rounds = helper.pool, helper.index, 0, 0
     opened = pool.opened
     swap_float_mode(0)
     while True:
-        seen, best, fewest = atomic_load(opened), last, MAX_THREADS
-        for turn in range(1, MAX_JOBS + 1):  # of equals, the last one helped comes last
-            job = pool.jobs[(last + turn) % MAX_JOBS]
-            if number_in(job, index) and job.inside[0] < fewest:
-                best, fewest = (last + turn) % MAX_JOBS, job.inside[0]
-        if fewest < MAX_THREADS:
+        seen = atomic_load(opened)
+        best = neediest(pool, index, last)
+        if best >= 0:
             job, last, rounds = pool.jobs[best], best, 0
             atomic_add(job.inside, 1)
             number = number_in(job, index)  # only now can it not change
@@ -235,23 +264,13 @@ def run_with_helpers(pool: Pool, job: Job, first: int) -> None:
     job.first, job.ring = first % ring, ring
     wanted = min(ring, job.first + count)
     if pool.started < wanted and atomic_replace(pool.is_starting, 0, 1):
-        while pool.started < wanted:
-            helper = pool.helpers[pool.started]
-            helper.pool, helper.index = pool, pool.started
-            mutex_init(helper.mutex, 0)
-            condition_init(helper.condition, 0)
-            if thread_create(helper.thread, 0, pool.helper_entry, helper) != 0:
-                break
+        while pool.started < wanted and start(pool, pool.helpers[pool.started]):
             pool.started += 1
         atomic_swap(pool.is_starting, 0)
     atomic_swap(job.is_open, 1)
     atomic_add(pool.opened, 1)
     for index in range(first, first + count):
-        helper = pool.helpers[index % ring]
-        if atomic_load(helper.is_asleep) and atomic_swap(helper.is_asleep, 0):
-            mutex_lock(helper.mutex)
-            condition_signal(helper.condition)
-            mutex_unlock(helper.mutex)
+        wake(pool.helpers[index % ring])
     work(job, 0, job.inside, STAYS)
     while atomic_load(job.inside):
         changes_soon(job.inside, max(job.inside[0], 1))
