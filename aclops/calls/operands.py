@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -48,7 +47,7 @@ class EmptyIn(NamedTuple):
         return np.empty(shape, dtype).transpose(self.axes)
 
 
-def allocator(view: View) -> tuple[Callable[[Any, Any], Array], Any, Any]:
+def allocator(view: View) -> tuple[Any, Shape, Any]:
     """A function and its two arguments that make an array with the layout of `view`."""
     if view.is_contiguous:
         return np.empty, view.shape, view.dtype.numpy
@@ -58,7 +57,7 @@ def allocator(view: View) -> tuple[Callable[[Any, Any], Array], Any, Any]:
 
 
 def view_of(array: Array | Layout, name: str, slot: int = 0) -> View:
-    blocked = (array.dtype.metadata or {}).get("blocked")
+    blocked = array.dtype.metadata.get("blocked") if array.dtype.metadata else None
     dtype = blocked.dtype if blocked else dtypes.from_numpy(array.dtype)
     if dtype is None:
         raise invalid(f"{name} has dtype {array.dtype}, which is not supported")

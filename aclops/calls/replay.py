@@ -37,7 +37,7 @@ def _with_numbers(value: Any, numbers: Any) -> Any:
     if numbers is None:
         return value
     if isinstance(value, np.ndarray | Layout):
-        return Layout(*numbers, value.dtype)
+        return Layout(numbers[0], numbers[1], value.dtype)
     return tuple(map(_with_numbers, value, numbers)) if type(value) is tuple else numbers
 
 
@@ -48,7 +48,7 @@ def _symbolic(value: Any, numbers: Any, path: str, size: Callable[..., Any]) -> 
     if type(value) is tuple:
         pairs = enumerate(zip(value, numbers, strict=True))
         return tuple(_symbolic(*pair, f"{path}[{k}]", size) for k, pair in pairs)
-    (lengths, steps), spans = numbers, {value.itemsize: value.itemsize}
+    (lengths, steps), spans = numbers, {value.dtype.itemsize: value.dtype.itemsize}
     shape, strides = [size(f"{path}[0][{k}]", n) for k, n in enumerate(lengths)], [*steps]
     for k in sorted(range(len(shape)), key=lambda k: (abs(steps[k]), -k)):
         strides[k] = size(f"{path}[1][{k}]", steps[k], spans)

@@ -161,7 +161,8 @@ def _binary(sign: str, function: Callable[[Any, Any], Any], on_integers: Any = N
             return NotImplemented
         if sign == "+" and type(a) is int and a == 0:  # how `sum` starts
             return b
-        if on_integers and isinstance(a, int) and isinstance(b, int) and Size in (type(a), type(b)):
+        is_symbolic = Size in list[type](map(type, (a, b)))
+        if on_integers and is_symbolic and isinstance(a, int) and isinstance(b, int):
             return on_integers(a, b)
         result = _computed(f"{{}} {sign} {{}}", function, a, b)
         return pinned(result) if isinstance(result, bool) else result
@@ -169,7 +170,7 @@ def _binary(sign: str, function: Callable[[Any, Any], Any], on_integers: Any = N
     return method, lambda a, b: method(b, a)
 
 
-def _rounding(function: Callable[[Any], int]) -> Any:
+def _rounding(function: Any) -> Any:
     return lambda size: size if isinstance(size, int) else apply(function, size)
 
 
@@ -182,7 +183,7 @@ class Size:
         self.atom, self.scale, self.offset = atom, scale, offset
         self.value = atom.value if (scale, offset) == (1, 0) else scale * atom.value + offset
 
-    __class__ = property(lambda self: type(self.value))  # type: ignore[assignment]
+    __class__ = property(lambda self: type(self.value))
     __add__, __radd__ = _binary("+", operator.add, _add)
     __sub__, __rsub__ = _binary("-", operator.sub, lambda a, b: _add(a, -b))
     __mul__, __rmul__ = _binary("*", operator.mul, _multiply)
@@ -286,9 +287,11 @@ class Recording:
                 times = f" * {item.scale}" * (item.scale != 1)
                 plus = f" + {item.offset}" * bool(item.offset)
                 atom = self.atom("{}" + times + plus, [Size(atom)], item.value)
-        elif (atom := self._arrays.get(id(item))) is None:
-            if item is None or (type(item) in (int, bool, float) and math.isfinite(item)):
-                return f"({item!r})"
+        elif id(item) in self._arrays:
+            atom = self._arrays[id(item)]
+        elif item is None or (type(item) in (int, bool, float) and math.isfinite(item)):
+            return f"({item!r})"
+        else:
             self._names[f"_{id(item)}"] = item
             return f"_{id(item)}"
         needs.append(atom)
