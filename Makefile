@@ -6,7 +6,17 @@ BENCH ?= .
 
 ASV = cd asv_bench && ACLOPS_NUM_THREADS=$(THREADS) ../.venvs/asv/bin/asv
 
-.PHONY: demo test test-exhaustive test-models notebooks lint bench asv asv-machine bench-compare
+# One or more for each family of kernels that Numba compiles.
+NUMBA_OPERATORS = cdist conv2d cross ctc_greedy_decode ctc_loss dropout embedding_dense_backward \
+	grid_sampler_2d gru inverse max_pool2d max_unpool2d mm qr scaled_dot_product_attention sort \
+	sum topk uniform unique _unique_dim upsample_bilinear2d weight_quant_batch_matmul_v2
+NUMBA_TESTS = tests/test_numba.py tests/test_custom.py \
+	$(NUMBA_OPERATORS:%='tests/test_operators.py::test_values[%-float32]') \
+	'tests/test_processes.py::test_drivers_under_threads_load_and_a_fork[numba]' \
+	tests/test_processes.py::test_another_release_of_numba_does_not_get_these_kernels
+
+.PHONY: demo test test-exhaustive test-older-numba test-models notebooks lint bench asv
+.PHONY: asv-machine bench-compare
 .PRECIOUS: .venvs/%/ready
 
 demo: .venvs/demo/ready
@@ -17,6 +27,13 @@ test: .venvs/test/ready
 
 test-exhaustive:
 	$(MAKE) test ARGS="--exhaustive $(ARGS)"
+
+# Its environment has its own Numba, and borrows PyTorch and pytest from that of `test`.
+test-older-numba: .venvs/test-older-numba/ready .venvs/test/ready
+	realpath .venvs/test/lib/*/site-packages \
+		> "$$(echo .venvs/$@/lib/*/site-packages)/borrowed.pth"
+	.venvs/$@/bin/python -m aclops info | grep numba
+	.venvs/$@/bin/python -m pytest -q -n auto --maxprocesses 8 $(NUMBA_TESTS) $(ARGS)
 
 # The examples against the real models, which they download from Hugging Face.
 test-models: .venvs/test-models/ready

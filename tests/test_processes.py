@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -244,6 +246,20 @@ def test_the_cache_under_many_writers_and_damage(tmp_path):
     shutil.rmtree(cache)
     cache.write_text("in the way")
     assert "cannot be made" in python("check()", **settings)
+
+
+def test_another_release_of_numba_does_not_get_these_kernels(tmp_path):
+    """Each stand-in has a version, and fails on import, which only a miss in the cache tries."""
+    python("check()")
+    version = Path(find_spec("numba").origin).with_name("_version.py").read_text()
+    (stand_in := tmp_path / "numba").mkdir()
+    (stand_in / "__init__.py").write_text("raise SystemExit('compiling')")
+    settings = {"PYTHONPATH": f"{ROOT}:{tmp_path}"}
+    (stand_in / "_version.py").write_text(version)
+    python("check()", **settings)
+    assert metadata.version("numba") in version
+    (stand_in / "_version.py").write_text(version.replace(metadata.version("numba"), "9.9.9"))
+    assert start("check()", **settings).communicate(timeout=300)[1] == "compiling\n"
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")

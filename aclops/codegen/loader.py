@@ -8,6 +8,7 @@ import itertools
 import sys
 from collections.abc import Callable, Iterable
 from functools import cache as once
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,10 +49,13 @@ def _toolchain() -> bytes:
 
 @once
 def source_digest() -> str:
-    """Covers all that a Numba kernel can refer to. Traced code is known by its IR instead."""
+    """Covers Numba's version, and all that its kernels can refer to. Traced code has its IR."""
     root = Path(__file__).parents[1]
+    # Importing Numba, or even `importlib.metadata`, would slow every warm start.
+    numba: Any = find_spec("numba")
+    version = Path(numba.origin).with_name("_version.py")
     paths = [p for layer in ("core", "codegen", "kernels") for p in (root / layer).rglob("*.py")]
-    return _digest(path.read_bytes() for path in sorted(paths))
+    return _digest(path.read_bytes() for path in [version, *sorted(paths)])
 
 
 def _immortal(item: Any) -> Any:
