@@ -1,7 +1,9 @@
-"""A package imports only those before it in the table of docs/architecture.md."""
+"""A package imports only those before it in the table of docs/architecture.md, and no
+modules import each other in a circle, even from inside a function."""
 
 import ast
 import re
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -21,6 +23,14 @@ UPWARD = {
     ("lite/api/session.py", "display"),
     ("lite/model.py", "display"),
 }
+
+
+class WithoutAnnotations(ast.NodeTransformer):
+    """Drops the imports that only the type checker reads."""
+
+    def visit_If(self, node):
+        is_typing = ast.unparse(node.test).endswith("TYPE_CHECKING")
+        return node.orelse if is_typing else self.generic_visit(node)
 
 
 def imported(tree, package):
@@ -56,6 +66,49 @@ def layers_used(source, package):
             part = aclops._HOMES.get(part, part).split(".")[0]
             # The other names of `aclops` are the operators' functions.
             yield LAYERS[-1] if "?" in part else part if part in LAYERS else "calls"
+
+
+def circles(sources):
+    """Among the modules whose text is given by path, apart from `aclops`: that is only an index,
+    so a name that is looked up in it counts as an import of the name's module."""
+    names = {".".join(Path(p).with_suffix("").parts).removesuffix(".__init__"): p for p in sources}
+    graph, found = {name: set() for name in names}, []
+    for module, path in names.items():
+        tree = WithoutAnnotations().visit(ast.parse(sources[path]))
+        for name in imported(tree, ".".join(Path(path).parent.parts)):
+            if home := aclops._HOMES.get(name.removeprefix("aclops.")):
+                name = f"aclops.{home}"
+            while name and name not in names:
+                name = name.rpartition(".")[0]
+            graph[module] |= {name} - {"", "aclops", module}
+    while True:
+        try:
+            TopologicalSorter(graph).prepare()
+            return found
+        except CycleError as error:
+            found.append(circle := error.args[1][::-1])
+            graph[circle[0]].remove(circle[1])
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = sorted(PACKAGE.rglob("*.py"))
+    found = circles({path.relative_to(PACKAGE.parent): path.read_text() for path in paths})
+    assert not found, "\n".join(map(" imports ".join, found))
+
+
+@pytest.mark.parametrize(
+    ("source", "count"),
+    [
+        ("from aclops.core import a", 1),
+        ("def f(): from .a import name", 1),
+        ("def f(): return import_module('aclops.core.a')", 1),
+        ("if TYPE_CHECKING: from aclops.core import a", 0),
+        ("import aclops, numpy", 0),
+    ],
+)
+def test_a_hidden_circle_is_found(source, count):
+    sources = {"a": "from aclops.core.b import name", "b": "from . import c", "c": source}
+    assert len(circles({f"aclops/core/{name}.py": sources[name] for name in sources})) == count
 
 
 def test_every_package_has_a_place():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 
@@ -12,7 +12,9 @@ from aclops.codegen.loader import Code, loaded
 from aclops.codegen.target import target
 from aclops.core.plan import Step
 from aclops.core.status import invalid
-from aclops.executor.executor import Executor, StepInfo
+
+if TYPE_CHECKING:
+    from aclops.executor.executor import Executor, StepInfo
 
 
 class Listing(str):
@@ -31,7 +33,7 @@ def functions(step: Step) -> list[Code]:
 def _chosen(executor: Executor, step: Any) -> Step:
     steps = [each for stage in executor._program.stages for each in stage]
     try:
-        place = executor.steps.index(step) if type(step) is StepInfo else operator.index(step)
+        place = executor.steps.index(step) if isinstance(step, tuple) else operator.index(step)
         return steps[place]
     except (TypeError, ValueError, IndexError):
         message = f"step is {step!r}, not one of the executor's {len(steps)} steps or its index"

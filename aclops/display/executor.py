@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from aclops.display import assembly, markup, steps, text, workspace
 from aclops.display.markup import Markup
-from aclops.executor.executor import Call, Executor
 from aclops.executor.program import Program
+
+if TYPE_CHECKING:
+    from aclops.executor.executor import Call, Executor
 
 _HEADINGS = ">#", ">Stage", "Step", ">Threads", ">Moves", "Tensors", "Kernels"
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from aclops.display import markup, text
 from aclops.display.executor import plan_parts
 from aclops.display.markup import Markup
 from aclops.display.steps import listed, tensor_type
-from aclops.lite.api.session import ModelHandle
-from aclops.lite.model import Model, TensorInfo
+
+if TYPE_CHECKING:
+    from aclops.lite.model import Model, TensorInfo
 
 _NAME_LENGTH = 120
 
@@ -51,12 +53,3 @@ def html(model: Model) -> str:
     summary = f"{text.counted(len(nodes), 'node')}, {text.size(weights)} of constants"
     title = f"Lite model {text.clipped(network.graph.name, _NAME_LENGTH)}".strip()
     return markup.page(title, summary + ", trainable" * network.can_train, *parts)
-
-
-def handle_html(handle: ModelHandle) -> str:
-    """Both front ends are thin layers on a network, so the Python one describes this too."""
-    if handle._session is None:
-        return markup.page("Lite model", "not built" if handle._live else "destroyed")
-    model = Model.__new__(Model)
-    model._network = handle._session.network
-    return html(model)

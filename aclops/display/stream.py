@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from aclops.display import markup, text
 from aclops.executor.observers import observers
-from aclops.executor.stream import Stream
+
+if TYPE_CHECKING:
+    from aclops.executor.stream import Stream
 
 
 def html(stream: Stream) -> str:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import itertools
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from aclops.core.dtypes import INT4, Array
 from aclops.display import markup, text
 from aclops.display.markup import BLUE, GREY, WIDTH, Markup, box, label
-from aclops.executor.descriptors import Tensor
 from aclops.executor.foreign import public
+
+if TYPE_CHECKING:
+    from aclops.executor.descriptors import Tensor
 
 _EDGE = 4  # the rows or columns at each end of a long axis
 _CELLS, _CELLS_IN_ROW = 64, 16

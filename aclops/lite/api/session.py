@@ -15,6 +15,7 @@ from aclops.lite.api.storage import TensorHandle, Weight
 from aclops.lite.errors import ERROR, INPUT_TENSOR_ERROR, PARAM_INVALID, check_size, failure, need
 from aclops.lite.file.records import DTYPES, TYPE_NUMBERS, Node
 from aclops.lite.job import Plan
+from aclops.lite.model import Model
 from aclops.lite.network import Network
 
 
@@ -151,7 +152,13 @@ class ModelHandle(Handle):
         self._context: Handle | None = None
 
     def _repr_html_(self) -> str:
-        return str(import_module("aclops.display.model").handle_html(self))
+        """Both front ends are thin layers on a network, so the Python one describes this too."""
+        if self._session is None:
+            state = "not built" if self._live else "destroyed"
+            return str(import_module("aclops.display.markup").page("Lite model", state))
+        model = Model.__new__(Model)
+        model._network = self._session.network
+        return model._repr_html_()
 
     def _end(self) -> None:
         super()._end()

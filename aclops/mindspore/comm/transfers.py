@@ -21,7 +21,8 @@ from aclops.hccl.exchange import refuse_collective
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.errors import FAILURES
 from aclops.mindspore.framework.foreign import in_python
-from aclops.mindspore.framework.primitive import Builtin, is_tracing
+from aclops.mindspore.framework.modes import is_tracing
+from aclops.mindspore.framework.primitive import Builtin
 
 WORLD = "hccl_world_group"
 _ABOUT_THE_GROUP = aclError.ACL_ERROR_RT_INTERNAL_ERROR, aclError.ACL_ERROR_RT_WAIT_TIMEOUT

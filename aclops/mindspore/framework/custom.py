@@ -21,7 +21,8 @@ from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework import foreign
 from aclops.mindspore.framework.enforcement import descriptions, enforced
 from aclops.mindspore.framework.errors import naming, translated
-from aclops.mindspore.framework.primitive import Builtin, Primitive, attribute, is_tracing
+from aclops.mindspore.framework.modes import is_tracing
+from aclops.mindspore.framework.primitive import Builtin, Primitive, attribute
 
 SECTION = "Custom"
 SECTIONS = {"ms_kernel": "Decorators"}

@@ -12,7 +12,8 @@ import numpy as np
 from aclops.graph.host import on_host
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.errors import described, naming
-from aclops.mindspore.framework.primitive import Builtin, attribute, is_tracing
+from aclops.mindspore.framework.modes import is_tracing
+from aclops.mindspore.framework.primitive import Builtin, attribute
 
 SECTION = "Data"
 

@@ -15,7 +15,8 @@ from aclops.graph.host import on_host
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of
 from aclops.mindspore.framework import attributes as check
-from aclops.mindspore.framework.primitive import Builtin, is_tracing
+from aclops.mindspore.framework.modes import is_tracing
+from aclops.mindspore.framework.primitive import Builtin
 
 SECTION = "Debug"
 

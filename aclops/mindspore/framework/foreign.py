@@ -16,7 +16,7 @@ from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.errors import described, naming
-from aclops.mindspore.framework.primitive import is_tracing
+from aclops.mindspore.framework.modes import is_tracing
 
 Function = Callable[..., Any]
 Expected = Blank | list[Blank]  # a list for a tuple of results

@@ -19,7 +19,8 @@ from aclops.graph.tensor import Traced
 from aclops.graph.trees import flatten, leaves_of, rebuild, tree_map
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.errors import described, naming
-from aclops.mindspore.framework.primitive import Builtin, attribute, is_tracing, watched
+from aclops.mindspore.framework.modes import is_tracing, watched
+from aclops.mindspore.framework.primitive import Builtin, attribute
 
 SECTION = "Framework"
 __all__ = ["GradOperation", "HookBackward", "InsertGradientOf"]

@@ -11,14 +11,14 @@ import inspect
 import sys
 from collections.abc import Callable
 from functools import lru_cache, partial
-from threading import get_ident
 from typing import Any, ClassVar, NamedTuple, Self
 
 from aclops.calls.generator import Generator
-from aclops.core.tracing import current, tracers, watchers
+from aclops.core.tracing import current, watchers
 from aclops.executor.locks import LaunchLock
 from aclops.mindspore.framework.attributes import Check
 from aclops.mindspore.framework.errors import FAILURES, translated
+from aclops.mindspore.framework.modes import is_tracing, watched
 
 SECTION = "Primitives"
 __all__ = ["Primitive"]
@@ -32,16 +32,6 @@ def _locked(run: Callable[..., Any], /, *inputs: Any, **named: Any) -> Any:
         return run(*inputs, **named)
     with _updates.held:
         return run(*inputs, **named)
-
-
-def is_tracing() -> bool:
-    return get_ident() in tracers
-
-
-def watched(result: Any) -> Any:
-    for watcher in watchers:
-        watcher(result)
-    return result
 
 
 class Draws:
@@ -112,7 +102,7 @@ class Primitive:
         return self
 
     def __call__(self, *args: Any) -> Any:
-        from aclops.mindspore.framework.defined import run
+        from aclops.mindspore.framework.dispatch import run  # loads the tracer
 
         return run(self, args)
 

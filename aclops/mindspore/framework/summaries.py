@@ -19,7 +19,8 @@ import numpy as np
 from aclops.core.dtypes import EVERY, ORDERED, DTypes
 from aclops.graph.host import on_host
 from aclops.mindspore.framework import attributes as check
-from aclops.mindspore.framework.primitive import Builtin, is_tracing
+from aclops.mindspore.framework.modes import is_tracing
+from aclops.mindspore.framework.primitive import Builtin
 
 SECTION = "Debug"
 
