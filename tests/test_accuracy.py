@@ -3,11 +3,11 @@
 import mpmath
 import numpy as np
 import pytest
+from benchmarks import math_errors
+from benchmarks.math_errors import FUNCTIONS, bound, dtypes_of, evaluate, exact, max_ulps
 from support.arrays import assert_same_bits, np_dtype
 
 import aclops
-from aclops.bench import accuracy
-from aclops.bench.accuracy import FUNCTIONS, bound, dtypes_of, evaluate, exact, max_ulps
 from aclops.measure.ulps import ulps
 
 CASES = [(name, dtype) for name in FUNCTIONS for dtype in dtypes_of(name)]
@@ -35,12 +35,12 @@ def test_a_large_sample_keeps_the_bound(name, dtype):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["cos", "cosh"])
 def test_every_float32(name):
-    assert accuracy.max_ulps_of_all(name) <= 2
+    assert math_errors.max_ulps_of_all(name) <= 2
 
 
 def test_cosh_of_every_bfloat16():
     """Only the list form takes this type."""
-    (x,) = accuracy.sample("cosh", "bfloat16", 0)
+    (x,) = math_errors.sample("cosh", "bfloat16", 0)
     assert ulps(aclops.foreach_cosh([x])[0], exact("cosh", x)).max() <= 1
 
 
@@ -85,7 +85,7 @@ def test_cosh_is_finite_as_long_as_its_value(dtype, edge):
 @pytest.mark.parametrize(("name", "dtype"), FULL)
 def test_a_result_does_not_depend_on_its_neighbours(name, dtype):
     """Rare arguments send their whole vector down another path, and short rows have their own."""
-    arguments = accuracy.sample(name, dtype, 1000)
+    arguments = math_errors.sample(name, dtype, 1000)
     order = np.random.default_rng(0).permutation(arguments[0].size)
 
     def result(chosen):

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import sys
+from pathlib import Path
 
-from aclops.bench.accuracy import FUNCTIONS, dtypes_of, max_ulps, max_ulps_of_all
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "asv_bench"))
+from benchmarks.math_errors import FUNCTIONS, dtypes_of, max_ulps, max_ulps_of_all
 
 DTYPES = ("float32", "float64", "float16", "bfloat16")
 

@@ -1,6 +1,6 @@
 """The greatest error over a fixed sample of arguments."""
 
-from aclops.bench.accuracy import max_ulps
+from .math_errors import max_ulps
 
 
 class Accuracy:

@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclops.bench import references
+import aclops
 from aclops.calls.convert import to_dtype
 from aclops.core.dtypes import Array
 from aclops.measure.ulps import ulps
+
+from . import references
 
 
 class Function(NamedTuple):
@@ -70,7 +71,6 @@ FUNCTIONS = {
 
 def evaluate(name: str, *arguments: Array) -> Any:
     """Our result. `hypot` is the absolute value of a complex number."""
-    aclops = import_module("aclops")
     if name == "hypot":
         pairs = np.stack(arguments, axis=-1)
         return aclops.abs(pairs.view(f"c{2 * pairs.itemsize}")[..., 0])
