@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
+import re
 import textwrap
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -41,6 +42,8 @@ def entries() -> list[Entry]:
             if isinstance(item, type) and issubclass(item, Primitive)
             if item.__module__ == path and not name.startswith("_")
         ]
+        if set(names).isdisjoint(re.findall(r"\w+", scope["__doc__"].splitlines()[0])):
+            raise SystemExit(f"the first line of {path} names none of its entries")
         for name in names:
             if name in found:
                 raise SystemExit(f"{name} is in both {found[name].module} and {path}")

@@ -25,7 +25,7 @@ MODULES = {
         BroadcastTo Concat DType ExpandDims Identity Meshgrid ParallelConcat Rank Reshape ReverseV2
         Shape Size Slice Split Squeeze Stack StridedSlice TensorShape Tile Transpose Unstack
     """,
-    "comm.communication": """
+    "comm.collectives": """
         AllGather AllReduce AlltoAll Broadcast ReduceOp ReduceScatter
     """,
     "comm.neighbours": """
@@ -33,12 +33,6 @@ MODULES = {
     """,
     "framework.custom": """
         Custom ms_kernel
-    """,
-    "framework.data": """
-        GetNext
-    """,
-    "framework.debug": """
-        NPUAllocFloatStatus NPUClearFloatStatus NPUGetFloatStatus Print
     """,
     "framework.defined": """
         constexpr prim_attr_register PrimitiveWithCheck PrimitiveWithInfer get_vm_impl_fn
@@ -58,7 +52,13 @@ MODULES = {
     "framework.registration": """
         AiCPURegOp CustomRegOp DataType TBERegOp
     """,
-    "framework.summaries": """
+    "io.data": """
+        GetNext
+    """,
+    "io.debug": """
+        NPUAllocFloatStatus NPUClearFloatStatus NPUGetFloatStatus Print
+    """,
+    "io.summaries": """
         HistogramSummary ImageSummary ScalarSummary TensorSummary
     """,
     "math.arithmetic": """
@@ -121,12 +121,12 @@ MODULES = {
     "nn.text": """
         EditDistance NoRepeatNGram
     """,
-    "optim.optimizer": """
+    "optim.dense": """
         Adam AdamWeightDecay ApplyAdaMax ApplyAdadelta ApplyAdagrad ApplyAdagradDA ApplyAdagradV2
         ApplyAddSign ApplyCenteredRMSProp ApplyFtrl ApplyGradientDescent ApplyMomentum
         ApplyPowerSign ApplyProximalAdagrad ApplyProximalGradientDescent ApplyRMSProp LARSUpdate SGD
     """,
-    "optim.sparse_optimizer": """
+    "optim.sparse": """
         SparseApplyAdagrad SparseApplyAdagradV2 SparseApplyFtrl SparseApplyFtrlV2
         SparseApplyProximalAdagrad
     """,

@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from aclops.mindspore.comm.communication import ReduceOp as ReduceOp
+from aclops.mindspore.comm.collectives import ReduceOp as ReduceOp
 from aclops.mindspore.framework.defined import constexpr as constexpr
 from aclops.mindspore.framework.enforcement import custom_info_register as custom_info_register
 from aclops.mindspore.framework.custom import ms_kernel as ms_kernel

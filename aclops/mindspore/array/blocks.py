@@ -1,4 +1,4 @@
-"""Primitives that trade blocks of space for channels or for the batch."""
+"""SpaceToDepth, DepthToSpace, SpaceToBatchND, BatchToSpace and BatchToSpaceND."""
 
 from __future__ import annotations
 

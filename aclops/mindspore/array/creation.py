@@ -1,4 +1,4 @@
-"""Primitives that make tensors from numbers."""
+"""Tensors from numbers: Zeros, Ones, their Like forms, Fill, Eye, Eps, Range, LinSpace, OneHot."""
 
 from __future__ import annotations
 

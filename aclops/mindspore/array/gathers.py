@@ -1,4 +1,4 @@
-"""Primitives that pick, order or count elements."""
+"""Gather and its kin, Select, MaskedFill, Sort, Unique, CumSum, CumProd, HistogramFixedWidth..."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Primitives that change the array passed in, and return it."""
+"""Assign*, Scatter* and ScatterNd*, which change the array passed in, and return it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Primitives that give a new tensor, with values written or reduced at indices."""
+"""Writes and reductions at indices: TensorScatter*, ScatterNd, UnsortedSegment*, Inplace*..."""
 
 from __future__ import annotations
 

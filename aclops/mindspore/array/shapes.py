@@ -1,4 +1,4 @@
-"""Primitives that describe a tensor, or move its elements to fixed places."""
+"""Shapes and fixed moves: Shape, Reshape, Transpose, Concat, Stack, Split, Tile, the slices..."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The primitives that exchange tensors with chosen ranks."""
+"""NeighborExchange and NeighborExchangeV2, which exchange tensors with chosen ranks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Primitives that users define."""
+"""Users' primitives: PrimitiveWithInfer, PrimitiveWithCheck, prim_attr_register and constexpr."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Holds calls to the dtype and format lists that were registered for them."""
+"""op_info_register and custom_info_register, which hold calls to listed dtypes and formats."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Functions of functions, and the order of effects."""
+"""Map, HyperMap, MultitypeFuncGraph and Partial on functions, and Depend to order effects."""
 
 from __future__ import annotations
 

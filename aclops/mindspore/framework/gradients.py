@@ -1,4 +1,4 @@
-"""GradOperation, and the primitives that see or change a gradient on its way back."""
+"""GradOperation, and HookBackward and InsertGradientOf, which see or change a gradient."""
 
 from __future__ import annotations
 

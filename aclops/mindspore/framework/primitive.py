@@ -1,4 +1,4 @@
-"""The base of all primitives, and how the built-in ones are declared.
+"""Primitive, the base of all primitives, and how the built-in ones are declared.
 
 A module that sets `SECTION` gives `ops` its public subclasses of `Primitive`, and the names in its
 `__all__`. `tools/generate.py` finds them.

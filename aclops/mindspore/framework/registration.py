@@ -1,4 +1,4 @@
-"""Descriptions of an operator's inputs, outputs, dtypes and formats."""
+"""TBERegOp, AiCPURegOp, CustomRegOp and DataType: an operator's operands, dtypes and formats."""
 
 from __future__ import annotations
 

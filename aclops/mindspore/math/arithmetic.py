@@ -1,4 +1,4 @@
-"""Element-wise functions of several tensors."""
+"""Element-wise on several tensors: Add, Sub, Mul, the divisions, Pow, Lerp, Bitwise*..."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Primitives that convert between dtypes, and from Python's numbers."""
+"""Cast, and from Python's numbers ScalarCast, ScalarToArray, ScalarToTensor and TupleToArray."""
 
 from __future__ import annotations
 

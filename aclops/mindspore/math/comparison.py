@@ -1,4 +1,4 @@
-"""Comparisons of values, ranks and types."""
+"""Comparisons: Equal, Less and their kin, Maximum, Minimum, TopK, IsNan, IsInstance..."""
 
 from __future__ import annotations
 

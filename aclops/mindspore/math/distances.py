@@ -1,4 +1,4 @@
-"""Distances and norms."""
+"""Distances and norms: Cdist and LpNorm."""
 
 from __future__ import annotations
 

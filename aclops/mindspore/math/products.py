@@ -1,4 +1,4 @@
-"""Linear algebra."""
+"""Linear algebra: MatMul, BatchMatMul, Ger, Einsum, MatrixInverse and BiasAdd."""
 
 from __future__ import annotations
 

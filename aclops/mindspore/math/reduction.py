@@ -1,4 +1,4 @@
-"""Reductions."""
+"""Reductions: ReduceSum and the other Reduce*, Argmax, Argmin and Arg*WithValue."""
 
 from __future__ import annotations
 

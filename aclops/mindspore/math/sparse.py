@@ -1,4 +1,4 @@
-"""Primitives on tensors in coordinate form."""
+"""SparseToDense and SparseTensorDenseMatmul, on tensors in coordinate (COO) form."""
 
 from __future__ import annotations
 

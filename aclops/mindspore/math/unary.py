@@ -1,4 +1,4 @@
-"""Element-wise functions of one tensor."""
+"""Element-wise on one tensor: Abs, Neg, Exp, Log, Sqrt, Erf, Round, Sin, Conj and their kin."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Activations."""
+"""Activations: ReLU, GeLU, Elu, Sigmoid, Tanh, Softmax, LogSoftmax, HSwish and their kin."""
 
 from __future__ import annotations
 

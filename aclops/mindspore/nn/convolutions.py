@@ -1,4 +1,4 @@
-"""Convolutions."""
+"""Conv2D, Conv3D, Conv2DTranspose and Conv3DTranspose."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The primitives for images and boxes."""
+"""Images and boxes: NMSWithMask, IOU, ROIAlign, CropAndResize, BoundingBox*, L2Normalize..."""
 
 from __future__ import annotations
 

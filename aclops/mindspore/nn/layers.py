@@ -1,4 +1,4 @@
-"""Normalisation, dropout, padding and other small layers."""
+"""BatchNorm, LayerNorm, LRN, Dropout*, Pad, MirrorPad, Padding, Flatten and EmbeddingLookup."""
 
 from __future__ import annotations
 

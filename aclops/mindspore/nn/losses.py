@@ -1,4 +1,4 @@
-"""Losses."""
+"""Losses: NLLLoss, CTCLoss, RNNTLoss, KLDivLoss, SmoothL1Loss, L2Loss, the cross entropies..."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Pooling and resizing."""
+"""MaxPool*, AvgPool*, AdaptiveAvgPool2D, ResizeBilinear and ResizeNearestNeighbor."""
 
 from __future__ import annotations
 

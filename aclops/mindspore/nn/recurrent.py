@@ -1,4 +1,4 @@
-"""Recurrent layers."""
+"""Recurrent layers: LSTM, DynamicRNN and DynamicGRUV2, with CTCGreedyDecoder."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The primitives for sequences of tokens."""
+"""Sequences of tokens: NoRepeatNGram and EditDistance."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The random primitives. Their numbers come from our generator, and differ from MindSpore's."""
+"""StandardNormal, StandardLaplace, Uniform*, Gamma, Multinomial, Randperm and Random*.
+
+Their numbers come from our generator, and differ from MindSpore's.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The candidate samplers."""
+"""UniformCandidateSampler, LogUniformCandidateSampler and ComputeAccidentalHits."""
 
 from __future__ import annotations
 

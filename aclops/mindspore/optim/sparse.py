@@ -1,4 +1,4 @@
-"""Optimisers whose gradient has only the rows that `indices` names."""
+"""SparseApplyAdagrad and the other SparseApply*: the gradient has only the rows of `indices`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The primitives that exchange tensors between processes. Each waits for its transfers."""
+"""AllReduce, AllGather, ReduceScatter, Broadcast and AlltoAll. Each waits for its transfers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Optimisers. Each is one pass that updates the arrays passed in, and returns those same arrays."""
+"""Adam, AdamWeightDecay, SGD, LARSUpdate and the Apply* optimisers.
+
+Each is one pass that updates the arrays passed in, and returns those same arrays.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Print, and the detection of overflow."""
+"""Print, and the detection of overflow by NPUAllocFloatStatus and the other NPU*FloatStatus."""
 
 from __future__ import annotations
 

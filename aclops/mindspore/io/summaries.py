@@ -1,4 +1,4 @@
-"""Summary operators, which append to an event file for TensorBoard."""
+"""ScalarSummary, TensorSummary, ImageSummary and HistogramSummary: TensorBoard's event files."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Queues of batches."""
+"""GetNext, and the queues of batches that it reads."""
 
 from __future__ import annotations
 

@@ -1,0 +1,1 @@
+"""Primitives that reach outside the computation: data queues, printing and summaries."""
