@@ -10,6 +10,7 @@ from types import ModuleType
 import numpy as np
 import pytest
 import torch
+from support import surface
 from support.spec import SPECS
 
 import aclops
@@ -88,3 +89,15 @@ def test_every_page_is_within_two_links_of_the_readme():
     listed = set(re.findall(r"\]\((docs/[\w-]+\.md)", (ROOT / "README.md").read_text()))
     linked = {f"docs/{n}" for p in listed for n in re.findall(r"\]\(([\w-]+\.md)", prose(ROOT / p))}
     assert {page for page in PAGES if page.startswith("docs/")} <= listed | linked
+
+
+def test_every_pinned_callable_is_on_a_page():
+    words = {word for page in PAGES for word in re.findall(r"\w+", (ROOT / page).read_text())}
+    missing = []
+    for label, text in surface.pinned().items():
+        module, _, name = label.rpartition(".")
+        # The pages give an operator's two phases as one.
+        is_named = name.removesuffix("GetWorkspaceSize") in words
+        if module in surface.MODULES and text.startswith("(") and not is_named:
+            missing.append(label)
+    assert missing == []

@@ -10,6 +10,7 @@ import textwrap
 from pathlib import Path
 from types import ModuleType
 
+import c_reference
 import mindspore_files
 
 from aclops import acl, hccl, lite
@@ -170,6 +171,7 @@ def generated() -> dict[str, str]:
         "aclops/hccl/__init__.pyi": runtime_stub(hccl),
         "aclops/lite/__init__.pyi": runtime_stub(lite),
         "docs/operators.md": reference(operators),
+        "docs/c-calls.md": c_reference.page(),
         **mindspore_files.generated(),
     }
 
