@@ -34,6 +34,8 @@ class Checks:
 
 
 class Infers:
+    name: str
+
     def infer_shape(self, *shapes: Any) -> Any:
         return None
 
