@@ -6,11 +6,15 @@ BENCH ?= .
 
 ASV = cd asv_bench && ACLOPS_NUM_THREADS=$(THREADS) ../.venvs/asv/bin/asv
 
-# One or more for each family of kernels that Numba compiles.
-NUMBA_OPERATORS = cdist conv2d cross ctc_greedy_decode ctc_loss dropout embedding_dense_backward \
-	grid_sampler_2d gru inverse max_pool2d max_unpool2d mm qr scaled_dot_product_attention sort \
-	sum topk uniform unique _unique_dim upsample_bilinear2d weight_quant_batch_matmul_v2
+# Together, these tests compile each of the Numba kernels.
+NUMBA_OPERATORS = cdist conv2d cross ctc_greedy_decode dropout_do_mask embedding_dense_backward \
+	grid_sampler_2d _gru inverse max_pool2d max_unpool2d mm multinomial qr \
+	scaled_dot_product_attention sort sparse_ctc_loss sum uniform unique _unique_dim \
+	upsample_bilinear2d weight_quant_batch_matmul_v2
 NUMBA_TESTS = tests/test_numba.py tests/test_custom.py \
+	'tests/test_sort.py::test_long_rows_of_bytes[uint8]' \
+	'tests/test_sort.py::test_awkward_orders[70001-float32]' \
+	tests/test_windows.py::test_huge_tables_go_in_the_workspace \
 	$(NUMBA_OPERATORS:%='tests/test_operators.py::test_values[%-float32]') \
 	'tests/test_processes.py::test_drivers_under_threads_load_and_a_fork[numba]' \
 	tests/test_processes.py::test_another_release_of_numba_does_not_get_these_kernels
