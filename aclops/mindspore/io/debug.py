@@ -1,4 +1,4 @@
-"""Print, and the detection of overflow."""
+"""Print, and the detection of overflow by NPUAllocFloatStatus and the other NPU*FloatStatus."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from aclops.graph.host import on_host
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of
 from aclops.mindspore.framework import attributes as check
-from aclops.mindspore.framework.primitive import Builtin, is_tracing
+from aclops.mindspore.framework.modes import is_tracing
+from aclops.mindspore.framework.primitive import Builtin
 
 SECTION = "Debug"
 
