@@ -316,12 +316,5 @@ def new_table(cls: type[T], count: int) -> Table[T]:
     return table  # type: ignore[no-any-return]
 
 
-def held(ref: T) -> T:
-    """In traced code, a struct with its fields loaded once: no load is hoisted past a store."""
-    kind = typing.cast(Ref, ref)._kind
-    loaded: T = kind.of(**{name: getattr(ref, name) for name in kind.fields})
-    return loaded
-
-
 def new(cls: type[T]) -> T:
     return new_table(cls, 1)[0]

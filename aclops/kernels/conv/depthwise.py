@@ -13,7 +13,7 @@ from aclops.codegen.dsl import (
     INT64, DType, In, InAddress, Plan, Struct, Table, Value, Var, View, at, iota, lanes_of, lesser,
     local, loop, muladd, new, round_up, traced_kernel, vectors, where,
 )  # fmt: skip
-from aclops.codegen.structs import held
+from aclops.codegen.structs import loaded
 from aclops.kernels.elementwise.copy import dense
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import Region, region_of
@@ -43,8 +43,8 @@ def _depthwise(
     dtype: DType, tile: int, taps: int, step: int, ragged: bool, finish: Finish,
 ) -> None:  # fmt: skip
     """An item is a row of the output, the last operand. `taps` and `step` are those along it."""
-    height, width, channels, x_height, x_width, tap_rows = vars(held(sizes)).values()
-    down, (x_image, x_row, x_pixel) = held(down), (x.strides[axis] for axis in range(3))
+    height, width, channels, x_height, x_width, tap_rows = vars(loaded(sizes)).values()
+    down, (x_image, x_row, x_pixel) = loaded(down), (x.strides[axis] for axis in range(3))
     lanes, words = lanes_of(dtype), lanes_of(INT64)
     pixels = (tile - 1) * step + taps
     pitch, fresh = round_up(pixels, words), tile * step * step * lanes * dtype.size // taps

@@ -15,7 +15,7 @@ from aclops.codegen.dsl import (
     BOOL, INT64, In, Out, Plan, Ptr, Struct, Table, Value, View, ceil_div, constant, first_lanes,
     gather, greater, iota, lanes_of, lesser, listed, loop, shuffle, target, traced_kernel, vectors,
 )  # fmt: skip
-from aclops.codegen.structs import held
+from aclops.codegen.structs import loaded
 from aclops.core.dtypes import Array
 from aclops.kernels.elementwise.copy import as_bits, dense, dense_output
 from aclops.kernels.indexing.planes import MAX_PLANE, spread_planes, sum_planes
@@ -83,7 +83,7 @@ def _im2col(
     begin: Value, end: Value, source: In, axes: Table[Sliding], band: Value, out: Out, *,
     step: int | None,
 ) -> None:  # fmt: skip
-    down, across, dtype = held(axes[0]), held(axes[1]), source.dtype
+    down, across, dtype = loaded(axes[0]), loaded(axes[1]), source.dtype
     lanes, height, width = min(lanes_of(dtype), 16 if step else 8), down.places, across.places
     for plane, top, bottom in _bands(begin, end, height, band):
         for i in loop(0, down.taps):
@@ -120,7 +120,7 @@ def _col2im(
     begin: Value, end: Value, source: In, axes: Table[Sliding], band: Value, out: Out, *,
     step: int | None,
 ) -> None:  # fmt: skip
-    down, across, dtype = held(axes[0]), held(axes[1]), source.dtype
+    down, across, dtype = loaded(axes[0]), loaded(axes[1]), source.dtype
     lanes, height, width = lanes_of(dtype), down.places, across.places
     for plane, top, bottom in _bands(begin, end, down.length, band):
         image = out + plane * down.length * across.length
