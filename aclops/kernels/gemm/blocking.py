@@ -11,9 +11,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from aclops.codegen.dsl import DType, Shape, ceil_div, lanes_of, round_up
+from aclops.core.sizes import apply
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, ROWS
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.gemm.split_k import split_count
@@ -65,7 +66,8 @@ class Blocks(NamedTuple):
 
 def even_share(total: int, most: int, unit: int = 1) -> int:
     """The length of near-equal parts of about `most` at most, in whole units."""
-    return min(round_up(ceil_div(total, ceil_div(total, max(most, 1))), unit), total)
+    share = round_up(ceil_div(total, ceil_div(total, apply(max, most, 1))), unit)
+    return cast(int, apply(min, share, total))
 
 
 def _shares(total: int, most: int, least: int) -> Iterator[int]:
@@ -125,14 +127,13 @@ def _depth_blocks(problem: Problem) -> tuple[list[int], int, int]:
     return chunk, chunks, splits
 
 
-def _priced(problem: Problem, block: Shape, tile: RegisterTile, chunks: int, splits: int) -> Blocks:
-    items = problem.batches * _count(problem.shape, block, [*range(DEPTH), COLUMNS])
-    cycles = _chunk_cycles(problem, block, tile, chunks // splits) * chunks / splits
-    return Blocks(block, tile, items, chunks, splits, cycles)
+def _items(problem: Problem, block: Sequence[int]) -> int:
+    return problem.batches * _count(problem.shape, block, [*range(DEPTH), COLUMNS])
 
 
 @lru_cache(256)
-def _best_block(problem: Problem, tile: RegisterTile, workers: int) -> Shape:
+def _search(problem: Problem, tile: RegisterTile, workers: int) -> tuple[Any, ...]:
+    """The best block's lengths, and last its cycles."""
     shape, (chunk, chunks, splits) = problem.shape, _depth_blocks(problem)
     rows, columns = math.prod(shape[:DEPTH]), shape[COLUMNS]
     is_wide = problem.has_halo and shape[problem.fastest[0]] > 128
@@ -144,22 +145,28 @@ def _best_block(problem: Problem, tile: RegisterTile, workers: int) -> Shape:
     widths = {min(round_up(n, tile.columns), columns) for n in _shares(columns, 1024, tile.columns)}
     if problem.is_diagonal:  # it is bound by memory, which likes long runs
         widths = {even_share(columns, problem.run, tile.columns)}
-
-    def makespan(block: Shape) -> float:
-        blocks = _priced(problem, block, tile, chunks, splits)
-        return (ceil_div(blocks.items * splits, workers) + _UNEVEN * (workers > 1)) * blocks.cycles
-
-    return min(sorted((*box, *chunk, width, 1) for box in boxes for width in widths), key=makespan)
+    candidates = []
+    for block in sorted((*box, *chunk, width, 1) for box in boxes for width in widths):
+        cycles = _chunk_cycles(problem, block, tile, chunks // splits) * chunks / splits
+        turns = ceil_div(_items(problem, block) * splits, workers) + _UNEVEN * (workers > 1)
+        candidates.append((turns * cycles, (*block, cycles)))
+    return min(candidates)[1]
 
 
 def _rounded(length: int) -> int:
-    return int(length if length <= 16 else 1 << (length - 1).bit_length())
+    return length if length <= 16 else 1 << (length - 1).bit_length()
+
+
+def _scaled(length: int, rounded: int, block: int, unit: int) -> int:
+    """A block that cuts the length as often as this one cuts the rounded length."""
+    share = round_up(ceil_div(length, ceil_div(rounded, block)), 1 if block % unit else unit)
+    return min(share, length)
 
 
 def choose_blocks(problem: Problem, workers: int) -> Blocks:
     """Unless the problem is large, it is cut as one whose lengths are rounded up to powers of two.
 
-    So a new length seldom needs a new search, or a new recording of its plan.
+    So a new length seldom needs a new search. A recorded plan calls what is applied here again.
     """
     shape, dtype, (chunk, chunks, splits) = problem.shape, problem.dtype, _depth_blocks(problem)
     rows, columns = math.prod(shape[:DEPTH]), shape[COLUMNS]
@@ -170,16 +177,22 @@ def choose_blocks(problem: Problem, workers: int) -> Blocks:
         vectors = best_tile(_MANY_ROWS, columns, dtype).vectors if problem.is_packed else 0
         rows = ceil_div(rows, OUTPUTS) if problem.is_winograd else rows
         tile = best_tile(rows, columns, dtype, vectors)
-    is_large = problem.batches * math.prod(shape) >= _LARGE
-    batches, *lengths = map(int if is_large else _rounded, (problem.batches, *shape))
+    is_large, sizes = problem.batches * math.prod(shape) >= _LARGE, (problem.batches, *shape)
+    batches, *lengths = sizes if is_large else [apply(_rounded, n) for n in sizes]
     reaches = tuple(replace(reach, origin=0) for reach in problem.reaches)
-    model = problem._replace(shape=tuple(lengths), batches=batches, reaches=reaches)
-    block = [*(best := _best_block(model, tile, workers))[:DEPTH], *chunk, *best[COLUMNS:]]
+    form = problem._replace(shape=(), batches=0, reaches=reaches)
+
+    @lru_cache(64)
+    def best(k: int, batches: int, *lengths: int) -> Any:
+        return _search(form._replace(shape=lengths, batches=batches), tile, workers)[k]
+
     fastest = next((a for a in problem.fastest if shape[a] > 1), None)
     units = {fastest: tile.rows, COLUMNS: tile.columns}
     units |= {ROWS: OUTPUTS} if problem.is_winograd else {}
-    for axis in () if is_large else (*range(DEPTH), COLUMNS):
-        count, unit = ceil_div(lengths[axis], best[axis]), units.get(axis, 1)
-        share = round_up(ceil_div(shape[axis], count), 1 if best[axis] % unit else unit)
-        block[axis] = shape[axis] if count == 1 else min(share, shape[axis])
-    return _priced(problem, tuple(block), tile, chunks, splits)
+    block, cycles = [1] * DEPTH + [*chunk, 1, 1], apply(best, -1, batches, *lengths)
+    for a in (a for a in (*range(DEPTH), COLUMNS) if shape[a] > 1):
+        block[a] = found = apply(best, a, batches, *lengths)
+        if not is_large:
+            block[a] = apply(_scaled, shape[a], lengths[a], found, units.get(a, 1))
+    cycles *= math.prod(sizes) / (batches * math.prod(lengths))
+    return Blocks(tuple(block), tile, _items(problem, block), chunks, splits, cycles)

@@ -130,7 +130,7 @@ def launch_blocked(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> 
         list_left=x_lines, list_right=b_lines, list_out=None if pitches else c_lines,
         c=panel(plan, not out_pitch, rows, width if keeps_sums else nr, size),
         c_step=rows * size * keeps_sums, b=panel(plan, depth, nr, size),
-        zeroed=depth * nr * size * packs * min(out.shape[-1] % nr, 1),
+        zeroed=depth * nr * size * packs * bool(out.shape[-1] % nr),
         pack_right=to_b, transposed=transpose and panel(plan, rows * size + 128, nr),
         row_offsets=panel(plan, 8, head + rows), step_offsets=panel(plan, 8, head + depth),
     )  # fmt: skip

@@ -14,6 +14,7 @@ from aclops.codegen.dsl import (
     INT64, UINT8, OutAddress, Plan, Ptr, Struct, Table, View, address_of, assign, new_table,
     pointer, round_up, stack, subroutine, zero_bytes,
 )  # fmt: skip
+from aclops.core.sizes import apply
 from aclops.kernels.gemm.boxes import COLUMNS, NO_AXIS, Box, Region, each_slab
 from aclops.kernels.gemm.pack import Packer, packer, panel
 
@@ -85,14 +86,18 @@ class Offsets(Struct):
     offsets: Annotated[Table[int], 0]
 
 
+def _pitch(span: int, size: int, unit: int) -> int:
+    """Long rows start on cache lines, and none is so even that rows share cache sets."""
+    span = round_up(span, 16) if span > 32 or unit > 1 else span
+    return span + 16 * (span * size % 1024 == 0)
+
+
 def plan_patch(
     plan: Plan, x: View, reaches: Sequence[Reach], block: Sequence[int], *, may_stay: bool
 ) -> Patch:
     size, pitches, span = x.dtype.compute.size, [0] * 5, 1
     for axis in reversed(range(5)):
-        # Long rows start on cache lines, and none is so even that rows share cache sets.
-        span = round_up(span, 16) if span > 32 or reaches[axis].unit > 1 else span
-        pitches[axis] = span = span + 16 * (span * size % 1024 == 0)
+        pitches[axis] = span = apply(_pitch, span, size, reaches[axis].unit)
         span *= reaches[axis].extent(block)
     axes, steps, source, to = [], [[0] * (NO_AXIS + 1) for _ in range(2)], [], []
     for k, (reach, pitch) in enumerate(zip(reaches, pitches, strict=True), -5):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
     DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes,
     lanes_of, lesser, local, loop, muladd, routine, target, when,
 )  # fmt: skip
+from aclops.core.sizes import apply
 from aclops.kernels.gemm.epilogue import Finish
 from aclops.kernels.gemm.pack import grid
 from aclops.kernels.iter.cursors import operands_at
@@ -71,31 +73,44 @@ class RegisterTile(NamedTuple):
         edge = self._replace(vectors=int(ceil_div(rest, lanes)))
         return [whole, family(tile=edge, ragged=bool(rest % lanes), **modes) if rest else None]
 
-    def ticks(self, rows: int, columns: int) -> int:
-        """Eighths of a cycle for a step of depth: four for a multiply-add, and some for loads."""
-
-        def one(vectors: int) -> int:
-            return 4 * max(self.rows * vectors, 8) + self.rows + 2 * vectors
-
-        count = ceil_div(columns, lanes_of(self.dtype))
-        whole, rest = count // self.vectors, count % self.vectors
-        return ceil_div(rows, self.rows) * (whole * one(self.vectors) + min(rest, 1) * one(rest))
-
     def cycles(self, rows: int, columns: int) -> float:
-        return self.ticks(rows, columns) / 8
+        """For each step of depth."""
+        across: float = apply(_row_cycles, self.rows, self.vectors, columns, lanes_of(self.dtype))
+        return ceil_div(rows, self.rows) * across
+
+
+def _row_cycles(mr: int, vectors: int, columns: int, lanes: int) -> float:
+    """Two multiply-adds a cycle, and a little for each load."""
+    whole, rest = divmod(ceil_div(columns, lanes), vectors)
+    full, edge = (n and max(mr * n, 8) / 2 + (mr + 2 * n) / 8 for n in (vectors, rest))
+    return whole * full + edge
+
+
+@lru_cache(1024)
+def _candidates(
+    is_short: bool, count: int, vectors: int, spare: int
+) -> list[tuple[int, int, float]]:
+    """The tiles for rows of `count` vectors, each with its cycles."""
+    # Each height is compiled, so only few rows get odd ones.
+    heights = range(1, _MAX_MR + 1) if is_short else (4, 6, _MAX_MR)
+    widths = [vectors] if vectors else range(1, min(_MAX_VECTORS, count) + 1)
+    fitting = [(mr, v) for v in widths for mr in heights if (mr + 1) * v <= spare]
+    return [(mr, v, _row_cycles(mr, v, count, 1)) for mr, v in fitting]
+
+
+def _best(rows: int, count: int, vectors: int, spare: int) -> int:
+    candidates = _candidates(rows <= 64, count, vectors, spare)
+    mr, v, _ = min(candidates, key=lambda c: -(-rows // c[0]) * c[2])
+    return 16 * mr + v
 
 
 def best_tile(rows: int, columns: int, dtype: DType, vectors: int = 0) -> RegisterTile:
     """The tile, `vectors` wide if given, that wastes least on a block. All give the same bits."""
-    spare, lanes = target().registers - (1 if target().has_fma else 2), lanes_of(dtype)
-    if not vectors and rows == 1 and columns >= 8 * _MAX_VECTORS * lanes:  # B needs no registers
-        return RegisterTile(1, 2 * _MAX_VECTORS, dtype)
-    # Each height is compiled, so only few rows get odd ones.
-    heights = range(1, _MAX_MR + 1) if rows <= 64 else (4, 6, _MAX_MR)
-    widths = [vectors] if vectors else range(1, min(_MAX_VECTORS, ceil_div(columns, lanes)) + 1)
-    tiles = [RegisterTile(r, v, dtype) for v in widths for r in heights if (r + 1) * v <= spare]
-    # The winner's number is the only thing that a recording has to guard.
-    return tiles[min([64 * tile.ticks(rows, columns) + k for k, tile in enumerate(tiles)]) % 64]
+    if not vectors and rows == 1 and columns >= 8 * _MAX_VECTORS * lanes_of(dtype):
+        return RegisterTile(1, 2 * _MAX_VECTORS, dtype)  # B needs no registers then
+    spare = target().registers - (1 if target().has_fma else 2)
+    winner = apply(_best, rows, ceil_div(columns, lanes_of(dtype)), vectors, spare)
+    return RegisterTile(*divmod(int(winner), 16), dtype)  # a recording guards only the winner
 
 
 class _Sums:
