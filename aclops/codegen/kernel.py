@@ -21,7 +21,7 @@ from functools import cache, cached_property
 from types import FunctionType, UnionType
 from typing import Annotated, Any, TypeAlias, cast
 
-from aclops.codegen import ir, loader
+from aclops.codegen import ir, loader, structs
 from aclops.codegen.control import Var, loop, when
 from aclops.codegen.pointer import Ptr, at, local
 from aclops.codegen.structs import (
@@ -198,11 +198,11 @@ def _load_numba(body: FunctionType, variant: Any, unpack: Callable[..., list[Any
 
 @cache
 def export(body: Callable[..., Any]) -> int:
-    """The address of a Numba function of up to four pointers."""
-    kinds = [kind_of(hint).pointee or INT for hint in hints_of(body).values()]
+    """The address of a Numba function of up to four integers and pointers."""
+    kinds = [kind_of(hint) for hint in hints_of(body).values()]
 
     def unpack(*words: Value) -> list[Any]:
-        return [pointer_to(kind, at(word, INT64)) for kind, word in zip(kinds, words, strict=False)]
+        return list(map(structs.from_word, kinds, words))
 
     return _load_numba(cast(FunctionType, body), "", unpack)
 
