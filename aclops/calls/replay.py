@@ -21,7 +21,7 @@ from aclops.codegen.activity import planning
 from aclops.codegen.bridge import bridge
 from aclops.codegen.traced import identify
 from aclops.core.nested import leaves
-from aclops.core.sizes import Recording, Size
+from aclops.core.sizes import Recording, Size, value_of
 from aclops.core.status import AclError
 from aclops.executor.program import Program
 from aclops.ops.declare import Form
@@ -58,7 +58,7 @@ def _symbolic(value: Any, numbers: Any, path: str, size: Callable[..., Any]) -> 
 
 def _contents(program: Program) -> list[Any]:
     """Equal for programs that do the same, wherever their own arrays lie."""
-    found: list[Any] = [program.workspace, program.is_small, program.is_brief]
+    found: list[Any] = [value_of(program.workspace), program.is_small, program.is_brief]
     for array in program.arrays:
         words = array.copy()
         for k, other in enumerate(program.arrays if array.dtype == np.int64 else ()):

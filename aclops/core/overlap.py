@@ -36,9 +36,8 @@ def overlap(a: View, b: View, distance: int = 0) -> bool:
 
 def overlaps_itself(view: View) -> bool:
     """Whether two indices name one element."""
-    if view.is_contiguous:
+    if view.is_contiguous or (view := view.permute(view.order)).is_contiguous:
         return False
-    view = view.permute(view.order)
     while view.ndim:
         rest = view.narrow(0, 1, view.shape[0] - 1)
         view = view.select(0, 0)
