@@ -9,7 +9,7 @@ from aclops.core.dtypes import DType, DTypes
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
-from aclops.kernels.pool_resize.axes import MAX_LENGTH, Axis
+from aclops.kernels.pool_resize.axes import MAX_LENGTH, WindowAxis
 from aclops.kernels.pool_resize.engine import apply_windows
 from aclops.ops.checks import check_rank, check_shape, require
 
@@ -61,7 +61,7 @@ def resized(
     return Result((*like.shape[: channel + 1], *lengths), dtype or like.dtype, order, accepts)
 
 
-def windowed(input: View, axes: Sequence[Axis], like: View | None = None) -> Node:
+def windowed(input: View, axes: Sequence[WindowAxis], like: View | None = None) -> Node:
     """The node that folds windows over the last axes of `input`."""
 
     def lower(plan: Plan, out: View) -> None:
@@ -71,7 +71,7 @@ def windowed(input: View, axes: Sequence[Axis], like: View | None = None) -> Nod
 
 
 def windowed_gradient(
-    grad_output: View, shape: Shape, axes: Sequence[Axis], like: View | None = None
+    grad_output: View, shape: Shape, axes: Sequence[WindowAxis], like: View | None = None
 ) -> Node:
     """The gradient of `windowed` for an input of `shape`."""
     check_shape(grad_output, (*shape[: -len(axes)], *(axis.outputs for axis in axes)))

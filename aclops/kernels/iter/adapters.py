@@ -1,4 +1,4 @@
-"""Gather and scatter adapters: move a tile between a strided tensor and contiguous rows.
+"""Pack and unpack routines of the tile walkers: between a strided tensor and contiguous rows.
 
 They move bits, so there is one for each item size and pattern of strides. They touch nothing
 outside the tile's rows and columns, and read nothing outside the tensor's extent.
@@ -24,15 +24,9 @@ class Adapter(Fn):
     """Moves between the buffer at `tile` and a tensor. The strides count bytes."""
 
     def __call__(
-        self,
-        tile: int,
-        pitch: int,
-        tensor: int,
-        row_stride: int,
-        stride: int,
-        rows: int,
+        self, tile: int, pitch: int, tensor: int, row_stride: int, stride: int, rows: int,
         columns: int,
-    ) -> None: ...
+    ) -> None: ...  # fmt: skip
 
 
 class Grid(NamedTuple):
@@ -49,16 +43,16 @@ class Grid(NamedTuple):
 
 def move_each(to: Grid, source: Grid, rows: Value, columns: Value) -> None:
     """One element at a time, with the longer side in the inner loop."""
-    turn = (columns < 8) & (rows > columns)
+    swap = (columns < 8) & (rows > columns)
     to, source = (
         grid._replace(
-            row_stride=where(turn, grid.stride, grid.row_stride),
-            stride=where(turn, grid.row_stride, grid.stride),
+            row_stride=where(swap, grid.stride, grid.row_stride),
+            stride=where(swap, grid.row_stride, grid.stride),
         )
         for grid in (to, source)
     )
-    length = where(turn, rows, columns)
-    for row in loop(0, where(turn, columns, rows)):
+    length = where(swap, rows, columns)
+    for row in loop(0, where(swap, columns, rows)):
         for start, stop, count in ((0, length & -4, 4), (length & -4, length, 1)):
             for i in loop(start, stop, count):
                 for k in range(count):
@@ -71,23 +65,25 @@ def _whole_vectors(count: Value, lanes: int) -> Iterator[Value]:
         yield lesser(i, count - lanes)
 
 
-def _picked(parts: Sequence[Value], numbers: Iterable[int]) -> Value:
-    """The lanes that `numbers` lists, counted through all the parts."""
-    lanes = parts[0].lanes
+def _picked(registers: Sequence[Value], numbers: Iterable[int]) -> Value:
+    """The lanes that `numbers` lists, counted through all the registers."""
+    lanes = registers[0].lanes
     places = [divmod(number, lanes) for number in numbers]
-    first, *others = sorted({part for part, _ in places})
-    owners = {lane: part for part, lane in places}
+    first, *others = sorted({register for register, _ in places})
+    owners = {lane: register for register, lane in places}
     if len(owners) == lanes and not target().has_masks:
         # No two come from the same lane, as with any odd period: blends, and then one shuffle.
-        blended = parts[first]
+        blended = registers[first]
         for other in others:
             pattern = (k + lanes * (owners[k] == other) for k in range(lanes))
-            blended = shuffle(blended, parts[other], pattern)
+            blended = shuffle(blended, registers[other], pattern)
         return shuffle(blended, blended, (lane for _, lane in places))
-    result = shuffle(parts[first], parts[first], (lane for _, lane in places))
+    result = shuffle(registers[first], registers[first], (lane for _, lane in places))
     for other in others:
-        pattern = (lanes + lane if part == other else k for k, (part, lane) in enumerate(places))
-        result = shuffle(result, parts[other], pattern)
+        pattern = (
+            lanes + lane if register == other else k for k, (register, lane) in enumerate(places)
+        )
+        result = shuffle(result, registers[other], pattern)
     return result
 
 
@@ -138,10 +134,10 @@ def _gather_periodic(
         for row in loop(0, rows, group):
             for i in _whole_vectors(columns, lanes):
                 starts = [*range(0, last, lanes), last - early]
-                parts = [(source.at(row, i) + start).load(lanes) for start in starts]
+                registers = [(source.at(row, i) + start).load(lanes) for start in starts]
                 for k in range(group):
                     wanted = (n + early * (n >= last) for n in range(k, step * lanes, step))
-                    to.at(row + k, i).store(_picked(parts, wanted))
+                    to.at(row + k, i).store(_picked(registers, wanted))
 
 
 @routine
@@ -149,7 +145,7 @@ def _gather_narrow(
     tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
     rows: Value, columns: Value, *, dtype: DType, width: int, repeats: bool,
 ) -> None:  # fmt: skip
-    """Interleaves `width` columns without gaps, or `repeats` one, into a tile without gaps."""
+    """Interleaves `width` contiguous columns, or `repeats` one, into a contiguous tile."""
     to, source = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
     lanes = lanes_of(dtype)
     order = [row + (0 if repeats else k * lanes) for row in range(lanes) for k in range(width)]
@@ -164,15 +160,15 @@ def _gather_narrow(
             move_each(to, source, rows, columns)
             continue
         for row in _whole_vectors(rows, lanes):
-            parts = [source.at(row, k).load(lanes) for k in range(1 if repeats else width)]
+            registers = [source.at(row, k).load(lanes) for k in range(1 if repeats else width)]
             for k, pattern in enumerate(moves):
-                parts[k] = shuffle(parts[k], parts[k], pattern)
+                registers[k] = shuffle(registers[k], registers[k], pattern)
             for start in range(0, width * lanes, lanes):
-                to.at(row, start).store(_picked(parts, order[start : start + lanes]))
+                to.at(row, start).store(_picked(registers, order[start : start + lanes]))
 
 
 def move_transposed(to: Grid, source: Grid, rows: Value, columns: Value) -> None:
-    """From columns without gaps to rows without gaps: transposes squares in registers."""
+    """From contiguous columns to contiguous rows: transposes squares in registers."""
     side = min(lanes_of(source.dtype), _MAX_SQUARE)
     for whole in either((rows >= side) & (columns >= side)):
         if whole:
@@ -238,16 +234,16 @@ def gatherer(
     """An `Adapter` that fills a tile.
 
     Here the strides count elements, and the sizes are typical ones. The routine's count bytes.
-    `flat` says that the tile usually has no gaps between its rows.
+    `flat` says that the tile is usually contiguous.
     """
     raw = dtype.raw
     if flat and row_stride == 1 and is_period(columns, raw) and rows >= lanes_of(raw):
-        return _gather_narrow(dtype=raw, width=columns, repeats=not stride)
+        return _gather_narrow(dtype=raw, width=int(columns), repeats=not stride)
     if stride in (-1, 0, 1):
-        return _gather_rows(dtype=raw, step=stride)
+        return _gather_rows(dtype=raw, step=int(stride))
     if is_period(stride, raw) and columns >= lanes_of(raw):
         group = rows if row_stride == 1 and rows <= stride else 1
-        return _gather_periodic(dtype=raw, step=stride, group=group)
+        return _gather_periodic(dtype=raw, step=int(stride), group=int(group))
     if row_stride == 1 and min(rows, columns) >= 3 and rows * columns >= 48 and raw.size <= 8:
         return _gather_columns(dtype=raw)
     return _gather_rows(dtype=raw, step=None)
@@ -260,4 +256,4 @@ def scatterer(dtype: DType, stride: int = 0, columns: int = 0) -> Routine:
     """
     fits = stride == 1 or (is_period(stride, dtype) and 3 * stride <= lanes_of(dtype.raw))
     spreads = fits and columns >= 4 and target().has_masks
-    return _scatter_rows(dtype=dtype.raw, step=stride if spreads else None)
+    return _scatter_rows(dtype=dtype.raw, step=int(stride) if spreads else None)

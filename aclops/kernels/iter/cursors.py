@@ -1,4 +1,4 @@
-"""How the routines of reductions, scans and epilogues read a tile's operands, by rows."""
+"""Strided tile operands, as the routines of reductions, scans and epilogues read them by rows."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def dtype_of(source: Source) -> DType:
 
 
 class Access(NamedTuple):
-    """What a routine has compiled in about an operand. Data has no gaps along a row."""
+    """What a routine has compiled in about an operand. Data is contiguous along a row."""
 
     dtype: DType
     is_data: bool = True  # else its value is its address

@@ -1,4 +1,4 @@
-"""Traced loops over a run of consecutive elements: one that sums, and one that stores."""
+"""Strip-mined SIMD loops that sum or store a contiguous run: for the norms and the losses."""
 
 from __future__ import annotations
 
@@ -93,7 +93,8 @@ class Sums:
 
 def streams(out: View, length: int, inputs: Sequence[View]) -> bool:
     """Whether to store runs around the cache: the tensors outgrow it, and the runs are long."""
-    is_large = sum(view.size * view.dtype.size for view in {out, *inputs}) >= 2 * STREAM_BYTES
+    distinct = [out, *(view for k, view in enumerate(inputs) if view not in inputs[:k])]
+    is_large = sum(view.size * view.dtype.size for view in distinct) >= 2 * STREAM_BYTES
     return is_large and length * out.dtype.size >= _STREAM_RUN_BYTES and out not in inputs
 
 

@@ -1,1 +1,1 @@
-"""The window engine: pooling and resizing, one axis after another."""
+"""Separable pooling and resizing, one axis after another."""

@@ -1,4 +1,4 @@
-"""Which inputs each output of an axis takes, and with what weights.
+"""The windows of pooling and of nearest, linear and cubic resizing: each output's taps and weights.
 
 A rule is a traced function of an output's number. Positions are computed in the precision that
 PyTorch uses, since its rounding decides which inputs a window has.
@@ -42,7 +42,7 @@ Rule = Callable[..., Window]
 
 
 @dataclass(frozen=True)
-class Axis:
+class WindowAxis:
     """`rule(output, inputs, outputs, scale, *settings)` gives the windows.
 
     Their starts advance by `scale` on average, and none has more than `taps` taps.
@@ -58,7 +58,7 @@ class Axis:
     dilation: int = 1
     is_identity: bool = False
     is_whole: bool = False  # one window has all the inputs, with equal weights that sum to 1
-    forward: Axis | None = None  # the axis that this one is the transpose of
+    forward: WindowAxis | None = None  # the axis that this one is the transpose of
 
     def reach(self, outputs: int) -> int:
         """A bound on the inputs that so many consecutive outputs span."""
@@ -66,7 +66,7 @@ class Axis:
         span = math.ceil(outputs * self.scale) + (self.taps + 1) * self.dilation + rounding
         return self.inputs if outputs >= self.outputs else min(span, self.inputs)
 
-    def transposed(self) -> Axis:
+    def transposed(self) -> WindowAxis:
         """The axis of the gradient: each input gathers from the outputs that took it."""
         assert self.dilation == 1 and self.fold not in (Fold.MAX, Fold.ARGMAX)
         scale = 1 / self.scale if self.scale else float(self.outputs)
@@ -107,13 +107,15 @@ def _sliding(
 def sliding(
     fold: Fold, inputs: int, outputs: int, kernel: int, stride: int, padding: tuple[int, int],
     dilation: int = 1, *, counts_padding: bool = False, divisor: int = 0,
-) -> Axis:  # fmt: skip
+) -> WindowAxis:  # fmt: skip
     """Windows of a fixed size. A mean divides by `divisor`, or else by its number of taps."""
     settings = kernel, stride, *padding, dilation, counts_padding, divisor
     same = (kernel, stride, padding[0], inputs) == (1, 1, 0, outputs) and divisor in (0, 1)
     taps = min(kernel, ceil_div(inputs, dilation))
     whole = (kernel, outputs, dilation, padding[0], divisor) == (inputs, 1, 1, 0, 0)
-    return Axis(_sliding, fold, inputs, outputs, stride, taps, settings, dilation, same, whole)
+    return WindowAxis(
+        _sliding, fold, inputs, outputs, stride, taps, settings, dilation, same, whole
+    )
 
 
 def _adaptive(o: Value, inputs: Value, outputs: Value, scale: Value) -> Window:
@@ -122,12 +124,12 @@ def _adaptive(o: Value, inputs: Value, outputs: Value, scale: Value) -> Window:
     return Window(start, taps, lambda _: 1 / taps.to(scale.dtype))
 
 
-def adaptive(fold: Fold, inputs: int, outputs: int) -> Axis:
+def adaptive(fold: Fold, inputs: int, outputs: int) -> WindowAxis:
     """Windows that share the inputs out evenly."""
-    parts = max(outputs, 1)
-    taps = min(inputs, ceil_div(inputs, parts) + bool(inputs % parts))
+    windows = max(outputs, 1)
+    taps = min(inputs, ceil_div(inputs, windows) + bool(inputs % windows))
     same, whole = inputs == outputs, outputs == 1
-    return Axis(_adaptive, fold, inputs, outputs, inputs / parts, taps, (), 1, same, whole)
+    return WindowAxis(_adaptive, fold, inputs, outputs, inputs / windows, taps, (), 1, same, whole)
 
 
 def _nearest(o: Value, inputs: Value, _: Value, scale: Value, centred: Value) -> Window:
@@ -150,11 +152,11 @@ def _interpolating(
 ) -> Window:
     """Taps that fall outside add their weights to the ones at the ends."""
     cell = lesser(_floor(source).to(INT64), inputs - 1)
-    parts = weights(_clamp(source - cell.to(source.dtype), 0, 1))
-    places = [_clamp(cell + (k - before), 0, inputs - 1) for k in range(len(parts))]
+    raw = weights(_clamp(source - cell.to(source.dtype), 0, 1))
+    places = [_clamp(cell + (k - before), 0, inputs - 1) for k in range(len(raw))]
 
     def weight(tap: Value) -> Value:
-        shares = [where(at == places[0] + tap, w, 0) for at, w in zip(places, parts, strict=True)]
+        shares = [where(at == places[0] + tap, w, 0) for at, w in zip(places, raw, strict=True)]
         return sum(shares[1:], shares[0])
 
     return Window(places[0], places[-1] - places[0] + 1, weight)
@@ -232,7 +234,7 @@ _RESIZES: dict[str, tuple[Rule, int]] = {
 
 def resizing(
     mode: str, inputs: int, outputs: int, dtype: DType, factor: float = 0, aligned: bool = False
-) -> Axis:
+) -> WindowAxis:
     """One of `_RESIZES`. A positive `factor` stands for `outputs / inputs`, unless `aligned`."""
     (rule, taps), real = _RESIZES[mode], dtype.compute.numpy.type
     if aligned:
@@ -246,4 +248,4 @@ def resizing(
     same = inputs == outputs and (scale == 1 or mode not in ("cubic", "nearest", "nearest-exact"))
     fold = Fold.PICK if rule in (_nearest, _rounded) else Fold.WEIGHTED
     settings = (aligned or mode == "nearest-exact",)
-    return Axis(rule, fold, inputs, outputs, scale, min(taps, inputs), settings, 1, same)
+    return WindowAxis(rule, fold, inputs, outputs, scale, min(taps, inputs), settings, 1, same)

@@ -1,4 +1,4 @@
-"""Plans the passes and tiles of a separable window operation."""
+"""Plans separable window passes: for max and average pooling, upsampling and their gradients."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from collections.abc import Mapping, Sequence
 from aclops.codegen.dsl import (
     UINT8, UINT32, Plan, Routine, View, ceil_div, dense_strides, lanes_of, round_up, target,
 )  # fmt: skip
-from aclops.codegen.legacy import Addresses
 from aclops.core.dtypes import sized
 from aclops.kernels.elementwise.copy import copy, dense, dense_output
-from aclops.kernels.pool_resize.across import FEW_TAPS, UNROLL, across_few, across_many
-from aclops.kernels.pool_resize.along import Loop, along_rows
-from aclops.kernels.pool_resize.axes import MAX_LENGTH, Axis, Fold, sliding
+from aclops.kernels.iter.ndindex import iter_space
+from aclops.kernels.pool_resize.axes import MAX_LENGTH, Fold, WindowAxis, sliding
+from aclops.kernels.pool_resize.global_pool import reduce_planes
+from aclops.kernels.pool_resize.horizontal import HorizontalLoop, horizontal
 from aclops.kernels.pool_resize.layout import channels_last, optional_output, prefers_channels_last
-from aclops.kernels.pool_resize.passes import Types
-from aclops.kernels.pool_resize.tables import Table, make_table
+from aclops.kernels.pool_resize.tables import WindowTable, make_table
+from aclops.kernels.pool_resize.taps import Types
 from aclops.kernels.pool_resize.tiling import HEIGHT, WIDTH, choose_tiling
-from aclops.kernels.pool_resize.walker import AXES, window_tiles
-from aclops.kernels.pool_resize.whole import reduce_planes
+from aclops.kernels.pool_resize.vertical import FEW_TAPS, UNROLL, vertical_few, vertical_many
+from aclops.kernels.pool_resize.walker import TiledAxis, WindowPass, window_tiles
 
 _MAX_GROUP = 8
 _COPY_TAPS = 0.6  # vector taps that take as long as transposing one element
@@ -27,7 +27,7 @@ _SLACK = 256  # bytes after a buffer, so that its last rows are read without mas
 
 
 def apply_windows(
-    plan: Plan, out: View, x: View, axes: Sequence[Axis], indices: View | None = None
+    plan: Plan, out: View, x: View, axes: Sequence[WindowAxis], indices: View | None = None
 ) -> None:
     """Folds windows over the last one to three axes of (N, C, ...), in any layout.
 
@@ -51,7 +51,7 @@ def apply_windows(
         _add_steps(plan, values, x, padded, channels, places)
 
 
-def _wastes_lanes(x: View, out: View, axes: Sequence[Axis]) -> bool:
+def _wastes_lanes(x: View, out: View, axes: Sequence[WindowAxis]) -> bool:
     """Whether so few outputs share a vector that copies to channels-last and back cost less."""
     width, lanes = axes[-1], lanes_of(x.dtype)
     shared = min(width.outputs, lanes, 1 + lanes // max(width.scale, 1))
@@ -62,7 +62,7 @@ def _wastes_lanes(x: View, out: View, axes: Sequence[Axis]) -> bool:
     return x.shape[1] >= lanes and taps / shared - taps / lanes > _COPY_TAPS * (x.size + out.size)
 
 
-def _fuses(axes: Sequence[Axis], tables: Mapping[int, Table], lanes: int) -> bool:
+def _fuses(axes: Sequence[WindowAxis], tables: Mapping[int, WindowTable], lanes: int) -> bool:
     """Folding the height in registers pays for even windows that shrink it, and for short rows."""
     if HEIGHT not in tables or WIDTH not in tables or tables[HEIGHT].counts[-1] > FEW_TAPS:
         return False
@@ -70,8 +70,13 @@ def _fuses(axes: Sequence[Axis], tables: Mapping[int, Table], lanes: int) -> boo
     return is_short or (len(tables[HEIGHT].counts) == 1 and axes[HEIGHT].scale > 1)
 
 
-def _along(
-    axis: Axis, table: Table, height: Table | None, channels: int, types: Types, fetch: bool
+def _horizontal(
+    axis: WindowAxis,
+    table: WindowTable,
+    height: WindowTable | None,
+    channels: int,
+    types: Types,
+    fetch: bool,
 ) -> Routine:
     # Without AVX-512 two registers take two permutes.
     paired, taps = target().has_masks or axis.scale > 1, table.counts[-1]
@@ -80,22 +85,22 @@ def _along(
     group = max(ceil_div(taps, groups), 1)
     certain = 0 if groups > 1 else group if table.counts[0] == group else min(table.counts[0], 1)
     rows, more = (height.counts[0], len(height.counts) > 1) if height else (None, False)
-    how = Loop(axis.fold, types, group, groups == 1, certain, paired, rows, more, fetch)
-    return along_rows(how=how)
+    how = HorizontalLoop(axis.fold, types, group, groups == 1, certain, paired, rows, more, fetch)
+    return horizontal(how=how)
 
 
-def _across(axis: Axis, table: Table, run: int, types: Types) -> tuple[Routine, int]:
+def _vertical(axis: WindowAxis, table: WindowTable, run: int, types: Types) -> tuple[Routine, int]:
     """A routine for runs of about this length, and the shortest that it can take."""
     lanes = min(lanes_of(types.work), 1 << run.bit_length() - 1)
     settings = {"kind": axis.fold, "types": types, "lanes": lanes}
     if table.counts[-1] > FEW_TAPS:
-        return across_many(**settings, wide=run > (UNROLL - 1) * lanes), lanes
+        return vertical_many(**settings, wide=run > (UNROLL - 1) * lanes), lanes
     counts = tuple(range(min(table.counts[0], 1), max(table.counts[-1], 1) + 1))
-    return across_few(**settings, counts=counts), lanes
+    return vertical_few(**settings, counts=counts), lanes
 
 
 def _add_steps(
-    plan: Plan, out: View, x: View, axes: Sequence[Axis], channels: int, indices: View | None
+    plan: Plan, out: View, x: View, axes: Sequence[WindowAxis], channels: int, indices: View | None
 ) -> None:
     stored, work, width = x.dtype, x.dtype.compute, axes[WIDTH]
     if width.fold is Fold.PICK:
@@ -113,7 +118,9 @@ def _add_steps(
     }
     fuses = permutes and _fuses(axes, tables, lanes)
     groups, tile, volumes = choose_tiling(axes, channels, work.size, lanes, fuses)
-    passes, cost = list[int | Routine](), 100 + 0.015 * (volumes[0] + volumes[-1]) * stored.size
+    size = round_up(max(volumes[1:-1], default=0) * work.size, 64) + _SLACK
+    both = size * (2 if indices else 1)
+    passes, cost = [], 100 + 0.015 * (volumes[0] + volumes[-1]) * stored.size
     length, is_cut = width.reach(tile[WIDTH]), tile[WIDTH] < width.outputs
     for number, (a, *outer) in enumerate(groups):
         axis, table, is_last = axes[a], tables[a], number == len(groups) - 1
@@ -126,28 +133,35 @@ def _add_steps(
             skips = any(axes[b].scale > axes[b].taps for b in (a, *outer))
             fetch = number == 0 and volumes[1] <= volumes[0] and not skips
             height = tables[HEIGHT] if outer else None
-            body = narrow = _along(axis, table, height, channels, types, fetch)
+            body = narrow = _horizontal(axis, table, height, channels, types, fetch)
             least, vectors = 1, ceil_div(volumes[number + 1], min(lanes, length * channels))
         else:
-            body, least = _across(axis, table, channels * (length if a < WIDTH else 1), types)
-            narrow = _across(axis, table, channels, types)[0] if is_cut else body
+            body, least = _vertical(axis, table, channels * (length if a < WIDTH else 1), types)
+            narrow = _vertical(axis, table, channels, types)[0] if is_cut else body
             vectors = ceil_div(volumes[number + 1], least)
-        sizes = types.source.size, types.target.size, (types.target_index or work).size
-        passes += [a, 1 + len(outer), body, least, narrow, *sizes]
+        described = WindowPass(
+            axis=a, folded=1 + len(outer), body=body, least_run=least, narrow_body=narrow,
+            source_size=types.source.size, target_size=types.target.size,
+            index_size=(types.target_index or work).size,
+            values_at=number * both, indices_at=number * both + size,
+        )  # fmt: skip
+        passes.append(described)
         taps = sum(tables[b].counts[-1] for b in (a, *outer))
         cost += vectors * (0.4 + 0.3 * taps) * (2 if indices else 1)
 
-    words, index_steps = list[int](), dense_strides([axis.inputs for axis in axes])
-    for a, axis in enumerate(axes):
-        pitch = tables[a].pitch if a in tables else 0
-        words += axis.inputs, axis.outputs, tile[a], pitch
-        words += repeats[a], axis.dilation, index_steps[a]
-    size = round_up(max(volumes[1:-1], default=0) * work.size, 64) + _SLACK
-    both = size * (2 if indices else 1)
+    index_steps = dense_strides([axis.inputs for axis in axes])
+    tiled = [
+        TiledAxis(
+            inputs=axis.inputs, outputs=axis.outputs, tile=tile[a], repeat=repeats[a],
+            table=tables[a].memory if a in tables else None,
+            pitch=tables[a].pitch if a in tables else 0,
+            dilation=axis.dilation, index_step=index_steps[a],
+        )
+        for a, axis in enumerate(axes)
+    ]  # fmt: skip
     buffers = plan.scratch((both * (len(groups) - 1),), UINT8, per_worker=True)
-    items = math.prod(ceil_div(axis.outputs, n) for axis, n in zip(axes, tile, strict=True))
-    plan.step(
-        window_tiles, items, cost, x.as_bytes(), Addresses([], [out, indices or out]), buffers,
-        Addresses([tables[a].memory if a in tables else x for a in range(AXES)]), words, passes,
-        len(groups), channels, x.size * stored.size, both, size,
+    grid = [ceil_div(axis.outputs, axis.tile) for axis in reversed(tiled)]
+    plan.launch(
+        window_tiles, math.prod(grid), cost, x=x, out=out, indices=indices, buffers=buffers,
+        grid=iter_space(grid), axes=tiled, passes=passes, channels=channels,
     )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Batches of images, (N, C, ...), as channels-first or channels-last memory."""
+"""NCHW or NHWC: the layout that pooling, resizing and grid_sample work in."""
 
 from __future__ import annotations
 

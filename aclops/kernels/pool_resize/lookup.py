@@ -1,4 +1,4 @@
-"""Picks lanes by numbers that are known only at run time."""
+"""Variable lane permutes (vpermi2, vpermd), for the horizontal pass of pooling and resizing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The order of the passes, and the size of their tiles. Results do not depend on the tiles."""
+"""Cache tiling and pass order for pooling and resizing. Results do not depend on the tiles."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aclops.codegen.dsl import ceil_div
-from aclops.kernels.pool_resize.axes import Axis, Fold
+from aclops.kernels.pool_resize.axes import Fold, WindowAxis
 from aclops.kernels.pool_resize.walker import AXES
 
 HEIGHT, WIDTH = AXES - 2, AXES - 1
@@ -16,13 +16,13 @@ _MIN_ROWS, _MIN_RUN = 8, 1024
 _PICKED_BYTES = 8 << 10
 
 
-class Tiling(NamedTuple):
+class WindowTiling(NamedTuple):
     passes: list[tuple[int, ...]]  # the axes that each folds, from the inside out
     tile: list[int]  # outputs on each axis
     volumes: list[int]  # the most elements that a tile has before the first pass, and after each
 
 
-def _passes(axes: Sequence[Axis], fuses: bool) -> list[tuple[int, ...]]:
+def _passes(axes: Sequence[WindowAxis], fuses: bool) -> list[tuple[int, ...]]:
     """The costly innermost pass runs where the tile is smallest."""
     if axes[WIDTH].fold is Fold.ARGMAX:  # ties go to the first in row-major order
         order = [a for a in reversed(range(AXES)) if axes[a].fold is Fold.ARGMAX]
@@ -36,8 +36,8 @@ def _passes(axes: Sequence[Axis], fuses: bool) -> list[tuple[int, ...]]:
 
 
 def _tiling(
-    axes: Sequence[Axis], passes: list[tuple[int, ...]], tile: list[int], channels: int
-) -> Tiling:
+    axes: Sequence[WindowAxis], passes: list[tuple[int, ...]], tile: list[int], channels: int
+) -> WindowTiling:
     folded = {a for group in passes for a in group}
     lengths = [axes[a].reach(n) if a in folded else n for a, n in enumerate(tile)]
     volumes = [math.prod(lengths) * channels]
@@ -45,12 +45,12 @@ def _tiling(
         for a in group:
             lengths[a] = tile[a]
         volumes.append(math.prod(lengths) * channels)
-    return Tiling(passes, tile, volumes)
+    return WindowTiling(passes, tile, volumes)
 
 
 def choose_tiling(
-    axes: Sequence[Axis], channels: int, size: int, lanes: int, fuses: bool
-) -> Tiling:
+    axes: Sequence[WindowAxis], channels: int, size: int, lanes: int, fuses: bool
+) -> WindowTiling:
     """Halves the axes from the outside in. An element has `size` bytes.
 
     If `fuses`, one pass folds the width and the height.

@@ -1,36 +1,31 @@
-"""Scatters values within their planes: the gradient of max pooling, and unpooling."""
+"""Scatter within planes: for max_unpool and the gradients of max pooling."""
 
 from __future__ import annotations
 
 import math
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, UINT64, DType, Plan, Value, Var, View, at, ceil_div, constant, index, lanes_of,
-    lesser, loop, report, routine, vectors, when, where,
+    INT64, UINT8, UINT64, Fault, In, Out, Plan, Ptr, Value, Var, View, at, ceil_div, constant,
+    index, lanes_of, lesser, local, loop, report, traced_kernel, vectors, when, where,
 )  # fmt: skip
-from aclops.codegen.legacy import In, Out, kernel
-from aclops.codegen.traced import call
 from aclops.kernels.elementwise.copy import dense, dense_output
+from aclops.kernels.iter.ndindex import IterSpace, advance, iter_space, seek
 from aclops.kernels.pool_resize.layout import channels_last, prefers_channels_last
 
 _CLEAR_AHEAD = 2048  # elements
 _MIN_ITEMS = 4
 
 
-@routine
-def scatter_plane(
-    out: Value, values: Value, indices: Value, sums: Value, width: Value, sizes: Value,
-    fault: Value, *, dtype: DType, index_type: DType, adds: bool, interleaved: bool,
+def _scatter_plane(
+    out: Ptr, values: Ptr, indices: Ptr, sums: Ptr, width: Value, count: Value, size: Value,
+    channels: Value, fault: Fault, *, adds: bool,
 ) -> None:  # fmt: skip
     """One plane, or `width` interleaved ones. 16-bit sums are kept in `sums` until the end.
 
     The target is cleared just ahead of the indices, so that it passes through the cache once.
     """
-    count, size, channels = (at(sizes, INT64)[k] for k in range(3))
-    if not interleaved:
-        width = channels = index(1)
-    work = dtype.compute if adds else dtype
-    target, pitch = (at(out, work), channels) if work is dtype else (at(sums, work), width)
+    work = out.dtype.compute if adds else out.dtype
+    target, pitch = (out, channels) if work is out.dtype else (at(sums, work), width)
     lanes, cleared = lanes_of(work), Var(0)
 
     def clear(stop: Value) -> None:
@@ -42,11 +37,11 @@ def scatter_plane(
 
     for pixel in loop(0, count):
         for c in loop(0, width):
-            place = Var(at(indices, index_type)[pixel * channels + c].to(INT64))
-            value = Var(at(values, dtype)[pixel * channels + c])
+            place = Var(indices[pixel * channels + c].to(INT64))
+            value = Var(values[pixel * channels + c])
             with when(place.value.bits(UINT64) >= cleared.value.bits(UINT64), rare=True):
                 with when(place.value.bits(UINT64) >= size.bits(UINT64)):
-                    report(at(fault, INT64), place.value, size)
+                    report(fault, place.value, size)
                     place.value, value.value = 0, 0
                 ahead = lesser(place.value + 1 + index(_CLEAR_AHEAD) // width, size)
                 with when(ahead > cleared.value):
@@ -54,28 +49,30 @@ def scatter_plane(
             cell = target + (place.value * pitch + c)
             cell[0] = cell[0] + value.value if adds else value.value
     clear(size)
-    if work is not dtype:
+    if work is not out.dtype:
         is_run = width == channels
         for pixel in loop(0, where(is_run, index(1), size)):
             for c, mask in vectors(where(is_run, size * width, width), lanes):
                 total = (target + (pixel * width + c)).load(lanes, mask)
-                (at(out, dtype) + (pixel * channels + c)).store(total, mask)
+                (out + (pixel * channels + c)).store(total, mask)
 
 
-@kernel
+@traced_kernel
 def scatter_planes(
-    begin: int, end: int, out: Out, values: In, indices: In, sums: Out, sizes: In, block: int,
-    item_size: int, index_size: int, body: int, fault: In,
+    begin: Value, end: Value, out: Out, values: In, indices: In, sums: Out, grid: IterSpace,
+    count: Value, size: Value, channels: Value, block: Value, fault: Fault, *,
+    adds: bool, interleaved: bool,
 ) -> None:  # fmt: skip
-    count, size, channels = sizes[0], sizes[1], sizes[2]
-    blocks = (channels + block - 1) // block
-    for item in range(begin, end):
-        plane, channel = item // blocks, item % blocks * block
+    """An item is a block of the channels of a plane."""
+    place, channels = local(2, INT64), channels if interleaved else index(1)
+    seek(grid, place, begin)
+    for _ in loop(begin, end):
+        channel, plane = place[0] * block, place[1]
+        width = lesser(block, channels - channel) if interleaved else channels
         read, write = plane * count * channels + channel, plane * size * channels + channel
-        call(
-            body, out + write * item_size, values + read * item_size, indices + read * index_size,
-            sums, min(block, channels - channel), sizes, fault,
-        )  # fmt: skip
+        operands = out + write, values + read, indices + read, sums
+        _scatter_plane(*operands, width, count, size, channels, fault, adds=adds)
+        advance(grid, place)
 
 
 def unpool(plan: Plan, out: View, values: View, indices: View, *, adds: bool) -> None:
@@ -94,12 +91,13 @@ def unpool(plan: Plan, out: View, values: View, indices: View, *, adds: bool) ->
     while block >= 32 and planes * ceil_div(channels, block) < min(_MIN_ITEMS, plan.workers):
         block = ceil_div(block, 32) * 16
     sums = plan.scratch((size * block * dtype.compute.size * is_staged,), UINT8, per_worker=True)
-    body = scatter_plane(dtype=dtype, index_type=indices.dtype, adds=adds, interleaved=channels > 1)
-    fault = plan.fault(f"{indices.name} holds {{0}}, but a plane has only {{1}} elements")
-    sources = dense(plan, values).as_bytes(), dense(plan, indices).as_bytes()
+    fault = f"{indices.name} holds {{0}}, but a plane has only {{1}} elements"
+    values, indices = dense(plan, values).reinterpret(dtype), dense(plan, indices)
+    grid = ceil_div(channels, block), planes
     with dense_output(plan, out) as target:
-        plan.step(
-            scatter_planes, planes * ceil_div(channels, block),
-            10 + block * (0.6 * count + 0.06 * size), target.as_bytes(), *sources, sums,
-            [count, size, channels], block, dtype.size, indices.dtype.size, body, fault,
+        plan.launch(
+            scatter_planes, math.prod(grid), 10 + block * (0.6 * count + 0.06 * size),
+            out=target.reinterpret(dtype), values=values, indices=indices, sums=sums,
+            grid=iter_space(grid), count=count, size=size, channels=channels, block=block,
+            fault=fault, adds=adds, interleaved=channels > 1,
         )  # fmt: skip

@@ -1,140 +1,134 @@
-"""Takes one tile of outputs at a time through all the passes.
+"""The tiled loop nest of separable pooling and resizing: each tile goes through all the passes.
 
-Tensors are (planes, depth, height, width, channels) without gaps. After each pass but the last, a
+Tensors are contiguous (planes, depth, height, width, channels). After each pass but the last, a
 tile lies in a buffer, which has values and then perhaps indices.
 """
 
 from __future__ import annotations
 
 from aclops.codegen.dsl import (
-    INT32, INT64, Ptr, Value, address_of, pointer, stack, subroutine, traced,
+    INT32, INT64, InAddress, OutAddress, Ptr, Struct, Table, assign, count_of, kernel, new_table,
+    pointer, stack, subroutine,
 )  # fmt: skip
-from aclops.codegen.legacy import In, Out, kernel
-from aclops.codegen.traced import call
-from aclops.kernels.pool_resize.passes import JOB_WORDS, Job
+from aclops.kernels.iter.ndindex import IterSpace, advance, seek
+from aclops.kernels.pool_resize.taps import AxisSpan, PassBody
 
 AXES = 4
-_JOBS_WORDS = 2 * JOB_WORDS
-# The words of an axis. The pitch is 0 if it has no table.
-_INPUTS, _OUTPUTS, _TILE, _PITCH, _REPEAT, _DILATION, _INDEX_STEP, _AXIS_WORDS = range(8)
-# The words of a pass, which folds `_SPAN` axes from `_AXIS` outwards. `_NARROW` is the routine for
-# runs that are shorter than `_LANES`.
-_AXIS, _SPAN, _BODY, _LANES, _NARROW, _SOURCE_SIZE, _TARGET_SIZE, _INDEX_SIZE = range(8)
-_PASS_WORDS = 8
-# Where groups of a job's words start.
-_ROWS, _STEPS, _RANGES, _TABLE, _SOURCE_END = map(
-    Job._fields.index, ("rows", "source_step", "first", "table", "source_end")
-)
 
 
-@traced
-def _put(words: Ptr, *values: Value) -> None:
-    for k, value in enumerate(values):
-        words[k] = value
+class TiledAxis(Struct):
+    inputs: int
+    outputs: int
+    tile: int  # outputs in a tile
+    table: InAddress  # None if the axis is left as it is
+    pitch: int
+    repeat: int
+    dilation: int
+    index_step: int
+
+
+class WindowPass(Struct):
+    axis: int
+    folded: int  # so many axes, from that one outwards
+    body: PassBody
+    least_run: int
+    narrow_body: PassBody  # for shorter runs
+    source_size: int
+    target_size: int
+    index_size: int
+    values_at: int  # in the buffers
+    indices_at: int
+
+
+class _Loop(Struct):
+    length: int
+    source_stride: int
+    target_stride: int
 
 
 @subroutine
-def _inputs_of(axis: Ptr, table: int, first: int, last: int) -> tuple[int, int]:
+def _inputs_of(axis: TiledAxis, first: int, last: int) -> tuple[int, int]:
     """The range of inputs that a range of outputs takes."""
-    if last - first == axis[_OUTPUTS]:
-        return 0, axis[_INPUTS]
-    if not axis[_PITCH]:
+    if last - first == axis.outputs:
+        return 0, axis.inputs
+    if not axis.table:
         return first, last
-    starts, dilation = pointer(table, INT32), axis[_DILATION]
-    low, high = axis[_INPUTS], 0
+    starts, low, high = pointer(axis.table, INT32), axis.inputs, 0
     # Only dilated windows can be out of order.
-    for o in range(first, last, 1 if dilation > 1 else max(last - first - 1, 1)):
-        start, taps = starts[o * axis[_REPEAT]] + 0, starts[axis[_PITCH] + o * axis[_REPEAT]]
-        low, high = min(low, start), max(high, start + max((taps - 1) * dilation + 1, 0))
+    for o in range(first, last, 1 if axis.dilation > 1 else max(last - first - 1, 1)):
+        start, taps = starts[o * axis.repeat] + 0, starts[axis.pitch + o * axis.repeat]
+        low, high = min(low, start), max(high, start + max((taps - 1) * axis.dilation + 1, 0))
     return low, high
 
 
 @subroutine
-def _place(axes: Ptr, side: int, corner: Ptr, channels: int, strides: Ptr) -> int:
-    """Stores the strides of the input or the output, and gives the offset of a corner."""
-    span, offset = channels, 0
-    for a in range(AXES - 1, -1, -1):
-        strides[a] = span
-        offset += corner[a] * span
-        span *= axes[a * _AXIS_WORDS + side]
-    return offset
-
-
-@subroutine
-def _merge(
-    axis: int, span: int, lengths: Ptr, reads: Ptr, writes: Ptr, run: int, loops: Ptr
+def _coalesce(
+    step: WindowPass, spans: Table[AxisSpan], lengths: Ptr, run: int, loops: Table[_Loop]
 ) -> int:
-    """Joins the other axes into the run, which it returns, and three loops from the inside out.
-
-    A loop is its length, and its strides in the source and the target.
-    """
-    for k in range(9):
-        loops[k] = 1
+    """Joins the other axes into the run, which it returns, and three loops from the inside out."""
+    for k in range(3):
+        assign(loops[k], 1, 1, 1)
     used = 0
     for a in range(AXES - 1, -1, -1):
-        if axis - span < a <= axis or lengths[a] == 1:
+        if step.axis - step.folded < a <= step.axis or lengths[a] == 1:
             continue
-        inner = loops + 3 * max(used - 1, 0)
-        if a > axis and not used and reads[a] == run and writes[a] == run:
+        inner, read, write = loops[max(used - 1, 0)], spans[a].source_step, spans[a].target_step
+        follows = read == inner.length * inner.source_stride
+        if a > step.axis and not used and read == run and write == run:
             run *= lengths[a]
-        elif used and reads[a] == inner[0] * inner[1] and writes[a] == inner[0] * inner[2]:
-            inner[0] *= lengths[a]
+        elif used and follows and write == inner.length * inner.target_stride:
+            inner.length *= lengths[a]
         else:
-            outer = loops + 3 * used
-            outer[0], outer[1], outer[2] = lengths[a], reads[a], writes[a]
+            assign(loops[used], lengths[a], read, write)
             used += 1
     return run
 
 
 @kernel
 def window_tiles(
-    begin: int, end: int, x: In, outputs: In, buffers: Out, tables: In, axes: In, passes: In,
-    count: int, channels: int, x_bytes: int, buffer_bytes: int, indices_at: int,
+    begin: int, end: int, x: InAddress, out: OutAddress, indices: OutAddress, buffers: OutAddress,
+    grid: IterSpace, axes: Table[TiledAxis], passes: Table[WindowPass], channels: int,
 ) -> None:  # fmt: skip
-    first, last, low = stack(AXES, INT64), stack(AXES, INT64), stack(AXES, INT64)
-    lengths, reads, writes = stack(AXES, INT64), stack(AXES, INT64), stack(AXES, INT64)
-    job, loops = stack(_JOBS_WORDS, INT64), stack(9, INT64)
-    for item in range(begin, end):
-        rest = item
+    spans, loops = new_table(AxisSpan, AXES), new_table(_Loop, 3)
+    place, lengths = stack(AXES, INT64), stack(AXES, INT64)
+    seek(grid, place, begin)
+    for _ in range(begin, end):
+        offset, stride = 0, channels
         for a in range(AXES - 1, -1, -1):
-            axis = axes + a * _AXIS_WORDS
-            tiles = (axis[_OUTPUTS] + axis[_TILE] - 1) // axis[_TILE]
-            first[a], rest = rest % tiles * axis[_TILE], rest // tiles
-            last[a] = min(first[a] + axis[_TILE], axis[_OUTPUTS])
-            low[a], high = _inputs_of(axis, tables[a], first[a], last[a])
-            lengths[a] = high - low[a]
-        source = address_of(x) + _place(axes, _INPUTS, low, channels, reads) * passes[_SOURCE_SIZE]
-        source_indices, job[_SOURCE_END] = 0, address_of(x) + x_bytes
-        for number in range(count):
-            step = passes + number * _PASS_WORDS
-            for k in range(step[_SPAN]):
-                a, own = step[_AXIS] - k, job + k * JOB_WORDS
-                axis = axes + a * _AXIS_WORDS
-                _put(own + _RANGES, first[a], last[a], low[a], low[a] + lengths[a])
-                _put(own + _TABLE, tables[a], axis[_PITCH], axis[_DILATION], axis[_INDEX_STEP])
-                lengths[a] = last[a] - first[a]
-            if number == count - 1:
-                offset = _place(axes, _OUTPUTS, first, channels, writes)
-                out = outputs[0] + offset * step[_TARGET_SIZE]
-                out_indices = outputs[1] + offset * step[_INDEX_SIZE]
-            else:
-                span = channels
-                for b in range(AXES - 1, -1, -1):
-                    writes[b], span = span, span * lengths[b]
-                out = address_of(buffers) + number * buffer_bytes
-                out_indices = out + indices_at
-            run = _merge(step[_AXIS], step[_SPAN], lengths, reads, writes, channels, loops)
-            _put(job + _ROWS, loops[0], loops[1], loops[2], run)
-            for k in range(step[_SPAN]):
-                _put(job + k * JOB_WORDS + _STEPS, reads[step[_AXIS] - k], writes[step[_AXIS] - k])
-            body = step[_BODY] if run >= step[_LANES] else step[_NARROW]
-            for i in range(loops[6] if run else 0):
-                for j in range(loops[3]):
-                    read = (i * loops[7] + j * loops[4]) * step[_SOURCE_SIZE]
-                    write = i * loops[8] + j * loops[5]
-                    values = out + write * step[_TARGET_SIZE]
-                    indices = out_indices + write * step[_INDEX_SIZE]
-                    call(body, source + read, values, source_indices + read, indices, job)
-            source, source_indices, job[_SOURCE_END] = out, out_indices, out + indices_at
-            for b in range(AXES):
-                reads[b] = writes[b]
+            axis, span = axes[a], spans[a]
+            span.table, span.pitch = axis.table, axis.pitch
+            span.dilation, span.index_step = axis.dilation, axis.index_step
+            span.first = place[AXES - 1 - a] * axis.tile
+            span.last = min(span.first + axis.tile, axis.outputs)
+            span.low, span.high = _inputs_of(axis, span.first, span.last)
+            lengths[a], span.source_step = span.high - span.low, stride
+            offset, stride = offset + span.low * stride, stride * axis.inputs
+        size = passes[0].source_size
+        source, source_indices, source_end = x + offset * size, 0, x + stride * size
+        for number in range(count_of(passes)):
+            step, is_last = passes[number], number == count_of(passes) - 1
+            for a in range(step.axis - step.folded + 1, step.axis + 1):
+                lengths[a] = spans[a].last - spans[a].first
+            offset, stride = 0, channels
+            for a in range(AXES - 1, -1, -1):
+                spans[a].target_step, offset = stride, offset + spans[a].first * stride
+                stride *= axes[a].outputs if is_last else lengths[a]
+            values = out + offset * step.target_size if is_last else buffers + step.values_at
+            places = indices + offset * step.index_size if is_last else buffers + step.indices_at
+            span, rows, middle, outer = spans[step.axis], loops[0], loops[1], loops[2]
+            span.run = _coalesce(step, spans, lengths, channels, loops)
+            span.rows, span.source_end = rows.length, source_end
+            span.source_row, span.target_row = rows.source_stride, rows.target_stride
+            body = step.body if span.run >= step.least_run else step.narrow_body
+            for i in range(outer.length if span.run else 0):
+                for j in range(middle.length):
+                    read = (i * outer.source_stride + j * middle.source_stride) * step.source_size
+                    write = i * outer.target_stride + j * middle.target_stride
+                    body(
+                        source + read, values + write * step.target_size, source_indices + read,
+                        places + write * step.index_size, spans + step.axis,
+                    )  # fmt: skip
+            source, source_indices, source_end = values, places, places
+            for a in range(AXES):
+                spans[a].source_step = spans[a].target_step
+        advance(grid, place)

@@ -1,4 +1,4 @@
-"""The reduce engine: traced expressions and accumulators over any axes of any layout."""
+"""The reduce engine: sum, mean, amax, argmax, var, norm and their kin, on any axes and layout."""
 
 from aclops.kernels.reduce.engine import reduce_axes
 

@@ -1,4 +1,4 @@
-"""Chooses the axes that a reduction's vectors and rows lie on, and the size of its blocks."""
+"""Cache blocking for all reductions: the axes that vectors and rows lie on, and the block size."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from aclops.kernels.reduce.walker import BUFFER_BYTES, STATE_BYTES
 # Elements in a block: enough to hide the calls, few enough to share out and to keep chains short.
 _BLOCK = 16384
 _MIN_ROWS, _MAX_ROWS = 32, 256
+# The split decides a sum's bits, so the costs behind it are integers: this is a nanosecond.
+NANOSECOND = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Blocking:
         return [max(1, ceil_div(length, step)) for length, step in pairs]
 
 
-def has_gaps(view: View, axis: int) -> bool:
+def is_strided(view: View, axis: int) -> bool:
     """Whether vectors along the axis have to go through a buffer."""
     return view.strides[axis] not in (0, 1)
 
@@ -57,32 +59,33 @@ def _merged(views: Sequence[View], axes: Sequence[int]) -> list[View]:
     return [view.permute(range(view.ndim - 1, -1, -1)) for view in merged]
 
 
-def _bytes_touched(view: View, row: int, column: int) -> float:
+def _memory_cost(view: View, row: int, column: int) -> int:
     """For each element of a block, counting the parts of cache lines that it leaves unused."""
-    size = view.dtype.size
-    near, far = sorted((row, column), key=lambda axis: abs(view.strides[axis]) or math.inf)
-    if not view.strides[near]:
+    size, strides = view.dtype.size, view.strides
+    near, far = sorted((row, column), key=lambda axis: (not strides[axis], abs(strides[axis])))
+    if not strides[near]:
         return 0
     count = max(view.shape[near], 1)
-    run = count * min(abs(view.strides[near]) * size, CACHE_LINE)
-    return min(max(run, abs(view.strides[far]) * size), run + CACHE_LINE) / count
+    run = count * min(abs(strides[near]) * size, CACHE_LINE)
+    return NANOSECOND // 50 * min(max(run, abs(strides[far]) * size), run + CACHE_LINE) // count
 
 
-def _cost(data: Sequence[View], lanes: int, row: int, column: int, along: bool) -> float:
-    """Rough nanoseconds for an element."""
+def _cost(data: Sequence[View], lanes: int, row: int, column: int, along: bool) -> int:
+    """The rough time for an element."""
     rows, columns = max(data[0].shape[row], 1), data[0].shape[column]
-    calls = 30 if any(has_gaps(view, column) for view in data) else 5
-    cost = calls / min(rows * columns, _BLOCK) + (0.5 * ceil_div(columns, lanes) + along) / columns
+    calls = 30 if any(is_strided(view, column) for view in data) else 5
+    cost = NANOSECOND * calls // min(rows * columns, _BLOCK)
+    cost += NANOSECOND // 2 * (ceil_div(columns, lanes) + 2 * along) // columns
     for view in data:
-        cost += 0.02 * _bytes_touched(view, row, column)
-        if has_gaps(view, column):
+        cost += _memory_cost(view, row, column)
+        if is_strided(view, column):
             is_shuffled = abs(view.strides[column]) <= 2 or view.strides[row] == 1
-            cost += 0.1 if is_shuffled else 0.3
+            cost += NANOSECOND // 10 * (1 if is_shuffled else 3)
     return cost
 
 
 def _even(length: int, most: int, unit: int) -> int:
-    """Cuts a length into nearly equal parts of at most `most`, in whole units if there is room."""
+    """Cuts a length into nearly equal blocks of at most `most`, in whole units if there is room."""
     if length <= most:
         return max(length, 1)
     most = most // unit * unit or most
@@ -114,7 +117,7 @@ def choose_blocking(
     An output needs `output_size` bytes, in a state and likewise in the buffers.
     """
     main = max((views[k] for k in data), key=_distinct, default=views[0])
-    order = sorted(range(main.ndim), key=lambda axis: -abs(main.strides[axis]) or -math.inf)
+    order = sorted(range(main.ndim), key=lambda a: (main.strides[a] != 0, -abs(main.strides[a])))
     reduced = _merged(views, [axis for axis in order if axis in axes])
     kept = _merged(views, [axis for axis in order if axis not in axes])
     views = [
@@ -128,7 +131,7 @@ def choose_blocking(
     choices = [(r, k, False) for r, k in pairs]
     choices += [(k, r, True) for r, k in pairs if main.size]
     row, column, along = min(choices, key=lambda choice: _cost(loaded, lanes, *choice))
-    buffered = sum(views[k].dtype.size for k in data if has_gaps(views[k], column))
+    buffered = sum(views[k].dtype.size for k in data if is_strided(views[k], column))
     most_outputs = STATE_BYTES // output_size // lanes * lanes
     shape = views[0].shape
     rows, columns = _extent(shape[row], shape[column], along, most_outputs, buffered)

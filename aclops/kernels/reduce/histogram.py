@@ -1,16 +1,16 @@
-"""The histogram engine. Each piece of the input fills its own table, and the tables are summed."""
+"""Privatised histograms, for histc and bincount: a table for each piece, and then their sum."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from aclops.codegen.dsl import (
-    FLOAT64, INT32, INT64, DType, Plan, Value, Var, View, ceil_div, constant, fold, greater, lesser,
-    local, loop, round_up, routine, vectors, where, zero_bytes,
+    FLOAT64, INT32, INT64, DType, Fault, Plan, Table, Value, Var, View, ceil_div, constant, fold,
+    greater, lesser, local, loop, round_up, routine, vectors, where, zero_bytes,
 )  # fmt: skip
-from aclops.kernels.iter.cursors import Access, Source, access, cursors_at, evaluate, view_of
-from aclops.kernels.iter.expression import Expression
-from aclops.kernels.iter.tiling import CURSOR_WORDS, Tiling, walk
+from aclops.kernels.iter.cursors import Access, Source, access, evaluate, operands_at, view_of
+from aclops.kernels.iter.expression import Expression, integer
+from aclops.kernels.iter.tiling import Cursor, Tiling, walk
 from aclops.kernels.reduce.engine import common_lanes, reduce_axes
 from aclops.kernels.reduce.reducers import total
 
@@ -20,24 +20,23 @@ _BATCH = 256
 
 
 @routine
-def fill_table(
-    words: Value, rows: Value, columns: Value, fault: Value, *,
+def count_bins(
+    cursors: Table[Cursor], rows: Value, columns: Value, fault: Fault, *,
     expression: Expression, sources: Sequence[Access], dtype: DType, lanes: int,
 ) -> None:  # fmt: skip
     """After the sources' cursors come the number of bins, the table, and the greatest bin.
 
     The table starts with an entry for the elements that have no bin.
     """
-    cursors = cursors_at(words, sources)
-    after = words + 8 * CURSOR_WORDS * len(sources)
-    size, entries, summary = cursors_at(after, [Access(INT64), Access(dtype), Access(INT64)])
+    others = Access(INT64, is_data=False, uniform=True), Access(dtype), Access(INT64)
+    *inputs, size, entries, summary = operands_at(cursors, [*sources, *others])
     table, places, weights = entries.pointer(0), local(_BATCH, INT64), local(_BATCH, dtype)
-    zero_bytes(table, (size.pointer(0)[0] + 1) * dtype.size)
+    zero_bytes(table, (size.read(0, 0, 1, None) + 1) * dtype.size)
     top = Var(constant(-1, INT64, lanes))
     for first in loop(0, columns, _BATCH):
         count = lesser(columns - first, _BATCH)
         for i, mask in vectors(count, lanes):
-            values = [cursor.read(0, first + i, lanes, mask) for cursor in cursors]
+            values = [source.read(0, first + i, lanes, mask) for source in inputs]
             place, *weight = evaluate(expression, values, mask, fault)
             place = place.to(INT64) if mask is None else where(mask, place.to(INT64), -1)
             top.value = greater(place, top.value)
@@ -58,7 +57,7 @@ def histogram(
     """Counts the elements in each bin of `out`, or sums their weights in float64.
 
     `expression(*sources)` gives an element's bin, which must be in range or -1 for none, and if
-    `weighted` its weight. The first source is a row without gaps, and the others are such rows or
+    `weighted` its weight. The first source is a contiguous row, and the others are such rows or
     single values. Returns the greatest bin of each piece, or -1.
     """
     size, bins = view_of(sources[0]).size, out.size
@@ -71,14 +70,14 @@ def histogram(
     tops = plan.scratch(tables.shape[:1], INT64)
 
     # Tiles have one row, and the walker finds a piece's table by its first element's number.
-    rows = [view_of(source).expand((size,)) for source in (*sources, plan.constant(bins, INT64))]
-    body = fill_table(
+    rows = [view_of(source).expand((size,)) for source in (*sources, integer(bins))]
+    body = count_bins(
         expression=expression,
         sources=[access(s, row.strides[0]) for s, row in zip(sources, rows, strict=False)],
         dtype=dtype,
         lanes=common_lanes(sources, [INT32]),
     )
-    whole, rest = divmod(size, length)
+    whole, rest = size // length, size % length
     with plan.together():
         for first, count, columns in ((0, whole, length), (whole, int(rest > 0), rest)):
             shape = (columns, count)

@@ -1,4 +1,4 @@
-"""Reducers: what is accumulated, and how. Reductions and scans share them."""
+"""The monoids of reductions and scans: sum, prod, all, any, max, min, argmax and argmin."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The row-wise engine: element-wise work that depends on reductions of each line, as in softmax.
+"""Fused row-wise reduce and map: for softmax, log_softmax and their gradients.
 
 The work is a *program*: a generator that gets a value from each source, yields a `Statistic` to get
 a reduction of its line, and returns the output's value. It is traced once for each statistic, up to
@@ -15,19 +15,20 @@ from typing import NamedTuple, TypeAlias
 
 from aclops.codegen import ir
 from aclops.codegen.dsl import (
-    UINT8, DType, Plan, Ptr, Value, View, constant, finish_streaming, local, loop, round_up,
-    routine, target, vectors, where,
+    UINT8, DType, Fault, Plan, Ptr, Table, Value, View, constant, finish_streaming, local, loop,
+    round_up, routine, target, vectors, where,
 )  # fmt: skip
+from aclops.codegen.traced import specialised
 from aclops.kernels.elementwise.map import map_elements
-from aclops.kernels.iter.cursors import Access, Operand, Values, cursors_at
-from aclops.kernels.iter.tiling import STREAM_BYTES, Walk, add_walks
+from aclops.kernels.iter.cursors import Access, Operand, Values, operands_at
+from aclops.kernels.iter.tiling import STREAM_BYTES, Cursor, Walk, add_walks
 from aclops.kernels.reduce.engine import common_lanes, element_cost, reduce_axes
 from aclops.kernels.reduce.reducers import Reducer
-from aclops.kernels.reduce.routines import local_state, reduce_columns, reduce_rows
-from aclops.kernels.rowwise.lines import Lines, lines_of, walk_turned, without_gaps
+from aclops.kernels.reduce.ukernels import local_state, reduce_columns, reduce_rows
+from aclops.kernels.rowwise.lines import Lines, contiguous_operands, lines_of, walk_transposed
 
 _TILE_BYTES = 12 << 10  # of one operand, where lines are short
-_STACK_BYTES = 256 << 10
+_STACK_BYTES = 32 << 10
 _MOST_LINES = 1024
 # The longest line that a tile holds, as a column and as a row, and as a row if there are few.
 _COLUMN, _ROW, _LONE_ROW, _FEW_ROWS = 512, 1 << 18, 1 << 16, 2
@@ -87,7 +88,8 @@ class _Outline(NamedTuple):
     keeps: bool
 
 
-def _outline(program: Program, sources: Sequence[Access | View]) -> _Outline:
+@specialised
+def _outline(*, program: Program, dtypes: Sequence[DType]) -> _Outline:
     """Finds what a program asks for, by tracing it into a function that is thrown away."""
     passes: list[_Pass] = []
     known: list[Value] = []
@@ -98,7 +100,7 @@ def _outline(program: Program, sources: Sequence[Access | View]) -> _Outline:
         return value
 
     with ir.function():
-        values = [constant(0, source.dtype, 4) for source in sources]
+        values = [constant(0, dtype, 4) for dtype in dtypes]
         while isinstance(request := _resume(program, values, known, keep), Statistic):
             known.append(request.finish(*request.reducer.identity(4)))
             passes.append(_Pass(request.reducer, request.finish, known[-1].dtype))
@@ -106,7 +108,7 @@ def _outline(program: Program, sources: Sequence[Access | View]) -> _Outline:
 
 
 @dataclass
-class _Tile:
+class _ProgramTile:
     """A program on one tile, with the statistics that are known so far."""
 
     program: Program
@@ -137,7 +139,7 @@ class _Tile:
 
 @routine
 def rowwise_tile(
-    words: Value, rows: Value, columns: Value, fault: Value, *,
+    cursors: Table[Cursor], rows: Value, columns: Value, fault: Fault, *,
     program: Program, sources: Sequence[Access], output: DType, along: bool, spills: bool,
     stream: bool, lanes: int,
 ) -> None:  # fmt: skip
@@ -145,12 +147,12 @@ def rowwise_tile(
 
     The last pass may start its vectors anywhere, so arrays have a vector to spare.
     """
-    cursors = cursors_at(words, [*sources, Access(output), *[Access(UINT8)] * spills])
-    inputs, out = cursors[: len(sources)], cursors[len(sources)]
-    memory = cursors[-1].pointer(0) if spills else local(_STACK_BYTES, UINT8)
-    ahead = (rows, 0) if along else (0, columns)
-    tile = _Tile(program, inputs, along, memory, (columns + lanes - 1) & -lanes, ahead, [])
-    for reducer, finish, dtype in _outline(program, sources).passes:
+    operands = operands_at(cursors, [*sources, Access(output), *[Access(UINT8)] * spills])
+    inputs, out = operands[: len(sources)], operands[len(sources)]
+    memory = operands[-1].pointer(0) if spills else local(_STACK_BYTES, UINT8)
+    ahead, dtypes = (rows, 0) if along else (0, columns), [source.dtype for source in sources]
+    tile = _ProgramTile(program, inputs, along, memory, (columns + lanes - 1) & -lanes, ahead, [])
+    for reducer, finish, dtype in _outline(program=program, dtypes=dtypes).passes:
         totals, statistic = local_state(_MOST_LINES, reducer), local(_MOST_LINES + lanes, dtype)
         reduce = reduce_rows if along else reduce_columns
         reduce(reducer, tile.read, rows, columns, totals, lanes)
@@ -182,7 +184,8 @@ def _walk(plan: Plan, program: Program, lines: Lines, work: float, stream: bool)
         count = max(8 * lanes, _TILE_BYTES // size // lines.length // lanes * lanes)
     tiling = lines.tiling(min(count, _MOST_LINES))
     kept = tiling.tile_rows * round_up(tiling.tile_columns, lanes) + lanes
-    spills = kept * size > _STACK_BYTES and _outline(program, lines.accesses).keeps
+    dtypes = [source.dtype for source in lines.accesses]
+    spills = _outline(program=program, dtypes=dtypes).keeps and kept * size > _STACK_BYTES
     if spills:
         memory = plan.scratch((kept * size,), UINT8, per_worker=True)
         tiling = replace(tiling, views=[*views, memory.select(0, 0).expand(out.shape)])
@@ -208,8 +211,8 @@ def _by_passes(
     def expression(*values: Value) -> Values:
         return _wanted(_resume(program, values[:count], values[count:]))
 
-    shape = out.narrow(axis, 0, 1).shape
-    for reducer, finish, dtype in _outline(program, sources).passes:
+    shape, dtypes = out.narrow(axis, 0, 1).shape, [source.dtype for source in sources]
+    for reducer, finish, dtype in _outline(program=program, dtypes=dtypes).passes:
         statistic = plan.scratch(shape, dtype, order=out.order)
         reduce_axes(
             plan, reducer, [statistic], operands, [axis], terms=expression, finish=finish,
@@ -233,7 +236,7 @@ def rowwise(
     walker = partial(_walk, plan, program, work=work, stream=False)
     if not _fits(lines):
         _by_passes(plan, program, out, sources, axis, work, name)
-    elif not walk_turned(plan, lines, walker, _SHORT_ROW, name):
+    elif not walk_transposed(plan, lines, walker, _SHORT_ROW, name):
         stream = out.size * out.dtype.size >= STREAM_BYTES and out not in sources
-        with without_gaps(plan, [out], sources) as (packed, inputs):
+        with contiguous_operands(plan, [out], sources) as (packed, inputs):
             add_walks(plan, [walker(lines_of(packed, inputs, axis), stream=stream)], name=name)

@@ -1,4 +1,4 @@
-"""Tiles that hold whole lines, for work that maps each line along an axis to another line."""
+"""Tiles of whole lines, with short lines transposed in slabs: for softmax, cumsum and their kin."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from aclops.kernels.elementwise.map import identity, prepare
 from aclops.kernels.iter.cursors import Access, Source, access, view_of, with_view
 from aclops.kernels.iter.tiling import Tiling, Walk, add_walks
 
-# Short lines are turned into columns in slabs of about this many elements, and this many columns.
+# Short lines are transposed in slabs of about this many elements, and this many columns.
 _SLAB, _SLAB_COLUMNS = 3072, 32
 _LARGEST_SLAB = 32768
 # Columns are too narrow if there are fewer than this, or a tile has fewer elements than that.
@@ -25,10 +25,10 @@ def _fastest(view: View) -> int:
 
 
 @contextmanager
-def without_gaps(
+def contiguous_operands(
     plan: Plan, outputs: Sequence[View], sources: Sequence[Source]
 ) -> Iterator[tuple[list[View], list[Source]]]:
-    """The outputs and sources, with copies for those that have gaps on the output's fast axis."""
+    """The outputs and sources, with copies for those that are strided on the output's fast axis."""
     shape, order, fast = outputs[0].shape, outputs[0].order, _fastest(outputs[0])
 
     def staged(view: View) -> View:
@@ -81,7 +81,7 @@ class Lines:
 
 
 def lines_of(outputs: Sequence[View], sources: Sequence[Source], axis: int) -> Lines:
-    """For operands that are not empty. A routine can only read those that are `without_gaps`."""
+    """For operands that are not empty. A routine can only read those from `contiguous_operands`."""
     shape, along = outputs[0].shape, _fastest(outputs[0]) == axis
     views = [view_of(operand).expand(shape) for operand in (*sources, *outputs)]
     others = [other for other in outputs[0].order if other != axis]
@@ -126,15 +126,16 @@ def _add_slabs(
         operands.append(with_view(operand, view))
         strides.append(stride)
     outputs = [view_of(operand) for operand in operands[inputs:]]
-    turned = lines_of(outputs, operands[:inputs], int(not lines.along))
-    walks = [*loads, walker(turned)._replace(slab_strides=strides), *stores]
+    transposed = lines_of(outputs, operands[:inputs], int(not lines.along))
+    # The walker may add an operand of scratch, which all the slabs share.
+    walks = [*loads, walker(transposed)._replace(slab_strides=[*strides, 0]), *stores]
     add_walks(plan, walks, slabs, name=name)
 
 
-def walk_turned(plan: Plan, lines: Lines, walker: Walker, short: int, name: str) -> bool:
+def walk_transposed(plan: Plan, lines: Lines, walker: Walker, short: int, name: str) -> bool:
     """Walks over small tiles, or over rows that are `short`, by way of transposed buffers.
 
-    The operands may have gaps. Says whether the lines were of that kind.
+    The operands may be strided. Says whether the lines were of that kind.
     """
     (columns, rows, *_), total = lines.outputs[0].shape, lines.outputs[0].shape[-1]
     if lines.along:
@@ -146,7 +147,7 @@ def walk_turned(plan: Plan, lines: Lines, walker: Walker, short: int, name: str)
     if not is_small or total < 2 * _SLAB_COLUMNS or size * _SLAB_COLUMNS > _LARGEST_SLAB:
         return False
     count = min(max(_SLAB // size // _SLAB_COLUMNS, 1) * _SLAB_COLUMNS, total)
-    slabs, rest = divmod(total, count)
+    slabs, rest = total // count, total % count
     with plan.scope(), plan.together():
         _add_slabs(plan, lines, walker, 0, slabs, count, name)
         if rest:

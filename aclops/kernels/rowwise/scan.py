@@ -1,4 +1,4 @@
-"""The scan engine: a reducer's running accumulators along one axis."""
+"""Inclusive scans (Sklansky in a vector, reduce-then-scan across threads): cumsum to cummax."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from aclops.codegen.dsl import (
-    BOOL, DType, Plan, Value, View, ceil_div, lane, lesser, listed, loop, round_up, routine,
-    shuffle, vectors, where,
+    BOOL, DType, Fault, Plan, Table, Value, View, ceil_div, lane, lesser, listed, loop, round_up,
+    routine, shuffle, vectors, where,
 )  # fmt: skip
 from aclops.kernels.elementwise.copy import copy
 from aclops.kernels.iter.cursors import (
-    UNROLL, Access, Source, Values, cursors_at, strips, view_of, with_view,
+    UNROLL, Access, Source, Values, operands_at, strips, view_of, with_view,
 )  # fmt: skip
 from aclops.kernels.iter.expression import Expression
-from aclops.kernels.iter.tiling import Tiling, Walk, add_walks
+from aclops.kernels.iter.tiling import Cursor, Tiling, Walk, add_walks
 from aclops.kernels.reduce.engine import common_lanes, element_cost, reduce_axes
 from aclops.kernels.reduce.reducers import Reducer, Running, select
-from aclops.kernels.reduce.routines import Reader, Terms, local_state
-from aclops.kernels.rowwise.lines import Lines, lines_of, walk_turned, without_gaps
+from aclops.kernels.reduce.ukernels import Reader, Terms, local_state
+from aclops.kernels.rowwise.lines import Lines, contiguous_operands, lines_of, walk_transposed
 
 _TILE = 4096  # elements, for lines that are rows
 _WIDEST = 1024  # lines in a tile, for those that are columns
@@ -33,7 +33,7 @@ _FEW_TILES, _PIECE, _MOST_PIECES = 4, 32768, 128
 Writer: TypeAlias = Callable[[Value, Value, Values, "Value | None"], None]
 
 
-class _Tile(NamedTuple):
+class _ScanTile(NamedTuple):
     rows: Value
     columns: Value
     read: Reader
@@ -51,7 +51,7 @@ def _prefixes(reducer: Reducer, state: Values) -> Values:
     return state
 
 
-def _scan_rows(reducer: Reducer, tile: _Tile, lanes: int) -> None:
+def _scan_rows(reducer: Reducer, tile: _ScanTile, lanes: int) -> None:
     for row in loop(0, tile.rows):
         carry = Running(reducer, tile.start(row, 0, lanes, None))
         singly = ((column, None) for column in loop(0, tile.columns))
@@ -62,7 +62,7 @@ def _scan_rows(reducer: Reducer, tile: _Tile, lanes: int) -> None:
             carry.append(tuple(lane(x, lanes - 1).spread(lanes) for x in prefixes))
 
 
-def _scan_columns(reducer: Reducer, tile: _Tile, lanes: int) -> None:
+def _scan_columns(reducer: Reducer, tile: _ScanTile, lanes: int) -> None:
     carries = local_state(_WIDEST, reducer)
     for column, mask in vectors(tile.columns, lanes):
         carries.store(column, tile.start(0, column, lanes, mask))
@@ -78,22 +78,22 @@ def _scan_columns(reducer: Reducer, tile: _Tile, lanes: int) -> None:
 
 @routine
 def scan_tile(
-    words: Value, rows: Value, columns: Value, fault: Value, *,
+    cursors: Table[Cursor], rows: Value, columns: Value, fault: Fault, *,
     terms: Terms, starts: tuple[Access, ...], outputs: Sequence[DType], along: bool, lanes: int,
 ) -> None:  # fmt: skip
     """The cursors are those of the sources, any starting accumulators, and the outputs."""
-    cursors = cursors_at(words, [*terms.sources, *starts, *map(Access, outputs)])
-    reducer, count, targets = terms.reducer, len(terms.sources), cursors[-len(outputs) :]
+    operands = operands_at(cursors, [*terms.sources, *starts, *map(Access, outputs)])
+    reducer, count, targets = terms.reducer, len(terms.sources), operands[-len(outputs) :]
 
     def write(row: Value, column: Value, state: Values, mask: Value | None) -> None:
         for target, value in zip(targets, state, strict=True):
             target.pointer(row, column).store(value, mask)
 
     def start(row: Value, column: Value, lanes: int, mask: Value | None) -> Values:
-        given = cursors[count : -len(outputs)]
+        given = operands[count : -len(outputs)]
         return tuple(c.read(row, column, lanes, mask) for c in given) or reducer.identity(lanes)
 
-    tile = _Tile(rows, columns, terms.reader(cursors[:count], fault), start, write)
+    tile = _ScanTile(rows, columns, terms.reader(operands[:count], fault), start, write)
     (_scan_rows if along else _scan_columns)(reducer, tile, lanes)
 
 
@@ -105,7 +105,7 @@ def _tiling(lines: Lines) -> Tiling:
     return lines.tiling(min(round_up(ceil_div(columns, tiles), 64), _WIDEST))
 
 
-def _part(source: Source, shape: Sequence[int], axis: int, start: int, *lengths: int) -> Source:
+def _split(source: Source, shape: Sequence[int], axis: int, start: int, *lengths: int) -> Source:
     """The elements from `start` on, with the axis split in two."""
     view = view_of(source).expand(shape).narrow(axis, start, math.prod(lengths))
     return with_view(source, view.split(axis, *lengths))
@@ -152,9 +152,9 @@ def scan(
         add_walks(plan, [walker(lines_of(targets, [*inputs, *starts], axis))], name=name)
 
     short = _WIDEST if regroups == 1 else _SHORT_ROW
-    if walk_turned(plan, lines_of(outputs, sources, axis), walker, short, name):
+    if walk_transposed(plan, lines_of(outputs, sources, axis), walker, short, name):
         return
-    with without_gaps(plan, outputs, sources) as (outputs, sources):
+    with contiguous_operands(plan, outputs, sources) as (outputs, sources):
         operands, shape = [*sources, *outputs], outputs[0].shape
         tiles = math.prod(_tiling(lines_of(outputs, sources, axis)).grid)
         pieces = min(outputs[0].size // _PIECE, _MOST_PIECES, shape[axis] // 128)
@@ -163,9 +163,9 @@ def scan(
             return
 
         length = shape[axis] // pieces // 64 * 64
-        pieces, rest = divmod(shape[axis], length)
-        body = [_part(operand, shape, axis, 0, pieces, length) for operand in operands]
-        tail = [_part(operand, shape, axis, pieces * length, 1, rest) for operand in operands]
+        pieces, rest = shape[axis] // length, shape[axis] % length
+        body = [_split(operand, shape, axis, 0, pieces, length) for operand in operands]
+        tail = [_split(operand, shape, axis, pieces * length, 1, rest) for operand in operands]
         # For each accumulator, its value at the start of every piece and of the rest.
         bounds, order = (*shape[:axis], pieces + 1, *shape[axis + 1 :]), outputs[0].order
         starts = [plan.scratch(bounds, dtype, order=order) for dtype in reducer.dtypes]

@@ -9,7 +9,7 @@ from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import dense, dense_output
-from aclops.kernels.pool_resize.axes import Axis, resizing
+from aclops.kernels.pool_resize.axes import WindowAxis, resizing
 from aclops.kernels.pool_resize.engine import apply_windows
 from aclops.ops.checks import check_dtype, require, same_dtype
 from aclops.ops.declare import Ints, operator
@@ -19,7 +19,7 @@ from aclops.ops.planes import per_axis, resized, spatial_shape, windowed, window
 _SETTINGS = "size, mode, align_corners, half_pixel_centers"
 
 
-def _axes(input: View, size: Ints, mode: str, aligned: bool, centred: bool) -> list[Axis]:
+def _axes(input: View, size: Ints, mode: str, aligned: bool, centred: bool) -> list[WindowAxis]:
     require(mode in ("nearest", "bilinear"), f"mode is {mode!r}, not 'nearest' or 'bilinear'")
     require(not (aligned and centred), "align_corners and half_pixel_centers are both set")
     lengths = spatial_shape(input, 2, needs_batch=True)

@@ -9,7 +9,7 @@ from typing import Any
 from aclops.core.dtypes import FLOAT32, FLOATS
 from aclops.core.node import Node
 from aclops.core.view import Shape, View
-from aclops.kernels.pool_resize.axes import Axis, resizing
+from aclops.kernels.pool_resize.axes import WindowAxis, resizing
 from aclops.ops.checks import check_rank, require
 from aclops.ops.declare import Floats, Ints, operator
 from aclops.ops.gradients import F, gradient
@@ -29,7 +29,7 @@ _MODES = ("nearest", "nearest-exact", "area", *_BLENDING)
 def _axes(
     mode: str, view: View, lengths: Shape, output_size: Ints, scales: Sequence[float | None],
     aligned: bool, *, backward: bool = False,
-) -> list[Axis]:  # fmt: skip
+) -> list[WindowAxis]:  # fmt: skip
     require(
         len(output_size) == len(scales),
         f"output_size is {list(output_size)}, but must have {len(scales)} entries",

@@ -7,7 +7,7 @@ from dataclasses import replace
 from aclops.core.dtypes import FLOATS, INT32
 from aclops.core.node import Node, Result
 from aclops.core.view import View
-from aclops.kernels.pool_resize.axes import Axis, Fold
+from aclops.kernels.pool_resize.axes import Fold, WindowAxis
 from aclops.ops.checks import require, same_dtype
 from aclops.ops.declare import Ints, operator
 from aclops.ops.gradients import F, gradient
@@ -22,7 +22,7 @@ _MEAN = f"{_WINDOW}, count_include_pad, divisor_override"
 def _axes(
     fold: Fold, input: View, kernel_size: Ints, stride: Ints, padding: Ints, after: Ints,
     ceil_mode: bool, count_include_pad: bool = False, divisor: int = 0,
-) -> list[Axis]:  # fmt: skip
+) -> list[WindowAxis]:  # fmt: skip
     rank = len(kernel_size)
     require(1 <= rank <= 3, f"kernel_size is {list(kernel_size)}, but must have 1 to 3 entries")
     axes = sliding_axes(

@@ -10,7 +10,7 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import number
 from aclops.kernels.elementwise.map import map_elements
-from aclops.kernels.pool_resize.axes import Axis, Fold
+from aclops.kernels.pool_resize.axes import Fold, WindowAxis
 from aclops.ops.checks import check_rank, require, same_dtype
 from aclops.ops.declare import Ints, OptionalInts, operator
 from aclops.ops.gradients import F, gradient
@@ -23,7 +23,7 @@ _WINDOW = "kernelSize, stride, padding, ceilMode, countIncludePad, divisorOverri
 def _axes(
     input: View, rank: int, kernel_size: Ints, stride: Ints | None, padding: Ints, ceil_mode: bool,
     count_include_pad: bool, divisor_override: int | None = None, cube_math_type: int = 0,
-) -> list[Axis]:  # fmt: skip
+) -> list[WindowAxis]:  # fmt: skip
     require(0 <= cube_math_type <= 4, f"cubeMathType is {cube_math_type}, but must be from 0 to 4")
     return sliding_axes(
         Fold.SCALED, input, rank, kernel_size, stride, padding, (1,), ceil_mode,
@@ -31,7 +31,7 @@ def _axes(
     )  # fmt: skip
 
 
-def _gradient(grad_output: View, input: View, axes: list[Axis]) -> Node:
+def _gradient(grad_output: View, input: View, axes: list[WindowAxis]) -> Node:
     same_dtype(input, grad_output)
     return windowed_gradient(grad_output, input.shape, axes, input)
 

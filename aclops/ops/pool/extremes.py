@@ -11,7 +11,7 @@ from aclops.core.dtypes import INT32, INT64
 from aclops.core.node import Node
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.pool_resize.axes import Axis, Fold
+from aclops.kernels.pool_resize.axes import Fold, WindowAxis
 from aclops.kernels.pool_resize.engine import apply_windows
 from aclops.kernels.pool_resize.unpool import unpool
 from aclops.ops.checks import check_shape, require, same_dtype
@@ -23,7 +23,7 @@ INDEX_TYPES = (INT32, INT64)
 INDEXED = {"indices": INDEX_TYPES}
 
 
-def maxima_and_indices(input: View, axes: Sequence[Axis]) -> Node:
+def maxima_and_indices(input: View, axes: Sequence[WindowAxis]) -> Node:
     rank, lengths = len(axes), [axis.outputs for axis in axes]
     check_plane(input, rank)
     axes = [replace(axis, fold=Fold.ARGMAX) for axis in axes]
@@ -35,7 +35,7 @@ def maxima_and_indices(input: View, axes: Sequence[Axis]) -> Node:
     return Node(results, lower, converts=True)
 
 
-def maxima(input: View, axes: Sequence[Axis], return_indices: bool) -> Node:
+def maxima(input: View, axes: Sequence[WindowAxis], return_indices: bool) -> Node:
     """The second result is None without `return_indices`."""
     if return_indices:
         return maxima_and_indices(input, axes)
@@ -52,7 +52,9 @@ def scattered(values: View, indices: View, lengths: Sequence[int], like: View, a
     return Node([resized(like, lengths)], lower)
 
 
-def maxima_gradient(grad_output: View, input: View, indices: View, axes: Sequence[Axis]) -> Node:
+def maxima_gradient(
+    grad_output: View, input: View, indices: View, axes: Sequence[WindowAxis]
+) -> Node:
     same_dtype(input, grad_output)
     check_shape(grad_output, resized(input, [axis.outputs for axis in axes]).shape)
     return scattered(grad_output, indices, input.shape[-len(axes) :], input, adds=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aclops.core.view import View
-from aclops.kernels.pool_resize.axes import Axis, Fold, adaptive, sliding
+from aclops.kernels.pool_resize.axes import Fold, WindowAxis, adaptive, sliding
 from aclops.ops.checks import require
 from aclops.ops.declare import Ints, OptionalInts
 from aclops.ops.gradients import F
@@ -25,7 +25,7 @@ def sliding_axes(
     fold: Fold, input: View, rank: int, kernel_size: Ints, stride: Ints | None, padding: Ints,
     dilation: Ints, ceil_mode: bool, *, count_include_pad: bool = False, divisor: int = 0,
     padding_after: Ints | None = None,
-) -> list[Axis]:  # fmt: skip
+) -> list[WindowAxis]:  # fmt: skip
     """The axes of a pooling. With `padding_after`, padding may be of any size."""
     lengths, kernels = spatial_shape(input, rank), per_axis("kernel_size", kernel_size, rank)
     strides = per_axis("stride", stride or kernel_size, rank)
@@ -55,7 +55,9 @@ def sliding_axes(
     return axes
 
 
-def adaptive_axes(fold: Fold, input: View, rank: int, output_size: OptionalInts) -> list[Axis]:
+def adaptive_axes(
+    fold: Fold, input: View, rank: int, output_size: OptionalInts
+) -> list[WindowAxis]:
     """None stands for the input's length."""
     lengths = spatial_shape(input, rank)
     given: Sequence[int | None] = output_size * rank if len(output_size) == 1 else output_size

@@ -15,7 +15,7 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import Shape, View, dense_strides
 from aclops.kernels.elementwise.copy import dense, dense_output, zero
-from aclops.kernels.pool_resize.axes import Axis, Fold
+from aclops.kernels.pool_resize.axes import Fold, WindowAxis
 from aclops.ops.checks import check_shape
 from aclops.ops.declare import Ints, operator
 from aclops.ops.planes import per_axis, windowed
@@ -24,12 +24,12 @@ from aclops.ops.pool.geometry import sliding_axes
 from aclops.ops.pool.maximum import WINDOW
 
 
-def _mask_shape(input: View, kernel_size: Ints, axes: Sequence[Axis]) -> Shape:
+def _mask_shape(input: View, kernel_size: Ints, axes: Sequence[WindowAxis]) -> Shape:
     taps, outputs = per_axis("kernel_size", kernel_size, 2), axes[0].outputs * axes[1].outputs
     return *input.shape[:-2], math.prod(taps), 32 * (ceil_div(outputs, 16) + 1)
 
 
-def _indices_in(mask: View, axes: Sequence[Axis]) -> View:
+def _indices_in(mask: View, axes: Sequence[WindowAxis]) -> View:
     """Of a contiguous mask."""
     planes = [stride // INT32.size for stride in dense_strides(mask.shape)[:-2]]
     shape = *mask.shape[:-2], axes[0].outputs, axes[1].outputs

@@ -1,4 +1,4 @@
-"""The vector loops of a reduction.
+"""The SIMD microkernels of reductions along rows or columns: for sum, amax, argmax and softmax.
 
 They keep the accumulators of a tile of outputs in a *state*: one array for each accumulator, of
 `capacity` elements. A tile is one or more *slabs*, rows of outputs that each start a new vector.
@@ -14,13 +14,14 @@ from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 from aclops.codegen.dsl import (
-    INT64, DType, Ptr, Value, Var, at, greater, index, lesser, local, loop, routine, shuffle,
+    DType, Fault, Ptr, Table, Value, Var, at, greater, index, lesser, local, loop, routine, shuffle,
     vectors, when, where,
 )  # fmt: skip
 from aclops.kernels.iter.cursors import (
-    UNROLL, Access, Operand, Values, cursors_at, evaluate, strips,
+    UNROLL, Access, Operand, Values, evaluate, operands_at, strips,
 )  # fmt: skip
 from aclops.kernels.iter.expression import Expression
+from aclops.kernels.iter.tiling import Cursor
 from aclops.kernels.reduce.reducers import Reducer, Running
 
 # Terms in a group. Long rows are separate streams, of which the prefetcher follows only a few.
@@ -39,9 +40,9 @@ class Terms(NamedTuple):
     expression: Expression | None
     sources: tuple[Access, ...]
 
-    def reader(self, cursors: Sequence[Operand], fault: Value) -> Reader:
+    def reader(self, sources: Sequence[Operand], fault: Fault) -> Reader:
         def read(row: Value, column: Value, lanes: int, mask: Value | None) -> Values:
-            values = [cursor.read(row, column, lanes, mask) for cursor in cursors]
+            values = [source.read(row, column, lanes, mask) for source in sources]
             return self.reducer.admit(evaluate(self.expression, values, mask, fault), lanes)
 
         return read
@@ -157,15 +158,15 @@ def reduce_columns(
 
 @routine
 def reduce_block(
-    words: Value, slab_strides: Value, slabs: Value, rows: Value, columns: Value,
-    state: Value, capacity: Value, fault: Value, *, terms: Terms, along: bool, lanes: int,
+    cursors: Table[Cursor], slab_strides: Ptr, slabs: Value, rows: Value, columns: Value,
+    state: Value, capacity: Value, fault: Fault, *, terms: Terms, along: bool, lanes: int,
 ) -> Value | None:  # fmt: skip
     """Fills a state. Says whether it has only one output, which later blocks cannot change."""
     reducer, loops = terms.reducer, reduce_rows if along else reduce_columns
-    cursors, strides = cursors_at(words, terms.sources), at(slab_strides, INT64)
+    sources = operands_at(cursors, terms.sources)
     results, pitch = state_at(state, capacity, reducer), _pitch(rows if along else columns, lanes)
     for slab in loop(0, slabs):
-        moved = [cursor.moved(slab * strides[k]) for k, cursor in enumerate(cursors)]
+        moved = [source.moved(slab * slab_strides[k]) for k, source in enumerate(sources)]
         read = terms.reader(moved, fault)
         loops(reducer, read, rows, columns, results + slab * pitch, lanes)
     if not along or not reducer.is_settled:
@@ -185,16 +186,16 @@ def merge_states(
 
 @routine
 def finish_state(
-    words: Value, slabs: Value, count: Value, state: Value, capacity: Value, fault: Value, *,
-    reducer: Reducer, finish: Expression | None, extras: Sequence[Access],
+    cursors: Table[Cursor], slabs: Value, count: Value, state: Value, capacity: Value, fault: Fault,
+    *, reducer: Reducer, finish: Expression | None, extras: Sequence[Access],
     outputs: Sequence[DType], lanes: int,
 ) -> None:  # fmt: skip
     """Stores a row for each slab. The cursors are those of the extras, then of the outputs."""
-    cursors = cursors_at(words, [*extras, *map(Access, outputs)])
+    operands = operands_at(cursors, [*extras, *map(Access, outputs)])
     for slab in loop(0, slabs):
         totals = state_at(state, capacity, reducer) + slab * _pitch(count, lanes)
         for i, mask in vectors(count, lanes):
-            values = [cursor.read(slab, i, lanes, mask) for cursor in cursors[: len(extras)]]
+            values = [extra.read(slab, i, lanes, mask) for extra in operands[: len(extras)]]
             results = evaluate(finish, [*totals.load(i, lanes), *values], mask, fault)
-            for cursor, result in zip(cursors[len(extras) :], results, strict=True):
-                cursor.pointer(slab, i).store(result.spread(lanes), mask)
+            for output, result in zip(operands[len(extras) :], results, strict=True):
+                output.pointer(slab, i).store(result.spread(lanes), mask)

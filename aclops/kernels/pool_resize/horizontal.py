@@ -1,4 +1,4 @@
-"""The pass over the innermost axis. It permutes each tap's inputs into the outputs' lanes.
+"""The horizontal pass of pooling and resizing: it permutes each tap's inputs into output lanes.
 
 It can fold the height too, as it loads. It goes down one column of outputs at a time, in a band of
 rows that stays in the first cache, so that the lanes are set up once for the band.
@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT32, INT64, UINT32, Ptr, Value, Var, at, first_lanes, fold, greater, index, lanes_of, lesser,
-    loop, mask_bits, repeat_while, routine, target, trailing_zeros, when, where,
+    INT32, INT64, UINT32, Ptr, Table, Value, Var, at, first_lanes, fold, greater, index, lanes_of,
+    lesser, loop, mask_bits, repeat_while, routine, target, trailing_zeros, when, where,
 )  # fmt: skip
 from aclops.kernels.pool_resize.axes import Fold
 from aclops.kernels.pool_resize.lookup import lookup
-from aclops.kernels.pool_resize.passes import JOB_WORDS, Job, Output, Total, Types
-from aclops.kernels.pool_resize.tables import Rows
+from aclops.kernels.pool_resize.tables import TableRows
+from aclops.kernels.pool_resize.taps import AxisSpan, Output, Total, Types
 
 _BAND_BYTES, _MIN_BAND = 16 << 10, 16
 
 
-class Loop(NamedTuple):
+class HorizontalLoop(NamedTuple):
     """What is compiled in."""
 
     kind: Fold
@@ -51,11 +51,11 @@ class _Ahead:
 class _Column:
     """As many outputs, from entry `j` on, as the registers have inputs for."""
 
-    def __init__(self, job: Job, how: Loop, j: Value) -> None:
-        self.job, self.how, self.j, self.lanes = job, how, j, lanes_of(how.types.work)
-        table = self.table = Rows.at(job.table, job.pitch, how.types.work)
-        lanes, left = self.lanes, job.last * job.run - j
-        self.step, self.base = job.dilation * job.run, table.starts[j].to(INT64) * job.run
+    def __init__(self, span: AxisSpan, how: HorizontalLoop, j: Value) -> None:
+        self.span, self.how, self.j, self.lanes = span, how, j, lanes_of(how.types.work)
+        table = self.table = TableRows.at(span.table, span.pitch, how.types.work)
+        lanes, left = self.lanes, span.last * span.run - j
+        self.step, self.base = span.dilation * span.run, table.starts[j].to(INT64) * span.run
         self.places = (table.places + j).load(lanes) - self.base.to(INT32)
         room = 2 * lanes - (how.group - 1) * self.step if how.paired else index(lanes)
         fits = self.places.bits(UINT32) < room.to(UINT32)
@@ -72,12 +72,12 @@ class _Column:
         if self.how.kind is not Fold.WEIGHTED:
             return None
         row = lesser(tap, greater(self.most - 1, 0))
-        return (self.table.weights + (row * self.job.pitch + self.j)).load(self.lanes)
+        return (self.table.weights + (row * self.span.pitch + self.j)).load(self.lanes)
 
     def _load(self, row: Ptr, place: Value, masked: bool) -> Value:
-        job, lanes = self.job, self.lanes
-        inside = first_lanes(lesser(greater(job.high * job.run - place, 0), lanes), lanes)
-        vector = (row + (place - job.low * job.run)).load(lanes, inside if masked else None)
+        span, lanes = self.span, self.lanes
+        inside = first_lanes(lesser(greater(span.high * span.run - place, 0), lanes), lanes)
+        vector = (row + (place - span.low * span.run)).load(lanes, inside if masked else None)
         return vector.to(self.how.types.work)
 
     def _rows(
@@ -110,7 +110,7 @@ class _Column:
                 places = self.places + (k * self.step).to(INT32) if how.paired else self.places
                 value = lookup(registers if how.paired else [registers[k]], places)
                 position = (
-                    self.starts + ((tap + k) * self.job.dilation).to(how.types.whole) + offset
+                    self.starts + ((tap + k) * self.span.dilation).to(how.types.whole) + offset
                 )
                 valid = None if is_fixed and k < how.certain else (tap + k).to(INT32) < self.taps
                 weight = self.weights[k] if is_fixed else self._weight(tap + k)
@@ -141,48 +141,58 @@ def _rows_up_to(offset: Value, pitch: Value) -> Value:
 
 
 def _share(count: Value, most: Value) -> Value:
-    """The size of equal parts of `count` that are not much over `most`."""
+    """The size of equal shares of `count` that are not much over `most`."""
     return (count - 1) // greater(count // most, 1) + 1
 
 
 @routine
-def along_rows(
-    source: Value, out: Value, _: Value, out_indices: Value, words: Value, *, how: Loop
+def horizontal(
+    source: Value,
+    out: Value,
+    _: Value,
+    out_indices: Value,
+    spans: Table[AxisSpan],
+    *,
+    how: HorizontalLoop,
 ) -> None:
-    """If the height is folded too, its job follows, and the first job's rows are planes."""
-    job, types, lanes = Job.at(words), how.types, lanes_of(how.types.work)
-    height = None if how.rows is None else Job.at(words + JOB_WORDS * INT64.size)
+    """If the height is folded too, the rows of the width's span are planes."""
+    span, types, lanes = spans[0].loaded(), how.types, lanes_of(how.types.work)
+    height = None if how.rows is None else spans[-1].loaded()
     x, targets = at(source, types.source), types.targets(out, out_indices)
-    begin, end, width = job.first * job.run, job.last * job.run, (job.high - job.low) * job.run
+    begin, end, width = (
+        span.first * span.run,
+        span.last * span.run,
+        (span.high - span.low) * span.run,
+    )
     tall, deep = (
         (height.last - height.first, height.high - height.low) if height else (index(1),) * 2
     )
     plane_bytes = deep * width * types.source.size + tall * (end - begin) * types.target.size
     band = greater(_BAND_BYTES * tall // plane_bytes, _MIN_BAND)
-    planes, rows = _share(job.rows, greater(band // tall, 1)), _share(tall, band)
-    advance = planes * job.source_row
+    planes, rows = _share(span.rows, greater(band // tall, 1)), _share(tall, band)
+    advance = planes * span.source_row
     if height:
         advance = where(planes > 1, advance, rows * deep // tall * height.source_step)
     # Where masks are slow, rows are read past their ends, as far as the source goes.
-    reach = width + how.group * job.dilation * job.run + 2 * lanes
-    readable = (job.source_end - source) // types.source.size - reach
+    reach = width + how.group * span.dilation * span.run + 2 * lanes
+    readable = (span.source_end - source) // types.source.size - reach
     plane_reach = (deep - 1) * height.source_step if height else index(0)
     safe_planes = (
-        job.rows if target().has_masks else _rows_up_to(readable - plane_reach, job.source_row)
+        span.rows if target().has_masks else _rows_up_to(readable - plane_reach, span.source_row)
     )
 
     def store(
         column: _Column, ahead: _Ahead, plane: Value, down: Output | None, compact: bool
     ) -> None:
-        total = column.fold(x + plane * job.source_row, down, ahead, compact)
-        offset = plane * job.target_row + column.j - begin + (down.place if down else 0)
+        total = column.fold(x + plane * span.source_row, down, ahead, compact)
+        offset = plane * span.target_row + column.j - begin + (down.place if down else 0)
         scale = column.scale
         if scale is not None and down and down.scale is not None:
             scale *= down.scale
         total.store(targets, offset, scale, column.mask)
 
     def descend(column: _Column, ahead: _Ahead, first: Value, top: Value) -> None:
-        stop = lesser(first + planes, job.rows)
+        stop = lesser(first + planes, span.rows)
         if not height:
             for plane in loop(first, lesser(stop, safe_planes)):
                 store(column, ahead, plane, None, False)
@@ -195,20 +205,20 @@ def along_rows(
             with when(plane >= safe_planes, rare=True):
                 for o in loop(start, bottom):
                     down = Output(height, o, how.kind, types)
-                    lowest = plane * job.source_row + down.offset(down.taps - 1)
+                    lowest = plane * span.source_row + down.offset(down.taps - 1)
                     safe.value = where(lowest > readable, lesser(o, safe.value), safe.value)
             for o in loop(start, safe.value):
                 store(column, ahead, plane, Output(height, o, how.kind, types), False)
             for o in () if target().has_masks else loop(safe.value, bottom):
                 store(column, ahead, plane, Output(height, o, how.kind, types), True)
 
-    for first in loop(0, job.rows, planes):
+    for first in loop(0, span.rows, planes):
         for top in loop(0, tall, rows):
-            corner = first * job.source_row + (
+            corner = first * span.source_row + (
                 top * deep // tall * height.source_step if height else 0
             )
             j, ahead = Var(begin), _Ahead(x + corner, advance)
             with repeat_while(lambda: j.value < end):  # noqa: B023
-                column = _Column(job, how, j.value)
+                column = _Column(span, how, j.value)
                 descend(column, ahead, first, top)
                 j.value += column.count

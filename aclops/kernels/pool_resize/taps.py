@@ -1,43 +1,49 @@
-"""What the two vector loops share."""
+"""The taps of a pooling or resizing window and their accumulator, which both passes share."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT64, DType, Ptr, Value, Var, at, constant, isnan, maximum, muladd, where,
+    INT64, DType, Fn, Ptr, Struct, Table, Value, Var, at, constant, isnan, maximum, muladd, where,
 )  # fmt: skip
 from aclops.core.dtypes import sized
 from aclops.kernels.pool_resize.axes import Fold
-from aclops.kernels.pool_resize.tables import Rows
+from aclops.kernels.pool_resize.tables import TableRows
 
 
-class Job(NamedTuple):
-    """The words that a pass gets. Strides count elements, and are the same for the indices."""
+class AxisSpan(Struct):
+    """One axis of a tile, as a pass gets it. Strides count elements, of values and indices."""
 
-    rows: Value
-    source_row: Value
-    target_row: Value
-    run: Value  # the elements inside the axis
-    source_step: Value
-    target_step: Value
-    first: Value  # the outputs of the axis; `first` is at the target's address
-    last: Value
-    low: Value  # the inputs that exist; `low` is at the source's address
-    high: Value
-    table: Value
-    pitch: Value
-    dilation: Value
-    index_step: Value  # what one step along the axis adds to an index
-    source_end: Value  # the address after the last byte that may be read
+    first: Any  # the outputs; `first` is at the target's address
+    last: Any
+    low: Any  # the inputs that exist; `low` is at the source's address
+    high: Any
+    source_step: Any
+    target_step: Any
+    table: Any
+    pitch: Any
+    dilation: Any
+    index_step: Any  # what one step along the axis adds to an index
+    # The rest is set only for the innermost axis that the pass folds.
+    run: Any  # the elements inside the axis
+    rows: Any
+    source_row: Any
+    target_row: Any
+    source_end: Any  # the address after the last byte that may be read
 
-    @staticmethod
-    def at(address: Value) -> Job:
-        return Job(*(at(address, INT64)[k] for k in range(JOB_WORDS)))
+    def loaded(self) -> AxisSpan:
+        """A copy in registers, which stores do not force to be read again."""
+        return AxisSpan(**{name: getattr(self, name) for name in AxisSpan.__annotations__})
 
 
-JOB_WORDS = len(Job._fields)
+class PassBody(Fn):
+    """The spans of the outer axes come before `spans[0]`."""
+
+    def __call__(
+        self, source: int, out: int, source_indices: int, out_indices: int, spans: Table[AxisSpan]
+    ) -> None: ...
 
 
 class Types(NamedTuple):
@@ -87,12 +93,9 @@ class Total:
         self.total.value = x if valid is None else where(valid, x, old)
 
     def store(
-        self,
-        targets: tuple[Ptr, Ptr],
-        offset: Value,
-        scale: Value | None,
+        self, targets: tuple[Ptr, Ptr], offset: Value, scale: Value | None,
         mask: Value | None = None,
-    ) -> None:
+    ) -> None:  # fmt: skip
         total = self.total.value
         (targets[0] + offset).store(total if scale is None else total * scale, mask)
         if self.index is not None:
@@ -102,25 +105,25 @@ class Total:
 class Output:
     """The window of one output on an axis whose taps are whole rows."""
 
-    def __init__(self, job: Job, o: Value, kind: Fold, types: Types) -> None:
-        self.job, self.o, self.kind, self.types = job, o, kind, types
-        self.table = Rows.at(job.table, job.pitch, types.work)
+    def __init__(self, span: AxisSpan, o: Value, kind: Fold, types: Types) -> None:
+        self.span, self.o, self.kind, self.types = span, o, kind, types
+        self.table = TableRows.at(span.table, span.pitch, types.work)
         self.start: Value = self.table.starts[o].to(INT64)
         self.taps: Value = self.table.taps[o].to(INT64)
         self.scale = self.table.weights[o] if kind is Fold.SCALED else None
-        self.place = (o - job.first) * job.target_step
+        self.place = (o - span.first) * span.target_step
 
     def offset(self, tap: Value | int) -> Value:
-        job = self.job
-        return self.start * job.source_step + (tap * job.dilation - job.low) * job.source_step
+        span = self.span
+        return self.start * span.source_step + (tap * span.dilation - span.low) * span.source_step
 
     def position(self, tap: Value | int) -> Value:
         """What a tap adds to an index."""
-        return ((self.start + tap * self.job.dilation) * self.job.index_step).to(self.types.whole)
+        return ((self.start + tap * self.span.dilation) * self.span.index_step).to(self.types.whole)
 
     def weight(self, tap: Value | int) -> Value | None:
         is_weighted = self.kind is Fold.WEIGHTED
-        return (self.table.weights + tap * self.job.pitch)[self.o] if is_weighted else None
+        return (self.table.weights + tap * self.span.pitch)[self.o] if is_weighted else None
 
     def total(self, lanes: int) -> Total:
         return Total(self.kind, self.types, lanes, self.position(0))

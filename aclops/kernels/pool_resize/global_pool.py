@@ -1,4 +1,4 @@
-"""Windows that cover whole planes are reductions."""
+"""Global average and max pooling: windows that cover whole planes are reductions."""
 
 from __future__ import annotations
 
