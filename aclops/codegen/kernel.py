@@ -41,6 +41,7 @@ THREAD_BYTES = 560 << 10
 
 _NO_VIEW = frame.ZERO, 0, 0
 _FAULT = kind_of(Fault)
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 _get_specific = c_function("pthread_getspecific", INT64)
 _set_specific, _allocate = c_function("pthread_setspecific"), c_function("aligned_alloc", INT64)
 
@@ -231,6 +232,15 @@ class Kernel:
         return Binding(
             name, address, encoder.words, [*reads, *reached], writes, encoder.places, tables
         )
+
+    def run_now(self, plan: Plan, items: int, /, **fields: Any) -> None:
+        """Runs it while planning. It may touch only the plan's constants, and cannot fault."""
+        binding = self.bind(plan, fields, ())
+        assert all(view.slot == frame.ZERO for view in (*binding.reads, *binding.writes))
+        word = ctypes.c_int64
+        words, slots = (word * len(binding.words))(*binding.words), (word * (frame.ZERO + 1))()
+        worker = (word * 2)(ctypes.addressof(slots), 0)
+        _Entry(binding.address)(words, 0, items, worker)
 
 
 def kernel(body: Callable[..., None]) -> Kernel:
