@@ -6,8 +6,8 @@ outside the tile's rows and columns, and read nothing outside the tensor's exten
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
     BOOL, DType, Fn, Ptr, Routine, Value, at, either, first_lanes, lanes_of, lesser, listed, loop,
@@ -39,6 +39,20 @@ class Grid(NamedTuple):
 
     def at(self, row: Value | int, column: Value | int) -> Ptr:
         return at(self.address + row * self.row_stride + column * self.stride, self.dtype)
+
+
+def _adapter(body: Callable[..., None]) -> Callable[..., Routine]:
+    """An `Adapter` for a `dtype`, from a function of the tile's grid and the tensor's."""
+
+    def move(
+        tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
+        rows: Value, columns: Value, *, dtype: DType, **settings: Any,
+    ) -> None:  # fmt: skip
+        grids = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
+        body(*grids, rows, columns, **settings)
+
+    move.__name__ = body.__name__
+    return routine(move)
 
 
 def move_each(to: Grid, source: Grid, rows: Value, columns: Value) -> None:
@@ -80,9 +94,7 @@ def _picked(registers: Sequence[Value], numbers: Iterable[int]) -> Value:
         return shuffle(blended, blended, (lane for _, lane in places))
     result = shuffle(registers[first], registers[first], (lane for _, lane in places))
     for other in others:
-        pattern = (
-            lanes + lane if register == other else k for k, (register, lane) in enumerate(places)
-        )
+        pattern = (lanes + lane if owner == other else k for k, (owner, lane) in enumerate(places))
         result = shuffle(result, registers[other], pattern)
     return result
 
@@ -97,16 +109,12 @@ def _read(source: Ptr, step: int, lanes: int, mask: Value | None) -> Value:
     return shuffle(values, values, backwards)
 
 
-@routine
-def _gather_rows(
-    tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
-    rows: Value, columns: Value, *, dtype: DType, step: int | None,
-) -> None:  # fmt: skip
-    to, source = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
+@_adapter
+def _gather_rows(to: Grid, source: Grid, rows: Value, columns: Value, *, step: int | None) -> None:
     if step is None:
         move_each(to, source, rows, columns)
         return
-    lanes, source = lanes_of(dtype), source._replace(stride=step * dtype.size)
+    lanes, source = lanes_of(to.dtype), source._replace(stride=step * to.dtype.size)
     for is_long in either(columns >= lanes):
         if not (is_long or target().has_masks):
             move_each(to, source, rows, columns)
@@ -117,14 +125,12 @@ def _gather_rows(
                 to.at(row, i).store(_read(source.at(row, i), step, lanes, mask), mask)
 
 
-@routine
+@_adapter
 def _gather_periodic(
-    tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
-    rows: Value, columns: Value, *, dtype: DType, step: int, group: int,
-) -> None:  # fmt: skip
+    to: Grid, source: Grid, rows: Value, columns: Value, *, step: int, group: int
+) -> None:
     """For columns `step` apart. Each `group` of rows shares its loads, as they are neighbours."""
-    to, source = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
-    lanes = lanes_of(dtype)
+    lanes = lanes_of(to.dtype)
     # The last load starts early, so that it ends with the last element wanted.
     early, last = step - group, (step - 1) * lanes
     for fits in either((columns >= lanes) & (rows % group == 0)):
@@ -140,14 +146,12 @@ def _gather_periodic(
                     to.at(row + k, i).store(_picked(registers, wanted))
 
 
-@routine
+@_adapter
 def _gather_narrow(
-    tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
-    rows: Value, columns: Value, *, dtype: DType, width: int, repeats: bool,
-) -> None:  # fmt: skip
+    to: Grid, source: Grid, rows: Value, columns: Value, *, width: int, repeats: bool
+) -> None:
     """Interleaves `width` contiguous columns, or `repeats` one, into a contiguous tile."""
-    to, source = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
-    lanes = lanes_of(dtype)
+    lanes = lanes_of(to.dtype)
     order = [row + (0 if repeats else k * lanes) for row in range(lanes) for k in range(width)]
     moves = []
     if width % 2 and not repeats and not target().has_masks:
@@ -155,7 +159,8 @@ def _gather_narrow(
         inverse = pow(width, -1, lanes)
         moves = [[(n - k) * inverse % lanes for n in range(lanes)] for k in range(width)]
         order = [n % width * lanes + n % lanes for n in range(width * lanes)]
-    for fits in either((rows >= lanes) & (columns == width) & (pitch == width * dtype.size)):
+    is_flat = to.row_stride == width * to.dtype.size
+    for fits in either((rows >= lanes) & (columns == width) & is_flat):
         if not fits:
             move_each(to, source, rows, columns)
             continue
@@ -192,26 +197,18 @@ def move_transposed(to: Grid, source: Grid, rows: Value, columns: Value) -> None
                         to.at(row + where(height > n, n, 0), column).store(square[n], across)
 
 
-@routine
-def _gather_columns(
-    tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
-    rows: Value, columns: Value, *, dtype: DType,
-) -> None:  # fmt: skip
-    to, source = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, dtype.size, stride, dtype)
-    move_transposed(to, source, rows, columns)
+@_adapter
+def _gather_columns(to: Grid, source: Grid, rows: Value, columns: Value) -> None:
+    move_transposed(to, source._replace(row_stride=to.dtype.size), rows, columns)
 
 
-@routine
-def _scatter_rows(
-    tile: Value, pitch: Value, tensor: Value, row_stride: Value, stride: Value,
-    rows: Value, columns: Value, *, dtype: DType, step: int | None,
-) -> None:  # fmt: skip
+@_adapter
+def _scatter_rows(source: Grid, to: Grid, rows: Value, columns: Value, *, step: int | None) -> None:
     """With a `step`, spreads each vector out over masked stores."""
-    source, to = Grid(tile, pitch, dtype.size, dtype), Grid(tensor, row_stride, stride, dtype)
     if step is None:
         move_each(to, source, rows, columns)
         return
-    lanes = lanes_of(dtype)
+    lanes = lanes_of(to.dtype)
     for row in loop(0, rows):
         for i, mask in vectors(columns, lanes):
             values = source.at(row, i).load(lanes, mask)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 
 from aclops.codegen.dsl import (
     UINT8, UINT32, Plan, Routine, View, ceil_div, dense_strides, lanes_of, round_up, target,
@@ -13,8 +14,8 @@ from aclops.kernels.elementwise.copy import copy, dense, dense_output
 from aclops.kernels.iter.ndindex import iter_space
 from aclops.kernels.pool_resize.axes import MAX_LENGTH, Fold, WindowAxis, sliding
 from aclops.kernels.pool_resize.global_pool import reduce_planes
-from aclops.kernels.pool_resize.horizontal import HorizontalLoop, horizontal
-from aclops.kernels.pool_resize.layout import channels_last, optional_output, prefers_channels_last
+from aclops.kernels.pool_resize.horizontal import Variant, horizontal
+from aclops.kernels.pool_resize.layout import channels_last, prefers_channels_last
 from aclops.kernels.pool_resize.tables import WindowTable, make_table
 from aclops.kernels.pool_resize.taps import Types
 from aclops.kernels.pool_resize.tiling import HEIGHT, WIDTH, choose_tiling
@@ -47,7 +48,8 @@ def apply_windows(
     leading = [planes, *[1] * (WIDTH - len(axes))]
     padded = [*(sliding(Fold.PICK, n, n, 1, 1, (0, 0)) for n in leading), *axes]
     x = dense(plan, x)
-    with dense_output(plan, out, x.dtype) as values, optional_output(plan, indices) as places:
+    staged = dense_output(plan, indices) if indices else nullcontext()
+    with dense_output(plan, out, x.dtype) as values, staged as places:
         _add_steps(plan, values, x, padded, channels, places)
 
 
@@ -71,13 +73,9 @@ def _fuses(axes: Sequence[WindowAxis], tables: Mapping[int, WindowTable], lanes:
 
 
 def _horizontal(
-    axis: WindowAxis,
-    table: WindowTable,
-    height: WindowTable | None,
-    channels: int,
-    types: Types,
+    axis: WindowAxis, table: WindowTable, height: WindowTable | None, channels: int, types: Types,
     fetch: bool,
-) -> Routine:
+) -> Routine:  # fmt: skip
     # Without AVX-512 two registers take two permutes.
     paired, taps = target().has_masks or axis.scale > 1, table.counts[-1]
     fit = 1 + lanes_of(types.work) // (axis.dilation * channels)
@@ -85,7 +83,7 @@ def _horizontal(
     group = max(ceil_div(taps, groups), 1)
     certain = 0 if groups > 1 else group if table.counts[0] == group else min(table.counts[0], 1)
     rows, more = (height.counts[0], len(height.counts) > 1) if height else (None, False)
-    how = HorizontalLoop(axis.fold, types, group, groups == 1, certain, paired, rows, more, fetch)
+    how = Variant(axis.fold, types, group, groups == 1, certain, paired, rows, more, fetch)
     return horizontal(how=how)
 
 

@@ -21,7 +21,7 @@ from aclops.kernels.pool_resize.taps import AxisSpan, Output, Total, Types
 _BAND_BYTES, _MIN_BAND = 16 << 10, 16
 
 
-class HorizontalLoop(NamedTuple):
+class Variant(NamedTuple):
     """What is compiled in."""
 
     kind: Fold
@@ -51,7 +51,7 @@ class _Ahead:
 class _Column:
     """As many outputs, from entry `j` on, as the registers have inputs for."""
 
-    def __init__(self, span: AxisSpan, how: HorizontalLoop, j: Value) -> None:
+    def __init__(self, span: AxisSpan, how: Variant, j: Value) -> None:
         self.span, self.how, self.j, self.lanes = span, how, j, lanes_of(how.types.work)
         table = self.table = TableRows.at(span.table, span.pitch, how.types.work)
         lanes, left = self.lanes, span.last * span.run - j
@@ -72,12 +72,15 @@ class _Column:
         if self.how.kind is not Fold.WEIGHTED:
             return None
         row = lesser(tap, greater(self.most - 1, 0))
-        return (self.table.weights + (row * self.span.pitch + self.j)).load(self.lanes)
+        weights: Ptr = self.table.weights + (row * self.span.pitch + self.j)
+        return weights.load(self.lanes)
 
     def _load(self, row: Ptr, place: Value, masked: bool) -> Value:
         span, lanes = self.span, self.lanes
         inside = first_lanes(lesser(greater(span.high * span.run - place, 0), lanes), lanes)
-        vector = (row + (place - span.low * span.run)).load(lanes, inside if masked else None)
+        vector: Value = (row + (place - span.low * span.run)).load(
+            lanes, inside if masked else None
+        )
         return vector.to(self.how.types.work)
 
     def _rows(
@@ -126,9 +129,9 @@ class _Column:
             sums = [down.total(lanes) for _ in places]
             for rise, line in self._rows(row, down, ahead, compact):
                 weight = down.weight(rise)
-                for part, place in zip(sums, places, strict=True):
-                    part.add(self._load(line, place, masked), None, weight, is_first=_is_zero(rise))
-            add(tap, [part.total.value for part in sums], 0, True)
+                for each, place in zip(sums, places, strict=True):
+                    each.add(self._load(line, place, masked), None, weight, is_first=_is_zero(rise))
+            add(tap, [each.total.value for each in sums], 0, True)
         return total
 
 
@@ -147,23 +150,14 @@ def _share(count: Value, most: Value) -> Value:
 
 @routine
 def horizontal(
-    source: Value,
-    out: Value,
-    _: Value,
-    out_indices: Value,
-    spans: Table[AxisSpan],
-    *,
-    how: HorizontalLoop,
+    source: Value, out: Value, _: Value, indices: Value, spans: Table[AxisSpan], *, how: Variant
 ) -> None:
     """If the height is folded too, the rows of the width's span are planes."""
     span, types, lanes = spans[0].loaded(), how.types, lanes_of(how.types.work)
     height = None if how.rows is None else spans[-1].loaded()
-    x, targets = at(source, types.source), types.targets(out, out_indices)
-    begin, end, width = (
-        span.first * span.run,
-        span.last * span.run,
-        (span.high - span.low) * span.run,
-    )
+    x, targets = at(source, types.source), types.targets(out, indices)
+    begin, end = span.first * span.run, span.last * span.run
+    width = (span.high - span.low) * span.run
     tall, deep = (
         (height.last - height.first, height.high - height.low) if height else (index(1),) * 2
     )

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from aclops.codegen.dsl import Plan, View
-from aclops.kernels.elementwise.copy import dense_output
+from aclops.codegen.dsl import View
 
 
 def channels_last(view: View) -> View:
@@ -20,12 +16,3 @@ def prefers_channels_last(*views: View) -> bool:
     if first == last and first:
         return abs(views[0].strides[1]) < abs(views[0].strides[-1])
     return last <= first
-
-
-@contextmanager
-def optional_output(plan: Plan, target: View | None) -> Iterator[View | None]:
-    if target is None:
-        yield None
-    else:
-        with dense_output(plan, target) as staged:
-            yield staged

@@ -8,17 +8,15 @@ launch, in the workspace.
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from aclops.codegen.dsl import (
-    INT32, INT64, UINT8, DType, Fn, InAddress, OutAddress, Plan, Ptr, Struct, Table, Value, Var,
-    View, at, constant, lesser, loop, repeat_while, round_up, routine, traced_kernel, where,
+    INT32, INT64, UINT8, DType, InAddress, OutAddress, Plan, Ptr, Struct, Table, Value, Var, View,
+    at, constant, lesser, loop, repeat_while, round_up, traced_kernel, where,
 )  # fmt: skip
-from aclops.codegen.structs import Block, kind_of
 from aclops.core import frame
 from aclops.kernels.pool_resize.axes import Fold, Rule, Window, WindowAxis
 
@@ -41,36 +39,21 @@ class TableRows(NamedTuple):
     weights: Ptr
 
     @staticmethod
-    def at(address: Value, pitch: Value, real: DType) -> TableRows:
+    def at(address: Value | int, pitch: Value, real: DType) -> TableRows:
         first = at(address, INT32)
         return TableRows(first, first + pitch, first + 2 * pitch, at(first + 3 * pitch, real))
 
 
-class _Settings(Struct):
+class _Target(Struct):
+    table: OutAddress
     pitch: Value
     repeat: Value
-    taps: Value
-    inputs: Value
-    outputs: Value
-    scale: float
-    source_pitch: Value  # of the table that is transposed
-    of_rule: Table[Value]
+    taps: Value  # the most that a window may have
 
 
-class _Filler(Fn):
-    def __call__(
-        self, begin: Value, end: Value, table: int, source: int, settings: _Settings
-    ) -> None: ...
-
-
-_FILLER_IN_C = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4, ctypes.c_void_p)
-
-
-def _write(
-    table: Value, settings: _Settings, o: Value, window: Window, fold: Fold, real: DType
-) -> None:
-    pitch, repeat = settings.pitch, settings.repeat
-    rows, taps = TableRows.at(table, pitch, real), lesser(window.taps, settings.taps)
+def _write(target: _Target, o: Value, window: Window, fold: Fold, real: DType) -> None:
+    pitch, repeat = target.pitch, target.repeat
+    rows, taps = TableRows.at(target.table, pitch, real), lesser(window.taps, target.taps)
     for channel in loop(0, repeat):
         entry = o * repeat + channel
         rows.starts[entry], rows.taps[entry] = window.start, taps
@@ -82,15 +65,14 @@ def _write(
                 rows.weights[tap * pitch + o * repeat + channel] = weight
 
 
-@routine
+@traced_kernel
 def fill_table(
-    begin: Value, end: Value, table: Value, _: Value, settings: _Settings, *,
-    rule: Rule, fold: Fold, real: DType,
+    begin: Value, end: Value, target: _Target, inputs: Value, outputs: Value, scale: float,
+    settings: Table[int], *, rule: Rule, fold: Fold, real: DType,
 ) -> None:  # fmt: skip
-    own = [settings.of_rule[k] for k in range(rule.__code__.co_argcount - 4)]
-    sizes = settings.inputs, settings.outputs, cast(Value, settings.scale).to(real)
+    own = [settings[k] for k in range(rule.__code__.co_argcount - 4)]
     for o in loop(begin, end):
-        _write(table, settings, o, rule(o, *sizes, *own), fold, real)
+        _write(target, o, rule(o, inputs, outputs, cast(Value, scale).to(real), *own), fold, real)
 
 
 def _first_past(key: Callable[[Value], Value], bound: Value, length: Value) -> Var:
@@ -103,12 +85,11 @@ def _first_past(key: Callable[[Value], Value], bound: Value, length: Value) -> V
     return low
 
 
-@routine
+@traced_kernel
 def transpose_table(
-    begin: Value, end: Value, table: Value, source: Value, settings: _Settings, *,
+    begin: Value, end: Value, target: _Target, source: InAddress, pitch: Value, length: Value, *,
     forward: Fold, fold: Fold, real: DType,
 ) -> None:  # fmt: skip
-    length, pitch = settings.inputs, settings.source_pitch
     rows = TableRows.at(source, pitch, real)
 
     def start(o: Value) -> Value:
@@ -130,16 +111,7 @@ def transpose_table(
 
         taps = last.value - first.value
         window = Window(first.value, taps, None if forward is Fold.PICK else weight)
-        _write(table, settings, i, window, fold, real)
-
-
-@traced_kernel
-def window_table(
-    begin: Value, end: Value, table: OutAddress, source: InAddress, settings: _Settings,
-    fill: _Filler,
-) -> None:  # fmt: skip
-    """The filler is a routine, as planning calls it too."""
-    fill(begin, end, table, source, settings)
+        _write(target, i, window, fold, real)
 
 
 def make_table(plan: Plan, axis: WindowAxis, real: DType, repeat: int = 1) -> WindowTable:
@@ -147,26 +119,22 @@ def make_table(plan: Plan, axis: WindowAxis, real: DType, repeat: int = 1) -> Wi
     pitch = round_up(axis.outputs * repeat + _OVERREAD, 16)
     rows = {Fold.SCALED: 1, Fold.WEIGHTED: axis.taps}.get(axis.fold, 0)
     size = pitch * (3 * INT32.size + rows * real.size)
-    source, source_pitch = None, 0
-    if axis.forward:
-        source, source_pitch, _ = make_table(plan, axis.forward, real)
-        fill = transpose_table(forward=axis.forward.fold, fold=axis.fold, real=real)
+    source = axis.forward and make_table(plan, axis.forward, real)
+    is_big = size > _MAX_CONSTANT_BYTES or (source and source.memory.slot != frame.ZERO)
+    memory = plan.scratch([size], UINT8) if is_big else plan.constant(np.zeros(size, "u1"), UINT8)
+    target = _Target(table=memory, pitch=pitch, repeat=repeat, taps=axis.taps)
+    fields: dict[str, Any] = {"target": target, "fold": axis.fold, "real": real}
+    if axis.forward and source:
+        fill = transpose_table
+        fields.update(source=source.memory, pitch=source.pitch, length=axis.inputs)
+        fields.update(forward=axis.forward.fold)
     else:
-        fill = fill_table(rule=axis.rule, fold=axis.fold, real=real)
-    settings = _Settings(
-        pitch=pitch, repeat=repeat, taps=axis.taps, inputs=axis.inputs, outputs=axis.outputs,
-        scale=axis.scale, source_pitch=source_pitch, of_rule=axis.settings,
-    )  # fmt: skip
-    if size > _MAX_CONSTANT_BYTES or (source and source.slot != frame.ZERO):
-        memory, cost = plan.scratch((size,), UINT8), 6 + 2 * repeat * (1 + rows)
-        plan.launch(
-            window_table, axis.outputs, cost, table=memory, source=source, settings=settings,
-            fill=fill,
-        )  # fmt: skip
+        fill = fill_table
+        fields.update(inputs=axis.inputs, outputs=axis.outputs, scale=axis.scale)
+        fields.update(rule=axis.rule, settings=axis.settings)
+    if is_big:
+        plan.launch(fill, axis.outputs, 6 + 2 * repeat * (1 + rows), name="window_table", **fields)
         return WindowTable(memory, pitch, range(axis.fold is Fold.PICK, axis.taps + 1))
-    memory = plan.constant(np.zeros(size, np.uint8), UINT8)
-    (block := Block()).append(kind_of(_Settings), [settings], "settings")
-    packed, forward = np.array(block.words, np.int64), source.offset if source else 0
-    _FILLER_IN_C(fill.address)(0, axis.outputs, memory.offset, forward, packed.ctypes.data)
+    fill.run_now(plan, axis.outputs, **fields)
     counts = plan.constants[-1].view(np.int32)[pitch : pitch + axis.outputs * repeat]
     return WindowTable(memory, pitch, sorted(set(counts.tolist())))

@@ -114,12 +114,14 @@ class Output:
         self.place = (o - span.first) * span.target_step
 
     def offset(self, tap: Value | int) -> Value:
-        span = self.span
-        return self.start * span.source_step + (tap * span.dilation - span.low) * span.source_step
+        step: Value = self.span.source_step
+        skipped: Value = tap * self.span.dilation - self.span.low
+        return self.start * step + skipped * step
 
     def position(self, tap: Value | int) -> Value:
         """What a tap adds to an index."""
-        return ((self.start + tap * self.span.dilation) * self.span.index_step).to(self.types.whole)
+        number: Value = (self.start + tap * self.span.dilation) * self.span.index_step
+        return number.to(self.types.whole)
 
     def weight(self, tap: Value | int) -> Value | None:
         is_weighted = self.kind is Fold.WEIGHTED

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from aclops.codegen.dsl import View, ceil_div, merge_axes, round_up
+from aclops.kernels.elementwise.copy import unbroadcast
 from aclops.kernels.iter.cursors import CACHE_LINE
 from aclops.kernels.reduce.walker import BUFFER_BYTES, STATE_BYTES
 
@@ -116,7 +116,8 @@ def choose_blocking(
 
     An output needs `output_size` bytes, in a state and likewise in the buffers.
     """
-    main = max((views[k] for k in data), key=_distinct, default=views[0])
+    candidates = [views[k] for k in data] or views[:1]
+    main = max(candidates, key=lambda view: unbroadcast(view).size * view.dtype.size)
     order = sorted(range(main.ndim), key=lambda a: (main.strides[a] != 0, -abs(main.strides[a])))
     reduced = _merged(views, [axis for axis in order if axis in axes])
     kept = _merged(views, [axis for axis in order if axis not in axes])
@@ -144,8 +145,3 @@ def choose_blocking(
     room = min(most_outputs // round_up(outputs, max(lanes, 16)), _BLOCK // (rows * columns))
     slabs = 1 if buffered else _even(views[0].shape[count + 1], max(room, 1), 1)
     return Blocking(views, count, along, length, outputs, slabs)
-
-
-def _distinct(view: View) -> int:
-    pairs = zip(view.shape, view.strides, strict=True)
-    return math.prod(length for length, stride in pairs if stride) * view.dtype.size
