@@ -9,9 +9,10 @@ from support.axes import random_shape, seeds
 import aclops
 from aclops.measure.ulps import ulps
 
-# Short rows and small tiles that are turned, with a last slab; lines in pieces; the longest tiles.
+# Short rows and small tiles, transposed, with a last slab; lines in pieces; the longest tiles.
 EDGES = [((1001, 3), 1), ((70, 32), 1), ((3, 130, 17), 2), ((99, 20, 2), 1), ((65, 2, 3, 5), 2)]
 EDGES += [((140_001,), 0), ((50_001, 3), 0), ((2, 70_001), 1), ((512, 140), 0), ((513, 9), 0)]
+EDGES += [((100, 400, 2), 1), ((3, 9000), 1)]  # what softmax keeps outgrows the stack
 
 
 def check(name, x, dim, seed):
