@@ -17,6 +17,7 @@ from aclops.core.status import invalid
 from aclops.core.tracing import watchers
 from aclops.graph.arithmetic import Number
 from aclops.graph.call import GraphCall
+from aclops.graph.constants import Store
 from aclops.graph.host import HostedCall
 from aclops.graph.keys import describe
 from aclops.graph.sandbox.effects import Exporter
@@ -26,9 +27,8 @@ from aclops.graph.tracer import Tracer, trace
 from aclops.graph.trees import leaves_of
 from aclops.ops.checks import require
 
-# Graphs that one function keeps, those of them that keep their packed constants, and those that
-# differ only in what the function holds.
-MAX_GRAPHS, MAX_PACKED, MAX_VARIANTS = 64, 4, 8
+# Graphs that one function keeps, and those that differ only in what the function holds.
+MAX_GRAPHS, MAX_VARIANTS = 64, 8
 _MAX_NUMBERS = 1 << 16
 _ATTEMPTS = range(4)  # another thread may change what a trace has just read
 
@@ -76,7 +76,7 @@ class Graphs:
         self._owner, self._function, self.constants = owner, function, constants
         self._graphs: dict[Hashable, tuple[Graph, ...]] = {}
         self._pinned: dict[Hashable, list[int]] = {}  # the numbers whose values graphs depend on
-        self._packed: list[GraphCall] = []
+        self._store = Store()
         self._numbers: dict[str, Any] = {}
 
     def __len__(self) -> int:
@@ -117,11 +117,6 @@ class Graphs:
             raise invalid(
                 "what it reads keeps changing while it is traced: pass that as an argument"
             )
-        if graph.call.has_kept and graph.call not in self._packed[-1:]:
-            packed = [*(other for other in self._packed if other is not graph.call), graph.call]
-            self._packed = packed[-MAX_PACKED:]
-            for other in packed[:-MAX_PACKED]:
-                other.forget_kept()
         return graph, found, given, outs
 
     def _add(
@@ -134,7 +129,7 @@ class Graphs:
             tracer.finish()
             outcome = Exporter(tracer).outcome(returned, has_outs=outs is not None)
             kind = HostedCall if tracer.requests else GraphCall
-            call = kind(self._owner, tracer, len(given), outcome, outs)
+            call = kind(self._owner, tracer, len(given), outcome, outs, self._store)
             guards, sources = tracer.sandbox.guards, tracer.given.sources
             for number in tracer.pinned.intersection(tracer.sandbox.late):
                 guards.equal(*tracer.sandbox.late[number])
@@ -152,7 +147,6 @@ class Graphs:
         kept = [each for variants in graphs.values() for each in variants]
         known = self._pinned | {key: numbers}
         self._pinned = {each.key: known[each.key] for each in kept if known.get(each.key)}
-        self._packed = [call for call in self._packed if any(call is g.call for g in kept)]
         self._graphs = graphs
         return graph
 

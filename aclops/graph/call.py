@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from itertools import zip_longest
-from operator import itemgetter
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 from aclops.calls import aliasing
@@ -16,19 +14,19 @@ from aclops.calls.python_api import allocator
 from aclops.calls.results import trimmed
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame as layout
-from aclops.core.dtypes import BFLOAT16, UINT8, Array
+from aclops.core.dtypes import BFLOAT16, Array
 from aclops.core.node import Result
 from aclops.core.overlap import same_layout
-from aclops.core.plan import ALIGNMENT, Piece, Plan, round_up
+from aclops.core.plan import Piece, Plan
 from aclops.core.status import bad_parameter, invalid
 from aclops.core.view import View
 from aclops.executor.foreign import public
 from aclops.executor.program import Program
 from aclops.executor.stream import Stream
 from aclops.graph import tasks
-from aclops.graph.constants import Packed
+from aclops.graph.constants import Setup, Store
 from aclops.graph.fusion import fused
-from aclops.graph.layout import lifetimes, offsets, relocated
+from aclops.graph.layout import Stages, lifetimes, mentioned, offsets, relocated
 from aclops.graph.records import FIRST_VIRTUAL, Variable
 from aclops.graph.sandbox.effects import Template
 from aclops.graph.tensor import Traced
@@ -47,12 +45,12 @@ class PythonStep(NamedTuple):
 
 
 class GraphCall(BoundCall):
-    """Its operands are the arguments, those that the trace added, the outputs, and last what is
-    derived from constants, with its memory. Make it while the tracer is active."""
+    """Its operands are the arguments, those that the trace added, the outputs, and last the
+    packings of its constants. Make it while the tracer is active."""
 
     def __init__(
         self, owner: Any, tracer: Tracer, arguments: int, outcome: Template,
-        outs: Sequence[Array] | None,
+        outs: Sequence[Array] | None, store: Store,
     ) -> None:  # fmt: skip
         self.name, given = owner.__name__, tracer.given
         self.launchers: Collection[object] = [owner]
@@ -99,10 +97,14 @@ class GraphCall(BoundCall):
             for k, (r, places) in enumerate(zip(tracer.requests, steps, strict=True))
         ]
         self._sizes = {slot: storage.size for slot, storage in tracer.storages.items()}
-        self._lay_out_constants(tracer, arguments)
+        self._lay_out_constants(tracer, store)
         super().__init__(
             given.operands, tracer.recorder.checks, self._tensor_places(tracer, arguments)
         )
+        bind = self._bind
+        if self._setup:
+            self._bind = lambda *operands: bind(*operands) + operands[-1].words
+        self.frame_of = self._bind
 
     def _later(self, tracer: Tracer, step: int) -> list[bool]:
         calls = [call for call in tracer.recorder.calls if call.segment > step]
@@ -111,25 +113,21 @@ class GraphCall(BoundCall):
             source.is_operand or source.slot in used for source in tracer.requests[step].sources
         ]
 
-    def _lay_out_constants(self, tracer: Tracer, arguments: int) -> None:
+    def _lay_out_constants(self, tracer: Tracer, store: Store) -> None:
         views, steps = tracer.given.operands.views, self._steps
-        once, always = set(lifetimes(steps.setup)), set(lifetimes(steps.stages))
+        once, always = (mentioned([*chain(*stages)]) for stages in (steps.setup, steps.stages))
+        used = once | always
         for number in tracer.given.sources.keys() - self._updated:
-            is_unused = layout.slot_of(number) not in once | always
+            is_unused = layout.slot_of(number) not in used
             if is_unused and (view := views[number]) and not view.is_scalar:
                 views[number] = None  # it was only reached, and may overlap anything
         self._moves = {slot: (to, 0) for slot, to in self._claimed.items()}
-        self._kept_size, slot = 0, layout.slot_of(len(views) + 1)
-        for kept in sorted(slot for slot in once & always if slot >= FIRST_VIRTUAL):
-            self._moves[kept] = slot, self._kept_size
-            self._kept_size += round_up(self._sizes[kept], ALIGNMENT)
-        if steps.setup:
-            views += None, View(slot, UINT8, (self._kept_size,), (1,), name="constants")
-        self.has_kept = self._kept_size > 0
-        numbers = [k for k in range(arguments) if layout.slot_of(k) in tracer.constants]
-        self._constants_of = itemgetter(*numbers, *numbers[:1]) if numbers else None
-        self._packed: Packed | None = None
-        self._setup = Program(self._laid_out(steps.setup, {})) if steps.setup else None
+        constants = [view for view in views if view and view.slot in tracer.constants]
+        setup = Setup(store, steps, steps.setup, constants, self._sizes, always)
+        self._setup = setup if setup.recipes else None
+        views += [None] * bool(self._setup)
+        for slot, (number, offset) in setup.moves.items():
+            self._moves[slot] = layout.slot_of(len(views) + number), offset
         self.is_prepared = not (self._setup or self._pins or self._effects or self._frozen)
 
     def _place(
@@ -181,6 +179,7 @@ class GraphCall(BoundCall):
 
     def _lowered(self, tracer: Tracer) -> tasks.GraphPlan:
         plan = tasks.GraphPlan(tracer.threads or get_num_threads(), tracer.storages)
+        plan.constants += self._cells.values()
         written = {layout.slot_of(number) for number in tracer.given.operands.written}
         calls = tasks.live_calls(tracer.recorder.calls, written | set(self._claimed))
         self.readers = [(call.name, call.reads) for call in calls]
@@ -209,16 +208,13 @@ class GraphCall(BoundCall):
                 places.append((-1, view, "outputs"))
         return places
 
-    def _laid_out(self, stages: tasks.Stages, staged: dict[int, View]) -> Plan:
+    def _laid_out(self, stages: Stages, staged: dict[int, View]) -> Plan:
         """`staged` has the inputs that are read from copies, by the slots of those."""
         sizes = self._sizes | {
             slot: view.extent[1] - view.extent[0] for slot, view in staged.items()
         }
         plan = Plan(self._steps.workers)
-        plan.faults, plan.constants = (
-            self._steps.faults,
-            [*self._steps.constants, *self._cells.values()],
-        )
+        plan.faults, plan.constants = self._steps.faults, list(self._steps.constants)
         with plan.together():
             for slot, view in staged.items():
                 copy(
@@ -269,14 +265,8 @@ class GraphCall(BoundCall):
         values += outs or ()
         for allocate, shape, dtype in self._allocators:
             values.append(allocate(shape, dtype))
-        if self._setup and self._constants_of:
-            packed, constants = self._packed, self._constants_of(given)
-            if packed is None or packed.ids != list(map(id, constants)):
-                forget = weakref.WeakMethod(self.forget_kept)
-                packed = self._packed = Packed(
-                    self._kept_size, constants, lambda _: (f := forget()) and f()
-                )
-            values += packed, packed.memory
+        if self._setup:
+            values.append(self._setup.bound(given))
         return values
 
     def has_its_pins(self, operands: Sequence[Any]) -> bool:
@@ -295,8 +285,11 @@ class GraphCall(BoundCall):
             )
 
     def pack(self, operands: Sequence[Any], stream: Stream | None) -> None:
-        if self._setup and not operands[-2].is_ready:
-            operands[-2].fill(self, self._setup, operands, stream)
+        if self._setup and not operands[-1].is_ready:
+            self._setup.fill(self, operands[-1], operands, stream)
+
+    def program_of(self, setup: Stages) -> Program:
+        return Program(self._laid_out(setup, {}))
 
     def prepare(self, operands: Sequence[Any], stream: Stream | None) -> None:
         is_captured = stream is not None and stream._capture is not None
@@ -319,11 +312,9 @@ class GraphCall(BoundCall):
     @property
     def setup_cost(self) -> tuple[int, float]:
         """The bytes and nanoseconds that it takes to derive values from the constants."""
-        setup = self._setup
-        return (self._kept_size + setup.workspace, setup.nanoseconds) if setup else (0, 0)
-
-    def forget_kept(self) -> None:
-        self._packed = None
+        setup = self._steps.setup
+        size = sum(self._sizes[slot] for slot in lifetimes(setup) if slot >= FIRST_VIRTUAL)
+        return size, sum(step.nanoseconds for step in chain(*setup)) / self._steps.workers
 
     def _arrays(self, places: Sequence[int], operands: Sequence[Any]) -> list[Array]:
         arrays = [public(operands[number]) for number in places]

@@ -16,8 +16,9 @@ from aclops.codegen.value import Value, constant
 from aclops.core.dtypes import DType
 from aclops.core.literals import literal_value
 from aclops.core.view import Shape, View
+from aclops.graph.layout import slots
 from aclops.graph.records import Storage
-from aclops.graph.tasks import Task, open_task, slots
+from aclops.graph.tasks import Task, open_task
 from aclops.kernels.elementwise.copy import unbroadcast
 from aclops.kernels.elementwise.map import Map, identity
 from aclops.kernels.gemm.epilogue import Epilogue, Product
@@ -97,7 +98,7 @@ class _Group:
         self.symbols: dict[Any, int] = {}  # of its sources
         self.operations: list[_Operation] = []  # from the last to the first
         self.product: tuple[Product, int] | None = None  # with the symbol of its sums
-        self._count = 0
+        self.patterns, self._count = list(task.patterns), 0
         self._add(work.expression, [_spread(s, shape) for s in work.sources], None, work.outputs[0])
 
     def _symbol(self, source: Source | None) -> int:
@@ -154,6 +155,7 @@ class _Group:
         self.outputs = outputs
         self._add(own.expression, [None] * is_product + sources, result, out)
         self.names.append(task.name)
+        self.patterns += task.patterns
         if isinstance(work, Product):
             self.product = work, self.operations[-1].arguments[0]
         self.work += own.work
@@ -184,8 +186,10 @@ class _Group:
         name, operands = "+".join(dict.fromkeys(reversed(self.names))), list(sources.values())
         if self.product:
             epilogue = Epilogue(expression, operands, self.work)
-            return open_task(name, self.product[0]._replace(out=self.outputs[0], epilogue=epilogue))
-        return open_task(name, Map(expression, self.outputs, operands, self.work, name=name))
+            product = self.product[0]._replace(out=self.outputs[0], epilogue=epilogue)
+            return open_task(name, product, self.patterns)
+        work = Map(expression, self.outputs, operands, self.work, name=name)
+        return open_task(name, work, self.patterns)
 
 
 def fused(

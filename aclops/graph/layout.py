@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from aclops.core.plan import ALIGNMENT, Step, round_up
+from aclops.core import frame
+from aclops.core.plan import ALIGNMENT, Binding, Origin, Step, round_up
 from aclops.core.view import View
-from aclops.graph.tasks import Stages, mentioned
 
+Stages = list[list[Step]]
 # For a slot: the slot that it turns into, and the bytes to add to its offsets.
 Moves = Mapping[int, tuple[int, int]]
+
+
+def slots(views: Iterable[View]) -> set[int]:
+    return {view.slot for view in views} - {frame.ZERO}
+
+
+def mentioned(stage: Sequence[Step]) -> set[int]:
+    return slots([view for step in stage for view in (*step.binding.reads, *step.binding.writes)])
 
 
 def lifetimes(stages: Stages) -> dict[int, tuple[int, int]]:
@@ -44,17 +52,23 @@ def offsets(
     return found, int(high.max(initial=0))
 
 
-def relocated(stages: Stages, moves: Moves) -> Stages:
-    def moved(view: View) -> View:
-        slot, shift = moves.get(view.slot, (view.slot, 0))
-        return replace(view, slot=slot, offset=view.offset + shift)
+def relocated(stages: Stages, moves: Moves, origin: Origin | None = None) -> Stages:
+    def moved(v: View) -> View:
+        if v.slot not in moves:
+            return v
+        slot, shift = moves[v.slot]
+        offset = v.offset + shift
+        return View(slot, v.dtype, v.shape, v.strides, offset, v.pitch, v.is_scalar, v.name)
 
     def step(old: Step) -> Step:
-        binding, words = old.binding, list(old.binding.words)
-        for place in binding.places:
-            words[place], shift = moves.get(words[place], (words[place], 0))
-            words[place + 1] += shift
-        reads, writes = list(map(moved, binding.reads)), list(map(moved, binding.writes))
-        return replace(old, binding=binding._replace(words=words, reads=reads, writes=writes))
+        name, address, words, reads, writes, places, reached = old.binding
+        words, reads, writes = list(words), list(map(moved, reads)), list(map(moved, writes))
+        for place in places:
+            if words[place] in moves:
+                words[place], shift = moves[words[place]]
+                words[place + 1] += shift
+        binding = Binding(name, address, words, reads, writes, places, reached)
+        work = old.items, old.nanoseconds, old.flops, old.slabs
+        return Step(old.name, binding, *work, origin or old.origin)
 
     return [list(map(step, stage)) for stage in stages]

@@ -54,14 +54,16 @@ class Recorder:
 
         return mapped(view, value, object)
 
-    def _inferred(self, infer: Callable[..., Node], arguments: dict[str, Any], late: Any) -> Node:
-        return infer(**{n: self._views(v, n) if n in late else v for n, v in arguments.items()})
+    def _for_infer(self, arguments: dict[str, Any], late: Any) -> dict[str, Any]:
+        return {n: self._views(v, n) if n in late else v for n, v in arguments.items()}
 
-    def checked(self, infer: Callable[..., Node], arguments: dict[str, Any], late: Any) -> Node:
-        """The node of a call. Its checks of late numbers become those of the graph."""
-        node = self._inferred(infer, arguments, late)
+    def checked(
+        self, infer: Callable[..., Node], arguments: dict[str, Any], late: Any
+    ) -> tuple[Node, dict[str, Any]]:
+        """The node of a call, and what `infer` got. Checks of late numbers become the graph's."""
+        node = infer(**(given := self._for_infer(arguments, late)))
         self.checks += [check for check in node.checks if not self._is_settled(check)]
-        return node
+        return node, given
 
     def record(
         self, name: str, infer: Callable[..., Node], arguments: dict[str, Any],
@@ -70,7 +72,9 @@ class Recorder:
     ) -> list[Any]:  # fmt: skip
         """Adds a node, and gives the variables of its results. `late` names what it binds."""
         self.tracer.count()
-        node, inputs = self.checked(infer, arguments, late), variables_in(list(arguments.values()))
+        node, given = self.checked(infer, arguments, late)
+        flat = list(leaves(list(arguments.values())))
+        inputs = [leaf for leaf in flat if type(leaf) is Variable]
         results = tuple(tuple(r) if isinstance(r, list) else r for r in node.results)
         if node.views and self.tracer.shortcuts.lends and targets is None:
             for view in node.views:
@@ -83,10 +87,9 @@ class Recorder:
         outputs, written = self._outputs(name, results, targets)
         for variable in (*changed, *written):
             self._check_writable(variable)
-        if changed or written:
-            staged = self._staged(arguments, node, changed, written)
-            node = node if staged is None else self._inferred(infer, staged, late)
-            inputs = inputs if staged is None else variables_in(list(staged.values()))
+        if (changed or written) and (staged := self._staged(arguments, node, changed, written)):
+            node = infer(**(given := self._for_infer(staged, late)))
+            inputs = variables_in(list(staged.values()))
         if self.tracer.tape.follows([*inputs, *written]):
             # An operator with a rule updates only constants, such as running statistics.
             is_harmless = infer in rules and not self.tracer.tape.follows(changed)
@@ -97,11 +100,11 @@ class Recorder:
         views = mapped(lambda variable: shaped_like(variable.view, next(each)), outputs, Variable)
         self.calls.append(
             Call(
-                name, node, views,
+                name, node, (infer, *given.values()), views,
                 {variable.storage.slot for variable in (*inputs, *extra)},
                 {variable.storage.slot for variable in (*variables_in(outputs), *changed)}, counts,
                 [variable.view for variable in inputs],
-                [leaf for leaf in leaves(list(arguments.values())) if type(leaf) is Number],
+                [leaf for leaf in flat if type(leaf) is Number],
                 len(self.tracer.requests),
             )
         )  # fmt: skip

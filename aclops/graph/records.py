@@ -60,6 +60,7 @@ class Variable:
 class Call(NamedTuple):
     name: str
     node: Node
+    inferred_from: Sequence[Any]  # a pure function, and its arguments
     outputs: Sequence[Any]  # views, as `lower` takes them
     reads: set[int]  # slots
     writes: set[int]

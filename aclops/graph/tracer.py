@@ -24,7 +24,7 @@ from aclops.core.dtypes import Array
 from aclops.core.formats import PLAIN
 from aclops.core.literals import literal
 from aclops.core.nested import leaves, mapped
-from aclops.core.node import Result
+from aclops.core.node import Node, Result
 from aclops.core.status import AclError, invalid
 from aclops.core.tracing import F, tracers
 from aclops.core.view import Shape, View, dense_strides
@@ -71,6 +71,10 @@ def _with_kinds(function: Callable[..., Any], kinds: dict[int, Any], *arguments:
 
 def _zeros(blank: Any, _: Any) -> Any:
     return np.zeros(*blank)
+
+
+def _contiguous(view: View) -> Node:
+    return copied(view, Result(view.shape, view.dtype))
 
 
 def trace(body: Callable[[Tracer], T], threads: int = 0, numbers: Any = None) -> T:
@@ -277,17 +281,17 @@ class Tracer:
     def copied(self, tensor: Traced) -> Traced:
         """A contiguous copy."""
         old = self.variable_of(tensor)
-        node = copied(old.view, Result(old.view.shape, old.view.dtype))
-        (new,) = self.recorder.record("copy", lambda: node, {}, extra=[old])
+        (new,) = self.recorder.record("copy", _contiguous, {"view": old.view}, extra=[old])
         self.tape.link([old], [new], lambda gradients, _: gradients)
         return Traced(self, new)
 
     def store(self, out: View, variable: Variable) -> None:
         """Copies a result to an output of the graph."""
         self.storages[out.slot] = Storage(out.slot, 0, out.dtype)
-        node, source = copied(variable.view), variable.storage.slot
+        view, segment = variable.view, len(self.requests)
+        slots = {variable.storage.slot}, {out.slot}
         self.recorder.calls.append(
-            Call("copy", node, [out], {source}, {out.slot}, None, segment=len(self.requests))
+            Call("copy", copied(view), (copied, view), [out], *slots, None, segment=segment)
         )
 
     def full(self, shape: Shape, dtype: Any, value: int) -> Traced:

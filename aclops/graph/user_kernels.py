@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import numba
@@ -12,18 +11,15 @@ from numba import extending, types
 
 from aclops.codegen.activity import compiling
 from aclops.codegen.control import when
+from aclops.codegen.kernel import traced_kernel
 from aclops.codegen.numba_compiler import jit_enabled
-from aclops.codegen.pointer import at
-from aclops.codegen.system import report
-from aclops.codegen.traced import call, routine
-from aclops.codegen.value import Value
-from aclops.core.dtypes import INT64
+from aclops.codegen.structs import Address, Fn, Routine, Table, Written, prototype_of
+from aclops.codegen.system import Fault, report
 from aclops.core.plan import Plan
 from aclops.core.status import invalid
 from aclops.core.view import View
 from aclops.graph.frozen import Frozen
 from aclops.kernels.elementwise.copy import dense, dense_output
-from aclops.kernels.spans import add_span
 
 _SIGNATURE = types.int64(
     types.int64, types.int64, types.CPointer(types.voidptr), types.CPointer(types.int64)
@@ -31,11 +27,20 @@ _SIGNATURE = types.int64(
 _ELEMENT_COST = 2.0  # a guess, in nanoseconds
 
 
-@routine
-def _run_entry(begin: Value, end: Value, addresses: Value, sizes: Value, fault: Value) -> None:
-    """The first of the sizes is the entry's address."""
-    with when(call(at(sizes, INT64)[0], begin, end, addresses, sizes + 8) != 0):
-        report(at(fault, INT64), begin, end)
+class _Entry(Fn):
+    """Gives 1 if the kernel raised. `sizes` has the shapes of all the arrays."""
+
+    def __call__(
+        self, begin: int, end: int, addresses: Table[Address], sizes: Table[int]
+    ) -> Any: ...
+
+
+@traced_kernel
+def _run_entry(
+    begin: int, end: int, entry: _Entry, addresses: Table[Address], sizes: Table[int], fault: Fault
+) -> None:
+    with when(entry(begin, end, addresses, sizes) != 0):
+        report(fault, begin, end)
 
 
 def _read_only(typing_context: Any, array: Any) -> Any:
@@ -93,9 +98,11 @@ class UserKernel:
                 )
             plan.constants.append(entry := self._entries[key])  # its code lives as long as the plan
             message = f"{name} raised an exception, or had an index out of range"
-            add_span(
-                plan, replace(_run_entry(), name=name), count,
-                _ELEMENT_COST * sum(view.size for view in views) / max(count, 1), reads, writes,
-                [entry.address, *(length for view in views for length in view.shape)],
+            cost = _ELEMENT_COST * sum(view.size for view in views) / max(count, 1)
+            plan.launch(
+                _run_entry, count, cost, name=name,
+                entry=Routine(name, entry.address, prototype_of(_Entry)),
+                addresses=[*reads, *map(Written, writes)],
+                sizes=[length for view in views for length in view.shape],
                 fault=message.replace("{", "{{").replace("}", "}}"),
             )  # fmt: skip

@@ -11,6 +11,7 @@ import numpy as np
 from aclops.codegen.threads import get_num_threads
 from aclops.core.dtypes import Array
 from aclops.core.view import Shape
+from aclops.graph.constants import Store
 from aclops.lite import roles
 from aclops.lite.errors import MAX_KNOWN, check_size, need
 from aclops.lite.file.records import DTYPES, FLOAT32, Graph, Node
@@ -18,8 +19,7 @@ from aclops.lite.launch import Launch, blanks
 from aclops.lite.operators import OPERATORS, Role
 from aclops.lite.translation import Scope
 
-# Sets of input shapes that stay planned, and those of them that keep their packed weights.
-_MAX_PLANS, _MAX_PACKED = 32, 4
+_MAX_PLANS = 32  # sets of input shapes that stay planned
 
 Layout = tuple[Shape, np.dtype[Any]]
 
@@ -52,7 +52,7 @@ class Job:
         changing: Collection[int], is_half: Callable[[Node], bool], threads: int,
     ) -> None:  # fmt: skip
         self._graph, self.nodes, self.outputs = graph, roles.updates_last(nodes), outputs
-        self._training, self._threads = training, threads
+        self._training, self._threads, self._store = training, threads, Store()
         self._changing = {*changing, *(roles.written(graph, nodes) if training else ())}
         known = self._known = roles.known(nodes)
         self._is_half = lambda node: known.isdisjoint(node.outputs) and is_half(node)
@@ -90,9 +90,8 @@ class Job:
 
         fixed = self._values(list(arrays)).keys() - self._changing
         named = {f"{self._graph.label(k)} ({k})": array for k, array in arrays.items()}
-        return Launch(
-            traced, named, [at for at, k in enumerate(arrays) if k in fixed], self._threads
-        )
+        constants = [at for at, k in enumerate(arrays) if k in fixed]
+        return Launch(traced, named, constants, self._threads, self._store)
 
     def _output_dtype(self, number: int, found: np.dtype[Any]) -> np.dtype[Any]:
         """Floats are given as the file declares them, however they were computed."""
@@ -109,8 +108,6 @@ class Job:
                 self._plans.pop(key) if key in self._plans else self._planned(shapes, may_round)
             )
             self._plans = dict(list(self._plans.items())[-_MAX_PLANS:])
-            for plan in list(self._plans.values())[:-_MAX_PACKED]:
-                plan.launch.forget_packed()
             self._latest = key
         return self._plans[key]
 

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from aclops.codegen.activity import planning
-from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
 from aclops.core.status import AclError
 from aclops.core.tracing import outside_traces
 from aclops.executor.executor import run_now
 from aclops.graph.call import GraphCall
+from aclops.graph.constants import Store
 from aclops.graph.sandbox.effects import Template
 from aclops.graph.tracer import Tracer, trace
 from aclops.lite.errors import MAX_WORKSPACE, OP_EXECUTE_FAILURE, need, translated
@@ -40,31 +40,32 @@ class Launch:
     """`function` maps a list of traced tensors to another. All arrays are C-contiguous.
 
     `constants` are the positions of the arrays that never change, and so are packed.
+    Launches with one `store` share the packings of arrays of the same name.
     """
 
     def __init__(
         self, function: Callable[[list[Any]], Sequence[Any]], arrays: dict[str, Array],
-        constants: Collection[int], threads: int,
+        constants: Collection[int], threads: int, store: Store,
     ) -> None:  # fmt: skip
         given = list(arrays.values())
         room = _FOLDED_BYTES + _FOLDED_RATIO * sum(given[k].nbytes for k in constants)
         # A trace evaluates the nodes that make its shapes, each in a launch of its own.
         with outside_traces(), planning(_NAME):
-            self._call, outs = self._traced(function, arrays, constants, threads)
+            self._call, outs = self._traced(function, arrays, constants, threads, store)
             size, nanoseconds = self._call.setup_cost
             if max(size, nanoseconds / _NANOSECONDS_PER_BYTE) > room:
-                self._call, outs = self._traced(function, arrays, (), threads)
+                self._call, outs = self._traced(function, arrays, (), threads, store)
         self.layouts = [(out.shape, out.dtype) for out in outs]
         operands = self._call.operands(given + self._call.tail, given, outs)
         self._program = self._call.bind(operands)[0]
         need(self._program.workspace <= MAX_WORKSPACE, _TOO_LARGE)
         self._call.pack(operands, None)
-        self._bind = bridge().bind
 
     @staticmethod
     def _traced(
-        function: Any, arrays: dict[str, Array], constants: Collection[int], threads: int
-    ) -> tuple[GraphCall, list[Array]]:
+        function: Any, arrays: dict[str, Array], constants: Collection[int], threads: int,
+        store: Store,
+    ) -> tuple[GraphCall, list[Array]]:  # fmt: skip
         def body(tracer: Tracer) -> tuple[GraphCall, list[Array]]:
             traced = [tracer.argument(array, name) for name, array in arrays.items()]
             tracer.constants.update(traced[k]._variable.storage.slot for k in constants)
@@ -72,14 +73,10 @@ class Launch:
             outs = blanks([(result.shape, result.dtype) for result in results])
             tracer.finish()
             outcome = Template(lambda _, arrays: arrays, results, len(results))
-            return GraphCall(
-                SimpleNamespace(__name__=_NAME), tracer, len(arrays), outcome, outs
-            ), outs
+            owner = SimpleNamespace(__name__=_NAME)
+            return GraphCall(owner, tracer, len(arrays), outcome, outs, store), outs
 
         return trace(body, threads)
-
-    def forget_packed(self) -> None:
-        self._call.forget_kept()
 
     def run(self, arrays: list[Array], outs: Sequence[Array] | None = None) -> list[Array]:
         """Without `outs`, what the function writes in place must overlap no other array."""
@@ -90,7 +87,7 @@ class Launch:
             if outs:
                 run_now(*call.bind(operands), call, operands)
             else:
-                run_now(self._program, self._bind(call.table, *operands), call, operands)
+                run_now(self._program, call.frame_of(call.table, *operands), call, operands)
         except AclError as error:
             raise translated(error, OP_EXECUTE_FAILURE) from None
         return list(results)

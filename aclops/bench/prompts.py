@@ -1,0 +1,65 @@
+"""A compiled decoder with the shapes of SmolLM2-135M, on prompts of lengths that it has not seen."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import aclops
+from aclops.bench.case import normal
+
+LAYERS = 30
+_WIDTH, _HIDDEN, _HEAD, _SHARED, _WORDS, _CAPACITY = 576, 1536, 64, 192, 49152, 512
+_SHAPES = {
+    "q": (_WIDTH, _WIDTH), "k": (_SHARED, _WIDTH), "v": (_SHARED, _WIDTH), "o": (_WIDTH, _WIDTH),
+    "gate": (_HIDDEN, _WIDTH), "up": (_HIDDEN, _WIDTH), "down": (_WIDTH, _HIDDEN),
+    "norm1": (_WIDTH,), "norm2": (_WIDTH,),
+}  # fmt: skip
+
+
+def _decoder(weights: dict[str, Any], cache: Any, tokens: Any) -> Any:
+    """The logits after the last token."""
+    length = len(tokens)
+    cos, sin = weights["angles"][:, :length]
+
+    def heads(x: Any) -> Any:
+        return x.reshape(1, length, -1, _HEAD).transpose(0, 2, 1, 3)
+
+    def normed(x: Any, weight: Any) -> Any:
+        return aclops.rms_norm(x, [_WIDTH], weight, 1e-5)
+
+    x = aclops.embedding(weights["words"], tokens)
+    for number, layer in enumerate(weights["layers"]):
+        y = normed(x, layer["norm1"])
+        q, k, v = (heads(aclops.linear(y, layer[name])) for name in "qkv")
+        q, k = (
+            aclops.rotary_position_embedding(each, cos[None, None], sin[None, None])
+            for each in (q, k)
+        )
+        cache[number, 0, :, :, :length], cache[number, 1, :, :, :length] = k, v
+        y = aclops.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+        x = x + aclops.linear(y.transpose(0, 2, 1, 3).reshape(length, _WIDTH), layer["o"])
+        y = normed(x, layer["norm2"])
+        y = aclops.silu(aclops.linear(y, layer["gate"])) * aclops.linear(y, layer["up"])
+        x = x + aclops.linear(y, layer["down"])
+    return aclops.linear(normed(x[-1:], weights["norm"]), weights["words"])
+
+
+def prompter(layers: int = LAYERS) -> Callable[[int], Any]:
+    """A function that runs the decoder on a prompt of a given length."""
+    pool = (normal(100_003) / np.float32(50)).astype(normal(0, "bfloat16").dtype)
+    starts = itertools.count()
+
+    def drawn(*shape: int) -> Any:
+        return np.resize(pool[next(starts) :], shape)
+
+    weights = {
+        "words": drawn(_WORDS, _WIDTH), "norm": drawn(_WIDTH), "angles": drawn(2, _CAPACITY, _HEAD),
+        "layers": [{name: drawn(*shape) for name, shape in _SHAPES.items()} for _ in range(layers)],
+    }  # fmt: skip
+    cache = drawn(layers, 2, 1, _SHARED // _HEAD, _CAPACITY, _HEAD)
+    compiled = aclops.compile(_decoder, constants=0)
+    return lambda length: compiled(weights, cache, np.arange(length))
