@@ -14,7 +14,7 @@ import numpy as np
 
 import aclops
 from aclops import acl
-from aclops.bench import checking, networks
+from aclops.bench import checking, networks, prompts
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.compare import race
 from aclops.mindspore import ops
@@ -76,6 +76,8 @@ def _graph_rows(torch: Any, rounds: int) -> Iterator[Row]:
     yield f"replay of {REPLAYED} small operators, each", ours / REPLAYED, "torch.add", theirs
     few = min(planning_seconds(1_000) for _ in range(3))
     yield "planning 10,000 nodes", planning_seconds(10_000), "1,000 nodes", few
+    new, known, _ = prompts.new_lengths()
+    yield "a decoder of 30 layers on a new prompt length", new, "a known length", known
 
 
 def primitives_and_operators() -> dict[str, tuple[Callable[[], Any], Callable[[], Any]]]:

@@ -1,17 +1,20 @@
-"""A compiled decoder with the shapes of SmolLM2-135M, on prompts of lengths that it has not seen."""
+"""A compiled decoder with the shapes of SmolLM2-135M, on prompts of new lengths."""
 
 from __future__ import annotations
 
 import itertools
+import mmap
+import statistics
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 import aclops
 from aclops.bench.case import normal
 
-LAYERS = 30
 _WIDTH, _HIDDEN, _HEAD, _SHARED, _WORDS, _CAPACITY = 576, 1536, 64, 192, 49152, 512
 _SHAPES = {
     "q": (_WIDTH, _WIDTH), "k": (_SHARED, _WIDTH), "v": (_SHARED, _WIDTH), "o": (_WIDTH, _WIDTH),
@@ -23,7 +26,7 @@ _SHAPES = {
 def _decoder(weights: dict[str, Any], cache: Any, tokens: Any) -> Any:
     """The logits after the last token."""
     length = len(tokens)
-    cos, sin = weights["angles"][:, :length]
+    cos, sin = weights["angles"][:, None, None, :length]
 
     def heads(x: Any) -> Any:
         return x.reshape(1, length, -1, _HEAD).transpose(0, 2, 1, 3)
@@ -35,10 +38,7 @@ def _decoder(weights: dict[str, Any], cache: Any, tokens: Any) -> Any:
     for number, layer in enumerate(weights["layers"]):
         y = normed(x, layer["norm1"])
         q, k, v = (heads(aclops.linear(y, layer[name])) for name in "qkv")
-        q, k = (
-            aclops.rotary_position_embedding(each, cos[None, None], sin[None, None])
-            for each in (q, k)
-        )
+        q, k = (aclops.rotary_position_embedding(each, cos, sin) for each in (q, k))
         cache[number, 0, :, :, :length], cache[number, 1, :, :, :length] = k, v
         y = aclops.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
         x = x + aclops.linear(y.transpose(0, 2, 1, 3).reshape(length, _WIDTH), layer["o"])
@@ -48,9 +48,9 @@ def _decoder(weights: dict[str, Any], cache: Any, tokens: Any) -> Any:
     return aclops.linear(normed(x[-1:], weights["norm"]), weights["words"])
 
 
-def prompter(layers: int = LAYERS) -> Callable[[int], Any]:
+def prompter(layers: int = 30) -> Callable[[int], Any]:
     """A function that runs the decoder on a prompt of a given length."""
-    pool = (normal(100_003) / np.float32(50)).astype(normal(0, "bfloat16").dtype)
+    pool = (normal(100_003) / 50).astype(ml_dtypes.bfloat16)
     starts = itertools.count()
 
     def drawn(*shape: int) -> Any:
@@ -63,3 +63,24 @@ def prompter(layers: int = LAYERS) -> Callable[[int], Any]:
     cache = drawn(layers, 2, 1, _SHARED // _HEAD, _CAPACITY, _HEAD)
     compiled = aclops.compile(_decoder, constants=0)
     return lambda length: compiled(weights, cache, np.arange(length))
+
+
+def _resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+
+def new_lengths() -> tuple[float, float, float]:
+    """For a prompt: the seconds of a new length, those of a known one, and the bytes it adds."""
+    lengths, small, run = range(17, 26), prompter(1), prompter()
+    for length in lengths:
+        small(length)  # loads the kernels
+    run(lengths[0])
+
+    def seconds(length: int) -> float:
+        start = time.perf_counter()
+        run(length)
+        return time.perf_counter() - start
+
+    before = _resident_bytes()
+    new, known = (statistics.mean(map(seconds, lengths[1:])) for _ in range(2))
+    return new, known, (_resident_bytes() - before) / len(lengths[1:])

@@ -27,8 +27,8 @@ class Binding(NamedTuple):
     name: str
     address: int
     words: list[int]
-    reads: list[View]
-    writes: list[View]
+    reads: Sequence[View]
+    writes: Sequence[View]
     places: list[int]  # of the words that are slots. An offset follows each.
     reached: Sequence[int] = ()  # which of the reads are tables, read only where indices point
 

@@ -49,6 +49,8 @@ def _plain(leaf: Any, name: str) -> Any:
 
 def converted(tracer: Any, value: Any, name: str, kind: Kind, annotation: str) -> Any:
     """As `infer` gets it, but with variables for tensors, and numbers for scalars."""
+    if type(value) is Traced and annotation in ("View", "Operand"):
+        return tracer.variable_of(value)
     if not kind.binds or (annotation == "IntOrView" and isinstance(value, Number)):
         return kind.convert(tree_map(lambda leaf: _plain(leaf, name), value), name)
     if annotation == "LateInts":

@@ -27,7 +27,7 @@ from aclops.graph import tasks
 from aclops.graph.constants import Setup, Store
 from aclops.graph.fusion import fused
 from aclops.graph.layout import Stages, lifetimes, mentioned, offsets, relocated
-from aclops.graph.records import FIRST_VIRTUAL, Variable
+from aclops.graph.records import FIRST_VIRTUAL, Variable, without_collections
 from aclops.graph.sandbox.effects import Template
 from aclops.graph.tensor import Traced
 from aclops.graph.tracer import Tracer
@@ -243,6 +243,10 @@ class GraphCall(BoundCall):
         first = FIRST_VIRTUAL + len(self._sizes)
         copies = {first + number: self._tensors[number] for number in sorted({*twins, *staged})}
         return self._laid_out(self._steps.stages, copies)
+
+    def _lower(self, twins: dict[int, int], staged: set[int]) -> Program:
+        with without_collections():
+            return super()._lower(twins, staged)
 
     def _for_overlap(self, frame: bytearray) -> Program:
         """Steps see what earlier ones wrote in place, which a copy made first would not show."""

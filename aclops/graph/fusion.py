@@ -60,11 +60,14 @@ def _changed(source: Source, change: Callable[[View], View]) -> Any:
 
 
 def _spread(source: Source, shape: Shape) -> Any:
-    return _changed(source, lambda view: view.expand(shape))
+    is_ready = view_of(source).shape == shape and 1 not in shape
+    return source if is_ready else _changed(source, lambda view: view.expand(shape))
 
 
 def _conformed(operands: Sequence[Source], old: View, new: View) -> list[Any] | None:
     """Operands that go with one view of a whole storage, as they go with another."""
+    if _spread(old, old.shape) == _spread(new, new.shape):
+        return list(operands)
     order, shape = new.order, new.permute(new.order).shape
     back = [order.index(axis) for axis in range(new.ndim)]
     if not all(view_of(operand).permute(old.order).can_reshape(shape) for operand in operands):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +22,11 @@ def slots(views: Iterable[View]) -> set[int]:
 
 
 def mentioned(stage: Sequence[Step]) -> set[int]:
-    return slots([view for step in stage for view in (*step.binding.reads, *step.binding.writes)])
+    found = set()
+    for step in stage:
+        _, _, words, reads, _, places, reached = step.binding
+        found.update([words[k] for k in places], [reads[k].slot for k in reached])
+    return found - {frame.ZERO}
 
 
 def lifetimes(stages: Stages) -> dict[int, tuple[int, int]]:
@@ -37,37 +43,45 @@ def offsets(
 ) -> tuple[dict[int, int], int]:
     """Each slot's offset, and the whole size. The largest go first, into the lowest gap."""
     order = sorted(lives, key=lambda slot: (-sizes[slot], lives[slot], slot))
-    placed = np.zeros((4, len(order)), np.int64)  # sorted by their offsets
-    (first, last, low, high), found = placed, {}
+    # A last span is always there, above all others. One that is not placed yet is empty, at 0.
+    first, last = np.array([*map(lives.get, order), (0, 1 << 30)], np.int32).T.copy()
+    spans, found = np.zeros((2, len(first)), np.int64), {}
+    spans[:, -1] = np.iinfo(np.int64).max
     for k, slot in enumerate(order):
-        (start, end), size, offset = lives[slot], round_up(sizes[slot], ALIGNMENT), 0
-        met = np.flatnonzero((first[:k] <= end) & (last[:k] >= start))
-        if met.size and low[met[0]] < size:
-            floors = np.maximum.accumulate(high[met])
-            gaps = np.flatnonzero(low[met[1:]] - floors[:-1] >= size)
-            offset = int(floors[gaps[0] if gaps.size else -1])
-        place = np.searchsorted(low[:k], offset, "right")
-        placed[:, place + 1 : k + 1] = placed[:, place:k]
-        placed[:, place], found[slot] = (start, end, offset, offset + size), offset
-    return found, int(high.max(initial=0))
+        (start, end), size = lives[slot], round_up(sizes[slot], ALIGNMENT)
+        met = spans.compress((first <= end) & (last >= start), 1)
+        met.sort()  # starts and ends apart, which leaves the gaps as they are
+        found[slot] = offset = met.item(1, (met[0, 1:] - met[1, :-1] >= size).argmax())
+        spans[0, k], spans[1, k] = offset, offset + size
+    return found, int(spans[1, :-1].max(initial=0))
+
+
+class _Moved(Sequence[View]):
+    """Views after their moves. They are made on demand, since a launch needs only the words."""
+
+    __slots__ = ("_moves", "_views")
+
+    def __init__(self, views: Sequence[View], moves: Moves) -> None:
+        self._views, self._moves = views, moves
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def __getitem__(self, number: Any) -> Any:
+        view = self._views[number]
+        slot, shift = self._moves.get(view.slot, (view.slot, 0))
+        return replace(view, slot=slot, offset=view.offset + shift)
 
 
 def relocated(stages: Stages, moves: Moves, origin: Origin | None = None) -> Stages:
-    def moved(v: View) -> View:
-        if v.slot not in moves:
-            return v
-        slot, shift = moves[v.slot]
-        offset = v.offset + shift
-        return View(slot, v.dtype, v.shape, v.strides, offset, v.pitch, v.is_scalar, v.name)
-
     def step(old: Step) -> Step:
         name, address, words, reads, writes, places, reached = old.binding
-        words, reads, writes = list(words), list(map(moved, reads)), list(map(moved, writes))
+        words, views = list(words), (_Moved(reads, moves), _Moved(writes, moves))
         for place in places:
             if words[place] in moves:
                 words[place], shift = moves[words[place]]
                 words[place + 1] += shift
-        binding = Binding(name, address, words, reads, writes, places, reached)
+        binding = Binding(name, address, words, *views, places, reached)
         work = old.items, old.nanoseconds, old.flops, old.slabs
         return Step(old.name, binding, *work, origin or old.origin)
 

@@ -22,7 +22,8 @@ from aclops.ops.gradients import rules
 
 
 def variables_in(item: Any) -> list[Variable]:
-    return [leaf for leaf in leaves(item) if isinstance(leaf, Variable)]
+    found = [item] if type(item) is Variable else leaves(item)
+    return [leaf for leaf in found if type(leaf) is Variable]
 
 
 class Recorder:
@@ -48,7 +49,8 @@ class Recorder:
     def _views(self, value: Any, name: str) -> Any:
         def view(leaf: Any) -> Any:
             if isinstance(leaf, Variable | Number):
-                require(leaf.view.ndim <= MAX_RANK, f"{name} has a rank above {MAX_RANK}")
+                if leaf.view.ndim > MAX_RANK:
+                    raise invalid(f"{name} has a rank above {MAX_RANK}")
                 return leaf.view.named(name)
             return None if leaf is None else self.tracer.given.scalar(leaf, name)
 

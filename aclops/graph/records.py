@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +14,18 @@ from aclops.core.view import View
 
 # Slots from here on are not words of the frame. They are placed when the graph is laid out.
 FIRST_VIRTUAL = 1 << 40
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """A graph is so many lasting objects that making one would have Python scan the whole heap."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @dataclass(eq=False, slots=True)

@@ -78,8 +78,9 @@ class Tape:
             self._depth = depth
 
     def link(self, inputs: Sequence[Variable], outputs: Sequence[Variable], pull: Pull) -> None:
-        outputs = [v for v in outputs if v.view.dtype.kind in "fc"]
-        if not (outputs and self.follows(inputs)):
+        if not self.follows(inputs):
+            return
+        if not (outputs := [v for v in outputs if v.view.dtype.kind in "fc"]):
             return
         if spoilers := [v.storage.spoiled_by for v in inputs if v.storage.spoiled_by]:
             inputs, pull = [], partial(_lost, spoilers[0])
@@ -88,9 +89,9 @@ class Tape:
 
     def detour(self, operator: Operator, arguments: dict[str, Any], late: Collection[str]) -> Any:
         """The results of the operators that stand in for one while it is differentiated."""
-        rule = rules.get(operator.infer)
-        inputs = [v for v in leaves(list(arguments.values())) if isinstance(v, Variable)]
-        if not (rule and rule.through and self.follows(inputs)):
+        if not ((rule := rules.get(operator.infer)) and rule.through):
+            return None
+        if not self.follows([v for v in leaves([*arguments.values()]) if type(v) is Variable]):
             return None
         self._tracer.recorder.checked(operator.infer, arguments, late)
         scope = {**arguments, "settings": _settings(operator, arguments)}

@@ -36,7 +36,7 @@ from aclops.graph.held import HeldArrays
 from aclops.graph.local import LocalArrays
 from aclops.graph.operands import GraphOperands
 from aclops.graph.recorder import Recorder, variables_in
-from aclops.graph.records import Call, Request, Storage, Variable
+from aclops.graph.records import Call, Request, Storage, Variable, without_collections
 from aclops.graph.sandbox.effects import Exporter, changes
 from aclops.graph.sandbox.shadows import Sandbox
 from aclops.graph.shortcuts import Gathered, Retrace, Shortcuts
@@ -83,7 +83,7 @@ def trace(body: Callable[[Tracer], T], threads: int = 0, numbers: Any = None) ->
     while True:
         tracer = tracers[get_ident()] = Tracer(shortcuts, threads, numbers)
         try:
-            with tracer.on_exit:
+            with without_collections(), tracer.on_exit:
                 return body(tracer)
         except Retrace as retrace:
             shortcuts = shortcuts._replace(**retrace.changes)
@@ -362,22 +362,26 @@ class Tracer:
         if operator.measure:
             plain = {n: v.pinned() if isinstance(v, Number) else v for n, v in given.items()}
             given |= operator.measure(import_module("aclops"), **plain)
-        known, arguments = _kinds(operator.formats), {}
+        known, arguments, updated, late = _kinds(operator.formats), {}, [], set()
         for name, parameter in operator.parameters.items():
-            value = given[name]
-            for leaf in leaves(value) if parameter.kind.startswith("Updated") else ():
-                if isinstance(leaf, Traced):
-                    leaf._own_memory()
+            value, kind = given[name], parameter.kind
+            if kind.startswith("Updated"):
+                updated.append(name)
+                for leaf in leaves(value):
+                    if isinstance(leaf, Traced):
+                        leaf._own_memory()
             if value is not None or not parameter.optional:
-                value = converted(self, value, name, known[parameter.kind], parameter.kind)
-            for variable in variables_in(value) if parameter.kind != "LateInts" else ():
-                check_dtype(name, variable.view.dtype, operator.others.get(name, operator.dtypes))
+                value = converted(self, value, name, known[kind], kind)
+            if (
+                value is not None
+                and known[kind].binds
+                and (kind, type(value)) != ("IntOrView", int)
+            ):
+                late.add(name)
+                allowed = operator.others.get(name, operator.dtypes)
+                for variable in variables_in(value) if kind != "LateInts" else ():
+                    check_dtype(name, variable.view.dtype, allowed)
             arguments[name] = value
-        updated = [n for n, p in operator.parameters.items() if p.kind.startswith("Updated")]
-        late = {
-            name for name, p in operator.parameters.items()
-            if known[p.kind].binds and (p.kind, type(arguments[name])) != ("IntOrView", int)
-        }  # fmt: skip
         if out is None and (instead := self.tape.detour(operator, arguments, late)) is not None:
             return instead
         outputs = self.recorder.record(

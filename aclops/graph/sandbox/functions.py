@@ -58,15 +58,19 @@ class Functions:
 
     def module(self, module: ModuleType) -> Module:
         name, is_known = module.__name__, is_pure_module(module.__name__)
+        functions: dict[FunctionType, Any] = {}  # their shadows, where no guard depends on the name
 
         def other(key: str) -> Any:
             value, label = getattr(module, key), f"{name}.{key}"
             if key.startswith("__"):
                 return value
-            return self._sandbox.shadow(
-                value,
-                fixed(label, value) if is_known else Source(label, "getattr({}, {})", module, key),
-            )
+            if not is_known:
+                return self._sandbox.shadow(value, Source(label, "getattr({}, {})", module, key))
+            if type(value) is not FunctionType:
+                return self._sandbox.shadow(value, fixed(label, value))
+            if value not in functions:
+                functions[value] = self._sandbox.shadow(value, fixed(label, value))
+            return functions[value]
 
         return Module(None if is_known else self._scope(vars(module)), other)
 
