@@ -24,7 +24,7 @@ def packings(work):
     """How many steps of `work` take the absolute value, which the tests do only to constants."""
     with aclops.profile() as profile:
         work()
-    return sum("abs" in event.name for event in profile.events if event.kind == "step")
+    return sum("abs" in event.step for event in profile.events if event.kind == "step")
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import mmap
 import statistics
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any

@@ -21,10 +21,20 @@ from functools import cache, cached_property
 from types import FunctionType, UnionType
 from typing import Annotated, Any, TypeAlias, cast
 
-from aclops.codegen import ir, loader
+from aclops.codegen import ir, loader, structs
 from aclops.codegen.control import Var, loop, when
 from aclops.codegen.pointer import Ptr, at, local
-from aclops.codegen.structs import INT, Block, Kind, Struct, hints_of, kind_of, load, pointer_to
+from aclops.codegen.structs import (
+    INT,
+    Block,
+    Kind,
+    Struct,
+    Written,
+    hints_of,
+    kind_of,
+    load,
+    pointer_to,
+)
 from aclops.codegen.system import Fault, c_function, copy_bytes, stop_if
 from aclops.codegen.traced import compile_traced, specialised
 from aclops.codegen.value import Value
@@ -95,6 +105,8 @@ class _Encoder:
             return value is not None and self.add(kind.of, value, name)
         if tag == "views":
             return tuple(self.add(kind.of, view, name) for view in value) or ((),)
+        if tag == "address" and type(value) is Written:
+            return self.add(Kind(tag, True), value.view, name)
         if tag in ("view", "address") and type(value) is View:
             self._place(value, kind.of)
             return value.dtype if tag == "view" else True
@@ -186,11 +198,11 @@ def _load_numba(body: FunctionType, variant: Any, unpack: Callable[..., list[Any
 
 @cache
 def export(body: Callable[..., Any]) -> int:
-    """The address of a Numba function of up to four pointers."""
-    kinds = [kind_of(hint).pointee or INT for hint in hints_of(body).values()]
+    """The address of a Numba function of up to four integers and pointers."""
+    kinds = [kind_of(hint) for hint in hints_of(body).values()]
 
     def unpack(*words: Value) -> list[Any]:
-        return [pointer_to(kind, at(word, INT64)) for kind, word in zip(kinds, words, strict=False)]
+        return list(map(structs.from_word, kinds, words))
 
     return _load_numba(cast(FunctionType, body), "", unpack)
 

@@ -1,11 +1,13 @@
 """Small calls, graphs, and the start of a process."""
 
 import aclops
-from aclops.bench import checking, networks
+from aclops.bench import checking, networks, new_shapes
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.overheads import (
+    MEMORIES,
     building_seconds,
     cold_and_warm_seconds,
+    descriptors_of_new_shapes,
     planning_seconds,
     primitives_and_operators,
     process_seconds,
@@ -24,6 +26,24 @@ class SmallCall:
 
     def time_both_phases(self) -> None:
         self.run()
+
+
+class NewLength:
+    params, param_names, unit = (list(new_shapes.CALLS),), ("call",), "seconds"
+
+    def track_seconds(self, name: str) -> float:
+        side = new_shapes.our_side(name)
+        return min(new_shapes.median_seconds(*side) for _ in range(5))
+
+
+class Descriptor:
+    params, param_names = (list(MEMORIES),), ("memory",)
+
+    def setup(self, memory: str) -> None:
+        self.describe = descriptors_of_new_shapes(memory)
+
+    def time_create_and_destroy(self, memory: str) -> None:
+        self.describe()
 
 
 class Primitive:

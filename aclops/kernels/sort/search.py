@@ -1,4 +1,4 @@
-"""Binary search, with one query in each lane."""
+"""Binary search with a query in each lane: for `searchsorted`, `isin` and `multinomial`."""
 
 from __future__ import annotations
 
