@@ -29,8 +29,13 @@ def packings(work):
 
 @pytest.fixture
 def held_bytes():
+    def of_arrays():
+        gc.collect()
+        traces = tracemalloc.take_snapshot().traces
+        return sum(t.size for t in traces if t.domain == np.lib.tracemalloc_domain)
+
     tracemalloc.start()
-    yield lambda: (gc.collect(), tracemalloc.get_traced_memory()[0])[1]
+    yield of_arrays
     tracemalloc.stop()
 
 
@@ -78,22 +83,22 @@ def test_weights_of_other_layouts_do_not_evict_each_other():
 
 
 def test_unused_packings_are_freed(held_bytes, monkeypatch):
-    compiled = aclops.compile(lambda w, x: x @ abs(w * (len(x) // 30 + 1.5)), constants=0)
-    weights = [whole(1024, 1024, seed=seed) for seed in range(3)]
-    size = weights[0].nbytes
-    for rows in (20, 21, 22):
-        compiled(weights[0], whole(rows, 1024))
-    one = held_bytes()
-    for rows in (20, 21, 22):
-        compiled(weights[rows % 3], whole(rows, 1024))
-    assert held_bytes() < one + size / 2
+    compiled = aclops.compile(lambda w, x: x + abs(w * (len(x) // 4 + 1.5)), constants=0)
+    weights = [whole(1 << 18, seed=seed) for seed in range(3)]
+    size, start = weights[0].nbytes, held_bytes()
+
+    def copies_after(*calls):
+        for number, rows in calls:
+            compiled(weights[number], whole(rows, 1))
+        return round((held_bytes() - start) / size)
+
+    assert copies_after((0, 1), (0, 2), (0, 3)) == 1
+    assert copies_after((1, 2), (2, 3)) == 1  # replaced, but alive
+    assert copies_after((2, 4)) == 2  # another recipe
     monkeypatch.setattr("aclops.graph.cache.MAX_GRAPHS", 1)
-    for rows in (30, 60):
-        compiled(weights[1], whole(rows, 1024))
-    assert held_bytes() < one + 2.5 * size  # with the kernels for the new rows
-    before = held_bytes()
-    weights.clear()
-    assert held_bytes() < before - 3.9 * size
+    assert copies_after((2, 8)) == 1
+    weights.pop()
+    assert copies_after() == -1
 
 
 def test_a_new_shape_waits_for_a_packing_that_is_queued(stream):

@@ -163,7 +163,7 @@ class Setup:
     def bound(self, given: Sequence[Any]) -> Packings:
         """For the leaves of a call's arguments."""
         packings = self.packings
-        if packings is None or packings.ids != [id(given[k]) for k in self._numbers]:
+        if packings is None or packings.ids != [*map(id, map(given.__getitem__, self._numbers))]:
             with self._store.lock:
                 self.packings = packings = self._found([given[k] for k in self._numbers])
                 self._store.setups.add(self)
