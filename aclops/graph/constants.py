@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,16 +92,17 @@ class Packings:
     """Those of one graph, for some constants. `forget` is called when one of those dies."""
 
     def __init__(
-        self, constants: dict[str, Any], packed: dict[str, Packed], forget: Callable[[Any], Any]
-    ) -> None:
-        self.places = {place: id(item) for place, item in constants.items()}
-        self.ids, self.packed, self.is_ready = [*self.places.values()], packed, False
+        self, constants: Sequence[Any], places: dict[str, int], packed: dict[str, Packed],
+        forget: Callable[[Any], Any],
+    ) -> None:  # fmt: skip
+        self.ids, self.places = [*map(id, constants)], places  # the id in each place
+        self.packed, self.is_ready = packed, False
         # They extend the frame. As operands, each launch would compare them for overlap.
         words = [(bridge().address(each.memory), 0) for each in packed.values()]
         self.words = np.array(words, np.int64).tobytes()
         self._watched = [
             weakref.ref(item, forget) if type(item).__weakrefoffset__ else item
-            for item in constants.values()
+            for item in constants
         ]
 
 
@@ -155,7 +157,8 @@ class Setup:
                 size += round_up(sizes[slot], ALIGNMENT)
             self.recipes.setdefault(key, Recipe(group, size))
             sources |= {places[s]: (s - frame.OPERANDS) // 2 for s in slots if s in places}
-        self._places, self._numbers = list(sources), list(sources.values())
+        self._places, picked = list(sources), list(sources.values())
+        self._pick = itemgetter(*picked, *picked[:1] or [slice(0)])  # two or more give a tuple
 
     def forget(self) -> None:
         self.packings = None
@@ -163,15 +166,14 @@ class Setup:
     def bound(self, given: Sequence[Any]) -> Packings:
         """For the leaves of a call's arguments."""
         packings = self.packings
-        if packings is None or packings.ids != [*map(id, map(given.__getitem__, self._numbers))]:
+        if packings is None or packings.ids != [*map(id, self._pick(given))]:
             with self._store.lock:
-                self.packings = packings = self._found([given[k] for k in self._numbers])
+                self.packings = packings = self._found(self._pick(given))
                 self._store.setups.add(self)
         return packings
 
     def _found(self, items: Sequence[Any]) -> Packings:
-        constants, known = dict(zip(self._places, items, strict=True)), dict[str, Packed]()
-        ids = {place: id(item) for place, item in constants.items()}
+        ids, known = dict(zip(self._places, map(id, items), strict=False)), dict[str, Packed]()
 
         def agrees(other: Packings) -> bool:
             return all(ids.get(place, item) == item for place, item in other.places.items())
@@ -186,7 +188,7 @@ class Setup:
             known[key], start = Packed(memory[start : start + size]), start + size
         forget = weakref.WeakMethod(self.forget)
         packed = {key: known[key] for key in self.recipes}
-        return Packings(constants, packed, lambda _: (f := forget()) and f())
+        return Packings(items, ids, packed, lambda _: (f := forget()) and f())
 
     def fill(
         self, call: Any, packings: Packings, operands: Sequence[Any], stream: Stream | None

@@ -22,7 +22,7 @@ def slots(views: Iterable[View]) -> set[int]:
 
 
 def mentioned(stage: Sequence[Step]) -> set[int]:
-    found = set()
+    found = set[int]()
     for step in stage:
         _, _, words, reads, _, places, reached = step.binding
         found.update([words[k] for k in places], [reads[k].slot for k in reached])

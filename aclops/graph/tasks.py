@@ -34,7 +34,7 @@ def _pattern(items: Sequence[Any]) -> Pattern:
     """A view counts from the first one in its slot."""
     firsts: dict[int, tuple[int, int]] = {}
 
-    def described(item: Any) -> Hashable:
+    def described(item: Any) -> Any:
         kind = type(item)
         if kind is View:
             slot, start = item.slot, 0
