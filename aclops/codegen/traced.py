@@ -106,10 +106,3 @@ def subroutine(body: Callable[..., Any]) -> Inlined:
 def words(arguments: Sequence[Any]) -> list[tuple[str, str]]:
     """Integers and pointers as the arguments of a call."""
     return [as_word(a).typed if isinstance(a, Value | int | Ref) else a.typed for a in arguments]
-
-
-@traced
-def call(address: Value, *arguments: Any) -> Value:
-    """Calls a routine with integers and pointers."""
-    callee = ir.assign(f"inttoptr {address} to ptr")
-    return Value(INT64, 1, ir.call("i64", callee, *words(arguments)))

@@ -15,10 +15,6 @@ from aclops.core.view import View, dense_strides
 ALIGNMENT = 64
 
 
-class FaultNumber(int):
-    pass
-
-
 class Binding(NamedTuple):
     """A kernel compiled for its arguments."""
 
@@ -105,20 +101,6 @@ class Plan:
             step = Step(name or binding.name, binding, items, items * cost, flops, slabs)
             self.stages.append([step]) if self._open is None else self._open.append(step)
 
-    def step(
-        self, kernel: Any, items: int, cost: float, *arguments: Any,
-        name: str = "", flops: float = 0, slabs: int = 1,
-    ) -> None:  # fmt: skip
-        """Adds `kernel(begin, end, *arguments)`. An item takes about `cost` nanoseconds."""
-        if items <= 0:
-            return
-        binding = kernel.bind(arguments)
-        step = Step(name or binding.name, binding, items, items * cost, flops, slabs)
-        if self._open is None:
-            self.stages.append([step])
-        else:
-            self._open.append(step)
-
     def add(self, work: Work) -> None:
         work.lower(self)
 
@@ -177,10 +159,10 @@ class Plan:
         layout = array.shape, dense_strides(array.shape)
         return View(frame.ZERO, dtype, *layout, address, name="constant")
 
-    def fault(self, message: str) -> FaultNumber:
+    def fault(self, message: str) -> int:
         """A failure that depends on data. `{0}` and `{1}` stand for the values reported."""
         self.faults.append(message)  # equal ones too: a replay needs the same numbers
-        return FaultNumber(len(self.faults))
+        return len(self.faults)
 
     def count(self, number: int = 0) -> View:
         """Where a kernel stores a size that depends on the data. It starts out as 0."""

@@ -8,14 +8,13 @@ from copy import copy
 from typing import Any, NamedTuple, TypeAlias
 
 from aclops.codegen.dsl import (
-    INT32, INT64, DType, Ptr, Table, Value, View, at, dense_strides, iota, loop, struct_at, vectors,
+    INT32, INT64, DType, Ptr, Table, Value, View, at, dense_strides, iota, loop, vectors,
 )  # fmt: skip
 from aclops.kernels.iter.expression import Expression, Position, expression_scope, positions
-from aclops.kernels.iter.tiling import CURSOR_WORDS, Cursor
+from aclops.kernels.iter.tiling import Cursor
 
 Values: TypeAlias = tuple[Value, ...]
 
-ADDRESS, ROW_STRIDE, COLUMN_STRIDE = range(CURSOR_WORDS)  # legacy
 # Long loops work on vectors this many registers wide, so that their chains overlap.
 UNROLL = 4
 CACHE_LINE = 64
@@ -105,10 +104,6 @@ class Operand:
 
 def operands_at(cursors: Table[Cursor], accesses: Sequence[Access]) -> list[Operand]:
     return [Operand(cursors[k], access) for k, access in enumerate(accesses)]
-
-
-def cursors_at(address: Value, accesses: Sequence[Access]) -> list[Operand]:  # legacy
-    return operands_at(struct_at(address, Cursor), accesses)
 
 
 def evaluate(

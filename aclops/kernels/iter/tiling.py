@@ -24,7 +24,6 @@ MAX_OPERANDS = 64
 STREAM_BYTES = 16 << 20
 # Rough nanoseconds to start a walk, and to start a tile.
 _WALK_COST, _TILE_COST = 30, 15
-CURSOR_WORDS, ALL_CURSORS = 3, 192  # legacy
 
 
 class Cursor(Struct):
