@@ -15,6 +15,10 @@ from aclops.core.view import View, dense_strides
 ALIGNMENT = 64
 
 
+class FaultNumber(int):
+    """Tells a fault from the other words of a block."""
+
+
 class Binding(NamedTuple):
     """A kernel compiled for its arguments."""
 
@@ -159,10 +163,10 @@ class Plan:
         layout = array.shape, dense_strides(array.shape)
         return View(frame.ZERO, dtype, *layout, address, name="constant")
 
-    def fault(self, message: str) -> int:
+    def fault(self, message: str) -> FaultNumber:
         """A failure that depends on data. `{0}` and `{1}` stand for the values reported."""
         self.faults.append(message)  # equal ones too: a replay needs the same numbers
-        return len(self.faults)
+        return FaultNumber(len(self.faults))
 
     def count(self, number: int = 0) -> View:
         """Where a kernel stores a size that depends on the data. It starts out as 0."""
