@@ -28,8 +28,12 @@ class Caught(Exception):
 def converted(monkeypatch, function, sample):
     """The numbers and the values that the planner would get."""
 
+    plan = replay.CallClass.call
+
     def catch(self, *given):
-        raise Caught(*given)
+        if self._form is function._form:
+            raise Caught(*given)
+        return plan(self, *given)  # another operator measures the data
 
     keywords = {k: v for k, v in sample.kwargs.items() if k not in ("seed", "offset")}
     with monkeypatch.context() as patch, suppress(aclops.AclError, TypeError):

@@ -57,7 +57,7 @@ class Piece(NamedTuple):
     stage: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Step:
     """One kernel over the items from 0 to `items`, which may run in any order and at once."""
 

@@ -116,6 +116,8 @@ def _divides(a: Any, b: Any) -> bool:
 def _quotient(a: Any, b: Any) -> Any:
     if _divides(a, b):
         return Size(a.atom, a.scale // b, a.offset // b)
+    if type(a) is type(b) and a.atom is b.atom and not (a.offset or b.offset) and b:
+        return a.scale // b.scale
     return _computed("{} // {}", operator.floordiv, a, b)
 
 

@@ -28,7 +28,7 @@ def squeezed(shape: Sequence[int]) -> Shape:
     return tuple(length for length in shape if length != 1)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # never changed, but not frozen, which would make each five times dearer
 class View:
     """Elements at `frame[slot] + offset + worker * pitch + index . strides * dtype.size`.
 
@@ -83,7 +83,8 @@ class View:
         return View(self.slot, self.dtype, *layout, offset, self.pitch, self.is_scalar, self.name)
 
     def named(self, name: str) -> View:
-        return replace(self, name=name)
+        layout = self.shape, self.strides, self.offset, self.pitch
+        return View(self.slot, self.dtype, *layout, self.is_scalar, name, self.blocked)
 
     def permute(self, axes: Sequence[int]) -> View:
         return self.strided((self.shape[a] for a in axes), (self.strides[a] for a in axes))
