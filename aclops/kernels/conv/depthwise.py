@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from aclops.codegen.dsl import (
-    INT64, DType, In, InAddress, Plan, Struct, Table, Value, Var, View, at, iota, lanes_of, lesser,
-    local, loop, muladd, new, round_up, traced_kernel, vectors, where,
+    INT64, DType, In, Plan, Table, Value, Var, View, at, iota, lanes_of, lesser, local, loop,
+    muladd, new, round_up, traced_kernel, vectors, where,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
 from aclops.kernels.elementwise.copy import dense
@@ -27,24 +27,16 @@ _MAX_TAPS, _MAX_STEP, _MAX_CHANNELS, _MAX_TILE = 7, 2, 8192, 8
 _TAP_NANOSECONDS = 0.25  # for a vector
 
 
-class _Sizes(Struct):
-    height: int
-    width: int
-    channels: int
-    x_height: int
-    x_width: int
-    tap_rows: int
-
-
 @traced_kernel
 def _depthwise(
-    begin: Value, end: Value, x: Region, operands: Table[Region], sizes: _Sizes, down: Reach,
-    left: Value, weights: In, bias: In, zeros: InAddress, *,
-    dtype: DType, tile: int, taps: int, step: int, ragged: bool, finish: Finish,
+    begin: Value, end: Value, x: Region, x_shape: Table[int], operands: Table[Region],
+    shape: Table[int], tap_rows: Value, down: Reach, left: Value, weights: In, bias: In, zeros: In,
+    *, dtype: DType, tile: int, taps: int, step: int, ragged: bool, finish: Finish,
 ) -> None:  # fmt: skip
     """An item is a row of the output, the last operand. `taps` and `step` are those along it."""
-    height, width, channels, x_height, x_width, tap_rows = vars(loaded(sizes)).values()
-    down, (x_image, x_row, x_pixel) = loaded(down), (x.strides[axis] for axis in range(3))
+    height, width, channels, down = shape[1], shape[2], shape[3], loaded(down)
+    x_height, x_width = x_shape[1], x_shape[2]
+    x_image, x_row, x_pixel = (x.strides[axis] for axis in range(3))
     lanes, words = lanes_of(dtype), lanes_of(INT64)
     pixels = (tile - 1) * step + taps
     pitch, fresh = round_up(pixels, words), tile * step * step * lanes * dtype.size // taps
@@ -65,7 +57,7 @@ def _depthwise(
                     column = iota(words) + (left + first * step + j)
                     is_inside = (column >= 0) & (column < x_width) & (row >= 0) & (row < x_height)
                     found = column * x_pixel + (origin + row * x_row)
-                    (table + (i * pitch + j)).store(where(is_inside, found, zeros))
+                    (table + (i * pitch + j)).store(where(is_inside, found, zeros.address))
             numbers = [lesser(first + n, width - 1) for n in range(tile)]
             whole = ((c, None) for c in loop(0, channels, lanes))
             for c, mask in vectors(channels, lanes) if ragged else whole:
@@ -106,15 +98,14 @@ def add_depthwise(
     compute, (tap_rows, taps, _), left = x.dtype.compute, weight.shape, across.origin
     if across.dilation < 0:
         weight, left = weight.flip(1), left - (taps - 1)
-    sizes = _Sizes(height=height, width=width, channels=channels, tap_rows=tap_rows)
-    sizes.x_height, sizes.x_width = x.shape[1:3]
     cost = width * channels / lanes_of(compute) * (tap_rows * taps + 2) * _TAP_NANOSECONDS
     with plan.scope():
         with plan.once() if plan.is_constant(weight) else nullcontext():
             weight = dense(plan, weight, compute)
         zeros = plan.constant([0] * channels, compute)
         plan.launch(
-            _depthwise, count * height, cost, x=region_of(x), sizes=sizes, down=down, left=left,
+            _depthwise, count * height, cost, x=region_of(x), down=down, left=left,
+            shape=out.shape, x_shape=x.shape, tap_rows=tap_rows,
             operands=[*map(region_of, epilogue.sources), region_of(out, is_written=True)],
             weights=weight, bias=dense(plan, bias, compute) if bias else zeros, zeros=zeros,
             dtype=x.dtype, tile=int(even_share(width, _MAX_TILE)), taps=int(taps), step=across.step,

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Sliding(Struct):
         found = taps * self.dilation + places * self.stride - self.padding
         return np.where((found >= 0) & (found < self.length), found, -1)
 
-    def reach(self, tap: Value, start: Value | int, stop: Value) -> tuple[Value, Value, Value]:
+    def reach(self, tap: Value, start: Any, stop: Any) -> tuple[Value, Value, Value]:
         """A tap's index in the first window, and the windows where it is in a range of indices."""
         origin = tap * self.dilation - self.padding
         first, last = (greater(n - origin + self.stride - 1, 0) for n in (start, stop))
@@ -54,7 +55,7 @@ class Sliding(Struct):
         return origin, first, last
 
 
-def _bands(begin: Value, end: Value, rows: Value, band: Value) -> Iterator[tuple[Value, ...]]:
+def _bands(begin: Value, end: Value, rows: Any, band: Value) -> Iterator[tuple[Value, ...]]:
     """Each item's plane, and its range of rows."""
     count = (rows + band - 1) // band
     for item in loop(begin, end):
@@ -70,7 +71,7 @@ def _spaced(mask: Value, step: int) -> Value:
     )
 
 
-def _read(source: Ptr, stride: Value, step: int | None, mask: Value) -> Value:
+def _read(source: Ptr, stride: Any, step: int | None, mask: Value) -> Value:
     if step is None:
         addresses = source.address + iota(mask.lanes) * (stride * source.dtype.size)
         return gather(addresses, source.dtype, mask)
@@ -101,7 +102,7 @@ def _im2col(
                         (out + ((tap * height + row) * width + x)).store(values, tail)
 
 
-def _add_row(sums: Ptr, terms: Ptr, count: Value, stride: Value, step: int | None) -> None:
+def _add_row(sums: Ptr, terms: Ptr, count: Value, stride: Any, step: int | None) -> None:
     if step is None:
         for x in loop(0, count):
             sums[x * stride] += terms[x]

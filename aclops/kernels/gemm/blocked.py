@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, Fault, OutAddress, Struct, Table, ThreadBuffer, assign, count_of, kernel, new,
-    new_table, pointer, stack, struct_at, subroutine, zero_bytes,
+    INT64, UINT8, Fault, OutAddress, Struct, Table, ThreadBuffer, count_of, kernel, new, new_table,
+    pointer, stack, struct_at, subroutine, zero_bytes,
 )  # fmt: skip
 from aclops.kernels.gemm.boxes import (
     COLUMNS, DEPTH, NO_AXIS, ROWS, Box, Region, each_slab, panel_region, tensor_region, volume,
 )  # fmt: skip
 from aclops.kernels.gemm.pack import LineList, Packer, aim
-from aclops.kernels.gemm.patches import (
-    Offsets, Outline, Patch, fetch_patch, list_offsets, pack_patch,
-)  # fmt: skip
+from aclops.kernels.gemm.patches import Offsets, Patch, fetch_patch, list_offsets, pack_patch
 from aclops.kernels.gemm.split_k import split_range
 from aclops.kernels.gemm.ukernel import IndirectA, IndirectUkernel
 from aclops.kernels.gemm.winograd import (
@@ -54,8 +52,8 @@ class BlockedGemm(Struct):
     b: OutAddress
     zeroed: int  # bytes of `b`, as stray subnormals past the last column would be slow
     transposed: OutAddress
-    row_offsets: OutAddress
-    step_offsets: OutAddress
+    by_row: Offsets
+    by_step: Offsets
 
 
 @subroutine
@@ -89,7 +87,7 @@ def _store(job: BlockedGemm, box: Box, sums: int, column: int, width: int, fault
         line = ((volume(box.length) * size + 63) & -64) | 64
         panel_region(regions[1], job.transposed, box.length, size, line)
         each_slab(job.transpose, regions, 2, box.length, width, fault)
-        regions[0] = regions[1]
+        panel_region(regions[0], job.transposed, box.length, size, line)
     for k in range(SOURCES, count):
         tensor_region(regions[k - SOURCES + 1], box.bases[k], job.operands[k], box.start, column)
     each_slab(job.store, regions, count - SOURCES + 1, box.length, width, fault)
@@ -102,12 +100,8 @@ def multiply_blocks(
 ) -> None:  # fmt: skip
     box, later, lines, lengths = new(Box), new(Box), struct_at(buffer, LineList), new(Box).length
     a, b, c, start = new(IndirectA), new(Cursor), new_table(Cursor, MAX_OPERANDS), new(Cursor)
-    pair, outlines, operands = new_table(Region, 2), new_table(Outline, 5), job.operands
-    by_row, by_step = struct_at(job.row_offsets, Offsets), struct_at(job.step_offsets, Offsets)
+    pair, operands = new_table(Region, 2), job.operands
     out, nr, size, pitch = count_of(operands) - 1, job.nr, job.size, job.nr * job.size
-    by_row.steps = by_step.steps = 0
-    for k in range(5):
-        assign(outlines[k], 0, 0, 0, 0, 0)
     zero_bytes(pointer(job.b, UINT8), job.zeroed)
     for item in range(begin, end):
         first, stop = split_range(job.chunks, job.splits, item // job.split_items)
@@ -115,14 +109,14 @@ def multiply_blocks(
             is_first, is_last = chunk == first, chunk == stop - 1
             _enter(box, job, item, chunk)
             _enter(later, job, item + is_last, first if is_last else chunk + 1)
-            address, steps = fetch_patch(patch, box.bases[LEFT], box, outlines)
+            address, steps = fetch_patch(patch, box.bases[LEFT], box)
             for axis in range(COLUMNS):
                 lengths[axis] = box.length[axis]
             if winograd is not None:
                 lengths[ROWS], lengths[DEPTH] = -(-lengths[ROWS] // OUTPUTS), 1
                 transform_patch(winograd, patch.address, lengths[ROWS])
-            list_offsets(by_row, lengths, steps)
-            list_offsets(by_step, lengths + DEPTH, steps + DEPTH)
+            a.rows = list_offsets(job.by_row, lengths, steps)
+            a.steps = list_offsets(job.by_step, lengths + DEPTH, steps + DEPTH)
             rows, depth, columns = volume(lengths), volume(lengths + DEPTH), box.length[COLUMNS]
 
             for left in range(0, columns, nr):
@@ -140,7 +134,7 @@ def multiply_blocks(
                     pack_patch(job.list_left, patch, later.bases[LEFT], later, lines)
                 if is_last:
                     _list_panel(job, lines, box, out, left)
-                assign(a, address, by_row.offsets, by_step.offsets, lines.lines, lines.count)
+                a.address, a.lines, a.count = address, lines.lines, lines.count
 
                 sums, sums_pitch = job.c + left * job.c_step, job.out_pitch or pitch
                 if job.out_pitch:

@@ -95,10 +95,6 @@ def _fill(problem: Problem, first: int, target: int, unit: int, widest: int) -> 
     return box
 
 
-def _count(shape: Sequence[int], block: Sequence[int], axes: Sequence[int]) -> int:
-    return math.prod(ceil_div(shape[axis], block[axis]) for axis in axes)
-
-
 def _chunk_cycles(problem: Problem, block: Shape, tile: RegisterTile, chunks: int) -> float:
     rows, depth, width = math.prod(block[:DEPTH]), math.prod(block[DEPTH:COLUMNS]), block[COLUMNS]
     patch, size = 1.0 * math.prod(r.extent(block) for r in problem.reaches), problem.dtype.size
@@ -118,7 +114,7 @@ def _depth_blocks(problem: Problem) -> tuple[list[int], int, int]:
     """A chunk of the depth, the number of chunks, and that of splits. These decide the bits."""
     shape, target = problem.shape, _CHUNK_BYTES // problem.dtype.size
     chunk = _fill(problem, DEPTH, target, 16, target // 4 if problem.has_halo else target)
-    chunks, depth = _count(shape[DEPTH:], chunk, range(4)), math.prod(shape[DEPTH:COLUMNS])
+    chunks, depth = math.prod(map(ceil_div, shape[DEPTH:], chunk)), math.prod(shape[DEPTH:COLUMNS])
     outputs = problem.batches * math.prod(shape[:DEPTH]) * shape[COLUMNS]
     most = min(chunks // 2, _MAX_SPLITS, _SPLIT_ELEMENTS // outputs)
     splits = 1 if problem.is_winograd or most < 4 else split_count(most)
@@ -128,7 +124,8 @@ def _depth_blocks(problem: Problem) -> tuple[list[int], int, int]:
 
 
 def _items(problem: Problem, block: Sequence[int]) -> int:
-    return problem.batches * _count(problem.shape, block, [*range(DEPTH), COLUMNS])
+    counts = (ceil_div(problem.shape[axis], block[axis]) for axis in (*range(DEPTH), COLUMNS))
+    return problem.batches * math.prod(counts)
 
 
 @lru_cache(256)
@@ -154,7 +151,7 @@ def _search(problem: Problem, tile: RegisterTile, workers: int) -> tuple[Any, ..
 
 
 def _rounded(length: int) -> int:
-    return length if length <= 16 else 1 << (length - 1).bit_length()
+    return length if length <= 16 else round_up(length, 1 << length.bit_length() - 3)
 
 
 def _scaled(length: int, rounded: int, block: int, unit: int) -> int:
@@ -164,7 +161,7 @@ def _scaled(length: int, rounded: int, block: int, unit: int) -> int:
 
 
 def choose_blocks(problem: Problem, workers: int) -> Blocks:
-    """Unless the problem is large, it is cut as one whose lengths are rounded up to powers of two.
+    """Unless the problem is large, it is cut as one whose lengths are rounded up to three bits.
 
     So a new length seldom needs a new search. A recorded plan calls what is applied here again.
     """

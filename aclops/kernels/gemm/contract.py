@@ -65,14 +65,11 @@ def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = Fals
     is_packed = plan.is_constant(work.right) and lead is None and not work.is_diagonal
     work = arranged(work, lead, is_packed=is_packed)
     out, epilogue, compute = work.out, work.epilogue, work.out.dtype.compute
-    fastest = [
-        *reversed(slow_to_fast(out, 4)),
-        *(DEPTH + axis for axis in reversed(slow_to_fast(work.right, 4))),
-    ]
+    slowest = [*(DEPTH + axis for axis in slow_to_fast(work.right, 4)), *slow_to_fast(out, 4)]
     run = 512 if work.x.strides[-1] == 1 else 2 * lanes_of(compute)
     problem = Problem(
-        work.shape, math.prod(out.shape[:-5]), tuple(work.reaches), tuple(fastest), compute,
-        run * work.is_diagonal, lead is not None, is_packed,
+        work.shape, math.prod(out.shape[:-5]), tuple(work.reaches), tuple(reversed(slowest)),
+        compute, run * work.is_diagonal, lead is not None, is_packed,
     )  # fmt: skip
     blocks = choose_blocks(problem, plan.workers)
     with plan.scope():

@@ -37,16 +37,11 @@ class _Matrix(Cursor):
     batch_stride: int  # on the fastest batch axis
 
 
-class _DirectGemm(MatrixBlocks):
-    nr: int
-    ahead: int
-    a_pitch: int
-
-
 @kernel
 def multiply_in_place(
-    begin: int, end: int, matrices: Table[_Matrix], job: _DirectGemm, ukernels: Table[GemmUkernel],
-    packers: Table[Packer], epilogue: TileBody, panels: Table[OutAddress], fault: Fault,
+    begin: int, end: int, matrices: Table[_Matrix], job: MatrixBlocks,
+    ukernels: Table[GemmUkernel], nr: int, ahead: int, packers: Table[Packer], epilogue: TileBody,
+    panels: Table[OutAddress], a_pitch: int, fault: Fault,
 ) -> None:  # fmt: skip
     """The matrices are A, B, the epilogue's sources and the output. The panels: A, B and C."""
     bases, place = stack(MAX_OPERANDS, INT64), stack(MAX_AXES, INT64)
@@ -65,7 +60,7 @@ def multiply_in_place(
                 bases[k] = matrices[k].address + offset_of(job.items, place, k)
             if shape[0] * shape[1] == 1 and job.items.axes > 3:
                 steps = shape[2] - 1 - place[2]
-        whole = width if width == job.nc < job.columns else width - width % job.nr
+        whole = width if width == job.nc < job.columns else width - width % nr
         sums, pitch = (panels[2], job.pitch) if epilogue else (bases[out], matrices[out].row_stride)
         for k in range(first, stop, job.kc):
             length = min(job.kc, stop - k)
@@ -73,7 +68,7 @@ def multiply_in_place(
             aim(b, bases[1] + k * y.row_stride, y.row_stride, y.column_stride)
             if packers[0].body:
                 aim(source, a.address, a.row_stride, a.column_stride)
-                pack(packers[0], source, aim(a, panels[0], job.a_pitch, size), height, length)
+                pack(packers[0], source, aim(a, panels[0], a_pitch, size), height, length)
             if packers[1].body:
                 aim(source, b.address, b.row_stride, b.column_stride)
                 pack(packers[1], source, aim(b, panels[1], job.pitch, size), length, width)
@@ -82,7 +77,7 @@ def multiply_in_place(
                 aim(c, sums + edge * whole * size, pitch, size)
                 aim(start, c.address * (k > first), pitch, size)
                 count = width - whole if edge else whole
-                ukernels[edge](c, start, a, b, height, count, length, job.ahead)
+                ukernels[edge](c, start, a, b, height, count, length, ahead)
         if epilogue:
             aim(cursors[0], sums, pitch, size)
             for k in range(2, out + 1):
@@ -150,15 +145,15 @@ def multiply_directly(plan: Plan, out: View, a: View, b: View, epilogue: Epilogu
                 address=Written(view) if view is sums else view,
                 row_stride=down, column_stride=across, batch_stride=rest[0],
             ))  # fmt: skip
-        job = _DirectGemm(
+        job = MatrixBlocks(
             items=iter_space([*blocks, splits], strides), rows=rows, columns=columns, depth=depth,
-            mc=mc, nc=nc, kc=kc, nr=1 if by_dots else tile.columns, ahead=ahead,
-            size=size, pitch=pitch, a_pitch=a_pitch,
+            mc=mc, nc=nc, kc=kc, size=size, pitch=pitch,
         )  # fmt: skip
         panels = packs_a * mc * a_pitch, packs_b * kc * pitch, is_stored * mc * pitch
         plan.launch(
             multiply_in_place, math.prod(blocks) * splits, 10 + cycles * CYCLE_NANOSECONDS,
             matrices=matrices, job=job, epilogue=own.routine(sums, -1) if is_stored else None,
+            nr=1 if by_dots else tile.columns, ahead=ahead, a_pitch=a_pitch,
             ukernels=[gemv.best_gemv(rows, b.dtype)] if by_dots
             else tile.ukernels(columns, staged=staged),
             packers=[packer(view.dtype, view.strides, compute, (0, 1)) if is_packed else None

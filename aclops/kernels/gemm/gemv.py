@@ -14,16 +14,13 @@ COLUMNS = 4
 
 def _totals(parts: list[Value]) -> Value:
     """A vector with the sum of each part's lanes."""
-
-    def pairs(a: Value, b: Value, lanes: int) -> Value:
-        return shuffle(a, b, range(0, 2 * lanes, 2)) + shuffle(a, b, range(1, 2 * lanes, 2))
-
     while len(parts) > 1:
         halves = zip(parts[::2], parts[1::2], strict=True)
         parts = [shuffle(a, b, range(2 * a.lanes)) for a, b in halves]
     (joined,) = parts
     while joined.lanes > COLUMNS:
-        joined = pairs(joined, joined, joined.lanes // 2)
+        even, odd = (shuffle(joined, joined, range(k, joined.lanes, 2)) for k in (0, 1))
+        joined = even + odd
     return joined
 
 

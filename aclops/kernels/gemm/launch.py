@@ -8,18 +8,16 @@ from functools import partial
 from typing import Any
 
 from aclops.codegen.dsl import UINT8, Plan, View, ceil_div, lanes_of, merge_axes, round_up
-from aclops.codegen.structs import kind_of
 from aclops.core import frame
 from aclops.kernels.elementwise.copy import dense, unbroadcast
 from aclops.kernels.gemm.blocked import BlockedGemm, multiply_blocks
 from aclops.kernels.gemm.blocking import Blocks
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, region_of
 from aclops.kernels.gemm.contraction import Contraction
-from aclops.kernels.gemm.depthwise import depthwise_ukernel
 from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.pack import Packer, lister, packer, panel
 from aclops.kernels.gemm.patches import Offsets, Patch, plan_patch
-from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, RUN, indirect_ukernel
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, RUN, depthwise_ukernel, indirect_ukernel
 from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS, transforms
 from aclops.kernels.iter.ndindex import batch_space, iter_space
 
@@ -118,8 +116,9 @@ def launch_blocked(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> 
             u=panel(plan, PRODUCTS, depth // TAPS, nr, size), is_mirrored=lead.dilation < 0,
             m=panel(plan, PRODUCTS, rows // OUTPUTS, width, size),
         )  # fmt: skip
-    packs, head = work.panel_step is None, kind_of(Offsets).words
+    packs = work.panel_step is None
     to_b = packer(right.dtype, right.strides, compute, _PANEL, tile.columns) if packs else None
+    by_row, by_step = (Offsets(address=panel(plan, 8, count)) for count in (rows, depth))
     job = BlockedGemm(
         operands=[region_of(view, is_written=view is out) for view in views],
         shape=work.shape, block=block, order=_FAST_TO_SLOW, batch=batch_space(views, 5),
@@ -130,9 +129,8 @@ def launch_blocked(plan: Plan, work: Contraction, blocks: Blocks, name: str) -> 
         list_left=x_lines, list_right=b_lines, list_out=None if pitches else c_lines,
         c=panel(plan, not out_pitch, rows, width if keeps_sums else nr, size),
         c_step=rows * size * keeps_sums, b=panel(plan, depth, nr, size),
-        zeroed=depth * nr * size * packs * bool(out.shape[-1] % nr),
+        zeroed=depth * nr * size * packs * bool(out.shape[-1] % nr), by_row=by_row, by_step=by_step,
         pack_right=to_b, transposed=transpose and panel(plan, rows * size + 128, nr),
-        row_offsets=panel(plan, 8, head + rows), step_offsets=panel(plan, 8, head + depth),
     )  # fmt: skip
     plan.launch(
         multiply_blocks, blocks.items * blocks.splits, blocks.cycles * CYCLE_NANOSECONDS,

@@ -7,27 +7,21 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, DType, Fn, Plan, Struct, Table, Value, Var, View, address_of, assign, either,
-    greater, index, iota, lanes_of, lesser, loop, new_table, routine, shuffle, traced, vectors,
+    INT64, UINT8, DType, Plan, Struct, Table, Value, Var, View, address_of, assign, either, greater,
+    index, iota, lanes_of, lesser, loop, new_table, routine, shuffle, struct_at, traced, vectors,
     when, where,
 )  # fmt: skip
 from aclops.kernels.iter.adapters import Grid, move_each, move_transposed
-from aclops.kernels.iter.tiling import Cursor
+from aclops.kernels.iter.tiling import Cursor, TileBody
 
 _MAX_LINES = 6144
 _LARGE_BYTES = 256 << 10  # a smaller tensor soon lies in the L2 cache
 
 
-class PackBody(Fn):
-    """The cursors are the source and the target. A `TileBody`, as of an epilogue, also fits."""
-
-    def __call__(self, cursors: Table[Cursor], rows: int, columns: int, context: Any) -> None: ...
-
-
 class Packer(Struct):
     """Call it with `pack`. One that planning gave as None does nothing."""
 
-    body: PackBody
+    body: TileBody  # with the source and the target; or it is an epilogue
     is_transposed: bool = False  # the body takes the slab's rows as its columns
 
 
@@ -53,9 +47,9 @@ def run_packer(
     swaps = index(packer.is_transposed) != 0
     for k in loop(0, where(swaps, index(count), 0)):
         aim(cursors[k], cursors[k].address, cursors[k].column_stride, cursors[k].row_stride)
-    rows, columns = index(rows), index(columns)
+    rows, columns = where(swaps, index(columns), rows), where(swaps, index(rows), columns)
     with when(address_of(packer.body) != 0):
-        packer.body(cursors, where(swaps, columns, rows), where(swaps, rows, columns), context)
+        packer.body(cursors, rows, columns, address_of(context))
 
 
 @traced
@@ -145,9 +139,10 @@ def packer(old: DType, source: Sequence[int], new: DType, to: Sequence[int], nr:
 
 
 @routine
-def _list_lines(cursors: Table[Cursor], rows: Value, columns: Value, listing: LineList) -> None:
+def _list_lines(cursors: Table[Cursor], rows: Value, columns: Value, context: Value) -> None:
     (origin, pitch, stride, _), lanes = grid(cursors[0], UINT8), lanes_of(INT64)
-    is_one_run, used = columns * stride == pitch, Var(listing.count)
+    listing = struct_at(context, LineList)
+    is_one_run, used = index(pitch) == columns * stride, Var(listing.count)
     size = where(is_one_run, rows, 1) * columns * stride
     # Where rows start at different places in a line, each gets the most that it could need.
     count = (where(pitch & 63 == 0, origin & 63, 60) + size + 63) >> 6
@@ -159,7 +154,7 @@ def _list_lines(cursors: Table[Cursor], rows: Value, columns: Value, listing: Li
         for i in loop(lanes, count, lanes):
             (listing.lines + (used.value + i)).store(first + i * 64)
         used.value += count
-    listing.count = used.value  # type: ignore[assignment]
+    listing.count = used.value
 
 
 def lister(view: View) -> Packer | None:

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, OutAddress, Plan, Ptr, Struct, Table, View, address_of, assign, new_table,
-    pointer, round_up, stack, subroutine, zero_bytes,
+    INT64, UINT8, OutAddress, Plan, Ptr, Struct, Table, View, address_of, new_table, pointer,
+    round_up, stack, subroutine, zero_bytes,
 )  # fmt: skip
 from aclops.core.sizes import apply
 from aclops.kernels.gemm.boxes import COLUMNS, NO_AXIS, Box, Region, each_slab
 from aclops.kernels.gemm.pack import Packer, packer, panel
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Reach(Struct):
     """The index on an axis of the input: origin + major * step + minor * dilation.
 
@@ -50,12 +50,18 @@ class Reach(Struct):
         return runs if self.has_runs(block) else self.window(block)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _PatchAxis(Reach):
     length: int = 0  # in the input, like the stride
     stride: int = 0
     pitch: int = 0
     tap_pitch: int = 0
+    # What decided where the last patch had its zeros. A thread has its own copy of these.
+    before: int = 0
+    beyond: int = 0
+    places: int = 0
+    taps: int = 0
+    phase: int = 0
 
 
 class Patch(Struct):
@@ -68,22 +74,12 @@ class Patch(Struct):
     size: int
 
 
-class Outline(Struct):
-    """All that decides where a patch has its zeros, on one axis."""
-
-    before: int
-    beyond: int
-    places: int
-    taps: int
-    phase: int
-
-
 class Offsets(Struct):
-    """The offset of each place in a box of four axes, after what they were made for."""
+    """The offset of each place in a box of four axes, and what the thread last made them for."""
 
-    steps: int
-    lengths: Annotated[Table[int], 4]
-    offsets: Annotated[Table[int], 0]
+    address: OutAddress
+    steps: int = 0
+    lengths: Annotated[Table[int], 4] = None  # type: ignore[assignment]
 
 
 def _pitch(span: int, size: int, unit: int) -> int:
@@ -106,7 +102,8 @@ def plan_patch(
         to.append(pitch * reach.spacing)
         stride, pitch = stride * x.dtype.size, pitch * size
         tap_pitch = block[reach.major] * pitch * has_runs
-        axes.append(_PatchAxis(*vars(reach).values(), length, stride, pitch, tap_pitch))
+        fields = *vars(reach).values(), length, stride, pitch, tap_pitch
+        axes.append(_PatchAxis(*fields))
         packed = (pitch, tap_pitch) if has_runs else (pitch * reach.step, pitch * reach.dilation)
         own = stride * reach.step, stride * reach.dilation
         for table, pair in zip(steps, (packed, own), strict=True):
@@ -161,11 +158,11 @@ def pack_patch(packer: Packer, patch: Patch, x: int, box: Box, context: Any) -> 
 
 
 @subroutine
-def fetch_patch(patch: Patch, x: int, box: Box, outlines: Table[Outline]) -> tuple[int, Ptr]:
+def fetch_patch(patch: Patch, x: int, box: Box) -> tuple[int, Ptr]:
     """Packs the patch if need be. Gives its first element's address, and the steps that apply."""
     own, packed, is_inside, has_moved = x, patch.address, True, False
     for k in range(5):
-        axis, was = patch.axes[k], outlines[k]
+        axis = patch.axes[k]
         first, start, stop = _span(axis, box)
         before, beyond = min(start, 0), max(stop - (axis.length - 1) * axis.spacing - 1, 0)
         is_inside &= (before == 0) & (beyond == 0) & (axis.spacing == 1)
@@ -173,9 +170,10 @@ def fetch_patch(patch: Patch, x: int, box: Box, outlines: Table[Outline]) -> tup
         packed += 0 if axis.tap_pitch else (first - start) * axis.pitch
         places, taps = box.length[axis.major], box.length[axis.minor]
         phase = start % axis.spacing if axis.spacing > 1 else 0
-        has_moved |= (was.before != before) | (was.beyond != beyond) | (was.phase != phase)
-        has_moved |= (was.places != places) | (was.taps != taps)
-        assign(was, before, beyond, places, taps, phase)
+        has_moved |= (axis.before != before) | (axis.beyond != beyond) | (axis.phase != phase)
+        has_moved |= (axis.places != places) | (axis.taps != taps)
+        axis.before, axis.beyond, axis.phase = before, beyond, phase
+        axis.places, axis.taps = places, taps
     if is_inside and patch.may_stay:
         return own, patch.own_steps
     if has_moved and not is_inside:
@@ -185,15 +183,15 @@ def fetch_patch(patch: Patch, x: int, box: Box, outlines: Table[Outline]) -> tup
 
 
 @subroutine
-def list_offsets(table: Offsets, lengths: Ptr, steps: Ptr) -> None:
-    is_current, offsets = table.steps == address_of(steps), table.offsets
+def list_offsets(table: Offsets, lengths: Ptr, steps: Ptr) -> Ptr:
+    offsets: Ptr = pointer(table.address, INT64)
+    is_current = table.steps == address_of(steps)
     for axis in range(4):
         is_current &= table.lengths[axis] == lengths[axis]
         table.lengths[axis] = lengths[axis]
-    if is_current:
-        return
     table.steps, offsets[0], count = address_of(steps), 0, 1
-    for axis in range(3, -1, -1):
+    for axis in range(-1 if is_current else 3, -1, -1):
         for place in range(count, count * lengths[axis]):
             offsets[place] = offsets[place - count] + steps[axis]
         count *= lengths[axis]
+    return offsets

@@ -1,4 +1,4 @@
-"""The GEMM microkernels, direct and indirect, under products, convolutions and attention."""
+"""The GEMM microkernels, direct, indirect and depthwise: for matmul, convolution and attention."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes,
-    lanes_of, lesser, local, loop, muladd, routine, target, when,
+    DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, either, first_lanes,
+    index, lanes_of, lesser, local, loop, muladd, routine, target, when,
 )  # fmt: skip
 from aclops.core.sizes import apply
 from aclops.kernels.gemm.epilogue import Finish
 from aclops.kernels.gemm.pack import grid
-from aclops.kernels.iter.cursors import operands_at
+from aclops.kernels.iter.cursors import operands_at, strips
 from aclops.kernels.iter.tiling import Cursor
 
 _MAX_MR = 8  # each row takes a general register for its address
@@ -118,7 +118,7 @@ class _Sums:
 
     def __init__(self, tile: RegisterTile, start: Cursor, width: Value, *, ragged: bool) -> None:
         self.tile, self.compute, self.lanes = tile, tile.dtype.compute, lanes_of(tile.dtype)
-        self.start, self.start_pitch = start.address, start.row_stride
+        self.start, self.start_pitch = index(start.address), start.row_stride
         edge = first_lanes(width - (tile.columns - self.lanes), self.lanes) if ragged else None
         self.masks = [*[None] * (tile.vectors - 1), edge]
         # Unrolling pays for the loop, which costs as much for any tile.
@@ -173,14 +173,13 @@ def gemm_ukernel(
     for left in loop(0, width, columns):
         for k in loop(0, depth) if staged else ():
             line = right.at(k, 0) + left
-            for column in range(0, columns, 64 // dtype.size):
-                (line + (2 * columns + column)).prefetch(2)
+            for offset in range(0, columns, 64 // dtype.size):
+                (line + (2 * columns + offset)).prefetch(2)
             for v, part in enumerate(sums.read(line)):
                 (panel + (k * columns + v * sums.lanes)).store(part)
         for rows in sums.down(height):
             origins = [factors.address + factors.row_stride * row for row in rows]
-            runs = loop(0, unrolled, sums.unroll) if staged else ()
-            singly = loop(unrolled, depth)
+            runs, singly = loop(0, unrolled, sums.unroll) if staged else (), loop(unrolled, depth)
             for k in itertools.chain((k + n for k in runs for n in range(sums.unroll)), singly):
                 line = panel + k * columns if staged else right.at(k, 0) + left
                 sums.add(origins, factors.stride * k, sums.read(line, whole=staged))
@@ -221,3 +220,37 @@ def indirect_ukernel(
             for k in loop(unrolled, depth):
                 sums.add(origins, steps[k], sums.read(panel + k * nr, whole=True))
             finish.store(operands, sums.results(left))
+
+
+@routine
+def depthwise_ukernel(
+    c: Table[Cursor], start: Cursor, a: IndirectA, b: Cursor, height: Value, width: Value,
+    depth: Value, *, tile: RegisterTile, uniform: bool,
+) -> None:  # fmt: skip
+    """An `IndirectUkernel` in which A too has a value for each column, and `width` is any number.
+
+    It prefetches nothing: there is too little arithmetic to hide that behind.
+    With `uniform`, B has one value for all the columns, and so has a `start` without a pitch.
+    """
+    dtype, single = tile.dtype, lanes_of(tile.dtype)
+    out, olds, right = (grid(cursor, dtype) for cursor in (c[0], start, b))
+    base, row_offsets, steps = a.address, a.rows, a.steps
+    for top in loop(0, height, tile.rows):
+        numbers = [lesser(top + r, height - 1) for r in range(tile.rows)]
+        origins = [base + row_offsets[number] for number in numbers]
+        for left, lanes, mask in strips(width, single, tile.vectors):
+            sums = [Var(constant(0, dtype, lanes)) for _ in numbers]
+            for k in loop(0, depth):
+                line = right.at(k, 0)
+                other = line[0] if uniform else (line + left).load(lanes, mask)
+                place = steps[k] + left * dtype.size
+                for origin, total in zip(origins, sums, strict=True):
+                    factor = at(origin + place, dtype).load(lanes, mask)
+                    total.value = muladd(factor, other, total.value)
+            with when(olds.address != 0):
+                for is_one in either(index(olds.row_stride) == 0) if uniform else [False]:
+                    for number, total in zip(numbers, sums, strict=True):
+                        old = olds.at(number, 0)
+                        total.value += old[0] if is_one else (old + left).load(lanes, mask)
+            for number, total in zip(numbers, sums, strict=True):
+                (out.at(number, 0) + left).store(total.value, mask)

@@ -30,6 +30,7 @@ _ITEM_BYTES = 64 << 10  # of the weights
 _SUMS_BYTES = 32 << 10
 _STREAM_ROWS = 32
 _MAX_SPLITS = 16
+_Blocks = tuple[int, int, int, int, Routine | None]  # MC, NC, KC, MR and the microkernel
 
 
 class Weights(NamedTuple):
@@ -43,18 +44,8 @@ class Weights(NamedTuple):
     group: int
 
 
-class _Blocks(NamedTuple):
-    height: int
-    width: int
-    chunk: int
-    tile_rows: int
-    body: Routine | None
-
-
 class _Factor(Cursor):
-    """The scales or the offsets."""
-
-    address: InAddress
+    address: InAddress  # of the scales or the offsets
     packer: Packer
     panel: OutAddress
 
@@ -124,19 +115,19 @@ def multiply_quantised(
 def _streamed(rows: int, depth: int, columns: int, weights: Weights, form: Format) -> _Blocks:
     lanes, per, size = form.lanes, form.per_byte, form.dtype.size
     most = 4 - per if target().registers < 32 else 6 - per
-    tile_rows = int(ceil_div(rows, ceil_div(rows, most)))
+    mr = int(ceil_div(rows, ceil_div(rows, most)))
     if weights.by_columns:
         loads = math.gcd(depth, weights.group, (8 if rows == 1 else 4) * lanes) // (lanes * per)
         is_short = weights.group == loads * lanes * per
-        body = ukernels.gemv_ukernel(form=form, rows=tile_rows, loads=loads, is_short=is_short)
+        body = ukernels.gemv_ukernel(form=form, rows=mr, loads=loads, is_short=is_short)
         most = max(_ITEM_BYTES * per // depth, 64 * (weights.group < depth))
         width = even_share(columns, most, 16)
-        return _Blocks(rows, width, (16384 if rows <= 2 else 8192) // size, tile_rows, body)
-    loads = (8 if tile_rows == 1 else 4) // per
+        return rows, width, (16384 if rows <= 2 else 8192) // size, mr, body
+    loads = (8 if mr == 1 else 4) // per
     span = loads * lanes * per
-    body = ukernels.axpy_ukernel(form=form, rows=tile_rows, loads=loads, ragged=columns % span != 0)
+    body = ukernels.axpy_ukernel(form=form, rows=mr, loads=loads, ragged=columns % span != 0)
     width = even_share(columns, _SUMS_BYTES // (max(rows, 2) * size), span)
-    return _Blocks(rows, width, _STREAM_ROWS, tile_rows, body)
+    return rows, width, _STREAM_ROWS, mr, body
 
 
 def _expanded(rows: int, columns: int, form: Format, workers: int) -> _Blocks:
@@ -144,7 +135,7 @@ def _expanded(rows: int, columns: int, form: Format, workers: int) -> _Blocks:
     blocks = round_up(ceil_div(columns, 160), workers)
     width = even_share(columns, ceil_div(columns, blocks), math.lcm(tile.columns, 2 * form.lanes))
     body = tile.ukernels(tile.columns)[0]
-    return _Blocks(even_share(rows, 256, tile.rows), width, 1024 // form.dtype.size, 1, body)
+    return even_share(rows, 256, tile.rows), width, 1024 // form.dtype.size, 1, body
 
 
 def _pitch(size: int) -> int:
@@ -152,10 +143,10 @@ def _pitch(size: int) -> int:
     return round_up(size + 256, 64) | 64
 
 
-def _packed(plan: Plan, x: View, planes: int, tile_rows: int) -> View:
+def _packed(plan: Plan, x: View, planes: int, mr: int) -> View:
     """In whole tiles, which repeat the last row. Two planes part the even places from the odd."""
     (rows, depth), dtype = x.shape, x.dtype.compute
-    x, extra = x.split(1, depth // planes, planes).move(2, 1), -rows % tile_rows
+    x, extra = x.split(1, depth // planes, planes).move(2, 1), -rows % mr
     pitch = _pitch(depth // planes * dtype.size) // dtype.size
     packed = plan.scratch((rows + extra, planes, pitch), dtype).narrow(2, 0, depth // planes)
     units = plan.constant(ukernels.UNITS if planes == 2 else [1], dtype).unsqueeze(1)
@@ -171,7 +162,7 @@ def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: Vi
     dtype, per, by_columns = x.dtype.compute, weights.per_byte, weights.by_columns
     form, size = Format(dtype, per, weights.offsets is not None), dtype.size
     is_streamed = rows <= _FEW_ROWS[by_columns] and not (by_columns and group < min(16, depth))
-    height, width, chunk, tile_rows, body = (
+    height, width, chunk, mr, body = (
         _streamed(rows, depth, columns, weights, form)
         if is_streamed
         else _expanded(rows, columns, form, plan.workers)
@@ -185,7 +176,7 @@ def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: Vi
     pitch, bt_pitch = _pitch(width * size), _pitch(chunk * size)
     zeros = plan.constant(0, dtype).expand((columns,))
     with plan.together():
-        packed = _packed(plan, x, planes, tile_rows)
+        packed = _packed(plan, x, planes, mr)
         added = dense(plan, bias, dtype) if bias and splits == 1 else zeros
     factors = [
         _Factor(
@@ -201,14 +192,14 @@ def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: Vi
     with whole if splits == 1 else partial_sums(plan, out, splits, epilogue) as sums:
         job = _QuantGemm(
             items=iter_space([*blocks, splits]), rows=rows, columns=columns, depth=depth,
-            group=group, mc=height, nc=width, kc=chunk, mr=tile_rows, size=size, pitch=pitch,
+            group=group, mc=height, nc=width, kc=chunk, mr=mr, size=size, pitch=pitch,
             planes=planes, x_pitch=packed.strides[1] * size, per_byte=per, by_columns=by_columns,
             w_pitch=weights.data.strides[by_columns], bias_stride=added.strides[0] * size,
             out_size=sums.dtype.size, store=PLAIN.after_bias(added).routine(sums, -1),
             streamed=body if is_streamed else None, ukernel=None if is_streamed else body,
             dequantise=None if is_streamed else dequantise(form=form, by_columns=by_columns),
             transpose=packer(dtype, (1, 0), dtype, (0, 1)) if transposes else None,
-            c=panel(plan, round_up(height, tile_rows), pitch), bt_pitch=bt_pitch,
+            c=panel(plan, round_up(height, mr), pitch), bt_pitch=bt_pitch,
             b=panel(plan, not is_streamed, chunk, pitch),
             bt=panel(plan, transposes, width, bt_pitch),
         )  # fmt: skip
