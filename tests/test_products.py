@@ -5,8 +5,11 @@ import pytest
 import torch
 from support.arrays import Guarded, Maker, assert_close, assert_same_bits, to_numpy, to_torch
 from support.phases import assert_refused, phase_one, status_of
+from test_operators import OPERATORS
 
 import aclops
+from aclops.calls import python_api
+from aclops.kernels.gemm import contract
 
 DTYPES = ["float32", "float32", "float16", "float32", "bfloat16", "float64"]
 
@@ -204,3 +207,27 @@ def test_random_depthwise_convolutions_with_channels_last(seed):
         want = torch.ops.aten.convolution_backward(*wanted, *rest)[0]
         assert_close(grad, to_numpy(want).astype(make.dtype), 8)
         guard.check()
+
+
+def test_a_constant_has_one_panel_width_for_any_rows(monkeypatch):
+    widths, pack = set(), contract.packed_columns
+    monkeypatch.setattr(
+        contract, "packed_columns", lambda *a, **k: widths.add(a[2]) or pack(*a, **k)
+    )
+    make = Maker("float32")
+    w, compiled = make((200, 120)), aclops.compile(lambda x, w: x @ w, constants=1)
+    for rows in (5, 8, 20, 66):
+        x = make((rows, 200))
+        assert_close(compiled(x, w), exactly(torch.mm, "float32", x, w)[0], 10)
+    assert len(widths) == 1
+
+
+def test_blocked_products_replay_their_plans_for_new_rows(monkeypatch):
+    planned, choose = [], contract.choose_blocks
+    monkeypatch.setattr(contract, "choose_blocks", lambda *a: planned.append(1) or choose(*a))
+    make = Maker("float32")
+    x, w = make((300, 150)), make((150, 130))
+    mm, whole = python_api.function(OPERATORS["mm"].python_form), aclops.mm(x, w)
+    for rows in range(100, 300):
+        assert_same_bits(mm(x[:rows], w), whole[:rows])
+    assert 1 < len(planned) < 30

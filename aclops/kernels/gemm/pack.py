@@ -145,7 +145,7 @@ def _list_lines(cursors: Table[Cursor], rows: Value, columns: Value, context: Va
     is_one_run, used = index(pitch) == columns * stride, Var(listing.count)
     size = where(is_one_run, rows, 1) * columns * stride
     # Where rows start at different places in a line, each gets the most that it could need.
-    count = (where(pitch & 63 == 0, origin & 63, 60) + size + 63) >> 6
+    count = (where(index(pitch) & 63 == 0, origin & 63, 60) + size + 63) >> 6
     count = lesser(count, _MAX_LINES - used.value)
     rows = lesser(where(is_one_run, 1, rows), (_MAX_LINES - used.value) // greater(count, 1))
     for row in loop(0, rows):
