@@ -98,7 +98,7 @@ def multiply_quantised(
             k += length
             if job.streamed:
                 job.streamed(
-                    c, pitch, a, x_pitch, b, w_pitch, scales, offsets, padded, width, length, group
+                    sums, a, x_pitch, b, w_pitch, scales, offsets, padded, width, length, group
                 )
                 continue
             q, q_pitch = (job.bt, job.bt_pitch) if job.by_columns else (job.b, pitch)

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT8, INT32, DType, Fn, Ptr, Value, Var, at, constant, fold, interleave, lanes_of, lesser, loop,
-    muladd, routine, vectors, where,
+    INT8, INT32, DType, Fn, Ptr, Value, Var, at, constant, fold, index, interleave, lanes_of,
+    lesser, loop, muladd, routine, vectors, where,
 )  # fmt: skip
+from aclops.kernels.iter.tiling import Cursor
 
 COLUMNS = 4  # of a tile of dot products
 # The two values of a byte are not shifted down, which saves a fifth of the time.
@@ -21,7 +22,7 @@ UNITS = 2.0**-28, 2.0**-4
 
 class QuantUkernel(Fn):
     def __call__(
-        self, c: int, pitch: int, x: int, x_pitch: int, w: int, w_pitch: int,
+        self, sums: Cursor, x: int, x_pitch: int, w: int, w_pitch: int,
         scales: int, offsets: int, height: int, width: int, depth: int, group: int,
     ) -> None: ...  # fmt: skip
 
@@ -103,7 +104,7 @@ class _Dots:
 
 @routine
 def gemv_ukernel(
-    c: Value, pitch: Value, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
+    sums: Cursor, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
     scales: Value, offsets: Value, height: Value, width: Value, depth: Value, group: Value, *,
     form: Format, rows: int, loads: int, is_short: bool,
 ) -> None:  # fmt: skip
@@ -113,6 +114,7 @@ def gemv_ukernel(
     `height` is whole tiles. Unless `loads` is 0, each group is whole runs of that many vectors,
     and just one if it `is_short`.
     """
+    c, pitch = index(sums.address), index(sums.row_stride)
     lanes, per = form.lanes, form.per_byte
     depth, group = depth >> per - 1, group >> per - 1
     for left in loop(0, width, COLUMNS):
@@ -136,7 +138,7 @@ def gemv_ukernel(
 
 @routine
 def axpy_ukernel(
-    c: Value, pitch: Value, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
+    sums: Cursor, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
     scales: Value, offsets: Value, height: Value, width: Value, depth: Value, group: Value, *,
     form: Format, rows: int, loads: int, ragged: bool,
 ) -> None:  # fmt: skip
@@ -144,6 +146,7 @@ def axpy_ukernel(
 
     `height` is whole tiles, and unless it is `ragged` so is `width`.
     """
+    c, pitch = index(sums.address), index(sums.row_stride)
     lanes, per = form.lanes, form.per_byte
     count, coming, column = width >> per - 1, Var(w + depth * w_pitch), Var(0)
 
