@@ -22,7 +22,7 @@ UNITS = 2.0**-28, 2.0**-4
 
 class QuantUkernel(Fn):
     def __call__(
-        self, sums: Cursor, x: int, x_pitch: int, w: int, w_pitch: int,
+        self, tile_c: Cursor, x: int, x_pitch: int, w: int, w_pitch: int,
         scales: int, offsets: int, height: int, width: int, depth: int, group: int,
     ) -> None: ...  # fmt: skip
 
@@ -104,7 +104,7 @@ class _Dots:
 
 @routine
 def gemv_ukernel(
-    sums: Cursor, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
+    tile_c: Cursor, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
     scales: Value, offsets: Value, height: Value, width: Value, depth: Value, group: Value, *,
     form: Format, rows: int, loads: int, is_short: bool,
 ) -> None:  # fmt: skip
@@ -114,7 +114,7 @@ def gemv_ukernel(
     `height` is whole tiles. Unless `loads` is 0, each group is whole runs of that many vectors,
     and just one if it `is_short`.
     """
-    c, pitch = index(sums.address), index(sums.row_stride)
+    c, pitch = index(tile_c.address), index(tile_c.row_stride)
     lanes, per = form.lanes, form.per_byte
     depth, group = depth >> per - 1, group >> per - 1
     for left in loop(0, width, COLUMNS):
@@ -131,14 +131,14 @@ def gemv_ukernel(
                     tile.add(first + place, mask, True)
                 tile.end_group(form.floats(scales + row) + left, form.floats(offsets + row) + left)
             for r, totals in enumerate(tile.totals):
-                sums = form.floats(c + (top + r) * pitch) + left
+                line = form.floats(c + (top + r) * pitch) + left
                 for j, total in enumerate(totals):
-                    sums[j] += fold(total.value, lambda a, b: a + b)
+                    line[j] += fold(total.value, lambda a, b: a + b)
 
 
 @routine
 def axpy_ukernel(
-    sums: Cursor, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
+    tile_c: Cursor, x: Value, x_pitch: Value, w: Value, w_pitch: Value,
     scales: Value, offsets: Value, height: Value, width: Value, depth: Value, group: Value, *,
     form: Format, rows: int, loads: int, ragged: bool,
 ) -> None:  # fmt: skip
@@ -146,7 +146,7 @@ def axpy_ukernel(
 
     `height` is whole tiles, and unless it is `ragged` so is `width`.
     """
-    c, pitch = index(sums.address), index(sums.row_stride)
+    c, pitch = index(tile_c.address), index(tile_c.row_stride)
     lanes, per = form.lanes, form.per_byte
     count, coming, column = width >> per - 1, Var(w + depth * w_pitch), Var(0)
 
