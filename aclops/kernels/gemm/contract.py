@@ -1,4 +1,4 @@
-"""Plans a contraction: its blocks, what is packed beforehand, and the parts of its sums."""
+"""Plans a blocked GEMM, for products and convolutions: its blocks, prepacking and split-K."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from aclops.codegen.dsl import UINT8, Plan, View, dense_strides, lanes_of, merge_axes
-from aclops.kernels.elementwise.copy import copy, unbroadcast, zero
+from aclops.kernels.elementwise.copy import copy, unbroadcast
 from aclops.kernels.gemm.blocking import Problem, choose_blocks
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
 from aclops.kernels.gemm.contraction import Contraction, arranged, slow_to_fast, winograd_axis
 from aclops.kernels.gemm.epilogue import PLAIN
-from aclops.kernels.gemm.step import add_step
+from aclops.kernels.gemm.launch import launch_blocked
+from aclops.kernels.gemm.panels import packed_columns
+from aclops.kernels.gemm.split_k import partial_sums
 
 
 def _moves_slowly(right: View) -> bool:
@@ -40,25 +42,19 @@ def _in_panels(plan: Plan, work: Contraction, width: int) -> Contraction:
     right, compute, first = work.right, work.out.dtype.compute, work.right.ndim - 5
     batch = unbroadcast(right).shape[:first]
     source = right.strided((*batch, *right.shape[first:]), right.strides)
-    (whole, rest), last = divmod(right.shape[-1], width), right.ndim - 1
     with plan.once():
-        panels = plan.scratch((*batch, whole + bool(rest), *right.shape[first:-1], width), compute)
-        zero(plan, panels.narrow(first, whole, bool(rest)))
-        for start, count, columns in ((0, whole, width), (whole, bool(rest), rest)):
-            target = panels.narrow(first, start, count).narrow(last + 1, 0, columns)
-            part = source.narrow(last, start * width, count * columns).split(last, count, columns)
-            copy(plan, target, part.move(last, first), f"pack {right.name}")
+        panels = packed_columns(plan, source.move(right.ndim - 1, first), width, depth_axes=4)
     panel = panels.select(first, 0).expand((*right.shape[:-1], width))
     step = (math.prod(right.shape[first:-1]) - 1) * compute.size
     return replace(work, right=panel.strided(right.shape, panel.strides), panel_step=step)
 
 
-def _in_parts(work: Contraction, parts: View) -> Contraction:
+def _in_splits(work: Contraction, sums: View) -> Contraction:
     def spread(view: View) -> View:
-        return view.expand((parts.shape[0], *view.shape))
+        return view.expand((sums.shape[0], *view.shape))
 
     return Contraction(
-        parts, spread(work.x), work.reaches, spread(work.right),
+        sums, spread(work.x), work.reaches, spread(work.right),
         work.bias and spread(work.bias), work.epilogue.viewed(spread), work.panel_step,
     )  # fmt: skip
 
@@ -69,14 +65,11 @@ def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = Fals
     is_packed = plan.is_constant(work.right) and lead is None and not work.is_diagonal
     work = arranged(work, lead, is_packed=is_packed)
     out, epilogue, compute = work.out, work.epilogue, work.out.dtype.compute
-    fastest = [
-        *reversed(slow_to_fast(out, 4)),
-        *(DEPTH + axis for axis in reversed(slow_to_fast(work.right, 4))),
-    ]
+    slowest = [*(DEPTH + axis for axis in slow_to_fast(work.right, 4)), *slow_to_fast(out, 4)]
     run = 512 if work.x.strides[-1] == 1 else 2 * lanes_of(compute)
     problem = Problem(
-        work.shape, math.prod(out.shape[:-5]), tuple(work.reaches), tuple(fastest), compute,
-        run * work.is_diagonal, lead is not None, is_packed,
+        work.shape, math.prod(out.shape[:-5]), tuple(work.reaches), tuple(reversed(slowest)),
+        compute, run * work.is_diagonal, lead is not None, is_packed,
     )  # fmt: skip
     blocks = choose_blocks(problem, plan.workers)
     with plan.scope():
@@ -85,9 +78,9 @@ def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = Fals
         elif _moves_slowly(work.right):
             work = replace(work, right=_repacked(plan, work.right))
         is_fused = epilogue.is_plain or epilogue.runs_along(out, -1) or epilogue.runs_along(out, -2)
-        if blocks.parts == 1 and is_fused:
-            add_step(plan, _in_parts(work, out.unsqueeze(0)), blocks, name)
+        if blocks.splits == 1 and is_fused:
+            launch_blocked(plan, _in_splits(work, out.unsqueeze(0)), blocks, name)
             return
-        parts = plan.scratch((blocks.parts, *out.shape), compute)
-        add_step(plan, _in_parts(replace(work, bias=None, epilogue=PLAIN), parts), blocks, name)
-        epilogue.after_bias(work.bias).finish(plan, out, parts)
+        bare = replace(work, bias=None, epilogue=PLAIN)
+        with partial_sums(plan, out, blocks.splits, epilogue.after_bias(work.bias)) as sums:
+            launch_blocked(plan, _in_splits(bare, sums), blocks, name)

@@ -1,4 +1,4 @@
-"""How the routines of reductions, scans and epilogues read a tile's operands, by rows."""
+"""Strided tile operands, as the routines of reductions, scans and epilogues read them by rows."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ from copy import copy
 from typing import Any, NamedTuple, TypeAlias
 
 from aclops.codegen.dsl import (
-    INT32, INT64, DType, Ptr, Table, Value, View, at, dense_strides, iota, loop, struct_at, vectors,
+    INT32, INT64, DType, Ptr, Table, Value, View, at, dense_strides, iota, loop, vectors,
 )  # fmt: skip
 from aclops.kernels.iter.expression import Expression, Position, expression_scope, positions
-from aclops.kernels.iter.tiling import CURSOR_WORDS, Cursor
+from aclops.kernels.iter.tiling import Cursor
 
 Values: TypeAlias = tuple[Value, ...]
 
-ADDRESS, ROW_STRIDE, COLUMN_STRIDE = range(CURSOR_WORDS)  # legacy
 # Long loops work on vectors this many registers wide, so that their chains overlap.
 UNROLL = 4
 CACHE_LINE = 64
@@ -51,7 +50,7 @@ def dtype_of(source: Source) -> DType:
 
 
 class Access(NamedTuple):
-    """What a routine has compiled in about an operand. Data has no gaps along a row."""
+    """What a routine has compiled in about an operand. Data is contiguous along a row."""
 
     dtype: DType
     is_data: bool = True  # else its value is its address
@@ -105,10 +104,6 @@ class Operand:
 
 def operands_at(cursors: Table[Cursor], accesses: Sequence[Access]) -> list[Operand]:
     return [Operand(cursors[k], access) for k, access in enumerate(accesses)]
-
-
-def cursors_at(address: Value, accesses: Sequence[Access]) -> list[Operand]:  # legacy
-    return operands_at(struct_at(address, Cursor), accesses)
 
 
 def evaluate(
