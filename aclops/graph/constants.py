@@ -157,8 +157,8 @@ class Setup:
                 size += round_up(sizes[slot], ALIGNMENT)
             self.recipes.setdefault(key, Recipe(group, size))
             sources |= {places[s]: (s - frame.OPERANDS) // 2 for s in slots if s in places}
-        self._places, picked = list(sources), list(sources.values())
-        self._pick = itemgetter(*picked, *picked[:1] or [slice(0)])  # two or more give a tuple
+        self._places, picked = list(sources), list[Any](sources.values())
+        self._pick = itemgetter(*picked + (picked[:1] or [slice(0)]))  # two or more give a tuple
 
     def forget(self) -> None:
         self.packings = None
