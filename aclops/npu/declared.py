@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
+from keyword import iskeyword
 from typing import Any
 
 import torch
@@ -42,7 +43,7 @@ def _matched(op: Any, operator: Operator, renamed: Mapping[str, str]) -> dict[st
     """For each of the schema's arguments the parameter that takes it, or None."""
     ours, found = operator.parameters, dict[str, Parameter | None]()
     for entry in op._schema.arguments:
-        name = renamed.get(entry.name, entry.name)
+        name = renamed.get(entry.name, entry.name + "_" * iskeyword(entry.name))
         if name == "self" and name not in ours:
             name = "input" if "input" in ours else next(iter(ours))
         if entry.name == "generator" and "seed" in ours:
@@ -60,7 +61,7 @@ def _matched(op: Any, operator: Operator, renamed: Mapping[str, str]) -> dict[st
 
 def _kernel(op: Any, operator: Operator, matched: dict[str, Any], in_place: bool) -> Any:
     """Straight-line code. It holds only names, from the schema and the declaration."""
-    names: dict[str, Any] = {"_invalid": invalid}
+    names: dict[str, Any] = {"_invalid": invalid, "_bump": torch.autograd.graph.increment_version}
     head, checks, passed = [], [], []
     for k, entry in enumerate(op._schema.arguments):
         name = entry.name if entry.kwarg_only else f"_{k}"
@@ -76,7 +77,8 @@ def _kernel(op: Any, operator: Operator, matched: dict[str, Any], in_place: bool
         passed.append(f"{parameter.name}={name}")
     if in_place:
         passed += ["out=_0"] * bool(operator.returns)
-        last = f" _run({', '.join(passed)}); return {'_0' if op._schema.returns else None}"
+        # Autograd counts the versions of single tensors, but leaves those of lists to the kernel.
+        last = f" _run({', '.join(passed)}); {'return _0' if op._schema.returns else '_bump(_0)'}"
     else:
         last = f" return _run({', '.join(passed)})"
 

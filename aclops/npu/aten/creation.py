@@ -1,0 +1,121 @@
+"""Fills and factories."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from aclops.core.status import invalid
+from aclops.npu.aten.storage import empty
+from aclops.npu.binding import binds
+from aclops.npu.functions import F
+
+
+def _distinct(tensor: Any) -> Any:
+    """An expanded tensor may be filled, though not otherwise written."""
+    if tensor.is_contiguous():
+        return tensor
+    strides = tensor.stride()
+    shape = [n if stride else min(n, 1) for n, stride in zip(tensor.shape, strides, strict=True)]
+    return tensor.as_strided(shape, strides)
+
+
+@binds("zero_")
+def zero_(self: Any) -> Any:
+    target = _distinct(self)
+    F.zeros_like(target, out=target)
+    return self
+
+
+@binds("fill_.Scalar", "fill_.Tensor")
+def fill_(self: Any, value: Any) -> Any:
+    if isinstance(value, torch.Tensor) and value.is_cpu and not value.ndim:
+        value = value.item()
+    target = _distinct(self)
+    F.fill(target, value, out=target)
+    return self
+
+
+def dtype_or(default: Any, dtype: Any = None, **place: Any) -> Any:
+    """The dtype of a factory's result. It checks the other options."""
+    if place.get("pin_memory") or getattr(place.get("device"), "index", None):
+        empty((0,), **place)
+    return dtype or default
+
+
+def _stored(out: Any, result: Any) -> Any:
+    """A factory's `out` keeps its shape if it has the right number of elements."""
+    if out.numel() != result.numel():
+        out.resize_(result.shape)
+    return out.copy_(result.view(out.shape))
+
+
+@binds("arange.start", "arange.start_step")
+def arange(start: Any, end: Any, step: Any = 1, **options: Any) -> Any:
+    is_whole = all(isinstance(number, int) for number in (start, end, step))
+    dtype = dtype_or(torch.int64 if is_whole else torch.get_default_dtype(), **options)
+    return F.arange(start, end, step, dtype=dtype)
+
+
+@binds("arange")
+def _arange_from_zero(end: Any, **options: Any) -> Any:
+    return arange(0, end, **options)
+
+
+@binds("arange.start_out")
+def _arange_out(*bounds: Any, out: Any) -> Any:
+    return _stored(out, arange(*bounds, dtype=out.dtype))
+
+
+@binds("range.out")
+def _range_out(start: Any, end: Any, step: Any = 1, *, out: Any) -> Any:
+    if not step or not 0 <= (steps := (end - start) / step) < 2**63:
+        raise invalid(f"a step of {step} does not lead from {start} to {end}")
+    return _arange_out(start, start + (int(steps) + 0.5) * step, step, out=out)
+
+
+def _spaced_dtype(start: Any, end: Any, options: Any) -> Any:
+    default, is_complex = torch.get_default_dtype(), complex in (type(start), type(end))
+    return dtype_or(default.to_complex() if is_complex else default, **options)
+
+
+@binds("linspace")
+def linspace(start: Any, end: Any, steps: int, **options: Any) -> Any:
+    return F.linspace(start, end, steps, dtype=_spaced_dtype(start, end, options))
+
+
+@binds("logspace")
+def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Any:
+    return F.logspace(start, end, steps, base, dtype=_spaced_dtype(start, end, options))
+
+
+@binds("linspace.out")
+def _linspace_out(*arguments: Any, out: Any) -> Any:
+    return _stored(out, linspace(*arguments, dtype=out.dtype))
+
+
+@binds("logspace.out")
+def _logspace_out(*arguments: Any, out: Any) -> Any:
+    return _stored(out, logspace(*arguments, dtype=out.dtype))
+
+
+@binds("eye", "eye.m")
+def eye(*lengths: int, **options: Any) -> Any:
+    return F.eye(*lengths, dtype=dtype_or(torch.get_default_dtype(), **options))
+
+
+@binds("eye.out", "eye.m_out")
+def _eye_out(*lengths: int, out: Any) -> Any:
+    result = eye(*lengths, dtype=out.dtype)
+    return out.resize_(result.shape).copy_(result)
+
+
+def _triangle_indices(part: Any, row: int, col: int, offset: int = 0, **options: Any) -> Any:
+    dtype = dtype_or(torch.int64, **options)
+    inside = part(fill_(empty((row, col), dtype=torch.bool), True), offset)
+    return F.nonzero(inside).t().contiguous().to(dtype)
+
+
+binds("tril_indices")(lambda *sizes, **options: _triangle_indices(F.tril, *sizes, **options))
+binds("triu_indices")(lambda *sizes, **options: _triangle_indices(F.triu, *sizes, **options))

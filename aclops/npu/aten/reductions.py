@@ -1,0 +1,67 @@
+"""Reductions and distinct elements, where PyTorch's results differ from ours in number or form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from aclops.npu.binding import binds
+from aclops.npu.functions import F
+
+binds("max")(lambda self: F.amax(self))
+binds("min")(lambda self: F.amin(self))
+binds("median")(lambda self: F.median(self))
+binds("nanmedian")(lambda self: F.nanmedian(self))
+
+
+def _truth(name: str) -> None:
+    @binds(name, f"{name}.dim", f"{name}.dims")
+    def kernel(self: Any, dim: Any = None, keepdim: bool = False) -> Any:
+        # Unlike in other reductions, an empty list means no axis.
+        result = F.ne(self, 0) if dim == [] else getattr(F, name)(self, dim, keepdim)
+        return result.to(torch.uint8) if self.dtype is torch.uint8 else result
+
+
+_truth("all")
+_truth("any")
+
+
+@binds("count_nonzero.dim_IntList")
+def _count_nonzero(self: Any, dim: Any) -> Any:
+    return F.sum(self if self.dtype is torch.bool else F.ne(self, 0), dim)
+
+
+def _all_three(self: Any, results: Any) -> tuple[Any, ...]:
+    """A result that was not asked for is empty."""
+    return tuple(self.new_empty(0, dtype=torch.int64) if r is None else r for r in results)
+
+
+@binds("_unique2")
+def unique(self: Any, *options: bool) -> Any:
+    return _all_three(self, F.unique(self, *options))
+
+
+@binds("_unique")
+def _unique_without_counts(self: Any, *options: bool) -> Any:
+    return unique(self, *options)[:2]
+
+
+@binds("unique_dim")
+def _unique_dim(self: Any, dim: int, *options: bool) -> Any:
+    return tuple(F.unique(self, True, True, True, dim))
+
+
+@binds("unique_consecutive")
+def _unique_consecutive(
+    self: Any, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    if dim is not None:
+        return _unique_dim_consecutive(self, dim)
+    return _all_three(self, F.unique_consecutive(self, return_inverse, return_counts))
+
+
+@binds("unique_dim_consecutive")
+def _unique_dim_consecutive(self: Any, dim: int, *options: bool) -> Any:
+    """As on the CPU, all the results are given along an axis, whichever were asked for."""
+    return tuple(F.unique_consecutive(self, True, True, dim))
