@@ -32,14 +32,15 @@ def _count_nonzero(self: Any, dim: Any) -> Any:
     return F.sum(self if self.dtype is torch.bool else F.ne(self, 0), dim)
 
 
-def _all_three(self: Any, results: Any) -> tuple[Any, ...]:
+def _all_three(self: Any, results: Any, *wanted: bool) -> tuple[Any, ...]:
     """A result that was not asked for is empty."""
-    return tuple(self.new_empty(0, dtype=torch.int64) if r is None else r for r in results)
+    found = iter(results if isinstance(results, tuple) else [results])
+    return tuple(next(found) if asked else self.new_empty(0).long() for asked in (True, *wanted))
 
 
 @binds("_unique2")
-def unique(self: Any, *options: bool) -> Any:
-    return _all_three(self, F.unique(self, *options))
+def unique(self: Any, sorted: bool = True, inverse: bool = False, counts: bool = False) -> Any:
+    return _all_three(self, F.unique(self, sorted, inverse, counts), inverse, counts)
 
 
 @binds("_unique")
@@ -54,11 +55,11 @@ def _unique_dim(self: Any, dim: int, *options: bool) -> Any:
 
 @binds("unique_consecutive")
 def _unique_consecutive(
-    self: Any, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+    self: Any, inverse: bool = False, counts: bool = False, dim: int | None = None
 ) -> Any:
     if dim is not None:
         return _unique_dim_consecutive(self, dim)
-    return _all_three(self, F.unique_consecutive(self, return_inverse, return_counts))
+    return _all_three(self, F.unique_consecutive(self, inverse, counts), inverse, counts)
 
 
 @binds("unique_dim_consecutive")

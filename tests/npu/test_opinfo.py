@@ -1,0 +1,234 @@
+"""PyTorch's own samples of its operators give the same on npu as on the CPU.
+
+A sample that reaches an operator without a kernel is passed over. One whose arguments a kernel
+refuses is too, unless it is of float32 or int64.
+"""
+
+import random
+import warnings
+
+import pytest
+import torch
+from torch.testing._internal import common_methods_invocations as catalogue
+from torch.utils._pytree import tree_leaves, tree_map
+
+from aclops.npu import state
+from aclops.npu.binding import kernels
+
+DTYPES = [torch.float32, torch.int64, torch.bool, torch.bfloat16]
+QUICK_OPERATORS, QUICK_SAMPLES = 24, 3
+TOLERANCES = {torch.bfloat16: 4e-2, torch.float16: 5e-3, torch.float32: 2e-4, torch.complex64: 2e-4}
+BOUND = {op.overloadpacket.__name__ for op in kernels}
+# Which of several equal elements these point to is not specified.
+TIES = ("topk", "kthvalue", "median", "nanmedian", "mode")
+# They are for other devices or layouts, read outside their input, or need a tensor on the CPU.
+NOT_COMPARED = ("jiterator", "sparse", "torch_ops", "as_strided_partial", "tensor_split")
+# The errors that we do not raise, since we give the right result.
+HARMLESS = ("unsupported operation", "single memory location")
+
+
+def name_of(info):
+    return info.formatted_name
+
+
+INFOS = [i for i in catalogue.op_db if not any(word in name_of(i) for word in NOT_COMPARED)]
+
+
+@pytest.fixture(autouse=True)
+def plain_calls(monkeypatch):
+    """Random operators must leave their trace in the generator."""
+    monkeypatch.setattr(catalogue, "wrapper_set_seed", lambda op, *a, **k: op(*a, **k))
+    with warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def on(device, sample):
+    """A copy of the arguments, with their strides and the memory that they share."""
+    storages = {}
+
+    def move(item):
+        if not isinstance(item, torch.Tensor):
+            return device if isinstance(item, str | torch.device) and str(item) == "cpu" else item
+        if item.layout != torch.strided:
+            raise NotImplementedError("a sparse tensor has no kernel for npu, and stays")
+        item = item.detach().resolve_conj().resolve_neg()
+        storage = item.untyped_storage()
+        if (key := storage.data_ptr()) not in storages or not key:
+            whole = torch.empty(0, dtype=torch.uint8).set_(storage)
+            storages[key] = whole.to(device, copy=True).untyped_storage()
+        copy = torch.empty(0, dtype=item.dtype, device=device)
+        return copy.set_(storages[key], item.storage_offset(), item.shape, item.stride())
+
+    def is_leaf(item):
+        return isinstance(item, torch.Size)
+
+    return tree_map(move, ((sample.input, *sample.args), sample.kwargs), is_leaf=is_leaf)
+
+
+def wait():
+    state.synchronize(state.current_stream(state.device_of(None)))
+
+
+def plain(info, args, kwargs, case):
+    return info.op(*args, **kwargs)
+
+
+def in_place(info, args, kwargs, case):
+    assert info.inplace_variant(*args, **kwargs) is args[0]
+    return args[0]
+
+
+def into_out(info, args, kwargs, case):
+    def fresh(result):
+        return torch.empty(0, dtype=result.dtype, device=case.device)
+
+    results = case.results
+    out = fresh(results) if isinstance(results, torch.Tensor) else tuple(map(fresh, results))
+    info.op(*args, **kwargs, out=out)
+    return out
+
+
+def gradients(info, args, kwargs, case):
+    inputs = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
+    inputs = [t.requires_grad_() for t, flag in zip(inputs, case.wanted, strict=True) if flag]
+    results = tree_leaves(case.sample.output_process_fn_grad(info.op(*args, **kwargs)))
+    results = [t for t in results if isinstance(t, torch.Tensor) and t.requires_grad]
+    seeded = torch.Generator().manual_seed(0)
+    seeds = [torch.rand(t.shape, generator=seeded).to(t.device, t.dtype) for t in results]
+    return torch.autograd.grad(results, inputs, seeds, allow_unused=True)
+
+
+class Case:
+    """One sample, and what the variants of a call need to know."""
+
+    def __init__(self, info, sample):
+        self.info, self.sample, self.results, self.device = info, sample, None, "cpu"
+        given = tree_leaves(((sample.input, *sample.args), sample.kwargs))
+        self.wanted = [t.requires_grad for t in given if isinstance(t, torch.Tensor)]
+
+    def run(self, variant, device):
+        self.device = device
+        with torch.device(device) if self.info.is_factory_function else torch.enable_grad():
+            results = variant(self.info, *on(device, self.sample), self)
+        wait()
+        return results
+
+    def compare(self, variant, dtype):
+        """Whether there was something to compare."""
+        before = torch.get_rng_state()
+        try:
+            expected = self.run(variant, "cpu")
+        except (RuntimeError, TypeError, ValueError, IndexError, AssertionError):
+            return False
+        is_known = torch.equal(before, torch.get_rng_state()) and "empty" not in self.info.name
+        if variant is plain:
+            self.results = expected
+        try:
+            actual = self.run(variant, "npu")
+        except NotImplementedError as error:
+            is_usual = dtype in DTYPES[:2] and "with these arguments" in str(error)
+            if is_usual or "has no kernel for npu" not in str(error):
+                raise
+            return False
+        pairs = list(zip(tree_leaves(actual), tree_leaves(expected), strict=True))
+        for place, (ours, theirs) in enumerate(pairs):
+            is_tie = self.info.name in TIES and place and dtype is not torch.float32
+            if self.info.name == "topk" and self.sample.args[3:] == (False,) and not place:
+                ours, theirs = (t.cpu().sort(self.sample.args[1])[0] for t in (ours, theirs))
+            assert_same(ours, theirs, dtype, is_known and not is_tie, variant is plain)
+        return True
+
+
+def assert_same(ours, theirs, dtype, has_values, has_layout):
+    if not isinstance(theirs, torch.Tensor):
+        assert ours == theirs or (ours != ours and theirs != theirs)
+        return
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), "the shapes or dtypes differ"
+    if has_layout and theirs.is_contiguous():
+        assert ours.is_contiguous(), f"the strides are {ours.stride()}, not {theirs.stride()}"
+    if has_values:
+        is_inexact = theirs.is_floating_point() or theirs.is_complex()
+        error = max(TOLERANCES.get(d, 1e-7) for d in (dtype, theirs.dtype)) * is_inexact
+        torch.testing.assert_close(ours.cpu(), theirs, rtol=error, atol=error, equal_nan=True)
+
+
+def variants(info, sample, dtype):
+    yield plain
+    if info.inplace_variant and not sample.broadcasts_input:
+        yield in_place
+    if info.supports_out:
+        yield into_out
+    if info.supports_autograd and dtype is torch.float32:
+        yield gradients
+
+
+def check_samples(info, dtype, most=None):
+    torch.manual_seed(0)
+    wanted = info.supports_autograd and dtype is torch.float32
+    samples = list(info.sample_inputs("cpu", dtype, requires_grad=wanted, set_seed=False))
+    if most and len(samples) > most:
+        samples = random.Random(0).sample(samples, most)
+    failures, compared = [], 0
+    for sample in samples:
+        case = Case(info, sample)
+        for variant in variants(info, sample, dtype):
+            try:
+                if case.compare(variant, dtype):
+                    compared += 1
+                elif variant is plain:
+                    break
+            except Exception as error:
+                message = " ".join(str(error).split())[:300]
+                failures.append(f"{variant.__name__}: {error!r:.20} {message} {sample.summary()}")
+                break
+    assert not failures, "\n".join([f"{len(failures)} of {len(samples)} samples:", *failures[:3]])
+    if not compared:
+        assert info.name not in BOUND or dtype not in DTYPES[:2] or not samples
+        pytest.skip("it has no kernel")
+
+
+def cases(infos):
+    return [
+        pytest.param(info, dtype, id=f"{name_of(info)}-{str(dtype).removeprefix('torch.')}")
+        for info in infos
+        for dtype in DTYPES
+        if dtype in info.supported_dtypes("cpu")
+    ]
+
+
+QUICK = random.Random(0).sample(cases(i for i in INFOS if i.name in BOUND), QUICK_OPERATORS)
+
+
+@pytest.mark.parametrize(("info", "dtype"), QUICK)
+def test_some_samples(info, dtype):
+    check_samples(info, dtype, QUICK_SAMPLES)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("info", "dtype"), cases(INFOS))
+def test_all_samples(info, dtype):
+    check_samples(info, dtype)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("info", [i for i in INFOS if i.error_inputs_func], ids=name_of)
+def test_bad_input_raises_what_the_cpu_raises(info, fallback_allowed):
+    failures = []
+    for bad in info.error_inputs("cpu"):
+        if any(words in str(bad.error_regex) for words in HARMLESS):
+            continue
+        sample, place = bad.sample_input, "npu" if info.is_factory_function else "cpu"
+        try:
+            with torch.device(place):
+                plain(info, *on("npu", sample), None)
+        except bad.error_type:
+            continue
+        except Exception as error:
+            failures.append(f"{error!r} in place of {bad.error_type.__name__} {bad.error_regex}")
+            continue
+        try:
+            wait()  # bad data are found when the work runs
+            failures.append(f"no error in place of {bad.error_regex!r}: {sample.summary()}")
+        except RuntimeError:
+            pass
+    assert not failures, "\n".join(failures[:5])
