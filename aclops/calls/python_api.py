@@ -102,6 +102,8 @@ def function(form: Form, invoker: Callable[..., Any] = invoker) -> Callable[...,
         f" return _tracers[_thread()].call(_operator, {{{named}}})",
         *["seed, offset = _draw(generator)"] * ("generator" in visible),
         *["out = None"] * ("out" not in visible),
+        # An array may not own its memory, and a conversion drops the last name of a temporary.
+        f"_owners = {source.values}out",
         *source.conversions,
         *[f"{source.values} = _measured(stream, {source.values})"] * bool(form.operator.measure),
         f"if out is None: _key = ({key}); _operands = ({operands})",
