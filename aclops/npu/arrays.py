@@ -62,7 +62,7 @@ def array_of(value: Any, name: str = "") -> Any:
         raise invalid(f"{name} is a conjugated or negated view")
     if value.device.type == "npu":
         return device_array(value)
-    if value.is_cpu and not value.ndim:
+    if value.is_cpu and not value.ndim and name != "out":
         return host_array(value).copy()
     raise RuntimeError(
         f"Expected all tensors to be on the same device, but {name or 'one'} is on {value.device}, "
