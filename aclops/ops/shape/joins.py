@@ -50,9 +50,10 @@ def _joined(sources: Sequence[View], axis: int, dtype: DType, name: str) -> Node
         copy_pieces(plan, list(zip(_parts(out, axis, lengths), sources, strict=True)), out, name)
 
     # Channels-last parts give a channels-last whole.
-    orders = {like(view).order for view in sources}
+    last = (0, *range(2, sources[0].ndim), 1)
+    is_last = sources[0].ndim in (4, 5) and all(like(view).order == last for view in sources)
     shape = _with_length(sources[0].shape, axis, sum(lengths))
-    return Node([Result(shape, dtype, orders.pop() if len(orders) == 1 else None)], lower)
+    return Node([Result(shape, dtype, last if is_last else None)], lower)
 
 
 @operator("Cat(tensors, dim, out)")
