@@ -11,6 +11,7 @@ import torch
 
 from aclops.calls.results import result_names
 from aclops.core.status import invalid
+from aclops.npu import conventions
 from aclops.npu.binding import kernels, overload, register
 from aclops.npu.functions import function
 from aclops.ops import catalogue
@@ -32,6 +33,21 @@ _KINDS = {
     "List[float]": ("Floats",),
     "List[bool]": ("Bools",),
 }
+_HELPERS = {
+    "_invalid": invalid,
+    "_from_integers": conventions.has_default_dtype,
+    "_in_default_dtype": conventions.in_default_dtype,
+    "_laid_out": conventions.laid_out,
+    "_default_dtype": torch.get_default_dtype,
+    "_float32": torch.float32,
+    "_increment_version": torch.autograd.graph.increment_version,
+}
+# PyTorch makes their results contiguous, where aclops keeps the layout of the input.
+_ROW_MAJOR = (
+    "masked_fill", "masked_scatter", "tril", "triu", "cumsum", "cumprod", "cummax", "cummin",
+    "scatter", "scatter_add", "scatter_reduce", "index_add", "index_copy", "isin", "bucketize",
+    "searchsorted", "bernoulli", "normal",
+)  # fmt: skip
 
 
 def _type(entry: Any) -> str:
@@ -59,9 +75,42 @@ def _matched(op: Any, operator: Operator, renamed: Mapping[str, str]) -> dict[st
     return found if needed <= set(taken) and len(set(taken)) == len(taken) else None
 
 
+def _updating(op: Any, call: str) -> list[str]:
+    """The end of an in-place kernel."""
+    if not op._schema.returns:  # autograd leaves the versions of a list's tensors to the kernel
+        return [f" {call}", " _increment_version(_0)"]
+    # aclops lets an output lack axes of length 1.
+    refusal = "raise _invalid('an operand has more axes than the tensor that is updated')"
+    checks = [
+        f" if getattr(_{k}, 'ndim', 0) > _0.ndim: {refusal}"
+        for k, entry in enumerate(op._schema.arguments)
+        if k and _type(entry) == "Tensor" and torch.Tag.pointwise in op.tags
+    ]
+    return [*checks, f" {call}", " return _0"]
+
+
+def _returning(op: Any, call: str) -> list[str]:
+    """The end of a kernel that makes its results."""
+    entries, name = op._schema.arguments, op.overloadpacket.__name__
+    if len(op._schema.returns) > 1 and name in _ROW_MAJOR:
+        return [f" return tuple([result.contiguous() for result in {call}])"]
+    if name in _ROW_MAJOR:
+        return [f" return {call}.contiguous()"]
+    if len(op._schema.returns) != 1 or not (torch.Tag.pointwise in op.tags or name == "logsumexp"):
+        return [f" return {call}"]
+    given = ", ".join(f"_{k}" for k, entry in enumerate(entries) if not entry.kwarg_only)
+    keywords = ", ".join(f"{entry.name}={entry.name}" for entry in entries if entry.kwarg_only)
+    return [
+        f" _result = {call}",
+        f" if _default_dtype() is not _float32 and _from_integers(_result, {given}):",
+        f"  return kernel(*_in_default_dtype({given}), {keywords})",
+        f" return _result if _result.is_contiguous() else _laid_out(_result, {given})",
+    ]
+
+
 def _kernel(op: Any, operator: Operator, matched: dict[str, Any], in_place: bool) -> Any:
     """Straight-line code. It holds only names, from the schema and the declaration."""
-    names: dict[str, Any] = {"_invalid": invalid, "_bump": torch.autograd.graph.increment_version}
+    names: dict[str, Any] = dict(_HELPERS)
     head, checks, passed = [], [], []
     for k, entry in enumerate(op._schema.arguments):
         name = entry.name if entry.kwarg_only else f"_{k}"
@@ -75,19 +124,16 @@ def _kernel(op: Any, operator: Operator, matched: dict[str, Any], in_place: bool
         if default is None and not parameter.optional and parameter.default is not REQUIRED:
             names[f"_ours{k}"], name = parameter.default, f"_ours{k} if {name} is None else {name}"
         passed.append(f"{parameter.name}={name}")
-    if in_place:
-        passed += ["out=_0"] * bool(operator.returns)
-        # Autograd counts the versions of single tensors, but leaves those of lists to the kernel.
-        last = f" _run({', '.join(passed)}); {'return _0' if op._schema.returns else '_bump(_0)'}"
-    else:
-        last = f" return _run({', '.join(passed)})"
+    passed += ["out=_0"] * (in_place and bool(operator.returns))
+    call = f"_run({', '.join(passed)})"
+    body = [*checks, *(_updating if in_place else _returning)(op, call)]
 
     def first_run(**arguments: Any) -> Any:
         names["_run"] = function(operator.name)
         return names["_run"](**arguments)
 
     names["_run"] = first_run
-    exec("\n".join([f"def kernel({', '.join(head)}):", *checks, last]), names)
+    exec("\n".join([f"def kernel({', '.join(head)}):", *body]), names)
     return names["kernel"]
 
 

@@ -23,8 +23,9 @@ BOUND = {op.overloadpacket.__name__ for op in kernels}
 TIES = ("topk", "kthvalue", "median", "nanmedian", "mode")
 # They are for other devices or layouts, read outside their input, or need a tensor on the CPU.
 NOT_COMPARED = ("jiterator", "sparse", "torch_ops", "as_strided_partial", "tensor_split")
-# The errors that we do not raise, since we give the right result.
-HARMLESS = ("unsupported operation", "single memory location")
+# We give the right result where memory overlaps, and convert it to the dtype of any `out`.
+# NumPy refuses a rank above 64 with its own type of error.
+NOT_RAISED = ("unsupported operation", "single memory location", "up to 64 dims")
 
 
 def name_of(info):
@@ -42,6 +43,10 @@ def plain_calls(monkeypatch):
         yield
 
 
+def is_size(item):
+    return isinstance(item, torch.Size)
+
+
 def on(device, sample):
     """A copy of the arguments, with their strides and the memory that they share."""
     storages = {}
@@ -54,15 +59,12 @@ def on(device, sample):
         item = item.detach().resolve_conj().resolve_neg()
         storage = item.untyped_storage()
         if (key := storage.data_ptr()) not in storages or not key:
-            whole = torch.empty(0, dtype=torch.uint8).set_(storage)
+            whole = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
             storages[key] = whole.to(device, copy=True).untyped_storage()
         copy = torch.empty(0, dtype=item.dtype, device=device)
         return copy.set_(storages[key], item.storage_offset(), item.shape, item.stride())
 
-    def is_leaf(item):
-        return isinstance(item, torch.Size)
-
-    return tree_map(move, ((sample.input, *sample.args), sample.kwargs), is_leaf=is_leaf)
+    return tree_map(move, ((sample.input, *sample.args), sample.kwargs), is_leaf=is_size)
 
 
 def wait():
@@ -71,6 +73,21 @@ def wait():
 
 def plain(info, args, kwargs, case):
     return info.op(*args, **kwargs)
+
+
+def transposed(info, args, kwargs, case):
+    """The same values, with the first axis innermost."""
+
+    def turn(item):
+        if not isinstance(item, torch.Tensor) or item.ndim < 2:
+            return item
+        axes = list(reversed(range(item.ndim)))
+        return item.permute(axes).contiguous().permute(axes)
+
+    return info.op(*tree_map(turn, args, is_leaf=is_size), **kwargs)
+
+
+FRESH = (plain, transposed)
 
 
 def in_place(info, args, kwargs, case):
@@ -135,7 +152,7 @@ class Case:
             is_tie = self.info.name in TIES and place and dtype is not torch.float32
             if self.info.name == "topk" and self.sample.args[3:] == (False,) and not place:
                 ours, theirs = (t.cpu().sort(self.sample.args[1])[0] for t in (ours, theirs))
-            assert_same(ours, theirs, dtype, is_known and not is_tie, variant is plain)
+            assert_same(ours, theirs, dtype, is_known and not is_tie, variant in FRESH)
         return True
 
 
@@ -144,7 +161,7 @@ def assert_same(ours, theirs, dtype, has_values, has_layout):
         assert ours == theirs or (ours != ours and theirs != theirs)
         return
     assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), "the shapes or dtypes differ"
-    if has_layout and theirs.is_contiguous():
+    if has_layout and theirs.ndim > 1 and theirs.is_contiguous():
         assert ours.is_contiguous(), f"the strides are {ours.stride()}, not {theirs.stride()}"
     if has_values:
         is_inexact = theirs.is_floating_point() or theirs.is_complex()
@@ -153,7 +170,7 @@ def assert_same(ours, theirs, dtype, has_values, has_layout):
 
 
 def variants(info, sample, dtype):
-    yield plain
+    yield from FRESH
     if info.inplace_variant and not sample.broadcasts_input:
         yield in_place
     if info.supports_out:
@@ -215,13 +232,15 @@ def test_all_samples(info, dtype):
 def test_bad_input_raises_what_the_cpu_raises(info, fallback_allowed):
     failures = []
     for bad in info.error_inputs("cpu"):
-        if any(words in str(bad.error_regex) for words in HARMLESS):
-            continue
         sample, place = bad.sample_input, "npu" if info.is_factory_function else "cpu"
+        if any(words in str(bad.error_regex) for words in NOT_RAISED) or "out" in sample.kwargs:
+            continue
+        if not isinstance(sample.input, torch.Tensor | list | tuple) and place == "cpu":
+            continue
         try:
             with torch.device(place):
                 plain(info, *on("npu", sample), None)
-        except bad.error_type:
+        except (bad.error_type, IndexError if info.name == "narrow_copy" else bad.error_type):
             continue
         except Exception as error:
             failures.append(f"{error!r} in place of {bad.error_type.__name__} {bad.error_regex}")

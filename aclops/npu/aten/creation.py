@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -55,6 +56,8 @@ def _stored(out: Any, result: Any) -> Any:
 def arange(start: Any, end: Any, step: Any = 1, **options: Any) -> Any:
     is_whole = all(isinstance(number, int) for number in (start, end, step))
     dtype = dtype_or(torch.int64 if is_whole else torch.get_default_dtype(), **options)
+    if dtype is torch.int64 and not is_whole and math.isfinite(abs(start + end + step)):
+        start, end, step = (int(number.real) for number in (start, end, step))
     return F.arange(start, end, step, dtype=dtype)
 
 
@@ -72,7 +75,8 @@ def _arange_out(*bounds: Any, out: Any) -> Any:
 def _range_out(start: Any, end: Any, step: Any = 1, *, out: Any) -> Any:
     if not step or not 0 <= (steps := (end - start) / step) < 2**63:
         raise invalid(f"a step of {step} does not lead from {start} to {end}")
-    return _arange_out(start, start + (int(steps) + 0.5) * step, step, out=out)
+    positions = F.arange(int(steps) + 1, dtype=torch.float64)
+    return _stored(out, F.add(start, positions, alpha=step))
 
 
 def _spaced_dtype(start: Any, end: Any, options: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -51,6 +52,15 @@ def _fmax(self: Any, other: Any) -> Any:
 @binds("fmin")
 def _fmin(self: Any, other: Any) -> Any:
     return F.where(isnan(self), other, F.where(isnan(other), self, F.minimum(self, other)))
+
+
+@binds("copysign.Tensor")
+def _copysign(self: Any, other: Any) -> Any:
+    dtype = torch.result_type(self, other)
+    size = F.abs(self.to(dtype if dtype.is_floating_point else torch.get_default_dtype()))
+    is_tensor = isinstance(other, torch.Tensor)
+    signs = other if is_tensor else size.new_full((), math.copysign(1, other))
+    return F.where(F.signbit(signs), F.neg(size), size)
 
 
 @binds("heaviside")

@@ -63,3 +63,8 @@ def _geometric_(self: Any, p: float, *, generator: Any = None) -> Any:
     if not 0 < p < 1 or self.is_complex() or self.dtype is torch.bool:
         raise invalid(f"p is {p} for {self.dtype}, but must be between 0 and 1, for real numbers")
     return self.copy_(F.ceil(F.exponential(_wide(self), -math.log1p(-p), generator=generator)))
+
+
+@binds("_standard_gamma")
+def _standard_gamma(self: Any, generator: Any = None) -> Any:
+    return F.random_gamma(self, self.new_ones(()), generator=generator)

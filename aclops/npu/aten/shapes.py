@@ -6,9 +6,14 @@ from typing import Any
 
 import torch
 
+from aclops.core.view import MAX_RANK
+from aclops.npu.arrays import DTYPES
 from aclops.npu.binding import binds
 from aclops.npu.declared import bind_as
 from aclops.npu.functions import F
+
+_KEEP_ROW_MAJOR = (None, torch.preserve_format, torch.contiguous_format)
+_REAL = {dtype for dtype in DTYPES if not dtype.is_complex}
 
 bind_as("unfold_grad", "unfold_backward")
 
@@ -19,7 +24,30 @@ def _repeated_positions(repeats: Any, *, output_size: int | None = None) -> Any:
     return F.repeat_interleave(positions, repeats, 0, output_size=output_size)
 
 
+def _is_plain(self: Any, memory_format: Any) -> bool:
+    """Whether a copy of it is one call, which gives the right layout."""
+    return (
+        memory_format in _KEEP_ROW_MAJOR
+        and self.dtype in _REAL
+        and self.is_contiguous()
+        and self.ndim <= MAX_RANK
+        and not self.is_neg()
+    )
+
+
+@binds("clone")
+def _clone(self: Any, *, memory_format: Any = None) -> Any:
+    if _is_plain(self, memory_format):
+        return F.cast(self, self.dtype)
+    return torch.empty_like(self, memory_format=memory_format).copy_(self)
+
+
 @binds("_to_copy")
 def _to_copy(self: Any, *, non_blocking: bool = False, **options: Any) -> Any:
     """PyTorch's own asks for pinned memory if a copy to the CPU need not block."""
+    place, dtype = self.device, options.get("dtype") or self.dtype
+    stays = options.get("device", place) == place and not options.get("pin_memory")
+    is_dense = options.get("layout", torch.strided) == torch.strided
+    if stays and is_dense and dtype in _REAL and _is_plain(self, options.get("memory_format")):
+        return F.cast(self, dtype)
     return torch.empty_like(self, **options).copy_(self, non_blocking)
