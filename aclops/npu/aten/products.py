@@ -1,0 +1,74 @@
+"""Matrix products and convolutions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aclops.core.status import invalid
+from aclops.npu.binding import binds
+from aclops.npu.conventions import check_one_dtype, masked_results
+from aclops.npu.functions import F
+
+
+@binds("mm")
+def _mm(self: Any, mat2: Any) -> Any:
+    check_one_dtype(self, mat2)
+    return F.mm(self, mat2)
+
+
+@binds("bmm")
+def _bmm(self: Any, mat2: Any) -> Any:
+    check_one_dtype(self, mat2)
+    if self.shape[:1] != mat2.shape[:1]:
+        raise invalid(f"self {tuple(self.shape)} and mat2 {tuple(mat2.shape)} differ in batch")
+    return F.bmm(self, mat2)
+
+
+@binds("mv")
+def _mv(self: Any, vec: Any) -> Any:
+    check_one_dtype(self, vec)
+    return F.mv(self, vec)
+
+
+@binds("dot", "vdot")  # they differ only for complex numbers, which the operator declines
+def _dot(self: Any, other: Any) -> Any:
+    check_one_dtype(self, other)
+    return F.dot(self, other)
+
+
+def _bind_sum_of_product(name: str) -> None:
+    @binds(name)
+    def added(self: Any, left: Any, right: Any, *, beta: Any = 1, alpha: Any = 1) -> Any:
+        check_one_dtype(self, left, right)
+        return getattr(F, name)(self, left, right, beta=beta, alpha=alpha)
+
+    @binds(f"{name}_")
+    def in_place(self: Any, left: Any, right: Any, *, beta: Any = 1, alpha: Any = 1) -> Any:
+        check_one_dtype(self, left, right)
+        getattr(F, name)(self, left, right, beta=beta, alpha=alpha, out=self)
+        return self
+
+
+for _name in ("addmm", "addmv", "baddbmm", "addbmm"):
+    _bind_sum_of_product(_name)
+
+
+@binds("_addmm_activation")
+def _addmm_activation(
+    self: Any, mat1: Any, mat2: Any, *, use_gelu: bool = False, **factors: Any
+) -> Any:
+    check_one_dtype(self, mat1, mat2)
+    return (F.gelu if use_gelu else F.relu)(F.addmm(self, mat1, mat2, **factors))
+
+
+@binds("convolution")
+def _convolution(input: Any, weight: Any, bias: Any, *settings: Any) -> Any:
+    check_one_dtype(input, weight, bias)
+    return F.convolution(input, weight, bias, *settings)
+
+
+@binds("convolution_backward")
+def _convolution_backward(grad: Any, input: Any, weight: Any, _: Any, *rest: Any) -> Any:
+    *settings, output_mask = rest
+    arguments = grad, input, weight, grad.shape[1:2], *settings
+    return masked_results(F.convolution_backward, output_mask, *arguments)
