@@ -1,9 +1,22 @@
 """aclops's stand-in for `torch_npu`."""
 
 import sys
+from importlib import import_module
+from typing import Any
 
 import aclops.npu
 
 aclops.npu.register()
 __version__ = "2.13.0"
+_define = import_module("aclops.npu.custom.define")
 npu = sys.modules[f"{__name__}.npu"] = sys.modules["torch.npu"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _define.names:
+        raise AttributeError(f"aclops does not provide torch_npu.{name}")
+    return globals().setdefault(name, getattr(_define.ops, name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_define.names})

@@ -1,0 +1,98 @@
+"""Attention for training, and its gradient.
+
+`gen_mask_parallel` and `sync` say how to schedule a dropout mask, and `seed`, `offset` and `numels`
+describe one. There is none, as `keep_prob` must be 1.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from aclops.npu.custom.define import choice, kernel, like, named, ops
+from aclops.npu.functions import F
+
+_MASKS = "Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None"
+_BAND = """float keep_prob=1., int pre_tockens=2147483647, int next_tockens=2147483647,
+    int inner_precise=0"""
+_REST = """int[]? prefix=None, int[]? actual_seq_qlen=None, int[]? actual_seq_kvlen=None,
+    int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False, str softmax_layout="",
+    Tensor? sink=None"""
+# The axes that a statistic has before its last.
+_STATISTICS = {
+    "BSH": "BNS", "SBH": "BNS", "BSND": "BNS", "SBND": "BNS", "BNSD": "BNS", "TND": "TN",
+}  # fmt: skip
+
+
+def _fake(query: Any, key: Any, value: Any, head_num: int, input_layout: str) -> Any:
+    layout = input_layout.upper()
+    lengths = dict(zip(layout, query.shape, strict=True), N=head_num)
+    shape = [*(lengths[axis] for axis in choice("input_layout", layout, _STATISTICS)), 8]
+    statistic = query.new_empty(shape, dtype=torch.float32)
+    out = query.new_empty((*query.shape[:-1], query.shape[-1] * value.shape[-1] // key.shape[-1]))
+    return out, statistic, like(statistic), query.new_empty(0), 0, 0, 0
+
+
+def _gradients(
+    grad: Any, results: Any, query: Any, key: Any, value: Any, head_num: int, input_layout: str,
+    *, pse: Any, atten_mask: Any, scale: float, pre_tockens: int, next_tockens: int,
+    actual_seq_qlen: Any, actual_seq_kvlen: Any, sparse_mode: int,
+) -> Any:  # fmt: skip
+    found = ops.npu_fusion_attention_grad(
+        query, key, value, grad, head_num, input_layout, pse=pse, atten_mask=atten_mask,
+        softmax_max=results[1], softmax_sum=results[2], attention_in=results[0], scale_value=scale,
+        pre_tockens=pre_tockens, next_tockens=next_tockens, actual_seq_qlen=actual_seq_qlen,
+        actual_seq_kvlen=actual_seq_kvlen, sparse_mode=sparse_mode,
+    )  # fmt: skip
+    return named("query key value pse", found)
+
+
+@kernel(
+    f"""npu_fusion_attention(Tensor query, Tensor key, Tensor value, int head_num,
+    str input_layout, {_MASKS}, float scale=1., {_BAND}, {_REST}, Tensor? dropout_mask=None,
+    int seed=0, int offset=0) -> (Tensor, Tensor, Tensor, Tensor, int, int, int)""",
+    _fake,
+    _gradients,
+)
+def _fusion_attention(
+    query: Any, key: Any, value: Any, head_num: int, input_layout: str, *, pse: Any,
+    atten_mask: Any, scale: float, keep_prob: float, pre_tockens: int, next_tockens: int,
+    inner_precise: int, actual_seq_qlen: Any, actual_seq_kvlen: Any, sparse_mode: int,
+    gen_mask_parallel: bool, sync: bool,
+) -> Any:  # fmt: skip
+    top, total, out = F.flash_attention_score(
+        query, key, value, head_num, input_layout.upper(), pse=pse, atten_mask=atten_mask,
+        scale=scale, keep_prob=keep_prob, pre_tokens=pre_tockens, next_tokens=next_tockens,
+        inner_precise=inner_precise, actual_seq_qlen=actual_seq_qlen or None,
+        actual_seq_kvlen=actual_seq_kvlen or None, sparse_mode=sparse_mode, implicit_mask=False,
+    )  # fmt: skip
+    return out, top, total, query.new_empty(0), 0, 0, 0
+
+
+@kernel(
+    f"""npu_fusion_attention_grad(Tensor query, Tensor key, Tensor value, Tensor dy, int head_num,
+    str input_layout, *, {_MASKS}, Tensor? softmax_max=None, Tensor? softmax_sum=None,
+    Tensor? softmax_in=None, Tensor? attention_in=None, float scale_value=1., {_BAND}, int seed=0,
+    int offset=0, int numels=0, {_REST}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)""",
+    lambda query, key, value, pse: like(
+        query, key, value, query.new_empty(0) if pse is None else pse, query.new_empty(0)
+    ),
+)
+def _fusion_attention_grad(
+    query: Any, key: Any, value: Any, dy: Any, head_num: int, input_layout: str, *, pse: Any,
+    atten_mask: Any, softmax_max: Any, softmax_sum: Any, softmax_in: Any, attention_in: Any,
+    scale_value: float, keep_prob: float, pre_tockens: int, next_tockens: int, inner_precise: int,
+    actual_seq_qlen: Any, actual_seq_kvlen: Any, sparse_mode: int, gen_mask_parallel: bool,
+    sync: bool,
+) -> Any:  # fmt: skip
+    if softmax_in is not None and softmax_in.numel():
+        raise NotImplementedError("softmax_in must be empty, as npu_fusion_attention returns it")
+    found = F.flash_attention_score_grad(
+        query, key, value, dy, head_num, input_layout.upper(), softmax_max=softmax_max,
+        softmax_sum=softmax_sum, attention_in=attention_in, pse=pse, atten_mask=atten_mask,
+        scale=scale_value, keep_prob=keep_prob, pre_tokens=pre_tockens, next_tokens=next_tockens,
+        inner_precise=inner_precise, actual_seq_qlen=actual_seq_qlen or None,
+        actual_seq_kvlen=actual_seq_kvlen or None, sparse_mode=sparse_mode, implicit_mask=False,
+    )  # fmt: skip
+    return *found[:3], query.new_empty(0) if pse is None else found[3], query.new_empty(0)

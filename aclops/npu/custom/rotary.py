@@ -1,0 +1,32 @@
+"""Rotary position embeddings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aclops.npu.custom.define import choice, kernel, like, named, ops
+from aclops.npu.functions import F
+
+_MODES = {"half": 0, "interleave": 1}
+
+
+@kernel(
+    """npu_rotary_mul(Tensor self, Tensor r1, Tensor r2, str rotary_mode='half',
+    Tensor? rotate=None) -> Tensor""",
+    lambda self: like(self),
+    lambda grad, self, r1, r2, rotary_mode: named(
+        "self r1 r2", ops.npu_rotary_mul_backward(grad, self, r1, r2, rotary_mode)
+    ),
+)
+def _rotary_mul(self: Any, r1: Any, r2: Any, rotary_mode: str) -> Any:
+    return F.rotary_position_embedding(self, r1, r2, choice("rotary_mode", rotary_mode, _MODES))
+
+
+@kernel(
+    """npu_rotary_mul_backward(Tensor grad, Tensor self, Tensor r1, Tensor r2,
+    str rotary_mode='half') -> (Tensor, Tensor, Tensor)""",
+    lambda self, r1, r2: like(self, r1, r2),
+)
+def _rotary_mul_backward(grad: Any, self: Any, r1: Any, r2: Any, rotary_mode: str) -> Any:
+    mode = choice("rotary_mode", rotary_mode, _MODES)
+    return tuple(F.rotary_position_embedding_grad(grad, r1, r2, self, mode))
