@@ -10,6 +10,7 @@ import torch
 from aclops.core.status import AclError
 from aclops.executor.context import default_stream
 from aclops.executor.device import Device, devices, thread
+from aclops.executor.errors import take_message
 from aclops.executor.stream import Stream
 
 
@@ -19,8 +20,31 @@ class _Thread(threading.local):
 
 
 chosen = _Thread()
-# They are PyTorch's generators of the CPU. A random operator draws its seed from one.
-generators = [torch._C.Generator() for _ in devices]
+
+
+class Generator(torch._C.Generator):  # type: ignore[misc]
+    """A generator of the CPU's kind, from which each random operator on npu draws its seed."""
+
+    def __new__(cls, device: Any = None) -> Any:
+        self = super().__new__(cls)
+        self._index = device if isinstance(device, int) else torch.device(device or "npu").index
+        return self
+
+    def __reduce__(self) -> Any:
+        return Generator, (self._index,), self.get_state()
+
+    def __setstate__(self, saved: Any) -> None:
+        self.set_state(saved)
+
+    @property
+    def device(self) -> Any:
+        return torch.device("npu", self._index)
+
+    def clone_state(self) -> Any:
+        return Generator(self._index).set_state(self.get_state())
+
+
+generators = [Generator(device.number) for device in devices]
 for _generator in generators:
     _generator.seed()
 
@@ -50,3 +74,18 @@ def synchronize(stream: Stream) -> None:
         stream.synchronize()
     except AclError as error:
         raise RuntimeError(str(error)) from None
+
+
+def report_failure(stream: Stream) -> None:
+    """The same without waiting."""
+    try:
+        stream._report()
+    except AclError as error:
+        raise RuntimeError(str(error)) from None
+
+
+def succeed(*results: Any) -> Any:
+    """Takes what a call of the runtime returns, and gives its value or raises."""
+    if results[-1]:
+        raise RuntimeError(take_message())
+    return results[0]

@@ -1,41 +1,22 @@
-"""`torch.npu`."""
+"""`torch.npu`, which is also `torch_npu.npu`."""
 
+# ruff: noqa: F403
 from __future__ import annotations
 
-from typing import Any
+import sys
 
-from aclops.executor.device import devices, thread
-from aclops.executor.stream import live_streams
-from aclops.npu import state
+from aclops.npu.module import amp as amp
+from aclops.npu.module import memory, random, streams, utils
+from aclops.npu.module.absent import absent
+from aclops.npu.module.memory import *
+from aclops.npu.module.random import *
+from aclops.npu.module.streams import *
+from aclops.npu.module.utils import *
 
-_initialized = True
+_initialized = True  # without it, checkpointing does not restore the generators
+__getattr__ = absent("torch.npu")
 
-
-def is_available() -> bool:
-    return True
-
-
-def is_initialized() -> bool:
-    return True
-
-
-def _is_in_bad_fork() -> bool:
-    return False
-
-
-def device_count() -> int:
-    return len(devices)
-
-
-def current_device() -> int:
-    return thread.device.number
-
-
-def synchronize(device: Any = None) -> None:
-    for stream in live_streams([state.device_of(device)]):
-        state.synchronize(stream)
-
-
-def manual_seed_all(seed: int) -> None:
-    for generator in state.generators:
-        generator.manual_seed(seed)
+for _part in (amp, memory, random, streams, utils):
+    _name = _part.__name__.rpartition(".")[2]
+    sys.modules[f"torch.npu.{_name}"] = sys.modules[f"torch_npu.npu.{_name}"] = _part
+    vars(_part)["__getattr__"] = absent(f"torch.npu.{_name}")

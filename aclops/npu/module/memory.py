@@ -1,0 +1,74 @@
+"""The allocator's statistics."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aclops.executor.device import devices
+from aclops.executor.memory import capacity
+from aclops.npu import memory, state
+from aclops.npu.memory import empty_cache
+
+__all__ = [
+    "empty_cache", "max_memory_allocated", "max_memory_cached", "max_memory_reserved",
+    "mem_get_info", "memory_allocated", "memory_cached", "memory_reserved", "memory_stats",
+    "memory_stats_as_nested_dict", "memory_summary", "reset_max_memory_allocated",
+    "reset_max_memory_cached", "reset_peak_memory_stats",
+]  # fmt: skip
+
+
+def _usage(device: Any) -> memory.Usage:
+    memory.collect()
+    return memory.usages[state.device_of(device).number]
+
+
+def memory_allocated(device: Any = None) -> int:
+    """The bytes of live tensors, each rounded up to 512."""
+    return _usage(device).allocated
+
+
+def max_memory_allocated(device: Any = None) -> int:
+    return _usage(device).most_allocated
+
+
+def memory_reserved(device: Any = None) -> int:
+    """The bytes that the allocator holds, in use or cached."""
+    return _usage(device).reserved
+
+
+def max_memory_reserved(device: Any = None) -> int:
+    return _usage(device).most_reserved
+
+
+def reset_peak_memory_stats(device: Any = None) -> None:
+    usage = _usage(device)
+    usage.most_allocated, usage.most_reserved = usage.allocated, usage.reserved
+
+
+memory_cached, max_memory_cached = memory_reserved, max_memory_reserved
+reset_max_memory_allocated = reset_max_memory_cached = reset_peak_memory_stats
+
+
+def memory_stats_as_nested_dict(device: Any = None) -> dict[str, Any]:
+    usage = _usage(device)
+    allocated = {"current": usage.allocated, "peak": usage.most_allocated}
+    reserved = {"current": usage.reserved, "peak": usage.most_reserved}
+    kinds = {"active_bytes": allocated, "allocated_bytes": allocated, "reserved_bytes": reserved}
+    return {kind: {"all": dict(counts)} for kind, counts in kinds.items()}
+
+
+def memory_stats(device: Any = None) -> dict[str, int]:
+    """With PyTorch's keys, such as `allocated_bytes.all.peak`."""
+    kinds = memory_stats_as_nested_dict(device).items()
+    return {f"{kind}.all.{when}": n for kind, pools in kinds for when, n in pools["all"].items()}
+
+
+def memory_summary(device: Any = None, abbreviated: bool = False) -> str:
+    rows = [(key, n) for key, n in memory_stats(device).items() if not abbreviated or "peak" in key]
+    return "\n".join(f"{key:28}{n:>18,}" for key, n in rows)
+
+
+def mem_get_info(device: Any = None) -> tuple[int, int]:
+    """The free and the total bytes. All devices share the machine's memory."""
+    state.device_of(device)
+    return capacity() - sum(each.heap.used for each in devices), capacity()

@@ -1,0 +1,141 @@
+"""Choosing a device, and what it is and can do."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from aclops.acl.device import aclrtGetSocName
+from aclops.codegen.threads import get_num_threads
+from aclops.executor.device import devices, thread
+from aclops.executor.memory import capacity
+from aclops.executor.stream import live_streams
+from aclops.npu import state
+
+__all__ = [
+    "_is_in_bad_fork", "_lazy_call", "_lazy_init", "can_device_access_peer", "current_device",
+    "device", "device_count", "device_of", "get_amp_supported_dtype", "get_device_name",
+    "get_device_properties", "init", "is_available", "is_bf16_supported", "is_initialized",
+    "is_jit_compile_false", "set_compile_mode", "set_device", "synchronize",
+]  # fmt: skip
+
+
+def is_available() -> bool:
+    return True
+
+
+def is_initialized() -> bool:
+    return True
+
+
+def init() -> None:
+    """Importing has done it."""
+
+
+_lazy_init = init
+
+
+def _lazy_call(function: Any) -> None:
+    function()
+
+
+def _is_in_bad_fork() -> bool:
+    """A forked child can use the device."""
+    return False
+
+
+def device_count() -> int:
+    return len(devices)
+
+
+def current_device() -> int:
+    return thread.device.number
+
+
+def set_device(device: Any) -> None:
+    """For this thread."""
+    chosen = state.device_of(device)
+    if chosen is not thread.device:
+        thread.device, thread.context = chosen, None
+
+
+class device:
+    """Makes a device current in a `with` block. None or a negative index changes nothing."""
+
+    def __init__(self, device: Any) -> None:
+        self.idx = state.device_of(device).number
+        self._outer: list[int] = []
+
+    def __enter__(self) -> None:
+        self._outer.append(current_device())
+        set_device(self.idx)
+
+    def __exit__(self, *_: object) -> None:
+        set_device(self._outer.pop())
+
+
+class device_of(device):
+    """The same for the device of a tensor or a storage, if it is an NPU."""
+
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj.device if obj.device.type == "npu" else None)
+
+
+def synchronize(device: Any = None) -> None:
+    """Waits for all the streams of a device, and then raises the first failure."""
+    failures = []
+    for stream in live_streams([state.device_of(device)]):
+        try:
+            state.synchronize(stream)
+        except RuntimeError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+@dataclass(frozen=True)
+class DeviceProperties:
+    name: str
+    total_memory: int  # all devices share it
+    multi_processor_count: int  # each count is that of the threads that run a kernel
+    cube_core_num: int
+    vector_core_num: int
+    uuid: str
+
+
+def get_device_properties(device: Any = None) -> DeviceProperties:
+    number, cores = state.device_of(device).number, get_num_threads()
+    uuid = f"{os.uname().nodename}-npu-{number}"
+    return DeviceProperties(aclrtGetSocName(), capacity(), cores, cores, cores, uuid)
+
+
+def get_device_name(device: Any = None) -> str:
+    return get_device_properties(device).name
+
+
+def can_device_access_peer(device_id: Any, peer_device_id: Any) -> bool:
+    return state.device_of(device_id) is not state.device_of(peer_device_id)
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    return True
+
+
+def get_amp_supported_dtype() -> list[Any]:
+    return [torch.float16, torch.bfloat16]
+
+
+_jit_compile = False
+
+
+def set_compile_mode(jit_compile: bool = False) -> None:
+    """On an NPU it picks between two builds of each operator. Here one build serves both."""
+    global _jit_compile
+    _jit_compile = bool(jit_compile)
+
+
+def is_jit_compile_false() -> bool:
+    return not _jit_compile
