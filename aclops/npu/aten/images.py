@@ -1,4 +1,4 @@
-"""Patches, unpooling and grid sampling. The declarations bind pooling, padding and upsampling."""
+"""Pooling, patches and grid sampling, where the declarations do not bind them."""
 
 from __future__ import annotations
 
@@ -37,3 +37,13 @@ def _unpool(self: Any, indices: Any, output_size: Any, *window: Any) -> Any:
     planes = out.view(*self.shape[:-rank], math.prod(output_size))
     F.scatter(planes, -1, indices.flatten(-rank), self.flatten(-rank), out=planes)
     return out
+
+
+@binds("adaptive_max_pool2d")
+def _adaptive_max_2d(self: Any, output_size: Any) -> Any:
+    return F.adaptive_max_pool2d(self, output_size, return_indices=True)
+
+
+@binds("adaptive_max_pool3d")
+def _adaptive_max_3d(self: Any, output_size: Any) -> Any:
+    return F.adaptive_max_pool3d(self, output_size, return_indices=True)
