@@ -17,10 +17,11 @@ def check_one_dtype(first: Any, *others: Any) -> None:
             )
 
 
-def masked_results(
-    function: Callable[..., Any], output_mask: Sequence[bool], *args: Any
-) -> tuple[Any, ...]:
-    """aclops leaves out the gradients that the mask does not ask for. aten has None for them."""
-    results = function(*args, output_mask=output_mask) if any(output_mask) else ()
+def with_gaps(results: Any, mask: Sequence[bool]) -> tuple[Any, ...]:
+    """aclops leaves out the results that the mask does not ask for. aten has None for them."""
     found = iter(results if isinstance(results, tuple) else (results,))
-    return tuple([next(found) if is_wanted else None for is_wanted in output_mask])
+    return tuple([next(found) if is_wanted else None for is_wanted in mask])
+
+
+def masked_results(function: Callable[..., Any], mask: Sequence[bool], *args: Any) -> Any:
+    return with_gaps(function(*args, output_mask=mask) if any(mask) else (), mask)

@@ -147,6 +147,24 @@ def test_layers_with_state_and_second_derivatives(make, order):
     assert_agrees(make(), torch.randn(3, 4, 6), order=order, error=1e-3)
 
 
+@slow
+@pytest.mark.parametrize("is_affine", [False, True])
+def test_the_parts_of_synchronised_batch_norm_make_batch_norm(is_affine):
+    x, grad = torch.randn(3, 4, 6, requires_grad=True), torch.randn(3, 4, 6)
+    running, weight = torch.ones(2, 4), torch.randn(4) if is_affine else None
+    tracked, scale, count = running.npu(), weight.npu() if is_affine else None, torch.tensor([18])
+    out = fn.batch_norm(x, *running, weight, training=True)
+    theirs = out, *torch.autograd.grad(out, x, grad), running
+
+    x, grad, count = x.detach().npu(), grad.npu(), count.int().npu()
+    own = (statistic[None] for statistic in torch.batch_norm_stats(x, 1e-5))
+    both = torch.batch_norm_gather_stats_with_counts(x, *own, *tracked, 0.1, 1e-5, count.float())
+    *sums, _, _ = torch.batch_norm_backward_reduce(grad, x, *both, scale, True, is_affine, False)
+    out = torch.batch_norm_elemt(x, scale, None, *both, 1e-5)
+    ours = out, torch.batch_norm_backward_elemt(grad, x, *both, scale, *sums, count), tracked
+    torch.testing.assert_close([t.cpu() for t in ours], theirs)
+
+
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_recurrent_cells_have_gradients(kind):
     assert_agrees(kind(6, 5), torch.randn(3, 4, 6))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from aclops.npu.binding import binds
-from aclops.npu.conventions import masked_results
+from aclops.npu.conventions import masked_results, with_gaps
 from aclops.npu.functions import F
 
 
@@ -63,6 +63,13 @@ def _batch_with_update(input: Any, *args: Any) -> Any:
 def _batch_backward(*args: Any) -> Any:
     """The second has one more argument, which is cuDNN's."""
     return masked_results(F.batch_norm_backward, args[9], *args[:9])
+
+
+@binds("batch_norm_backward_reduce")
+def _synchronised_sums(*args: Any) -> Any:
+    input_g, weight_g, bias_g = args[5:]
+    mask = input_g, input_g, weight_g, bias_g
+    return with_gaps(F.batch_norm_backward_reduce(*args) if any(mask) else (), mask)
 
 
 def _other_axes(tensor: Any, dim: int) -> list[int]:

@@ -66,3 +66,11 @@ def _unique_consecutive(
 def _unique_dim_consecutive(self: Any, dim: int, *options: bool) -> Any:
     """As on the CPU, all the results are given along an axis, whichever were asked for."""
     return tuple(F.unique_consecutive(self, True, True, dim))
+
+
+@binds("histc")
+def _histc(self: Any, *settings: Any) -> Any:
+    """The CPU refuses integers, but mixtures of experts pass them on every other device."""
+    if self.is_floating_point() or self.is_complex() or self.dtype is torch.bool:
+        return F.histc(self, *settings)
+    return F.histc(self.double(), *settings).to(self.dtype)
