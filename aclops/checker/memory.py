@@ -14,6 +14,8 @@ from aclops.core.dtypes import Array
 from aclops.executor.memory import Allocation, allocation_of
 
 Footprint = Sequence[tuple[Use, Array]]
+pooled: weakref.WeakSet[Allocation] = weakref.WeakSet()  # the blocks of PyTorch's device
+_REUSE = ". If that memory is a freed tensor's, call record_stream before freeing it"
 
 
 def _does(operation: Operation, use: Use) -> str:
@@ -41,6 +43,8 @@ def check_queued(
             kind = "race"
             what = f"{_does(earlier, other)} and {_does(operation, use)} in the same memory"
         message = f"{what}, on two streams that no event orders"
+        if use.writes and any(u is use and allocation_of(array) in pooled for u, array in uses):
+            message += _REUSE
         findings.add(kind, message, earlier, operation)
     for use, array in uses:
         order.add(Access(use, operation, point, lifeline(array)))
@@ -80,6 +84,9 @@ class Contents:
     def add(self, block: Allocation, operation: Operation) -> None:
         if not block.is_host:  # the program may fill host memory without our seeing it
             self._blocks[block] = Written(), operation
+
+    def remove(self, block: Allocation) -> None:
+        self._blocks.pop(block, None)
 
     def apply(self, uses: Footprint) -> list[tuple[Use, Array]]:
         """Notes the writes, and gives the reads that came too early."""

@@ -100,26 +100,31 @@ class Findings:
 
 @lru_cache(1024)
 def _origin(file: str) -> str:
-    if file.startswith((_PACKAGE, "<aclops ")):
-        return "aclops"
+    if file.startswith((_PACKAGE, "<aclops ")) or f"-packages{os.sep}torch{os.sep}" in file:
+        return "adapter"
     if f"-packages{os.sep}" in file:
         return "library"
     return "python" if file.startswith((_STANDARD, "<frozen ")) else "user"
 
 
 def here(name: str) -> Operation:
-    """The call that this thread is making. Its callers matter when it lies in a helper."""
+    """The call that this thread is making. Its callers matter when it lies in a helper.
+
+    If it lies deep in a library, the last of them is the user's line that led there.
+    """
     lines: list[Line] = []
     frame: FrameType | None = sys._getframe(1)
-    while frame and len(lines) <= _CALLERS:
+    while frame and (len(lines) <= _CALLERS or _origin(lines[-1][0]) != "user"):
         code = frame.f_code
         origin = _origin(code.co_filename)
-        if lines and origin != "user" and _origin(lines[-1][0]) == "user":
+        if lines and origin in ("library", "python") and _origin(lines[-1][0]) == "user":
             break
         if origin in ("user", "library"):
             lines.append((code.co_filename, frame.f_lineno))
             if code.co_name == "<module>":
                 break
         frame = frame.f_back
+    if lines[_CALLERS + 1 :]:
+        lines[_CALLERS:] = [lines[-1 if _origin(lines[-1][0]) == "user" else _CALLERS]]
     (file, line), *callers = lines or [("<unknown>", 0)]
     return Operation(name, file, line, tuple(callers))

@@ -70,6 +70,9 @@ class Observer:
     def made(self, handle: object) -> None:
         """An Allocation, a Descriptor or an Executor is new."""
 
+    def pooled(self, block: Any) -> None:
+        """A new Allocation is a caching allocator's, and will hold one tensor after another."""
+
     def rebound(self, executor: Any) -> None:
         """One of its tensors has moved."""
 

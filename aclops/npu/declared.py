@@ -87,7 +87,8 @@ def _kernel(op: Any, operator: Operator, matched: dict[str, Any], in_place: bool
         return names["_run"](**arguments)
 
     names["_run"] = first_run
-    exec("\n".join([f"def kernel({', '.join(head)}):", *checks, last]), names)
+    source = "\n".join([f"def kernel({', '.join(head)}):", *checks, last])
+    exec(compile(source, "<aclops kernel>", "exec"), names)  # the checker skips such frames
     return names["kernel"]
 
 

@@ -10,7 +10,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
 
 from aclops.calls import python_api
 from aclops.calls.operands import EmptyIn, number_of
@@ -117,9 +116,7 @@ def _converter(kind: str, convert: Callable[[Any, str], Any]) -> Callable[[Any, 
 
 def draw(generator: Any) -> tuple[int, int]:
     """A seed and an offset for one call."""
-    generator = generator or state.generators[thread.device.number]
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-        return torch.empty((), dtype=torch.int64).random_(generator=generator).item(), 0
+    return state.draw_seed(generator), 0
 
 
 @cache

@@ -7,15 +7,12 @@ gradient hook has raised, and know one device. The current device is kept in Pyt
 from __future__ import annotations
 
 import ctypes
-from pathlib import Path
 
-import torch
-
-from aclops.codegen import loader
 from aclops.executor.device import devices
+from aclops.npu import vtable
 
 _TYPE = 20  # c10::DeviceType::PrivateUse1. A Device has it in the low byte, and then its index.
-_SLOTS, _HEADER = 26, 2  # of the vtable of c10::impl::DeviceGuardImplInterface
+_SLOTS = 26  # of the vtable of c10::impl::DeviceGuardImplInterface
 _STREAM = """{{i64, i64}} @{}(ptr %this, i16 %device) {{
   %wide = zext i16 %device to i64
   %stream = insertvalue {{i64, i64}} zeroinitializer, i64 %wide, 0
@@ -28,22 +25,6 @@ _METHODS = {
 }
 
 
-def _compiled(text: str) -> int:
-    return loader.load("guard", text, lambda name: [f"define {text.format(name)}"], traced=True)
-
-
-def _replace_methods() -> None:
-    library = ctypes.CDLL(str(Path(torch.__file__).parent / "lib/libc10.so"))
-    guards = (ctypes.c_void_p * (_TYPE + 1)).in_dll(
-        library, "_ZN3c104impl26device_guard_impl_registryE"
-    )
-    pointer, table = ctypes.c_int64.from_address(guards[_TYPE]), ctypes.c_int64 * (_HEADER + _SLOTS)
-    copy = table.from_buffer_copy(table.from_address(pointer.value - 8 * _HEADER))
-    for slots, text in _METHODS.items():
-        for slot in slots:
-            copy[_HEADER + slot] = _compiled(text)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(copy))  # it is used until the process ends
-    pointer.value = ctypes.addressof(copy) + 8 * _HEADER
-
-
-_replace_methods()
+_registry = "_ZN3c104impl26device_guard_impl_registryE"
+_guards = (ctypes.c_void_p * (_TYPE + 1)).in_dll(vtable.library("libc10.so"), _registry)
+vtable.override(_guards[_TYPE], _SLOTS, _METHODS)

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 
-from aclops.core.status import AclError
+from aclops.core.status import AclError, out_of_memory
 from aclops.core.view import Shape
 from aclops.executor.device import Device, devices
+from aclops.executor.observers import tell
 from aclops.executor.stream import Stream, live_streams
+from aclops.executor.tasks import Record
 from aclops.npu import dlpack
 from aclops.npu.dlpack import RELEASED, pop_released, wrap
-from aclops.npu.state import current_stream, synchronize
+from aclops.npu.state import current_stream
 
 _GRAIN, _FINE = 512, 4096
 _from_dlpack = torch._C._from_dlpack
@@ -32,6 +36,9 @@ class Usage:
     reserved: int = 0
     most_allocated: int = 0
     most_reserved: int = 0
+    limit: float = math.inf
+    retries: int = 0  # how often the cache was emptied to make room
+    failures: int = 0
 
 
 usages = [Usage() for _ in devices]
@@ -42,12 +49,16 @@ class Block:
     __slots__ = ("bytes", "device", "header", "home", "start", "usage", "used")
 
     def __init__(self, device: Device, size: int, home: list[Block]) -> None:
+        usage = self.usage = usages[device.number]
+        if usage.reserved + size > usage.limit:
+            raise out_of_memory(f"{size} more bytes pass this process's limit of {usage.limit:.0f}")
         self.start = device.heap.allocate(size, is_host=False)
         found = device.heap.find(self.start)
         assert found
-        self.bytes, self.device, self.home = found[1], device, home
+        tell("pooled", found[0])
+        self.bytes, self.device = found[1], device
+        self.home: list[Block] | _Loan = home
         self.header, self.used = dlpack.new_header(self.start, device.number), 0
-        usage = self.usage = usages[device.number]
         usage.reserved += size
         usage.most_reserved = max(usage.most_reserved, usage.reserved)
         blocks[self.start] = _by_header[self.header] = self
@@ -63,9 +74,54 @@ class Block:
         self.device.heap.free(self.start, is_host=False)
 
 
+class _Loan:
+    """In place of a block's home, while other streams may use it."""
+
+    def __init__(self, block: Block, home: list[Block]) -> None:
+        self._block, self._home = block, home
+        self.ends: dict[Stream, Record | None] = {}  # where each one's use of it is over
+
+    def append(self, _: Block) -> None:
+        self._mark_ends()
+        _loans.append(self)
+
+    def _mark_ends(self) -> None:
+        for stream, end in self.ends.items():
+            if end is None and stream._capture is None:
+                self.ends[stream] = end = Record()
+                stream._submit(end, is_small=True)
+
+    def is_repaid(self) -> bool:
+        """If the streams are done with the block, it goes home."""
+        self._mark_ends()
+        if not all(end and stream._has_passed(end) for stream, end in self.ends.items()):
+            return False
+        self._block.home = self._home
+        self._home.append(self._block)
+        return True
+
+
 blocks: dict[int, Block] = {}  # by their first address
 _by_header: dict[int, Block] = {}
-_idle: defaultdict[tuple[Stream, int], list[Block]] = defaultdict(list)
+# By stream and size. A graph's blocks are apart, by their pool too, for as long as it can replay.
+_idle: defaultdict[tuple[Any, ...], list[Block]] = defaultdict(list)
+pools: WeakKeyDictionary[Any, Hashable] = WeakKeyDictionary()  # of each capture
+_loans: deque[_Loan] = deque()  # of blocks whose tensors have died
+
+
+def record_stream(address: int, stream: Stream) -> None:
+    """Once it is freed, the block there waits for the work that this stream has by then."""
+    if block := blocks.get(address):
+        if not isinstance(block.home, _Loan):
+            block.home = _Loan(block, block.home)
+        block.home.ends[stream] = None
+
+
+def _settle_loans() -> None:
+    with suppress(IndexError):  # another thread took the last
+        for _ in range(len(_loans)):
+            if not (loan := _loans.popleft()).is_repaid():
+                _loans.append(loan)
 
 
 def collect() -> None:
@@ -75,11 +131,14 @@ def collect() -> None:
 
 
 def empty_cache() -> None:
+    """Waits for all streams, and frees the blocks that no tensor or graph has."""
     collect()
     for stream in live_streams():
-        synchronize(stream)
-    for idle in list(_idle.values()):
-        while idle:
+        stream._drain()
+    _settle_loans()
+    in_use = set(pools.values())
+    for key, idle in list(_idle.items()):
+        while idle and in_use.isdisjoint(key[2:]):
             idle.pop().free()
 
 
@@ -91,7 +150,10 @@ def take(stream: Stream, count: int) -> Block:
     if size > _FINE:  # four sizes to an octave, so that a growing tensor leaves few behind
         step = 1 << size.bit_length() - 3
         size = (size + step - 1) & -step
-    idle = _idle[stream, size]
+    if stream._capture is None:
+        idle = _idle[stream, size]
+    else:
+        idle = _idle[stream, size, pools.setdefault(stream._capture, id(stream._capture))]
     try:
         block = idle.pop()
     except IndexError:
@@ -104,13 +166,19 @@ def take(stream: Stream, count: int) -> Block:
 
 
 def _new_block(device: Device, size: int, home: list[Block]) -> Block:
+    if _loans:
+        _settle_loans()
+    with suppress(IndexError):
+        return home.pop()
     try:
         return Block(device, size, home)
     except AclError:
+        usages[device.number].retries += 1
         empty_cache()
     try:
         return Block(device, size, home)
     except AclError as error:
+        usages[device.number].failures += 1
         raise torch.OutOfMemoryError(f"NPU out of memory: {error.message}") from None
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -17,6 +19,9 @@ from aclops.executor.stream import Stream
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.streams: dict[Device, Stream] = {}
+        # Autograd numbers its nodes. For a stream that is not current, the last that it had.
+        self.latest_nodes: dict[Stream, int] = {}
+        self.first_nodes: dict[Device, int] = {}  # the same for the first of each current stream
 
 
 chosen = _Thread()
@@ -47,6 +52,25 @@ class Generator(torch._C.Generator):  # type: ignore[misc]
 generators = [Generator(device.number) for device in devices]
 for _generator in generators:
     _generator.seed()
+# For each capture, the mark that stands for each seed, with the generator to draw it from.
+captured_draws: WeakKeyDictionary[Any, dict[int, Any]] = WeakKeyDictionary()
+
+
+def next_seed(generator: Any) -> int:
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        return int(torch.empty((), dtype=torch.int64).random_(generator=generator))
+
+
+def draw_seed(generator: Any) -> int:
+    """For one call. A capture gets a mark, in whose place each replay puts a seed."""
+    generator = generator or generators[thread.device.number]
+    if (capture := current_stream(thread.device)._capture) is None:
+        return next_seed(generator)
+    if capture not in captured_draws:
+        raise RuntimeError("only torch.npu.NPUGraph can capture a random operator")
+    mark = int.from_bytes(os.urandom(7)) | 1 << 62
+    captured_draws[capture][mark] = generator
+    return mark
 
 
 def device_of(which: Any) -> Device:
@@ -66,6 +90,13 @@ def device_of(which: Any) -> Device:
 
 def current_stream(device: Device) -> Stream:
     return chosen.streams.get(device) or default_stream(device)
+
+
+def set_stream(stream: Stream) -> None:
+    device, following = stream._device, torch.autograd._get_sequence_nr()
+    if chosen.first_nodes.get(device, 0) != following:
+        chosen.latest_nodes[current_stream(device)] = following - 1
+    chosen.first_nodes[device], chosen.streams[device] = following, stream
 
 
 def synchronize(stream: Stream) -> None:

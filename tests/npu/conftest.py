@@ -1,8 +1,11 @@
 """These tests run in a process of their own, since the device changes PyTorch for all of it."""
 
+import threading
+from contextlib import contextmanager
+
 import pytest
 
-from aclops import dropin
+from aclops import acl, dropin
 
 dropin.enable()
 
@@ -15,3 +18,19 @@ def no_fallback(monkeypatch):
 @pytest.fixture
 def fallback_allowed(monkeypatch):
     monkeypatch.delenv("ACLOPS_TORCH_FALLBACK")
+
+
+@pytest.fixture
+def stalled():
+    """`with stalled(stream):` keeps that stream from starting what the block queues."""
+
+    @contextmanager
+    def stall(stream):
+        gate = threading.Event()
+        assert acl.aclrtLaunchHostFunc(stream.npu_stream, gate.wait, 60) == 0
+        try:
+            yield
+        finally:
+            gate.set()
+
+    return stall

@@ -103,9 +103,14 @@ def _move(target: Any, source: Any, non_blocking: bool) -> None:
     to, values = _array(target), _array(source)
     if is_across and not target.is_cpu and not source.is_cpu:
         state.synchronize(state.current_stream(state.device_of(target.device)))
-    if is_snapshot := source.is_cpu and (non_blocking or not source.ndim):
+    device, host = state.device_of(place), source if source.is_cpu else target
+    capture = state.current_stream(device)._capture
+    if capture and non_blocking and host.is_pinned():
+        capture._tensors.append(host.untyped_storage())  # each replay copies anew
+        is_across = is_snapshot = False
+    elif is_snapshot := source.is_cpu and (non_blocking or not source.ndim):
         values = values.copy()  # nothing keeps the source alive
-    device = thread.device = state.device_of(place)
+    thread.device = device
     try:
         F.copy(to, values, out=to)
     except AclError as error:

@@ -10,10 +10,22 @@ from aclops.npu import memory, state
 from aclops.npu.memory import empty_cache
 
 __all__ = [
-    "empty_cache", "max_memory_allocated", "max_memory_cached", "max_memory_reserved",
-    "mem_get_info", "memory_allocated", "memory_cached", "memory_reserved", "memory_stats",
-    "memory_stats_as_nested_dict", "memory_summary", "reset_max_memory_allocated",
-    "reset_max_memory_cached", "reset_peak_memory_stats",
+    "empty_cache",
+    "max_memory_allocated",
+    "max_memory_cached",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_cached",
+    "memory_reserved",
+    "memory_stats",
+    "memory_stats_as_nested_dict",
+    "memory_summary",
+    "reset_accumulated_memory_stats",
+    "reset_max_memory_allocated",
+    "reset_max_memory_cached",
+    "reset_peak_memory_stats",
+    "set_per_process_memory_fraction",
 ]  # fmt: skip
 
 
@@ -45,6 +57,18 @@ def reset_peak_memory_stats(device: Any = None) -> None:
     usage.most_allocated, usage.most_reserved = usage.allocated, usage.reserved
 
 
+def reset_accumulated_memory_stats(device: Any = None) -> None:
+    usage = _usage(device)
+    usage.retries = usage.failures = 0
+
+
+def set_per_process_memory_fraction(fraction: float, device: Any = None) -> None:
+    """Past that part of the total, the allocator raises OutOfMemoryError."""
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"fraction is {fraction}, but must be from 0 to 1")
+    _usage(device).limit = fraction * capacity()
+
+
 memory_cached, max_memory_cached = memory_reserved, max_memory_reserved
 reset_max_memory_allocated = reset_max_memory_cached = reset_peak_memory_stats
 
@@ -54,13 +78,19 @@ def memory_stats_as_nested_dict(device: Any = None) -> dict[str, Any]:
     allocated = {"current": usage.allocated, "peak": usage.most_allocated}
     reserved = {"current": usage.reserved, "peak": usage.most_reserved}
     kinds = {"active_bytes": allocated, "allocated_bytes": allocated, "reserved_bytes": reserved}
-    return {kind: {"all": dict(counts)} for kind, counts in kinds.items()}
+    totals = {"num_alloc_retries": usage.retries, "num_ooms": usage.failures}
+    return {kind: {"all": dict(counts)} for kind, counts in kinds.items()} | totals
 
 
 def memory_stats(device: Any = None) -> dict[str, int]:
     """With PyTorch's keys, such as `allocated_bytes.all.peak`."""
-    kinds = memory_stats_as_nested_dict(device).items()
-    return {f"{kind}.all.{when}": n for kind, pools in kinds for when, n in pools["all"].items()}
+    flat: dict[str, int] = {}
+    for kind, entry in memory_stats_as_nested_dict(device).items():
+        if isinstance(entry, dict):
+            flat |= {f"{kind}.all.{when}": count for when, count in entry["all"].items()}
+        else:
+            flat[kind] = entry
+    return flat
 
 
 def memory_summary(device: Any = None, abbreviated: bool = False) -> str:

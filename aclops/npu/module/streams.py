@@ -177,7 +177,7 @@ def set_stream(stream: Any) -> None:
     """For this thread. The stream's device becomes current too."""
     if stream is not None:
         queue = queue_of(stream)
-        state.chosen.streams[queue._device] = queue
+        state.set_stream(queue)
         utils.set_device(queue._device.number)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,10 +17,28 @@ from aclops.executor.stream import live_streams
 from aclops.npu import state
 
 __all__ = [
-    "_is_in_bad_fork", "_lazy_call", "_lazy_init", "can_device_access_peer", "current_device",
-    "device", "device_count", "device_of", "get_amp_supported_dtype", "get_device_name",
-    "get_device_properties", "init", "is_available", "is_bf16_supported", "is_initialized",
-    "is_jit_compile_false", "set_compile_mode", "set_device", "synchronize",
+    "_is_in_bad_fork",
+    "_lazy_call",
+    "_lazy_init",
+    "can_device_access_peer",
+    "current_device",
+    "device",
+    "device_count",
+    "device_of",
+    "get_amp_supported_dtype",
+    "get_autocast_dtype",
+    "get_device_name",
+    "get_device_properties",
+    "init",
+    "is_autocast_enabled",
+    "is_available",
+    "is_bf16_supported",
+    "is_initialized",
+    "is_support_inf_nan",
+    "set_autocast_dtype",
+    "set_autocast_enabled",
+    "set_device",
+    "synchronize",
 ]  # fmt: skip
 
 
@@ -128,14 +147,12 @@ def get_amp_supported_dtype() -> list[Any]:
     return [torch.float16, torch.bfloat16]
 
 
-_jit_compile = False
+def is_support_inf_nan() -> bool:
+    """An overflow gives inf, and does not saturate."""
+    return True
 
 
-def set_compile_mode(jit_compile: bool = False) -> None:
-    """On an NPU it picks between two builds of each operator. Here one build serves both."""
-    global _jit_compile
-    _jit_compile = bool(jit_compile)
-
-
-def is_jit_compile_false() -> bool:
-    return not _jit_compile
+is_autocast_enabled = partial(torch.is_autocast_enabled, "npu")
+set_autocast_enabled = partial(torch.set_autocast_enabled, "npu")
+get_autocast_dtype = partial(torch.get_autocast_dtype, "npu")
+set_autocast_dtype = partial(torch.set_autocast_dtype, "npu")
