@@ -1,11 +1,15 @@
-"""Activations, plain and gated."""
+"""Activations, plain and gated, and the masked softmax."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from aclops.npu.custom.define import kernel, like, ops
+import torch
+
+from aclops.npu.custom.define import choice, composite, kernel, like, ops
 from aclops.npu.functions import F
+
+aten = torch.ops.aten
 
 
 def _half(self: Any, dim: int) -> Any:
@@ -27,3 +31,92 @@ def _swiglu(self: Any, dim: int) -> Any:
 )
 def _swiglu_backward(grad_output: Any, self: Any, dim: int) -> Any:
     return F.swi_glu_grad(grad_output, self, dim)
+
+
+_GEGLU = "int dim=-1, int approximate=1, bool activate_left=False"
+
+
+@kernel(
+    f"npu_geglu(Tensor self, {_GEGLU}) -> (Tensor, Tensor)",
+    lambda self, dim: (_half(self, dim), _half(self, dim)),
+    lambda grad, self, results, dim, approximate, activate_left: {
+        "self": ops.npu_geglu_grad(grad, self, results[1], dim, approximate, activate_left)
+    },
+)
+def _geglu(self: Any, dim: int, approximate: int, activate_left: bool) -> Any:
+    return tuple(F.ge_glu_v3(self, dim, approximate, activate_left))
+
+
+@kernel(
+    f"npu_geglu_grad(Tensor grad_output, Tensor self, Tensor gelu, {_GEGLU}) -> Tensor",
+    lambda self: like(self),
+)
+def _geglu_grad(
+    grad_output: Any, self: Any, gelu: Any, dim: int, approximate: int, activate_left: bool
+) -> Any:
+    return F.ge_glu_v3_backward(grad_output, self, gelu, dim, approximate, activate_left)
+
+
+@composite("npu_gelu_mul(Tensor input, *, str approximate='none') -> Tensor")
+def _gelu_mul(input: Any, approximate: str) -> Any:
+    form = choice("approximate", approximate, {"none": 0, "tanh": 1})
+    return ops.npu_geglu(input, -1, form, True)[0]
+
+
+@composite("npu_gelu(Tensor self, *, str approximate='none') -> Tensor")
+def _gelu(self: Any, approximate: str) -> Any:
+    return aten.gelu(self, approximate=approximate)
+
+
+@composite(
+    "npu_gelu_backward(Tensor grad_output, Tensor self, *, str approximate='none') -> Tensor"
+)
+def _gelu_backward(grad_output: Any, self: Any, approximate: str) -> Any:
+    return aten.gelu_backward(grad_output, self, approximate=approximate)
+
+
+_FAST_GELU = 1.702  # x * sigmoid(1.702 * x)
+
+
+def _wide(tensor: Any) -> Any:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+@composite("fast_gelu(Tensor self) -> Tensor")
+@composite("npu_fast_gelu(Tensor self) -> Tensor")
+def _fast_gelu(self: Any) -> Any:
+    wide = _wide(self)
+    return (wide * (wide * _FAST_GELU).sigmoid()).to(self.dtype)
+
+
+@composite("npu_fast_gelu_backward(Tensor grad, Tensor self) -> Tensor")
+def _fast_gelu_backward(grad: Any, self: Any) -> Any:
+    return aten.silu_backward(_wide(grad), _wide(self) * _FAST_GELU).to(self.dtype)
+
+
+composite("npu_silu(Tensor self) -> Tensor")(lambda self: aten.silu(self))
+composite("npu_silu_(Tensor(a!) self) -> Tensor(a!)")(lambda self: aten.silu_(self))
+composite("npu_mish(Tensor self) -> Tensor")(lambda self: aten.mish(self))
+
+
+@kernel(
+    """npu_scaled_masked_softmax(Tensor x, Tensor mask, Scalar scale=1,
+    bool fixed_triu_mask=False) -> Tensor""",
+    lambda x: like(x),
+    lambda grad, results, mask, scale, fixed_triu_mask: {
+        "x": ops.npu_scaled_masked_softmax_backward(grad, results[0], mask, scale, fixed_triu_mask)
+    },
+)
+def _scaled_masked_softmax(x: Any, mask: Any, scale: float, fixed_triu_mask: bool) -> Any:
+    return F.scaled_masked_softmax(x, mask, scale, fixed_triu_mask)
+
+
+@composite(
+    """npu_scaled_masked_softmax_backward(Tensor y_grad, Tensor y, Tensor mask, Scalar scale,
+    bool fixed_triu_mask) -> Tensor"""
+)
+def _scaled_masked_softmax_backward(
+    y_grad: Any, y: Any, mask: Any, scale: float, fixed_triu_mask: bool
+) -> Any:
+    mask = mask.new_ones(y.shape[-2:]).triu(1) if fixed_triu_mask else mask
+    return (aten._softmax_backward_data(y_grad, y, -1, y.dtype) * scale).masked_fill(mask, 0)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from itertools import compress
 from typing import Any, TypeAlias
 
 import torch
@@ -19,6 +20,11 @@ from aclops.npu import binding
 Function: TypeAlias = Callable[..., Any]
 ops = torch.ops.npu
 names: set[str] = set()
+# As `c10::ScalarType` numbers them. Schemas pass dtypes as integers.
+_SCALAR_TYPES = """uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64
+    complex128 bool qint8 quint8 qint32 bfloat16 quint4x2 quint2x4 bits1x8 bits2x4 bits4x2 bits8
+    bits16 float8_e5m2 float8_e4m3fn float8_e5m2fnuz float8_e4m3fnuz uint16 uint32 uint64"""
+_DTYPES = dict(enumerate(getattr(torch, name) for name in _SCALAR_TYPES.split()))
 _library = torch.library.Library("npu", "FRAGMENT")
 
 
@@ -32,19 +38,28 @@ def choice(name: str, value: Any, choices: dict[Any, Any]) -> Any:
     return choices[value]
 
 
+def dtype_of(number: int) -> Any:
+    require(number in _DTYPES, f"the dtype numbered {number} is not supported")
+    return _DTYPES[number]
+
+
 def _tensors(values: Any) -> list[Any]:
     return [item for item in tree_leaves(values) if isinstance(item, torch.Tensor)]
 
 
 class _Definition:
-    def __init__(self, schema: str, function: Function) -> None:
-        name = _library.define(" ".join(schema.split()))
+    def __init__(self, schema: str, function: Function, tags: Any = ()) -> None:
+        name = _library.define(" ".join(schema.split()), tags=tags)
         self.op = binding.overload(name, "npu")
         entries = self.op._schema.arguments
         names.add(name.partition(".")[0])
         self.defaults = {entry.name: entry.default_value for entry in entries}
         self.written = [a.name for a in entries if a.alias_info and a.alias_info.is_write]
-        self._unsupported = self.defaults.keys() - inspect.signature(function).parameters.keys()
+        self._unsupported = self.defaults.keys() - self._wanted(function)
+
+    def _wanted(self, function: Function) -> list[str]:
+        found = inspect.getfullargspec(function)
+        return list(self.defaults) if found.varkw else found.args + found.kwonlyargs
 
     def arguments(self, args: Any, kwargs: Any) -> dict[str, Any]:
         given = dict(zip(self.defaults, args, strict=False), **kwargs)
@@ -55,7 +70,7 @@ class _Definition:
         return self.defaults | given
 
     def by_name(self, function: Function) -> Function:
-        wanted = list(inspect.signature(function).parameters)
+        wanted = self._wanted(function)
 
         def run(*args: Any, **kwargs: Any) -> Any:
             arguments = self.arguments(args, kwargs)
@@ -103,6 +118,8 @@ def _recorder(definition: _Definition, gradient: Function | None, outputs: Any) 
         saved = {name: kept.pop(name) for name in list(kept) if torch.is_tensor(kept[name])}
         context.kept, context.saved = kept, list(saved)
         context.save_for_backward(*saved.values(), *_tensors(results) * ("results" in wanted))
+        context.set_materialize_grads(False)
+        context.layouts = {k: (results[k].shape, results[k].dtype) for k in outputs}
         context.mark_non_differentiable(
             *_tensors([result for k, result in enumerate(results) if k not in outputs])
         )
@@ -110,13 +127,21 @@ def _recorder(definition: _Definition, gradient: Function | None, outputs: Any) 
 
     def backward(context: Any, *grads: Any) -> Any:
         if gradient is None:
-            raise NotImplementedError(f"{op} has no gradient")
+            raise NotImplementedError(f"the gradient of {op} is not implemented")
+        if not (given := _tensors(grads)):
+            return (None,) * len(definition.defaults)
+        grads = tuple(
+            given[0].new_zeros(shape, dtype=dtype) if grads[k] is None else grads[k]
+            for k, (shape, dtype) in context.layouts.items()
+        )
         tensors = context.saved_tensors
         known = context.kept | dict(zip(context.saved, tensors, strict=False))
         known |= {"grad": grads[0], "grads": grads, "results": tensors[len(context.saved) :]}
         found = gradient(**{name: known[name] for name in wanted})
-        needed = zip(definition.defaults, context.needs_input_grad, strict=True)
-        return tuple(found[name] if is_needed else None for name, is_needed in needed)
+        needed = list(compress(definition.defaults, context.needs_input_grad))
+        if missing := [name for name in needed if name not in found]:
+            raise NotImplementedError(f"the gradient of {op} for {missing[0]} is not implemented")
+        return tuple(found[name] if name in needed else None for name in definition.defaults)
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     node: Any = type(op.overloadpacket.__name__, (torch.autograd.Function,), methods)
@@ -141,15 +166,16 @@ def kernel(
     fake: Function | None = None,
     gradient: Function | None = None,
     differentiable: tuple[int, ...] = (0,),
+    tags: Any = (),
 ) -> Callable[[Function], Function]:
     """For a function that works below autograd.
 
-    `gradient` may also name `grad` (of the first result), `grads` and `results`. It returns the
-    gradients by their arguments' names. `differentiable` numbers the results that have one.
+    `differentiable` numbers the results that have gradients. `gradient` may name those as `grads`,
+    the first as `grad`, and all the `results`. It returns the arguments' gradients, by name.
     """
 
     def decorate(function: Function) -> Function:
-        definition = _Definition(schema, function)
+        definition = _Definition(schema, function, tags)
         binding.register(definition.op, definition.by_name(function))
         _library.impl(definition.op, _recorder(definition, gradient, differentiable), "Autograd")
         if fake:
@@ -157,6 +183,51 @@ def kernel(
         return function
 
     return decorate
+
+
+def out_form(name: str, outputs: str = "out", unused: str = "") -> None:
+    """Adds the overload `out` to an operator. `unused` declares a keyword that it has no need of."""
+    op, targets = binding.overload(name, "npu"), outputs.split()
+    inputs = str(op._schema).partition("(")[2].rpartition(") ->")[0]
+    types = [f"Tensor({letter}!)" for letter in "abcd"[: len(targets)]]
+    added = ["*"] * ("*" not in inputs) + [unused] * bool(unused)
+    added += map(" ".join, zip(types, targets, strict=True))
+    _library.define(f"{name}.out({inputs}, {', '.join(added)}) -> ({', '.join(types)})")
+    taken = {entry.name for entry in op._schema.arguments}
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        results = _tensors(op(*args, **{key: kwargs[key] for key in taken.intersection(kwargs)}))
+        # An optional result is empty, and its target is left alone.
+        written = [
+            binding.write(kwargs[key], result) if result.numel() or not k else kwargs[key]
+            for k, (key, result) in enumerate(zip(targets, results, strict=True))
+        ]
+        return tuple(written) if len(written) > 1 else written[0]
+
+    _library.impl(f"{name}.out", run, "CompositeImplicitAutograd")
+
+
+class _WithOut:
+    """Takes all its outputs as `out`, as PyTorch's functions do."""
+
+    def __init__(self, packet: Any) -> None:
+        self._packet = packet
+        self._outputs = [entry.name for entry in packet.out._schema.arguments if entry.is_out]
+
+    def out(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if out is not None:
+            kwargs |= zip(self._outputs, _tensors(out), strict=True)
+        return self._packet(*args, **kwargs)
+
+    __call__ = out
+
+
+def public(name: str) -> Any:
+    """The function of `torch_npu`."""
+    if name not in names:
+        raise AttributeError(f"aclops does not provide torch_npu.{name}")
+    packet = getattr(ops, name)
+    return _WithOut(packet) if "out" in packet.overloads() else packet
 
 
 def like(*tensors: Any) -> Any:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
-from aclops.npu.custom.define import kernel, like, named, ops
+from aclops.npu.custom.define import composite, kernel, like, named, ops, require
 from aclops.npu.functions import F
+
+aten = torch.ops.aten
 
 
 def _statistic(input: Any, gamma: Any) -> Any:
@@ -32,3 +35,151 @@ def _rms_norm(self: Any, gamma: Any, epsilon: float) -> Any:
 )
 def _rms_norm_backward(dy: Any, self: Any, gamma: Any, rstd: Any) -> Any:
     return tuple(F.rms_norm_grad(dy, self, rstd, gamma))
+
+
+@kernel(
+    "npu_gemma_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)",
+    lambda self, gamma: (like(self), _statistic(self, gamma)),
+    lambda grad, self, gamma, results: named(
+        "self gamma",
+        ops.npu_rms_norm_backward(grad, self, gamma.to(results[1].dtype) + 1, results[1]),
+    ),
+)
+def _gemma_rms_norm(self: Any, gamma: Any, epsilon: float) -> Any:
+    return tuple(F.gemma_rms_norm(self, gamma, epsilon))
+
+
+def _add_rms_norm_gradients(grads: Any, gamma: Any, results: Any) -> Any:
+    to_sum, to_gamma = ops.npu_rms_norm_backward(grads[0], results[2], gamma, results[1])
+    return dict.fromkeys(("x1", "x2"), to_sum + grads[1]) | {"gamma": to_gamma}
+
+
+@kernel(
+    """npu_add_rms_norm(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06)
+    -> (Tensor, Tensor, Tensor)""",
+    lambda x1, gamma: (like(x1), _statistic(x1, gamma), like(x1)),
+    _add_rms_norm_gradients,
+    differentiable=(0, 2),
+)
+def _add_rms_norm(x1: Any, x2: Any, gamma: Any, epsilon: float) -> Any:
+    return tuple(F.add_rms_norm(x1, x2, gamma, epsilon))
+
+
+@kernel(
+    """npu_add_layer_norm(Tensor x1, Tensor x2, Tensor gamma, Tensor beta, float epsilon=1e-05,
+    bool additional_output=False) -> (Tensor, Tensor, Tensor, Tensor)""",
+    lambda x1, gamma: (like(x1), _statistic(x1, gamma), _statistic(x1, gamma), like(x1)),
+    lambda grads, x1, x2, gamma, results: named(
+        "x1 x2 gamma beta",
+        ops.npu_add_layer_norm_backward(grads[0], x1, x2, results[2], results[1], gamma, grads[1]),
+    ),
+    differentiable=(0, 3),
+)
+def _add_layer_norm(
+    x1: Any, x2: Any, gamma: Any, beta: Any, epsilon: float, additional_output: bool
+) -> Any:
+    """The sum is filled in even without `additional_output`, which only allows it not to be."""
+    return tuple(F.add_layer_norm(x1, x2, gamma, beta, eps=epsilon))
+
+
+@kernel(
+    """npu_add_layer_norm_backward(Tensor? dy_opt, Tensor x1, Tensor x2, Tensor rstd, Tensor mean,
+    Tensor gamma, Tensor? dsum_opt) -> (Tensor, Tensor, Tensor, Tensor)""",
+    lambda x1, x2, gamma: like(x1, x2, gamma, gamma),
+)
+def _add_layer_norm_backward(
+    dy_opt: Any, x1: Any, x2: Any, rstd: Any, mean: Any, gamma: Any, dsum_opt: Any
+) -> Any:
+    grad = F.zeros_like(x1) if dy_opt is None else dy_opt
+    to_sum, to_gamma, to_beta = F.add_layer_norm_grad(grad, x1, x2, rstd, mean, gamma, dsum_opt)
+    return to_sum, to_sum.clone(), to_gamma, to_beta
+
+
+@composite(
+    """npu_layer_norm_eval(Tensor input, int[] normalized_shape, Tensor? weight=None,
+    Tensor? bias=None, float eps=1e-05) -> Tensor"""
+)
+def _layer_norm_eval(input: Any, normalized_shape: Any, weight: Any, bias: Any, eps: float) -> Any:
+    return torch.layer_norm(input, normalized_shape, weight, bias, eps)
+
+
+@composite(
+    """npu_deep_norm(Tensor x, Tensor gx, Tensor beta, Tensor gamma, float alpha=0.3,
+    float epsilon=1e-06) -> (Tensor, Tensor, Tensor)"""
+)
+def _deep_norm(x: Any, gx: Any, beta: Any, gamma: Any, alpha: float, epsilon: float) -> Any:
+    wide = torch.promote_types(x.dtype, torch.float32)
+    summed = gx.to(wide).add(x, alpha=alpha)
+    out, mean, rstd = torch.native_layer_norm(
+        summed, gamma.shape, gamma.to(wide), beta.to(wide), epsilon
+    )
+    return mean, rstd, out.to(x.dtype)
+
+
+def _sizes(input: Any, groups: int) -> tuple[int, ...]:
+    return *input.shape[:2], math.prod(input.shape[2:]), groups
+
+
+def _group_norm_silu_gradients(
+    grad: Any, input: Any, weight: Any, bias: Any, group: int, eps: float
+) -> Any:
+    input, sizes = input.contiguous(), _sizes(input, group)
+    normalised, mean, rstd = aten.native_group_norm(input, weight, bias, *sizes, eps)
+    grad, mask = aten.silu_backward(grad, normalised), [True, weight is not None, bias is not None]
+    found = aten.native_group_norm_backward(grad, input, mean, rstd, weight, *sizes, mask)
+    return named("input weight bias", found)
+
+
+def _by_group(input: Any, weight: Any, group: int) -> Any:
+    return (input if weight is None else weight).new_empty((input.shape[0], group))
+
+
+@kernel(
+    """npu_group_norm_silu(Tensor input, Tensor? weight, Tensor? bias, int group,
+    float eps=1e-05) -> (Tensor, Tensor, Tensor)""",
+    lambda input, weight, group: like(input, *[_by_group(input, weight, group)] * 2),
+    _group_norm_silu_gradients,
+)
+def _group_norm_silu(input: Any, weight: Any, bias: Any, group: int, eps: float) -> Any:
+    out, *statistics = F.group_norm_silu(input, weight, bias, group, eps)
+    return out, *(each.to((input if weight is None else weight).dtype) for each in statistics)
+
+
+@composite(
+    """npu_group_norm_swish(Tensor input, int num_groups, Tensor weight, Tensor bias,
+    float? eps=1e-5, float? swish_scale=1.0) -> (Tensor, Tensor, Tensor)"""
+)
+def _group_norm_swish(
+    input: Any, num_groups: int, weight: Any, bias: Any, eps: Any, swish_scale: Any
+) -> Any:
+    out, mean, rstd = aten.native_group_norm(
+        input.contiguous(), weight, bias, *_sizes(input, num_groups), 1e-5 if eps is None else eps
+    )
+    return out * (out if swish_scale is None else out * swish_scale).sigmoid(), mean, rstd
+
+
+@composite("batch_norm_reduce(Tensor input, float eps) -> (Tensor, Tensor)")
+def _batch_norm_reduce(input: Any, eps: float) -> Any:
+    """Each channel's sum and sum of squares, on which `eps` has no bearing."""
+    require(input.ndim > 1, f"a {input.ndim}-dim input tensor has no axis of channels")
+    input, axes = input.float(), [0, *range(2, input.ndim)]
+    return input.sum(axes), (input * input).sum(axes)
+
+
+@composite(
+    "npu_renorm_backward(Tensor grad, Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor"
+)
+def _renorm_backward(grad: Any, self: Any, p: float, dim: int, maxnorm: float) -> Any:
+    require(self.ndim > 1 and p > 0, f"renorm needs rank 2 or more and p > 0, but p is {p}")
+    x = self.to(torch.promote_types(self.dtype, torch.float32)).movedim(dim, 0)
+    grad, axes = grad.to(x.dtype).movedim(dim, 0), list(range(1, x.ndim))
+    norm = torch.linalg.vector_norm(x, p, axes, keepdim=True)
+    if p == math.inf:
+        ties = (x.abs() == norm).to(x.dtype)
+        slope = ties / ties.sum(axes, keepdim=True)
+    else:
+        slope = (x.abs() / norm).pow(p - 1).masked_fill(x == 0, 0)
+    inverse = 1 / (norm + 1e-7)  # as `torch.renorm` has it
+    across = inverse * x.sgn() * slope * (x.conj() * grad).sum(axes, keepdim=True).real
+    scaled = maxnorm * inverse * (grad - across)
+    return torch.where(norm > maxnorm, scaled, grad).movedim(0, dim).to(self.dtype)

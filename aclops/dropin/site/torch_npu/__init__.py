@@ -9,13 +9,12 @@ import aclops.npu
 aclops.npu.register()
 __version__ = "2.13.0"
 _define = import_module("aclops.npu.custom.define")
+Format = import_module("aclops.npu.custom.formats").Format
 npu = sys.modules[f"{__name__}.npu"] = sys.modules["torch.npu"]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _define.names:
-        raise AttributeError(f"aclops does not provide torch_npu.{name}")
-    return globals().setdefault(name, getattr(_define.ops, name))
+    return globals().setdefault(name, _define.public(name))
 
 
 def __dir__() -> list[str]:

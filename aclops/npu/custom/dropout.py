@@ -1,0 +1,56 @@
+"""Dropout with a mask of one bit for each element."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from aclops.npu.custom.define import composite, kernel, like, ops, require
+from aclops.npu.functions import F
+
+
+@kernel(
+    "_npu_dropout(Tensor self, float p) -> (Tensor, Tensor)",
+    lambda self: (like(self), self.new_empty((self.numel() + 127) // 128 * 16, dtype=torch.uint8)),
+    lambda grad, results, p: {"self": ops.npu_dropout_backward(grad, results[1], p)},
+    tags=(torch.Tag.nondeterministic_seeded,),
+)
+def _dropout(self: Any, p: float) -> Any:
+    mask = F.dropout_gen_mask(tuple(self.shape), p)
+    return F.dropout_do_mask(self, mask, p), mask
+
+
+@kernel(
+    "npu_dropout_backward(Tensor grad_output, Tensor mask, float p) -> Tensor",
+    lambda grad_output: like(grad_output),
+    lambda grad, mask, p: {"grad_output": ops.npu_dropout_backward(grad, mask, p)},
+)
+def _dropout_backward(grad_output: Any, mask: Any, p: float) -> Any:
+    return F.dropout_do_mask(grad_output, mask, p)
+
+
+@composite("npu_dropout_do_mask(Tensor self, Tensor mask, float p) -> (Tensor, Tensor)")
+def _do_mask(self: Any, mask: Any, p: float) -> Any:
+    return ops.npu_dropout_backward(self, mask, p), mask.clone()
+
+
+@composite(
+    """npu_dropout_gen_mask(int[] size, float p, *, ScalarType? dtype=None, Layout? layout=None,
+    Device? device=None, bool? pin_memory=None) -> Tensor"""
+)
+def _gen_mask(size: Any, p: float, dtype: Any, device: Any) -> Any:
+    """`dtype` is that of the tensor to be masked. The mask is uint8."""
+    masked = torch.zeros((), dtype=dtype, device=device or "npu")
+    require(not masked.is_cpu, "device is cpu, but must be npu")
+    return ops._npu_dropout(masked.expand(size), p)[1]
+
+
+@composite(
+    """npu_dropout_with_add_softmax(Tensor self, Tensor x1, Scalar alpha, float prob, int dim)
+    -> (Tensor, Tensor, Tensor)"""
+)
+def _with_add_softmax(self: Any, x1: Any, alpha: float, prob: float, dim: int) -> Any:
+    weights = x1.add(self, alpha=alpha).softmax(dim)
+    out, mask = ops._npu_dropout(weights, prob)
+    return mask, weights, out

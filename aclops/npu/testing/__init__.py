@@ -1,0 +1,1 @@
+"""Helpers for tests that compare `npu` with the CPU."""
