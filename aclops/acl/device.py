@@ -1,4 +1,4 @@
-"""Set-up, the one device, and contexts."""
+"""Set-up, devices, and contexts."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from aclops.acl.settings import read_json
 from aclops.core.status import AclError, aclError
 from aclops.executor import errors
 from aclops.executor.context import Context, current
-from aclops.executor.device import Device, devices, thread
+from aclops.executor.device import Device, devices, numbered, thread
 from aclops.executor.stream import Stream, capturing, live_streams
 
 _initialised = threading.Lock()  # held from aclInit to aclFinalize
@@ -85,15 +85,12 @@ def aclGetRecentErrMsg() -> str | None:
 
 
 def _device(deviceId: Any) -> Device:
-    if not 0 <= (number := errors.as_integer(deviceId, "deviceId")) < len(devices):
-        message = f"deviceId is {deviceId}, but the only device is 0"
-        raise AclError(aclError.ACL_ERROR_RT_INVALID_DEVICEID, message)
-    return devices[number]
+    return numbered(errors.as_integer(deviceId, "deviceId"), "deviceId")
 
 
 @with_status(0)
 def aclrtGetDeviceCount() -> int:
-    """There is one device: this CPU."""
+    """One, unless ACLOPS_DEVICES or torchrun asks for more. All are this CPU."""
     return len(devices)
 
 
@@ -138,13 +135,13 @@ def synchronize(streams: Iterable[Stream], seconds: float | None) -> None:
 
 @status_only
 def aclrtSynchronizeDevice() -> None:
-    """Waits for all streams."""
+    """Waits for all streams of the current device."""
     synchronize(live_streams([thread.device]), None)
 
 
 @status_only
 def aclrtSynchronizeDeviceWithTimeout(timeout: int) -> None:
-    """Waits for all streams, for at most `timeout` ms; -1 is no limit."""
+    """The same, for at most `timeout` ms; -1 is no limit."""
     synchronize(live_streams([thread.device]), as_seconds(timeout))
 
 

@@ -14,7 +14,7 @@ from aclops.executor.context import stream_or_default
 from aclops.executor.device import locate, thread
 from aclops.executor.errors import as_integer, as_size
 from aclops.executor.foreign import as_bytes
-from aclops.executor.memory import capacity
+from aclops.executor.memory import available, capacity
 from aclops.executor.observers import perform
 from aclops.executor.stream import Stream
 from aclops.executor.tasks import Transfer
@@ -67,9 +67,9 @@ def aclrtFreeHost(ptr: int) -> None:
 
 @pair_with_status
 def aclrtGetMemInfo(attr: int) -> tuple[int, int]:
-    """The bytes that can still be allocated, and the total."""
+    """The bytes that can still be allocated, and the total. The devices share both."""
     member(attr, aclrtMemAttr, "attr")
-    return capacity() - thread.device.heap.used, capacity()
+    return available(), capacity()
 
 
 def _span(item: Any, name: str, count: int, *, writable: bool) -> Array:

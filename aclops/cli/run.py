@@ -7,11 +7,13 @@ import sys
 from argparse import Namespace
 
 from aclops import dropin
+from aclops.core import launcher
 
 
 def run(options: Namespace) -> int:
     if not options.program:
         options.parser.error("give a script, or -m and a module")
+    launcher.device_count()  # a bad setting is a message here, and a traceback in the program
     try:
         dropin.enable()
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""What an MPI launcher, or Slurm's `srun`, has started on this machine."""
+"""What `torchrun`, an MPI launcher or Slurm's `srun` has started on this machine."""
 
 from __future__ import annotations
 
@@ -7,8 +7,14 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-# Of MPICH and Intel MPI, Open MPI, and MVAPICH.
-_LOCAL_SIZES = "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"
+from aclops.core.status import bad_parameter
+
+MAX_DEVICES = 64
+# Of torchrun, which the others may have started, MPICH and Intel MPI, Open MPI, and MVAPICH.
+_LOCAL_SIZES = (
+    "LOCAL_WORLD_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MV2_COMM_WORLD_LOCAL_SIZE",
+)  # fmt: skip
 
 
 def local_ranks() -> int:
@@ -22,6 +28,16 @@ def local_ranks() -> int:
     with suppress(LookupError, ValueError):
         return max(tasks[int(os.environ["SLURM_NODEID"])], 1)
     return 1
+
+
+def device_count() -> int:
+    """What `ACLOPS_DEVICES` says, or one for each rank that `torchrun` has started here."""
+    if not (text := os.environ.get("ACLOPS_DEVICES")):
+        return min(local_ranks(), MAX_DEVICES) if "LOCAL_WORLD_SIZE" in os.environ else 1
+    with suppress(ValueError):
+        if 1 <= int(text) <= MAX_DEVICES:
+            return int(text)
+    raise bad_parameter(f"ACLOPS_DEVICES is {text!r}, not an integer from 1 to {MAX_DEVICES}")
 
 
 def cores() -> set[int]:

@@ -1,14 +1,16 @@
-"""Devices. Each owns a heap, contexts and streams. There is one: this CPU."""
+"""Devices. Each owns a heap, contexts and streams. All share this machine's cores and memory."""
 
 from __future__ import annotations
 
 import threading
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
+from aclops.core import launcher
 from aclops.core.dtypes import Array
-from aclops.core.status import bad_parameter
-from aclops.executor.memory import Allocation, Heap
+from aclops.core.status import AclError, aclError, bad_parameter
+from aclops.executor.memory import Allocation, Heap, allocation_of
 
 
 class Device:
@@ -18,7 +20,8 @@ class Device:
         self.streams: weakref.WeakSet[Any] = weakref.WeakSet()  # also those of no context
 
 
-devices = [Device(0)]
+devices = [Device(number) for number in range(launcher.device_count())]
+HAS_SEVERAL = len(devices) > 1
 
 
 class _Thread(threading.local):
@@ -28,6 +31,24 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
+
+
+def numbered(number: int, name: str) -> Device:
+    if not 0 <= number < len(devices):
+        known = f"devices are 0 to {len(devices) - 1}" if HAS_SEVERAL else "only device is 0"
+        message = f"{name} is {number}, but the {known}; ACLOPS_DEVICES sets how many there are"
+        raise AclError(aclError.ACL_ERROR_RT_INVALID_DEVICEID, message)
+    return devices[number]
+
+
+def check_on(device: Device, arrays: Iterable[Any]) -> None:
+    """For a launch on a stream of that device. Host memory belongs to none."""
+    for block in map(allocation_of, arrays):
+        if block and not block.is_host and block.device is not device:
+            raise bad_parameter(
+                f"the memory at {block.start:#x} is on device {block.device.number}, "
+                f"but the stream is on device {device.number}"
+            )
 
 
 def locate(address: int) -> tuple[Allocation, Array] | None:

@@ -14,6 +14,7 @@ from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
 from aclops.core.handles import Handle
 from aclops.core.status import AclError, bad_handle, bad_parameter, invalid
+from aclops.executor.device import HAS_SEVERAL, check_on
 from aclops.executor.foreign import as_bytes
 from aclops.executor.leases import check_leases, leases
 from aclops.executor.memory import allocation_of, frees, new_bytes
@@ -199,6 +200,8 @@ class Executor(Handle):
         if program.workspace or size or workspace is not None:
             workspace = self._checked_workspace(workspace, size)
             address = 0 if workspace is None else bridge().address(workspace)
+        if HAS_SEVERAL:
+            check_on(stream._device, (*operands, workspace))
         stream._launch(
             self._call, program, self._take_frame(stream), address, (operands, workspace)
         )

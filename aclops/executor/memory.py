@@ -54,6 +54,12 @@ class _Counter:
 
 # Of all heaps. While it stands still, nobody needs to look for freed memory.
 frees = _Counter()
+_heaps: list[Heap] = []
+
+
+def available() -> int:
+    """The bytes that can still be allocated. The devices draw on one memory."""
+    return capacity() - sum(heap.used for heap in _heaps)
 
 
 class Heap:
@@ -64,6 +70,7 @@ class Heap:
         self._starts: list[int] = []
         self._blocks: dict[int, tuple[Allocation, Array]] = {}
         self._lock = threading.RLock()
+        _heaps.append(self)
         os.register_at_fork(
             before=self._lock.acquire,
             after_in_parent=self._lock.release,
@@ -72,7 +79,7 @@ class Heap:
 
     def allocate(self, size: int, *, is_host: bool) -> int:
         with self._lock:
-            block = Allocation(self._device, size, capacity() - self.used, is_host)
+            block = Allocation(self._device, size, available(), is_host)
             self._blocks[block.start] = block, np.asarray(block)
             insort(self._starts, block.start)
             self.used += size

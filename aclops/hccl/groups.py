@@ -11,6 +11,7 @@ from typing import Any
 from aclops.acl.convention import live, status_only, with_status
 from aclops.acl.settings import read_json
 from aclops.core.status import AclError, aclError, bad_parameter
+from aclops.executor.device import numbered
 from aclops.executor.errors import as_integer
 from aclops.executor.foreign import as_bytes
 from aclops.hccl import wire
@@ -88,10 +89,10 @@ def HcclCommInitRootInfoConfig(nRanks: int, rootInfo: Any, rank: int, config: An
 
 @with_status(None)
 def HcclCommInitAll(nDevices: int, devices: Sequence[int]) -> list[Communicator]:
-    """A communicator for each device of this process, which has only device 0."""
+    """A list with a communicator of this process alone. A process is one rank, on one device."""
     listed = entries(devices, as_integer(nDevices, "nDevices"), "devices")
-    if [as_integer(device, "a device") for device in listed] != [0]:
-        message = f"devices is {listed}, but the only device is 0"
+    if len([numbered(as_integer(device, "a device"), "a device") for device in listed]) != 1:
+        message = f"devices is {listed}, but a process is one rank, on one device"
         raise AclError(aclError.ACL_ERROR_RT_INVALID_DEVICEID, message)
     return [meet(0, b"", 1, lambda: (0, _key(os.urandom(_NONCE))))]
 
