@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from aclops.core.status import invalid
+from aclops.npu.adapters import masked_results
 from aclops.npu.binding import binds
-from aclops.npu.conventions import masked_results
 from aclops.npu.declared import bind_as
 from aclops.npu.functions import F
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from aclops.npu.adapters import masked_results, with_gaps
 from aclops.npu.binding import binds
-from aclops.npu.conventions import masked_results, with_gaps
 from aclops.npu.functions import F
 
 
