@@ -26,11 +26,13 @@ def _over(tensor: Any, memory: Any, offset: int) -> Array:
         raise invalid(f"a tensor has dtype {tensor.dtype}, which is not supported")
     if not tensor.numel():
         return np.empty(tensor.shape, dtype)
-    size = dtype.itemsize
-    try:
-        return _ndarray(tensor.shape, dtype, memory, offset, [s * size for s in tensor.stride()])
-    except (TypeError, ValueError):
-        raise RuntimeError("the storage of a tensor was freed, or is too small for it") from None
+    if len(memory):  # NumPy takes an empty buffer to be as large as it needs
+        steps = [stride * dtype.itemsize for stride in tensor.stride()]
+        try:
+            return _ndarray(tensor.shape, dtype, memory, offset, steps)
+        except (TypeError, ValueError):
+            pass
+    raise RuntimeError("the storage of a tensor was freed, or is too small for it")
 
 
 def host_array(tensor: Any) -> Array:
