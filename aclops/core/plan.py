@@ -16,7 +16,7 @@ ALIGNMENT = 64
 
 
 class FaultNumber(int):
-    pass
+    """Tells a fault from the other words of a block."""
 
 
 class Binding(NamedTuple):
@@ -25,8 +25,8 @@ class Binding(NamedTuple):
     name: str
     address: int
     words: list[int]
-    reads: list[View]
-    writes: list[View]
+    reads: Sequence[View]
+    writes: Sequence[View]
     places: list[int]  # of the words that are slots. An offset follows each.
     reached: Sequence[int] = ()  # which of the reads are tables, read only where indices point
 
@@ -57,7 +57,7 @@ class Piece(NamedTuple):
     stage: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Step:
     """One kernel over the items from 0 to `items`, which may run in any order and at once."""
 
@@ -104,20 +104,6 @@ class Plan:
             binding = kernel.bind(self, fields, reached)
             step = Step(name or binding.name, binding, items, items * cost, flops, slabs)
             self.stages.append([step]) if self._open is None else self._open.append(step)
-
-    def step(
-        self, kernel: Any, items: int, cost: float, *arguments: Any,
-        name: str = "", flops: float = 0, slabs: int = 1,
-    ) -> None:  # fmt: skip
-        """Adds `kernel(begin, end, *arguments)`. An item takes about `cost` nanoseconds."""
-        if items <= 0:
-            return
-        binding = kernel.bind(arguments)
-        step = Step(name or binding.name, binding, items, items * cost, flops, slabs)
-        if self._open is None:
-            self.stages.append([step])
-        else:
-            self._open.append(step)
 
     def add(self, work: Work) -> None:
         work.lower(self)
