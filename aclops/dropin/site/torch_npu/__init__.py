@@ -1,9 +1,21 @@
 """aclops's stand-in for `torch_npu`."""
 
 import sys
+from importlib import import_module
+from typing import Any
 
 import aclops.npu
 
 aclops.npu.register()
 __version__ = "2.13.0"
+_define = import_module("aclops.npu.custom.define")
+Format = import_module("aclops.npu.custom.formats").Format
 npu = sys.modules[f"{__name__}.npu"] = sys.modules["torch.npu"]
+
+
+def __getattr__(name: str) -> Any:
+    return globals().setdefault(name, _define.public(name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_define.names})
