@@ -17,11 +17,13 @@ def enable() -> None:
     site = str(_SITE)
     others = [entry for entry in sys.path if Path(entry).resolve() != _SITE.resolve()]
     for package in _SITE.glob("*/__init__.py"):
-        real = PathFinder.find_spec(package.parent.name, others)
-        if real and real.origin:
-            raise ImportError(
-                f"a real {real.name} is installed, at {real.origin}: use an environment without it"
-            )
+        name = package.parent.name
+        for finder in sys.meta_path:  # an editable install may have its own
+            real = finder.find_spec(name, others if finder is PathFinder else None)
+            if real and real.origin and Path(real.origin).resolve() != package.resolve():
+                raise ImportError(
+                    f"a real {name} is installed, at {real.origin}: use an environment without it"
+                )
     if len(others) == len(sys.path):
         sys.path.append(site)
         invalidate_caches()

@@ -7,12 +7,14 @@ gradient hook has raised, and know one device. The current device is kept in Pyt
 from __future__ import annotations
 
 import ctypes
+import threading
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from aclops.codegen import loader
-from aclops.executor.device import devices
+from aclops.executor.device import HAS_SEVERAL, devices, thread
 
 _TYPE = 20  # c10::DeviceType::PrivateUse1. A Device has it in the low byte, and then its index.
 _SLOTS, _HEADER = 26, 2  # of the vtable of c10::impl::DeviceGuardImplInterface
@@ -27,6 +29,29 @@ _METHODS = {
     (15,): f"i64 @{{}}() {{{{ ret i64 {len(devices)} }}}}",  # deviceCount
 }
 
+_CURRENT_DEVICE = """i64 @{{}}() {{{{
+  %kept = call i64 @pthread_getspecific(i32 {key})
+  %device = or i64 %kept, {type}
+  ret i64 %device
+}}}}
+declare i64 @pthread_getspecific(i32)"""
+
+
+def _follow_the_current_device() -> str:
+    """A getDevice, which is where `.to("npu")` gets its index. It cannot call Python."""
+    libc, key = ctypes.PyDLL(None), ctypes.c_uint()
+    if error := libc.pthread_key_create(ctypes.byref(key), None):
+        raise OSError(error, "no thread-specific key is left")
+
+    def assign(self: Any, name: str, value: Any) -> None:
+        if name == "device" and value is not self.device:
+            libc.pthread_setspecific(key, ctypes.c_void_p(value.number << 8))
+        threading.local.__setattr__(self, name, value)
+
+    libc.pthread_setspecific(key, ctypes.c_void_p(thread.device.number << 8))
+    type(thread).__setattr__ = assign  # type: ignore[method-assign]
+    return _CURRENT_DEVICE.format(key=key.value, type=_TYPE)
+
 
 def _compiled(text: str) -> int:
     return loader.load("guard", text, lambda name: [f"define {text.format(name)}"], traced=True)
@@ -39,7 +64,8 @@ def _replace_methods() -> None:
     )
     pointer, table = ctypes.c_int64.from_address(guards[_TYPE]), ctypes.c_int64 * (_HEADER + _SLOTS)
     copy = table.from_buffer_copy(table.from_address(pointer.value - 8 * _HEADER))
-    for slots, text in _METHODS.items():
+    current = {(2,): _follow_the_current_device()} if HAS_SEVERAL else {}
+    for slots, text in (_METHODS | current).items():
         for slot in slots:
             copy[_HEADER + slot] = _compiled(text)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(copy))  # it is used until the process ends
