@@ -54,7 +54,8 @@ def with_two_devices():
     for mixed in [(first, second, stream), (second, second, other), (second, host, stream, first)]:
         assert cos(*mixed) == 107000 and "but the stream is on device" in acl.aclGetRecentErrMsg()
     assert cos(second, host, stream) == acl.aclrtSynchronizeDevice() == 0
-    assert acl.aclrtMemcpy(found := np.empty_like(values), 16, host, 16, 0) == 0
+    found = np.empty_like(values)
+    assert acl.aclrtMemcpy(found, 16, host, 16, 0) == 0
     np.testing.assert_allclose(found, np.cos(values), rtol=1e-6)
     assert acl.aclrtFree(first) == acl.aclrtFree(second) == 0
     assert hccl.HcclCommInitAll(2, [0, 1])[1] and "one rank" in acl.aclGetRecentErrMsg()

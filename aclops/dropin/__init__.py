@@ -13,7 +13,7 @@ _SITE = Path(__file__).parent / "site"
 
 
 def enable() -> None:
-    """Makes the drop-in packages importable, here and in the child processes started from now on."""
+    """Makes the drop-in packages importable, here and in child processes started from now on."""
     site = str(_SITE)
     others = [entry for entry in sys.path if Path(entry).resolve() != _SITE.resolve()]
     for package in _SITE.glob("*/__init__.py"):

@@ -117,7 +117,8 @@ def check_coalescing():
 def check_point_to_point():
     if RANK:
         dist.recv(x := blank(2, 3), 0)
-        assert dist.recv((y := blank(3, 2)).T) == 0
+        y = blank(3, 2)
+        assert dist.recv(y.T) == 0
         same(x, A), same(y.T, A)
     else:
         dist.send(mine(), 1), dist.send(mine(), 1)
@@ -193,7 +194,7 @@ def check_subgroups():
 
 
 def check_mistakes_raise_and_the_group_goes_on():
-    with pytest.raises(RuntimeError, match="sends [45] elements, but rank . expects [45]"):
+    with pytest.raises(RuntimeError, match=r"sends [45] elements, but rank . expects [45]"):
         dist.all_reduce(x := mine((4 + RANK,)))
     same(x, of_rank(RANK, (4 + RANK,)))
     with pytest.raises(RuntimeError, match="another collective, dtype"):
