@@ -7,7 +7,7 @@ import statistics
 import sys
 from typing import Any
 
-from aclops.bench import overheads
+from aclops.bench import overheads, pytorch
 from aclops.bench.case import Case, all_cases
 from aclops.bench.compare import measure
 from aclops.codegen.target import target
@@ -55,11 +55,12 @@ def run(options: argparse.Namespace) -> int:
         for suite, cases in all_cases().items()
         if (chosen := [case for case in cases if wanted(f"{suite}: {case.name}")])
     }
-    if not suites and not wanted("overheads"):
+    extras = [name for name in ("overheads", "npu") if wanted(name)]
+    if not suites and not extras:
         raise bad_parameter(f"no case has the words {options.words}; see --list")
     if options.list:
         names = [f"{suite}: {case.name}" for suite, cases in suites.items() for case in cases]
-        print(*names, *["overheads"] * wanted("overheads"), sep="\n")
+        print(*names, *extras, sep="\n")
         return 0
     try:
         import torch
@@ -70,8 +71,9 @@ def run(options: argparse.Namespace) -> int:
     print(f"{target().cpu}, {get_num_threads()} threads, PyTorch {torch.__version__}.")
     print("The ratio is the faster peer's time over ours. Starred peers have their own layout.\n")
     correct = not suites or _race(torch, suites, options.rounds)
-    if wanted("overheads"):
-        for name, ours, peer, theirs in overheads.measure(torch, options.rounds):
+    rows = {"overheads": overheads.measure(torch, options.rounds), "npu": pytorch.rows(options.rounds)}
+    for extra in extras:
+        for name, ours, peer, theirs in rows[extra]:
             print(
                 f"{name:48} {duration(ours):>10}",
                 f"{ours / theirs:6.2f} x {peer} ({duration(theirs)})",
