@@ -301,7 +301,7 @@ def test_kernels_compile_for_aarch64(tmp_path):
             ("aclnnCosh", x.astype(np.float64), x.astype(np.complex128)),
             ("aclnnConvTbcBackward", cube, *(three := (cube, cube[:3], half[:128])), 1, 1, *three),
         ]:
-            PlannedCall(find(name), arguments)._plan({}, set())
+            PlannedCall(find(name), [*arguments, None])._plan({}, set())
         assert machines == {183}  # EM_AARCH64
     """
     python(code, ACLOPS_CACHE_DIR=str(tmp_path))
