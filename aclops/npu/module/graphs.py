@@ -131,13 +131,12 @@ class graph:
         if stream is None and (side is None or side.device_index != utils.current_device()):
             side = graph.default_capture_stream = streams.Stream()
         self.npu_graph, self.capture_stream = npu_graph, side if stream is None else stream
-        self._options, self._context = (
-            (pool, capture_error_mode),
-            streams.stream(self.capture_stream),
-        )
+        self._options = pool, capture_error_mode
+        self._context = streams.stream(self.capture_stream)
 
     def __enter__(self) -> None:
         utils.synchronize()
+        memory.empty_cache()  # which frees the pools of dead graphs
         self._context.__enter__()
         try:
             self.npu_graph.capture_begin(*self._options)

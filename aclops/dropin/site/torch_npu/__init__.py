@@ -14,6 +14,8 @@ npu = sys.modules[f"{__name__}.npu"] = sys.modules["torch.npu"]
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("contrib", "profiler"):
+        return import_module(f"{__name__}.{name}")
     return globals().setdefault(name, _define.public(name))
 
 
