@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any, TypeVar
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 from aclops.core.status import AclError
 from aclops.executor.device import devices, thread
@@ -28,9 +27,20 @@ def overload(name: str, namespace: str = "aten") -> Any:
     return getattr(getattr(getattr(torch.ops, namespace), packet), variant or "default")
 
 
+def _places(values: Any, found: set[Any]) -> set[Any]:
+    """The devices, other than the CPU. `tree_leaves` costs as much as a small operator."""
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            if not value.is_cpu:
+                found.add(value.device)
+        elif type(value) is list:
+            _places(value, found)
+    return found
+
+
 def _on_their_device(op: Any, kernel: Callable[..., Any]) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
-        places = {item.device for item in tree_leaves((args, kwargs)) if fallback.is_ours(item)}
+        places = _places((*args, *kwargs.values()), set())
         if len(places) > 1:
             found = " and ".join(sorted(map(str, places)))
             raise RuntimeError(
@@ -83,8 +93,11 @@ def write(target: Any, result: Any) -> Any:
         raise RuntimeError(
             f"result type {result.dtype} can't be cast to the desired output type {target.dtype}"
         )
-    if not fallback.is_ours(target):
-        raise RuntimeError(f"Expected out to be on {result.device}, but it is on {target.device}")
+    if not fallback.is_ours(target) or not (result.is_cpu or result.device == target.device):
+        raise RuntimeError(
+            f"Expected all tensors to be on the same device, but out is on {target.device}, "
+            f"and others are on {result.device}"
+        )
     if target.shape != result.shape:
         target.resize_(result.shape)
     return target.copy_(result)
