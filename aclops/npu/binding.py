@@ -112,6 +112,6 @@ def without_kernel(op: Any, *args: Any, **kwargs: Any) -> Any:
         a.name == "dtype" and a.kwarg_only for a in op._schema.arguments
     ):
         kwargs["dtype"] = targets[0].dtype
-    results = found[0](*args, **kwargs)
+    results = fallback.redispatch(found[0], args, kwargs)
     written = write(targets, [results] if len(targets) == 1 else results)
     return None if not op._schema.returns else written[0] if len(targets) == 1 else tuple(written)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections import Counter
+from numbers import Number
 from typing import Any
 
 import torch
@@ -46,6 +47,13 @@ def given_arguments(op: Any, args: Any, kwargs: Any) -> list[tuple[Any, Any]]:
     ]
 
 
+def redispatch(op: Any, args: Any, kwargs: Any) -> Any:
+    """A kernel may get a number for a tensor, which from Python only another overload takes."""
+    pairs = given_arguments(op, args, kwargs)
+    has_number = any(str(a.type) == "Tensor" and isinstance(x, Number) for a, x in pairs)
+    return (op.overloadpacket if has_number else op)(*args, **kwargs)
+
+
 class _OnCpu:
     """One call, on copies. Nothing on the device changes before `finish`."""
 
@@ -79,8 +87,7 @@ class _OnCpu:
         return self._copies.get(id(item), item)
 
     def run(self) -> None:
-        op, args, kwargs = self._call
-        self._results = op(*args, **kwargs)
+        self._results = redispatch(*self._call)
 
     def finish(self) -> Any:
         originals = {id(self._copies[id(tensor)]): tensor for tensor in self._written}
