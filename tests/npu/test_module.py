@@ -44,6 +44,8 @@ def test_the_current_stream_nests_and_belongs_to_the_thread():
         seen.append(torch.npu.current_stream())
         (other := threading.Thread(target=lambda: seen.append(torch.npu.current_stream()))).start()
         other.join()
+    assert a != b
+    assert a != None  # noqa: E711
     assert [*seen, torch.npu.current_stream()] == [b, a, default, default]
 
 
@@ -62,6 +64,13 @@ def test_a_stream_waits_for_another(stalled):
     assert y.tolist() == [1, 1, 1]
     with pytest.raises(ValueError, match="enable_timing"):
         done.elapsed_time(done)
+
+
+def test_the_types_that_name_a_dtype():
+    x = torch.npu.LongTensor([1, 2])
+    assert (x.device.type, x.dtype, x.tolist()) == ("npu", torch.int64, [1, 2])
+    assert isinstance(torch.ones(2).type(torch.npu.HalfTensor), torch.npu.HalfTensor)
+    assert not isinstance(x.cpu(), torch.npu.LongTensor)
 
 
 def test_seeds_and_states():
@@ -226,6 +235,7 @@ with torch.cuda.device(device), torch.cuda.stream(torch.cuda.Stream(device)):
     made += [torch.nn.Linear(2, 2).to("cuda").bias, torch.ones(1).new_zeros(2, device=device)]
     made += [torch.load(io.BytesIO(file.getvalue()), "cuda")]
     made += [torch.rand(2, device=device, generator=torch.Generator("cuda"))]
+    made += [torch.cuda.FloatTensor(2), torch.nn.LazyLinear(2).cuda().to(device)(made[1])]
     made[4].sum().backward()
     torch.optim.SGD([made[4]]).step()
 torch.cuda.synchronize()

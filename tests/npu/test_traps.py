@@ -40,6 +40,10 @@ def test_checkpointing_repeats_the_dropout(reentrant):
     assert x.grad.tolist() == y.tolist()
 
 
+def test_a_lazy_module_moves():
+    assert nn.LazyLinear(2).npu()(VALUES.npu()).shape == (3, 2)
+
+
 def test_storages_are_made_on_the_device():
     for storage in (torch.UntypedStorage(5, device="npu"), torch.UntypedStorage(5).npu()):
         assert (storage.device, storage.nbytes()) == (torch.device("npu:0"), 5)

@@ -84,6 +84,10 @@ class Stream(torch._C.Stream):  # type: ignore[misc]
     def __repr__(self) -> str:
         return f"<torch.npu.Stream device={self.device} stream_id={self.stream_id}>"
 
+    def __ne__(self, other: object) -> bool:
+        """PyTorch's own finds a stream neither equal nor unequal to None."""
+        return not self == other
+
     def __enter__(self) -> Self:
         _enter(self)
         return self

@@ -72,7 +72,10 @@ def _event(device: Any = None, **options: Any) -> Any:
 
 
 def _generator(device: Any = "cpu") -> Any:
-    return state.Generator(device) if device is not None and _is_ours(device) else None
+    if device is None or not _is_ours(device):
+        return None
+    state.device_of(device)  # it must exist
+    return state.Generator(device)
 
 
 for _name, _call in _CALLS.items():

@@ -62,16 +62,8 @@ def _byteswap(self: Any, dtype: Any) -> None:
     self.copy_(copy)
 
 
-@_on_npu(torch.Tensor, "record_stream")
 def _record_stream(self: Any, stream: Any) -> None:
-    if stream is None:
-        raise TypeError("record_stream needs a stream, but got None")
-    if hasattr(self, "__tensor_flatten__"):  # a subclass that wraps others
-        for name in self.__tensor_flatten__()[0]:
-            if isinstance(inner := getattr(self, name), torch.Tensor):
-                inner.record_stream(stream)
-    else:
-        memory.record_stream(self.untyped_storage().data_ptr(), queue_of(stream))
+    memory.record_stream(self.untyped_storage().data_ptr(), queue_of(stream))
 
 
 @_on_npu(torch.Tensor, "__dlpack_device__")
@@ -97,5 +89,7 @@ def _can_share_a_parameter(self: Any, other: Any) -> bool:
 
 torch.UntypedStorage.__new__ = staticmethod(_new_storage)
 torch.utils.backend_registration._generate_storage_methods_for_privateuse1_backend("npu")
+torch.nn.parameter.UninitializedTensorMixin._allowed_methods.append(torch.Tensor.npu)
+library().impl("record_stream", _record_stream, "PrivateUse1")
 for _key in ("PrivateUse1", "AutogradPrivateUse1"):
     library().impl("_has_compatible_shallow_copy_type", _can_share_a_parameter, _key)

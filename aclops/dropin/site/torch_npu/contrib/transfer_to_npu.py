@@ -86,5 +86,6 @@ for _class in (torch.Generator, torch.Stream, torch.Event):
     _translate(type(_class), "__call__")
 _translate(torch.nn.parallel.DistributedDataParallel, "__init__", first=None)
 torch.Tensor.cuda, torch.Tensor.is_cuda = _translating(torch.Tensor.npu), torch.Tensor.is_npu
+torch.nn.parameter.UninitializedTensorMixin._allowed_methods += torch.Tensor.to, torch.Tensor.cuda
 torch.nn.Module.cuda = _translating(torch.nn.Module.npu)
 _replace_cuda()
