@@ -25,7 +25,7 @@ def _over(tensor: Any, memory: Any, offset: int) -> Array:
     if (dtype := _NUMPY.get(tensor.dtype)) is None:
         raise invalid(f"a tensor has dtype {tensor.dtype}, which is not supported")
     if not tensor.numel():
-        return np.empty(tensor.shape, dtype)
+        return np.empty(tensor.size(), dtype)  # a lazy parameter refuses `shape`
     if len(memory):  # NumPy takes an empty buffer to be as large as it needs
         steps = [stride * dtype.itemsize for stride in tensor.stride()]
         try:
