@@ -52,5 +52,5 @@ def _follow_the_current_device() -> str:
 if HAS_SEVERAL:
     _METHODS[2,] = _follow_the_current_device()
 _registry = "_ZN3c104impl26device_guard_impl_registryE"
-_guards = (ctypes.c_void_p * (_TYPE + 1)).in_dll(vtable.library("libc10.so"), _registry)
+_guards = (ctypes.c_int64 * (_TYPE + 1)).in_dll(vtable.library("libc10.so"), _registry)
 vtable.override(_guards[_TYPE], _SLOTS, _METHODS)

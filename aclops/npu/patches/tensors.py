@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from aclops.npu.binding import library
 from aclops.npu.module.streams import queue_of
 
 
-def _on_npu(owner: type, name: str) -> Any:
+def _on_npu(owner: type, name: str) -> Callable[[Any], Any]:
     """Replaces a method, for the objects that are on the device."""
     theirs = getattr(owner, name)
 

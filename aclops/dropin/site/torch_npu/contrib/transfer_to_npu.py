@@ -72,7 +72,7 @@ def _replace_cuda() -> None:
                 setattr(part, name, getattr(torch.cuda, name))
 
 
-_factories = [f.__name__ for f in _device_constructors() if getattr(torch, f.__name__, None) is f]
+_factories = [f.__name__ for f in _device_constructors() if f == vars(torch).get(f.__name__)]
 _translate(torch, *_factories, *_MORE_FACTORIES, first=None)
 _translate(torch, "load", first=1)
 _translate(torch, "set_default_device", "get_device_module")
