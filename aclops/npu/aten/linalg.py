@@ -45,7 +45,7 @@ def _inverse(matrices: Any, *, check_errors: bool = False) -> Any:
     return _with_codes(_waited_for(F.inverse, matrices))
 
 
-@binds("cholesky")
+@binds(*["cholesky"] if hasattr(torch.ops.aten, "cholesky") else [])  # PyTorch 2.14 has none
 def _cholesky(self: Any, upper: bool = False) -> Any:
     return _waited_for(F.cholesky, self, upper)
 
