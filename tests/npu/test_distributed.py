@@ -29,3 +29,11 @@ def reports(tmp_path_factory):
 @pytest.mark.parametrize("name", checks.names_in(PROGRAM))
 def test_two_ranks(name, reports):
     checks.assert_passed(name, *reports)
+
+
+@pytest.mark.exhaustive
+def test_the_checker_finds_nothing_in_them(tmp_path):
+    """A finding would make the exit status 1."""
+    reports = launch(tmp_path, ACLOPS_CHECK="1")
+    for name in checks.names_in(PROGRAM):
+        checks.assert_passed(name, *reports)

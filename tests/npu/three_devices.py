@@ -40,6 +40,8 @@ def check_factories():
         with torch.npu.device(1):
             same(make(device="npu"), make(device="cpu"), ONE)
             same(make(device=TWO), make(device="cpu"), TWO)
+    for like in (torch.zeros_like, torch.ones_like, lambda x, **place: x.new_ones(2, **place)):
+        same(like(X.to(ONE), device=TWO), like(X), TWO)
     with pytest.raises(RuntimeError, match="npu:3 does not exist"):
         torch.zeros(1, device="npu:3")
 

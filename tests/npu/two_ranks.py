@@ -314,6 +314,31 @@ def check_fully_shard():
     matches_one_process(wrap, lambda model: [p.full_tensor() for p in model.parameters()])
 
 
+def check_sharded_checkpoints_and_gradient_norms():
+    from torch.distributed import checkpoint
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+
+    torch.manual_seed(0)
+    model, batch, folder = Net(False), torch.randn(8, 4), f"{sys.argv[1]}/checkpoint"
+    saved = fully_shard(copy.deepcopy(model).npu())
+    loaded = fully_shard(Net(False).npu(), mp_policy=MixedPrecisionPolicy(torch.bfloat16))
+    checkpoint.save(saved.state_dict(), checkpoint_id=folder)
+    checkpoint.load(loaded.state_dict(), checkpoint_id=folder)
+    same(loaded.first.weight.full_tensor().detach(), model.first.weight.detach())
+    loaded(batch.chunk(2)[RANK].npu()).mean().backward(), model(batch).mean().backward()
+    got, expected = (nn.utils.clip_grad_norm_(m.parameters(), 0.1) for m in (loaded, model))
+    same(got.full_tensor(), expected, rtol=0.03, atol=0)
+
+
+def check_synchronised_batch_norm():
+    whole = of_rank(2, (4, 3, 2)).requires_grad_()
+    part = whole.detach().chunk(2)[RANK].npu().requires_grad_()
+    ours, theirs = nn.SyncBatchNorm(3).npu(), nn.BatchNorm1d(3)
+    ours(part).tanh().sum().backward(), theirs(whole).tanh().sum().backward()
+    same(part.grad, whole.grad.chunk(2)[RANK], rtol=1e-4, atol=1e-6)
+    same(ours.running_var, theirs.running_var, rtol=1e-5, atol=0)
+
+
 def check_a_group_can_be_made_again_by_name_and_bound_to_a_device():
     dist.barrier(device_ids=[RANK])
     dist.destroy_process_group()
@@ -322,6 +347,14 @@ def check_a_group_can_be_made_again_by_name_and_bound_to_a_device():
     dist.all_reduce(x := mine(), group=dist.new_group([0, 1]))
     same(x, A + B)
     assert dist.get_backend() == dist.Backend.HCCL == "hccl"
+
+
+def check_a_rank_that_stays_away_is_an_error():
+    other = dist.new_group()
+    if RANK:
+        with pytest.raises(dist.DistBackendError, match=r"barrier: .*Timed out"):
+            dist.barrier(other, timeout=timedelta(milliseconds=100))
+    dist.barrier()
 
 
 def start(name, **options):
