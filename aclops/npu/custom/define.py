@@ -49,7 +49,8 @@ def _tensors(values: Any) -> list[Any]:
 
 class _Definition:
     def __init__(self, schema: str, function: Function, tags: Any = ()) -> None:
-        name = _library.define(" ".join(schema.split()), tags=tags)
+        _library.define(" ".join(schema.split()), tags=tags)
+        name = schema.partition("(")[0].strip()
         self.op = binding.overload(name, "npu")
         entries = self.op._schema.arguments
         names.add(name.partition(".")[0])
