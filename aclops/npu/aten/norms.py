@@ -92,3 +92,9 @@ def _weight_norm_backward(grad: Any, v: Any, g: Any, norms: Any, dim: int) -> An
     to_g = sums / norms
     to_v = g.reshape(sums.shape) / norms * (grad - v * (to_g / norms))
     return to_v.to(v.dtype), to_g.to(g.dtype).view(g.shape)
+
+
+@binds("batch_norm_backward_elemt")
+def _synchronised_backward(*args: Any) -> Any:
+    """`SyncBatchNorm` passes the counts as a column."""
+    return F.batch_norm_backward_elemt(*args[:-1], args[-1].flatten())
