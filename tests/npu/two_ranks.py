@@ -211,6 +211,14 @@ def check_mistakes_raise_and_the_group_goes_on():
         dist.all_gather([blank(2, 3)] * 3, mine())
     with pytest.raises(ValueError, match="no rank 2"):
         dist.broadcast(mine(), 2)
+    with pytest.raises(ValueError, match="its own peer"):
+        dist.isend(mine(), RANK)
+    x = mine()
+    with (
+        pytest.raises(RuntimeError, match="cannot be captured"),
+        torch.npu.graph(torch.npu.NPUGraph()),
+    ):
+        dist.all_reduce(x)
     if RANK:
         with pytest.raises(RuntimeError, match="sent 24 bytes, and not 8"):
             dist.recv(blank(2), 0)
@@ -346,6 +354,9 @@ def check_a_group_can_be_made_again_by_name_and_bound_to_a_device():
     dist.barrier()
     dist.all_reduce(x := mine(), group=dist.new_group([0, 1]))
     same(x, A + B)
+    assert (dist.new_group([1]) == dist.GroupMember.NON_GROUP_MEMBER) == (RANK == 0)
+    dist.all_reduce(x, group=dist.init_device_mesh("npu", (1, 2)).get_group(1))
+    same(x, 2 * (A + B))
     assert dist.get_backend() == dist.Backend.HCCL == "hccl"
 
 

@@ -149,7 +149,7 @@ class ProcessGroupHCCL(dist.ProcessGroup):  # type: ignore[misc]
     def _even(self, tensor: Any) -> list[int]:
         if tensor.numel() % self.size():
             raise ValueError(f"{tensor.numel()} elements do not divide among {self.size()} ranks")
-        return [tensor.numel() // self.size()] * self.size()  # type: ignore[no-any-return]
+        return [tensor.numel() // self.size()] * self.size()
 
     def _rows(self, tensor: Any, splits: Sequence[int]) -> list[int]:
         rows, splits = len(tensor), splits or [len(tensor) // self.size()] * self.size()
@@ -170,7 +170,7 @@ class ProcessGroupHCCL(dist.ProcessGroup):  # type: ignore[misc]
         counts = self._at(root, tensor), [tensor.numel() * is_root] * self.size()
 
         def body(targets: list[Any], sources: list[Any]) -> None:
-            self._transport.broadcast(*targets, *sources, root)
+            self._transport.broadcast(_only(targets or sources), root)
 
         buffers = ([], [tensor]) if is_root else ([tensor], [])
         return self._collective(("broadcast", root), body, buffers, counts, opts)
