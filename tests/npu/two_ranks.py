@@ -79,6 +79,9 @@ def check_movements():
     x = blank(2, 2, 3)
     dist.gather(mine(), list(x) if RANK else None, 1)
     same(x, torch.stack([A, B]) if RANK else torch.full((2, 2, 3), -1.0))
+    if hasattr(dist, "gather_single"):  # from PyTorch 2.14
+        dist.gather_single(mine(), x := blank(4, 3), 0)
+        same(x, torch.full((4, 3), -1.0) if RANK else torch.cat([A, B]))
     dist.scatter(x := blank(3), None if RANK else list(mine()), 0)
     same(x, A[RANK])
     dist.all_to_all(list(x := blank(2, 3)), list(mine()))

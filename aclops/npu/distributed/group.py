@@ -224,6 +224,12 @@ class ProcessGroupHCCL(dist.ProcessGroup):  # type: ignore[misc]
         counts = _counts(writes) or [0] * self.size(), self._at(root, _only(inputs))
         return self._exchange(("gather", root), writes, inputs, counts, opts)
 
+    def gather_single(self, output: Any, input: Any, opts: Any) -> Work:
+        root = opts.rootRank
+        writes = [output] if root == self.rank() else []
+        counts = self._even(output) if writes else [0] * self.size(), self._at(root, input)
+        return self._exchange(("gather", root), writes, [input], counts, opts)
+
     def scatter(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work:
         root = opts.rootRank
         reads = _only(inputs) if root == self.rank() else []
