@@ -1,7 +1,7 @@
 """PyTorch's own samples of its operators give the same on npu as on the CPU.
 
 A sample that reaches an operator without a kernel is passed over. One whose arguments a kernel
-refuses is too, unless it is of float32 or int64.
+refuses fails.
 """
 
 import random
@@ -26,6 +26,9 @@ NOT_COMPARED = ("jiterator", "sparse", "torch_ops", "as_strided_partial", "tenso
 # We give the right result where memory overlaps, and convert it to the dtype of any `out`.
 # NumPy refuses a rank above 64 with its own type of error.
 NOT_RAISED = ("unsupported operation", "single memory location", "up to 64 dims")
+OTHER_ERRORS = {"narrow_copy": (IndexError, RuntimeError)}  # PyTorch's decomposition raises them
+# The CPU rounds a quotient, a bin's edge or a running sum to bfloat16, and we do not.
+MORE_EXACT = ("div_trunc_rounding", "histc", "_unsafe_masked_index_put_accumulate")
 
 
 def name_of(info):
@@ -143,8 +146,7 @@ class Case:
         try:
             actual = self.run(variant, "npu")
         except NotImplementedError as error:
-            is_usual = dtype in DTYPES[:2] and "with these arguments" in str(error)
-            if is_usual or "has no kernel for npu" not in str(error):
+            if "has no kernel for npu, and" not in str(error):
                 raise
             return False
         pairs = list(zip(tree_leaves(actual), tree_leaves(expected), strict=True))
@@ -200,7 +202,7 @@ def check_samples(info, dtype, most=None):
                 break
     assert not failures, "\n".join([f"{len(failures)} of {len(samples)} samples:", *failures[:3]])
     if not compared:
-        assert info.name not in BOUND or dtype not in DTYPES[:2] or not samples
+        assert info.name not in BOUND or not samples
         pytest.skip("it has no kernel")
 
 
@@ -210,6 +212,7 @@ def cases(infos):
         for info in infos
         for dtype in DTYPES
         if dtype in info.supported_dtypes("cpu")
+        and not (dtype is torch.bfloat16 and name_of(info) in MORE_EXACT)
     ]
 
 
@@ -227,27 +230,25 @@ def test_all_samples(info, dtype):
     check_samples(info, dtype)
 
 
+def error_of(info, sample, device):
+    with torch.device(device if info.is_factory_function else "cpu"):
+        try:
+            plain(info, *on(device, sample), None)
+        except Exception as error:
+            return error
+    return None
+
+
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("info", [i for i in INFOS if i.error_inputs_func], ids=name_of)
 def test_bad_input_raises_what_the_cpu_raises(info, fallback_allowed):
-    failures = []
-    for bad in info.error_inputs("cpu"):
-        sample, place = bad.sample_input, "npu" if info.is_factory_function else "cpu"
-        if any(words in str(bad.error_regex) for words in NOT_RAISED) or "out" in sample.kwargs:
+    for sample in (bad.sample_input for bad in info.error_inputs("cpu")):
+        theirs = error_of(info, sample, "cpu")
+        if not theirs or "out" in sample.kwargs or any(w in str(theirs) for w in NOT_RAISED):
             continue
-        if not isinstance(sample.input, torch.Tensor | list | tuple) and place == "cpu":
+        if ours := error_of(info, sample, "npu"):
+            assert isinstance(ours, OTHER_ERRORS.get(info.name, type(theirs))), theirs
             continue
-        try:
-            with torch.device(place):
-                plain(info, *on("npu", sample), None)
-        except (bad.error_type, IndexError if info.name == "narrow_copy" else bad.error_type):
-            continue
-        except Exception as error:
-            failures.append(f"{error!r} in place of {bad.error_type.__name__} {bad.error_regex}")
-            continue
-        try:
+        with pytest.raises(RuntimeError):
             wait()  # bad data are found when the work runs
-            failures.append(f"no error in place of {bad.error_regex!r}: {sample.summary()}")
-        except RuntimeError:
-            pass
-    assert not failures, "\n".join(failures[:5])
+            pytest.fail(f"no error in place of {theirs!r}: {sample.summary()}")

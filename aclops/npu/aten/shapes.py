@@ -24,6 +24,15 @@ def _repeated_positions(repeats: Any, *, output_size: int | None = None) -> Any:
     return F.repeat_interleave(positions, repeats, 0, output_size=output_size)
 
 
+def _row_major_or_channels_last(result: Any) -> Any:
+    last = torch.channels_last_3d if result.ndim == 5 else torch.channels_last
+    return result if result.is_contiguous(memory_format=last) else result.contiguous()
+
+
+binds("roll")(lambda *arguments: _row_major_or_channels_last(F.roll(*arguments)))
+binds("constant_pad_nd")(lambda *given: _row_major_or_channels_last(F.constant_pad_nd(*given)))
+
+
 def _is_plain(self: Any, memory_format: Any) -> bool:
     """Whether a copy of it is one call, which gives the right layout."""
     return (
