@@ -152,6 +152,8 @@ class Case:
         pairs = list(zip(tree_leaves(actual), tree_leaves(expected), strict=True))
         for place, (ours, theirs) in enumerate(pairs):
             is_tie = self.info.name in TIES and place and dtype is not torch.float32
+            if self.info.name.endswith("svd") and variant is not gradients:
+                ours, theirs = ours.abs(), theirs.abs()  # the signs of the vectors are free
             if self.info.name == "topk" and self.sample.args[3:] == (False,) and not place:
                 ours, theirs = (t.cpu().sort(self.sample.args[1])[0] for t in (ours, theirs))
             assert_same(ours, theirs, dtype, is_known and not is_tie, variant in FRESH)

@@ -10,64 +10,63 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from aclops.codegen.dsl import (
-    INT64, DType, Plan, Value, Var, View, at, iota, lanes_of, lesser, local, loop, muladd, round_up,
-    routine, vectors, where,
+    INT64, DType, In, Plan, Table, Value, Var, View, at, iota, lanes_of, lesser, local, loop,
+    muladd, new, round_up, traced_kernel, vectors, where,
 )  # fmt: skip
+from aclops.codegen.structs import loaded
 from aclops.kernels.elementwise.copy import dense
 from aclops.kernels.gemm.blocking import even_share
-from aclops.kernels.gemm.boxes import byte_strides
+from aclops.kernels.gemm.boxes import Region, region_of
 from aclops.kernels.gemm.epilogue import Epilogue, Finish
+from aclops.kernels.gemm.pack import aim
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.iter.cursors import CACHE_LINE, Operand
-from aclops.kernels.iter.tiling import CURSOR_WORDS
-from aclops.kernels.spans import add_span, integers
+from aclops.kernels.iter.tiling import Cursor
 
 _MAX_TAPS, _MAX_STEP, _MAX_CHANNELS, _MAX_TILE = 7, 2, 8192, 8
-_SIZES = 13
 _TAP_NANOSECONDS = 0.25  # for a vector
 
 
-@routine
+@traced_kernel
 def _depthwise(
-    begin: Value, end: Value, addresses: Value, sizes: Value, _: Value, *,
-    dtype: DType, tile: int, taps: int, step: int, ragged: bool, finish: Finish,
+    begin: Value, end: Value, x: Region, x_shape: Table[int], operands: Table[Region],
+    shape: Table[int], tap_rows: Value, down: Reach, left: Value, weights: In, bias: In, zeros: In,
+    *, dtype: DType, tile: int, taps: int, step: int, ragged: bool, finish: Finish,
 ) -> None:  # fmt: skip
-    """An item is a row of the output. `taps` and `step` are those along it."""
-    (
-        height, width, channels, x_height, x_width, x_image, x_row, x_pixel,
-        tap_rows, row_step, dilation, top, left,
-    ) = integers(sizes, _SIZES)  # fmt: skip
-    x, weights, bias, zeros, *bases = integers(addresses, 4 + len(finish.accesses))
-    strides = at(sizes, INT64) + _SIZES
-    compute, lanes, words = dtype.compute, lanes_of(dtype), lanes_of(INT64)
+    """An item is a row of the output, the last operand. `taps` and `step` are those along it."""
+    height, width, channels, down = shape[1], shape[2], shape[3], loaded(down)
+    x_height, x_width = x_shape[1], x_shape[2]
+    x_image, x_row, x_pixel = (x.strides[axis] for axis in range(3))
+    lanes, words = lanes_of(dtype), lanes_of(INT64)
     pixels = (tile - 1) * step + taps
     pitch, fresh = round_up(pixels, words), tile * step * step * lanes * dtype.size // taps
-    table, place = local(_MAX_TAPS * pitch, INT64), local(CURSOR_WORDS, INT64)
+    table, cursor = local(_MAX_TAPS * pitch, INT64), new(Cursor)
     for item in loop(begin, end):
         image, y, cursors = item // height, item % height, []
-        for k, (base, access) in enumerate(zip(bases, finish.accesses, strict=True)):
-            place[0] = base + image * strides[3 * k] + y * strides[3 * k + 1]
-            place[1], place[2] = strides[3 * k + 2], 0
-            cursors.append(Operand(place, access))
+        for k, access in enumerate(finish.accesses):
+            by_image, by_row, by_pixel = (operands[k].strides[axis] for axis in range(3))
+            base = operands[k].address + image * by_image + y * by_row
+            cursors.append(Operand(aim(cursor, base, by_pixel, 0), access))
+        origin, top = x.address + image * x_image, down.origin + y * down.step
         # The loads jump about too much for the hardware to foresee the next item's new rows.
-        ahead = Var(x + image * x_image + (top + y * row_step + tap_rows * dilation) * x_row)
+        ahead = Var(origin + (top + tap_rows * down.dilation) * x_row)
         for first in loop(0, width, tile):
             for i in loop(0, tap_rows):
-                row = top + y * row_step + i * dilation
+                row = top + i * down.dilation
                 for j in range(0, pixels, words):
                     column = iota(words) + (left + first * step + j)
                     is_inside = (column >= 0) & (column < x_width) & (row >= 0) & (row < x_height)
-                    found = column * x_pixel + (x + image * x_image + row * x_row)
-                    (table + (i * pitch + j)).store(where(is_inside, found, zeros))
+                    found = column * x_pixel + (origin + row * x_row)
+                    (table + (i * pitch + j)).store(where(is_inside, found, zeros.address))
             numbers = [lesser(first + n, width - 1) for n in range(tile)]
             whole = ((c, None) for c in loop(0, channels, lanes))
             for c, mask in vectors(channels, lanes) if ragged else whole:
-                sums = [Var((at(bias, compute) + c).load(lanes, mask)) for _ in numbers]
+                sums = [Var((bias + c).load(lanes, mask)) for _ in numbers]
                 for i in loop(0, tap_rows):
                     for offset in range(0, fresh, CACHE_LINE):
                         at(ahead.value + offset, dtype).prefetch(2)
                     ahead.value += fresh
-                    line = at(weights, compute) + (i * taps * channels + c)
+                    line = weights + (i * taps * channels + c)
                     factors = [(line + t * channels).load(lanes, mask) for t in range(taps)]
                     for j in range(pixels):
                         pixel = (at(table[i * pitch + j], dtype) + c).load(lanes, mask)
@@ -95,25 +94,21 @@ def add_depthwise(
     reaches: Sequence[Reach], epilogue: Epilogue,
 ) -> None:  # fmt: skip
     """For what `suits` accepts. The bias has an element for each channel."""
-    (images, height, width, channels), (down, across) = out.shape, reaches
+    (count, height, width, channels), (down, across) = out.shape, reaches
     compute, (tap_rows, taps, _), left = x.dtype.compute, weight.shape, across.origin
     if across.dilation < 0:
         weight, left = weight.flip(1), left - (taps - 1)
+    cost = width * channels / lanes_of(compute) * (tap_rows * taps + 2) * _TAP_NANOSECONDS
     with plan.scope():
         with plan.once() if plan.is_constant(weight) else nullcontext():
             weight = dense(plan, weight, compute)
         zeros = plan.constant([0] * channels, compute)
-        body = _depthwise(
-            dtype=x.dtype, tile=even_share(width, _MAX_TILE), taps=taps, step=across.step,
-            ragged=bool(channels % lanes_of(compute)), finish=epilogue.in_registers(out),
-        )  # fmt: skip
-        x_strides, *strides = (byte_strides(view, 4)[:3] for view in (x, *epilogue.sources, out))
-        sizes = [height, width, channels, *x.shape[1:3], *x_strides]
-        sizes += [tap_rows, down.step, down.dilation, down.origin, left]
-        reads = [x, weight, dense(plan, bias, compute) if bias else zeros, zeros, *epilogue.sources]
-        cost = width * channels / lanes_of(compute) * (tap_rows * taps + 2) * _TAP_NANOSECONDS
-        add_span(
-            plan, body, images * height, cost, reads, [out],
-            [*sizes, *(stride for three in strides for stride in three)],
+        plan.launch(
+            _depthwise, count * height, cost, x=region_of(x), down=down, left=left,
+            shape=out.shape, x_shape=x.shape, tap_rows=tap_rows,
+            operands=[*map(region_of, epilogue.sources), region_of(out, is_written=True)],
+            weights=weight, bias=dense(plan, bias, compute) if bias else zeros, zeros=zeros,
+            dtype=x.dtype, tile=int(even_share(width, _MAX_TILE)), taps=int(taps), step=across.step,
+            ragged=bool(channels % lanes_of(compute)), finish=epilogue.in_registers(out.dtype),
             name="depthwise convolution", flops=2 * out.size * tap_rows * taps,
         )  # fmt: skip
