@@ -182,7 +182,9 @@ OTHERS = [
         lambda x: (x.softmax(1).topk(2)[0], x.topk(2)[1].int(), torch.arange(8).view(2, 4).T.int()),
         k=2,
     ),
-    case("npu_moe_token_permute", (LOGITS, EXPERTS), lambda x, _: (x[[0, 2, 1, 2, 3, 0, 1, 3]], ROWS)),
+    case(
+        "npu_moe_token_permute", (LOGITS, EXPERTS), lambda x, _: (x[[0, 2, 1, 2, 3, 0, 1, 3]], ROWS),
+    ),
     case(
         "npu_moe_token_unpermute", (r(8, 3), ROWS, r(4, 2)),
         lambda x, rows, probs: (x[rows].view(4, 2, 3) * probs[..., None]).sum(1),
@@ -292,7 +294,9 @@ def test_dropout_and_its_gradient_share_a_mask():
     out.backward(x.detach())
     assert set(out.tolist()) == {0, 4}
     assert 180 < out.cpu().count_nonzero() < 320
-    assert x.grad.tolist() == out.tolist() == torch_npu.npu_dropout_do_mask(x, mask, 0.75)[0].tolist()
+    assert (
+        x.grad.tolist() == out.tolist() == torch_npu.npu_dropout_do_mask(x, mask, 0.75)[0].tolist()
+    )
     assert torch_npu.npu_dropout_gen_mask([1000], 0.75).shape == mask.shape
 
 

@@ -187,7 +187,7 @@ def kernel(
 
 
 def out_form(name: str, outputs: str = "out", unused: str = "") -> None:
-    """Adds the overload `out` to an operator. `unused` declares a keyword that it has no need of."""
+    """Adds the overload `out`. `unused` declares a keyword that it has no need of."""
     op, targets = binding.overload(name, "npu"), outputs.split()
     inputs = str(op._schema).partition("(")[2].rpartition(") ->")[0]
     types = [f"Tensor({letter}!)" for letter in "abcd"[: len(targets)]]

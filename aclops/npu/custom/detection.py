@@ -31,7 +31,8 @@ def _encode(anchor_box: Any, ground_truth_box: Any, **coding: Any) -> Any:
     lambda rois: like(rois),
 )
 def _decode(rois: Any, deltas: Any, max_shape: Any, wh_ratio_clip: float, **coding: Any) -> Any:
-    return F.box_decode(rois, deltas, max_shape, *_coding(coding), wh_ratio_clip)
+    last_pixel = [length - 1 for length in max_shape]
+    return F.box_decode(rois, deltas, last_pixel, *_coding(coding), wh_ratio_clip)
 
 
 @composite("npu_iou(Tensor bboxes, Tensor gtboxes, int mode=0) -> Tensor")
