@@ -16,8 +16,9 @@ from aclops.codegen.value import Value, constant
 from aclops.core.dtypes import DType
 from aclops.core.literals import literal_value
 from aclops.core.view import Shape, View
+from aclops.graph.layout import slots
 from aclops.graph.records import Storage
-from aclops.graph.tasks import Task, open_task, slots
+from aclops.graph.tasks import Task, open_task
 from aclops.kernels.elementwise.copy import unbroadcast
 from aclops.kernels.elementwise.map import Map, identity
 from aclops.kernels.gemm.epilogue import Epilogue, Product
@@ -59,11 +60,14 @@ def _changed(source: Source, change: Callable[[View], View]) -> Any:
 
 
 def _spread(source: Source, shape: Shape) -> Any:
-    return _changed(source, lambda view: view.expand(shape))
+    is_ready = view_of(source).shape == shape and 1 not in shape
+    return source if is_ready else _changed(source, lambda view: view.expand(shape))
 
 
 def _conformed(operands: Sequence[Source], old: View, new: View) -> list[Any] | None:
     """Operands that go with one view of a whole storage, as they go with another."""
+    if _spread(old, old.shape) == _spread(new, new.shape):
+        return list(operands)
     order, shape = new.order, new.permute(new.order).shape
     back = [order.index(axis) for axis in range(new.ndim)]
     if not all(view_of(operand).permute(old.order).can_reshape(shape) for operand in operands):
@@ -97,7 +101,7 @@ class _Group:
         self.symbols: dict[Any, int] = {}  # of its sources
         self.operations: list[_Operation] = []  # from the last to the first
         self.product: tuple[Product, int] | None = None  # with the symbol of its sums
-        self._count = 0
+        self.patterns, self._count = list(task.patterns), 0
         self._add(work.expression, [_spread(s, shape) for s in work.sources], None, work.outputs[0])
 
     def _symbol(self, source: Source | None) -> int:
@@ -154,6 +158,7 @@ class _Group:
         self.outputs = outputs
         self._add(own.expression, [None] * is_product + sources, result, out)
         self.names.append(task.name)
+        self.patterns += task.patterns
         if isinstance(work, Product):
             self.product = work, self.operations[-1].arguments[0]
         self.work += own.work
@@ -184,8 +189,10 @@ class _Group:
         name, operands = "+".join(dict.fromkeys(reversed(self.names))), list(sources.values())
         if self.product:
             epilogue = Epilogue(expression, operands, self.work)
-            return open_task(name, self.product[0]._replace(out=self.outputs[0], epilogue=epilogue))
-        return open_task(name, Map(expression, self.outputs, operands, self.work, name=name))
+            product = self.product[0]._replace(out=self.outputs[0], epilogue=epilogue)
+            return open_task(name, product, self.patterns)
+        work = Map(expression, self.outputs, operands, self.work, name=name)
+        return open_task(name, work, self.patterns)
 
 
 def fused(

@@ -24,7 +24,7 @@ from aclops.core.dtypes import Array
 from aclops.core.formats import PLAIN
 from aclops.core.literals import literal
 from aclops.core.nested import leaves, mapped
-from aclops.core.node import Result
+from aclops.core.node import Node, Result
 from aclops.core.status import AclError, invalid
 from aclops.core.tracing import F, tracers
 from aclops.core.view import Shape, View, dense_strides
@@ -36,7 +36,7 @@ from aclops.graph.held import HeldArrays
 from aclops.graph.local import LocalArrays
 from aclops.graph.operands import GraphOperands
 from aclops.graph.recorder import Recorder, variables_in
-from aclops.graph.records import Call, Request, Storage, Variable
+from aclops.graph.records import Call, Request, Storage, Variable, without_collections
 from aclops.graph.sandbox.effects import Exporter, changes
 from aclops.graph.sandbox.shadows import Sandbox
 from aclops.graph.shortcuts import Gathered, Retrace, Shortcuts
@@ -73,13 +73,17 @@ def _zeros(blank: Any, _: Any) -> Any:
     return np.zeros(*blank)
 
 
+def _contiguous(view: View) -> Node:
+    return copied(view, Result(view.shape, view.dtype))
+
+
 def trace(body: Callable[[Tracer], T], threads: int = 0, numbers: Any = None) -> T:
     """Runs `body` with a tracer that is active, as often as its shortcuts fail."""
     shortcuts, numbers = Shortcuts(), {} if numbers is None else numbers
     while True:
         tracer = tracers[get_ident()] = Tracer(shortcuts, threads, numbers)
         try:
-            with tracer.on_exit:
+            with without_collections(), tracer.on_exit:
                 return body(tracer)
         except Retrace as retrace:
             shortcuts = shortcuts._replace(**retrace.changes)
@@ -277,17 +281,17 @@ class Tracer:
     def copied(self, tensor: Traced) -> Traced:
         """A contiguous copy."""
         old = self.variable_of(tensor)
-        node = copied(old.view, Result(old.view.shape, old.view.dtype))
-        (new,) = self.recorder.record("copy", lambda: node, {}, extra=[old])
+        (new,) = self.recorder.record("copy", _contiguous, {"view": old.view}, extra=[old])
         self.tape.link([old], [new], lambda gradients, _: gradients)
         return Traced(self, new)
 
     def store(self, out: View, variable: Variable) -> None:
         """Copies a result to an output of the graph."""
         self.storages[out.slot] = Storage(out.slot, 0, out.dtype)
-        node, source = copied(variable.view), variable.storage.slot
+        view, segment = variable.view, len(self.requests)
+        slots = {variable.storage.slot}, {out.slot}
         self.recorder.calls.append(
-            Call("copy", node, [out], {source}, {out.slot}, None, segment=len(self.requests))
+            Call("copy", copied(view), (copied, view), [out], *slots, None, segment=segment)
         )
 
     def full(self, shape: Shape, dtype: Any, value: int) -> Traced:
@@ -358,22 +362,26 @@ class Tracer:
         if operator.measure:
             plain = {n: v.pinned() if isinstance(v, Number) else v for n, v in given.items()}
             given |= operator.measure(import_module("aclops"), **plain)
-        known, arguments = _kinds(operator.formats), {}
+        known, arguments, updated, late = _kinds(operator.formats), {}, [], set()
         for name, parameter in operator.parameters.items():
-            value = given[name]
-            for leaf in leaves(value) if parameter.kind.startswith("Updated") else ():
-                if isinstance(leaf, Traced):
-                    leaf._own_memory()
+            value, kind = given[name], parameter.kind
+            if kind.startswith("Updated"):
+                updated.append(name)
+                for leaf in leaves(value):
+                    if isinstance(leaf, Traced):
+                        leaf._own_memory()
             if value is not None or not parameter.optional:
-                value = converted(self, value, name, known[parameter.kind], parameter.kind)
-            for variable in variables_in(value) if parameter.kind != "LateInts" else ():
-                check_dtype(name, variable.view.dtype, operator.others.get(name, operator.dtypes))
+                value = converted(self, value, name, known[kind], kind)
+            if (
+                value is not None
+                and known[kind].binds
+                and (kind, type(value)) != ("IntOrView", int)
+            ):
+                late.add(name)
+                allowed = operator.others.get(name, operator.dtypes)
+                for variable in variables_in(value) if kind != "LateInts" else ():
+                    check_dtype(name, variable.view.dtype, allowed)
             arguments[name] = value
-        updated = [n for n, p in operator.parameters.items() if p.kind.startswith("Updated")]
-        late = {
-            name for name, p in operator.parameters.items()
-            if known[p.kind].binds and (p.kind, type(arguments[name])) != ("IntOrView", int)
-        }  # fmt: skip
         if out is None and (instead := self.tape.detour(operator, arguments, late)) is not None:
             return instead
         outputs = self.recorder.record(

@@ -26,11 +26,13 @@ def _over(tensor: Any, memory: Any, offset: int) -> Array:
         raise invalid(f"a tensor has dtype {tensor.dtype}, which is not supported")
     if not tensor.numel():
         return np.empty(tensor.shape, dtype)
-    size = dtype.itemsize
-    try:
-        return _ndarray(tensor.shape, dtype, memory, offset, [s * size for s in tensor.stride()])
-    except (TypeError, ValueError):
-        raise RuntimeError("the storage of a tensor was freed, or is too small for it") from None
+    if len(memory):  # NumPy takes an empty buffer to be as large as it needs
+        steps = [stride * dtype.itemsize for stride in tensor.stride()]
+        try:
+            return _ndarray(tensor.shape, dtype, memory, offset, steps)
+        except (TypeError, ValueError):
+            pass
+    raise RuntimeError("the storage of a tensor was freed, or is too small for it")
 
 
 def host_array(tensor: Any) -> Array:
@@ -62,7 +64,7 @@ def array_of(value: Any, name: str = "") -> Any:
         raise invalid(f"{name} is a conjugated or negated view")
     if value.device.type == "npu":
         return device_array(value)
-    if value.is_cpu and not value.ndim:
+    if value.is_cpu and not value.ndim and name != "out":
         return host_array(value).copy()
     raise RuntimeError(
         f"Expected all tensors to be on the same device, but {name or 'one'} is on {value.device}, "

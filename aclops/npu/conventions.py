@@ -1,26 +1,48 @@
-"""Where the conventions of aten's layers differ from those of aclops's operators."""
+"""Where PyTorch gives an element-wise result another dtype or layout than aclops does."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
-from aclops.core.status import invalid
+import torch
+
+from aclops.core.view import Shape
 
 
-def check_one_dtype(first: Any, *others: Any) -> None:
-    """aclops's products mix 16 and 32-bit floats, which PyTorch's refuse."""
-    for other in others:
-        if other is not None and other.dtype is not first.dtype:
-            raise invalid(
-                f"the tensors must have one dtype, but have {first.dtype} and {other.dtype}"
-            )
+def _tensors(operands: tuple[Any, ...]) -> list[Any]:
+    return [operand for operand in operands if isinstance(operand, torch.Tensor)]
 
 
-def masked_results(
-    function: Callable[..., Any], output_mask: Sequence[bool], *args: Any
-) -> tuple[Any, ...]:
-    """aclops leaves out the gradients that the mask does not ask for. aten has None for them."""
-    results = function(*args, output_mask=output_mask) if any(output_mask) else ()
-    found = iter(results if isinstance(results, tuple) else (results,))
-    return tuple([next(found) if is_wanted else None for is_wanted in output_mask])
+def has_default_dtype(result: Any, *operands: Any) -> bool:
+    """Whether floats were made from integers. For aclops they are always float32."""
+    return result.dtype in (torch.float32, torch.complex64) and not any(
+        tensor.is_floating_point() or tensor.is_complex() for tensor in _tensors(operands)
+    )
+
+
+def in_default_dtype(*operands: Any) -> list[Any]:
+    dtype = torch.get_default_dtype()
+    return [x.to(dtype) if isinstance(x, torch.Tensor) else x for x in operands]
+
+
+@lru_cache(1024)
+def _is_row_major(shape: Shape, layouts: tuple[tuple[Shape, Shape], ...]) -> bool:
+    """Of two axes, the first operand that is broadcast along neither says which is the outer."""
+    strides = [
+        (0,) * (len(shape) - len(lengths))
+        + tuple(step * (n > 1) for n, step in zip(lengths, steps, strict=True))
+        for lengths, steps in layouts
+    ]
+    axes = [axis for axis, n in enumerate(shape) if n > 1]
+    return all(
+        next((s[outer] >= s[inner] for s in strides if s[outer] and s[inner]), True)
+        for place, outer in enumerate(axes)
+        for inner in axes[place + 1 :]
+    )
+
+
+def laid_out(result: Any, *operands: Any) -> Any:
+    """Contiguous if PyTorch's is, where an operand that is broadcast also has a say."""
+    layouts = tuple([(tensor.shape, tensor.stride()) for tensor in _tensors(operands)])
+    return result.contiguous() if _is_row_major(result.shape, layouts) else result

@@ -1,21 +1,21 @@
-"""Factorises small matrices side by side: each lane of a vector belongs to another matrix."""
+"""Batched small matrices, one in each vector lane: for `inverse`, `cholesky`, `qr` and solvers."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from aclops.codegen.dsl import (
-    BOOL, INT64, UINT8, DType, Plan, Ptr, Value, View, address_of, at, ceil_div, constant, lanes_of,
-    loop, mask_bits, muladd, report, routine, stack,
+    BOOL, UINT8, Address, DType, Fault, Out, Plan, Ptr, Struct, Table, Value, View, Written,
+    ceil_div, constant, count_of, first_lanes, index, lanes_of, lesser, loop, mask_bits, muladd,
+    new, report, traced_kernel, trailing_zeros, when,
 )  # fmt: skip
-from aclops.codegen.legacy import Addresses, In, Out, kernel
-from aclops.codegen.traced import call
-from aclops.kernels.gemm.pack import mover
+from aclops.codegen.structs import loaded
+from aclops.kernels.gemm.pack import Packer, aim, pack, packer
+from aclops.kernels.iter.tiling import Cursor
 
 # The greatest order for any batch, and for one that fills the lanes.
 ALWAYS, _IN_BATCHES = 16, 40
-_PLACE_WORDS = 3
 
 
 def suits(count: int, rows: int, columns: int) -> bool:
@@ -56,54 +56,73 @@ class Matrices:
                 self[i, j] = (i == j).to(self.start.dtype)
 
 
-@routine
-def _apply(
-    panels: Value, places: Value, rows: Value, columns: Value, *,
-    method: Callable[..., Value], count: int, dtype: DType,
-) -> Value:  # fmt: skip
-    words = [at(places, INT64) + _PLACE_WORDS * k for k in range(count)]
-    matrices = [Matrices(at(panels + place[0], dtype), place[1], place[2]) for place in words]
-    return mask_bits(method(rows, columns, *matrices))
+class _Panel(Struct):
+    """In vectors, within the worker's scratch."""
+
+    offset: Value
+    down: Value
+    across: Value
 
 
-@kernel
-def each_group(
-    begin: int, end: int, addresses: In, moves: In, inputs: int, operands: int, count: int,
-    lanes: int, size: int, body: int, panels: Out, places: In, rows: int, columns: int, fault: In,
+class _Transfer(Struct):
+    """Between a dense batch of matrices and a panel."""
+
+    packer: Packer
+    address: Address
+    elements: Value  # of a matrix
+    size: Value  # of an element
+    panel: Value  # its offset
+
+
+@traced_kernel
+def _each_group(
+    begin: Value, end: Value, inputs: Table[_Transfer], outputs: Table[_Transfer], scratch: Out,
+    panels: Table[_Panel], count: Value, rows: Value, columns: Value, fault: Fault, *,
+    method: Callable[..., Value], arity: int,
 ) -> None:  # fmt: skip
-    """A move is a routine, the elements of a matrix, their size, and the place of the panel."""
-    cursors = stack(6, INT64)
-    for first in range(begin * lanes, end * lanes, lanes):
-        used = min(lanes, count - first)
-        for k in range(operands):
-            if k == inputs:
-                failed = call(body, panels, places, rows, columns) & (1 << used) - 1
-                for lane in range(used if failed else 0):
-                    if failed >> lane & 1:
-                        report(fault, first + lane, 0)
-            move, is_input = moves + 4 * k, k < inputs
-            tensor, panel = cursors + (0 if is_input else 3), cursors + (3 if is_input else 0)
-            tensor[0] = addresses[k] + first * move[1] * move[2]
-            panel[0] = address_of(panels) + move[3]
-            tensor[2 - is_input], tensor[1 + is_input] = move[2], move[1] * move[2]
-            panel[2 - is_input], panel[1 + is_input] = lanes * size, size
-            call(move[0], cursors, move[1] if is_input else used, used if is_input else move[1], 0)
+    lanes, size = lanes_of(scratch.dtype), scratch.dtype.size
+    places = [loaded(panels[k]) for k in range(arity)]
+    matrices = [Matrices(scratch + p.offset * lanes, p.down, p.across) for p in places]
+
+    def transfer(table: Table[_Transfer], first: Value, used: Value) -> None:
+        for move in (table[k] for k in loop(0, count_of(table))):
+            pitch = move.elements * move.size
+            tensor = aim(new(Cursor), first * pitch + move.address, move.size, pitch)
+            panel = aim(new(Cursor), scratch + move.panel * lanes, lanes * size, size)
+            source, to = (tensor, panel) if table is inputs else (panel, tensor)
+            pack(move.packer, source, to, move.elements, used)
+
+    for first in loop(begin * lanes, end * lanes, lanes):
+        used = lesser(lanes, count - first)
+        transfer(inputs, first, used)
+        failed = index(mask_bits(method(rows, columns, *matrices) & first_lanes(used, lanes)))
+        with when(failed != 0, rare=True):
+            report(fault, first + trailing_zeros(failed), 0)
+        transfer(outputs, first, used)
 
 
 class Group:
-    """The panels of one step. Each is a view of one matrix, which may be turned or flipped."""
+    """The panels of one step. Each is a view of one matrix, which may be transposed or flipped."""
 
     def __init__(self, plan: Plan, dtype: DType) -> None:
-        self._plan, self._dtype, self._size = plan, dtype.compute, 0
-        self._inputs: list[tuple[View, int]] = []
-        self._outputs: list[tuple[View, int]] = []
+        self._plan, self._dtype, self._size, self._count = plan, dtype.compute, 0, 0
+        self._inputs: list[_Transfer] = []
+        self._outputs: list[_Transfer] = []
+
+    def _transfer(self, body: Packer, view: View, address: View | Written) -> _Transfer:
+        count, size = math.prod(view.shape[1:]), view.dtype.size
+        return _Transfer(packer=body, address=address, elements=count, size=size, panel=self._size)
 
     def panel(
         self, rows: int, columns: int, source: View | None = None, target: View | None = None
     ) -> View:
         """It is filled from `source`, and its first elements go to `target`. Both are dense."""
-        self._inputs += [(source, self._size)] if source else []
-        self._outputs += [(target, self._size)] if target and target.size else []
+        if source:
+            self._count, body = source.shape[0], packer(source.dtype, (1, 2), self._dtype, (2, 1))
+            self._inputs.append(self._transfer(body, source, source))
+        if target and target.size:
+            body = packer(self._dtype, (2, 1), target.dtype, (1, 2))
+            self._outputs.append(self._transfer(body, target, Written(target)))
         self._size += rows * columns
         whole = View(0, UINT8, (rows, columns), (columns, 1))
         return whole.strided(whole.shape, whole.strides, self._size - rows * columns)
@@ -113,22 +132,12 @@ class Group:
 
         The rows are those of the first panel, and the columns those of the last that is an input.
         """
-        plan, dtype, lanes = self._plan, self._dtype, lanes_of(self._dtype)
-        vector, count = lanes * dtype.size, self._inputs[0][0].shape[0]
+        plan, lanes, count = self._plan, lanes_of(self._dtype), self._count
         rows, columns = panels[0].shape[0], panels[len(self._inputs) - 1].shape[1]
-        moves: list[int] = []
-        for is_input, pairs in ((True, self._inputs), (False, self._outputs)):
-            for view, place in pairs:
-                old, new = (view.dtype, dtype) if is_input else (dtype, view.dtype)
-                body, _ = mover(old, (1, 2), new, (2, 1))
-                moves += [body, math.prod(view.shape[1:]), view.dtype.size, place * vector]
-        reads: Sequence[View] = [view for view, _ in self._inputs]
-        plan.step(
-            each_group, ceil_div(count, lanes), 40 + self._size * (2 + min(rows, columns) / 3),
-            Addresses(reads, [view for view, _ in self._outputs]), moves, len(reads),
-            len(moves) // 4, count, lanes, dtype.size,
-            _apply(method=method, count=len(panels), dtype=dtype),
-            plan.scratch((self._size * vector,), UINT8, per_worker=True),
-            [word for panel in panels for word in (panel.offset * vector, *panel.strides)],
-            rows, columns, plan.fault(fault), name="small matrices",
+        places = [_Panel(offset=p.offset, down=p.strides[0], across=p.strides[1]) for p in panels]
+        plan.launch(
+            _each_group, ceil_div(count, lanes), 40 + self._size * (2 + min(rows, columns) / 3),
+            inputs=self._inputs, outputs=self._outputs, panels=places, count=count, rows=rows,
+            scratch=plan.scratch((self._size, lanes), self._dtype, per_worker=True), fault=fault,
+            columns=columns, method=method, arity=len(panels), name="small matrices",
         )  # fmt: skip

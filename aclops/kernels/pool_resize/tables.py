@@ -1,4 +1,4 @@
-"""The windows of an axis, written out.
+"""Coefficient tables for pooling and resizing: the windows of an axis, written out.
 
 A table has three rows of int32 (starts, numbers of taps, places) and then rows of weights, one for
 each tap. Every output has `repeat` entries, one for each interleaved channel, and its place is
@@ -8,32 +8,29 @@ launch, in the workspace.
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from aclops.codegen.dsl import (
-    FLOAT64, INT32, INT64, UINT8, DType, Plan, Ptr, Value, Var, View, at, constant, lesser, loop,
-    repeat_while, round_up, routine, where,
+    INT32, INT64, UINT8, DType, InAddress, OutAddress, Plan, Ptr, Struct, Table, Value, Var, View,
+    at, constant, lesser, loop, repeat_while, round_up, traced_kernel, where,
 )  # fmt: skip
-from aclops.codegen.legacy import In, Out, kernel
-from aclops.codegen.traced import call
-from aclops.kernels.pool_resize.axes import Axis, Fold, Rule, Window
+from aclops.core import frame
+from aclops.kernels.pool_resize.axes import Fold, Rule, Window, WindowAxis
 
 _MAX_CONSTANT_BYTES = 1 << 18
 _OVERREAD = 32  # entries that a vector may load past the last
-_Filler = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 
 
-class Table(NamedTuple):
+class WindowTable(NamedTuple):
     memory: View
     pitch: int  # entries in a row
     counts: Sequence[int]  # the numbers of taps that windows may have, in order
 
 
-class Rows(NamedTuple):
+class TableRows(NamedTuple):
     """A table, in traced code."""
 
     starts: Ptr
@@ -42,14 +39,21 @@ class Rows(NamedTuple):
     weights: Ptr
 
     @staticmethod
-    def at(address: Value, pitch: Value, real: DType) -> Rows:
-        words = at(address, INT32)
-        return Rows(words, words + pitch, words + 2 * pitch, at(words + 3 * pitch, real))
+    def at(address: Value | int, pitch: Value, real: DType) -> TableRows:
+        first = at(address, INT32)
+        return TableRows(first, first + pitch, first + 2 * pitch, at(first + 3 * pitch, real))
 
 
-def _write(table: Value, words: Ptr, o: Value, window: Window, fold: Fold, real: DType) -> None:
-    pitch, repeat = words[0], words[1]
-    rows, taps = Rows.at(table, pitch, real), lesser(window.taps, words[2])
+class _Target(Struct):
+    table: OutAddress
+    pitch: Value
+    repeat: Value
+    taps: Value  # the most that a window may have
+
+
+def _write(target: _Target, o: Value, window: Window, fold: Fold, real: DType) -> None:
+    pitch, repeat = target.pitch, target.repeat
+    rows, taps = TableRows.at(target.table, pitch, real), lesser(window.taps, target.taps)
     for channel in loop(0, repeat):
         entry = o * repeat + channel
         rows.starts[entry], rows.taps[entry] = window.start, taps
@@ -61,16 +65,14 @@ def _write(table: Value, words: Ptr, o: Value, window: Window, fold: Fold, real:
                 rows.weights[tap * pitch + o * repeat + channel] = weight
 
 
-@routine
+@traced_kernel
 def fill_table(
-    begin: Value, end: Value, table: Value, _: Value, settings: Value, *,
-    rule: Rule, fold: Fold, real: DType,
+    begin: Value, end: Value, target: _Target, inputs: Value, outputs: Value, scale: float,
+    settings: Table[int], *, rule: Rule, fold: Fold, real: DType,
 ) -> None:  # fmt: skip
-    words = at(settings, INT64)
-    own = [words[7 + k] for k in range(rule.__code__.co_argcount - 4)]
-    sizes = words[3], words[4], at(words, FLOAT64)[5].to(real)
+    own = [settings[k] for k in range(rule.__code__.co_argcount - 4)]
     for o in loop(begin, end):
-        _write(table, words, o, rule(o, *sizes, *own), fold, real)
+        _write(target, o, rule(o, inputs, outputs, cast(Value, scale).to(real), *own), fold, real)
 
 
 def _first_past(key: Callable[[Value], Value], bound: Value, length: Value) -> Var:
@@ -83,14 +85,12 @@ def _first_past(key: Callable[[Value], Value], bound: Value, length: Value) -> V
     return low
 
 
-@routine
+@traced_kernel
 def transpose_table(
-    begin: Value, end: Value, table: Value, source: Value, settings: Value, *,
+    begin: Value, end: Value, target: _Target, source: InAddress, pitch: Value, length: Value, *,
     forward: Fold, fold: Fold, real: DType,
 ) -> None:  # fmt: skip
-    words = at(settings, INT64)
-    length, pitch = words[3], words[6]
-    rows = Rows.at(source, pitch, real)
+    rows = TableRows.at(source, pitch, real)
 
     def start(o: Value) -> Value:
         return (rows.starts + o).load(1).to(INT64)
@@ -111,33 +111,30 @@ def transpose_table(
 
         taps = last.value - first.value
         window = Window(first.value, taps, None if forward is Fold.PICK else weight)
-        _write(table, words, i, window, fold, real)
+        _write(target, i, window, fold, real)
 
 
-@kernel
-def window_table(begin: int, end: int, table: Out, source: In, settings: In, body: int) -> None:
-    call(body, begin, end, table, source, settings)
-
-
-def make_table(plan: Plan, axis: Axis, real: DType, repeat: int = 1) -> Table:
+def make_table(plan: Plan, axis: WindowAxis, real: DType, repeat: int = 1) -> WindowTable:
     """The table of an axis, with weights of dtype `real`."""
     pitch = round_up(axis.outputs * repeat + _OVERREAD, 16)
     rows = {Fold.SCALED: 1, Fold.WEIGHTED: axis.taps}.get(axis.fold, 0)
     size = pitch * (3 * INT32.size + rows * real.size)
-    if axis.forward:
-        source = make_table(plan, axis.forward, real)
-        body = transpose_table(forward=axis.forward.fold, fold=axis.fold, real=real)
+    source = axis.forward and make_table(plan, axis.forward, real)
+    is_big = size > _MAX_CONSTANT_BYTES or (source and source.memory.slot != frame.ZERO)
+    memory = plan.scratch([size], UINT8) if is_big else plan.constant(np.zeros(size, "u1"), UINT8)
+    target = _Target(table=memory, pitch=pitch, repeat=repeat, taps=axis.taps)
+    fields: dict[str, Any] = {"target": target, "fold": axis.fold, "real": real}
+    if axis.forward and source:
+        fill = transpose_table
+        fields.update(source=source.memory, pitch=source.pitch, length=axis.inputs)
+        fields.update(forward=axis.forward.fold)
     else:
-        source = Table(plan.constant([0], UINT8), 0, ())
-        body = fill_table(rule=axis.rule, fold=axis.fold, real=real)
-    scale = int(np.float64(axis.scale).view(np.int64))
-    words = [pitch, repeat, axis.taps, axis.inputs, axis.outputs, scale, source.pitch]
-    settings = plan.constant([*words, *axis.settings], INT64)
-    if size > _MAX_CONSTANT_BYTES or source.memory.slot != settings.slot:
-        memory, cost = plan.scratch((size,), UINT8), 6 + 2 * repeat * (1 + rows)
-        plan.step(window_table, axis.outputs, cost, memory, source.memory, settings, body)
-        return Table(memory, pitch, range(axis.fold is Fold.PICK, axis.taps + 1))
-    memory = plan.constant(np.zeros(size, np.uint8), UINT8)
-    _Filler(body.address)(0, axis.outputs, memory.offset, source.memory.offset, settings.offset)
+        fill = fill_table
+        fields.update(inputs=axis.inputs, outputs=axis.outputs, scale=axis.scale)
+        fields.update(rule=axis.rule, settings=axis.settings)
+    if is_big:
+        plan.launch(fill, axis.outputs, 6 + 2 * repeat * (1 + rows), name="window_table", **fields)
+        return WindowTable(memory, pitch, range(axis.fold is Fold.PICK, axis.taps + 1))
+    fill.run_now(plan, axis.outputs, **fields)
     counts = plan.constants[-1].view(np.int32)[pitch : pitch + axis.outputs * repeat]
-    return Table(memory, pitch, sorted(set(counts.tolist())))
+    return WindowTable(memory, pitch, sorted(set(counts.tolist())))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from aclops.core.status import invalid
+from aclops.npu.adapters import check_one_dtype, masked_results
 from aclops.npu.binding import binds
-from aclops.npu.conventions import check_one_dtype, masked_results
 from aclops.npu.functions import F
 
 
