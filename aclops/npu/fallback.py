@@ -126,6 +126,6 @@ def after_refusal(op: Any, error: AclError, args: Any, kwargs: Any) -> Any:
     try:
         call.run()
     except (RuntimeError, IndexError, TypeError, ValueError) as theirs:
-        raise type(theirs)(str(error)) from None
+        raise type(theirs)(f"{error}\nOn the CPU: {theirs}") from None
     _admit(op, f"has no kernel for npu with these arguments ({error.message})")
     return call.finish()
