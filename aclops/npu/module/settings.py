@@ -8,7 +8,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-__all__ = ["config", "conv", "is_jit_compile_false", "matmul", "set_compile_mode", "set_option"]
+__all__ = [
+    "are_compatible_impl_enabled", "config", "conv", "is_jit_compile_false", "matmul",
+    "set_compile_mode", "set_option", "use_compatible_impl",
+]  # fmt: skip
 _TUNING = (
     "ACL_OP_COMPILER_CACHE_DIR", "ACL_OP_COMPILER_CACHE_MODE", "ACL_OP_SELECT_IMPL_MODE",
     "ACL_OPTYPELIST_FOR_IMPLMODE", "ACL_PRECISION_MODE", "ALLOW_CONV_HF32", "ALLOW_INTERNAL_FORMAT",
@@ -20,6 +23,7 @@ _TUNING = (
 class _Config:
     allow_internal_format: bool = False
     jit_compile: bool = False
+    compatible_impl: bool = False
 
 
 @dataclass(slots=True)
@@ -36,6 +40,15 @@ def set_compile_mode(jit_compile: bool = False) -> None:
 
 def is_jit_compile_false() -> bool:
     return not config.jit_compile
+
+
+def use_compatible_impl(is_enable: bool) -> None:
+    """Asks for the kernels that agree with PyTorch's own, which are the only ones here."""
+    config.compatible_impl = bool(is_enable)
+
+
+def are_compatible_impl_enabled() -> bool:
+    return config.compatible_impl
 
 
 def set_option(option: Mapping[str, str]) -> None:
