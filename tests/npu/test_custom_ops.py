@@ -1,5 +1,7 @@
 """Each function of `torch_npu` against plain PyTorch on the CPU: values, gradients and fakes."""
 
+import math
+
 import pytest
 import torch
 import torch_npu
@@ -19,6 +21,8 @@ EXPERTS = torch.tensor([[2, 0], [1, 2], [0, 1], [2, 1]])
 ROWS = torch.tensor([5, 0, 2, 6, 1, 3, 7, 4], dtype=torch.int32)
 INT8 = torch.randint(-128, 128, (8, 4), dtype=torch.int8)
 BOXES = torch.tensor([[0.0, 0, 9, 9], [1, 1, 10, 10], [20, 20, 29, 39]])
+APART = torch.tensor([[0.0], [0], [2], [2]]), torch.tensor([[1.0], [1], [3], [2]])
+UNLIKE = (2 / math.pi * (math.atan(2) - math.atan(1))) ** 2
 HEADS = {"num_heads": 2, "input_layout": "BNSD"}
 
 
@@ -212,6 +216,14 @@ OTHERS = [
         "npu_iou", (BOXES, BOXES[:1]),
         lambda *_: torch.tensor([[n / (2 * 9.01**2 - n) for n in (81, 64, 0)]]),
     ),
+    *(
+        inference(name, APART, lambda *_, value=value: torch.tensor([[value]]), False, False)
+        for name, value in (
+            ("npu_giou", 1 / 5 - 1 / 6),
+            ("npu_diou", 1 / 5 - 1.25 / 13),
+            ("npu_ciou", 1 / 5 - 1.25 / 13 - UNLIKE**2 / (4 / 5 + UNLIKE)),
+        )
+    ),
     inference(
         "npu_nms_with_mask", (torch.cat([BOXES, torch.tensor([[3], [2], [1]])], 1),),
         lambda x: (x, torch.arange(3).int(), torch.tensor([1, 0, 1]).byte()), 0.5,
@@ -314,6 +326,18 @@ def test_adam_steps_match_pytorch():
         assert function(*settings, out=state)[0] is state[0]
         assert state[0]._version > version
         assert_close(state[0].cpu(), expected)
+
+
+@pytest.mark.exhaustive
+def test_statistics_of_two_ranks_are_the_whole_batch_s():
+    image, running = IMAGE.npu(), (torch.zeros(4).npu(), torch.zeros(4).npu())
+    parts = [torch_npu.batch_norm_reduce(part, 0.1) for part in image.split(1)]
+    sums = map(torch.stack, zip(*parts, strict=True))
+    counts = torch.tensor([25, 25]).npu()
+    found = torch_npu.batch_norm_gather_stats_update(image, *sums, *running, 0.5, 0.1, counts)
+    variance, mean = torch.var_mean(IMAGE, (0, 2, 3), correction=0)
+    expected = mean, (variance + 0.1).rsqrt(), mean / 2, variance / 2
+    assert_close((*found, *running), expected, check_device=False)
 
 
 def test_attention_writes_to_out():

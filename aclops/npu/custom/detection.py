@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
-from aclops.npu.custom.define import choice, composite, kernel, like
+from aclops.npu.custom.define import choice, composite, kernel, like, require
 from aclops.npu.functions import F
 
 _CODING = ", ".join(f"float {name}{k}" for name in ("means", "stds") for k in range(4))
 _MARGIN = 0.01  # an NPU adds it to the sides of the two boxes, but not of their intersection
+_TINY = 1e-9  # keeps boxes without area from dividing by 0
+_PAIRS = "Tensor self, Tensor gtboxes, bool trans=False"
 
 
 def _coding(given: dict[str, Any]) -> list[list[float]]:
@@ -44,6 +47,47 @@ def _iou(bboxes: Any, gtboxes: Any, mode: int) -> Any:
     shared = sides.clamp(min=0).prod(-1)
     first, second = ((b[..., 2:] - b[..., :2] + _MARGIN).prod(-1) for b in (rows, columns))
     return (shared / choice("mode", mode, {0: first + second - shared, 1: first})).to(bboxes.dtype)
+
+
+class _Pairs:
+    """Two (4, N) tensors of boxes, as corners or else as centres and sizes. Results are (1, N)."""
+
+    def __init__(self, first: Any, second: Any, has_centres: bool) -> None:
+        shapes = tuple(first.shape), tuple(second.shape)
+        require(shapes == ((4, first.shape[-1]),) * 2, f"boxes {shapes} must both be (4, N)")
+        low, high = torch.stack([first.float(), second.float()]).split(2, 1)
+        if has_centres:
+            low, high = low - high / 2, low + high / 2
+        self.sides, self.hull = high - low, high.amax(0) - low.amin(0)
+        shared = (high.amin(0) - low.amax(0)).clamp(min=0).prod(0, True)
+        self.union = self.sides.prod(1).sum(0, True) - shared + _TINY
+        self.iou = shared / self.union
+        apart = ((low + high).diff(dim=0)[0] / 2).square().sum(0, True)
+        self.diou = self.iou - apart / (self.hull.square().sum(0, True) + _TINY)
+
+
+@composite(f"npu_giou({_PAIRS}, bool is_cross=False, int mode=0) -> Tensor")
+def _generalised_iou(self: Any, gtboxes: Any, trans: bool) -> Any:
+    pairs = _Pairs(self, gtboxes, trans)
+    return (pairs.iou - 1 + pairs.union / (pairs.hull.prod(0, True) + _TINY)).to(self.dtype)
+
+
+@composite(f"npu_diou({_PAIRS}, bool is_cross=False, int mode=0) -> Tensor")
+def _distance_iou(self: Any, gtboxes: Any, trans: bool) -> Any:
+    return _Pairs(self, gtboxes, trans).diou.to(self.dtype)
+
+
+@composite(
+    f"npu_ciou({_PAIRS}, bool is_cross=True, int mode=0, bool atan_sub_flag=False) -> Tensor"
+)
+def _complete_iou(self: Any, gtboxes: Any, trans: bool, is_cross: bool, atan_sub_flag: bool) -> Any:
+    """`atan_sub_flag` keeps a term for the gradient, which autograd does as needed."""
+    require(not is_cross, "aclops does not support is_cross of npu_ciou: pass False")
+    pairs = _Pairs(self, gtboxes, trans)
+    angles = (pairs.sides[:, 0] / (pairs.sides[:, 1] + _TINY)).atan()
+    unlike = (2 / math.pi * angles.diff(dim=0)).square()
+    weight = (unlike / (1 - pairs.iou + unlike + _TINY)).detach()
+    return (pairs.diou - weight * unlike).to(self.dtype)
 
 
 @kernel(

@@ -183,3 +183,22 @@ def _renorm_backward(grad: Any, self: Any, p: float, dim: int, maxnorm: float) -
     across = inverse * x.sgn() * slope * (x.conj() * grad).sum(axes, keepdim=True).real
     scaled = maxnorm * inverse * (grad - across)
     return torch.where(norm > maxnorm, scaled, grad).movedim(0, dim).to(self.dtype)
+
+
+@composite(
+    """batch_norm_gather_stats_update(Tensor input, Tensor mean, Tensor invstd,
+    Tensor(a!)? running_mean, Tensor(b!)? running_var, float momentum, float eps, Tensor counts)
+    -> (Tensor, Tensor)"""
+)
+def _gather_stats_update(
+    input: Any, mean: Any, invstd: Any, running_mean: Any, running_var: Any, momentum: float,
+    eps: float, counts: Any,
+) -> Any:  # fmt: skip
+    """Despite their names, `mean` and `invstd` have each rank's results of `batch_norm_reduce`."""
+    require(mean.shape[1:] == input.shape[1:2], "mean must have a column for each channel")
+    average, square = (sums.float().sum(0) / counts.float().sum() for sums in (mean, invstd))
+    variance = square - average * average
+    for running, value in ((running_mean, average), (running_var, variance)):
+        if running is not None:
+            running.copy_(running.float().lerp(value, momentum))
+    return average.to(mean.dtype), (variance + eps).rsqrt().to(mean.dtype)
