@@ -49,7 +49,8 @@ def _tensors(values: Any) -> list[Any]:
 
 class _Definition:
     def __init__(self, schema: str, function: Function, tags: Any = ()) -> None:
-        name = _library.define(" ".join(schema.split()), tags=tags)
+        _library.define(" ".join(schema.split()), tags=tags)
+        name = schema.partition("(")[0]
         self.op = binding.overload(name, "npu")
         entries = self.op._schema.arguments
         names.add(name.partition(".")[0])
@@ -186,7 +187,7 @@ def kernel(
 
 
 def out_form(name: str, outputs: str = "out", unused: str = "") -> None:
-    """Adds the overload `out` to an operator. `unused` declares a keyword that it has no need of."""
+    """Adds the overload `out`. `unused` declares a keyword that it has no need of."""
     op, targets = binding.overload(name, "npu"), outputs.split()
     inputs = str(op._schema).partition("(")[2].rpartition(") ->")[0]
     types = [f"Tensor({letter}!)" for letter in "abcd"[: len(targets)]]
