@@ -46,7 +46,7 @@ _HELPERS = {
 _ROW_MAJOR = (
     "masked_fill", "masked_scatter", "tril", "triu", "cumsum", "cumprod", "cummax", "cummin",
     "scatter", "scatter_add", "scatter_reduce", "index_add", "index_copy", "isin", "bucketize",
-    "searchsorted", "bernoulli", "normal",
+    "searchsorted", "bernoulli", "normal", "angle",
 )  # fmt: skip
 
 
@@ -95,7 +95,7 @@ def _returning(op: Any, call: str) -> list[str]:
     if len(op._schema.returns) > 1 and name in _ROW_MAJOR:
         return [f" return tuple([result.contiguous() for result in {call}])"]
     if name in _ROW_MAJOR:
-        return [f" return {call}.contiguous()"]
+        call += ".contiguous()"
     if len(op._schema.returns) != 1 or not (torch.Tag.pointwise in op.tags or name == "logsumexp"):
         return [f" return {call}"]
     given = ", ".join(f"_{k}" for k, entry in enumerate(entries) if not entry.kwarg_only)

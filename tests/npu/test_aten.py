@@ -69,6 +69,7 @@ def test_integers_become_floats_of_the_default_dtype():
         lambda x: torch.arange(3, device="npu:7"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*runs on the CPU")
 def test_bad_calls_raise(call, fallback_allowed):
     with pytest.raises(RuntimeError):
         call(torch.ones(3, device="npu"))

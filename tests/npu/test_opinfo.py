@@ -27,8 +27,6 @@ NOT_COMPARED = ("jiterator", "sparse", "torch_ops", "as_strided_partial", "tenso
 # NumPy refuses a rank above 64 with its own type of error.
 NOT_RAISED = ("unsupported operation", "single memory location", "up to 64 dims")
 OTHER_ERRORS = {"narrow_copy": (IndexError, RuntimeError)}  # PyTorch's decomposition raises them
-# The CPU rounds a quotient, a bin's edge or a running sum to bfloat16, and we do not.
-MORE_EXACT = ("div_trunc_rounding", "histc", "_unsafe_masked_index_put_accumulate")
 
 
 def name_of(info):
@@ -133,6 +131,14 @@ class Case:
         wait()
         return results
 
+    def in_float32(self):
+        """The CPU rounds some steps of an operator to bfloat16, where we round only the result."""
+
+        def widen(item):
+            return item.float() if getattr(item, "dtype", None) is torch.bfloat16 else item
+
+        return plain(self.info, *tree_map(widen, on("cpu", self.sample), is_leaf=is_size), self)
+
     def compare(self, variant, dtype):
         """Whether there was something to compare."""
         before = torch.get_rng_state()
@@ -156,7 +162,15 @@ class Case:
                 ours, theirs = ours.abs(), theirs.abs()  # the signs of the vectors are free
             if self.info.name == "topk" and self.sample.args[3:] == (False,) and not place:
                 ours, theirs = (t.cpu().sort(self.sample.args[1])[0] for t in (ours, theirs))
-            assert_same(ours, theirs, dtype, is_known and not is_tie, variant in FRESH)
+            try:
+                assert_same(ours, theirs, dtype, is_known and not is_tie, variant in FRESH)
+            except AssertionError:
+                if getattr(theirs, "dtype", None) is not torch.bfloat16:
+                    raise
+                exact = tree_leaves(self.in_float32())[place].bfloat16()
+                assert_same(
+                    ours, torch.empty_like(theirs).copy_(exact), dtype, True, variant in FRESH
+                )
         return True
 
 
@@ -214,7 +228,6 @@ def cases(infos):
         for info in infos
         for dtype in DTYPES
         if dtype in info.supported_dtypes("cpu")
-        and not (dtype is torch.bfloat16 and name_of(info) in MORE_EXACT)
     ]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from aclops.npu.binding import binds
+from aclops.npu.binding import binds, write
 from aclops.npu.functions import F
 
 binds("max")(lambda self: F.amax(self))
@@ -30,6 +30,12 @@ _truth("any")
 @binds("count_nonzero.dim_IntList")
 def _count_nonzero(self: Any, dim: Any) -> Any:
     return F.sum(self if self.dtype is torch.bool else F.ne(self, 0), dim)
+
+
+@binds("linalg_vector_norm.out")
+def _vector_norm_out(*arguments: Any, dtype: Any = None, out: Any) -> Any:
+    """Unlike in a sum, `out` does not stand for `dtype`: the input may be complex."""
+    return write(out, F.linalg_vector_norm(*arguments, dtype=dtype))
 
 
 def _all_three(self: Any, results: Any, *wanted: bool) -> tuple[Any, ...]:
