@@ -134,7 +134,7 @@ def function(form_name: str) -> Callable[..., Any]:
 
     names |= {f"_to_{p.name}": _converter(p.kind, names[f"_to_{p.name}"]) for p in form.parameters}
     names |= {"_draw": draw, "_outputs": lambda out: arrays_of(out, "out")}
-    names["_measured"] = measured_later
+    names |= {"_measured": measured_later, "_tracers": state.traces}
     return made
 
 

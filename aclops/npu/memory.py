@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from threading import get_ident
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,7 +22,7 @@ from aclops.executor.stream import Stream, live_streams
 from aclops.executor.tasks import Record
 from aclops.npu import dlpack
 from aclops.npu.dlpack import RELEASED, pop_released, wrap
-from aclops.npu.state import current_stream
+from aclops.npu.state import current_stream, traces
 
 _GRAIN, _FINE = 512, 4096
 _from_dlpack = torch._C._from_dlpack
@@ -206,7 +207,7 @@ def empty(device: Device, shape: Sequence[int], strides: Sequence[int], dtype: A
         return empty(device, shape, strides, raw).view(dtype)
     if (count := math.prod(shape)) and strides:
         count = 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
-    if not count:
+    if not count or (traces and get_ident() in traces):
         return wrap(_from_dlpack, _NO_MEMORY[device.number], word, shape, strides)
     block = take(current_stream(device), count * dtype.itemsize)
     return wrap(_from_dlpack, block.header, word, shape, strides)

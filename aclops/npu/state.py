@@ -25,6 +25,8 @@ class _Thread(threading.local):
 
 
 chosen = _Thread()
+# By thread, while it compiles a graph. Its new tensors have no memory, and `F` records its calls.
+traces: dict[int, Any] = {}
 
 
 class Generator(torch._C.Generator):  # type: ignore[misc]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from threading import get_ident
 from typing import Any
 
 import torch
@@ -97,6 +98,9 @@ def _move(target: Any, source: Any, non_blocking: bool) -> None:
     if target.ndim > MAX_RANK:
         for pair in zip(target, source.expand_as(target), strict=True):
             _move(*pair, non_blocking)
+        return
+    if state.traces and get_ident() in state.traces:
+        F.copy(target, source, out=target)
         return
     place = target.device if source.is_cpu else source.device
     is_across, outer = target.device != source.device, thread.device
