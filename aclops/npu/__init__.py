@@ -8,7 +8,7 @@ from importlib import import_module
 # Much of the device rests on private names and on a C++ vtable, so only tested releases will do.
 TORCH_RELEASES = ("2.13", "2.14")
 # Importing each of these adds its part to PyTorch.
-_PARTS = ("guard", "aten", "autocast", "custom", "patches", "distributed")
+_PARTS = ("guard", "aten", "autocast", "custom", "patches", "distributed", "compiler")
 
 
 def register() -> None:
