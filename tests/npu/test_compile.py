@@ -114,7 +114,9 @@ def test_dynamo_leaves_the_kernels_alone_at_a_graph_break(backend):
     seen = len(torch._dynamo.convert_frame.input_codes.seen)
     agrees(broken, torch.randn(6), backend=backend)
     codes = [code() for code in torch._dynamo.convert_frame.input_codes.seen[seen:]]
-    assert {code.co_filename for code in codes} == {__file__}
+    files = {code.co_filename for code in codes if code}
+    assert __file__ in files
+    assert not [name for name in files if name.startswith((*aclops.__path__, "<aclops"))]
 
 
 def test_sizes_that_change_are_planned_once_they_recur(launches, monkeypatch):

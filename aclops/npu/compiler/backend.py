@@ -12,7 +12,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx.node import map_arg
 
 from aclops.npu.compiler.operations import Operation, Values, is_pick
-from aclops.npu.compiler.segments import MAX_LAUNCHES, NeedsTensors, Segment
+from aclops.npu.compiler.segments import MAX_LAUNCHES, NeedsTensors, Segment, log
 
 # Planning an operation costs about as much as this many eager calls of it.
 CALLS_BEFORE_SPECIALISING = 64
@@ -70,6 +70,7 @@ class _Schedule:
             try:
                 step.work.run(values)
             except NeedsTensors as obstacle:
+                log.info("%s runs eagerly: %s", obstacle.args[0].node.target, obstacle.__cause__)
                 pending += self._cut(step, obstacle.args[0])[::-1]
                 continue
             for node in step.last_uses:
@@ -101,9 +102,8 @@ class CompiledGraph:
     the same ones have come often enough to pay for a plan.
     """
 
-    _boxed_call = True  # it takes a list, and empties it so that saved tensors are freed early
-
     def __init__(self, module: Any, _: Any) -> None:
+        self._boxed_call = True  # it gets a list, and empties it to free saved tensors early
         _drop_statistics(module.graph)
         nodes = list(module.graph.nodes)
         self._inputs = [node for node in nodes if node.op == "placeholder"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from types import SimpleNamespace
@@ -26,6 +27,7 @@ from aclops.npu.compiler.tracing import Trace, storage_key
 from aclops.npu.functions import launch
 
 NAME, MAX_LAUNCHES = "torch.compile", 16
+log = logging.getLogger("aclops.npu.compiler")
 _OWNER = SimpleNamespace(__name__=NAME)
 _Tensor, _reinterpret = torch.Tensor, torch._C._dynamo.guards._reinterpret_tensor
 
@@ -139,7 +141,8 @@ class Segment:
                 found = _Launch(self, given, arrays)
                 self._launches = dict([*self._launches.items(), (key, found)][-MAX_LAUNCHES:])
             found.run(given, arrays, values)
-        except AclError:  # nothing has run. Inputs that overlap one that is written are refused
+        except AclError as error:  # as when an input overlaps one that is written. Nothing has run
+            log.info("%d operations run eagerly: %s", len(self.operations), error)
             for operation in self.operations:
                 operation.run(values)
         finally:

@@ -11,6 +11,7 @@ from threading import get_ident
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from aclops.core.dtypes import Array
 from aclops.core.node import Result
@@ -60,7 +61,8 @@ class Trace:
     def active(self) -> Iterator[None]:
         state.traces[get_ident()] = self
         try:
-            yield
+            with _disable_current_modes():  # they may want values
+                yield
         finally:
             del state.traces[get_ident()]
 
@@ -87,7 +89,7 @@ class Trace:
 
     def traced(self, tensor: Any) -> Traced:
         theirs, dtype = tensor.untyped_storage(), DTYPES[tensor.dtype]
-        if tensor.device.type != "npu" or theirs.data_ptr():
+        if tensor.device.type != "npu" or torch._C._data_address(tensor):
             raise Untraceable("a tensor has memory")
         if (storage := self._storages.get(theirs._cdata)) is None:  # it comes from `torch.empty`
             flat = Result((theirs.nbytes() // dtype.size,), dtype)
