@@ -58,6 +58,12 @@ for _generator in generators:
 captured_draws: WeakKeyDictionary[Any, dict[int, Any]] = WeakKeyDictionary()
 
 
+def _refuse_in_a_trace(what: str) -> None:
+    """A launch would not repeat it. The compiler then runs that operator eagerly."""
+    if traces and threading.get_ident() in traces:
+        raise RuntimeError(f"{what} cannot be compiled")
+
+
 def next_seed(generator: Any) -> int:
     with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
         return int(torch.empty((), dtype=torch.int64).random_(generator=generator))
@@ -65,6 +71,7 @@ def next_seed(generator: Any) -> int:
 
 def draw_seed(generator: Any) -> int:
     """For one call. A capture gets a mark, in whose place each replay puts a seed."""
+    _refuse_in_a_trace("drawing a seed")
     generator = generator or generators[thread.device.number]
     if (capture := current_stream(thread.device)._capture) is None:
         return next_seed(generator)
@@ -103,6 +110,7 @@ def set_stream(stream: Stream) -> None:
 
 def synchronize(stream: Stream) -> None:
     """Raises a failure of the queued work as PyTorch would."""
+    _refuse_in_a_trace("waiting for the stream")
     try:
         stream.synchronize()
     except AclError as error:

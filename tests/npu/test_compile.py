@@ -6,8 +6,10 @@ import sys
 
 import pytest
 import torch
+import torch_npu
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import aclops
 from aclops.executor.stream import Stream
@@ -226,3 +228,130 @@ def test_the_checker_is_silent():
 def test_the_device_does_not_load_dynamo():
     program = "import sys, torch_npu; assert 'torch._dynamo' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@exhaustive
+def test_a_second_shape_trains():
+    model = Attention()
+    twin = copy.deepcopy(model).npu()
+    compiled = torch.compile(twin)
+    for length in (5, 6, 7):
+        x = torch.randn(2, length, 16)
+        for run, data in (model, x), (compiled, x.npu()):
+            run(data).square().mean().backward()
+        same([p.grad for p in twin.parameters()], [p.grad for p in model.parameters()])
+
+
+@exhaustive
+@pytest.mark.parametrize("is_checkpointed", [False, True])
+def test_the_gradient_of_dropout_has_the_mask_of_its_call(is_checkpointed):
+    def function(x):
+        if is_checkpointed:
+            return checkpoint(nn.functional.dropout, x, use_reentrant=False)
+        return nn.functional.dropout(x)
+
+    compiled, x = torch.compile(function), torch.ones(64).npu().requires_grad_()
+    first, second = compiled(x), compiled(x)
+    assert not torch.equal(first, second)
+    for y in first, second:
+        same(torch.autograd.grad(y.sum(), x)[0], y)
+
+
+@exhaustive
+def test_autocast_and_inference_mode(launches):
+    model, x = Attention().npu(), torch.randn(2, 5, 16).npu()
+    compiled = torch.compile(model, fullgraph=True)
+    with torch.inference_mode(), torch.autocast("npu", torch.bfloat16):
+        assert_close(compiled(x), model(x), atol=1e-2, rtol=1e-2)
+        assert launches(compiled, x) == ["torch.compile"]
+
+
+@exhaustive
+def test_the_functions_of_torch_npu_are_traced(launches):
+    def function(x, gamma):
+        return torch_npu.npu_rms_norm(x + 1, gamma)[0]
+
+    inputs = [torch.randn(shape).npu().requires_grad_() for shape in ((3, 8), 8)]
+    compiled = torch.compile(function, fullgraph=True)
+    same(*(torch.autograd.grad(run(*inputs).sum(), inputs) for run in (compiled, function)))
+    assert launches(compiled, *inputs) == ["torch.compile"]
+
+
+@exhaustive
+def test_an_optimiser_steps():
+    x = torch.randn(4)
+    parameters = [nn.Parameter(each) for each in (x.npu(), x)]
+    ours, theirs = (torch.optim.AdamW([parameter], 0.1) for parameter in parameters)
+    step = torch.compile(ours.step)
+    for _ in range(3):
+        for parameter in parameters:
+            parameter.grad = parameter.detach() * 2
+        step()
+        theirs.step()
+    same(*parameters)
+
+
+@exhaustive
+def test_control_flow_constants_and_changing_numbers():
+    def function(x, factor):
+        y = x * factor + torch.tensor([1.0, 2.0, 3.0], device=x.device)
+        return torch.cond(x.sum() > 0, lambda t: t + 1, lambda t: t * 2, (y,))
+
+    compiled = torch.compile(function, fullgraph=True)
+    for factor in (0.5, -1.5, 2.5):
+        x = torch.full((3,), factor)
+        y = x * factor + torch.arange(1, 4)
+        same(compiled(x.npu(), factor), y + 1 if factor > 0 else y * 2)
+
+
+@exhaustive
+def test_inputs_that_overlap_one_that_is_written():
+    def function(a, b):
+        a.add_(1)
+        return a * b
+
+    compiled = agrees(function, torch.randn(3), torch.randn(3))
+    torch.compiler.reset()
+    x = torch.randn(4)
+    y = x.npu()
+    same((compiled(y[1:], y[:3]), y), (function(x[1:], x[:3]), x))
+
+
+@exhaustive
+def test_a_graph_captures_it():
+    compiled, x = torch.compile(lambda x: x + torch.rand_like(x)), torch.zeros(8).npu()
+    compiled(x)
+    with torch.npu.graph(graph := torch.npu.NPUGraph()):
+        y = compiled(x)
+    x += 5
+    torch.manual_seed(1)
+    graph.replay()
+    torch.manual_seed(1)
+    same(y, x + torch.rand_like(x))
+
+
+@exhaustive
+def test_streams_inside_the_function():
+    side = torch.npu.Stream()
+
+    def function(x):
+        y = x + 1
+        side.wait_stream(torch.npu.current_stream())
+        with torch.npu.stream(side):
+            z = y * 2
+            used = torch.npu.current_stream()
+        torch.npu.synchronize()
+        return z + 1, used
+
+    with aclops.check():
+        result, used = torch.compile(function)(torch.ones(4).npu())
+        assert (result.tolist(), used) == ([5] * 4, side)
+    assert torch.npu.current_stream() != side
+
+
+@exhaustive
+def test_a_kernel_that_waits_for_its_result_still_does():
+    compiled = torch.compile(lambda x: torch.linalg.inv(x * 2))
+    same(compiled(torch.eye(2).npu()), torch.eye(2) / 2)
+    with pytest.raises(NotImplementedError, match="singular"):  # the CPU has to give its code
+        compiled(torch.zeros(2, 2).npu())

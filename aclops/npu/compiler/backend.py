@@ -12,12 +12,12 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx.node import map_arg
 
 from aclops.npu.compiler.operations import Operation, Values, is_pick
+from aclops.npu.compiler.rewrites import rewrite
 from aclops.npu.compiler.segments import MAX_LAUNCHES, NeedsTensors, Segment, log
 
 # Planning an operation costs about as much as this many eager calls of it.
 CALLS_BEFORE_SPECIALISING = 64
 _MAX_COUNTED = 4096
-_aten = torch.ops.aten
 
 
 class _Step(NamedTuple):
@@ -77,24 +77,6 @@ class _Schedule:
                 values.pop(node, None)
 
 
-def _drop_statistics(graph: Any) -> None:
-    """Attention that no gradient follows needs no log-sum-exp, and has a quicker kernel."""
-    flash = _aten._scaled_dot_product_flash_attention_for_cpu.default
-    for node in graph.find_nodes(op="call_function", target=flash):
-        picks = [pick for pick in node.users if pick.users]
-        if node.meta["val"][0].device.type == "npu" and [p.args[1] for p in picks] == [0]:
-            names = ("query", "key", "value", "dropout_p", "is_causal")
-            given = dict(zip(names, node.args, strict=False), **node.kwargs, enable_gqa=True)
-            picks[0].replace_all_uses_with(node)
-            for pick in [user for user in node.users if is_pick(user)]:
-                graph.erase_node(pick)
-            node.target, node.meta["val"] = (
-                _aten.scaled_dot_product_attention.default,
-                node.meta["val"][0],
-            )
-            node.args, node.kwargs = (), given
-
-
 class CompiledGraph:
     """A forward or backward graph.
 
@@ -104,7 +86,7 @@ class CompiledGraph:
 
     def __init__(self, module: Any, _: Any) -> None:
         self._boxed_call = True  # it gets a list, and empties it to free saved tensors early
-        _drop_statistics(module.graph)
+        rewrite(module.graph)
         nodes = list(module.graph.nodes)
         self._inputs = [node for node in nodes if node.op == "placeholder"]
         self._held = {n: attrgetter(n.target)(module) for n in nodes if n.op == "get_attr"}

@@ -20,7 +20,9 @@ _NAMESPACES = ("aten", "prims", "npu")  # others' operators may do more than cal
 
 def is_pick(node: Any) -> bool:
     """Whether it only names one of an operator's results."""
-    return node.target is getitem and isinstance(node.args[0].target, torch._ops.OpOverload)
+    return (
+        node.target is getitem and node.args[0].op == "call_function" and not is_pick(node.args[0])
+    )
 
 
 def dense_order(shape: Shape, strides: Shape) -> Shape | None:
@@ -80,7 +82,7 @@ class Operation:
         self._picks = [user for user in node.users if is_pick(user)]
         self.nodes = [node, *self._picks]
         schema = getattr(node.target, "_schema", None)
-        is_new = schema and not any(result.alias_info for result in schema.returns)
+        is_new = not schema or not any(result.alias_info for result in schema.returns)
         orders = [(each, _assumed_order(each.meta.get("val"))) for each in self.nodes if is_new]
         self._orders = [(each, order) for each, order in orders if order]
 
