@@ -103,6 +103,7 @@ COMMON = {
     "mean": (torch.mean, lambda n: (normal(n, 24), [0])),
     "cat": (torch.cat, lambda n: ([normal(2, n, 8), normal(2, 1, 8)], 1)),
     "layer_norm": (F.layer_norm, lambda n: (normal(n, 24), [24])),
+    "arange": (torch.arange, lambda n: (n, 2 * n)),
     "conv1d": (F.conv1d, lambda n: (normal(1, 4, n), normal(6, 4, 3))),
     "embedding": (lambda w, i: w[i], lambda n: (normal(200, 8), np.arange(n))),
     "scaled_dot_product_attention": (

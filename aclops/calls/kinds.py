@@ -66,19 +66,19 @@ class Kind(NamedTuple):
     c_type: str
     hint: str  # its type in the stubs
 
-    def split(self, is_optional: bool) -> tuple[str, str]:
-        """Source code for its key in two parts: that of the class of calls, and the numbers."""
-        if ".shape" in self.key and not is_optional:
-            return "{0}.ndim, {0}.dtype", "({0}.shape, {0}.strides)"
-        if self.binds and "{0}." not in self.key and "layout" not in self.key:
-            return self.key, "None"
-        if self.binds:
-            return ("_outline({0})", "_numbers({0})") if "is int" not in self.key else (
-                "{0} if type({0}) is int else _outline({0})", "_numbers({0})"
-            )  # fmt: skip
-        if self.hint in ("int", "Ints", "OptionalInts") and self.key == "{0}":
-            return "_capped({0})", "{0}"
-        return self.key, "None"
+
+_TENSOR, _INT_OR_TENSOR = (
+    "{0}.shape, {0}.strides, {0}.dtype",
+    "{0} if type({0}) is int else layout({0})",
+)
+# Each key in two parts: that of the class of calls, and the numbers that may differ within it.
+SPLIT_KEYS = {
+    _TENSOR: ("{0}.ndim, {0}.dtype", "({0}.shape, {0}.strides)"),
+    _INT_OR_TENSOR: ("{0} if type({0}) is int else _outline({0})", "_numbers({0})"),
+    "layout({0})": ("_outline({0})", "_numbers({0})"),
+    "{0}": ("_capped({0})", "{0}"),
+    "repr({0})": ("repr(_capped({0}))", "{0} if type({0}) is int else None"),
+}
 
 
 @cache
@@ -109,7 +109,7 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         return None if value is None else to_int(value, name)
 
     spread = "*({0} if type({0}) is tuple else ({0},))"
-    one = Kind(tensor, "ndarray", "{0}.shape, {0}.strides, {0}.dtype", "{0}", "aclTensor", "Tensor")
+    one = Kind(tensor, "ndarray", _TENSOR, "{0}", "aclTensor", "Tensor")
     many = Kind(
         listing(tensor, descriptors.TensorList),
         "",
@@ -144,7 +144,7 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         **dict.fromkeys(("Views", "UpdatedViews", "Outs"), many),
         "OptionalViews": many._replace(convert=listing(optional, descriptors.TensorList)),
         "IntOrView": Kind(
-            int_or_tensor, "ndarray", "{0} if type({0}) is int else layout({0})",
+            int_or_tensor, "ndarray", _INT_OR_TENSOR,
             "*[{0}][type({0}) is int :]", "", "Tensor | Index",
         ),
         "Operand": Kind(operand, "ndarray", "layout({0})", "{0}", "", "Tensor | Scalar"),

@@ -22,12 +22,10 @@ from aclops.codegen.bridge import bridge
 from aclops.codegen.traced import identify
 from aclops.core.nested import leaves
 from aclops.core.sizes import Recording, Size, value_of
-from aclops.core.status import AclError
 from aclops.executor.program import Program
 from aclops.ops.declare import Form
 
 _MAX_RECORDINGS, _MAX_NUMBERS = 32, 512
-UNRECORDABLE = AclError, ArithmeticError, AttributeError, RecursionError, TypeError, ValueError
 # Recording pays only if replays follow, so a class must earn it. The unit is a plain planning.
 _CREDIT, _PRICE, _FOR_PLANNING, _FOR_REPLAY = 40, 5, 0.125, 1
 
@@ -158,7 +156,7 @@ class CallClass:
             is_few = len([*islice(leaves(numbers), _MAX_NUMBERS)]) < _MAX_NUMBERS
             if self._credit >= _PRICE and is_few and not plain.is_counted:
                 # Whatever cannot work with sizes is planned plainly, and fails there if it must.
-                with suppress(*UNRECORDABLE):
+                with suppress(Exception):
                     self._record(plain, numbers, values)
         return plain
 

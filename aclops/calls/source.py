@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from aclops.calls.kinds import capped, kinds, layout, numbers, outline
+from aclops.calls.kinds import SPLIT_KEYS, capped, kinds, layout, numbers, outline
 from aclops.calls.replay import CallClass
 from aclops.codegen import threads
 from aclops.core.status import AclError
@@ -48,7 +48,7 @@ class Source:
         for parameter in form.parameters:
             name, kind = parameter.name, known[parameter.kind]
             tests = [f"type({name}) is not {kind.ready}"] if kind.ready else []
-            key, binds, (coarse, fine) = kind.key, kind.binds, kind.split(parameter.optional)
+            key, binds = kind.key, kind.binds
             if parameter.optional:
                 tests.append(f"{name} is not None")
                 key = "layout({0})" if ".shape" in key else key
@@ -59,6 +59,7 @@ class Source:
             self.key += key.format(name) + ", "
             self.operands += binds and binds.format(name) + ", "
             self.values += name + ", "
+            coarse, fine = SPLIT_KEYS.get(key, (key, "None"))
             self._outline += coarse.format(name) + ", "
             self._numbers += fine.format(name) + ", "
 

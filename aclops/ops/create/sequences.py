@@ -40,7 +40,7 @@ def _check_range(start: float, end: float, step: float) -> None:
     given = f"start, end and step are {start}, {end} and {step}"
     is_real = not any(isinstance(x, complex) for x in (start, end, step))
     require(is_real and step and not math.isnan(step), f"{given}, but must be real, and step not 0")
-    require(math.isfinite((end - start) / step), f"{given}, but the range must be finite")
+    require(abs((end - start) / step) < math.inf, f"{given}, but the range must be finite")
     require(start == end or (start < end) == (step > 0), f"{given}, but step must lead to end")
 
 
@@ -60,7 +60,7 @@ def _progression(start: float, step: float, result: Result) -> Node:
         else:
             fit = all(-(1 << 63) <= x < 1 << 63 for x in (start, step))
             require(fit, f"start and step are {start} and {step}, but must fit INT64")
-            terms = [number(plan, int(x), INT64) for x in (start, step)]
+            terms = [number(plan, math.trunc(x), INT64) for x in (start, step)]
         map_elements(plan, term, [out], [positions(out.shape), *terms], work=8, name="arange")
 
     return Node([result], lower, converts=True)
