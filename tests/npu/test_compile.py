@@ -355,3 +355,50 @@ def test_a_kernel_that_waits_for_its_result_still_does():
     same(compiled(torch.eye(2).npu()), torch.eye(2) / 2)
     with pytest.raises(NotImplementedError, match="singular"):  # the CPU has to give its code
         compiled(torch.zeros(2, 2).npu())
+
+
+def _assigned(x, key, value):
+    y = x.clone()
+    y[key] = value
+    return y
+
+
+def _mixture(x, index):
+    """Decompositions, views, writes into parts, and operators with several results."""
+    N = nn.functional
+    return [
+        _assigned(x, (slice(1, 3), slice(None, None, 2)), 7), _assigned(x, index, x[:3] * 2),
+        _assigned(x, 2, x[0]), _assigned(x, x > 0, 1.5), x.diagonal().diag_embed(), x.roll(1, 0),
+        x.flip(1), x.repeat(2, 1), x[:1].expand(3, -1) + 1, x.unfold(1, 2, 2).sum(2), x.tril(),
+        *x.sort(1), *x.topk(2), *x.max(0), *torch.var_mean(x, 1), x.cumsum(0), x[index],
+        x.index_add(0, index, x[:3]), x.gather(0, index[None]), N.pad(x, (1, -1), value=2),
+        torch.stack(x.unbind(1)), torch.cat([x, x.int()]), x.half() * 0.1, x.long() / 2,
+        torch.where(x > 0, x, 0.5), x.clamp(-0.5, 0.5), x.softmax(0), x.t() @ x, x.sum() * x,
+        x.new_ones(2, 2).cumsum(1), torch.full_like(x, 3), N.one_hot(index, 4), x.t().reshape(-1),
+        x.any(), x[:0].sum(0), x.t().clone(), x.repeat_interleave(2, 0), x.logsumexp(1),
+        *torch._foreach_mul([x, x[0]], 2), torch.eye(3, device=x.device) + index,
+    ]  # fmt: skip
+
+
+@exhaustive
+@pytest.mark.parametrize("part", [lambda x: x[:4, :6].clone(), lambda x: x[1:7, 2::2].t()])
+def test_a_mixture_of_operators_and_their_gradients(part):
+    x, index, outcomes = torch.randn(8, 10), torch.tensor([3, 0, 1]), []
+    for run, device in (torch.compile(_mixture, fullgraph=True), "npu"), (_mixture, "cpu"):
+        given = part(x.to(device)).requires_grad_()
+        results = run(given, index.to(device))
+        total = sum(result.float().sin().sum() for result in results)
+        outcomes.append((results, torch.autograd.grad(total, given)))
+    assert_close(*outcomes, check_device=False, atol=1e-3, rtol=1e-3)
+
+
+@exhaustive
+def test_each_device_gets_its_own_launches(monkeypatch):
+    program = """if True:
+        import torch, torch_npu
+        x, y = torch.ones(2, device="npu:0"), torch.ones(2, device="npu:1")
+        a, b = torch.compile(lambda x, y: (x + 1, y * 3 + (x * 2).to("npu:1")))(x, y)
+        assert (a.device.index, a.tolist(), b.device.index, b.tolist()) == (0, [2, 2], 1, [5, 5])
+    """
+    monkeypatch.setenv("ACLOPS_DEVICES", "2")
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.fx.node import map_arg
-from torch.utils._pytree import tree_leaves
 
 from aclops.core.view import MAX_RANK, Shape, dense_strides
 from aclops.npu.arrays import DTYPES
@@ -86,15 +85,14 @@ class Operation:
         orders = [(each, _assumed_order(each.meta.get("val"))) for each in self.nodes if is_new]
         self._orders = [(each, order) for each, order in orders if order]
 
-        given = [each.meta.get("val", each) for each in self.inputs]
-        values = [*given, *tree_leaves(node.meta.get("val", node))]
+        # A tuple or a list may not leave a segment whole.
+        ends = self._picks if self._picks and len(self._picks) == len(node.users) else [node]
+        values = [each.meta.get("val", each) for each in self.inputs]
+        values += [each.meta.get("val", each if each.users else None) for each in ends]
         places = {value.device for value in values if isinstance(value, torch.Tensor)}
-        is_whole = isinstance(node.meta.get("val"), list | tuple) and not all(
-            map(is_pick, node.users)
-        )
-        self.can_trace = _is_pure(node) and all(map(_is_plain, values)) and len(places) < 2
-        sized = [value for value in values if self.can_trace and value is not None]
-        self.can_trace &= not is_whole and not free_unbacked_symbols(sized)
+        is_plain = _is_pure(node) and all(map(_is_plain, values)) and len(places) < 2
+        sized = [value for value in values if is_plain and value is not None]
+        self.can_trace = is_plain and not free_unbacked_symbols(sized)
         self.is_dynamic = bool(free_symbols(sized))
         self.device = places.pop() if places else None
 

@@ -77,7 +77,7 @@ class _Launch:
                     raise NeedsTensors(operation) from error
         fresh = self._find_outputs(segment, values)
         results = [recording.traced(tensor) for tensor in fresh]
-        self._layouts = [
+        self._layouts: list[Any] = [
             (tuple(tensor.shape), tensor.stride(), memory.WORDS[tensor.dtype], result.dtype)
             for tensor, result in zip(fresh, results, strict=True)
         ]
