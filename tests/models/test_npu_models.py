@@ -120,6 +120,23 @@ def test_the_loss_gradients_and_greedy_tokens_are_the_cpus(name, inputs, setting
     torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("is_mixed", [True, False])
+@pytest.mark.parametrize(("name", "inputs", "settings"), MODELS)
+def test_the_loss_in_bfloat16_is_near_that_in_float32(name, inputs, settings, is_mixed):
+    torch.manual_seed(0)
+    kind = getattr(hf, name)
+    model, given = kind(kind.config_class(**settings)).eval(), inputs()
+    exact = model(**given).loss.item()
+    dtype = torch.float32 if is_mixed else torch.bfloat16
+    given = {k: t.to("npu", dtype if t.is_floating_point() else None) for k, t in given.items()}
+    with torch.autocast("npu", torch.bfloat16, enabled=is_mixed):
+        loss = model.to("npu", dtype)(**given).loss
+    loss.backward()
+    assert loss.item() == pytest.approx(exact, rel=0.02)
+    assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
+
+
 def test_a_pipeline_generates_the_cpus_text():
     def text(device):
         generate = hf.pipeline("text-generation", "distilbert/distilgpt2", device=device)
