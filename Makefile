@@ -41,7 +41,8 @@ test-older-numba: .venvs/test-older-numba/ready .venvs/test/ready
 
 # The examples against the real models, which they download from Hugging Face.
 test-models: .venvs/test-models/ready
-	.venvs/test-models/bin/python -m pytest -q tests/models $(ARGS)
+	.venvs/test-models/bin/python -m pytest -q tests/models --ignore tests/models/test_npu_models.py $(ARGS)
+	.venvs/test-models/bin/python -m pytest -q tests/models/test_npu_models.py $(ARGS)
 
 # Executes them, and leaves each as a page in build/notebooks.
 notebooks: .venvs/notebooks/ready

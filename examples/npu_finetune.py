@@ -1,7 +1,7 @@
 """Fine-tunes distilgpt2 in bfloat16 on an Ascend NPU. Nothing in it knows of aclops.
 
-    pip install '.[torch]' transformers accelerate
-    python -m aclops run examples/npu_finetune.py --steps 8
+pip install '.[torch]' transformers accelerate
+python -m aclops run examples/npu_finetune.py --steps 8
 """
 
 from __future__ import annotations

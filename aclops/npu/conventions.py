@@ -1,4 +1,4 @@
-"""Where PyTorch gives an element-wise result another dtype or layout than aclops does."""
+"""Where PyTorch gives a result another dtype or layout than aclops does."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from torch._prims_common import suggest_memory_format
 
 from aclops.core.view import Shape
 
@@ -46,3 +47,15 @@ def laid_out(result: Any, *operands: Any) -> Any:
     """Contiguous if PyTorch's is, where an operand that is broadcast also has a say."""
     layouts = tuple([(tensor.shape, tensor.stride()) for tensor in _tensors(operands)])
     return result.contiguous() if _is_row_major(result.shape, layouts) else result
+
+
+def as_images(result: Any, *sources: Any) -> Any:
+    """Contiguous, unless a source is channels last. aclops follows any order of the axes."""
+    if isinstance(result, tuple):
+        return tuple([as_images(part, *sources) for part in result])
+    if result.is_contiguous():
+        return result
+    for source in sources:
+        if (memory_format := suggest_memory_format(source)) != torch.contiguous_format:
+            return result.contiguous(memory_format=memory_format)
+    return result.contiguous()

@@ -33,7 +33,10 @@ _KINDS = {
     "List[float]": ("Floats",),
     "List[bool]": ("Bools",),
 }
+# Likewise, unless the input is channels last. These are parts of names.
+_OF_IMAGES = ("pool", "_pad", "upsample", "channel_shuffle")
 _HELPERS = {
+    "_as_images": conventions.as_images,
     "_invalid": invalid,
     "_from_integers": conventions.has_default_dtype,
     "_in_default_dtype": conventions.in_default_dtype,
@@ -46,7 +49,7 @@ _HELPERS = {
 _ROW_MAJOR = (
     "masked_fill", "masked_scatter", "tril", "triu", "cumsum", "cumprod", "cummax", "cummin",
     "scatter", "scatter_add", "scatter_reduce", "index_add", "index_copy", "isin", "bucketize",
-    "searchsorted", "bernoulli", "normal",
+    "searchsorted", "bernoulli", "normal", "renorm",
 )  # fmt: skip
 
 
@@ -96,6 +99,9 @@ def _returning(op: Any, call: str) -> list[str]:
         return [f" return tuple([result.contiguous() for result in {call}])"]
     if name in _ROW_MAJOR:
         return [f" return {call}.contiguous()"]
+    if any(word in name for word in _OF_IMAGES):
+        source = next((k for k, entry in enumerate(entries) if entry.name == "self"), 0)
+        return [f" return _as_images({call}, _{source})"]
     if len(op._schema.returns) != 1 or not (torch.Tag.pointwise in op.tags or name == "logsumexp"):
         return [f" return {call}"]
     given = ", ".join(f"_{k}" for k, entry in enumerate(entries) if not entry.kwarg_only)
@@ -121,6 +127,8 @@ def _kernel(op: Any, operator: Operator, matched: dict[str, Any], in_place: bool
             refusal = f"raise _invalid('{entry.name} is not supported')"
             checks.append(f" if {name} is not None and {name} != _default{k}: {refusal}")
             continue
+        if entry.name == "divisor_override":  # for aclops, 0 means none
+            checks.append(f" if {name} == 0: raise _invalid('divisor_override must not be 0')")
         if default is None and not parameter.optional and parameter.default is not REQUIRED:
             names[f"_ours{k}"], name = parameter.default, f"_ours{k} if {name} is None else {name}"
         passed.append(f"{parameter.name}={name}")

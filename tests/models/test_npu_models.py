@@ -16,9 +16,15 @@ dropin.enable()
 
 import transformers as hf  # noqa: E402 (it looks for torch_npu as it is imported)
 
-SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+SIZES = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+}
 TEXT = {"vocab_size": 64, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 DECODER = SIZES | TEXT | {"num_key_value_heads": 2}
+GPT2 = TEXT | {"n_embd": 32, "n_layer": 2, "n_head": 4}
 IMAGES = {"image_size": 16, "patch_size": 4}
 SPEECH = {
     "d_model": 32, "num_mel_bins": 8, "max_source_positions": 8, "decoder_start_token_id": 1,
@@ -57,7 +63,7 @@ def case(name, inputs, settings, *, is_quick=False):
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
 STAGES = {"hidden_sizes": [8, 16], "depths": [1, 1]}
 MODELS = [
-    case("GPT2LMHeadModel", tokens, TEXT | {"n_embd": 32, "n_layer": 2, "n_head": 4}, is_quick=True),
+    case("GPT2LMHeadModel", tokens, GPT2, is_quick=True),
     case("LlamaForCausalLM", tokens, DECODER, is_quick=True),
     case(
         "Qwen2MoeForCausalLM", tokens, DECODER | EXPERTS | {"shared_expert_intermediate_size": 64},
@@ -149,7 +155,7 @@ def test_a_pipeline_generates_the_cpus_text():
 def test_the_example_fine_tunes_in_bfloat16():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/npu_finetune.py"))
     torch.manual_seed(0)
-    model = hf.GPT2LMHeadModel(hf.GPT2Config(n_embd=32, n_layer=2, n_head=4, **TEXT))
+    model = hf.GPT2LMHeadModel(hf.GPT2Config(**GPT2))
     dtypes = set()
     model.lm_head.register_forward_hook(lambda _, given, logits: dtypes.add(logits.dtype))
     losses = example["fine_tune"](model, torch.randint(3, 64, (2, 8)), 12, 1e-2)

@@ -1,4 +1,4 @@
-"""What OpInfo's samples do not show of the layers: routes, state, refusals and second derivatives."""
+"""What OpInfo does not show of the layers: routes, state, refusals and second derivatives."""
 
 import copy
 
@@ -80,7 +80,9 @@ def test_attention_with_shared_heads_and_masks(kind, is_causal, order):
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float64, 1e-12), (torch.bfloat16, 4e-2)])
 def test_attention_in_other_dtypes(dtype, error):
     given = heads(4, 3, dtype), heads(4, 7, dtype), heads(4, 7, dtype)
-    assert_agrees(lambda *a: fn.scaled_dot_product_attention(*a, is_causal=True), *given, error=error)
+    assert_agrees(
+        lambda *a: fn.scaled_dot_product_attention(*a, is_causal=True), *given, error=error
+    )
 
 
 def test_attention_gives_its_mask_a_gradient():
@@ -172,7 +174,9 @@ def test_recurrent_cells_have_gradients(kind):
 
 @slow
 def test_pytorchs_encoder_runs_in_evaluation():
-    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1).eval()
+    encoder = nn.TransformerEncoder(
+        nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1
+    ).eval()
     x, padding = torch.randn(2, 3, 8), torch.tensor([[False, False, True], [False] * 3])
     with torch.no_grad():
         theirs = encoder(x, src_key_padding_mask=padding)

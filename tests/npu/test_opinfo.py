@@ -23,6 +23,11 @@ BOUND = {op.overloadpacket.__name__ for op in kernels}
 TIES = ("topk", "kthvalue", "median", "nanmedian", "mode")
 # They are for other devices or layouts, read outside their input, or need a tensor on the CPU.
 NOT_COMPARED = ("jiterator", "sparse", "torch_ops", "as_strided_partial", "tensor_split")
+# In bfloat16 the CPU rounds their partial sums, coordinates or statistics. We keep float32.
+ROUNDED_EARLY = (
+    "addbmm", "conv_transpose", "grid_sample", "nll_loss", "native_group_norm",
+    "native_layer_norm", "native_batch_norm", "_batch_norm_with_update",
+)  # fmt: skip
 # We give the right result where memory overlaps, and convert it to the dtype of any `out`.
 # NumPy refuses a rank above 64 with its own type of error.
 NOT_RAISED = ("unsupported operation", "single memory location", "up to 64 dims")
@@ -115,18 +120,26 @@ def gradients(info, args, kwargs, case):
     return torch.autograd.grad(results, inputs, seeds, allow_unused=True)
 
 
+def widened(values):
+    return tree_map(lambda t: t.float() if getattr(t, "dtype", 0) is torch.bfloat16 else t, values)
+
+
 class Case:
     """One sample, and what the variants of a call need to know."""
 
     def __init__(self, info, sample):
         self.info, self.sample, self.results, self.device = info, sample, None, "cpu"
         given = tree_leaves(((sample.input, *sample.args), sample.kwargs))
+        self.is_widened = any(word in info.name for word in ROUNDED_EARLY)
         self.wanted = [t.requires_grad for t in given if isinstance(t, torch.Tensor)]
 
     def run(self, variant, device):
         self.device = device
         with torch.device(device) if self.info.is_factory_function else torch.enable_grad():
-            results = variant(self.info, *on(device, self.sample), self)
+            arguments = on(device, self.sample)
+            if device == "cpu" and self.is_widened:
+                arguments = widened(arguments)
+            results = variant(self.info, *arguments, self)
         wait()
         return results
 
@@ -154,6 +167,7 @@ class Case:
                 ours, theirs = ours.abs(), theirs.abs()  # the signs of the vectors are free
             if self.info.name == "topk" and self.sample.args[3:] == (False,) and not place:
                 ours, theirs = (t.cpu().sort(self.sample.args[1])[0] for t in (ours, theirs))
+            ours = widened(ours) if self.is_widened else ours
             assert_same(ours, theirs, dtype, is_known and not is_tie, variant in FRESH)
         return True
 

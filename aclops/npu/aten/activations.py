@@ -38,11 +38,13 @@ def _rrelu_in_place(self: Any, *args: Any) -> Any:
 def _bind_softmax(name: str) -> None:
     @binds(f"_{name}")
     def forward(self: Any, dim: int, half_to_float: bool) -> Any:
-        return getattr(F, name)(self, dim, dtype=torch.float32 if half_to_float else None)
+        return getattr(F, name)(
+            self, dim, dtype=torch.float32 if half_to_float else None
+        ).contiguous()
 
     @binds(f"_{name}_backward_data")
     def backward(grad: Any, output: Any, dim: int, input_dtype: Any) -> Any:
-        return getattr(F, f"{name}_backward")(grad, output, dim).to(input_dtype)
+        return getattr(F, f"{name}_backward")(grad, output, dim).to(input_dtype).contiguous()
 
 
 _bind_softmax("softmax")

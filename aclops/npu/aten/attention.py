@@ -31,6 +31,7 @@ def _can_fuse(query: Any, key: Any, value: Any, dropout_p: float, enable_gqa: bo
         and query.shape[0] == key.shape[0] == value.shape[0]
         and key.shape[1] == value.shape[1]
         and (enable_gqa or query.shape[1] == key.shape[1])
+        and query.stride(3) == key.stride(3) == value.stride(3) == 1
         and query.numel()
         and value.numel()
         and torch._C._get_flash_sdp_enabled()

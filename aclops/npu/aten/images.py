@@ -8,6 +8,7 @@ from typing import Any
 from aclops.core.status import invalid
 from aclops.npu.adapters import masked_results
 from aclops.npu.binding import binds
+from aclops.npu.conventions import as_images
 from aclops.npu.declared import bind_as
 from aclops.npu.functions import F
 
@@ -41,9 +42,9 @@ def _unpool(self: Any, indices: Any, output_size: Any, *window: Any) -> Any:
 
 @binds("adaptive_max_pool2d")
 def _adaptive_max_2d(self: Any, output_size: Any) -> Any:
-    return F.adaptive_max_pool2d(self, output_size, return_indices=True)
+    return as_images(F.adaptive_max_pool2d(self, output_size, return_indices=True), self)
 
 
 @binds("adaptive_max_pool3d")
 def _adaptive_max_3d(self: Any, output_size: Any) -> Any:
-    return F.adaptive_max_pool3d(self, output_size, return_indices=True)
+    return as_images(F.adaptive_max_pool3d(self, output_size, return_indices=True), self)

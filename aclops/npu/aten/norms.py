@@ -8,6 +8,7 @@ import torch
 
 from aclops.npu.adapters import masked_results, with_gaps
 from aclops.npu.binding import binds
+from aclops.npu.conventions import as_images
 from aclops.npu.functions import F
 
 
@@ -44,7 +45,8 @@ def _batch(
     eps: float,
 ) -> Any:  # fmt: skip
     results = F.native_batch_norm(input, weight, bias, mean, var, training, momentum, eps)
-    return results if training else (results, mean.new_empty(0), mean.new_empty(0))
+    out, *saved = results if training else (results, mean.new_empty(0), mean.new_empty(0))
+    return as_images(out, input), *saved
 
 
 @binds("_native_batch_norm_legit.no_stats")
@@ -55,8 +57,7 @@ def _batch_untracked(input: Any, weight: Any, bias: Any, *settings: Any) -> Any:
 @binds("_batch_norm_with_update")
 def _batch_with_update(input: Any, *args: Any) -> Any:
     *tensors, momentum, eps = args
-    results = F.native_batch_norm(input, *tensors, True, momentum, eps)
-    return *results, input.new_empty(0, dtype=torch.uint8)
+    return *_batch(input, *tensors, True, momentum, eps), input.new_empty(0, dtype=torch.uint8)
 
 
 @binds("native_batch_norm_backward", "batch_norm_backward")

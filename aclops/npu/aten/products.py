@@ -7,6 +7,7 @@ from typing import Any
 from aclops.core.status import invalid
 from aclops.npu.adapters import check_one_dtype, masked_results
 from aclops.npu.binding import binds
+from aclops.npu.conventions import as_images
 from aclops.npu.functions import F
 
 
@@ -64,7 +65,7 @@ def _addmm_activation(
 @binds("convolution")
 def _convolution(input: Any, weight: Any, bias: Any, *settings: Any) -> Any:
     check_one_dtype(input, weight, bias)
-    return F.convolution(input, weight, bias, *settings)
+    return as_images(F.convolution(input, weight, bias, *settings), input, weight)
 
 
 @binds("convolution_backward")
