@@ -9,6 +9,7 @@ import torch
 
 from aclops.npu.binding import library, overload
 
+# Casts of weights are not cached, since Python cannot see PyTorch clear its cache.
 _KEY = "AutocastPrivateUse1"
 _KEYS = torch.DispatchKeySet(torch.DispatchKey.AutocastPrivateUse1)
 _CASTABLE = (torch.float32, torch.float16, torch.bfloat16)

@@ -30,7 +30,8 @@ ROUNDED_EARLY = (
 )  # fmt: skip
 # We give the right result where memory overlaps, and convert it to the dtype of any `out`.
 # NumPy refuses a rank above 64 with its own type of error.
-NOT_RAISED = ("unsupported operation", "single memory location", "up to 64 dims")
+# Pooling over no channels gives an empty result.
+NOT_RAISED = ("unsupported operation", "single memory location", "up to 64 dims", "s non-batch dim")
 OTHER_ERRORS = {"narrow_copy": (IndexError, RuntimeError)}  # PyTorch's decomposition raises them
 # The CPU rounds a quotient, a bin's edge or a running sum to bfloat16, and we do not.
 MORE_EXACT = ("div_trunc_rounding", "histc", "_unsafe_masked_index_put_accumulate")

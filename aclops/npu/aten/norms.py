@@ -56,8 +56,9 @@ def _batch_untracked(input: Any, weight: Any, bias: Any, *settings: Any) -> Any:
 
 @binds("_batch_norm_with_update")
 def _batch_with_update(input: Any, *args: Any) -> Any:
-    *tensors, momentum, eps = args
-    return *_batch(input, *tensors, True, momentum, eps), input.new_empty(0, dtype=torch.uint8)
+    weight, bias, mean, var, momentum, eps = args
+    results = _batch(input, weight, bias, mean, var, True, momentum, eps)
+    return *results, input.new_empty(0, dtype=torch.uint8)
 
 
 @binds("native_batch_norm_backward", "batch_norm_backward")
