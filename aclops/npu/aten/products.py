@@ -68,6 +68,13 @@ def _convolution(input: Any, weight: Any, bias: Any, *settings: Any) -> Any:
     return as_images(F.convolution(input, weight, bias, *settings), input, weight)
 
 
+@binds("_nnpack_spatial_convolution")
+def _nnpack_convolution(
+    input: Any, weight: Any, bias: Any, padding: Any, stride: Any = (1, 1)
+) -> Any:
+    return _convolution(input, weight, bias, stride, padding, (1, 1), False, (0, 0), 1)
+
+
 @binds("convolution_backward")
 def _convolution_backward(grad: Any, input: Any, weight: Any, _: Any, *rest: Any) -> Any:
     *settings, output_mask = rest
