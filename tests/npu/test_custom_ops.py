@@ -187,7 +187,8 @@ OTHERS = [
         k=2,
     ),
     case(
-        "npu_moe_token_permute", (LOGITS, EXPERTS), lambda x, _: (x[[0, 2, 1, 2, 3, 0, 1, 3]], ROWS),
+        "npu_moe_token_permute", (LOGITS, EXPERTS),
+        lambda x, _: (x[[0, 2, 1, 2, 3, 0, 1, 3]], ROWS),
     ),
     case(
         "npu_moe_token_unpermute", (r(8, 3), ROWS, r(4, 2)),

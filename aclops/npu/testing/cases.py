@@ -74,7 +74,7 @@ class TestCase(unittest.TestCase):
         if found := _difference(x, y, tolerance, tolerance):
             self.fail(self._formatMessage(message, found))
 
-    def assertEqual(
+    def assertEqual(  # type: ignore[override]
         self, first: Any, second: Any, prec: Any = None, message: Any = None, *, msg: Any = None,
         atol: float | None = None, rtol: float = 0.0,
     ) -> None:  # fmt: skip
@@ -101,7 +101,7 @@ class TestCase(unittest.TestCase):
         else:
             super().assertEqual(first, second, message)
 
-    def assertNotEqual(
+    def assertNotEqual(  # type: ignore[override]
         self, first: Any, second: Any, prec: Any = None, message: Any = None, *, msg: Any = None
     ) -> None:
         if isinstance(prec, str):
