@@ -49,7 +49,7 @@ _HELPERS = {
 _ROW_MAJOR = (
     "masked_fill", "masked_scatter", "tril", "triu", "cumsum", "cumprod", "cummax", "cummin",
     "scatter", "scatter_add", "scatter_reduce", "index_add", "index_copy", "isin", "bucketize",
-    "searchsorted", "bernoulli", "normal", "renorm",
+    "searchsorted", "bernoulli", "normal", "renorm", "angle",
 )  # fmt: skip
 
 
@@ -98,7 +98,7 @@ def _returning(op: Any, call: str) -> list[str]:
     if len(op._schema.returns) > 1 and name in _ROW_MAJOR:
         return [f" return tuple([result.contiguous() for result in {call}])"]
     if name in _ROW_MAJOR:
-        return [f" return {call}.contiguous()"]
+        call += ".contiguous()"
     if any(word in name for word in _OF_IMAGES):
         source = next((k for k, entry in enumerate(entries) if entry.name == "self"), 0)
         return [f" return _as_images({call}, _{source})"]

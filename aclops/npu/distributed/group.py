@@ -149,7 +149,7 @@ class ProcessGroupHCCL(dist.ProcessGroup):  # type: ignore[misc]
     def _even(self, tensor: Any) -> list[int]:
         if tensor.numel() % self.size():
             raise ValueError(f"{tensor.numel()} elements do not divide among {self.size()} ranks")
-        return [tensor.numel() // self.size()] * self.size()  # type: ignore[no-any-return]
+        return [tensor.numel() // self.size()] * self.size()
 
     def _rows(self, tensor: Any, splits: Sequence[int]) -> list[int]:
         rows, splits = len(tensor), splits or [len(tensor) // self.size()] * self.size()
@@ -170,7 +170,7 @@ class ProcessGroupHCCL(dist.ProcessGroup):  # type: ignore[misc]
         counts = self._at(root, tensor), [tensor.numel() * is_root] * self.size()
 
         def body(targets: list[Any], sources: list[Any]) -> None:
-            self._transport.broadcast(*targets, *sources, root)
+            self._transport.broadcast(_only(targets or sources), root)
 
         buffers = ([], [tensor]) if is_root else ([tensor], [])
         return self._collective(("broadcast", root), body, buffers, counts, opts)
@@ -223,6 +223,12 @@ class ProcessGroupHCCL(dist.ProcessGroup):  # type: ignore[misc]
         writes = _only(outputs) if root == self.rank() else []
         counts = _counts(writes) or [0] * self.size(), self._at(root, _only(inputs))
         return self._exchange(("gather", root), writes, inputs, counts, opts)
+
+    def gather_single(self, output: Any, input: Any, opts: Any) -> Work:
+        root = opts.rootRank
+        writes = [output] if root == self.rank() else []
+        counts = self._even(output) if writes else [0] * self.size(), self._at(root, input)
+        return self._exchange(("gather", root), writes, [input], counts, opts)
 
     def scatter(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work:
         root = opts.rootRank
