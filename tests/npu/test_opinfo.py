@@ -23,9 +23,12 @@ BOUND = {op.overloadpacket.__name__ for op in kernels}
 TIES = ("topk", "kthvalue", "median", "nanmedian", "mode")
 # They are for other devices or layouts, read outside their input, or need a tensor on the CPU.
 NOT_COMPARED = ("jiterator", "sparse", "torch_ops", "as_strided_partial", "tensor_split")
+# As on CUDA, their statistics of 16-bit tensors are float32.
+WIDE_STATISTICS = ("_group_norm", "_layer_norm", "_batch_norm", "_norm_legit", "_norm_with_update")
 # We give the right result where memory overlaps, and convert it to the dtype of any `out`.
 # NumPy refuses a rank above 64 with its own type of error.
-NOT_RAISED = ("unsupported operation", "single memory location", "up to 64 dims")
+# Pooling over no channels gives an empty result.
+NOT_RAISED = ("unsupported operation", "single memory location", "up to 64 dims", "s non-batch dim")
 OTHER_ERRORS = {"narrow_copy": (IndexError, RuntimeError)}  # PyTorch's decomposition raises them
 
 
@@ -162,6 +165,8 @@ class Case:
                 ours, theirs = ours.abs(), theirs.abs()  # the signs of the vectors are free
             if self.info.name == "topk" and self.sample.args[3:] == (False,) and not place:
                 ours, theirs = (t.cpu().sort(self.sample.args[1])[0] for t in (ours, theirs))
+            if self.info.name.endswith(WIDE_STATISTICS) and place:
+                ours = ours.to(theirs.dtype)
             try:
                 assert_same(ours, theirs, dtype, is_known and not is_tie, variant in FRESH)
             except AssertionError:
