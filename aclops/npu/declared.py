@@ -49,7 +49,11 @@ _HELPERS = {
 _ROW_MAJOR = (
     "masked_fill", "masked_scatter", "tril", "triu", "cumsum", "cumprod", "cummax", "cummin",
     "scatter", "scatter_add", "scatter_reduce", "index_add", "index_copy", "isin", "bucketize",
+<<<<<<< HEAD
     "searchsorted", "bernoulli", "normal", "renorm",
+=======
+    "searchsorted", "bernoulli", "normal", "angle",
+>>>>>>> npu
 )  # fmt: skip
 
 
@@ -98,10 +102,14 @@ def _returning(op: Any, call: str) -> list[str]:
     if len(op._schema.returns) > 1 and name in _ROW_MAJOR:
         return [f" return tuple([result.contiguous() for result in {call}])"]
     if name in _ROW_MAJOR:
+<<<<<<< HEAD
         return [f" return {call}.contiguous()"]
     if any(word in name for word in _OF_IMAGES):
         source = next((k for k, entry in enumerate(entries) if entry.name == "self"), 0)
         return [f" return _as_images({call}, _{source})"]
+=======
+        call += ".contiguous()"
+>>>>>>> npu
     if len(op._schema.returns) != 1 or not (torch.Tag.pointwise in op.tags or name == "logsumexp"):
         return [f" return {call}"]
     given = ", ".join(f"_{k}" for k, entry in enumerate(entries) if not entry.kwarg_only)
