@@ -226,3 +226,12 @@ def test_autocast_casts_by_operator(dtype):
     assert exact.dtype == loss.dtype == torch.float32
     ours, theirs = (torch.autograd.grad(t, linear.weight) for t in (loss, fn.mse_loss(exact, x)))
     torch.testing.assert_close(ours[0].cpu(), theirs[0].cpu(), rtol=2e-2, atol=1e-2)
+
+
+@pytest.mark.exhaustive
+def test_convolutions_named_after_the_cpu_s_kernels():
+    x, weight = torch.randn(1, 2, 4, 4), torch.randn(2, 2, 3, 3)
+    found = torch._nnpack_spatial_convolution(x.npu(), weight.npu(), None, [1, 0])
+    torch.testing.assert_close(found.cpu(), torch.conv2d(x, weight, padding=(1, 0)))
+    found = torch._C._nn.slow_conv_transpose2d(x[0].npu(), weight.npu(), (3, 3), stride=2)
+    torch.testing.assert_close(found.cpu(), torch.conv_transpose2d(x[0], weight, stride=2))

@@ -75,6 +75,19 @@ def _nnpack_convolution(
     return _convolution(input, weight, bias, stride, padding, (1, 1), False, (0, 0), 1)
 
 
+@binds("slow_conv_transpose2d", "slow_conv_transpose3d")
+def _slow_transposed(
+    input: Any, weight: Any, kernel_size: Any, bias: Any = None, stride: Any = (1,),
+    padding: Any = (0,), output_padding: Any = (0,), dilation: Any = (1,),
+) -> Any:  # fmt: skip
+    if tuple(kernel_size) != weight.shape[2:]:
+        raise RuntimeError(f"kernel_size is {kernel_size}, but weight has shape {weight.shape}")
+    if input.ndim < weight.ndim:
+        settings = kernel_size, bias, stride, padding, output_padding, dilation
+        return _slow_transposed(input[None], weight, *settings)[0]
+    return _convolution(input, weight, bias, stride, padding, dilation, True, output_padding, 1)
+
+
 @binds("convolution_backward")
 def _convolution_backward(grad: Any, input: Any, weight: Any, _: Any, *rest: Any) -> Any:
     *settings, output_mask = rest
