@@ -19,8 +19,8 @@ NUMBA_TESTS = tests/test_numba.py tests/test_custom.py \
 	'tests/test_processes.py::test_drivers_under_threads_load_and_a_fork[numba]' \
 	tests/test_processes.py::test_another_release_of_numba_does_not_get_these_kernels
 
-.PHONY: demo test test-exhaustive test-older-numba test-models notebooks lint bench asv
-.PHONY: asv-machine bench-compare
+.PHONY: demo test test-exhaustive test-older-numba test-newer-torch test-models notebooks
+.PHONY: lint bench asv asv-machine bench-compare
 .PRECIOUS: .venvs/%/ready
 
 demo: .venvs/demo/ready
@@ -28,6 +28,7 @@ demo: .venvs/demo/ready
 
 test: .venvs/test/ready
 	.venvs/test/bin/python -m pytest -q -n auto --maxprocesses 8 $(ARGS)
+	.venvs/test/bin/python -m pytest -q -n auto --maxprocesses 8 tests/npu $(ARGS)
 
 test-exhaustive:
 	$(MAKE) test ARGS="--exhaustive $(ARGS)"
@@ -38,6 +39,10 @@ test-older-numba: .venvs/test-older-numba/ready .venvs/test/ready
 		> "$$(echo .venvs/$@/lib/*/site-packages)/borrowed.pth"
 	.venvs/$@/bin/python -m aclops info | grep numba
 	.venvs/$@/bin/python -m pytest -q -n auto --maxprocesses 8 $(NUMBA_TESTS) $(ARGS)
+
+# The parts of the device that rest on PyTorch's private names.
+test-newer-torch: .venvs/test-newer-torch/ready
+	.venvs/$@/bin/python -m pytest -q $(patsubst %,tests/npu/test_%.py,traps module aten layers compile)
 
 # The examples against the real models, which they download from Hugging Face.
 test-models: .venvs/test-models/ready

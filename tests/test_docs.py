@@ -20,6 +20,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [str(p.relative_to(ROOT)) for p in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
 GUIDE = "docs/adding-an-operator.md"  # its snippets are files of the source tree
 
+ON_NPU = ["docs/pytorch.md", "docs/torch-npu.md"]  # tests/npu runs their snippets
+
 
 def snippets(page):
     return re.findall(r"```py(?:thon)?\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -34,7 +36,9 @@ def anchors(path):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page) and page != GUIDE])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if snippets(page) and page not in (GUIDE, *ON_NPU)]
+)
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(next((ROOT / "tests/lite").rglob("train_cnn_bn_momentum.ms")), "cnn.ms")

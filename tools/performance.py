@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 import aclops
-from aclops.bench import overheads
+from aclops.bench import overheads, pytorch
 from aclops.bench.case import all_cases
 from aclops.bench.compare import measure, race
 from aclops.calls.operands import leaves
@@ -96,6 +96,11 @@ def table(head, rows):
     return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]])
 
 
+def cost_table(rows):
+    cells = [(name, duration(ours), f"{ours / t:.2f} x {peer}") for name, ours, peer, t in rows]
+    return table(["What", "Time", "As a multiple"], cells)
+
+
 def suite_row(name, timings):
     worst, ratios = min(timings, key=lambda t: t.ratio), [t.ratio for t in timings]
     mean, losses = f"{statistics.geometric_mean(ratios):.2f}", sum(r < 0.9 for r in ratios)
@@ -134,17 +139,15 @@ def main():
             print(f"{case.name:70} {timing.ratio:.2f}", flush=True)
     everything = [timing for timings in suites.values() for timing in timings]
     summary = [suite_row(*pair) for pair in [*suites.items(), ("**all**", everything)]]
-    costs = [
-        (name, duration(ours), f"{ours / theirs:.2f} x {peer}")
-        for name, ours, peer, theirs in overheads.measure(torch, ROUNDS)
-    ]
+    costs = cost_table(overheads.measure(torch, ROUNDS))
     engines = engine_rows({timing.case.name: timing.case for timing in everything})
     sections = {
         "machine": f"The run: {target().cpu} with {8 * target().vector_bytes}-bit vectors, "
         f"{threads} threads, PyTorch {torch.__version__}, NumPy {np.__version__}.",
         "suites": table(["Suite", "Cases", "Geometric mean", "Under 0.9", "Lowest"], summary),
         "engines": table(["Engine", "Case", "1 thread", "2 threads"], engines),
-        "costs": table(["What", "Time", "As a multiple"], costs),
+        "costs": costs,
+        "pytorch": cost_table(pytorch.rows(ROUNDS)),
     }
     page = (DOCS / "performance.md").read_text()
     for name, text in sections.items():

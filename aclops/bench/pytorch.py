@@ -73,8 +73,9 @@ def _training(torch: Any, device: str, rounds: int, is_compiled: bool = False) -
         forward(images, labels=labels).loss.backward()
         optimizer.step()
 
-    yield "ResNet-18 training step, batch 8", min(
-        _seconds(torch, device, step) for _ in range(rounds + 2)
+    yield (
+        "ResNet-18 training step, batch 8",
+        min(_seconds(torch, device, step) for _ in range(rounds + 2)),
     )
 
 

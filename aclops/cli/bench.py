@@ -71,7 +71,10 @@ def run(options: argparse.Namespace) -> int:
     print(f"{target().cpu}, {get_num_threads()} threads, PyTorch {torch.__version__}.")
     print("The ratio is the faster peer's time over ours. Starred peers have their own layout.\n")
     correct = not suites or _race(torch, suites, options.rounds)
-    rows = {"overheads": overheads.measure(torch, options.rounds), "npu": pytorch.rows(options.rounds)}
+    rows = {
+        "overheads": overheads.measure(torch, options.rounds),
+        "npu": pytorch.rows(options.rounds),
+    }
     for extra in extras:
         for name, ours, peer, theirs in rows[extra]:
             print(

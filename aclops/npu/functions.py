@@ -26,7 +26,7 @@ from aclops.npu.state import current_stream
 from aclops.ops import catalogue
 from aclops.ops.declare import Form
 
-_WORDS = {ours: memory.WORDS[theirs] for ours, theirs in TORCH_DTYPES.items()}
+_WORDS: dict[Any, Any] = {ours: memory.WORDS[theirs] for ours, theirs in TORCH_DTYPES.items()}
 _ONE = ("View", "Updated", "Operand", "IntOrView")
 _MANY = ("Views", "UpdatedViews", "OptionalViews", "Operands")
 

@@ -94,7 +94,7 @@ def device_of(which: Any) -> Device:
     if which >= len(devices):
         count = len(devices)
         raise RuntimeError(f"npu:{which} does not exist: ACLOPS_DEVICES gives {count} of them")
-    return devices[which]
+    return devices[int(which)]
 
 
 def current_stream(device: Device) -> Stream:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
@@ -12,7 +13,7 @@ from aclops.core.view import MAX_RANK, dense_strides
 from aclops.executor.device import thread
 from aclops.npu import memory, state
 from aclops.npu.arrays import DTYPES, device_array, host_array
-from aclops.npu.binding import library, overload
+from aclops.npu.binding import Kernel, library, overload
 from aclops.npu.functions import F
 
 UNLIKE = ("copy_", "copy", "_copy", "fill.Scalar", "fill.Tensor", "zeros_like", "ones_like")
@@ -26,7 +27,7 @@ _set_storage = torch.library.get_kernel(overload("set_.source_Storage_storage_of
 _CPU = torch.DispatchKeySet(torch.DispatchKey.CPU)
 
 
-def _kernel(name: str) -> Any:
+def _kernel(name: str) -> Callable[[Kernel], Kernel]:
     return lambda kernel: library().impl(name, kernel, "PrivateUse1") or kernel
 
 
@@ -55,7 +56,7 @@ def empty(size: Any, *, memory_format: Any = None, **options: Any) -> Any:
 
 
 def resize_storage(storage: Any, count: int) -> None:
-    """Its views follow. PyTorch swaps the memory of storages only if one is empty, or both equal."""
+    """Its views follow. PyTorch swaps storages only if one is empty, or their sizes are equal."""
     device, kept = state.device_of(storage.device), min(count, storage.nbytes())
     fresh, nothing = (memory.empty(device, (n,), (), torch.uint8) for n in (count, 0))
     if kept:

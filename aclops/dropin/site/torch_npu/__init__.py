@@ -13,6 +13,11 @@ Format = import_module("aclops.npu.custom.formats").Format
 npu = sys.modules[f"{__name__}.npu"] = sys.modules["torch.npu"]
 
 
+def fallback_counts() -> dict[str, int]:
+    """How often each operator has run on the CPU. Only aclops has this."""
+    return dict(import_module("aclops.npu.fallback").counts)
+
+
 def __getattr__(name: str) -> Any:
     if name in ("contrib", "profiler"):
         return import_module(f"{__name__}.{name}")
