@@ -49,7 +49,7 @@ _HELPERS = {
 _ROW_MAJOR = (
     "masked_fill", "masked_scatter", "tril", "triu", "cumsum", "cumprod", "cummax", "cummin",
     "scatter", "scatter_add", "scatter_reduce", "index_add", "index_copy", "isin", "bucketize",
-    "searchsorted", "bernoulli", "normal", "renorm", "angle",
+    "searchsorted", "bernoulli", "normal", "angle", "renorm",
 )  # fmt: skip
 
 
