@@ -107,10 +107,10 @@ def function(form: Form, invoker: Callable[..., Any] = invoker) -> Callable[...,
         *source.conversions,
         *[f"{source.values} = _measured(stream, {source.values})"] * bool(form.operator.measure),
         f"if out is None: _key = ({key}); _operands = ({operands})",
-        "elif type(out) is ndarray:",
+        "elif type(out) is ndarray or type(out := _outputs(out)) is ndarray:",
         f" _key = ({key}out.shape, out.strides, out.dtype); _operands = ({operands}out,)",
         "else:",
-        f" out = _outputs(out); _key = ({key}layout(out),); _operands = ({operands}*_leaves(out),)",
+        f" _key = ({key}layout(out),); _operands = ({operands}*_leaves(out),)",
         f"return ({source.found('out')})(_operands, stream)",
     ]
     handler = f"raise _named(_error, {form.name!r}) from None"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,16 +51,7 @@ def device_array(tensor: Any) -> Array:
     return _over(tensor, b"", 0)
 
 
-def array_of(value: Any, name: str = "") -> Any:
-    """An operator's argument. What is not a tensor stays as it is."""
-    if not isinstance(value, _Tensor):
-        return value
-    block, dtype = blocks.get(value.data_ptr()), _REAL.get(value.dtype)
-    if block is not None and dtype is not None and value.is_contiguous():
-        try:
-            return _ndarray(value.shape, dtype, block.bytes)
-        except TypeError:
-            pass
+def _unusual_array(value: Any, name: str) -> Array:
     if value.is_conj() or value.is_neg():
         raise invalid(f"{name} is a conjugated or negated view")
     if value.device.type == "npu":
@@ -70,3 +62,23 @@ def array_of(value: Any, name: str = "") -> Any:
         f"Expected all tensors to be on the same device, but {name or 'one'} is on {value.device}, "
         "and others are on npu"
     )
+
+
+def converter(otherwise: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+    """For an operator's argument. `otherwise` gets what is not a tensor."""
+
+    def convert(value: Any, name: str = "") -> Any:
+        if not isinstance(value, _Tensor):
+            return otherwise(value, name)
+        block, dtype = blocks.get(value.data_ptr()), _REAL.get(value.dtype)
+        if block is not None and dtype is not None and value.is_contiguous():
+            try:
+                return _ndarray(value.shape, dtype, block.bytes)
+            except TypeError:  # its storage has shrunk
+                pass
+        return _unusual_array(value, name)
+
+    return convert
+
+
+array_of = converter(lambda value, name: value)

@@ -20,13 +20,14 @@ from aclops.core.view import Shape, dense_strides
 from aclops.executor.device import thread
 from aclops.executor.stream import Stream
 from aclops.npu import memory, state
-from aclops.npu.arrays import DTYPES, TORCH_DTYPES, array_of
+from aclops.npu.arrays import DTYPES, TORCH_DTYPES, array_of, converter
 from aclops.npu.memory import allocate, take
 from aclops.npu.state import current_stream
 from aclops.ops import catalogue
 from aclops.ops.declare import Form
 
 _WORDS: dict[Any, Any] = {ours: memory.WORDS[theirs] for ours, theirs in TORCH_DTYPES.items()}
+_ARRAYS, _SMALL = {np.ndarray}, 1 << 62
 _ONE = ("View", "Updated", "Operand", "IntOrView")
 _MANY = ("Views", "UpdatedViews", "OptionalViews", "Operands")
 
@@ -83,35 +84,42 @@ def _invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
         launch(call, (*operands, array), stream)
         return tensor
 
+    def invoke_for_none(operands: tuple[Any, ...], _: None) -> None:
+        launch(call, operands, current_stream(thread.device))
+
     def invoke(operands: tuple[Any, ...], _: None) -> Any:
         stream, given = current_stream(thread.device), len(operands)
         made = [allocate(stream, *layout) for layout in layouts]
         launch(call, (*operands, *[array for _, array in made]), stream)
-        if out is not None or not form.operator.returns:
-            return None
         outputs = mapped(lambda view: made[number_of(view) - given][0], tuple(call._outputs))
         return packed(form.operator, outputs, ())
 
+    if out is not None or not form.operator.returns:
+        return invoke_for_none
     return invoke_for_one if len(layouts) == 1 and form.operator.returns == "out" else invoke
 
 
-def arrays_of(value: Any, name: str) -> Any:
-    if isinstance(value, list | tuple):
-        return tuple([arrays_of(entry, name) for entry in value])
+def arrays_of(value: Any, name: str = "out") -> Any:
+    if type(value) is list or type(value) is tuple:
+        return tuple([array_of(entry, name) for entry in value])
     return array_of(value, name)
 
 
 def _converter(kind: str, convert: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
-    def one(value: Any, name: str) -> Any:
-        value = array_of(value, name)
-        return value if type(value) is np.ndarray or type(value) is number else convert(value, name)
+    def many(value: Any, name: str) -> Any:
+        arrays = arrays_of(value, name)
+        is_ready = type(arrays) is tuple and {*map(type, arrays)} == _ARRAYS
+        return arrays if is_ready else convert(arrays, name)
 
-    number = float if kind == "Operand" else None
-    if kind in _MANY:
-        return lambda value, name: convert(arrays_of(value, name), name)
-    if kind == "DType":
-        return lambda value, name: DTYPES.get(value) or convert(value, name)
-    return one if kind in _ONE else convert
+    def scalar(value: Any, name: str) -> Any:
+        return value if type(value) is int and -_SMALL < value < _SMALL else convert(value, name)
+
+    def dtype(value: Any, name: str) -> Any:
+        return DTYPES.get(value) or convert(value, name)
+
+    if kind in _ONE:
+        return converter(convert)
+    return many if kind in _MANY else {"DType": dtype, "Scalar": scalar}.get(kind, convert)
 
 
 def draw(generator: Any) -> tuple[int, int]:
@@ -133,7 +141,7 @@ def function(form_name: str) -> Callable[..., Any]:
         return measured(*arguments)
 
     names |= {f"_to_{p.name}": _converter(p.kind, names[f"_to_{p.name}"]) for p in form.parameters}
-    names |= {"_draw": draw, "_outputs": lambda out: arrays_of(out, "out")}
+    names |= {"_draw": draw, "_outputs": arrays_of}
     names |= {"_measured": measured_later, "_tracers": state.traces}
     return made
 
