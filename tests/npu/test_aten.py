@@ -188,3 +188,9 @@ def test_draws_follow_their_distribution_and_generator(name):
 def test_gamma_draws_have_their_mean():
     draws = torch._standard_gamma(torch.full((10_000,), 3.0, device="npu"))
     assert draws.mean().item() == pytest.approx(3, abs=0.15)
+
+
+def test_the_truth_of_bytes_can_be_stored_as_bool():
+    out = torch.empty(0, dtype=torch.bool, device="npu")
+    torch.all(torch.tensor([[1, 2], [0, 3]], dtype=torch.uint8).npu(), 1, out=out)
+    assert out.tolist() == [True, False]

@@ -22,6 +22,12 @@ def _truth(name: str) -> None:
         result = F.ne(self, 0) if dim == [] else getattr(F, name)(self, dim, keepdim)
         return result.to(torch.uint8) if self.dtype is torch.uint8 else result
 
+    @binds(f"{name}.all_out", f"{name}.out", f"{name}.dims_out")
+    def into(*arguments: Any, out: Any) -> Any:
+        if out.dtype not in (torch.bool, torch.uint8):
+            raise RuntimeError(f"{name} needs an out of bool or uint8, but got {out.dtype}")
+        return write(out, kernel(*arguments).bool())
+
 
 _truth("all")
 _truth("any")
