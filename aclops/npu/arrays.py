@@ -64,7 +64,7 @@ def _unusual_array(value: Any, name: str) -> Array:
     )
 
 
-def converter(otherwise: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+def converter(otherwise: Callable[[Any, str], Any]) -> Callable[..., Any]:
     """For an operator's argument. `otherwise` gets what is not a tensor."""
 
     def convert(value: Any, name: str = "") -> Any:
