@@ -174,6 +174,23 @@ def test_overlapping_operands(shift):
         assert np.array_equal(aclops.neg(memory[:n], out=memory[shift:][:n]), expected)
 
 
+def test_calls_in_place_are_replayed_too(planned):
+    add = fresh("add")
+    for n in range(20, 70):
+        x, y = normal(n, 8), normal(8)
+        expected = x + y
+        assert np.array_equal(add(x, y, out=x), expected)
+        assert np.array_equal(add(x, y, out=np.empty_like(x)), expected + y)
+    assert len(planned) < 12
+
+
+def test_an_operator_that_must_copy_its_input_does_so_in_a_replay():
+    flip = fresh("flip")
+    for n in range(20, 30):
+        expected = (x := normal(n, 8))[::-1].copy()
+        assert np.array_equal(flip(x, 0, out=x), expected)
+
+
 def test_c_calls_and_their_steps():
     for n in range(300, 310):
         x, out = normal(n, 8), normal(n, 8)

@@ -73,9 +73,11 @@ class BoundCall(ABC):
                 return check.message.format(*values)
         return ""
 
-    def program(self) -> Program:
-        """For operands that do not overlap."""
-        return self._for_meetings((), 0)
+    def program(self, in_place: bool = False) -> Program:
+        """For operands that do not overlap, unless the first and the last have one address."""
+        last = len(self._operands.views) - 1
+        met = (last, 0, 0) if last in self._operands.written else (0, last, 0)
+        return self._for_meetings([met] * in_place, int(in_place))
 
     def bind(self, operands: Sequence[Any]) -> tuple[Program, bytearray]:
         """The frame for these operands, and the program for the way that they overlap."""

@@ -70,16 +70,19 @@ class _Recorded(NamedTuple):
     replay: Callable[[Any], Any]
     call: PlannedCall  # as it was for the numbers of the recording
     values: Any
+    twin: CallClass | None  # for the same calls in place, unless it is for those
 
 
-def _replay(plain: PlannedCall, values: Any, given: Any, recording: Recording) -> Any:
+def _replay(
+    plain: PlannedCall, values: Any, given: Any, recording: Recording, in_place: bool
+) -> Any:
     """From a call's numbers to its parts, or to None."""
     recording.expect(given)
     call = plain.again(_with_numbers(values, given))
-    program = call.program()
+    program = call.program(in_place)
     # A replay uses the checks of the plain call. Comparing them pins the sizes that they hold.
     checks = [identify([check.holds for check, _ in each.checks]) for each in (call, plain)]
-    if checks[0] != checks[1] or _contents(program) != _contents(plain.program()):
+    if checks[0] != checks[1] or _contents(program) != _contents(plain.program(in_place)):
         raise TypeError("the plan is not the same with sizes")
     parts = (
         call.table, call.allocators, program.arrays, program.workspace, program.nanoseconds,
@@ -101,11 +104,11 @@ class _ReplayedProgram(Program):
 
     @cached_property
     def call(self) -> PlannedCall:
-        (_, like, values), numbers = self._source
+        (_, like, values, _), numbers = self._source
         with planning(like.name):
             return like.again(_with_numbers(values, numbers))
 
-    _full = property(lambda self: self.call.program())
+    _full = property(lambda self: self.call.program(not self._source[0].twin))
     stages, workers, pieces, _faults, _constants = _planned(
         "_full.stages", "_full.workers", "_full.pieces", "_full._faults", "_full._constants"
     )
@@ -114,19 +117,27 @@ class _ReplayedProgram(Program):
 class ReplayedCall:
     """It stands for a `PlannedCall`, and makes one only for overlaps, errors and observers."""
 
-    __slots__ = ("_like", "_program", "allocators", "launchers", "table")
+    __slots__ = ("_in_place", "_like", "_program", "_twin", "allocators", "launchers", "table")
     is_counted, is_prepared = False, True
 
     def __init__(self, recorded: _Recorded, numbers: Any, parts: Sequence[Any]) -> None:
         self._like, self._program = recorded.call, _ReplayedProgram(recorded, numbers, parts)
         self.table, self.allocators, self.launchers = parts[0], parts[1], self._like.launchers
+        self._in_place = recorded.twin is None
+        self._twin: Any = None
 
     def bind(self, operands: Sequence[Any]) -> tuple[Program, bytearray]:
         like = self._like
         frame = like._bind(self.table, *operands)
-        if frame[0] or frame[1] or (like.checks and like.objection(operands)):
+        if frame[0] or (like.checks and like.objection(operands)):
             return self._program.call.bind(operands)
-        return self._program, frame
+        if frame[1] == self._in_place:
+            return self._program, frame
+        if self._twin is None:
+            recorded, numbers = self._program._source
+            assert recorded.twin
+            self._twin = recorded.twin.call(numbers, recorded.values, like._workers)
+        return self._twin.bind(operands)  # type: ignore[no-any-return]
 
     name, results, outputs, _outputs, _counted = _planned(
         "_like.name", "_like.results", "_like.outputs", "_like._outputs", "_like._counted"
@@ -139,19 +150,21 @@ class ReplayedCall:
 
 
 class CallClass:
-    def __init__(self, form: Form) -> None:
+    def __init__(self, form: Form, *, in_place: bool = False) -> None:
         self._form, self._credit = form, float(_CREDIT)
+        self._twin = None if in_place else CallClass(form, in_place=True)
         self._recordings: list[_Recorded] = []  # the latest first
         self._constant: dict[str, int | None] = {}  # each number, until it has differed
 
-    def call(self, numbers: Any, values: tuple[Any, ...]) -> PlannedCall | ReplayedCall:
+    def call(self, numbers: Any, values: tuple[Any, ...], workers: int = 0) -> Any:
         """`values` are the converted arguments, and then `out`."""
         for recorded in self._recordings:
             if parts := recorded.replay(numbers):
                 self._credit += _FOR_REPLAY
                 return ReplayedCall(recorded, numbers, parts)
         with planning(self._form.name):
-            plain = PlannedCall(self._form, values)
+            values = values if self._twin else _with_numbers(values, numbers)
+            plain = PlannedCall(self._form, values, workers)
             self._credit += _FOR_PLANNING
             is_few = len([*islice(leaves(numbers), _MAX_NUMBERS)]) < _MAX_NUMBERS
             if self._credit >= _PRICE and is_few and not plain.is_counted:
@@ -177,8 +190,8 @@ class CallClass:
             given = _symbolic(values, numbers, "numbers", size)
         if variables:
             self._credit -= _PRICE
-            plain.program()  # first, so that it compiles, and no cache comes to hold a size
+            plain.program(not self._twin)  # first: it compiles, and no cache comes to hold a size
             with recording.opened():
-                replay = _replay(plain, values, given, recording)
-            recorded = _Recorded(replay, plain, _with_numbers(values, numbers))
+                replay = _replay(plain, values, given, recording, not self._twin)
+            recorded = _Recorded(replay, plain, _with_numbers(values, numbers), self._twin)
             self._recordings = [recorded, *self._recordings[: _MAX_RECORDINGS - 1]]
