@@ -86,3 +86,13 @@ def _histc(self: Any, *settings: Any) -> Any:
     if self.is_floating_point() or self.is_complex() or self.dtype is torch.bool:
         return F.histc(self, *settings)
     return F.histc(self.double(), *settings).to(self.dtype)
+
+
+def _running(name: str) -> None:
+    @binds(f"_{name}_helper")
+    def kernel(self: Any, values: Any, indices: Any, dim: int) -> None:
+        getattr(F, name)(self, dim, out=(values, indices))
+
+
+_running("cummax")
+_running("cummin")
