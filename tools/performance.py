@@ -27,7 +27,7 @@ from aclops.executor.executor import run_now
 from aclops.executor.program import Program
 
 DOCS = Path(__file__).parents[1] / "docs"
-ROUNDS = 5
+ROUNDS = 3
 ENGINES = {
     "map": "add float32 2^24",
     "map, with math": "cos float32 2^24",

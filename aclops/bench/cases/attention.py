@@ -66,7 +66,8 @@ def _backward(shape: tuple[int, ...], mode: int) -> Case:
         q, k, v = inputs = _tensors(shape, "float32", "BNSD")
         top, total, out = aclops.flash_attention_score(q, k, v, heads, "BNSD", sparse_mode=mode)
         settings = size**-0.5, 1.0, _NO_LIMIT, _NO_LIMIT, heads, "BNSD", 0, mode
-        saved = *[None] * 4, top, total, None, out, None
+        mask = np.triu(np.ones((2048, 2048), bool), 1) if mode else None  # the mode needs one
+        saved = None, None, None, mask, top, total, None, out, None
         return (
             *inputs,
             normal(out.shape, seed=3),
