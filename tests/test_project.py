@@ -56,7 +56,7 @@ def test_ops(capsys):
     for name in ("conv_tbc", "aclnnConvTbcGetWorkspaceSize"):
         assert main(["ops", name]) == 0
         shown = capsys.readouterr().out
-        assert "int64 pad, aclTensor output" in shown and "dtypes: FLOAT, FLOAT16" in shown
+        assert "int64_t pad, aclTensor output" in shown and "dtypes: FLOAT, FLOAT16" in shown
     assert main(["ops", "conv_tcb"]) == 2
     assert "did you mean conv_tbc" in capsys.readouterr().err
 

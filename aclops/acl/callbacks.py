@@ -20,6 +20,7 @@ Inbox = SimpleQueue[tuple[Stream, HostCall]]
 
 _subscribers: weakref.WeakKeyDictionary[Stream, int] = weakref.WeakKeyDictionary()
 _inboxes: dict[int, Inbox] = {}
+foreign_threads: set[int] = set()  # of a C program: `threading` does not list them
 
 
 def _host_call(name: str, fn: Any, userData: Any) -> HostCall:
@@ -63,6 +64,7 @@ class _Handover(Task):
 
     def _is_served(self) -> bool:
         alive = any(thread.ident == self._thread for thread in threading.enumerate())
+        alive |= self._thread in foreign_threads
         return alive and _subscribers.get(self._stream) == self._thread
 
 
@@ -109,15 +111,17 @@ def aclrtLaunchCallback(
 @status_only
 def aclrtProcessReport(timeout: int) -> None:
     """Runs one callback, or returns 107019 after `timeout` ms; -1 is no limit."""
-    seconds, thread = as_seconds(timeout), threading.get_ident()
-    inbox, left = _inboxes.setdefault(thread, SimpleQueue()), seconds
+    left = as_seconds(timeout)
     while True:
+        native = threading.get_native_id()
+        thread = native if native in foreign_threads and native in _inboxes else threading.get_ident()
+        inbox = _inboxes.setdefault(thread, SimpleQueue())
         wait = POLL_SECONDS if left is None else min(left, POLL_SECONDS)
         try:
             delivery = inbox.get(timeout=wait)
         except Empty:
             # Waiting first keeps a loop from spinning while its subscription is being made.
-            if not _is_subscribed(thread):
+            if not (_is_subscribed(thread) or _is_subscribed(native)):
                 status = aclError.ACL_ERROR_RT_THREAD_SUBSCRIBE
                 raise AclError(status, "this thread has no subscription") from None
             if left is not None and (left := left - wait) <= 0:

@@ -12,17 +12,25 @@ from aclops.core.status import AclError, aclError, bad_handle
 from aclops.executor.context import stream_or_default
 from aclops.executor.errors import as_size, failed
 from aclops.executor.executor import Executor
-from aclops.ops.declare import Form
+from aclops.ops.declare import Form, Parameter
 
 _SUCCESS = aclError.ACL_SUCCESS
+_C_TYPES = {
+    ("cubeMathType", "int"): "int8_t",
+    ("seed", "Integer"): "uint64_t",
+    ("offset", "Integer"): "uint64_t",
+}
+
+
+def c_type(form: Form, parameter: Parameter) -> str:
+    """For a descriptor, the type that it points to."""
+    by_name = _C_TYPES.get((parameter.name, parameter.kind))
+    return parameter.c_type or by_name or kinds(form.operator.formats)[parameter.kind].c_type
 
 
 def prototype(form: Form) -> str:
     """The parameters of phase one, with their C types."""
-    known = kinds(form.operator.formats)
-    return ", ".join(
-        f"{known[p.kind].c_type} {p.name}{'?' if p.optional else ''}" for p in form.parameters
-    )
+    return ", ".join(f"{c_type(form, p)} {p.name}{'?' * p.optional}" for p in form.parameters)
 
 
 def _finish(function: Any, name: str, doc: str) -> Callable[..., Any]:

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from types import FrameType
 
+from aclops.checker import native
+
 MAX_HAZARDS = 100  # distinct ones. A last entry counts the rest.
 _CALLERS = 3
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -28,6 +30,12 @@ class Operation:
     line: int
     callers: tuple[Line, ...] = ()  # from the nearest
     captured: Line | None = None  # where a graph recorded it, if the line is that of a replay
+
+    def _located(self) -> Operation:
+        """With files and lines in place of a C program's addresses."""
+        (file, line), *callers = native.located([(self.file, self.line), *self.callers])
+        captured = self.captured and native.located([self.captured])[0]
+        return Operation(self.name, file, line, tuple(callers), captured)
 
     def __str__(self) -> str:
         lines = [f"{self.name} at {self.file}:{self.line}"]
@@ -79,6 +87,8 @@ class Findings:
     _known: dict[Hashable, Hazard] = field(default_factory=dict)
 
     def add(self, kind: str, message: str, *operations: Operation, count: int = 1) -> None:
+        if native.sources:
+            operations = tuple(operation._located() for operation in operations)
         if (kind, operations) not in self._known and len(self._known) >= MAX_HAZARDS:
             kind, message, operations = "more", f"only {MAX_HAZARDS} hazards are listed", ()
         if known := self._known.get((kind, operations)):
@@ -126,5 +136,7 @@ def here(name: str) -> Operation:
         frame = frame.f_back
     if lines[_CALLERS + 1 :]:
         lines[_CALLERS:] = [lines[-1 if _origin(lines[-1][0]) == "user" else _CALLERS]]
+    if native.sources and not lines:
+        lines = native.callers(_CALLERS + 1)
     (file, line), *callers = lines or [("<unknown>", 0)]
     return Operation(name, file, line, tuple(callers))

@@ -61,6 +61,8 @@ def command_line() -> argparse.ArgumentParser:
         "run", help="run a program written for Ascend", usage="%(prog)s (script | -m module) ..."
     )
     run.set_defaults(program=[])
+    sdk = commands.add_parser("sdk", help="write headers and libraries for C and C++ programs")
+    sdk.add_argument("folder", type=Path, help="where they go; other files there are left alone")
     warm = commands.add_parser("warm", help="compile kernels ahead of time, into the cache")
     warm.add_argument("names", nargs="*", help="operators or families (the common operators)")
     warm.add_argument("--all", action="store_true", help="every operator that has a sample")

@@ -49,7 +49,7 @@ _LATE_SCALARS = ("Scalar", "Real", "Integer", "Operand", "Operands")
 _C_DEFAULTS = {"Operand": "View", "Operands": "Views"}
 Measure: TypeAlias = Callable[..., Mapping[str, Any]]
 REQUIRED = inspect.Parameter.empty
-_ENTRY = re.compile(r"(\w+)(?:=(\w+))?(?:: (\w+))?(\?)?")
+_ENTRY = re.compile(r"(?:(float|int) )?(\w+)(?:=(\w+))?(?:: (\w+))?(\?)?")
 
 
 class Parameter(NamedTuple):
@@ -60,6 +60,7 @@ class Parameter(NamedTuple):
     is_output: bool = False
     default: Any = REQUIRED
     keyword_only: bool = False
+    c_type: str = ""  # if it is not the usual one for its kind
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ class Operator:
     def _entry(self, text: str) -> Parameter:
         match = _ENTRY.fullmatch(text)
         assert match, f"{self.name}: cannot read {text!r}"
-        name, target, kind, optional = match.groups()
+        c_type, name, target, kind, optional = match.groups()
         if not target and name in ("self", "selfRef"):
             target = next(iter(self.parameters)) if kind not in ("Out", "Outs") else ""
         target = target or re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
@@ -139,9 +140,8 @@ class Operator:
         declared = self.parameters[target].kind
         kind = kind or _C_DEFAULTS.get(declared, declared)
         is_output = name == "selfRef" and not kind.startswith("Updated")
-        return Parameter(
-            "from_" if name == "from" else name, target, kind, bool(optional), is_output
-        )
+        name = "from_" if name == "from" else name
+        return Parameter(name, target, kind, bool(optional), is_output, c_type=c_type or "")
 
 
 def _in_place(form: Form) -> Form:
@@ -183,6 +183,8 @@ def operator(
     `target` is the parameter of `infer`, by default the name in snake case, and the first one for
     `self`. `selfRef` is the first output too. `out`, and any entry of kind `Out` or `Outs`, is an
     output. `?` allows a null. Parameters that a prototype leaves out keep their defaults.
+    In C a real is a `double` and an integer an `int64_t`, unless `float` or `int` starts its entry.
+    `cubeMathType` is always an `int8_t`, and `seed` and `offset` are `uint64_t`.
     The kinds `UnusedView`, `UnusedOut`, `UnusedInts` and `UnusedInt` are for entries whose meaning
     is not documented. They have no target, and must be null, empty or 0. Any other entry with a
     kind and no target may have any value: it only qualifies one of those.

@@ -58,8 +58,8 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
 
 
 @operator(
-    "DivMod(self, other, rounding_mode, out)",
-    "DivMods(self, other: Scalar, rounding_mode, out)",
+    "DivMod(self, other, int rounding_mode, out)",
+    "DivMods(self, other: Scalar, int rounding_mode, out)",
     dtypes=EVERY,
     inplace=True,
 )

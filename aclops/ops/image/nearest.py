@@ -11,7 +11,7 @@ from aclops.ops.image.resize import resize, resize_gradient, resize_rules
 
 @operator(
     "UpsampleNearest1d(self, outputSize, out)",
-    "UpsampleNearest1dV2(self, outputSize, scales, out)",
+    "UpsampleNearest1dV2(self, outputSize, float scales, out)",
     dtypes=FLOATS,
 )
 def upsample_nearest1d(
@@ -34,7 +34,7 @@ def upsample_nearest1d_backward(
 
 @operator(
     "UpsampleNearest2d(self, outputSize, out)",
-    "UpsampleNearest2dV2(self, outputSize, scalesH, scalesW, out)",
+    "UpsampleNearest2dV2(self, outputSize, float scalesH, float scalesW, out)",
     dtypes=FLOATS,
 )
 def upsample_nearest2d(

@@ -101,7 +101,7 @@ def _by_product(plan: Plan, out: View, x1: View, x2: View) -> None:
     matmul(plan, out, x1, transposed(x2), Epilogue(_from_product(x1.dtype), sources, work=12))
 
 
-@operator("Cdist(x1, x2, p, compute_mode, out)", dtypes=FLOATS)
+@operator("Cdist(x1, x2, float p, compute_mode, out)", dtypes=FLOATS)
 def _cdist(x1: View, x2: View, p: float, compute_mode: int) -> Node:
     """`cdist`, where compute_mode is 0 for a product if it is faster, 1 always and 2 never."""
     shape, norm, depth = _shape(x1, x2, p), Norm.of(p), x1.shape[-1]
@@ -143,7 +143,7 @@ def cdist(
     return _cdist(x1, x2, p, _MODES.index(compute_mode))
 
 
-@operator("Pdist(self, p, out)", dtypes=FLOATS)
+@operator("Pdist(self, float p, out)", dtypes=FLOATS)
 def pdist(input: View, p: float = 2.0) -> Node:
     """The p-norm of the difference of each row of a matrix and each later row."""
     check_rank(input, 2)
@@ -160,7 +160,7 @@ def pdist(input: View, p: float = 2.0) -> Node:
     return Node([Result((rows * (rows - 1) // 2,), input.dtype)], lower)
 
 
-@operator("CdistBackward(grad, x1, x2, cdist, p, grad_input: Out)", dtypes=FLOATS)
+@operator("CdistBackward(grad, x1, x2, cdist, float p, grad_input: Out)", dtypes=FLOATS)
 def cdist_backward(grad: View, x1: View, x2: View, cdist: View, p: float) -> Node:
     """The gradient of `cdist` for x1, with the broadcast batch axes.
 

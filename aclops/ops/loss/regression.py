@@ -61,7 +61,7 @@ def _beta(beta: View) -> list[Check]:
     return [Check([beta], lambda beta: beta >= 0, "beta is {0}, but must not be negative")]
 
 
-@operator("SmoothL1Loss(self, target, reduction, beta, out)", dtypes=FLOATS)
+@operator("SmoothL1Loss(self, target, reduction, float beta, out)", dtypes=FLOATS)
 def smooth_l1_loss(
     input: View, target: View, *, reduction: Choice = "mean", beta: Real = 1.0
 ) -> Node:
@@ -69,7 +69,7 @@ def smooth_l1_loss(
     return loss(_smooth, [input, target, beta], named(reduction), work=10, checks=_beta(beta))
 
 
-@operator(f"SmoothL1LossBackward({_BACKWARD}, beta, grad_input: Out)", dtypes=FLOATS)
+@operator(f"SmoothL1LossBackward({_BACKWARD}, float beta, grad_input: Out)", dtypes=FLOATS)
 def smooth_l1_loss_backward(
     grad_output: View, input: View, target: View, reduction: Choice = "mean", beta: Real = 1.0
 ) -> Node:

@@ -56,8 +56,8 @@ def _adam(
 
 
 @operator(
-    "ApplyAdamWV2(selfRef, exp_avg, exp_avg_sq, max_exp_avg_sq?, grad, step, lr, beta1, beta2,"
-    " weight_decay, eps, amsgrad, maximize)",
+    "ApplyAdamWV2(selfRef, exp_avg, exp_avg_sq, max_exp_avg_sq?, grad, step, float lr, float beta1,"
+    " float beta2, float weight_decay, float eps, amsgrad, maximize)",
     dtypes=FLOATS,
     others={"step": REALS},
     returns="",

@@ -16,8 +16,8 @@ from aclops.ops.foreach.combinator import entries
 
 
 @operator(
-    "FusedSgd(selfRef, grads, momentum_buffer_list?, grad_scale?, weight_decay, momentum, lr,"
-    " dampening, nesterov, maximize, is_first_step)",
+    "FusedSgd(selfRef, grads, momentum_buffer_list?, grad_scale?, float weight_decay,"
+    " float momentum, float lr, float dampening, nesterov, maximize, is_first_step)",
     dtypes=FLOATS,
     returns="",
 )

@@ -122,8 +122,8 @@ def fake_quantize_per_channel_affine(
 
 
 @operator(
-    "FakeQuantPerTensorAffineCachemask(self, scale, zero_point, fake_quant_enabled, quant_min, "
-    "quant_max, out, mask: Out)",
+    "FakeQuantPerTensorAffineCachemask(self, scale, zero_point, float fake_quant_enabled, "
+    "quant_min, quant_max, out, mask: Out)",
     dtypes=FLOATS,
     others={"zero_point": _ZERO_POINTS},
     returns="out, mask",

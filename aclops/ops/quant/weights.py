@@ -41,7 +41,7 @@ def _as_bytes(plan: Plan, weight: View, is_down: bool) -> View:
 
 @operator(
     "WeightQuantBatchMatmulV2(x, weight, antiquant_scale, antiquant_offset?, quant_scale?, "
-    "quant_offset?, bias?, antiquant_group_size, out)",
+    "quant_offset?, bias?, int antiquant_group_size, out)",
     dtypes=FLOATS,
     others={"weight": tuple(_VALUES), "quant_scale": EVERY, "quant_offset": EVERY},
 )

@@ -112,8 +112,8 @@ def _not_negative(std: View) -> Check:
 
 @operator(
     "NormalTensorTensor(mean, std, seed, offset, out)",
-    "NormalTensorFloat(mean, std: Real, seed, offset, out)",
-    "NormalFloatTensor(mean: Real, std, seed, offset, out)",
+    "NormalTensorFloat(mean, float std: Real, seed, offset, out)",
+    "NormalFloatTensor(float mean: Real, std, seed, offset, out)",
     dtypes=INEXACT,
     others={"std": FLOATS},
 )
@@ -156,8 +156,8 @@ def _normal_into(out: View, mean: View, std: View, state: State) -> Node:
 
 
 @operator(
-    "InplaceNormal(selfRef, mean, std, seed, offset)",
-    "NormalFloatFloat(mean, std, seed, offset, out)",
+    "InplaceNormal(selfRef, float mean, float std, seed, offset)",
+    "NormalFloatFloat(float mean, float std, seed, offset, out)",
     dtypes=INEXACT,
     returns="",
 )
@@ -167,7 +167,7 @@ def _normal_fill(out: Updated, mean: Real, std: Real, *, seed: Integer, offset: 
 
 
 @operator(
-    "InplaceNormalTensor(selfRef, mean, std, seed, offset, offset_increment)",
+    "InplaceNormalTensor(selfRef, float mean, float std, seed, offset, offset_increment)",
     dtypes=INEXACT,
     others=STATE_DTYPES,
     returns="",

@@ -1,0 +1,12 @@
+#include "acl_rt.h"
+
+ENUM(aclmdlRICaptureMode);
+ENUM(aclmdlRICaptureStatus);
+HANDLE(aclmdlRI);
+
+aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode);
+aclError aclmdlRICaptureEnd(aclrtStream stream, OUT aclmdlRI *graph);
+aclError aclmdlRICaptureGetInfo(aclrtStream stream, OUT aclmdlRICaptureStatus *status, OUT aclmdlRI *graph);
+aclError aclmdlRICaptureThreadExchangeMode(aclmdlRICaptureMode *mode);
+aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream);
+aclError aclmdlRIDestroy(aclmdlRI graph);
