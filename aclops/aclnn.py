@@ -4,21 +4,30 @@
 `aclnnXxx(workspace, size, executor, stream)` queues the work, and returns a status.
 """
 
+from importlib import import_module as _import
+
 from aclops.calls import c_api as _c_api
 from aclops.ops import _registry as _index
 from aclops.ops import catalogue as _catalogue
 
 _SUFFIX = "GetWorkspaceSize"
+_OF_RUNTIME = (  # which `aclops.acl` has too
+    "aclnnInit", "aclnnFinalize", "ACLNN_SUCCESS", "ACLNN_ERR_PARAM_NULLPTR",
+    "ACLNN_ERR_PARAM_INVALID", "ACLNN_ERR_INNER",
+)  # fmt: skip
 
 
 def __dir__() -> list[str]:
     names = " ".join(_index.MODULES.values()).split()
-    return sorted(name + end for name in names if name.startswith("aclnn") for end in ("", _SUFFIX))
+    phases = (name + end for name in names if name.startswith("aclnn") for end in ("", _SUFFIX))
+    return sorted([*phases, *_OF_RUNTIME])
 
 
 def __getattr__(name: str) -> object:
     if name == "__all__":
         return __dir__()
+    if name in _OF_RUNTIME:
+        return getattr(_import("aclops.acl"), name)
     form = _catalogue.find(name.removesuffix(_SUFFIX)) if name.startswith("aclnn") else None
     if form is None:
         raise AttributeError(f"module 'aclops.aclnn' has no attribute {name!r}")

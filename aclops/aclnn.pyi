@@ -4,6 +4,13 @@ import builtins as _b
 
 from aclops.calls import hints as _t
 
+from aclops.acl import aclnnInit as aclnnInit
+from aclops.acl import aclnnFinalize as aclnnFinalize
+from aclops.acl import ACLNN_SUCCESS as ACLNN_SUCCESS
+from aclops.acl import ACLNN_ERR_PARAM_NULLPTR as ACLNN_ERR_PARAM_NULLPTR
+from aclops.acl import ACLNN_ERR_PARAM_INVALID as ACLNN_ERR_PARAM_INVALID
+from aclops.acl import ACLNN_ERR_INNER as ACLNN_ERR_INNER
+
 def aclnnCeluGetWorkspaceSize(self: _t.Tensor, alpha: _t.Scalar, out: _t.Tensor) -> _t.Planned: ...
 def aclnnCelu(workspace: _t.Memory, workspaceSize: _b.int, executor: _t.Handle, stream: _t.Handle) -> _t.Status: ...
 def aclnnInplaceCeluGetWorkspaceSize(selfRef: _t.Tensor, alpha: _t.Scalar) -> _t.Planned: ...

@@ -54,8 +54,8 @@ def _section(module: ModuleType) -> list[str]:
     for name, item in items.items():
         if isinstance(item, type) and issubclass(item, Enum):
             lines += [f"| `{name}` | {_values(dict(item.__members__))} |"]
-        elif hasattr(item, "_fields"):
-            lines += [f"| `{name}` | {', '.join(f'`{field}`' for field in item._fields)} |"]
+        elif fields := getattr(item, "__match_args__", None):
+            lines += [f"| `{name}` | {', '.join(f'`{field}`' for field in fields)} |"]
     plain = {name: item for name, item in items.items() if type(item) is int}
     return lines + [f"| other constants | {_values(plain)} |"] * bool(plain)
 

@@ -13,7 +13,7 @@ from types import ModuleType
 import c_reference
 import mindspore_files
 
-from aclops import acl, hccl, lite
+from aclops import acl, aclnn, hccl, lite
 from aclops.calls import python_api
 from aclops.calls.kinds import kinds
 from aclops.cli.describe import call_line, documentation, dtype_line, gradient_line
@@ -96,7 +96,7 @@ def python_stub(forms: list[Form]) -> str:
 
 
 def aclnn_stub(forms: list[Form]) -> str:
-    lines = [STUB_HEAD]
+    lines = [STUB_HEAD, *(f"from aclops.acl import {n} as {n}" for n in aclnn._OF_RUNTIME), ""]
     launch = "workspace: _t.Memory, workspaceSize: _b.int, executor: _t.Handle, stream: _t.Handle"
     for form in forms:
         entries = (p._replace(target="any") for p in form.parameters)

@@ -4,14 +4,25 @@ A call returns its results and then a status, or a handle or None. It never rais
 argument: `aclGetRecentErrMsg()` says what was wrong. The submodules are internal.
 """
 
-from aclops.acl import callbacks, constants, descriptors, device, graphs, memory, streams
+from aclops.acl import (
+    callbacks,
+    constants,
+    descriptors,
+    device,
+    graphs,
+    memory,
+    numbers,
+    streams,
+    virtual,
+)
 from aclops.core import exports as _exports
 from aclops.core import formats as _formats
 from aclops.core import status as _status
 
 _PUBLIC = _exports.c_names(
-    "acl", callbacks, constants, descriptors, device, graphs, memory, streams, _formats, _status
-)
+    "acl", callbacks, constants, descriptors, device, graphs, memory, numbers, streams, virtual,
+    _formats, _status,
+)  # fmt: skip
 globals().update(_PUBLIC)
 __all__ = sorted(_PUBLIC)
 

@@ -13,9 +13,14 @@ from aclops.acl.constants import aclrtCallbackBlockType as aclrtCallbackBlockTyp
 from aclops.acl.constants import aclrtEventFlag as aclrtEventFlag
 from aclops.acl.constants import aclrtEventRecordedStatus as aclrtEventRecordedStatus
 from aclops.acl.constants import aclrtEventWaitStatus as aclrtEventWaitStatus
+from aclops.acl.constants import aclrtMemAllocationType as aclrtMemAllocationType
 from aclops.acl.constants import aclrtMemAttr as aclrtMemAttr
+from aclops.acl.constants import aclrtMemGranularityOptions as aclrtMemGranularityOptions
+from aclops.acl.constants import aclrtMemHandleType as aclrtMemHandleType
+from aclops.acl.constants import aclrtMemLocationType as aclrtMemLocationType
 from aclops.acl.constants import aclrtMemMallocPolicy as aclrtMemMallocPolicy
 from aclops.acl.constants import aclrtMemcpyKind as aclrtMemcpyKind
+from aclops.acl.constants import aclrtRunMode as aclrtRunMode
 from aclops.acl.constants import aclrtStreamFailureMode as aclrtStreamFailureMode
 from aclops.acl.constants import aclrtStreamFlag as aclrtStreamFlag
 from aclops.acl.constants import aclrtStreamStatus as aclrtStreamStatus
@@ -43,11 +48,17 @@ from aclops.acl.descriptors import aclSetTensorAddr as aclSetTensorAddr
 from aclops.acl.device import aclFinalize as aclFinalize
 from aclops.acl.device import aclGetRecentErrMsg as aclGetRecentErrMsg
 from aclops.acl.device import aclInit as aclInit
+from aclops.acl.device import aclnnFinalize as aclnnFinalize
+from aclops.acl.device import aclnnInit as aclnnInit
 from aclops.acl.device import aclrtCreateContext as aclrtCreateContext
 from aclops.acl.device import aclrtDestroyContext as aclrtDestroyContext
+from aclops.acl.device import aclrtDeviceCanAccessPeer as aclrtDeviceCanAccessPeer
+from aclops.acl.device import aclrtDeviceDisablePeerAccess as aclrtDeviceDisablePeerAccess
+from aclops.acl.device import aclrtDeviceEnablePeerAccess as aclrtDeviceEnablePeerAccess
 from aclops.acl.device import aclrtGetCurrentContext as aclrtGetCurrentContext
 from aclops.acl.device import aclrtGetDevice as aclrtGetDevice
 from aclops.acl.device import aclrtGetDeviceCount as aclrtGetDeviceCount
+from aclops.acl.device import aclrtGetRunMode as aclrtGetRunMode
 from aclops.acl.device import aclrtGetSocName as aclrtGetSocName
 from aclops.acl.device import aclrtResetDevice as aclrtResetDevice
 from aclops.acl.device import aclrtSetCurrentContext as aclrtSetCurrentContext
@@ -67,9 +78,14 @@ from aclops.acl.memory import aclrtMalloc as aclrtMalloc
 from aclops.acl.memory import aclrtMallocAlign32 as aclrtMallocAlign32
 from aclops.acl.memory import aclrtMallocHost as aclrtMallocHost
 from aclops.acl.memory import aclrtMemcpy as aclrtMemcpy
+from aclops.acl.memory import aclrtMemcpy2d as aclrtMemcpy2d
+from aclops.acl.memory import aclrtMemcpy2dAsync as aclrtMemcpy2dAsync
 from aclops.acl.memory import aclrtMemcpyAsync as aclrtMemcpyAsync
 from aclops.acl.memory import aclrtMemset as aclrtMemset
 from aclops.acl.memory import aclrtMemsetAsync as aclrtMemsetAsync
+from aclops.acl.numbers import aclDataTypeSize as aclDataTypeSize
+from aclops.acl.numbers import aclFloat16ToFloat as aclFloat16ToFloat
+from aclops.acl.numbers import aclFloatToFloat16 as aclFloatToFloat16
 from aclops.acl.streams import aclrtCreateEvent as aclrtCreateEvent
 from aclops.acl.streams import aclrtCreateEventExWithFlag as aclrtCreateEventExWithFlag
 from aclops.acl.streams import aclrtCreateEventWithFlag as aclrtCreateEventWithFlag
@@ -88,12 +104,22 @@ from aclops.acl.streams import aclrtStreamWaitEvent as aclrtStreamWaitEvent
 from aclops.acl.streams import aclrtSynchronizeEvent as aclrtSynchronizeEvent
 from aclops.acl.streams import aclrtSynchronizeStream as aclrtSynchronizeStream
 from aclops.acl.streams import aclrtSynchronizeStreamWithTimeout as aclrtSynchronizeStreamWithTimeout
+from aclops.acl.virtual import aclrtFreePhysical as aclrtFreePhysical
+from aclops.acl.virtual import aclrtMallocPhysical as aclrtMallocPhysical
+from aclops.acl.virtual import aclrtMapMem as aclrtMapMem
+from aclops.acl.virtual import aclrtMemGetAllocationGranularity as aclrtMemGetAllocationGranularity
+from aclops.acl.virtual import aclrtMemLocation as aclrtMemLocation
+from aclops.acl.virtual import aclrtPhysicalMemProp as aclrtPhysicalMemProp
+from aclops.acl.virtual import aclrtReleaseMemAddress as aclrtReleaseMemAddress
+from aclops.acl.virtual import aclrtReserveMemAddress as aclrtReserveMemAddress
+from aclops.acl.virtual import aclrtUnmapMem as aclrtUnmapMem
 from aclops.core.formats import aclFormat as aclFormat
 from aclops.core.status import aclError as aclError
 
 ACLNN_ERR_INNER: aclError
 ACLNN_ERR_PARAM_INVALID: aclError
 ACLNN_ERR_PARAM_NULLPTR: aclError
+ACLNN_SUCCESS: aclError
 ACL_BF16: aclDataType
 ACL_BOOL: aclDataType
 ACL_CALLBACK_BLOCK: aclrtCallbackBlockType
@@ -103,6 +129,9 @@ ACL_COMPLEX32: aclDataType
 ACL_COMPLEX64: aclDataType
 ACL_CONTINUE_ON_FAILURE: aclrtStreamFailureMode
 ACL_DDR_MEM: aclrtMemAttr
+ACL_DDR_MEM_HUGE: aclrtMemAttr
+ACL_DDR_MEM_NORMAL: aclrtMemAttr
+ACL_DEVICE: aclrtRunMode
 ACL_DOUBLE: aclDataType
 ACL_DT_UNDEFINED: aclDataType
 ACL_ERROR_INVALID_PARAM: aclError
@@ -162,7 +191,10 @@ ACL_FORMAT_NHWC: aclFormat
 ACL_FORMAT_UNDEFINED: aclFormat
 ACL_FRACTAL_Z_3D: aclFormat
 ACL_HBM_MEM: aclrtMemAttr
+ACL_HBM_MEM_HUGE: aclrtMemAttr
+ACL_HBM_MEM_NORMAL: aclrtMemAttr
 ACL_HIFLOAT8: aclDataType
+ACL_HOST: aclrtRunMode
 ACL_INT16: aclDataType
 ACL_INT32: aclDataType
 ACL_INT4: aclDataType
@@ -173,6 +205,9 @@ ACL_MEMCPY_DEVICE_TO_DEVICE: aclrtMemcpyKind
 ACL_MEMCPY_DEVICE_TO_HOST: aclrtMemcpyKind
 ACL_MEMCPY_HOST_TO_DEVICE: aclrtMemcpyKind
 ACL_MEMCPY_HOST_TO_HOST: aclrtMemcpyKind
+ACL_MEM_ALLOCATION_TYPE_PINNED: aclrtMemAllocationType
+ACL_MEM_HANDLE_TYPE_NONE: aclrtMemHandleType
+ACL_MEM_LOCATION_TYPE_DEVICE: aclrtMemLocationType
 ACL_MEM_MALLOC_HUGE1G_ONLY: aclrtMemMallocPolicy
 ACL_MEM_MALLOC_HUGE_FIRST: aclrtMemMallocPolicy
 ACL_MEM_MALLOC_HUGE_ONLY: aclrtMemMallocPolicy
@@ -183,6 +218,8 @@ ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL: aclmdlRICaptureMode
 ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE: aclmdlRICaptureStatus
 ACL_MODEL_RI_CAPTURE_STATUS_INVALIDATED: aclmdlRICaptureStatus
 ACL_MODEL_RI_CAPTURE_STATUS_NONE: aclmdlRICaptureStatus
+ACL_RT_MEM_ALLOC_GRANULARITY_MINIMUM: aclrtMemGranularityOptions
+ACL_RT_MEM_ALLOC_GRANULARITY_RECOMMENDED: aclrtMemGranularityOptions
 ACL_STOP_ON_FAILURE: aclrtStreamFailureMode
 ACL_STREAM_FAST_LAUNCH: aclrtStreamFlag
 ACL_STREAM_FAST_SYNC: aclrtStreamFlag

@@ -52,6 +52,32 @@ class aclrtMemMallocPolicy(IntEnum):
 class aclrtMemAttr(IntEnum):
     ACL_DDR_MEM = 0
     ACL_HBM_MEM = 1
+    ACL_DDR_MEM_HUGE = 2  # no client shows the numbers from here to aclrtRunMode's
+    ACL_DDR_MEM_NORMAL = 3
+    ACL_HBM_MEM_HUGE = 4
+    ACL_HBM_MEM_NORMAL = 5
+
+
+class aclrtMemHandleType(IntEnum):
+    ACL_MEM_HANDLE_TYPE_NONE = 0
+
+
+class aclrtMemAllocationType(IntEnum):
+    ACL_MEM_ALLOCATION_TYPE_PINNED = 0
+
+
+class aclrtMemLocationType(IntEnum):
+    ACL_MEM_LOCATION_TYPE_DEVICE = 1
+
+
+class aclrtMemGranularityOptions(IntEnum):
+    ACL_RT_MEM_ALLOC_GRANULARITY_MINIMUM = 0
+    ACL_RT_MEM_ALLOC_GRANULARITY_RECOMMENDED = 1
+
+
+class aclrtRunMode(IntEnum):
+    ACL_DEVICE = 0
+    ACL_HOST = 1
 
 
 class aclrtEventRecordedStatus(IntEnum):

@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from aclops.core.status import AclError, aclError, bad_handle, bad_parameter
-from aclops.executor.errors import as_integer, failed
+from aclops.executor.errors import as_integer, as_size, failed
 from aclops.executor.observers import observers, tell
 
 P = ParamSpec("P")
@@ -45,6 +45,11 @@ def pair_with_status(body: Callable[P, tuple[T, T]]) -> Callable[P, tuple[T, T, 
     return _c_call(body, lambda x: (*x, SUCCESS), lambda status: (0, 0, status))  # type: ignore[no-any-return]
 
 
+def value_or(neutral: T) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """The call has no status, and gives `neutral` if it fails."""
+    return lambda body: _c_call(body, lambda x: x, lambda _: neutral)
+
+
 def _made(handle: T) -> T:
     if observers:
         tell("made", handle)
@@ -60,6 +65,12 @@ def member(value: Any, enumeration: type[Member], name: str) -> Member:
         return enumeration(as_integer(value, name))
     except ValueError:
         raise bad_parameter(f"{name} is {value}, which is not an {enumeration.__name__}") from None
+
+
+def check_flags(flags: Any, known: int) -> None:
+    if as_size(flags, "flags") & ~known:
+        allowed = f"only the bits {known:#x} are supported" if known else "must be 0"
+        raise bad_parameter(f"flags is {int(flags):#x}, but {allowed}")
 
 
 def live(handle: Any, kind: type[T], name: str) -> T:

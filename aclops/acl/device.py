@@ -7,38 +7,44 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from aclops.acl.convention import as_seconds, live, status_only, with_status
-from aclops.acl.settings import read_json
+from aclops.acl import config
+from aclops.acl.constants import aclrtRunMode
+from aclops.acl.convention import as_seconds, check_flags, live, status_only, with_status
 from aclops.core.status import AclError, aclError
-from aclops.executor import errors
+from aclops.executor import errors, virtual
+from aclops.executor.capture import streams_to_wait_for
 from aclops.executor.context import Context, current
 from aclops.executor.device import Device, devices, numbered, thread
-from aclops.executor.stream import Stream, capturing, live_streams
+from aclops.executor.stream import Stream
 
 _initialised = threading.Lock()  # held from aclInit to aclFinalize
-
-
-def _read_config(path: Any) -> None:
-    """It must be a JSON object. Its settings are for an NPU's dumps and profiler."""
-    try:
-        settings = read_json(path)
-        if not isinstance(settings, dict):
-            raise ValueError("it does not hold a JSON object")
-    except ValueError as error:
-        message = f"configPath {path!r} cannot be used: {error}"
-        raise AclError(aclError.ACL_ERROR_INVALID_PARAM, message) from None
-    if settings:
-        message = f"configPath has the settings {list(settings)}, and none is supported"
-        raise AclError(aclError.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, message)
+_profiles: list[Any] = []  # the one that the config file began, if any
 
 
 @status_only
 def aclInit(configPath: Any = None) -> None:
-    """Optional. A second call returns 100002 and harms nothing. A config file must be empty."""
-    if configPath is not None and not (isinstance(configPath, str | bytes) and not configPath):
-        _read_config(configPath)
+    """Optional. A second call returns 100002 and harms nothing.
+
+    The config file can [turn the profiler on](porting.md#the-config-file).
+    """
     if not _initialised.acquire(blocking=False):
         raise AclError(aclError.ACL_ERROR_REPEAT_INITIALIZE, "it was called already")
+    try:
+        _profiles.extend(filter(None, [config.apply(configPath)]))
+    except BaseException:
+        _initialised.release()
+        raise
+
+
+@status_only
+def aclnnInit(configPath: Any = None) -> None:
+    """Optional, as operators need no set-up. It names the file's settings, which have no effect."""
+    config.name_unused("aclnnInit", config.read(configPath))
+
+
+@status_only
+def aclnnFinalize() -> None:
+    """Optional. Plans and kernels stay for the next call."""
 
 
 def is_initialised() -> bool:
@@ -74,9 +80,18 @@ def aclFinalize() -> None:
     """Waits for queued work, then destroys all contexts and their streams and frees all memory."""
     for device in devices:
         _reset(device)
+    virtual.free_all()
+    for device in devices:
         device.heap.free_all()
+        device.peers.clear()
     _initialised.acquire(blocking=False)
     _initialised.release()
+    try:
+        while _profiles:
+            _profiles.pop().end()
+    except OSError as error:
+        message = f"the profile cannot be written: {error}"
+        raise AclError(aclError.ACL_ERROR_RT_INTERNAL_ERROR, message) from None
 
 
 def aclGetRecentErrMsg() -> str | None:
@@ -84,8 +99,8 @@ def aclGetRecentErrMsg() -> str | None:
     return errors.take_message()
 
 
-def _device(deviceId: Any) -> Device:
-    return numbered(errors.as_integer(deviceId, "deviceId"), "deviceId")
+def _device(number: Any, name: str = "deviceId") -> Device:
+    return numbered(errors.as_integer(number, name), name)
 
 
 @with_status(0)
@@ -120,11 +135,37 @@ def aclrtGetSocName() -> str:
     return "aclops-cpu"
 
 
+@with_status(aclrtRunMode.ACL_HOST)
+def aclrtGetRunMode() -> aclrtRunMode:
+    """`ACL_HOST`, so that a program copies its data as it would to a card."""
+    return aclrtRunMode.ACL_HOST
+
+
+@with_status(0)
+def aclrtDeviceCanAccessPeer(deviceId: int, peerDeviceId: int) -> int:
+    """1 for two different devices. In C the result is an `int32_t *`, and comes first."""
+    return int(_device(deviceId) is not _device(peerDeviceId, "peerDeviceId"))
+
+
+@status_only
+def aclrtDeviceEnablePeerAccess(peerDeviceId: int, flags: int) -> None:
+    """Lets the current device's operators use the peer's memory. `flags`, a `uint32_t`, is 0.
+
+    It may be repeated. Copies need no such call.
+    """
+    check_flags(flags, 0)
+    thread.device.peers.add(_device(peerDeviceId, "peerDeviceId"))
+
+
+@status_only
+def aclrtDeviceDisablePeerAccess(peerDeviceId: int) -> None:
+    """Undoes that, for later launches."""
+    thread.device.peers.discard(_device(peerDeviceId, "peerDeviceId"))
+
+
 def synchronize(streams: Iterable[Stream], seconds: float | None) -> None:
     """Waits for all the streams, then reports the first failure."""
     streams, start = list(streams), time.monotonic()
-    if any(stream._capture is not None for stream in streams):
-        raise capturing()
     for stream in streams:
         if not stream._drain(None if seconds is None else start + seconds - time.monotonic()):
             message = f"work was still queued after {1000 * (seconds or 0):g} ms"
@@ -135,14 +176,14 @@ def synchronize(streams: Iterable[Stream], seconds: float | None) -> None:
 
 @status_only
 def aclrtSynchronizeDevice() -> None:
-    """Waits for all streams of the current device."""
-    synchronize(live_streams([thread.device]), None)
+    """Waits for all streams of the current device. Another thread's capture does not hinder it."""
+    synchronize(streams_to_wait_for(thread.device), None)
 
 
 @status_only
 def aclrtSynchronizeDeviceWithTimeout(timeout: int) -> None:
     """The same, for at most `timeout` ms; -1 is no limit."""
-    synchronize(live_streams([thread.device]), as_seconds(timeout))
+    synchronize(streams_to_wait_for(thread.device), as_seconds(timeout))
 
 
 @with_status(None)

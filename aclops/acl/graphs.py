@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-import threading
-
 from aclops.acl.constants import aclmdlRICaptureMode, aclmdlRICaptureStatus
 from aclops.acl.convention import SUCCESS, live, member, status_only, with_status
 from aclops.core.status import AclError, aclError, bad_parameter
-from aclops.executor.capture import Recording
+from aclops.executor.capture import RELAXED, Recording, this_thread
 from aclops.executor.context import stream_or_default
 from aclops.executor.errors import failed
 from aclops.executor.stream import Stream
-
-_thread = threading.local()
 
 
 @status_only
 def aclmdlRICaptureBegin(stream: Stream | None, mode: int) -> None:
     """Later launches, copies and fills on the stream are recorded, and do not run.
 
-    On an NPU the mode says which other calls are unsafe meanwhile. None is here.
+    Unless the mode is RELAXED, this thread cannot synchronise the device meanwhile.
     """
-    member(mode, aclmdlRICaptureMode, "mode")
+    is_relaxed = member(mode, aclmdlRICaptureMode, "mode") == RELAXED
     stream = stream_or_default(stream)
     if stream._capture is not None:
         raise bad_parameter("the stream is capturing already")
-    stream._capture = Recording(stream)
+    stream._capture = Recording(stream, is_relaxed)
 
 
 @with_status(None)
@@ -52,10 +48,9 @@ def aclmdlRICaptureGetInfo(
 
 @with_status(aclmdlRICaptureMode.ACL_MODEL_RI_CAPTURE_MODE_GLOBAL)
 def aclmdlRICaptureThreadExchangeMode(mode: int) -> aclmdlRICaptureMode:
-    """Sets this thread's mode, and gives the one that it had."""
-    old = getattr(_thread, "mode", aclmdlRICaptureMode.ACL_MODEL_RI_CAPTURE_MODE_GLOBAL)
-    _thread.mode = member(mode, aclmdlRICaptureMode, "mode")
-    return old
+    """Sets this thread's mode, and gives the one that it had. RELAXED overrides a capture's."""
+    old, this_thread.mode = this_thread.mode, member(mode, aclmdlRICaptureMode, "mode")
+    return aclmdlRICaptureMode(old)
 
 
 @status_only

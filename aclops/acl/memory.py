@@ -94,6 +94,29 @@ def _copy(name: str, dst: Any, dstMax: Any, src: Any, count: Any, kind: Any) -> 
     return Transfer(name, target, _span(src, "src", target.size, writable=False))
 
 
+def _rows(item: Any, name: str, pitch: Any, width: int, height: int, *, writable: bool) -> Array:
+    if (pitch := as_size(pitch, f"the pitch of {name}")) < width:
+        raise bad_parameter(f"width is {width}, more than the pitch of {name}, which is {pitch}")
+    if not (width and height):
+        return np.empty((0, 0), np.uint8)
+    memory, reach = as_bytes(item, name, writable=writable), (height - 1) * pitch + width
+    if memory.size < reach:
+        raise bad_parameter(f"the rows cover {reach} bytes, but {name} has only {memory.size}")
+    return np.ndarray((height, width), np.uint8, memory, 0, (pitch if height > 1 else width, 1))
+
+
+def _copy_rows(
+    name: str, dst: Any, dpitch: Any, src: Any, spitch: Any, width: Any, height: Any, kind: Any
+) -> Transfer:
+    member(kind, aclrtMemcpyKind, "kind")
+    shape = as_size(width, "width"), as_size(height, "height")
+    target = _rows(dst, "dst", dpitch, *shape, writable=True)
+    source = _rows(src, "src", spitch, *shape, writable=False)
+    if np.shares_memory(target, source):
+        raise bad_parameter("the rows of dst and src overlap")
+    return Transfer(name, target, source)
+
+
 def _fill(name: str, ptr: Any, maxCount: Any, value: Any, count: Any) -> Transfer:
     byte = as_integer(value, "value") & 0xFF
     return Transfer(name, _target(ptr, "ptr", maxCount, count), byte)
@@ -112,6 +135,27 @@ def aclrtMemcpyAsync(
     """Queues a copy. Host objects are read and written when it runs."""
     task = _copy("aclrtMemcpyAsync", dst, dstMax, src, count, kind)
     stream_or_default(stream)._submit(task, is_small=count <= _SMALL_BYTES)
+
+
+@status_only
+def aclrtMemcpy2d(
+    dst: Any, dpitch: int, src: Any, spitch: int, width: int, height: int, kind: int
+) -> None:
+    """Copies `height` rows of `width` bytes now. A pitch is the bytes from one row to the next.
+
+    The two sets of rows must not overlap. In C the four numbers are `size_t`.
+    """
+    perform(_copy_rows("aclrtMemcpy2d", dst, dpitch, src, spitch, width, height, kind))
+
+
+@status_only
+def aclrtMemcpy2dAsync(
+    dst: Any, dpitch: int, src: Any, spitch: int, width: int, height: int, kind: int,
+    stream: Stream | None,
+) -> None:  # fmt: skip
+    """Queues such a copy."""
+    task = _copy_rows("aclrtMemcpy2dAsync", dst, dpitch, src, spitch, width, height, kind)
+    stream_or_default(stream)._submit(task, is_small=task.target.size <= _SMALL_BYTES)
 
 
 @status_only

@@ -8,7 +8,15 @@ from aclops.acl.constants import (
     aclrtStreamFlag,
     aclrtStreamStatus,
 )
-from aclops.acl.convention import SUCCESS, as_seconds, live, member, status_only, with_status
+from aclops.acl.convention import (
+    SUCCESS,
+    as_seconds,
+    check_flags,
+    live,
+    member,
+    status_only,
+    with_status,
+)
 from aclops.acl.device import synchronize
 from aclops.core.handles import Handle
 from aclops.core.status import AclError, aclError, bad_parameter
@@ -47,11 +55,6 @@ class _Reset(Record):
             self._event._record = None
 
 
-def _check_flags(flags: int, known: int) -> None:
-    if as_size(flags, "flags") & ~known:
-        raise bad_parameter(f"flags is {flags:#x}, but only the bits {known:#x} are supported")
-
-
 def _new_stream() -> Stream:
     stream = Stream()
     context.current()._streams.add(stream)
@@ -69,7 +72,7 @@ def aclrtCreateStreamWithConfig(priority: int, flags: int) -> Stream:
     """The priority, from 0 to 7, and the flags tune an NPU's scheduler. They change no result."""
     if as_size(priority, "priority") > 7:
         raise bad_parameter(f"priority is {priority}, but must be from 0 to 7")
-    _check_flags(flags, _STREAM_FLAGS)
+    check_flags(flags, _STREAM_FLAGS)
     return _new_stream()
 
 
@@ -104,7 +107,9 @@ def aclrtSynchronizeStream(stream: Stream | None) -> aclError:
 @status_only
 def aclrtSynchronizeStreamWithTimeout(stream: Stream | None, timeout: int) -> None:
     """Returns 507046 after `timeout` ms, and the work goes on; -1 is no limit."""
-    synchronize([stream_or_default(stream)], as_seconds(timeout))
+    if (stream := stream_or_default(stream))._capture is not None:
+        raise capturing()
+    synchronize([stream], as_seconds(timeout))
 
 
 @with_status(aclrtStreamStatus.ACL_STREAM_STATUS_RESERVED)
@@ -129,14 +134,14 @@ def aclrtCreateEvent() -> Event:
 @with_status(None)
 def aclrtCreateEventWithFlag(flags: int) -> Event:
     """The flags ask for abilities that every event has here."""
-    _check_flags(flags, _EVENT_FLAGS)
+    check_flags(flags, _EVENT_FLAGS)
     return Event()
 
 
 @with_status(None)
 def aclrtCreateEventExWithFlag(flags: int) -> Event:
     """The same as aclrtCreateEventWithFlag."""
-    _check_flags(flags, _EVENT_FLAGS)
+    check_flags(flags, _EVENT_FLAGS)
     return Event()
 
 

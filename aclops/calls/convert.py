@@ -47,7 +47,7 @@ def to_tensor(value: Any, name: str, formats: frozenset[aclFormat]) -> Any:
             if value._data is not None and value._storage and value._format in formats:
                 return value._blocked()
             raise invalid(f"{name} {value._problem or 'was destroyed'}")
-        if value._block is not None and not value._block.live:
+        if value._block is not None and not value._block.live and value._block.lacks(value._value):
             raise invalid(f"the memory of {name}, at {value._block.start:#x}, was freed")
         if leases:
             try:

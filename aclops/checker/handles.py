@@ -8,6 +8,7 @@ from aclops.checker.reports import Findings, Operation, here
 from aclops.executor.descriptors import Descriptor
 from aclops.executor.executor import Executor
 from aclops.executor.memory import Allocation
+from aclops.executor.virtual import Mapping, Physical, Reservation
 
 Origin = tuple[str, Operation]  # what is wrong if it stays, and the call that made it
 
@@ -21,6 +22,14 @@ def phase_one_of(executor: Executor) -> str | None:
 
 
 def _origin(handle: object) -> Origin | None:
+    if isinstance(handle, Reservation):
+        what = f"a reservation of {handle.size} bytes was not released"
+        return what, here("aclrtReserveMemAddress")
+    if isinstance(handle, Mapping):
+        return f"a mapping of {handle.size} bytes was not unmapped", here("aclrtMapMem")
+    if isinstance(handle, Physical):
+        what = f"physical memory of {handle._size} bytes was not freed"
+        return what, here("aclrtMallocPhysical")
     if isinstance(handle, Allocation):
         what = f"an allocation of {handle.size} bytes was not freed"
         return what, here("aclrtMallocHost" if handle.is_host else "aclrtMalloc")

@@ -12,6 +12,7 @@ from aclops.checker.reports import Findings, Operation
 from aclops.checker.written import Written
 from aclops.core.dtypes import Array
 from aclops.executor.memory import Allocation, allocation_of
+from aclops.executor.virtual import Mapping
 
 Footprint = Sequence[tuple[Use, Array]]
 pooled: weakref.WeakSet[Allocation] = weakref.WeakSet()  # the blocks of PyTorch's device
@@ -63,8 +64,9 @@ def check_on_host(
 
 
 def check_free(
-    findings: Findings, order: Order, operation: Operation, block: Allocation, point: Point | None
-) -> None:
+    findings: Findings, order: Order, operation: Operation, block: Allocation | Mapping,
+    point: Point | None,
+) -> None:  # fmt: skip
     clashes = order.clashes(Use(dense(block.start, block.size), True, ""), point)
     for earlier, use in {access.operation: access.use for access in clashes}.items():
         message = (
@@ -84,6 +86,19 @@ class Contents:
     def add(self, block: Allocation, operation: Operation) -> None:
         if not block.is_host:  # the program may fill host memory without our seeing it
             self._blocks[block] = Written(), operation
+
+    def map(self, mapping: Mapping, operation: Operation) -> None:
+        """Memory that was mapped before, or before the check, counts as written."""
+        block = mapping.block
+        if block not in self._blocks:
+            self.add(block, operation)
+            self._blocks[block][0].add(dense(block.start, block.size))
+        written = self._blocks[block][0]
+        if mapping.is_new:
+            written.forget(mapping.start, mapping.start + mapping.size)
+            self._blocks[block] = written, operation
+        else:
+            written.add(dense(mapping.start, mapping.size))
 
     def remove(self, block: Allocation) -> None:
         self._blocks.pop(block, None)

@@ -15,13 +15,15 @@ from aclops.executor.tasks import Launch
 # By the start of their names.
 _NEED_DEVICE = (
     "aclnn", "aclrtMalloc", "aclrtMemcpy", "aclrtMemset", "aclrtCreateStream", "aclrtCreateEvent",
-    "aclrtSynchronizeDevice", "aclmdlRI", "Hccl",
+    "aclrtSynchronizeDevice", "aclrtDeviceEnablePeerAccess", "aclmdlRI", "Hccl",
 )  # fmt: skip
 _NEED_INIT = (*_NEED_DEVICE, "aclrtSetDevice", "aclrtCreateContext")
 
 
 def check_set_up(findings: Findings, name: str) -> None:
     """Only the first call that lacks something is reported."""
+    if name in ("aclnnInit", "aclnnFinalize"):
+        return
     if name.startswith(_NEED_INIT) and not (device.is_initialised() or findings.has("no-init")):
         findings.add("no-init", f"{name} is called without aclInit", here(name))
     if name.startswith(_NEED_DEVICE) and not (device.is_set() or findings.has("no-device")):

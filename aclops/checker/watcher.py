@@ -23,6 +23,7 @@ from aclops.executor.memory import Allocation
 from aclops.executor.observers import Observer, Proceed
 from aclops.executor.stream import Stream
 from aclops.executor.tasks import Launch, Record, Replay, Task, Wait
+from aclops.executor.virtual import Mapping
 
 LOCK = threading.RLock()
 CALLBACKS = ("aclrtLaunchHostFunc", "aclrtLaunchCallback")
@@ -196,8 +197,10 @@ class Watcher(Observer):
     def made(self, handle: object) -> None:
         with LOCK:
             self._handles.add(handle)
-            if isinstance(handle, Allocation):
+            if type(handle) is Allocation:
                 self._contents.add(handle, here("aclrtMalloc"))
+            elif isinstance(handle, Mapping):
+                self._contents.map(handle, here("aclrtMapMem"))
             elif isinstance(handle, Executor):
                 _spoil_new_outputs(handle)
                 if self.checks[-1].strict and (name := phase_one_of(handle)):
@@ -219,9 +222,13 @@ class Watcher(Observer):
     def ended(self, handle: object) -> None:
         with LOCK:
             self._handles.remove(handle)
-            if isinstance(handle, Allocation):
+            if type(handle) is Allocation:
                 free = here("aclrtFreeHost" if handle.is_host else "aclrtFree")
-                memory.check_free(self.checks[-1], self.order, free, handle, self._thread.point)
+            elif isinstance(handle, Mapping):
+                free = here("aclrtUnmapMem")
+            else:
+                return
+            memory.check_free(self.checks[-1], self.order, free, handle, self._thread.point)
 
     def called(self, name: str) -> None:
         with LOCK:

@@ -27,6 +27,13 @@ class _Intervals:
         self.lows[first:last], self.highs[first:last] = [low], [high]
         return low, high
 
+    def remove(self, low: int, high: int) -> None:
+        part = slice(bisect_right(self.highs, low), bisect_left(self.lows, high))
+        if low < high and part.start < part.stop:
+            ends = (self.lows[part.start], low), (high, self.highs[part.stop - 1])
+            kept = [(a, b) for a, b in ends if a < b]
+            self.lows[part], self.highs[part] = [a for a, _ in kept], [b for _, b in kept]
+
     def holds(self, low: int, high: int) -> bool:
         place = bisect_right(self.lows, low)
         return place > 0 and high <= self.highs[place - 1]
@@ -34,6 +41,10 @@ class _Intervals:
     def between(self, low: int, high: int) -> Iterator[tuple[int, int]]:
         part = slice(bisect_right(self.highs, low), bisect_left(self.lows, high))
         return zip(self.lows[part], self.highs[part], strict=True)
+
+
+def _reach(axes: Axes) -> int:
+    return sum((length - 1) * stride for length, stride in axes)
 
 
 class Written:
@@ -50,6 +61,11 @@ class Written:
         low, high = runs.add(region.low, region.low + region.run)
         if region.axes and high - low >= region.axes[0][1]:
             self.add(strided(low, high - low, region.axes))
+
+    def forget(self, low: int, high: int) -> None:
+        """A strided region that reaches outside those bytes stays."""
+        for axes, runs in self._runs.items():
+            runs.remove(low, high - _reach(axes))
 
     def has_any(self, region: Region) -> bool:
         return any(region.meets(other) for other in self._near(region))
@@ -69,7 +85,7 @@ class Written:
         for low, high in self._dense.between(region.low, region.high):
             yield dense(max(low, region.low), min(high, region.high) - max(low, region.low))
         for axes, runs in self._runs.items():
-            reach = sum((length - 1) * stride for length, stride in axes)
+            reach = _reach(axes)
             for low, high in runs.between(region.low - reach, region.high) if axes else ():
                 yield Region(low, high + reach, high - low, axes)
 

@@ -78,7 +78,7 @@ def html(tensor: Tensor) -> str:
     summary = f"{tensor._dtype}, {layout}, {tensor._format.name.removeprefix('ACL_FORMAT_')}"
     if array is None:
         return markup.page("aclTensor", summary, markup.note(f"It {tensor._problem}."))
-    if block is not None and not block.live:
+    if block is not None and block.lacks(array):
         return markup.page("aclTensor", summary, markup.note("Its memory was freed."))
     if not array.size:
         return markup.page("aclTensor", summary, markup.note("It is empty."))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,33 @@ from aclops.core.dtypes import INT32, INT64
 from aclops.core.handles import Handle
 from aclops.core.plan import ALIGNMENT, Plan, round_up
 from aclops.core.status import AclError, bad_parameter
+from aclops.executor.device import Device
 from aclops.executor.leases import leases_of
 from aclops.executor.locks import LaunchLock
-from aclops.executor.memory import allocation_of, frees
+from aclops.executor.memory import first_freed, frees
 from aclops.executor.program import SMALL, Program
+from aclops.executor.stream import Stream, capturing, live_streams
 from aclops.executor.tasks import Launch, Replay, Task, Transfer
 from aclops.kernels.elementwise.map import BYTE_COST
 
 _copy, _fill = c_function("memmove", INT64), c_function("memset", INT64)
+RELAXED = 2  # the capture mode that forbids nothing
+
+
+class _Thread(threading.local):
+    mode = 0
+
+
+this_thread = _Thread()
+
+
+def streams_to_wait_for(device: Device) -> list[Stream]:
+    """All of them. A thread that is capturing would expect its recorded work to have run."""
+    streams = live_streams([device])
+    captures = [capture for stream in streams if (capture := stream._capture) is not None]
+    if this_thread.mode != RELAXED and any(c._bars is threading.current_thread() for c in captures):
+        raise capturing()
+    return streams
 
 
 class _Entry(Struct):
@@ -37,7 +57,10 @@ class _Entry(Struct):
     target: Any = 0
     source: Any = 0
     byte: Any = 0
-    size: Any = 0
+    size: Any = 0  # of a row
+    rows: Any = 1
+    target_pitch: Any = 0
+    source_pitch: Any = 0
 
 
 @traced_kernel
@@ -54,7 +77,9 @@ def replay(begin: Value, end: Value, entries: Table[_Entry], fault: Fault) -> No
                     report(fault, k, k)
             else:
                 with when(entry.source != 0):
-                    _copy(entry.target, entry.source, entry.size)
+                    for row in loop(0, entry.rows):
+                        source = entry.source + row * entry.source_pitch
+                        _copy(entry.target + row * entry.target_pitch, source, entry.size)
                 with when(entry.source == 0):
                     _fill(entry.target, entry.byte.to(INT32), entry.size)
 
@@ -77,7 +102,8 @@ class Recording(Handle):
 
     name = "the graph"
 
-    def __init__(self, origin: Any) -> None:
+    def __init__(self, origin: Any, is_relaxed: bool) -> None:
+        self._bars = None if is_relaxed else threading.current_thread()  # from waiting for all
         self._live, self._origin = True, origin
         self._streams = [origin]  # those that record into it
         self._entries: list[_Entry] = []
@@ -112,7 +138,10 @@ class Recording(Handle):
     def _add_transfer(self, task: Transfer) -> None:
         target, source, address = task.target, task.source, bridge().address
         given = {"byte": source} if isinstance(source, int) else {"source": address(source)}
-        self._entries.append(_Entry(target=address(target), size=target.size, **given))
+        if target.ndim == 2 and not isinstance(source, int):
+            given |= {"rows": len(target), "target_pitch": target.strides[0]}
+            given |= {"source_pitch": source.strides[0]}
+        self._entries.append(_Entry(target=address(target), size=target.shape[-1], **given))
         self._nanoseconds += 2 * target.size * BYTE_COST
         self._tensors += target, source
 
@@ -127,8 +156,8 @@ class Recording(Handle):
         if self._program is None:
             raise bad_parameter("the graph is still being captured")
         if self._frees != (count := frees.count):
-            if freed := [b for b in map(allocation_of, self._tensors) if b and not b.live]:
-                raise bad_parameter(f"recorded memory at {freed[0].start:#x} was freed")
+            if freed := first_freed(self._tensors):
+                raise bad_parameter(f"recorded memory at {freed.start:#x} was freed")
             self._frees = count
         stream._submit(Replay(self, self._program, self._parts), is_small=self._program.is_small)
 

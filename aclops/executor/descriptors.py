@@ -20,7 +20,7 @@ from aclops.core.view import Shape, View, dense_strides
 from aclops.executor.device import locate
 from aclops.executor.foreign import as_bytes, public
 from aclops.executor.leases import check_leases
-from aclops.executor.memory import Allocation, allocation_of
+from aclops.executor.memory import Allocation, allocation_of, first_freed
 from aclops.executor.observers import perform
 from aclops.executor.tasks import Transfer
 
@@ -120,7 +120,7 @@ class Tensor(Descriptor):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a device tensor can only be copied out")
-        if self._value is None or not self._live or (self._block and not self._block.live):
+        if self._value is None or not self._live or first_freed([self._value]):
             raise bad_parameter(
                 f"the tensor {self._problem or 'was destroyed, or its memory freed'}"
             )
@@ -184,7 +184,7 @@ def usual_tensor(
         block: Allocation | None
         if type(data) is int and (found := locate(data)):
             block, memory = found
-            start, room = data - block.start, block.size
+            start, room = data - block.start, memory.size
         elif type(data) is _ndarray and data.flags.c_contiguous and not data.dtype.hasobject:
             block, memory = None if data.base is None else allocation_of(data), data
             start, room = 0, data.nbytes

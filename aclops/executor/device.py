@@ -16,6 +16,7 @@ from aclops.executor.memory import Allocation, Heap, allocation_of
 class Device:
     def __init__(self, number: int) -> None:
         self.number, self.heap = number, Heap(self)
+        self.peers: set[Device] = set()  # whose memory its operators may use
         self.contexts: list[Any] = []  # the live ones; the first is the device's own
         self.streams: weakref.WeakSet[Any] = weakref.WeakSet()  # also those of no context
 
@@ -44,10 +45,15 @@ def numbered(number: int, name: str) -> Device:
 def check_on(device: Device, arrays: Iterable[Any]) -> None:
     """For a launch on a stream of that device. Host memory belongs to none."""
     for block in map(allocation_of, arrays):
-        if block and not block.is_host and block.device is not device:
+        if (
+            block
+            and not block.is_host
+            and block.device is not device
+            and block.device not in device.peers
+        ):
             raise bad_parameter(
                 f"the memory at {block.start:#x} is on device {block.device.number}, "
-                f"but the stream is on device {device.number}"
+                f"but the stream is on device {device.number}, which has no peer access to it"
             )
 
 

@@ -17,7 +17,7 @@ from aclops.core.status import AclError, bad_handle, bad_parameter, invalid
 from aclops.executor.device import HAS_SEVERAL, check_on
 from aclops.executor.foreign import as_bytes
 from aclops.executor.leases import check_leases, leases
-from aclops.executor.memory import allocation_of, frees, new_bytes
+from aclops.executor.memory import first_freed, frees, new_bytes
 from aclops.executor.observers import observers, perform, tell
 from aclops.executor.program import Program
 from aclops.executor.stream import Stream, checked
@@ -178,9 +178,8 @@ class Executor(Handle):
     def _take_frame(self, stream: Stream | None) -> bytearray:
         """The frame for a launch that nothing else will refuse."""
         if self._frees != (count := frees.count):
-            blocks = map(allocation_of, self._operands)
-            if freed := [block for block in blocks if block and not block.live]:
-                raise bad_parameter(f"a tensor's memory at {freed[0].start:#x} was freed")
+            if freed := first_freed(self._operands):
+                raise bad_parameter(f"a tensor's memory at {freed.start:#x} was freed")
             self._frees = count
         if leases:
             check_leases(self._operands)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from bisect import bisect_right, insort
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -39,12 +40,20 @@ class Allocation:
     """Arrays made from it keep its memory alive after it is freed, so queued work is safe."""
 
     def __init__(self, device: Any, size: int, room: int, is_host: bool) -> None:
-        self._memory = new_bytes(size + _ALIGNMENT, room + _ALIGNMENT)
-        self.start: int = self._memory.ctypes.data + -self._memory.ctypes.data % _ALIGNMENT
-        self.device, self.size, self.is_host, self.live = device, size, is_host, True
+        self._lie_in(new_bytes(size + _ALIGNMENT, room + _ALIGNMENT), size, _ALIGNMENT)
+        self.device, self.is_host = device, is_host
+
+    def _lie_in(self, memory: Array, size: int, alignment: int) -> None:
+        self.start: int = memory.ctypes.data + -memory.ctypes.data % alignment
+        self._memory, self.size = memory, size
+        self.live = True  # until some of it is freed. From then on, ask `lacks`
         self.__array_interface__ = {
             "version": 3, "data": (self.start, False), "typestr": "|u1", "shape": (size,),
         }  # fmt: skip
+
+    def lacks(self, array: Array) -> bool:
+        """Whether any of that view of it has been freed."""
+        return not self.live
 
 
 @dataclass(slots=True)
@@ -92,6 +101,8 @@ class Heap:
             if address not in self._blocks:
                 raise bad_parameter(f"{address:#x} is not the start of a live allocation")
             block, _ = self._blocks[address]
+            if type(block) is not Allocation:
+                raise bad_parameter(f"the mapping at {address:#x} is ended with aclrtUnmapMem")
             if block.is_host != is_host:
                 right = "aclrtFreeHost" if block.is_host else "aclrtFree"
                 raise bad_parameter(f"the allocation at {address:#x} is freed with {right}")
@@ -107,17 +118,39 @@ class Heap:
             for block, _ in list(self._blocks.values()):
                 self.free(block.start, is_host=block.is_host)
 
+    def charge(self, size: int) -> None:
+        with self._lock:
+            self.used += size
+
+    def replace_runs(self, block: Allocation, old: Iterable[int], new: dict[int, int]) -> None:
+        """For a reservation. `new` has the end of each run of mapped addresses, by its start."""
+        with self._lock:
+            for start in old:
+                del self._starts[bisect_right(self._starts, start) - 1], self._blocks[start]
+            for start, end in new.items():
+                self._blocks[start] = block, np.asarray(block)[: end - block.start]
+                insort(self._starts, start)
+
     def find(self, address: int) -> tuple[Allocation, Array] | None:
+        """The bytes begin at the block's start, and end where those at the address do."""
         if found := self._blocks.get(address):
             return found
         with self._lock:
             if place := bisect_right(self._starts, address):
                 found = self._blocks[self._starts[place - 1]]
-        return found if found and address <= found[0].start + found[0].size else None
+        return found if found and address <= found[0].start + found[1].size else None
 
 
 def allocation_of(array: Any) -> Allocation | None:
     """The allocation that an array is a view of, if any."""
     while isinstance(array, np.ndarray):
         array = array.base
-    return array if type(array) is Allocation else None
+    return array if isinstance(array, Allocation) else None
+
+
+def first_freed(arrays: Iterable[Any]) -> Allocation | None:
+    """The allocation of the first array whose memory was freed or unmapped."""
+    for array in arrays:
+        if (block := allocation_of(array)) and not block.live and block.lacks(array):
+            return block
+    return None

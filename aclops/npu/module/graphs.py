@@ -16,7 +16,7 @@ from aclops.npu import memory, state
 from aclops.npu.module import streams, utils
 
 __all__ = ["NPUGraph", "graph", "graph_pool_handle"]
-_MODES = ("global", "thread_local", "relaxed")  # which other calls an NPU forbids meanwhile
+_MODES = ("global", "thread_local", "relaxed")
 _pool_numbers = itertools.count(1)
 Word = tuple[Any, int]  # a frame, and a place in it
 
@@ -72,7 +72,8 @@ class NPUGraph:
             raise RuntimeError("this NPUGraph has a capture already: reset it, or make another")
         if queue._capture is not None:
             raise RuntimeError("the current stream is capturing already")
-        pool, recording = graph_pool_handle() if pool is None else tuple(pool), Recording(queue)
+        pool = graph_pool_handle() if pool is None else tuple(pool)
+        recording = Recording(queue, capture_error_mode == "relaxed")
         memory.pools[recording], state.captured_draws[recording] = pool, {}
         self._recording = queue._capture = recording
 
