@@ -1,9 +1,11 @@
 """Capturing a stream's work, and replaying it."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.device import held, malloc, tensor_at, upload
 from support.phases import assert_refused
 
 import aclops
@@ -60,6 +62,50 @@ def test_device_memory_outlives_descriptors_but_not_a_free(stream):
     assert replay(graph) == 0 and (out == 1).all()
     acl.aclrtFree(address)
     assert_refused(acl.aclmdlRIExecuteAsync(graph, stream), 107000, "freed")
+
+
+def test_scratch_memory_may_be_freed_as_llama_cpp_does(stream):
+    """It regrows one cache in the middle of a capture, and another between two replays."""
+    x, out = np.arange(4, dtype=np.float32), np.zeros(4, np.float32)
+    table, scratch = upload(x), malloc(16)
+
+    def work():
+        aclops.cos(tensor_at(table, [4]), out=tensor_at(scratch, [4]), stream=stream)
+        assert acl.aclrtFree(table) == 0
+        aclops.cos(tensor_at(scratch, [4]), out=out, stream=stream)
+
+    inner = captured(stream, work)
+    outer = captured(stream, lambda: acl.aclmdlRIExecuteAsync(inner, stream))
+    assert acl.aclrtFree(scratch) == 0
+    for graph in inner, outer:
+        out[:] = 0
+        assert replay(graph) == 0
+        np.testing.assert_allclose(out, np.cos(np.cos(x)), rtol=1e-6)
+    with pytest.raises(aclops.HazardError, match="memory that was freed"), aclops.check():
+        replay(inner)
+
+
+@pytest.mark.parametrize("mode", acl.aclmdlRICaptureMode)
+def test_a_capture_leaves_other_threads_alone(stream, mode):
+    x, y = np.zeros(4, np.float32), np.zeros(4, np.float32)
+
+    def worker():
+        own, _ = acl.aclrtCreateStream()
+        aclops.cos(y, out=y, stream=own)
+        return acl.aclrtSynchronizeDevice(), acl.aclrtDestroyStream(own), acl.aclrtFree(malloc(8))
+
+    with ThreadPoolExecutor(1) as other:
+        with held(stream):
+            assert acl.aclmdlRICaptureBegin(stream, mode) == 0
+            aclops.cos(x, out=x, stream=stream)
+            assert other.submit(acl.aclrtSynchronizeDeviceWithTimeout, 1).result() == 507046
+        assert other.submit(worker).result() == (0, 0, 0)
+    assert acl.aclrtSynchronizeDevice() == (0 if mode == 2 else 107027)
+    acl.aclmdlRICaptureThreadExchangeMode(2)
+    status, _ = acl.aclrtSynchronizeDevice(), acl.aclmdlRICaptureThreadExchangeMode(GLOBAL)
+    graph, _ = acl.aclmdlRICaptureEnd(stream)
+    assert (status, x[0], y[0]) == (0, 0, 1)
+    assert (replay(graph), x[0]) == (0, 1)
 
 
 def test_a_fault_is_reported_in_each_replay_that_has_it(stream):

@@ -16,7 +16,7 @@ TABLE = (PACKAGE.parent / "docs/architecture.md").read_text().split("\n## ")[0]
 LAYERS = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", TABLE, re.MULTILINE)))
 # These load inside a function, long after the lower package has.
 UPWARD = {
-    ("acl/config.py", "measure"),
+    ("acl/config.py", "measure"),  # the config file of aclInit can turn the profiler on
     # `_repr_html_` and `assembly` have to be methods of the objects that they show.
     ("executor/descriptors.py", "display"),
     ("executor/executor.py", "display"),

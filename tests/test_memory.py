@@ -189,7 +189,63 @@ def test_the_shortcut_for_usual_descriptors_changes_nothing(monkeypatch):
 def test_an_empty_tensor_needs_no_memory():
     empty = acl.aclCreateTensor([0, 3], acl.ACL_FLOAT, [3, 1], 0, ND, [0], None)
     run("aclnnCos", empty, empty)
-    assert acl.aclCreateTensor([1], acl.ACL_FLOAT, [1], 0, ND, [1], None) is None
+
+
+@pytest.mark.parametrize("null", [None, 0])
+def test_null_data_is_refused_only_by_an_operator(null):
+    acl.aclGetRecentErrMsg()
+    unused = acl.aclCreateTensor([1], acl.ACL_FLOAT, [1], 0, ND, [1], null)
+    assert unused is not None and acl.aclGetRecentErrMsg() is None
+    assert_refused(aclnn.aclnnInplaceCosGetWorkspaceSize(unused)[2], 161002, "null data")
+    assert acl.aclDestroyTensor(unused) == 0
+
+
+@pytest.mark.parametrize("how", ["now", "queued", "captured"])
+def test_rows_are_copied_between_pitches(stream, how):
+    source, wanted = np.arange(70, dtype=np.uint8).reshape(7, 10), np.zeros((7, 13), np.uint8)
+    ptr = upload(wanted)
+    arguments = ptr + 2, 13, source.ravel()[:64], 10, 4, 7, H2D
+    if how == "captured":
+        acl.aclmdlRICaptureBegin(stream, acl.ACL_MODEL_RI_CAPTURE_MODE_GLOBAL)
+    if how == "now":
+        assert acl.aclrtMemcpy2d(*arguments) == 0
+    else:
+        assert acl.aclrtMemcpy2dAsync(*arguments, stream) == 0
+    if how == "captured":
+        source += 1
+        assert acl.aclmdlRIExecuteAsync(acl.aclmdlRICaptureEnd(stream)[0], stream) == 0
+    assert acl.aclrtSynchronizeStream(stream) == 0
+    wanted[:, 2:6] = source[:, :4]
+    assert (download(ptr, 91, np.uint8) == wanted.ravel()).all()
+
+
+def test_bad_rows_are_refused():
+    ptr, host = malloc(64), bytearray(64)
+    for arguments, word in [
+        ((ptr, 4, host, 8, 5, 2), "pitch of dst"),
+        ((ptr, 8, host, 9, 8, 8), "src has only 64"),
+        ((ptr, 1 << 63, host, 8, 8, 2), "dst has only 64"),
+        ((ptr, 8, host, 8, 8, -1), "height"),
+        ((ptr + 2, 8, ptr, 8, 4, 4), "overlap"),
+        ((bytes(8), 8, ptr, 8, 8, 1), "read-only"),
+    ]:
+        assert_refused(acl.aclrtMemcpy2d(*arguments, H2D), 107000, word)
+    assert acl.aclrtMemcpy2d(ptr + 4, 8, ptr, 8, 4, 8, H2D) == 0  # interleaved
+    assert acl.aclrtMemcpy2d(None, 8, None, 8, 8, 0, H2D) == 0
+
+
+def test_the_small_calls():
+    names = "FLOAT", "BF16", "BOOL", "COMPLEX128", "FLOAT8_E5M2", "INT4", "DT_UNDEFINED"
+    assert [acl.aclDataTypeSize(getattr(acl, f"ACL_{n}")) for n in names] == [4, 2, 1, 16, 1, 0, 0]
+    assert acl.aclDataTypeSize(99) == 0 and "dataType" in acl.aclGetRecentErrMsg()
+    exact = {1.0: 0x3C00, -0.0: 0x8000, 65504.0: 0x7BFF, 2.0**-24: 1, -np.inf: 0xFC00}
+    for value, bits in exact.items():
+        assert (acl.aclFloatToFloat16(value), acl.aclFloat16ToFloat(bits)) == (bits, value)
+    rounded = 1 + 2.0**-11, 1 + 3 * 2.0**-11, 65520.0, 1e300
+    assert [*map(acl.aclFloatToFloat16, rounded)] == [0x3C00, 0x3C02, 0x7C00, 0x7C00]
+    assert np.isnan(acl.aclFloat16ToFloat(acl.aclFloatToFloat16(np.nan)))
+    assert acl.aclFloat16ToFloat(1 << 16) == 0 and "16 bits" in acl.aclGetRecentErrMsg()
+    assert acl.aclrtGetRunMode() == (acl.ACL_HOST, aclnn.ACLNN_SUCCESS)
 
 
 def test_destroyed_descriptors_and_freed_memory_are_refused():
@@ -242,8 +298,12 @@ def test_no_runtime_call_raises_for_a_wrong_type():
         body = getattr(function, "__wrapped__", function)
         count = body.__code__.co_argcount if hasattr(body, "__code__") else 0
         for junk in (object(), "text", -7.5, 1 << 200, [[None]]) if count else ():
+            acl.aclGetRecentErrMsg()
             result = function(*[junk] * count)
-            assert (result[-1] if isinstance(result, tuple) else result) != 0, name
+            if name in ("aclDataTypeSize", "aclFloat16ToFloat", "aclFloatToFloat16"):  # no status
+                assert result or name in acl.aclGetRecentErrMsg()
+            else:
+                assert (result[-1] if isinstance(result, tuple) else result) != 0, name
             assert name in acl.aclGetRecentErrMsg()
 
 

@@ -57,6 +57,17 @@ def with_two_devices():
     found = np.empty_like(values)
     assert acl.aclrtMemcpy(found, 16, host, 16, 0) == 0
     np.testing.assert_allclose(found, np.cos(values), rtol=1e-6)
+    assert [acl.aclrtDeviceCanAccessPeer(0, peer)[0] for peer in (0, 1)] == [0, 1]
+    assert acl.aclrtDeviceCanAccessPeer(0, 2)[1] == acl.aclrtDeviceEnablePeerAccess(2, 0) == 107001
+    assert [acl.aclrtDeviceEnablePeerAccess(peer, 0) for peer in (0, 0, 1)] == [0, 0, 0]
+    assert (cos(first, second, stream), cos(second, second, other)) == (0, 107000)
+    assert (acl.aclrtDeviceDisablePeerAccess(0), cos(first, second, stream)) == (0, 107000)
+    pool, props = acl.aclrtReserveMemAddress(4 << 20, 0, None, 0)[0], acl.aclrtPhysicalMemProp()
+    assert acl.aclrtMapMem(pool, 2 << 20, 0, acl.aclrtMallocPhysical(2 << 20, props, 0)[0], 0) == 0
+    assert (cos(pool, pool, stream), cos(pool, pool, other)) == (107000, 0)
+    props.location.id = 1
+    handle = acl.aclrtMallocPhysical(2 << 20, props, 0)[0]
+    assert acl.aclrtMapMem(pool + (2 << 20), 2 << 20, 0, handle, 0) == 207000
     assert acl.aclrtFree(first) == acl.aclrtFree(second) == 0
     assert hccl.HcclCommInitAll(2, [0, 1])[1] and "one rank" in acl.aclGetRecentErrMsg()
 

@@ -34,17 +34,6 @@ def test_set_up_can_be_repeated():
     assert (acl.aclrtSynchronizeStream(None), acl.aclInit(None)) == (0, 0)
 
 
-@pytest.mark.parametrize(
-    ("content", "status"),
-    [(b"{}", 0), (b"", 0), (b"\xef\xbb\xbf{ }\r\n", 0), (b'{"dump": {}}', 207000), (b"[", 100000)],
-)
-def test_a_config_file_is_read(tmp_path, content, status):
-    acl.aclFinalize()
-    assert acl.aclInit(tmp_path / "acl.json") == 100000
-    (tmp_path / "acl.json").write_bytes(content)
-    assert acl.aclInit(str(tmp_path / "acl.json")) == status
-
-
 def test_a_context_is_per_thread_and_owns_its_streams():
     own, _ = acl.aclrtGetCurrentContext()
     context, _ = acl.aclrtCreateContext(0)

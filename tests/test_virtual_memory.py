@@ -1,5 +1,6 @@
 """Reserved addresses, physical memory, and the mappings between them."""
 
+import os
 import random
 import threading
 
@@ -184,6 +185,15 @@ def test_finalising_frees_it_all():
     assert (acl.aclFinalize(), free_bytes()) == (0, room)
     assert [*map(acl.aclrtFreePhysical, handles)] == [107017] * 2
     assert put(pool, X) == acl.aclrtReleaseMemAddress(pool) == 107000
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_cannot_write_to_its_parent():
+    pool = reserve(1)
+    mapped(pool), put(pool, X)
+    if not (child := os.fork()):
+        os._exit(put(pool, -X) != 107000)
+    assert os.waitpid(child, 0)[1] == 0 and (get(pool) == X).all()
 
 
 def test_random_mappings_agree_with_a_model():

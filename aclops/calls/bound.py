@@ -15,6 +15,7 @@ from aclops.codegen.bridge import bridge
 from aclops.core import frame as layout
 from aclops.core.dtypes import UINT8, Array
 from aclops.core.literals import literal_value
+from aclops.core.nested import leaves
 from aclops.core.node import Check
 from aclops.core.overlap import overlap, overlaps_itself
 from aclops.core.plan import Plan
@@ -134,6 +135,15 @@ class BoundCall(ABC):
             if plan.workspace > _MAX_WORKSPACE:
                 raise out_of_memory(f"the workspace would have {plan.workspace} bytes")
             return Program(plan, self._locks)
+
+    def inputs(self) -> set[int]:
+        """The operands whose values can reach an output. That includes what it updates in part."""
+        unwritten = set(range(len(self._operands.views))) - self._operands.written
+        return unwritten | self._updates()
+
+    def _updates(self) -> set[int]:
+        given = leaves([views for _, views, roles in self._places if "inputs" in roles])
+        return {number_of(view) for view in given if isinstance(view, View)}
 
     def outputs(self, operands: Sequence[Any]) -> tuple[Array, ...]:
         return tuple(public(operands[number]) for number in sorted(self._operands.written))

@@ -11,7 +11,7 @@ import numpy as np
 
 from aclops.calls.aliasing import meetings
 from aclops.calls.operands import view_of
-from aclops.checker.footprints import inputs_of, planned_uses
+from aclops.checker.footprints import planned_uses
 from aclops.codegen.bridge import bridge
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame
@@ -73,7 +73,7 @@ def run_and_inspect(launch: Launch, proceed: Callable[[], None]) -> str | None:
     uses = planned_uses(launch)
     # Past its true size, an output whose size depends on the data holds anything.
     outputs = {k for k, use in uses if use.writes and k in views and k not in call._counted}
-    inputs = set(views) & inputs_of(call)
+    inputs = set(views) & call.inputs()
     # An input that it overwrites is gone afterwards.
     early = inputs & (written | _overlapped(call, launch.frame))
     before = max((_worst(operands[k]) for k in early), default=_FINITE)

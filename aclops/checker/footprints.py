@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclops.calls.operands import number_of
 from aclops.checker.regions import Region, dense, strided
 from aclops.codegen.bridge import bridge
 from aclops.core import frame
 from aclops.core.dtypes import Array
-from aclops.core.nested import leaves
 from aclops.core.plan import Step
 from aclops.core.view import View
 from aclops.executor.memory import allocation_of
@@ -59,15 +57,6 @@ def _region(view: View) -> Region | None:
     return strided(view.offset, view.dtype.size, axes)
 
 
-def inputs_of(call: Any) -> set[int]:
-    """The operands whose values can reach an output. That includes what it updates in part."""
-    unwritten: set[int] = set(range(len(call._operands.views))) - call._operands.written
-    if isinstance(call, GraphCall):
-        return unwritten | set(call._updated)
-    given = leaves([views for _, views, roles in call._places if "inputs" in roles])
-    return unwritten | {number_of(view) for view in given if isinstance(view, View)}
-
-
 def _reads(step: Step, outputs: dict[int, str]) -> Iterator[View]:
     """A kernel that serves both directions may list its output among its reads too.
 
@@ -87,7 +76,7 @@ def _planned(call: Any, program: Program) -> list[tuple[int, Use]]:
     is_graph = isinstance(call, GraphCall)
     readers = call.readers if is_graph else [(call.name, set(tensors))]
     selective = {slot for name, slots in readers if name not in _reading_all() for slot in slots}
-    inputs = inputs_of(call)
+    inputs = call.inputs()
     outputs = {slot: view.name for slot, (k, view) in tensors.items() if k not in inputs}
     found: dict[tuple[int, Region, bool], Use] = {}
     for stage in program.stages:

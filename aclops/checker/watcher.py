@@ -19,7 +19,7 @@ from aclops.checker.holding import Held
 from aclops.checker.order import Order, Point
 from aclops.checker.reports import Findings, Operation, here
 from aclops.executor.executor import Executor
-from aclops.executor.memory import Allocation
+from aclops.executor.memory import Allocation, first_freed
 from aclops.executor.observers import Observer, Proceed
 from aclops.executor.stream import Stream
 from aclops.executor.tasks import Launch, Record, Replay, Task, Wait
@@ -113,6 +113,8 @@ class Watcher(Observer):
         findings = self.checks[-1]
         for piece, operation in self._pieces(task, self._note(task)):
             uses = footprint(piece)
+            if piece is not task and first_freed(piece.arrays()):
+                findings.add("freed", f"{operation.name} uses memory that was freed", operation)
             memory.check_queued(findings, self.order, operation, uses, point)
             if not (early := self._contents.apply(uses)):
                 continue

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from aclops.core.status import AclError, bad_parameter
 from aclops.executor.device import Device
 from aclops.executor.leases import leases_of
 from aclops.executor.locks import LaunchLock
-from aclops.executor.memory import first_freed, frees
+from aclops.executor.memory import Allocation, allocation_of, first_freed, frees
 from aclops.executor.program import SMALL, Program
 from aclops.executor.stream import Stream, capturing, live_streams
 from aclops.executor.tasks import Launch, Replay, Task, Transfer
@@ -97,6 +98,17 @@ class _Replay(Program):
         return launch.program.failure(launch.frame)._within(launch.name)
 
 
+def _pieces(parts: Iterable[Task]) -> Iterator[Task]:
+    for part in parts:
+        yield from _pieces(part.parts) if isinstance(part, Replay) else [part]
+
+
+def _inputs(task: Any) -> list[Any]:
+    if isinstance(task, Transfer):
+        return [task.source]
+    return [task.memory[0][number] for number in task.call.inputs()]
+
+
 class Recording(Handle):
     """It keeps all the memory that its work uses. It is also the C handle of a graph."""
 
@@ -110,6 +122,7 @@ class Recording(Handle):
         self._parts: list[Task] = []  # one for each entry
         self._tensors: list[Any] = []
         self._lent: list[Any] = []  # the arrays whose owner may move them
+        self._own: set[Allocation | None] = set()  # freed before the capture ended
         self._nanoseconds, self._frees = 0.0, -1
         self._program: Program | None = None
 
@@ -148,6 +161,7 @@ class Recording(Handle):
     def _finish(self) -> None:
         for stream in self._streams:
             stream._capture = None
+        self._own = {b for b in map(allocation_of, self._tensors) if b and not b.live}
         plan = Plan(1)
         plan.launch(replay, 1, self._nanoseconds, entries=self._entries)
         self._program, self._streams, self._origin = _Replay(plan, self._parts), [], None
@@ -156,12 +170,28 @@ class Recording(Handle):
         if self._program is None:
             raise bad_parameter("the graph is still being captured")
         if self._frees != (count := frees.count):
-            if freed := first_freed(self._tensors):
+            if first_freed(self._tensors) and (freed := self._missing()):
                 raise bad_parameter(f"recorded memory at {freed.start:#x} was freed")
             self._frees = count
         stream._submit(Replay(self, self._program, self._parts), is_small=self._program.is_small)
 
+    def _missing(self) -> Allocation | None:
+        """Memory that was unmapped, or freed although it held an input.
+
+        llama.cpp frees and remakes its scratch buffers, and still replays the graphs that have the
+        old ones. Those live on as the graph's own.
+        """
+        mapped = (a for a in self._tensors if type(allocation_of(a)) is not Allocation)
+        if unmapped := first_freed(mapped):
+            return unmapped
+        own = set(self._own)
+        for task in _pieces(self._parts):
+            if freed := first_freed(a for a in _inputs(task) if allocation_of(a) not in own):
+                return freed
+            own.update(map(allocation_of, task.arrays()))
+        return None
+
     def _destroy(self) -> None:
         """Queued replays hold the memory themselves."""
         self._live, self._program, self._parts, self._tensors = False, None, [], []
-        self._lent = []
+        self._lent, self._own = [], set()

@@ -70,8 +70,8 @@ class ScalarList(Descriptor):
 class Tensor(Descriptor):
     """Its value is an array that views the storage, or None with `_problem` saying why not.
 
-    A negative dimension, a blocked format or a dtype without kernels is for the operator to
-    refuse, by its own status, so such a descriptor can be made.
+    A negative dimension, null data, a blocked format or a dtype without kernels is for the operator
+    to refuse, by its own status, so such a descriptor can be made.
     """
 
     _data: Any = None  # of one in a blocked format
@@ -93,6 +93,8 @@ class Tensor(Descriptor):
         elif format_ not in PLAIN:
             self._problem = f"has format {format_.name}, but only plain layouts are supported"
             self._data = data
+        elif 0 not in shape and (data is None or (type(data) is int and not data)):
+            self._problem = "has null data"  # ggml makes some that it never uses
         elif self._dtype is not INT4:
             capacity = None if storage is None else math.prod(storage)
             self._value = view_in(data, View(0, self._dtype, shape, strides), offset, capacity)

@@ -79,6 +79,11 @@ class Stream(Handle):
         if self._failure is not None:
             self._report()
 
+    def _settle(self) -> None:
+        """The same, whether or not it is capturing."""
+        self._drain()
+        self._report()
+
     def _report(self) -> None:
         failure, self._failure = self._failure, None
         if failure is not None:

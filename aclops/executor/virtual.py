@@ -26,9 +26,6 @@ _MAP_FIXED, _MAP_NORESERVE, _MOVE_TO_FIXED = 0x10, 0x4000, 3  # Linux's
 _UNCOUNTED = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
 
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 _reservations: dict[int, Reservation] = {}  # by their starts
 _physicals: set[Physical] = set()  # those that count as used
 _lingering: list[Mapping] = []  # unmapped, but queued work still needs their pages
@@ -191,6 +188,7 @@ def map_memory(start: int, size: int, physical: Physical, offset: int) -> None:
 
 
 def unmap(start: int) -> None:
+    queued = list(_queued())  # outside our lock, since an observer has its own
     with _lock:
         block = next((r for r in _reservations.values() if start in r.mappings), None)
         if block is None:
@@ -198,7 +196,7 @@ def unmap(start: int) -> None:
         mapping, block.live = block.mappings.pop(start), False
         block.update()
         frees.count += 1
-        mapping.users = [user for user in _queued() if mapping.is_used_by(user[1])]
+        mapping.users = [user for user in queued if mapping.is_used_by(user[1])]
         mapping.physical._mappings.remove(mapping)
         mapping.physical._settle()
         _lingering.append(mapping)
@@ -218,10 +216,18 @@ def release(start: int) -> None:
 
 
 def free_all() -> None:
-    with _lock:
-        for block in list(_reservations.values()):
-            for start in list(block.mappings):
-                unmap(start)
-            release(block.start)
-        for physical in list(_physicals):
-            physical._free()
+    for block in list(_reservations.values()):
+        for start in list(block.mappings):
+            unmap(start)
+        release(block.start)
+    for physical in list(_physicals):
+        physical._free()
+
+
+def _after_fork() -> None:
+    """The pages are shared, so the child must lose them or it would write to its parent's."""
+    _lock.release()
+    free_all()
+
+
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork)

@@ -294,6 +294,9 @@ class GraphCall(BoundCall):
     def program_of(self, setup: Stages) -> Program:
         return Program(self._laid_out(setup, {}))
 
+    def _updates(self) -> set[int]:
+        return self._updated
+
     def prepare(self, operands: Sequence[Any], stream: Stream | None) -> None:
         is_captured = stream is not None and stream._capture is not None
         if is_captured:

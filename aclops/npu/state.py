@@ -108,11 +108,11 @@ def set_stream(stream: Stream) -> None:
     chosen.first_nodes[device], chosen.streams[device] = following, stream
 
 
-def synchronize(stream: Stream) -> None:
+def synchronize(stream: Stream, *, for_device: bool = False) -> None:
     """Raises a failure of the queued work as PyTorch would."""
     _refuse_in_a_trace("waiting for the stream")
     try:
-        stream.synchronize()
+        stream._settle() if for_device else stream.synchronize()
     except AclError as error:
         raise RuntimeError(str(error)) from None
 

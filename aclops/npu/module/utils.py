@@ -11,9 +11,10 @@ import torch
 
 from aclops.acl.device import aclrtGetSocName
 from aclops.codegen.threads import get_num_threads
+from aclops.core.status import AclError
+from aclops.executor.capture import streams_to_wait_for
 from aclops.executor.device import devices, thread
 from aclops.executor.memory import capacity
-from aclops.executor.stream import live_streams
 from aclops.npu import state
 
 __all__ = [
@@ -106,9 +107,13 @@ class device_of(device):
 def synchronize(device: Any = None) -> None:
     """Waits for all the streams of a device, and then raises the first failure."""
     failures = []
-    for stream in live_streams([state.device_of(device)]):
+    try:
+        waited = streams_to_wait_for(state.device_of(device))
+    except AclError as refusal:
+        raise RuntimeError(str(refusal)) from None
+    for stream in waited:
         try:
-            state.synchronize(stream)
+            state.synchronize(stream, for_device=True)
         except RuntimeError as error:
             failures.append(error)
     if failures:
