@@ -818,7 +818,8 @@ def matmul(input: _t.Tensor, other: _t.Tensor, *, cube_math_type: _b.int = 0, ou
     """The product of vectors, matrices, or batches that broadcast.
 
     In all the products, the tensors have one dtype, or mix 16 and 32-bit floats and give float32.
-    Every cubeMathType from 0 to 4 gives full accuracy."""
+    Every cubeMathType from 0 to 4 gives full accuracy. The second factor of `matmul`, `mm`, `bmm`
+    and `addmm`, the matrix of `mv` and the weight of `linear` may be in FRACTAL_NZ."""
 def mm(input: _t.Tensor, mat2: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The product of two matrices."""
 def mv(input: _t.Tensor, vec: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -5,6 +5,7 @@
 """
 
 from aclops.calls import c_api as _c_api
+from aclops.calls import fractal as _fractal
 from aclops.ops import _registry as _index
 from aclops.ops import catalogue as _catalogue
 
@@ -13,14 +14,19 @@ _SUFFIX = "GetWorkspaceSize"
 
 def __dir__() -> list[str]:
     names = " ".join(_index.MODULES.values()).split()
-    return sorted(name + end for name in names if name.startswith("aclnn") for end in ("", _SUFFIX))
+    phases = (name + end for name in names if name.startswith("aclnn") for end in ("", _SUFFIX))
+    return sorted([*phases, *_fractal.CALLS])
 
 
 def __getattr__(name: str) -> object:
     if name == "__all__":
         return __dir__()
+    if name in _fractal.CALLS:
+        return _fractal.CALLS[name]
     form = _catalogue.find(name.removesuffix(_SUFFIX)) if name.startswith("aclnn") else None
     if form is None:
         raise AttributeError(f"module 'aclops.aclnn' has no attribute {name!r}")
     made = _c_api.phase_one(form) if name.endswith(_SUFFIX) else _c_api.phase_two(name)
+    if name in _fractal.WRAPPERS:
+        made = _fractal.WRAPPERS[name](made)
     return globals().setdefault(name, made)

@@ -3,19 +3,12 @@
 import ast
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import aclops
-from aclops import acl
-from aclops.calls import python_api
 from aclops.codegen.dsl import FLOAT32, Address, Fn, In, Out, Plan, Struct, Written, routine
 from aclops.codegen.dsl import traced_kernel as kernel
-from aclops.core.formats import PLAIN, named
-from aclops.core.node import Node, Result
 from aclops.core.view import View
-from aclops.kernels.elementwise.copy import copy
-from aclops.ops import declare
 
 KERNELS = sorted((Path(aclops.__file__).parent / "kernels").rglob("*.py"))
 X, Y = (View(slot, FLOAT32, (4,), (1,)) for slot in (10, 12))
@@ -82,27 +75,3 @@ def test_no_function_of_a_kernel_has_many_parameters():
         if isinstance(node, ast.FunctionDef) and len(node.args.posonlyargs + node.args.args) > 12
     ]
     assert long == []
-
-
-def test_the_format_and_the_storage_shape_reach_the_plan_and_its_key():
-    seen = []
-
-    @declare.operator(formats=PLAIN | named("FRACTAL_NZ", "FRACTAL_Z"))
-    def storage_of(input: "View") -> "Node":
-        seen.append((input.blocked.format, input.blocked.shape, input.shape))
-        return Node([Result(input.shape, input.dtype)], lambda plan, out: copy(plan, out, input))
-
-    function = python_api.function(declare.declared.pop().python_form)
-    data, nz = np.arange(512, dtype=np.float32), acl.ACL_FORMAT_FRACTAL_NZ
-    cases = [
-        (nz, (16, 32), (2, 1, 16, 16)),
-        (nz, (16, 30), (2, 1, 16, 16)),
-        (nz, (16, 30), (4, 1, 16, 8)),
-        (acl.ACL_FORMAT_FRACTAL_Z, (16, 30), (4, 1, 16, 8)),
-    ]
-    for label, shape, storage in cases * 2:
-        tensor = acl.aclCreateTensor(shape, acl.ACL_FLOAT, None, 0, label, storage, data)
-        assert np.array_equal(function(tensor), data.reshape(storage))
-        with pytest.raises(aclops.AclError, match="FRACTAL"):
-            aclops.cos(tensor)
-    assert list(dict.fromkeys(seen)) == cases

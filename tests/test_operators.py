@@ -34,7 +34,9 @@ from aclops.ops import catalogue
 for module in pkgutil.iter_modules(specs.__path__):
     import_module(f"specs.{module.name}")
 
-OPERATORS = {operator.name: operator for operator in catalogue.operators()}
+# These take only descriptors in FRACTAL_NZ, and have tests of their own.
+BLOCKED = [o for o in catalogue.operators() if o.blocked and not o.python_form]
+OPERATORS = {o.name: o for o in catalogue.operators() if o not in BLOCKED}
 TENSORS = ("View", "Updated", "Views", "UpdatedViews", "OptionalViews")
 # The size of their results depends on the data, so the axes must be as they are.
 COUNTED = (
@@ -333,4 +335,4 @@ def test_every_declaration_has_a_spec():
 def test_names_are_unique():
     names = [form.name for o in catalogue.operators() for form in catalogue.forms(o)]
     assert len(names) == len(set(names))
-    assert len(OPERATORS) == len(catalogue.operators())
+    assert len(OPERATORS) + len(BLOCKED) == len(catalogue.operators())

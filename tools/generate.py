@@ -14,7 +14,7 @@ import c_reference
 import mindspore_files
 
 from aclops import acl, hccl, lite
-from aclops.calls import python_api
+from aclops.calls import fractal, python_api
 from aclops.calls.kinds import kinds
 from aclops.cli.describe import call_line, documentation, dtype_line, gradient_line
 from aclops.core.formats import PLAIN
@@ -46,12 +46,9 @@ the entries that are marked differentiable; `aclops.grad` refuses the others, an
 
 # Names of the aclnn API that are not provided, by the reason.
 LEFT_OUT = {
-    "They need the blocked FRACTAL_NZ layout.": (
-        "AddmmWeightNz BatchMatMulWeightNz MatmulWeightNz TransMatmulWeight "
-        "GroupedMatmulWeightNz QuantMatmulWeightNz"
-    ),
     "The meaning of their mode arguments is not documented.": (
-        "GroupedMatmul GroupedMatmulV4 GroupedMatmulV5 QuantMatmulV5"
+        "GroupedMatmul GroupedMatmulV4 GroupedMatmulV5 GroupedMatmulWeightNz QuantMatmulV5 "
+        "QuantMatmulWeightNz"
     ),
     "The intermediates that they take from the forward pass are not documented.": (
         "GRUBackward LstmBackward"
@@ -104,6 +101,7 @@ def aclnn_stub(forms: list[Form]) -> str:
             f"def {form.name}GetWorkspaceSize({', '.join(map(typed, entries))}) -> _t.Planned: ..."
         ]
         lines += [f"def {form.name}({launch}) -> _t.Status: ..."]
+    lines += [f"from aclops.calls.fractal import {name} as {name}" for name in fractal.CALLS]
     return "\n".join(lines) + "\n"
 
 

@@ -39,14 +39,24 @@ def unwrap(value: Any, name: str, handle: type[descriptors.Descriptor]) -> Any:
     return value._value
 
 
+def _storage(tensor: descriptors.Tensor, name: str) -> Any:
+    try:
+        check_leases([storage := tensor._blocked()])
+    except AclError as error:
+        raise invalid(f"{name} in FRACTAL_NZ: {error.message}") from None
+    except ValueError as error:
+        raise invalid(f"{name} {error}") from None
+    return storage
+
+
 def to_tensor(value: Any, name: str, formats: frozenset[aclFormat]) -> Any:
     if type(value) is np.ndarray:
         return value
     if type(value) is descriptors.Tensor:
         if not value._live or value._problem:
-            if value._data is not None and value._storage and value._format in formats:
-                return value._blocked()
-            raise invalid(f"{name} {value._problem or 'was destroyed'}")
+            if value._live and value._is_blocked and value._format in formats:
+                return _storage(value, name)
+            raise invalid(f"{name} {value._problem if value._live else 'was destroyed'}")
         if value._block is not None and not value._block.live:
             raise invalid(f"the memory of {name}, at {value._block.start:#x}, was freed")
         if leases:

@@ -44,8 +44,8 @@ class Source:
         }  # fmt: skip
         self.conversions: list[str] = []
         self.key = self.operands = self.values = self._outline = self._numbers = ""
-        known = kinds(form.operator.formats)
         for parameter in form.parameters:
+            known = kinds(form.operator.formats_of(parameter))
             name, kind = parameter.name, known[parameter.kind]
             tests = [f"type({name}) is not {kind.ready}"] if kind.ready else []
             key, binds = kind.key, kind.binds

@@ -1,6 +1,7 @@
 """Tensor formats. Most are labels for a plain strided layout, and the others are blocked."""
 
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,16 +39,19 @@ def named(*names: str) -> frozenset[aclFormat]:
 
 
 PLAIN = named("ND", "NC", "NCL", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC")
+NZ = aclFormat.ACL_FORMAT_FRACTAL_NZ
 
 
 class Blocked(NamedTuple):
-    """What a storage in a blocked format stands for. An operator gets a view of the storage."""
+    """The matrices that a storage in FRACTAL_NZ holds. An operator gets a view of the storage."""
 
-    format: aclFormat
-    shape: tuple[int, ...]
+    height: int
+    width: int
+    is_transposed: bool  # the caller's view of them is
     dtype: DType
 
-    @property
-    def carrier(self) -> np.dtype[Any]:
-        """The dtype of the storage's array. It takes all this into a plan's key at no cost."""
-        return np.dtype([(repr(self), f"V{self.dtype.size}")], metadata={"blocked": self})
+
+@lru_cache(1024)
+def carrier_of(blocked: Blocked) -> np.dtype[Any]:
+    """The dtype of the storage's array. It takes all this into a plan's key at no cost."""
+    return np.dtype([(repr(blocked), f"V{blocked.dtype.size}")], metadata={"blocked": blocked})

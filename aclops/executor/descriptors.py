@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable
-from enum import IntEnum
 from importlib import import_module
 from operator import index
 from typing import Any
@@ -13,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from aclops.core.dtypes import BY_CODE, INT4, Array
-from aclops.core.formats import PLAIN, Blocked, aclFormat
+from aclops.core.formats import NZ, PLAIN, aclFormat, carrier_of
+from aclops.core.fractal import storage_view
 from aclops.core.handles import Handle
 from aclops.core.status import bad_parameter
 from aclops.core.view import Shape, View, dense_strides
@@ -74,14 +74,14 @@ class Tensor(Descriptor):
     refuse, by its own status, so such a descriptor can be made.
     """
 
-    _data: Any = None  # of one in a blocked format
+    _is_blocked = False  # its only problem is that it is in FRACTAL_NZ
 
     def __init__(
-        self, shape: Shape, code: IntEnum, strides: Shape, offset: int, format_: aclFormat,
+        self, shape: Shape, code: Any, strides: Shape, offset: int, format_: aclFormat,
         storage: Shape | None, data: Any,
     ) -> None:  # fmt: skip
         super().__init__(None)
-        self._shape, self._strides = shape, strides
+        self._shape, self._strides, self._data = shape, strides, data
         self._dtype = INT4 if code == INT4.code else BY_CODE.get(code)
         self._offset, self._format, self._problem = offset, format_, ""
         # ggml's length for an empty view can be negative.
@@ -91,8 +91,8 @@ class Tensor(Descriptor):
         elif self._dtype is None:
             self._problem = f"has dtype {code.name.removeprefix('ACL_')}, which is not supported"
         elif format_ not in PLAIN:
-            self._problem = f"has format {format_.name}, but only plain layouts are supported"
-            self._data = data
+            self._problem = f"has format {format_.name}, but must have a plain layout here"
+            self._is_blocked, self._given_offset = format_ is NZ, offset
         elif self._dtype is not INT4:
             capacity = None if storage is None else math.prod(storage)
             self._value = view_in(data, View(0, self._dtype, shape, strides), offset, capacity)
@@ -111,11 +111,18 @@ class Tensor(Descriptor):
         self._live, self._value, self._block, self._data = False, None, None, None
 
     def _blocked(self) -> Array:
-        """The storage of a tensor in a blocked format, for an operator that takes it."""
-        assert self._dtype and self._storage
-        storage = View(0, self._dtype, self._storage, dense_strides(self._storage))
-        array = view_in(self._data, storage, self._offset)
-        return array.view(Blocked(self._format, self._shape, self._dtype).carrier)
+        """The storage of a tensor in FRACTAL_NZ. Raises ValueError, or AclError for its memory."""
+        assert self._dtype
+        layout = self._shape, self._strides, self._given_offset, self._storage
+        storage, self._offset = storage_view(*layout, self._dtype)
+        assert storage.blocked
+        return view_in(self._data, storage, self._offset).view(carrier_of(storage.blocked))
+
+    def _as_blocked(self) -> Tensor:
+        """The same plain tensor, once its memory has been rewritten in FRACTAL_NZ."""
+        assert self._dtype
+        offset = self._offset * (2 if self._dtype is INT4 else 1)
+        return Tensor(self._shape, self._dtype.code, self._strides, offset, NZ, None, self._data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -199,7 +206,7 @@ def usual_tensor(
     made._value, made._live, made._shape = array, True, shape
     made._strides, made._dtype, made._offset = strides, dtype, offset
     made._format, made._problem, made._storage = label, "", storage
-    made._block = block
+    made._block, made._data = block, data
     return made
 
 

@@ -273,9 +273,10 @@ MODULES = {
         rnnt_loss aclnnRnntLoss
     """,
     "matmul": """
-        addbmm aclnnAddbmm addmm aclnnAddmm aclnnInplaceAddmm addmv aclnnAddmv addr aclnnAddr
-        aclnnInplaceAddr baddbmm aclnnBaddbmm aclnnInplaceBaddbmm bmm aclnnBatchMatMul dot aclnnDot
-        linear matmul aclnnMatmul mm aclnnMm mv aclnnMv
+        addbmm aclnnAddbmm addmm aclnnAddmm aclnnInplaceAddmm aclnnAddmmWeightNz addmv aclnnAddmv
+        addr aclnnAddr aclnnInplaceAddr baddbmm aclnnBaddbmm aclnnInplaceBaddbmm bmm
+        aclnnBatchMatMul aclnnBatchMatMulWeightNz dot aclnnDot linear matmul aclnnMatmul
+        aclnnMatmulWeightNz mm aclnnMm mv aclnnMv aclnnTransMatmulWeight
     """,
     "norm.batch": """
         batch_norm batch_norm_backward aclnnBatchNormBackward native_batch_norm aclnnBatchNorm

@@ -58,6 +58,11 @@ def check_expands(view: View, shape: Sequence[int]) -> None:
         raise invalid(f"{view.name} has shape {view.shape}, but must broadcast to {tuple(shape)}")
 
 
+def check_blocked(view: View) -> View:
+    require(view.blocked, f"{view.name} has a plain layout, but must have format FRACTAL_NZ")
+    return view
+
+
 def axis_of(dim: int, rank: int, name: str = "dim") -> int:
     """An axis counted from the front. As in PyTorch, a 0-d tensor has the axis 0."""
     rank = max(rank, 1)

@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from aclops.core.dtypes import EVERY, DTypes
-from aclops.core.formats import PLAIN, aclFormat
+from aclops.core.formats import NZ, PLAIN, aclFormat
 from aclops.core.literals import literal
 from aclops.core.node import Node
 from aclops.core.view import View
@@ -87,6 +87,7 @@ class Operator:
     any_contiguous_rank: bool
     measure: Measure | None
     in_c: Mapping[str, Any]
+    blocked: str
 
     @property
     def name(self) -> str:
@@ -95,6 +96,10 @@ class Operator:
     @property
     def family(self) -> str:
         return self.infer.__module__.split(".")[2]
+
+    def formats_of(self, parameter: Parameter) -> frozenset[aclFormat]:
+        is_weight = self.blocked and parameter.target == self.blocked
+        return self.formats | {NZ} if is_weight else self.formats
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -176,6 +181,7 @@ def operator(
     any_contiguous_rank: bool = False,
     measure: Measure | None = None,
     in_c: Mapping[str, Any] | None = None,
+    blocked: str = "",
 ) -> Callable[[Infer], Infer]:
     """Declares an operator, and gives its `infer` back for other operators to call.
 
@@ -195,11 +201,12 @@ def operator(
         the arguments by name, may run operators on them, and returns the arguments to replace.
         It returns none if the size is known, and only then can the call be queued or planned.
     in_c: the values that parameters have in the C forms, where those are not their defaults.
+    blocked: the one parameter that may be in FRACTAL_NZ. It is then a view of the storage.
     """
 
     def declare(infer: Infer) -> Infer:
         settings = dtypes, others or {}, returns, inplace, formats, any_contiguous_rank, measure
-        declared.append(Operator(widening(infer), prototypes, *settings, in_c or {}))
+        declared.append(Operator(widening(infer), prototypes, *settings, in_c or {}, blocked))
         _wrap_defaults(infer, declared[-1].parameters.values())
         return cast(Infer, declared[-1].infer)
 

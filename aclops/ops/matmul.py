@@ -8,20 +8,23 @@ from typing import Any
 from aclops.codegen.value import Value
 from aclops.codegen.vector import muladd, where
 from aclops.core.dtypes import FLOATS, STANDARD
+from aclops.core.fractal import STRIP_WIDTHS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast, result_type
 from aclops.core.view import Shape, View
 from aclops.kernels.gemm import matmul as engine
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue, Product
+from aclops.kernels.gemm.fractal import as_matrix, to_strips
 from aclops.ops.checks import (
+    check_blocked,
     check_expands,
     check_rank,
     may_round,
     product_type,
     require,
 )
-from aclops.ops.declare import Scalar, operator
+from aclops.ops.declare import Scalar, Updated, operator
 from aclops.ops.gradients import alike, gradient, is_constant, scaled, wide_gradient, widened
 from aclops.ops.pointwise import pointwise
 
@@ -38,7 +41,11 @@ def _shape(a: View, b: View) -> Shape:
     return (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
 
 
-def _product(a: View, b: View, cube_math_type: int, epilogue: Epilogue = PLAIN) -> Node:
+def _product(
+    a: View, weight: View, cube_math_type: int, epilogue: Epilogue = PLAIN, *,
+    transposed: bool = False,
+) -> Node:  # fmt: skip
+    b, strips = as_matrix(weight, transposed=transposed)
     shape = _shape(a, b)
     dtype = product_type(a, b, *(source for source in epilogue.sources if not source.is_scalar))
     may_round(cube_math_type)  # it is always exact
@@ -54,16 +61,20 @@ def _product(a: View, b: View, cube_math_type: int, epilogue: Epilogue = PLAIN) 
         left, right = a if a.ndim > 1 else a.unsqueeze(0), b if b.ndim > 1 else b.unsqueeze(1)
 
         def steps(plan: Plan, out: View, epilogue: Epilogue) -> None:
-            engine.matmul(plan, out, left, right, epilogue)
+            engine.matmul(plan, out, left, right, epilogue, strips)
 
-        plan.add(Product(as_matrices(out), [a, b], epilogue.viewed(as_matrices), steps))
+        plan.add(
+            Product(
+                as_matrices(out), [a, weight if strips else b], epilogue.viewed(as_matrices), steps
+            )
+        )
 
     return Node([Result(shape, dtype)], lower, in_place=epilogue.sources, widens=True)
 
 
 def _ranks(*pairs: tuple[View, int]) -> None:
     for view, rank in pairs:
-        check_rank(view, rank)
+        check_rank(as_matrix(view)[0], rank)
 
 
 def _batches(a: View, b: View) -> None:
@@ -84,34 +95,37 @@ def _blending(input: View, beta: View, alpha: View) -> Epilogue:
     return Epilogue(_blend, [input, beta, alpha], work=10)
 
 
-@operator("Matmul(self, other, out, cubeMathType)", dtypes=FLOATS)
+@operator("Matmul(self, other, out, cubeMathType)", dtypes=FLOATS, blocked="other")
 def matmul(input: View, other: View, *, cube_math_type: int = 0) -> Node:
     """The product of vectors, matrices, or batches that broadcast.
 
     In all the products, the tensors have one dtype, or mix 16 and 32-bit floats and give float32.
-    Every cubeMathType from 0 to 4 gives full accuracy.
+    Every cubeMathType from 0 to 4 gives full accuracy. The second factor of `matmul`, `mm`, `bmm`
+    and `addmm`, the matrix of `mv` and the weight of `linear` may be in FRACTAL_NZ.
     """
     return _product(input, other, cube_math_type)
 
 
-@operator("Mm(self, mat2, out, cubeMathType)", dtypes=FLOATS)
+@operator("Mm(self, mat2, out, cubeMathType)", dtypes=FLOATS, blocked="mat2")
 def mm(input: View, mat2: View, *, cube_math_type: int = 0) -> Node:
     """The product of two matrices."""
     _ranks((input, 2), (mat2, 2))
     return _product(input, mat2, cube_math_type)
 
 
-@operator("BatchMatMul(self, mat2, out, cubeMathType)", dtypes=FLOATS)
+@operator("BatchMatMul(self, mat2, out, cubeMathType)", dtypes=FLOATS, blocked="mat2")
 def bmm(input: View, mat2: View, *, cube_math_type: int = 0) -> Node:
     """The products of two batches of matrices. A batch of one broadcasts."""
     _ranks((input, 3), (mat2, 3))
     return _product(input, mat2, cube_math_type)
 
 
-@operator("Mv(self, vec, out, cubeMathType)", dtypes=FLOATS)
+@operator("Mv(self, vec, out, cubeMathType)", dtypes=FLOATS, blocked="input")
 def mv(input: View, vec: View, *, cube_math_type: int = 0) -> Node:
     """The product of a matrix and a vector."""
     _ranks((input, 2), (vec, 1))
+    if input.blocked:
+        return _product(vec, input, cube_math_type, transposed=True)
     return _product(input, vec, cube_math_type)
 
 
@@ -122,14 +136,17 @@ def dot(input: View, tensor: View) -> Node:
     return _product(input, tensor, 0)
 
 
-@operator(dtypes=FLOATS)
+@operator(dtypes=FLOATS, blocked="weight")
 def linear(input: View, weight: View, bias: View | None = None) -> Node:
     """`input @ weight.T + bias`."""
-    check_rank(weight, 1, 2)
-    return _product(input, weight.move(0, weight.ndim - 1), 0, PLAIN.after_bias(bias))
+    check_rank(as_matrix(weight)[0], 1, 2)
+    return _product(input, weight, 0, PLAIN.after_bias(bias), transposed=True)
 
 
-@operator("Addmm(self, mat1, mat2, beta, alpha, out, cubeMathType)", dtypes=FLOATS, inplace=True)
+@operator(
+    "Addmm(self, mat1, mat2, beta, alpha, out, cubeMathType)",
+    dtypes=FLOATS, inplace=True, blocked="mat2",
+)  # fmt: skip
 def addmm(
     input: View, mat1: View, mat2: View, *,
     beta: Scalar = 1, alpha: Scalar = 1, cube_math_type: int = 0,
@@ -193,6 +210,42 @@ def addr(input: View, vec1: View, vec2: View, *, beta: Scalar = 1, alpha: Scalar
 
     node = pointwise(outer, input, vec1.unsqueeze(1), vec2, beta, alpha, dtype=dtype)
     return Node(node.results, node.lower, in_place=[input], converts=True)
+
+
+@operator("MatmulWeightNz(self, other, out, cubeMathType)", dtypes=FLOATS, blocked="other")
+def _matmul_weight_nz(input: View, other: View, cube_math_type: int) -> Node:
+    """`matmul`, for an `other` that must be in FRACTAL_NZ."""
+    return matmul(input, check_blocked(other), cube_math_type=cube_math_type)
+
+
+@operator("BatchMatMulWeightNz(self, mat2, out, cubeMathType)", dtypes=FLOATS, blocked="mat2")
+def _bmm_weight_nz(input: View, mat2: View, cube_math_type: int) -> Node:
+    """`bmm`, for a `mat2` that must be in FRACTAL_NZ."""
+    return bmm(input, check_blocked(mat2), cube_math_type=cube_math_type)
+
+
+@operator(
+    "AddmmWeightNz(self, mat1, mat2, beta, alpha, out, cubeMathType)", dtypes=FLOATS, blocked="mat2"
+)
+def _addmm_weight_nz(
+    input: View, mat1: View, mat2: View, beta: Scalar, alpha: Scalar, cube_math_type: int
+) -> Node:
+    """`addmm`, for a `mat2` that must be in FRACTAL_NZ."""
+    weight = check_blocked(mat2)
+    return addmm(input, mat1, weight, beta=beta, alpha=alpha, cube_math_type=cube_math_type)
+
+
+@operator(
+    "TransMatmulWeight(selfRef: Updated)", dtypes=tuple(STRIP_WIDTHS), returns="", blocked="weight"
+)
+def _trans_matmul_weight(weight: Updated) -> Node:
+    """Rewrites a matrix without gaps in FRACTAL_NZ, in place.
+
+    Its memory must have the bytes that `aclnnCalculateMatmulWeightSizeV2` gives for the matrix as
+    it is stored. Phase one changes the descriptor's format. On the null stream, phase two waits.
+    """
+    _ranks((check_blocked(weight), 2))
+    return Node([], lambda plan: to_strips(plan, weight))
 
 
 def _rows(tensor: Any) -> Any:

@@ -46,7 +46,7 @@ def duplicate(plan: Plan, source: View, dtype: DType | None = None) -> View:
     once = unbroadcast(source)
     staged = plan.scratch(once.shape, dtype or once.dtype, order=once.order)
     copy(plan, staged, once, f"stage {source.name}")
-    return staged.expand(source.shape).named(source.name)
+    return replace(staged.expand(source.shape), name=source.name, blocked=source.blocked)
 
 
 def dense(plan: Plan, source: View, dtype: DType | None = None) -> View:

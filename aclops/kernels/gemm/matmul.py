@@ -10,6 +10,7 @@ from aclops.kernels.gemm.boxes import DEPTH
 from aclops.kernels.gemm.contract import contract
 from aclops.kernels.gemm.contraction import Contraction
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.kernels.gemm.fractal import Strips, multiply_strips
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
@@ -57,10 +58,14 @@ def _five_axes(view: View) -> View:
     return view
 
 
-def matmul(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN) -> None:
+def matmul(
+    plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN,
+    strips: Strips | None = None,
+) -> None:  # fmt: skip
     """out = epilogue(a @ b), for float tensors of rank 2 or more with one compute type.
 
     The batch axes of `a` and `b`, and the epilogue's sources, broadcast to the output.
+    `strips` are those of a `b` in FRACTAL_NZ.
     """
     if not (out.size and a.size):
         epilogue.fill(plan, out)
@@ -69,6 +74,9 @@ def matmul(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN) 
     sources = [source.expand(out.shape) for source in epilogue.sources]
     b, a, out, *sources = _with_more_rows(*_merged_batches([b, a, out, *sources]))
     epilogue = epilogue._replace(sources=sources)
+    if strips:
+        multiply_strips(plan, out, a, b, strips, epilogue, matmul)
+        return
     if out.shape[-2:] == (1, 1):
         reduce_axes(
             plan, total(out.dtype.compute), [out.unsqueeze(out.ndim)],
