@@ -7,6 +7,7 @@
 from importlib import import_module as _import
 
 from aclops.calls import c_api as _c_api
+from aclops.calls import fractal as _fractal
 from aclops.ops import _registry as _index
 from aclops.ops import catalogue as _catalogue
 
@@ -20,7 +21,7 @@ _OF_RUNTIME = (  # which `aclops.acl` has too
 def __dir__() -> list[str]:
     names = " ".join(_index.MODULES.values()).split()
     phases = (name + end for name in names if name.startswith("aclnn") for end in ("", _SUFFIX))
-    return sorted([*phases, *_OF_RUNTIME])
+    return sorted([*phases, *_OF_RUNTIME, *_fractal.CALLS])
 
 
 def __getattr__(name: str) -> object:
@@ -28,8 +29,12 @@ def __getattr__(name: str) -> object:
         return __dir__()
     if name in _OF_RUNTIME:
         return getattr(_import("aclops.acl"), name)
+    if name in _fractal.CALLS:
+        return _fractal.CALLS[name]
     form = _catalogue.find(name.removesuffix(_SUFFIX)) if name.startswith("aclnn") else None
     if form is None:
         raise AttributeError(f"module 'aclops.aclnn' has no attribute {name!r}")
     made = _c_api.phase_one(form) if name.endswith(_SUFFIX) else _c_api.phase_two(name)
+    if name in _fractal.WRAPPERS:
+        made = _fractal.WRAPPERS[name](made)
     return globals().setdefault(name, made)
