@@ -13,8 +13,8 @@ from types import ModuleType
 import c_reference
 import mindspore_files
 
-from aclops import acl, hccl, lite
-from aclops.calls import python_api
+from aclops import acl, aclnn, hccl, lite
+from aclops.calls import fractal, python_api
 from aclops.calls.kinds import kinds
 from aclops.cli.describe import call_line, documentation, dtype_line, gradient_line
 from aclops.core.formats import PLAIN
@@ -46,12 +46,9 @@ the entries that are marked differentiable; `aclops.grad` refuses the others, an
 
 # Names of the aclnn API that are not provided, by the reason.
 LEFT_OUT = {
-    "They need the blocked FRACTAL_NZ layout.": (
-        "AddmmWeightNz BatchMatMulWeightNz MatmulWeightNz TransMatmulWeight "
-        "GroupedMatmulWeightNz QuantMatmulWeightNz"
-    ),
     "The meaning of their mode arguments is not documented.": (
-        "GroupedMatmul GroupedMatmulV4 GroupedMatmulV5 QuantMatmulV5"
+        "GroupedMatmul GroupedMatmulV4 GroupedMatmulV5 GroupedMatmulWeightNz QuantMatmulV5 "
+        "QuantMatmulWeightNz"
     ),
     "The intermediates that they take from the forward pass are not documented.": (
         "GRUBackward LstmBackward"
@@ -96,7 +93,7 @@ def python_stub(forms: list[Form]) -> str:
 
 
 def aclnn_stub(forms: list[Form]) -> str:
-    lines = [STUB_HEAD]
+    lines = [STUB_HEAD, *(f"from aclops.acl import {n} as {n}" for n in aclnn._OF_RUNTIME), ""]
     launch = "workspace: _t.Memory, workspaceSize: _b.int, executor: _t.Handle, stream: _t.Handle"
     for form in forms:
         entries = (p._replace(target="any") for p in form.parameters)
@@ -104,6 +101,7 @@ def aclnn_stub(forms: list[Form]) -> str:
             f"def {form.name}GetWorkspaceSize({', '.join(map(typed, entries))}) -> _t.Planned: ..."
         ]
         lines += [f"def {form.name}({launch}) -> _t.Status: ..."]
+    lines += [f"from aclops.calls.fractal import {name} as {name}" for name in fractal.CALLS]
     return "\n".join(lines) + "\n"
 
 
