@@ -55,5 +55,7 @@ def __dir__() -> object:
     return _load("__all__")
 
 
+if _environ.get("ACLOPS_PROFILE"):
+    _import("aclops.measure.program").profile_program(_environ["ACLOPS_PROFILE"])
 if _environ.get("ACLOPS_CHECK", "") not in ("", "0"):
     _import("aclops.checker.session").check_program(_environ["ACLOPS_CHECK"])

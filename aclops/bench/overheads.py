@@ -14,7 +14,7 @@ import numpy as np
 
 import aclops
 from aclops import acl
-from aclops.bench import checking, networks, new_shapes, prompts
+from aclops.bench import checking, from_c, networks, new_shapes, prompts
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.compare import race
 from aclops.mindspore import ops
@@ -80,6 +80,23 @@ def _descriptor_rows(torch: Any, rounds: int) -> Iterator[Row]:
     for memory in MEMORIES:
         ours, theirs = race({"aclops": descriptors_of_new_shapes(memory), **peer}, rounds).values()
         yield f"aclCreateTensor of {memory}, and destroy", ours / DESCRIBED, "as_strided", theirs
+
+
+def c_rows(rounds: int) -> Iterator[Row]:
+    describe, phases = descriptors_of_new_shapes(MEMORIES[0]), _two_phases(normal(32), empty(32))
+    described, called = race({"describe": describe, "call": phases}, rounds).values()
+    with tempfile.TemporaryDirectory() as folder:
+        program = from_c.built_in(folder)
+        times = {work: program.seconds(work, rounds) for work in from_c.WORKS}
+        leak = program.leaked_bytes()
+        starts = [(program.start_seconds(), process_seconds("import torch")) for _ in range(rounds)]
+    peers = {"descriptor": ("from Python", described / DESCRIBED), "phases": ("from Python", called)}
+    for work, name in from_c.WORKS.items():
+        growth = f" (10^6 leak {max(leak, 0) / 1024:.0f} KiB)" * (work == "seen")
+        peer = peers.get(work, ("both phases from Python", called))
+        yield f"C: {name}{growth}", times[work], *peer
+    ours, theirs = map(min, zip(*starts, strict=True))
+    yield "C: new process to first result, warm cache", ours, "import torch", theirs
 
 
 def planning_seconds(nodes: int) -> float:
@@ -183,6 +200,7 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
         yield name, times["aclops"], peer, times[peer]
     yield from new_shapes.rows(torch, rounds)
     yield from _descriptor_rows(torch, rounds)
+    yield from c_rows(rounds)
     yield from _primitive_rows(rounds)
     yield from _graph_rows(torch, rounds)
     yield from checking.rows(rounds)

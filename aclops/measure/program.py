@@ -1,4 +1,4 @@
-"""The profile that a config file asks for, from aclInit to aclFinalize or the program's end."""
+"""The profile of a whole program, which aclInit's config file or ACLOPS_PROFILE asks for."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from aclops.core.status import invalid
 from aclops.executor import shutdown
 from aclops.executor.files import write_whole
 from aclops.executor.stream import live_streams
@@ -39,3 +40,10 @@ class ProgramProfile:
             self.end()
         except OSError as error:
             print(f"aclops: the profile cannot be written: {error}", file=sys.stderr)
+
+
+def profile_program(folder: str) -> None:
+    try:
+        ProgramProfile(Path(folder).absolute())
+    except OSError as error:
+        raise invalid(f"ACLOPS_PROFILE is {folder!r}, which cannot be a folder: {error}") from None

@@ -8,6 +8,7 @@
 | `HANDLE(T);`, `OPAQUE(T);` | a `void *`, or a struct whose pointer, stands for a Python object |
 | `DESCRIPTOR(T);` | a struct whose pointer is a descriptor that the shim keeps |
 | `OUT` | before a parameter: a pointer that takes one of the Python function's results |
+| `CHANGED` | before a descriptor that the call changes |
 | `NATIVE` | before a prototype: the shim has its own code for it |
 
 Besides, there may be includes, comments, prototypes, and typedefs of plain types, of structs and
@@ -28,7 +29,7 @@ PROTOTYPE = re.compile(r"^(?!typedef)(NATIVE )?(\w[\w *]*[ *])(\w+)\((.*)\);$", 
 _CALLBACK = re.compile(r"^typedef ([\w *]+)\(\*(\w+)\)\((.*)\);$", re.MULTILINE)
 _STRUCT = re.compile(r"^typedef struct \w* ?\{(.*?)\} (\w+);", re.MULTILINE | re.DOTALL)
 _ALIAS = re.compile(r"^typedef (?!struct)([\w *]*[ *])(\w+);$", re.MULTILINE)
-_VARIABLE = re.compile(r"(OUT )?([\w *]*[ *])(\w+)(?:\[(\d+)\])?")
+_VARIABLE = re.compile(r"(?:(OUT|CHANGED) )?([\w *]*[ *])(\w+)(?:\[(\d+)\])?")
 _PLAIN = {
     **{
         f"{sign}int{bits}_t": getattr(ctypes, f"c_{sign}int{bits}")
@@ -43,8 +44,12 @@ _PLAIN = {
 class Variable(NamedTuple):
     type: str
     name: str
-    is_out: bool = False
+    mark: str = ""
     length: int = 0  # of an array in a struct
+
+    @property
+    def is_out(self) -> bool:
+        return self.mark == "OUT"
 
 
 class Prototype(NamedTuple):
@@ -60,7 +65,7 @@ def _variables(texts: Iterable[str]) -> tuple[Variable, ...]:
         if text != "void":
             match = _VARIABLE.fullmatch(text)
             assert match, f"cannot read the declaration {text!r}"
-            found.append(Variable(match[2].strip(), match[3], bool(match[1]), int(match[4] or 0)))
+            found.append(Variable(match[2].strip(), match[3], match[1] or "", int(match[4] or 0)))
     return tuple(found)
 
 
@@ -136,7 +141,7 @@ class Types:
             return reals.get(target) or str(ctypes.sizeof(target))
         role = self.role(variable.type)
         if role not in ("number", "status"):
-            return {"descriptor": "D", "string": "s"}.get(role, "u")
+            return {"descriptor": "C" if variable.mark else "D", "string": "s"}.get(role, "u")
         code = self.ctype(variable.type)._type_
         return "d" if code in "fd" else "b" if code == "?" else "i" if code.islower() else "u"
 

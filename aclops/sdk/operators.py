@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from aclops import aclnn
+from aclops.calls import fractal
 from aclops.calls.c_api import c_type
 from aclops.core.status import AclError, invalid, null
 from aclops.executor.errors import failed
@@ -23,9 +24,7 @@ _SUFFIX = "GetWorkspaceSize"
 _UMBRELLA = "aclnnop/aclnn_ops.h"
 _LAUNCH = "void *workspace, uint64_t workspaceSize, aclOpExecutor *executor, aclrtStream stream"
 # Headers that clients include, and whose names are no spelling of an operator's.
-_IRREGULAR = """
-    geglu ger grouped_matmul_v3 pow recurrent_gated_delta_rule embedding logsoftmax
-"""
+_IRREGULAR = "geglu ger grouped_matmul_v3 pow recurrent_gated_delta_rule sum"
 
 
 def _declaration(form: Form, name: str) -> str:
@@ -36,6 +35,7 @@ def _declaration(form: Form, name: str) -> str:
         kind = c_type(form, parameter)
         is_descriptor = kind.startswith("acl") and kind != "aclDataType"
         kind = f"const {kind} *" if is_descriptor else kind.replace("string", "const char *")
+        kind = f"CHANGED {kind}" if name in fractal.WRAPPERS else kind
         parameters.append(f"{kind}{'' if kind.endswith('*') else ' '}{parameter.name}")
     outs = "OUT uint64_t *workspaceSize", "OUT aclOpExecutor **executor"
     return f"aclnnStatus {name}({', '.join([*parameters, *outs])});"
@@ -85,13 +85,18 @@ class _Operators(Library):
     """A running program loads only the families that it calls."""
 
     @cached_property
+    def _written(self) -> str:
+        """The head of the header, with the calls that are not operators."""
+        return (header.FOLDER / _UMBRELLA).read_text()
+
+    @cached_property
     def _forms(self) -> dict[str, Form]:
         forms = [form for operator in catalogue.operators() for form in operator.c_forms.values()]
         return {form.name: form for form in sorted(forms, key=lambda form: form.name)}
 
     @cached_property
     def headers(self) -> Mapping[str, str]:
-        lines = ['#include "../aclnn/aclnn_base.h"', ""]
+        lines = [self._written]
         for name, form in self._forms.items():
             lines += [_declaration(form, name + _SUFFIX), _declaration(form, name)]
         return {_UMBRELLA: "\n".join([*lines, ""])}
@@ -105,13 +110,15 @@ class _Operators(Library):
         }
 
     def call(self, name: str) -> Prototype:
+        if name in fractal.CALLS:
+            return next(call for call in header.prototypes(self._written) if call.name == name)
         if not (form := catalogue.find(name.removesuffix(_SUFFIX))):
             raise LookupError("this aclops has no such operator: run `python -m aclops sdk` again")
         return header.prototypes(_declaration(form, name))[0]
 
     def summary(self, name: str) -> str:
         if not name.endswith(_SUFFIX):
-            return ""
+            return super().summary(name) if name in fractal.CALLS else ""
         form = self._forms[name.removesuffix(_SUFFIX)]
         optional = ", ".join(p.name for p in form.parameters if p.optional and "acl" in c_type(form, p))
         first = (form.operator.infer.__doc__ or "").partition("\n\n")[0]
@@ -121,6 +128,8 @@ class _Operators(Library):
         return "REFUSED"
 
     def adapter(self, name: str) -> Callable[..., Any]:
+        if name in fractal.CALLS:
+            return super().adapter(name)
         return _planner(name) if name.endswith(_SUFFIX) else _launcher(name)
 
     def objection(self, parameter: Variable, cause: BaseException | None) -> AclError:

@@ -1,7 +1,7 @@
 """Small calls, graphs, and the start of a process."""
 
 import aclops
-from aclops.bench import checking, networks, new_shapes
+from aclops.bench import checking, from_c, networks, new_shapes
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.overheads import (
     MEMORIES,
@@ -44,6 +44,25 @@ class Descriptor:
 
     def time_create_and_destroy(self, memory: str) -> None:
         self.describe()
+
+
+class FromC:
+    unit, timeout = "seconds", 300
+
+    def setup_cache(self) -> from_c.Program:
+        return from_c.built_in("kit")
+
+    def track_call(self, program: from_c.Program, work: str) -> float:
+        return program.seconds(work, 5)
+
+    def track_start(self, program: from_c.Program) -> float:
+        return min(program.start_seconds() for _ in range(5))
+
+    def track_leak(self, program: from_c.Program) -> float:
+        return program.leaked_bytes()
+
+    track_call.params, track_call.param_names = (list(from_c.WORKS),), ("work",)
+    track_leak.unit = "bytes"
 
 
 class Primitive:

@@ -35,6 +35,7 @@ typedef struct {
 typedef struct Descriptor {
     uint64_t handle;
     PyObject *object;        /* once it has been used */
+    bool is_shared;          /* others may have that object too */
     struct Descriptor *next; /* among the destroyed */
     size_t bytes;
     int64_t record[];
@@ -229,40 +230,47 @@ void drop_destroyed(void) {
 
 /* Using */
 
-static PyObject *describe(PyObject *record) {
-    PyObject *made = py.PyDict_GetItem(py.interned, record);
+static PyObject *describe(PyObject *record, bool may_share) {
+    PyObject *made = may_share ? py.PyDict_GetItem(py.interned, record) : NULL;
     if (made) return py.Py_IncRef(made), made;
 
     int64_t count, k;
     const uint64_t *handles = members((const int64_t *)py.PyBytes_AsString(record), &count);
     PyObject *entries = py.PyList_New(0);
     for (k = 0; entries && k < count; k++) {
-        PyObject *entry = handles[k] ? descriptor_object(handles[k]) : py.none;
+        PyObject *entry = handles[k] ? descriptor_object(handles[k], false) : py.none;
         int failed = !entry || py.PyList_Append(entries, entry);
         if (handles[k]) py.Py_DecRef(entry);
         if (failed) break;
     }
     if (entries && k == count)
-        made = py.PyObject_CallMethod(py.host, "describe", "OOi", record, entries, !is_checked);
+        made = py.PyObject_CallMethod(py.host, "describe", "OOi", record, entries, may_share);
     py.Py_DecRef(entries);
     return made;
 }
 
 /* A new reference. Null without an exception means a handle that is not live. */
-PyObject *descriptor_object(uint64_t handle) {
+PyObject *descriptor_object(uint64_t handle, bool will_change) {
+    bool may_share = !will_change && !is_checked;
     take_lock();
     Descriptor *found = find(handle);
-    PyObject *object = found ? found->object : NULL, *record = NULL;
+    PyObject *object = found && (may_share || !found->is_shared) ? found->object : NULL, *record = NULL;
     if (object) py.Py_IncRef(object);
     else if (found) record = py.PyBytes_FromStringAndSize((const char *)found->record, found->bytes);
     give_lock();
     if (!record) return object;
 
-    object = describe(record);
+    object = describe(record, may_share);
     py.Py_DecRef(record);
     take_lock();
     found = find(handle); /* again, since other threads have run */
-    if (object && found && !found->object) py.Py_IncRef(found->object = object);
+    PyObject *earlier = NULL;
+    if (object && found) {
+        earlier = found->object;
+        found->object = object, found->is_shared = may_share;
+        py.Py_IncRef(object);
+    }
     give_lock();
+    py.Py_DecRef(earlier);
     return object;
 }

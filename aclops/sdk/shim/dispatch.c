@@ -50,9 +50,9 @@ static PyObject *to_python(char letter, Word word) {
     case 'd': return py.PyFloat_FromDouble(word.d);
     case 'b': return py.PyBool_FromLong(word.i);
     }
-    if (word.p) return letter == 's' ? py.PyUnicode_DecodeFSDefault(word.p) : descriptor_object(word.u);
-    py.Py_IncRef(py.none);
-    return py.none;
+    if (!word.p) return py.Py_IncRef(py.none), py.none;
+    if (letter == 's') return py.PyUnicode_DecodeFSDefault(word.p);
+    return descriptor_object(word.u, letter == 'C');
 }
 
 static Word from_python(char letter, PyObject *value) {

@@ -29,7 +29,8 @@ typedef enum {
 } Late;
 
 /* One function of a library. Its letters are:
- *   parameters   i signed, u unsigned or an address, d real, b bool, s string, D descriptor
+ *   parameters   i signed, u unsigned or an address, d real, b bool, s string, D descriptor,
+ *                C descriptor that the call changes
  *   out-pointers 1, 2, 4 and 8 to integers of so many bytes, f to a float, F to a double
  *   the result   e status, u integer or address, d real, v none
  */
@@ -127,5 +128,5 @@ void set_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* descriptors.c. These need the GIL. */
 
-PyObject *descriptor_object(uint64_t handle);
+PyObject *descriptor_object(uint64_t handle, bool will_change);
 void drop_destroyed(void);
