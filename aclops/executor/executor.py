@@ -27,6 +27,7 @@ from aclops.executor.tasks import Launch
 _KEPT_WORKSPACE = 256 << 20
 _kept = threading.local()
 _BYTE = np.dtype(np.uint8)
+_new = object.__new__
 
 
 class Call(Protocol):
@@ -105,6 +106,14 @@ class Executor(Handle):
         self._ended = ""
         if observers:
             tell("made", self)
+
+    def _copy(self) -> Executor:
+        """Of one that has not been launched. Observers are not told."""
+        made = _new(Executor)
+        made._frees, made._program, made._frame = self._frees, self._program, self._frame[:]
+        made._call, made._operands, made._arguments = self._call, self._operands, self._arguments
+        made._size, made._repeatable, made._ended = self._size, False, ""
+        return made
 
     @property
     def workspace_size(self) -> int:

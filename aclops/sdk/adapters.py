@@ -20,7 +20,7 @@ from aclops.sdk import descriptors, handles, pointers
 from aclops.sdk.header import Prototype, Types, pointee
 
 _INWARD = {
-    "handle": "object_of({0}, {1!r})",
+    "handle": "find({0}) or object_of({0}, {1!r})",
     "struct": "type_{0}.from_buffer_copy(type_{0}.from_address({0}))",
     "struct pointer": "type_{0}.from_address({0}) if {0} else None",
     "callback": "type_{0}({0}) if {0} else None",
@@ -34,7 +34,7 @@ def adapter(
 ) -> Callable[..., Any]:  # fmt: skip
     names: dict[str, Any] = {
         "function": function, "status_of": status_of, "AclError": AclError, "string": pointers.string,
-        "object_of": handles.object_of, "number_of": handles.number_of,
+        "find": handles.objects.get, "object_of": handles.object_of, "number_of": handles.number_of,
         "released": handles.released, "forget_freed": descriptors.forget_freed,
     }  # fmt: skip
     given = {f"p{k}": p for k, p in enumerate(call.parameters) if not p.is_out}

@@ -1,4 +1,8 @@
-"""Makes Python's descriptors from the records that shim/descriptors.c keeps."""
+"""Makes Python's descriptors from the records that shim/descriptors.c keeps.
+
+A client that decodes repeats its calls for each token, with new handles and the same contents. So
+equal records get one object, and equal calls a copy of one executor.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +12,14 @@ import numpy as np
 
 from aclops.acl.descriptors import aclCreateTensor
 from aclops.calls.convert import to_scalar
+from aclops.codegen import threads
 from aclops.core.dtypes import BY_CODE
 from aclops.executor import descriptors
+from aclops.executor.executor import Executor
 from aclops.executor.memory import frees
 from aclops.executor.observers import tell
 
-_MAX_INTERNED, _MAX_BYTES = 1 << 14, 1024
+_MAX_INTERNED, _MAX_PLANNED, _MAX_BYTES = 1 << 14, 1 << 13, 1024
 _TENSOR, _SCALAR, _TENSOR_HEAD, _HEAD_BYTES = 0, 1, 8, 16
 _ARRAYS = {
     2: (descriptors.IntArray, "q"),
@@ -25,7 +31,20 @@ _create_tensor = aclCreateTensor.__wrapped__  # type: ignore[attr-defined]  # it
 
 # By record. The shim looks here first. Several handles may share one, so none is ever ended.
 interned: dict[bytes, descriptors.Descriptor] = {}
+planned: dict[tuple[str, tuple[Any, ...]], Executor] = {}  # by phase one, and its arguments
+threads.on_change.append(planned.clear)
 _frees = frees.count
+
+
+def forget() -> None:
+    interned.clear()
+    planned.clear()
+
+
+def remember(key: tuple[str, tuple[Any, ...]], executor: Executor) -> None:
+    if len(planned) >= _MAX_PLANNED:
+        planned.clear()
+    planned[key] = executor._copy()
 
 
 def _tensor(words: list[int]) -> Any:
@@ -53,7 +72,7 @@ def describe(record: bytes, entries: list[Any], may_share: bool) -> descriptors.
         made = handle(tuple(view[_HEAD_BYTES:].cast(code)))  # type: ignore[call-overload]
     if may_share and len(record) <= _MAX_BYTES:
         if len(interned) >= _MAX_INTERNED:
-            interned.clear()
+            forget()
         interned[record] = made
     return made
 
@@ -63,7 +82,7 @@ def forget_freed() -> None:
     global _frees
     if _frees != frees.count:
         _frees = frees.count
-        interned.clear()
+        forget()
 
 
 def tell_checker(descriptor: descriptors.Descriptor, is_new: bool) -> None:
