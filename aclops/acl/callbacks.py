@@ -114,7 +114,9 @@ def aclrtProcessReport(timeout: int) -> None:
     left = as_seconds(timeout)
     while True:
         native = threading.get_native_id()
-        thread = native if native in foreign_threads and native in _inboxes else threading.get_ident()
+        thread = (
+            native if native in foreign_threads and native in _inboxes else threading.get_ident()
+        )
         inbox = _inboxes.setdefault(thread, SimpleQueue())
         wait = POLL_SECONDS if left is None else min(left, POLL_SECONDS)
         try:

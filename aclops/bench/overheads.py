@@ -90,7 +90,10 @@ def c_rows(rounds: int) -> Iterator[Row]:
         times = {work: program.seconds(work, rounds) for work in from_c.WORKS}
         leak = program.leaked_bytes()
         starts = [(program.start_seconds(), process_seconds("import torch")) for _ in range(rounds)]
-    peers = {"descriptor": ("from Python", described / DESCRIBED), "phases": ("from Python", called)}
+    peers = {
+        "descriptor": ("from Python", described / DESCRIBED),
+        "phases": ("from Python", called),
+    }
     for work, name in from_c.WORKS.items():
         growth = f" (10^6 leak {max(leak, 0) / 1024:.0f} KiB)" * (work == "seen")
         peer = peers.get(work, ("both phases from Python", called))

@@ -35,13 +35,17 @@ class _LinkMap(ctypes.Structure):
 def _look_up(address: int) -> tuple[str, int, str]:
     """A file, a line and a function. Without debug information, a binary with an offset, and 0."""
     info, loaded = (ctypes.c_void_p * 4)(), ctypes.POINTER(_LinkMap)()
-    if not ctypes.CDLL(None).dladdr1(ctypes.c_void_p(address), info, ctypes.byref(loaded), _LINK_MAP):
+    if not ctypes.CDLL(None).dladdr1(
+        ctypes.c_void_p(address), info, ctypes.byref(loaded), _LINK_MAP
+    ):
         return hex(address), 0, ""
     binary = os.fsdecode(loaded[0].name) or os.path.realpath("/proc/self/exe")
     offset = hex(address - 1 - loaded[0].bias)  # inside the call, which may end its line
     try:
         command = ["addr2line", "-f", "-e", binary, offset]
-        shown = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS)
+        shown = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
+        )
         function, _, place = os.fsdecode(shown.stdout).partition("\n")
     except (OSError, subprocess.TimeoutExpired):
         function = place = ""

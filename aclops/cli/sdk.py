@@ -16,5 +16,6 @@ def run(options: Namespace) -> int:
     except OSError as error:
         raise bad_parameter(f"the kit cannot be written: {error}") from None
     paths = shlex.join([f"-I{root}/include", f"-L{root}/lib64"])
-    print(f"The kit is ready. Build a program with\n  g++ main.cpp {paths} -lascendcl -lnnopbase -lopapi")
+    print("The kit is ready. Build a program with")
+    print(f"  g++ main.cpp {paths} -lascendcl -lnnopbase -lopapi")
     return 0

@@ -33,8 +33,9 @@ def adapter(
     status_of: Callable[[AclError | MemoryError, str], int], releases: bool,
 ) -> Callable[..., Any]:  # fmt: skip
     names: dict[str, Any] = {
-        "function": function, "status_of": status_of, "AclError": AclError, "string": pointers.string,
+        "function": function, "status_of": status_of, "AclError": AclError,
         "find": handles.objects.get, "object_of": handles.object_of, "number_of": handles.number_of,
+        "string": pointers.string,
         "released": handles.released, "forget_freed": descriptors.forget_freed,
     }  # fmt: skip
     given = {f"p{k}": p for k, p in enumerate(call.parameters) if not p.is_out}

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import ctypes
+import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from aclops import hccl
 from aclops.acl.convention import live
-from aclops.core.status import bad_parameter
+from aclops.core.status import AclError, bad_parameter
+from aclops.hccl import wire
 from aclops.hccl.communicator import Communicator
+from aclops.sdk import host
 from aclops.sdk.handles import object_of
 from aclops.sdk.library import Library
 from aclops.sdk.pointers import array_at, value_at
@@ -19,6 +23,19 @@ LIBRARY = Library(
     __name__, hccl, ("hccl",), ("hccl/hccl_types.h", "hccl/hccl.h"), ("acl/acl_base.h",),
     {"hccl/hccl_comm.h": "hccl/hccl.h"},
 )  # fmt: skip
+
+
+def _finalise_mpi() -> None:
+    """mpi4py would, if Python were ever finalised. A launcher takes its absence for a crash."""
+    with suppress(AclError):  # it is finalised already, or this is a forked child
+        if library := sys.modules.get("mpi4py.MPI"):
+            wire.mpi()
+            wire.on_finalise.clear()
+            library.Finalize()
+
+
+if not hasattr(ctypes.CDLL(None), "MPI_Init"):  # else MPI is the program's to end
+    host.last_hooks.append(_finalise_mpi)
 
 
 def _listed(address: int, dtype: Any, count: int) -> Any:

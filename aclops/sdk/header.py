@@ -104,11 +104,13 @@ class Types:
         if name in self._aliases:
             return self.role(self._aliases[name] + "*" * stars)
         mark = "STRUCT" if name in self.structs else self._marks.get(name, name)
+        if name in self.callbacks and not stars:
+            return "callback"
         return {
             ("HANDLE", 0): "handle", ("OPAQUE", 1): "handle", ("DESCRIPTOR", 1): "descriptor",
             ("STATUS", 0): "status", ("STATUS_ENUM", 0): "status", ("char", 1): "string",
             ("STRUCT", 0): "struct", ("STRUCT", 1): "struct pointer", ("void", 0): "void",
-        }.get((mark, stars), "callback" if name in self.callbacks and not stars else "number")  # fmt: skip
+        }.get((mark, stars), "number")  # fmt: skip
 
     def ctype(self, c_type: str) -> Any:
         """Every pointer is a `c_void_p`, except one to a function."""
@@ -128,7 +130,10 @@ class Types:
             parameters = (self.ctype(p.type) for p in callback.parameters)
             return ctypes.CFUNCTYPE(self.ctype(callback.result), *parameters)
         fields = [
-            (field.name, self.ctype(field.type) * field.length if field.length else self.ctype(field.type))
+            (
+                field.name,
+                self.ctype(field.type) * field.length if field.length else self.ctype(field.type),
+            )
             for field in self.structs[name]
         ]
         return type(name, (ctypes.Structure,), {"_fields_": fields})

@@ -14,11 +14,15 @@ from aclops.sdk import descriptors
 from aclops.sdk.descriptors import describe
 from aclops.sdk.library import named
 
-__all__ = ["adapter", "at_exit", "connect", "describe", "refuse"]
+__all__ = ["adapter", "at_exit", "connect", "describe", "last_hooks", "refuse"]
+
+last_hooks: list[Callable[[], None]] = []  # for what libraries leave to Python's finalisation
 
 
 def connect(callers: int) -> dict[bytes, Any]:
-    native.sources[callers] = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(callers)
+    native.sources[callers] = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+        callers
+    )
     return descriptors.interned
 
 
@@ -46,6 +50,8 @@ def refuse(module: str, name: str, position: int, cause: BaseException | None) -
 def at_exit() -> None:
     """All of Python's shutdown that a C program gets."""
     atexit._run_exitfuncs()
+    for hook in last_hooks:
+        hook()
     for file in (sys.stdout, sys.stderr):
         with suppress(AttributeError, OSError, ValueError):  # it is absent or closed
             file.flush()

@@ -44,11 +44,13 @@ def this_interpreter() -> Interpreter:
     home = os.path.dirname(os.path.dirname(os.path.abspath(aclops.__file__)))
     given = sys.path if sys.flags.safe_path else sys.path[1:]
     path = [os.path.abspath(folder) for folder in given]
-    path = path if home in path else [*path, home]
+    path = path if home in path else [home, *path]
     return Interpreter(sys.executable, _libpython(), sysconfig.get_path("stdlib"), path)
 
 
 def system_libraries() -> list[str]:
     """What an archive of libpython needs."""
-    settings = (sysconfig.get_config_var(name) or "" for name in ("LIBS", "SYSLIBS", "LOCALMODLIBS"))
+    settings = (
+        sysconfig.get_config_var(name) or "" for name in ("LIBS", "SYSLIBS", "LOCALMODLIBS")
+    )
     return [word for word in " ".join(settings).split() if word.startswith(("-l", "-L"))]

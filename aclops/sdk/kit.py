@@ -113,11 +113,15 @@ def write(root: Path, modules: Sequence[str] = library.MODULES) -> None:
     """Raises AclError or OSError."""
     root = Path(os.path.abspath(root))
     if found := re.search(r"[\n\r]|\$(\{|ORIGIN|LIB|PLATFORM)", str(root)):
-        raise bad_parameter(f"the path has {found[0]!r}, which the loader or pkg-config would misread")
+        raise bad_parameter(
+            f"the path has {found[0]!r}, which the loader or pkg-config would misread"
+        )
     cc, python = compiler(), interpreter.this_interpreter()
     libraries = [library.named(module) for module in modules]
     links = [name for each in libraries for name in each.links]
-    texts = {f"include/{p}": text for each in libraries for p, text in sources.headers(each).items()}
+    texts = {
+        f"include/{p}": text for each in libraries for p, text in sources.headers(each).items()
+    }
     texts |= _for_build_systems(root, links)
     files: dict[str, folder.Content] = {name: os.fsencode(text) for name, text in texts.items()}
     with tempfile.TemporaryDirectory() as name:
@@ -128,6 +132,8 @@ def write(root: Path, modules: Sequence[str] = library.MODULES) -> None:
         if python.library.endswith(".a"):
             files[_PYTHON] = _shared_python(cc, python.library, work)
             python = python._replace(library=str(root / _PYTHON))
-        files[_LIBRARY] = _shared_library(cc, sources.stubs(libraries, python), root / _LIBRARY, work)
+        files[_LIBRARY] = _shared_library(
+            cc, sources.stubs(libraries, python), root / _LIBRARY, work
+        )
     files |= {f"lib64/lib{name}.so": folder.Link(Path(_LIBRARY).name) for name in links}
     folder.install(root, files)

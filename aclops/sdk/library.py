@@ -2,8 +2,8 @@
 and list the module in `MODULES`.
 
 A call goes to the Python function of its name, with the parameters that are not `OUT`, in order.
-That function is the module's own, if the C form needs more than `adapters.py` does by the types, and
-otherwise the public one. It returns what the `OUT` parameters take, and then the C result.
+That function is the module's own, if the C form needs more than `adapters.py` does by the types,
+and otherwise the public one. It returns what the `OUT` parameters take, and then the C result.
 """
 
 from __future__ import annotations
@@ -62,8 +62,10 @@ class Library:
 
     def late(self, name: str) -> str:
         """What the call does after exit has begun: a member of `Late` in shim.h."""
-        if _RELEASES.search(name) or name.startswith(("aclrtSynchronize", "aclrtSetDevice")):
+        if _RELEASES.search(name):
             return "SKIPPED"
+        if name.startswith(("aclrtSynchronize", "aclrtSetDevice")):
+            return "WAITS"
         return "SERVED" if name.startswith("aclrt") else "REFUSED"
 
     def adapter(self, name: str) -> Callable[..., Any]:

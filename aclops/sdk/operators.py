@@ -88,7 +88,9 @@ def _launcher(name: str) -> Callable[..., Any]:
     def launch(workspace: int, size: int, number: int, stream: int) -> Any:
         try:
             executor = find(number) or object_of(number, "executor")
-            status = phase_two(workspace or None, size, executor, find(stream) or object_of(stream, "stream"))
+            status = phase_two(
+                workspace or None, size, executor, find(stream) or object_of(stream, "stream")
+            )
         except AclError as error:
             return failed(error, name)
         if not status and executor._ended:
@@ -137,7 +139,9 @@ class _Operators(Library):
         if not name.endswith(_SUFFIX):
             return super().summary(name) if name in fractal.CALLS else ""
         form = self._forms[name.removesuffix(_SUFFIX)]
-        optional = ", ".join(p.name for p in form.parameters if p.optional and "acl" in c_type(form, p))
+        optional = ", ".join(
+            p.name for p in form.parameters if p.optional and "acl" in c_type(form, p)
+        )
         first = (form.operator.infer.__doc__ or "").partition("\n\n")[0]
         return f"{first} May be null: {optional}." if optional else first
 

@@ -109,5 +109,7 @@ def aclrtSubscribeReport(thread: int, stream: Any) -> Any:
 def aclrtProcessReport(timeout: int) -> Any:
     if not hasattr(_thread, "life"):
         _thread.life, numbers = _Life(), (threading.get_ident(), threading.get_native_id())
-        weakref.finalize(_thread.life, callbacks.foreign_threads.difference_update, numbers).atexit = False
+        weakref.finalize(
+            _thread.life, callbacks.foreign_threads.difference_update, numbers
+        ).atexit = False
     return acl.aclrtProcessReport(timeout)

@@ -101,7 +101,8 @@ def _literal(text: str) -> str:
 def _environment(python: Interpreter) -> Iterator[str]:
     wide = os.fsencode(python.executable).decode(errors="surrogateescape")
     yield f"static const wchar_t wide_python[] = {{{''.join(f'{ord(c)}, ' for c in wide)}0}};"
-    yield f"static const char *const path[] = {{{''.join(f'{_literal(p)}, ' for p in python.path)}NULL}};"
+    folders = ", ".join([*map(_literal, python.path), "NULL"])
+    yield f"static const char *const path[] = {{{folders}}};"
     fields = _literal(aclops.__version__), _literal(python.executable), "wide_python"
     rest = _literal(python.library), _literal(python.stdlib), "path"
     yield f"const Environment environment = {{{', '.join([*fields, *rest])}}};"

@@ -11,7 +11,7 @@ def kit(tmp_path_factory):
     """Every test that uses it is also one of an awkward path."""
     if not (shutil.which("gcc") and shutil.which("g++")):
         pytest.skip("needs gcc and g++")
-    root = tmp_path_factory.mktemp("sdk") / "it's a \"kit\", é #1"
+    root = tmp_path_factory.mktemp("sdk") / 'it\'s a "kit", é #1'
     assert main(["sdk", str(root)]) == 0
     return root
 

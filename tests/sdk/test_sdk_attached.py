@@ -64,7 +64,9 @@ def test_it_shares_the_heap_and_keeps_nothing(c):
     before = set(handles.objects)
     assert c.aclrtCreateStream(ctypes.byref(stream)) == 0
     one, none = POINTER(1), POINTER()
-    x = POINTER(c.aclCreateTensor(ctypes.byref(length), one, 0, none, none, 2, none, none, POINTER(address)))
+    x = POINTER(
+        c.aclCreateTensor(ctypes.byref(length), one, 0, none, none, 2, none, none, POINTER(address))
+    )
     assert c.aclnnInplaceCosGetWorkspaceSize(x, ctypes.byref(size), ctypes.byref(executor)) == 0
     assert c.aclnnInplaceCos(None, size, executor, stream) == c.aclrtDestroyStream(stream) == 0
     acl.aclrtMemcpy(host := np.empty(2, np.float32), 8, address, 8, acl.ACL_MEMCPY_DEVICE_TO_HOST)
@@ -83,13 +85,19 @@ def test_streams_that_end_with_their_context_are_forgotten(c):
 
 def test_float16_agrees_with_numpy(c):
     narrow, widen = c.aclFloatToFloat16, c.aclFloat16ToFloat
-    narrow.argtypes, narrow.restype, widen.restype = [ctypes.c_float], ctypes.c_uint16, ctypes.c_float
+    narrow.argtypes, narrow.restype, widen.restype = (
+        [ctypes.c_float],
+        ctypes.c_uint16,
+        ctypes.c_float,
+    )
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     assert np.array_equal([widen(bits) for bits in range(1 << 16)], halves, equal_nan=True)
-    exact = halves[: 0x7C00 : 7].astype(np.float32)
-    ties = (exact + halves[1 : 0x7C01 : 7].astype(np.float32)) / 2
+    exact = halves[:0x7C00:7].astype(np.float32)
+    ties = (exact + halves[1:0x7C01:7].astype(np.float32)) / 2
     edges = np.float32([65504, 65519.996, 65520, 1e30, np.inf, 1e-40, 2.0**-25, np.nan])
-    values = np.concatenate([exact, ties, -ties, np.nextafter(ties, 0), np.nextafter(ties, 1e9), edges])
+    values = np.concatenate(
+        [exact, ties, -ties, np.nextafter(ties, 0), np.nextafter(ties, 1e9), edges]
+    )
     with np.errstate(over="ignore"):
         expected = values.astype(np.float16).view(np.uint16)
     assert [narrow(value) for value in values.tolist()] == expected.tolist()
@@ -98,11 +106,14 @@ def test_float16_agrees_with_numpy(c):
 def test_a_free_succeeds_after_the_host_has_finalised(kit, tmp_path):
     (tmp_path / "late.c").write_text(
         '#include <stdlib.h>\n#include "acl/acl.h"\nstatic void *memory;\n'
-        'static void late(void) { printf("%d %d", aclrtFree(memory), aclrtMemset(memory, 1, 0, 1)); }\n'
+        "static void late(void) {\n"
+        'printf("%d %d", aclrtFree(memory), aclrtMemset(memory, 1, 0, 1)); }\n'
         "int begin(void) { return atexit(late) || aclrtMalloc(&memory, 8, 0); }"
     )
     paths = f"-I{kit}/include", f"-L{kit}/lib64", "-lascendcl"
-    subprocess.run(["gcc", "-shared", "-fPIC", "late.c", *paths, "-olate.so"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", "late.c", *paths, "-olate.so"], cwd=tmp_path, check=True
+    )
     code = "import ctypes, sys; sys.exit(5 + ctypes.PyDLL(sys.argv[1]).begin())"
     done = run(sys.executable, "-c", code, tmp_path / "late.so", status=5, PYTHONPATH=str(ROOT))
     assert (done.stdout, done.stderr) == ("0 507000", "")

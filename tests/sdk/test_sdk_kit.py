@@ -53,18 +53,22 @@ def test_the_names_that_clients_include(kit):
     [
         ("Mm", "int8_t cubeMathType"), ("InplaceDivMod", "int rounding_mode"),
         ("InplaceNormal", "float mean, float std, uint64_t seed, uint64_t offset"),
-        ("RmsNorm", "double eps"), ("Softmax", "int64_t dim"), ("SmoothL1LossBackward", "float beta"),
+        ("RmsNorm", "double eps"), ("Softmax", "int64_t dim"),
+        ("SmoothL1LossBackward", "float beta"),
     ],
 )  # fmt: skip
 def test_the_c_types(name, part):
     assert part in prototype(find(f"aclnn{name}"))
 
 
-def test_pkg_config(kit, tmp_path):
+def test_pkg_config(kit):
     if not shutil.which("pkg-config"):
         pytest.skip("needs pkg-config")
     shown = run("sh", "-c", '. "$0" && pkg-config --cflags --libs aclops', kit / "set_env.sh")
-    assert {f"-I{kit}/include", f"-L{kit}/lib64", "-lopapi"} <= set(shlex.split(shown.stdout))
+    flags = {
+        os.fsdecode(os.fsencode(flag)) for flag in shlex.split(shown.stdout)
+    }  # it escapes bytes
+    assert {f"-I{kit}/include", f"-L{kit}/lib64", "-lopapi"} <= flags
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +126,10 @@ def test_a_changed_environment_is_named(small_kit, tmp_path):
 
 def system_python():
     """Debian's is static, and has a separate libpython and an archive. It borrows our packages."""
-    code = "import json, sysconfig as s; print(json.dumps([s.get_path('stdlib'), s.get_config_vars()]))"
+    code = (
+        "import json, sysconfig as s\n"
+        "print(json.dumps([s.get_path('stdlib'), s.get_config_vars()]))"
+    )
     if not (SYSTEM_PYTHON.exists() and Path("/etc/debian_version").exists()):
         pytest.skip("needs Debian's build of this version of Python")
     stdlib, settings = json.loads(run(SYSTEM_PYTHON, "-c", code).stdout)
@@ -136,7 +143,10 @@ def test_a_static_python_loads_no_libpython(kit):
         "'libpython' in open('/proc/self/maps').read())"
     )
     path = ":".join(system_python()[0].path)
-    assert run(SYSTEM_PYTHON, "-c", code, kit / "lib64/libopapi.so", PYTHONPATH=path).stdout == "0 False\n"
+    assert (
+        run(SYSTEM_PYTHON, "-c", code, kit / "lib64/libopapi.so", PYTHONPATH=path).stdout
+        == "0 False\n"
+    )
 
 
 @pytest.mark.parametrize("ending", [".so.1.0", "-pic.a"])
@@ -181,7 +191,9 @@ def contents(root):
 
 def test_only_our_own_files_are_replaced_or_removed(tmp_path):
     (tmp_path / "notes").write_bytes(b"mine")
-    folder.install(tmp_path, {"a/x": b"1", "a/old": b"1", "a/edited": b"1", "l": folder.Link("notes")})
+    folder.install(
+        tmp_path, {"a/x": b"1", "a/old": b"1", "a/edited": b"1", "l": folder.Link("notes")}
+    )
     (tmp_path / "a/edited").write_bytes(b"mine")
     folder.install(tmp_path, {"a/x": b"2", "l": folder.Link("a/x")})
     found = contents(tmp_path)
@@ -204,14 +216,20 @@ def test_an_interrupted_run_can_be_repeated(tmp_path, monkeypatch):
     folder.install(tmp_path, {"a": b"1", "c": b"1"})
     files, replace = {"a": b"2", "b": b"2", "c": b"2"}, Path.replace
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Path, "replace", lambda draft, to: 1 / (to.name != "c") and replace(draft, to))
+        patch.setattr(
+            Path, "replace", lambda draft, to: 1 / (to.name != "c") and replace(draft, to)
+        )
         folder.install(tmp_path, files)
     folder.install(tmp_path, files)
-    assert contents(tmp_path).keys() == {*files, folder.MANIFEST} and contents(tmp_path)["c"] == b"2"
+    assert (
+        contents(tmp_path).keys() == {*files, folder.MANIFEST} and contents(tmp_path)["c"] == b"2"
+    )
 
 
 def test_the_c_sources_are_package_data():
-    data = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-data"]
+    data = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"][
+        "package-data"
+    ]
     patterns = [f"{name.replace('.', '/')}/{p}" for name, listed in data.items() for p in listed]
     for path in ROOT.glob("aclops/**/*.[ch]"):
         assert any(fnmatch.fnmatch(str(path.relative_to(ROOT)), p) for p in patterns), path

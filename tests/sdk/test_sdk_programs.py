@@ -35,7 +35,9 @@ def test_the_conv_tbc_example(kit, tmp_path):
 def test_the_conv_tbc_backward_example(kit, tmp_path):
     shown = printed(kit, "conv_tbc_backward", tmp_path)
     x, weight, bias = (t.requires_grad_() for t in (shown["x"], shown["weight"], torch.zeros(2)))
-    torch.conv_tbc(x.view(5, 2, 3), weight.view(3, 3, 2), bias, 1).ravel().backward(shown["grad out"])
+    torch.conv_tbc(x.view(5, 2, 3), weight.view(3, 3, 2), bias, 1).ravel().backward(
+        shown["grad out"]
+    )
     for label, given in (("x", x), ("weight", weight), ("bias", bias)):
         torch.testing.assert_close(shown[f"grad {label}"], given.grad)
 
@@ -51,7 +53,14 @@ def test_dlopen_with_the_callers_own_prototypes(kit, tmp_path):
 
 def test_collectives(kit, tmp_path):
     program = build(kit, PROGRAMS / "ranks.c", tmp_path, links=[*LINKS, "-lhccl"])
-    done = mpiexec(2, "-c", "import os, sys; os.execv(sys.argv[1], sys.argv[1:])", program, tmp_path / "token")
+    done = mpiexec(
+        2,
+        "-c",
+        "import os, sys; os.execv(sys.argv[1], sys.argv[1:])",
+        program,
+        tmp_path / "token",
+        timeout=60,
+    )
     assert (done.returncode, done.stderr) == (0, "")
 
 

@@ -16,7 +16,7 @@ def run(*command, status=0, **settings):
     environment = kept | {"PATH": os.defpath, "HOME": str(Path.home())} | settings
     done = subprocess.run(
         command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-        timeout=240,
+        errors="surrogateescape", timeout=120,
     )  # fmt: skip
     assert done.returncode == status, done.stdout + done.stderr
     return done

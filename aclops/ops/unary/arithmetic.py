@@ -149,7 +149,9 @@ def _nan_to_num(x: Value, *replacements: Value) -> Value:
     return where(isnan(x), nan, where(x == math.inf, posinf, where(x == -math.inf, neginf, x)))
 
 
-@operator("NanToNum(self, float nan, float posinf, float neginf, out)", dtypes=STANDARD, inplace=True)
+@operator(
+    "NanToNum(self, float nan, float posinf, float neginf, out)", dtypes=STANDARD, inplace=True
+)
 def nan_to_num(
     input: View, nan: Real | None = 0.0, posinf: Real | None = None, neginf: Real | None = None
 ) -> Node:

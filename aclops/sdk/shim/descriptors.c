@@ -101,7 +101,8 @@ static void *create(const char *call, const Piece *pieces, int count, const void
     if (!made) return refused(call, "out of memory");
     *made = (Descriptor){0};
     for (int k = 0; k < count; made->bytes += pieces[k++].bytes)
-        if (pieces[k].bytes) memcpy((char *)made->record + made->bytes, pieces[k].start, pieces[k].bytes);
+        if (pieces[k].bytes)
+            memcpy((char *)made->record + made->bytes, pieces[k].start, pieces[k].bytes);
 
     uint64_t handle = 0;
     take_lock();
@@ -126,8 +127,14 @@ aclTensor *aclCreateTensor(const int64_t *viewDims, uint64_t viewDimsNum, aclDat
         return refused(__func__, "the rank is over the limit of 32");
     if (viewDimsNum && !viewDims) return refused(__func__, "viewDims is null");
     TensorHead head = {
-        TENSOR, (int64_t)data, dataType, format, offset, (int64_t)viewDimsNum,
-        strides ? (int64_t)viewDimsNum : -1, storageDims ? (int64_t)storageDimsNum : -1,
+        TENSOR,
+        (int64_t)data,
+        dataType,
+        format,
+        offset,
+        (int64_t)viewDimsNum,
+        strides ? (int64_t)viewDimsNum : -1,
+        storageDims ? (int64_t)storageDimsNum : -1,
     };
     Piece pieces[] = {
         {&head, sizeof head},
@@ -146,14 +153,15 @@ aclScalar *aclCreateScalar(const void *value, aclDataType dataType) {
     return create(__func__, (Piece[]){{&head, sizeof head}, {value, size}}, 2, CALLER);
 }
 
-static void *create_array(const char *call, Kind kind, const void *values, uint64_t count, size_t size,
-                          const void *caller) {
+static void *create_array(const char *call, Kind kind, const void *values, uint64_t count,
+                          size_t size, const void *caller) {
     if (count > MAX_ENTRIES) return refused(call, "the count is over the limit of 2^28");
     if (count && !values) return refused(call, "the pointer to the entries is null");
     const uint64_t *handles = values;
     for (uint64_t k = 0; kind >= TENSORS && k < count; k++)
         if (handles[k] && !is_live(handles[k], kind == TENSORS ? TENSOR : SCALAR))
-            return refused(call, "an entry was destroyed, or is not a descriptor of the right kind");
+            return refused(call,
+                           "an entry was destroyed, or is not a descriptor of the right kind");
     Head head = {kind, (int64_t)count};
     return create(call, (Piece[]){{&head, sizeof head}, {values, count * size}}, 2, caller);
 }
@@ -192,10 +200,12 @@ static bool release(uint64_t handle, Kind kind, const void *caller) {
 
     int64_t count;
     const uint64_t *handles = members(found->record, &count);
-    for (int64_t k = 0; k < count; k++) release(handles[k], kind == TENSORS ? TENSOR : SCALAR, caller);
+    for (int64_t k = 0; k < count; k++)
+        release(handles[k], kind == TENSORS ? TENSOR : SCALAR, caller);
     if (found->object) {
         found->next = destroyed;
-        while (!atomic_compare_exchange_weak(&destroyed, &found->next, found)) {}
+        while (!atomic_compare_exchange_weak(&destroyed, &found->next, found)) {
+        }
     } else {
         free(found);
     }
@@ -209,8 +219,10 @@ static aclnnStatus destroy(const char *call, const void *handle, Kind kind, cons
     return ACL_ERROR_RT_INVALID_HANDLE;
 }
 
-#define DESTROYS(Type, kind) \
-    aclnnStatus aclDestroy##Type(const acl##Type *handle) { return destroy(__func__, handle, kind, CALLER); }
+#define DESTROYS(Type, kind)                                \
+    aclnnStatus aclDestroy##Type(const acl##Type *handle) { \
+        return destroy(__func__, handle, kind, CALLER);     \
+    }
 
 DESTROYS(Tensor, TENSOR)
 DESTROYS(Scalar, SCALAR)
@@ -221,7 +233,8 @@ DESTROYS(TensorList, TENSORS)
 DESTROYS(ScalarList, SCALARS)
 
 void drop_destroyed(void) {
-    for (Descriptor *next, *each = destroyed ? atomic_exchange(&destroyed, NULL) : NULL; each; each = next) {
+    for (Descriptor *next, *each = destroyed ? atomic_exchange(&destroyed, NULL) : NULL; each;
+         each = next) {
         next = each->next;
         py.Py_DecRef(each->object);
         free(each);
@@ -254,9 +267,12 @@ PyObject *descriptor_object(uint64_t handle, bool will_change) {
     bool may_share = !will_change && !is_checked;
     take_lock();
     Descriptor *found = find(handle);
-    PyObject *object = found && (may_share || !found->is_shared) ? found->object : NULL, *record = NULL;
-    if (object) py.Py_IncRef(object);
-    else if (found) record = py.PyBytes_FromStringAndSize((const char *)found->record, found->bytes);
+    PyObject *object = found && (may_share || !found->is_shared) ? found->object : NULL,
+             *record = NULL;
+    if (object)
+        py.Py_IncRef(object);
+    else if (found)
+        record = py.PyBytes_FromStringAndSize((const char *)found->record, found->bytes);
     give_lock();
     if (!record) return object;
 

@@ -57,7 +57,8 @@ static PyObject *to_python(char letter, Word word) {
 
 static Word from_python(char letter, PyObject *value) {
     if (letter == 'v' || !value) return (Word){0};
-    if (letter == 'd' || letter == 'f' || letter == 'F') return (Word){.d = py.PyFloat_AsDouble(value)};
+    if (letter == 'd' || letter == 'f' || letter == 'F')
+        return (Word){.d = py.PyFloat_AsDouble(value)};
     return (Word){.u = py.PyLong_AsUnsignedLongLongMask(value)};
 }
 
@@ -78,7 +79,8 @@ static Word take_results(const Entry *entry, const Word *arguments, PyObject *an
     for (int k = 0, out = 0; out < outs; k++) {
         char letter = entry->parameters[k];
         if (is_out(letter))
-            store(letter, (void *)arguments[k].p, from_python(letter, py.PyTuple_GetItem(answer, out++)));
+            store(letter, (void *)arguments[k].p,
+                  from_python(letter, py.PyTuple_GetItem(answer, out++)));
     }
     return result;
 }
@@ -88,8 +90,8 @@ static Word refuse(const Entry *entry, int position) {
     PyObject *type, *error, *trace;
     py.PyErr_Fetch(&type, &error, &trace);
     py.PyErr_NormalizeException(&type, &error, &trace);
-    PyObject *answer = py.PyObject_CallMethod(py.host, "refuse", "ssiO", entry->library, entry->name,
-                                              position, error ? error : py.none);
+    PyObject *answer = py.PyObject_CallMethod(py.host, "refuse", "ssiO", entry->library,
+                                              entry->name, position, error ? error : py.none);
     Word result = from_python(entry->result, answer);
     py.Py_DecRef(answer), py.Py_DecRef(type), py.Py_DecRef(error), py.Py_DecRef(trace);
     return result;
@@ -99,8 +101,8 @@ static Word refuse(const Entry *entry, int position) {
 static Word call_adapter(Entry *entry, const Word *arguments) {
     Word result = {0};
     if (!entry->adapter) {
-        PyObject *made = py.PyObject_CallMethod(py.host, "adapter", "sss", entry->library, entry->name,
-                                                entry->parameters);
+        PyObject *made = py.PyObject_CallMethod(py.host, "adapter", "sss", entry->library,
+                                                entry->name, entry->parameters);
         if (!made) return result;
         entry->adapter = made;
     }
@@ -128,9 +130,11 @@ static Word call_adapter(Entry *entry, const Word *arguments) {
 
 Word dispatch(Entry *entry, const Word *arguments, const void *caller) {
     Stage stage = python_start();
-    if (stage != RUNNING && !(stage == EXITING && entry->late == SERVED)) {
-        if (stage != BROKEN && entry->late == SKIPPED) return (Word){0};
-        set_message("%s: %s", entry->name, stage == BROKEN ? python_problem() : "the program is exiting");
+    bool is_served_late = entry->late == SERVED || entry->late == WAITS;
+    if (stage != RUNNING && !(stage == EXITING && is_served_late)) {
+        if (stage != BROKEN && (entry->late == SKIPPED || entry->late == WAITS)) return (Word){0};
+        set_message("%s: %s", entry->name,
+                    stage == BROKEN ? python_problem() : "the program is exiting");
         return (Word){.i = entry->failure};
     }
     int gil = python_enter();

@@ -22,7 +22,8 @@ aclFloat16 aclFloatToFloat16(float value) {
     if (size > 0x7f800000) return sign | 0x7e00 | (size >> 13 & 0x3ff);
     if (exponent >= 31) return sign | 0x7c00;
     if (exponent > 0) return sign | shift_rounded(size - (REBIAS << 23), 13);
-    return exponent < -10 ? sign : sign | shift_rounded((size & 0x7fffff) | 0x800000, 14 - exponent);
+    return exponent < -10 ? sign
+                          : sign | shift_rounded((size & 0x7fffff) | 0x800000, 14 - exponent);
 }
 
 float aclFloat16ToFloat(aclFloat16 value) {

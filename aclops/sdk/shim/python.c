@@ -1,4 +1,5 @@
-/* Finds or starts Python, and leaves the program's threads, signals, locale and exit as they are. */
+/* Finds or starts Python, and leaves the program's threads, signals, locale and exit as they are.
+ */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <locale.h>
@@ -110,7 +111,7 @@ static void at_exit(void) {
 /* Starting */
 
 static bool look_up(void *library) {
-#define X(result, name, parameters)                   \
+#define X(result, name, parameters)                    \
     if (!(*(void **)&py.name = dlsym(library, #name))) \
         return broken("this Python has no %s, so aclops cannot use it", #name);
     PYTHON_FUNCTIONS(X)
@@ -162,8 +163,9 @@ static bool is_installed(void) {
     const char *needed[] = {environment.python, environment.stdlib};
     for (size_t k = 0; k < sizeof needed / sizeof *needed; k++)
         if (access(needed[k], F_OK))
-            return broken("the Python environment of this library has gone: there is no %s. " REBUILD,
-                          needed[k]);
+            return broken(
+                "the Python environment of this library has gone: there is no %s. " REBUILD,
+                needed[k]);
     return true;
 }
 

@@ -25,6 +25,7 @@ typedef union {
 typedef enum {
     REFUSED, /* it may compile a kernel, and LLVM's statics have been destroyed */
     SERVED,  /* if Python is still there */
+    WAITS,   /* it is served if Python is still there, and else has nothing to wait for */
     SKIPPED, /* it succeeds, as it would only release what the process is about to lose */
 } Late;
 

@@ -7,7 +7,8 @@
 #define N 4 /* the name of a parameter of GroupNorm */
 #include "expect.h"
 
-#define SAME(memory, type, ...) EXPECT(!memcmp(memory, (type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__})))
+#define SAME(memory, type, ...) \
+    EXPECT(!memcmp(memory, (type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__})))
 #define FLOATS(...) uploaded((float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}))
 
 static aclrtStream stream;
@@ -49,7 +50,8 @@ static void repeats(void) {
     }
     OK(aclnnNanToNumGetWorkspaceSize(x, 0, 1, 1, y, &size, &executor));
     OK(aclSetAclOpExecutorRepeatable(executor) || aclSetTensorAddr(executor, 0, x, other));
-    for (int k = 0; k < 2; k++) OK(aclnnNanToNum(NULL, 0, executor, stream) || aclrtSynchronizeStream(stream));
+    for (int k = 0; k < 2; k++)
+        OK(aclnnNanToNum(NULL, 0, executor, stream) || aclrtSynchronizeStream(stream));
     SAME(out, float, 3);
     OK(aclDestroyAclOpExecutor(executor));
     FAILS(aclnnNanToNum(NULL, 0, executor, stream), 107017, "executor");
@@ -72,7 +74,8 @@ static int64_t length_of(const aclTensor *tensor) {
 static void descriptors_that_change(void) {
     void *out = FLOATS(0, 0, 0), *flags = uploaded((bool[]){1, 0, 1}, 3);
     aclTensor *y = vector(out, 3, ACL_FLOAT);
-    RUN(aclnnMaskedSelect, stream, vector(FLOATS(4, 5, 6), 3, ACL_FLOAT), vector(flags, 3, ACL_BOOL), y);
+    RUN(aclnnMaskedSelect, stream, vector(FLOATS(4, 5, 6), 3, ACL_FLOAT),
+        vector(flags, 3, ACL_BOOL), y);
     EXPECT(length_of(y) == 2 && length_of(vector(out, 3, ACL_FLOAT)) == 3);
 
     int64_t shape[] = {16, 16};
@@ -81,7 +84,8 @@ static void descriptors_that_change(void) {
     EXPECT(bytes == 512);
     void *memory = uploaded((char[512]){0}, 512);
     aclTensor *twins[3];
-    for (int k = 0; k < 3; k++) twins[k] = aclCreateTensor(shape, 2, ACL_FLOAT16, NULL, 0, ACL_FORMAT_ND, NULL, 0, memory);
+    for (int k = 0; k < 3; k++)
+        twins[k] = aclCreateTensor(shape, 2, ACL_FLOAT16, NULL, 0, ACL_FORMAT_ND, NULL, 0, memory);
     for (int k = 0; k < 2; k++) OK(aclnnInplaceZeroGetWorkspaceSize(twins[k], &size, &executor));
     OK(aclnnTransMatmulWeightGetWorkspaceSize(twins[0], &size, &executor));
     FAILS(aclnnInplaceZeroGetWorkspaceSize(twins[0], &size, &executor), 161002, "FRACTAL_NZ");
@@ -98,15 +102,24 @@ static void refusals(void) {
     FAILS(aclnnCosGetWorkspaceSize(NULL, x, &size, &executor), 161001, "self is null");
     FAILS(aclnnCosGetWorkspaceSize(x, x, NULL, &executor), 161001, "workspaceSize is null");
     FAILS(aclnnCosGetWorkspaceSize(x, stale, &size, &executor), 161002, "out is not a descriptor");
-    FAILS(aclnnCosGetWorkspaceSize((aclTensor *)host, x, &size, &executor), 161002, "self is not a descriptor");
-    FAILS(aclnnCosGetWorkspaceSize((aclTensor *)stream, x, &size, &executor), 161002, "self is not a descriptor");
-    FAILS(aclnnCosGetWorkspaceSize((aclTensor *)aclCreateIntArray(NULL, 0), x, &size, &executor), 161002, "IntArray");
-    FAILS(aclnnCosGetWorkspaceSize(vector(host, 2, ACL_FLOAT), x, &size, &executor), 161002, "live allocation");
-    FAILS(aclnnCosGetWorkspaceSize(vector(memory, 3, ACL_FLOAT), x, &size, &executor), 161002, "has 8");
-    FAILS(aclnnCosGetWorkspaceSize(vector(memory, 2, (aclDataType)99), x, &size, &executor), 161002, "dataType is 99");
+    FAILS(aclnnCosGetWorkspaceSize((aclTensor *)host, x, &size, &executor), 161002,
+          "self is not a descriptor");
+    FAILS(aclnnCosGetWorkspaceSize((aclTensor *)stream, x, &size, &executor), 161002,
+          "self is not a descriptor");
+    FAILS(aclnnCosGetWorkspaceSize((aclTensor *)aclCreateIntArray(NULL, 0), x, &size, &executor),
+          161002, "IntArray");
+    FAILS(aclnnCosGetWorkspaceSize(vector(host, 2, ACL_FLOAT), x, &size, &executor), 161002,
+          "live allocation");
+    FAILS(aclnnCosGetWorkspaceSize(vector(memory, 3, ACL_FLOAT), x, &size, &executor), 161002,
+          "has 8");
+    FAILS(aclnnCosGetWorkspaceSize(vector(memory, 2, (aclDataType)99), x, &size, &executor), 161002,
+          "dataType is 99");
     FAILS(aclDestroyScalar((aclScalar *)x), 107017, "kind");
-    EXPECT(!aclCreateTensor(NULL, 2, ACL_FLOAT, NULL, 0, ACL_FORMAT_ND, NULL, 0, memory) && said("viewDims"));
-    EXPECT(!aclCreateTensor(&(int64_t){1}, 33, ACL_FLOAT, NULL, 0, ACL_FORMAT_ND, NULL, 0, memory) && said("32"));
+    EXPECT(!aclCreateTensor(NULL, 2, ACL_FLOAT, NULL, 0, ACL_FORMAT_ND, NULL, 0, memory) &&
+           said("viewDims"));
+    EXPECT(
+        !aclCreateTensor(&(int64_t){1}, 33, ACL_FLOAT, NULL, 0, ACL_FORMAT_ND, NULL, 0, memory) &&
+        said("32"));
     EXPECT(!aclCreateScalar(host, ACL_STRING) && said("dataType"));
     EXPECT(!aclCreateFloatArray(host, -1) && said("limit"));
 
@@ -128,12 +141,16 @@ static void refusals(void) {
     FAILS(aclrtMemcpy(host, 8, memory, 8, ACL_MEMCPY_DEVICE_TO_HOST), 107000, "live allocation");
 
     /* The later message wins, whichever side kept it. */
-    EXPECT(aclrtSetDevice(9) && aclDestroyTensor(stale) && said("aclDestroyTensor") && !aclGetRecentErrMsg());
-    EXPECT(aclDestroyTensor(stale) && aclrtSetDevice(9) && said("aclrtSetDevice") && !aclGetRecentErrMsg());
+    EXPECT(aclrtSetDevice(9) && aclDestroyTensor(stale) && said("aclDestroyTensor") &&
+           !aclGetRecentErrMsg());
+    EXPECT(aclDestroyTensor(stale) && aclrtSetDevice(9) && said("aclrtSetDevice") &&
+           !aclGetRecentErrMsg());
 }
 
 static void out_pointers(void) {
-    struct { uint32_t count, next; } narrow = {9, 9};
+    struct {
+        uint32_t count, next;
+    } narrow = {9, 9};
     OK(aclrtGetDeviceCount(&narrow.count));
     EXPECT(narrow.count == 1 && narrow.next == 9);
     size_t available, total;
@@ -144,7 +161,8 @@ static void out_pointers(void) {
     aclrtEvent start, end;
     float milliseconds;
     OK(aclrtCreateEvent(&start) || aclrtCreateEvent(&end) || aclrtRecordEvent(start, stream));
-    OK(aclrtSynchronizeEvent(start) || usleep(2000) || aclrtRecordEvent(end, stream) || aclrtSynchronizeEvent(end));
+    OK(aclrtSynchronizeEvent(start) || usleep(2000) || aclrtRecordEvent(end, stream) ||
+       aclrtSynchronizeEvent(end));
     OK(aclrtEventElapsedTime(&milliseconds, start, end));
     EXPECT(1 < milliseconds && milliseconds < 1e6);
 
@@ -156,25 +174,31 @@ static void out_pointers(void) {
 }
 
 static void memory_and_graphs(void) {
-    aclrtPhysicalMemProp prop = {.memAttr = ACL_HBM_MEM_HUGE, .location.type = ACL_MEM_LOCATION_TYPE_DEVICE};
+    aclrtPhysicalMemProp prop = {.memAttr = ACL_HBM_MEM_HUGE,
+                                 .location.type = ACL_MEM_LOCATION_TYPE_DEVICE};
     aclrtDrvMemHandle physical;
     size_t granule;
     void *pool;
     OK(aclrtMemGetAllocationGranularity(&prop, ACL_RT_MEM_ALLOC_GRANULARITY_RECOMMENDED, &granule));
-    OK(aclrtReserveMemAddress(&pool, 4 * granule, 0, NULL, 1) || aclrtMallocPhysical(&physical, granule, &prop, 0));
+    OK(aclrtReserveMemAddress(&pool, 4 * granule, 0, NULL, 1) ||
+       aclrtMallocPhysical(&physical, granule, &prop, 0));
     OK(aclrtMapMem(pool, granule, 0, physical, 0));
 
     char rows[] = "ab-cd", back[5] = {0};
     OK(aclrtMemcpy2dAsync(pool, 2, rows, 3, 2, 2, ACL_MEMCPY_HOST_TO_DEVICE, stream));
-    OK(aclrtMemcpyAsync(back, 4, pool, 4, ACL_MEMCPY_DEVICE_TO_HOST, stream) || aclrtSynchronizeStream(stream));
+    OK(aclrtMemcpyAsync(back, 4, pool, 4, ACL_MEMCPY_DEVICE_TO_HOST, stream) ||
+       aclrtSynchronizeStream(stream));
     EXPECT(!strcmp(back, "abcd"));
 
     aclmdlRI graph, during;
     aclmdlRICaptureStatus status;
-    OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL) || aclrtMemsetAsync(pool, 4, 'z', 3, stream));
+    OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL) ||
+       aclrtMemsetAsync(pool, 4, 'z', 3, stream));
     OK(aclmdlRICaptureGetInfo(stream, &status, &during) || aclmdlRICaptureEnd(stream, &graph));
-    EXPECT(status == ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE && during == graph && !memcmp(pool, "abcd", 4));
-    OK(aclmdlRIExecuteAsync(graph, stream) || aclrtSynchronizeStream(stream) || aclmdlRIDestroy(graph));
+    EXPECT(status == ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE && during == graph &&
+           !memcmp(pool, "abcd", 4));
+    OK(aclmdlRIExecuteAsync(graph, stream) || aclrtSynchronizeStream(stream) ||
+       aclmdlRIDestroy(graph));
     EXPECT(!memcmp(pool, "zzzd", 4));
 
     OK(aclrtUnmapMem(pool) || aclrtFreePhysical(physical) || aclrtReleaseMemAddress(pool));
@@ -206,15 +230,18 @@ static void callbacks(bool by_native_id) {
     EXPECT(id);
     FAILS(aclrtLaunchHostFunc(stream, NULL, NULL), 107000, "fn");
 
-    is_done = false, reporter_id = 0;
+    is_done = false;
+    reporter_id = 0;
     OK(pthread_create(&reporter, NULL, report, NULL));
     while (!reporter_id) usleep(100);
     uint64_t number = by_native_id ? (uint64_t)reporter_id : reporter;
-    OK(aclrtSubscribeReport(number, stream) || aclrtLaunchCallback(note_thread, &id, ACL_CALLBACK_BLOCK, stream));
+    OK(aclrtSubscribeReport(number, stream) ||
+       aclrtLaunchCallback(note_thread, &id, ACL_CALLBACK_BLOCK, stream));
     OK(aclrtSynchronizeStream(stream));
     EXPECT(id == reporter_id);
     is_done = true;
-    OK(pthread_join(reporter, NULL) || aclrtLaunchCallback(note_thread, &id, ACL_CALLBACK_BLOCK, stream));
+    OK(pthread_join(reporter, NULL) ||
+       aclrtLaunchCallback(note_thread, &id, ACL_CALLBACK_BLOCK, stream));
     FAILS(aclrtSynchronizeStream(stream), 107015, "its thread ended");
     OK(aclrtUnSubscribeReport(number, stream));
 }

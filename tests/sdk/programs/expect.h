@@ -33,16 +33,16 @@ static inline aclTensor *vector(void *memory, int64_t length, aclDataType type) 
     return aclCreateTensor(&length, 1, type, NULL, 0, ACL_FORMAT_ND, &length, 1, memory);
 }
 
-#define RUN(name, stream, ...)                                                            \
-    do {                                                                                  \
-        uint64_t size_;                                                                   \
-        aclOpExecutor *executor_;                                                         \
-        void *workspace_ = NULL;                                                          \
-        OK(name##GetWorkspaceSize(__VA_ARGS__, &size_, &executor_));                      \
-        if (size_) OK(aclrtMalloc(&workspace_, size_, ACL_MEM_MALLOC_HUGE_FIRST));        \
-        OK(name(workspace_, size_, executor_, stream));                                   \
-        OK(aclrtSynchronizeStream(stream));                                               \
-        if (size_) OK(aclrtFree(workspace_));                                             \
+#define RUN(name, stream, ...)                                                     \
+    do {                                                                           \
+        uint64_t size_;                                                            \
+        aclOpExecutor *executor_;                                                  \
+        void *workspace_ = NULL;                                                   \
+        OK(name##GetWorkspaceSize(__VA_ARGS__, &size_, &executor_));               \
+        if (size_) OK(aclrtMalloc(&workspace_, size_, ACL_MEM_MALLOC_HUGE_FIRST)); \
+        OK(name(workspace_, size_, executor_, stream));                            \
+        OK(aclrtSynchronizeStream(stream));                                        \
+        if (size_) OK(aclrtFree(workspace_));                                      \
     } while (0)
 
 static inline void check_cos(aclrtStream stream) {

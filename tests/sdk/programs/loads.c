@@ -15,10 +15,11 @@ int main(void) {
     void *x = CALL(void *, aclCreateTensor,
                    (int64_t *, uint64_t, int, int64_t *, int64_t, int, int64_t *, uint64_t, void *),
                    &length, 1, 0, &length, 0, 2, &length, 1, memory);
-    int status = CALL(int, aclnnInplaceNanToNumGetWorkspaceSize,
-                      (void *, float, float, float, uint64_t *, void **), x, 1, 2.5, 3, &size, &executor) ||
-                 CALL(int, aclnnInplaceNanToNum, (void *, uint64_t, void *, void *), 0, 0, executor, 0) ||
-                 CALL(int, aclrtSynchronizeStream, (void *), 0);
+    int status =
+        CALL(int, aclnnInplaceNanToNumGetWorkspaceSize,
+             (void *, float, float, float, uint64_t *, void **), x, 1, 2.5, 3, &size, &executor) ||
+        CALL(int, aclnnInplaceNanToNum, (void *, uint64_t, void *, void *), 0, 0, executor, 0) ||
+        CALL(int, aclrtSynchronizeStream, (void *), 0);
     printf("%g\n", *memory);
     return status || dlclose(library);
 }

@@ -12,7 +12,7 @@
 static void *work(void *number) {
     aclrtContext context, current;
     aclrtStream stream;
-    char own[32];
+    char own[48];
     OK(aclrtCreateContext(&context, 0));
     OK(aclrtCreateStream(&stream));
     snprintf(own, sizeof own, "deviceId is %ld,", 100 + (long)number);
@@ -103,7 +103,8 @@ static void settings(void) {
     signal(SIGUSR1, on_signal), signal(SIGINT, SIG_DFL), signal(SIGPIPE, SIG_DFL);
     for (int k = 1; k < 32; k++) sigaction(k, NULL, &before[k]);
     check_cos(NULL);
-    for (int k = 1; k < 32; k++) EXPECT(!sigaction(k, NULL, &after) && after.sa_handler == before[k].sa_handler);
+    for (int k = 1; k < 32; k++)
+        EXPECT(!sigaction(k, NULL, &after) && after.sa_handler == before[k].sa_handler);
     EXPECT(!strcmp(setlocale(LC_ALL, NULL), "C"));
     EXPECT(!getenv("LC_CTYPE"));
     raise(SIGINT);
@@ -129,7 +130,8 @@ static void forks(void) {
             check_cos(stream);
             exit(3);
         }
-        EXPECT(waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 3);
+        EXPECT(waitpid(child, &status, 0) == child && WIFEXITED(status) &&
+               WEXITSTATUS(status) == 3);
         check_cos(stream);
     }
     is_done = true;
@@ -144,7 +146,7 @@ static void race(void) {
     memory = uploaded(host, 8);
     tensor = vector(memory, 2, ACL_FLOAT); /* leaks */
     OK(aclnnInplaceCosGetWorkspaceSize(tensor, &size, &executor));
-    OK(aclnnInplaceCos(NULL, size, executor, stream)); /* writes */
+    OK(aclnnInplaceCos(NULL, size, executor, stream));              /* writes */
     OK(aclrtMemcpy(host, 8, memory, 8, ACL_MEMCPY_DEVICE_TO_HOST)); /* reads */
     OK(aclrtSynchronizeStream(stream) || aclrtFree(memory) || aclFinalize());
 }
@@ -157,7 +159,8 @@ static void tidy(void) {
     OK(aclDestroyTensorList(aclCreateTensorList(entries, 2)) || aclrtFree(memory) || aclFinalize());
 }
 
-#define SITUATION(name) if (!strcmp(argv[1], #name)) name()
+#define SITUATION(name) \
+    if (!strcmp(argv[1], #name)) name()
 
 int main(int argc, char **argv) {
     EXPECT(argc == 2);
