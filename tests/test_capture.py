@@ -64,15 +64,16 @@ def test_device_memory_outlives_descriptors_but_not_a_free(stream):
     assert_refused(acl.aclmdlRIExecuteAsync(graph, stream), 107000, "freed")
 
 
-def test_scratch_memory_may_be_freed_as_llama_cpp_does(stream):
+@pytest.mark.parametrize("n", [4, 5, 6])  # the later ones replay the first's plan
+def test_scratch_memory_may_be_freed_as_llama_cpp_does(stream, n):
     """It regrows one cache in the middle of a capture, and another between two replays."""
-    x, out = np.arange(4, dtype=np.float32), np.zeros(4, np.float32)
-    table, scratch = upload(x), malloc(16)
+    x, out = np.arange(n, dtype=np.float32), np.zeros(n, np.float32)
+    table, scratch = upload(x), malloc(4 * n)
 
     def work():
-        aclops.cos(tensor_at(table, [4]), out=tensor_at(scratch, [4]), stream=stream)
+        aclops.cos(tensor_at(table, [n]), out=tensor_at(scratch, [n]), stream=stream)
         assert acl.aclrtFree(table) == 0
-        aclops.cos(tensor_at(scratch, [4]), out=out, stream=stream)
+        aclops.cos(tensor_at(scratch, [n]), out=out, stream=stream)
 
     inner = captured(stream, work)
     outer = captured(stream, lambda: acl.aclmdlRIExecuteAsync(inner, stream))
