@@ -44,6 +44,23 @@ def test_an_uncaught_exception_ends_all_the_ranks():
     assert launch.returncode and "ACLOPS_HCCL_TIMEOUT" not in launch.stderr
 
 
+def test_a_set_up_that_its_host_never_joins_does_not_spoil_the_exit():
+    code = """if True:
+        import time
+        from mpi4py import MPI
+        from aclops import hccl
+        if MPI.COMM_WORLD.rank:
+            assert hccl.HcclCommInitRootInfo(2, hccl.HcclGetRootInfo()[0], 1) == (None, 107019)
+        MPI.COMM_WORLD.Barrier()
+        time.sleep(MPI.COMM_WORLD.rank)
+        print("ended")
+    """
+    launch = mpiexec(2, "-c", code, timeout=60, ACLOPS_HCCL_TIMEOUT="0.1")
+    assert (launch.returncode, launch.stdout.count("ended")) == (0, 2), (
+        launch.stdout + launch.stderr
+    )
+
+
 @pytest.mark.parametrize("last_line", ["", "from mpi4py import MPI; MPI.Finalize()"])
 def test_queued_transfers_finish_at_exit(last_line, tmp_path):
     """Then each waits for a call that the other never makes, which must not hold the exit."""

@@ -37,6 +37,7 @@ def before_finalise() -> None:
     for comm in list(open_communicators):
         with suppress(AclError):
             comm.close()
+    rendezvous.discard_stale()
 
 
 def at_exit() -> None:
@@ -54,3 +55,4 @@ def at_exit() -> None:
             while comm.running:
                 os.sched_yield()
             comm.break_with(wire.failure("the process is ending"))
+        rendezvous.discard_stale()

@@ -52,6 +52,29 @@ def stay_away() -> None:
         wire.let_go([door.send(wire.NOTHING, rank, 0) for door, rank, _ in _doors()])
 
 
+def discard_stale() -> None:
+    """MPICH fails to finalise while its world holds a message, such as a report that timed out."""
+    with suppress(AclError, RuntimeError):
+        if not (library := wire.mpi()):
+            return
+        everyone, status, quiet = library.COMM_WORLD, library.Status(), 0
+        first_tag = everyone.Get_attr(library.TAG_UB) // 2 - 1
+        while quiet < _QUIET_LOOKS:
+            quiet += 1
+            if everyone.Iprobe(status=status) and status.tag >= first_tag:
+                everyone.Recv(bytearray(status.count), status.source, status.tag)
+                quiet = 0
+
+
+def _ended(among: Sequence[int]) -> set[int]:
+    doors = [(door, rank, k) for door, rank, k in _doors() if k in among] * _QUIET_LOOKS
+    return {k for door, rank, k in doors if door.has_message(rank, 0)}
+
+
+def _deserted(gone: set[int]) -> AclError:
+    return wire.failure(f"the processes {sorted(gone)} have ended without joining the group")
+
+
 def _watch(host: int, size: int, invited: Sequence[int]) -> Callable[[], None]:
     """A check for a wait. It raises if the host has ended, or too many of the others."""
     due, gone = time.monotonic() + GRACE_SECONDS, set[int]()
@@ -61,8 +84,8 @@ def _watch(host: int, size: int, invited: Sequence[int]) -> Callable[[], None]:
         if time.monotonic() < due:
             return
         if host in gone or len(invited) - len(gone) < size:
-            raise wire.failure(f"the processes {sorted(gone)} have ended without joining the group")
-        gone.update(k for door, rank, k in _doors() if k in invited and door.has_message(rank, 0))
+            raise _deserted(gone)
+        gone.update(_ended(invited))
         due = time.monotonic() + GRACE_SECONDS
 
     return check
@@ -73,6 +96,8 @@ def _gather_reports(link: Wire, host: int, own: Array, invited: Sequence[int]) -
     what, size = "the other ranks to join", int(own[_SIZE])
     check = _watch(host, size, invited)
     if own[_PROCESS] != host:
+        if gone := _ended([host]):  # it would not discard the report
+            raise _deserted(gone)
         # There is room for any answer, since the host may have been given another size.
         table = np.full((link.group.size, _WORDS), -1, np.int64)
         try:
@@ -82,7 +107,8 @@ def _gather_reports(link: Wire, host: int, own: Array, invited: Sequence[int]) -
             # A host that came later would count on this process, and wait for it for ever.
             withdrawal = own.copy()
             withdrawal[_SIZE] = _WITHDRAWN
-            wire.let_go([link.send(withdrawal, host, _REPORT)])
+            if not _ended([host]):
+                wire.let_go([link.send(withdrawal, host, _REPORT)])
             raise
         return table[table[:, _PROCESS] >= 0]
     reports, anyone, quiet = _reports[link.first_tag], wire.mpi().ANY_SOURCE, 0
