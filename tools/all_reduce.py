@@ -1,6 +1,6 @@
 """Times HcclAllReduce beside mpi4py's Allreduce: `mpiexec -n 2 python tools/all_reduce.py`.
 
-Our time covers the call and the synchronise. It fails if 16 MB take over 1.2 times mpi4py's time.
+Our time covers the call and the synchronise. It fails if a size is over its target.
 """
 
 import statistics
@@ -12,7 +12,8 @@ from mpi4py import MPI
 
 from aclops import acl, hccl
 
-TARGET_BYTES, TARGET_RATIO, ROUNDS = 16 << 20, 1.2, 9
+TARGETS = {1 << 10: 3, 1 << 20: float("inf"), 16 << 20: 1.2}  # our time over mpi4py's, by bytes
+ROUNDS = 9
 everyone = MPI.COMM_WORLD
 
 
@@ -28,9 +29,9 @@ def seconds(call, repeats):
 def compare(size, in_place):
     x, comm = np.full(size // 4, everyone.rank + 1, np.float32), hccl.world()
     out = x if in_place else np.empty_like(x)
+    kind, op = hccl.HCCL_DATA_TYPE_FP32, hccl.HCCL_REDUCE_SUM
 
     def ours():
-        kind, op = hccl.HCCL_DATA_TYPE_FP32, hccl.HCCL_REDUCE_SUM
         assert not hccl.HcclAllReduce(x, out, x.size, kind, op, comm, None)
         assert not acl.aclrtSynchronizeStream(None)
 
@@ -40,21 +41,21 @@ def compare(size, in_place):
     ours()
     assert (out == sum(range(everyone.size + 1))).all()
     x[:] = 0  # so that sums in place stay finite
-    repeats = min(50, max(4, (32 << 20) // size))
+    repeats = min(1000, max(4, (32 << 20) // size))
     rounds = [[seconds(side, repeats) for side in (ours, bare)] for _ in range(ROUNDS)]
     return [statistics.median(side) for side in zip(*rounds, strict=True)]
 
 
 def main():
     is_met = True
-    for size in (1 << 10, 1 << 20, TARGET_BYTES):
+    for size, target in TARGETS.items():
         for in_place in (False, True):
             ours, bare = compare(size, in_place)
-            is_met &= size != TARGET_BYTES or ours <= TARGET_RATIO * bare
+            is_met &= ours <= target * bare
             if everyone.rank == 0:
                 print(
-                    f"{size >> 10:6} KB {'in place' if in_place else '':8} aclops {1e6 * ours:8.0f}"
-                    f" us   mpi4py {1e6 * bare:8.0f} us   cost {ours / bare:5.2f}"
+                    f"{size >> 10:6} KB {'in place' if in_place else '':8} aclops {1e6 * ours:8.1f}"
+                    f" us   mpi4py {1e6 * bare:8.1f} us   cost {ours / bare:5.2f}"
                 )
     return 0 if is_met else 1
 

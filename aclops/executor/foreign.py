@@ -23,6 +23,7 @@ _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
 _TENSOR_OFFSET = {b"dltensor": 0, b"dltensor_versioned": 32}
 _TYPE_CODE, _UNSIGNED, _BFLOAT = 20, 1, 4
 _FLAGS, _IS_COPIED = 24, 2
+_BYTE = np.dtype(np.uint8)
 
 
 class _Export:
@@ -106,27 +107,34 @@ def public(array: Array) -> Array:
     return array.view(BFLOAT16.numpy) if array.dtype == BFLOAT16.carrier else array
 
 
-def as_bytes(item: Any, name: str, *, writable: bool) -> Array:
-    """The bytes from an address to the end of its allocation, or those of a host object."""
-    if isinstance(item, int | np.integer) and not isinstance(item, bool):
-        if not item:
-            raise bad_parameter(f"{name} is null")
-        return bytes_from(int(item), name)
+def _host_array(item: Any, name: str) -> Array:
     if item is None:
         raise bad_parameter(f"{name} is null")
     try:
         is_array = isinstance(item, np.ndarray) or hasattr(item, "__dlpack__")
-        array = as_array(item) if is_array else np.asarray(memoryview(item))
+        return as_array(item) if is_array else np.asarray(memoryview(item))
     except TypeError:
         raise bad_parameter(
             f"{name} is a {type(item).__name__}, not an address or a buffer"
         ) from None
     except (ValueError, BufferError) as error:
         raise bad_parameter(f"{name} {error}") from None
+
+
+def as_bytes(item: Any, name: str, *, writable: bool) -> Array:
+    """The bytes from an address to the end of its allocation, or those of a host object."""
+    if type(item) is np.ndarray:
+        array = item
+    elif isinstance(item, int | np.integer) and not isinstance(item, bool):
+        if not item:
+            raise bad_parameter(f"{name} is null")
+        return bytes_from(int(item), name)
+    else:
+        array = _host_array(item, name)
     if array.dtype.hasobject:
         raise bad_parameter(f"{name} holds Python objects")
     if not array.flags.c_contiguous:
         raise bad_parameter(f"{name} is not C-contiguous")
     if writable and not array.flags.writeable:
         raise bad_parameter(f"{name} is read-only")
-    return array.reshape(-1).view(np.uint8)
+    return array.ravel().view(_BYTE)

@@ -52,9 +52,11 @@ class Communicator:
         self._last: dict[Lane, Message] = {}
         self._ending: set[Lane] = set()  # those whose last transfer is followed by a farewell
         self.running: set[Message] = set()
-        self._lock = threading.Lock()
+        self.lock = threading.RLock()
         self._refusals = Stream()
         self._inbox = wire.NOTHING
+        self.letters: list[bytearray] = []  # where headers arrive
+        self.planned: Callable[..., Any] | None = None  # a cache of its collectives
         open_communicators.append(self)
 
     def __reduce__(self) -> NoReturn:
@@ -88,6 +90,9 @@ class Communicator:
         wire.mpi()
         return found
 
+    def is_idle(self, lane: Lane) -> bool:
+        return lane not in self._last or self._last[lane].done
+
     def queue(
         self, name: str, lanes: Sequence[Lane], stream: Stream, work: Work, excuse: Work,
         reads: Sequence[Array] = (), writes: Sequence[Array] = (),
@@ -104,7 +109,7 @@ class Communicator:
             else:
                 work()
 
-        with self._lock:
+        with self.lock:
             before = [self._last[lane] for lane in lanes if lane in self._last]
             message = Message(self, name, before, run)
             message.stream, message.reads, message.writes = stream, reads, writes
@@ -196,7 +201,7 @@ class Communicator:
                 message.pause()
             message.stream._drain(last=message)  # observers learn of the wait
         self.break_with(wire.failure("it was destroyed"))
-        self._last, self._inbox = {}, wire.NOTHING
+        self._last, self._inbox, self.planned = {}, wire.NOTHING, None
         with suppress(ValueError):
             open_communicators.remove(self)
 

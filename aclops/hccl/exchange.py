@@ -1,139 +1,37 @@
-"""What a collective does when its turn comes: agree with the other ranks, then move the data."""
+"""Moves the data of a large collective, once the ranks have agreed on it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclops.acl.convention import live
 from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
-from aclops.core.status import AclError, bad_parameter
 from aclops.executor.memory import new_bytes
 from aclops.hccl import wire
-from aclops.hccl.communicator import COLLECTIVES, DATA, HEADER, LEFT, READY, REFUSED, Communicator
-from aclops.hccl.constants import DTYPES, ITEM_BYTES, HcclDataType, HcclReduceOp
+from aclops.hccl.communicator import DATA, Communicator, Work
+from aclops.hccl.constants import DTYPES
 from aclops.hccl.fold import fold, fold_program
+from aclops.hccl.pattern import Pattern, Side
 
-NAMES = (
-    "HcclAllReduce", "HcclReduce", "HcclBroadcast", "HcclAllGather", "HcclAllGatherV",
-    "HcclReduceScatter", "HcclReduceScatterV", "HcclScatter", "HcclAlltoAll", "HcclAlltoAllV",
-)  # fmt: skip
-# A header is a state and these words, then the bytes sent to each rank and expected from each.
-_FIELDS: dict[str, Callable[[int], object]] = {
-    "the number of collectives before": int,
-    "the call": NAMES.__getitem__,
-    "dataType": lambda number: HcclDataType(number).name,
-    "op": lambda number: HcclReduceOp(number).name,
-    "root": int,
-}
-_SIZES = 1 + len(_FIELDS)
-_LANES = (COLLECTIVES,)
 # A reduction takes in about this much at a time, so that it is still in the cache when combined.
 _ROUND_BYTES = 1 << 20
 _LEAST_BLOCK = 1 << 16
+# Up to this many bytes from all the peers, an all-reduce saves a round by not sharing the work.
+_WHOLE_BYTES = 1 << 16
 
 
-class Collective(NamedTuple):
-    """A call with checked arguments. `sends[k]` goes to rank k, from which `receives[k]` comes."""
-
-    kind: HcclDataType
-    sends: Sequence[Array]
-    receives: Sequence[Array]
-    move: Callable[[], None]
-    op: int = 0
-    root: int = 0
-    source: Array | None = None  # the caller's buffer, if `sends` lie in a copy of it
-
-
-def header(comm: Communicator, name: str, call: Collective | None) -> Array:
-    """None stands for a refused call."""
-    if call is None:
-        return np.array([REFUSED] + [0] * (_SIZES - 1 + 2 * comm.size), np.int64)
-    fields = READY, comm.calls, NAMES.index(name), call.kind, call.op, call.root
-    return np.array([*fields, *(piece.size for piece in (*call.sends, *call.receives))], np.int64)
-
-
-def agree(comm: Communicator, own: Array) -> None:
-    """Every rank sees every header, so all go on or all fail, before any buffer is touched."""
-    link, table = comm.wire, np.zeros((comm.size, own.size), np.int64)
-    table[comm.rank] = own
-    receives = [link.receive(table[k], k, HEADER) for k in comm.peers]
-    sends = [link.send(own, k, HEADER) for k in comm.peers]
-    states = table[:, 0]
-    link.wait(sends, receives, "the other ranks", check=lambda: LEFT in states.tolist())
-    rows = table.tolist()
-    for k, row in enumerate(rows):
-        if row[0] == LEFT:
-            raise comm.lose(k)
-    for k, row in enumerate(rows):
-        if row[0] == REFUSED:
-            raise was_refused(k)
-    for k, row in enumerate(rows):
-        if row[:_SIZES] != rows[0][:_SIZES]:
-            name, first, other = next(
-                (name, show(a), show(b))
-                for (name, show), a, b in zip(_FIELDS.items(), rows[0][1:], row[1:], strict=False)
-                if a != b
-            )
-            raise bad_parameter(f"{name} is {first} on rank 0, but {other} on rank {k}")
-    sent, expected = table[:, _SIZES : _SIZES + comm.size], table[:, _SIZES + comm.size :].T
-    if sent.tolist() != expected.tolist():
-        source, target = np.argwhere(sent != expected)[0]
-        size = ITEM_BYTES[rows[0][3]]
-        raise bad_parameter(
-            f"rank {source} has {sent[source, target] // size} elements for rank {target}, "
-            f"which expects {expected[source, target] // size}"
-        )
-
-
-def was_refused(rank: int) -> AclError:
-    return wire.failure(f"the call of rank {rank} was refused, or its stream has stopped")
-
-
-def refuse_collective(comm: Communicator) -> None:
-    comm.calls += 1
-    comm.refuse(_LANES, partial(agree, comm, header(comm, "", None)))
-
-
-def queue_collective(name: str, comm: Any, stream: Any, prepare: Callable[[], Collective]) -> None:
-    live(comm, Communicator, "comm")
-    try:
-        target, call = comm.stream(stream), prepare()
-        sent, expected = call.sends[comm.rank].size, call.receives[comm.rank].size
-        if sent != expected:
-            size = ITEM_BYTES[call.kind]
-            raise bad_parameter(
-                f"this rank has {sent // size} elements for itself, but expects {expected // size}"
-            )
-    except (AclError, MemoryError):
-        refuse_collective(comm)
-        raise
-    own = header(comm, name, call)
-    comm.calls += 1
-
-    def work() -> None:
-        if comm.peers:
-            agree(comm, own)
-        call.move()
-
-    def excuse() -> None:
-        agree(comm, header(comm, name, None))
-
-    reads, writes = call.sends if call.source is None else [call.source], list(call.receives)
-    if is_same(call.sends[comm.rank], writes[comm.rank]):
-        del writes[comm.rank]
-    comm.queue(name, _LANES, target, work, excuse, reads, writes)
+def cut(memory: Array, side: Side) -> list[Array]:
+    return [memory[piece] for piece in side.pieces]
 
 
 def is_same(a: Array, b: Array) -> bool:
     return a.size == b.size and bridge().address(a) == bridge().address(b)
 
 
-def swap(comm: Communicator, sends: Sequence[Array], receives: Sequence[Array]) -> None:
+def _swap(comm: Communicator, sends: Sequence[Array], receives: Sequence[Array]) -> None:
     """Sends and receives all the pieces of other ranks at once."""
     link = comm.wire
 
@@ -147,39 +45,26 @@ def swap(comm: Communicator, sends: Sequence[Array], receives: Sequence[Array]) 
     comm.flow(outgoing, incoming)
 
 
-def copying(
-    comm: Communicator, sends: Sequence[Array], receives: Sequence[Array]
-) -> Callable[[], None]:
-    """The work of a collective that only moves data."""
+def _copy(comm: Communicator, sends: Sequence[Array], receives: Sequence[Array]) -> None:
+    _swap(comm, sends, receives)
     source, target = sends[comm.rank], receives[comm.rank]
-
-    def move() -> None:
-        swap(comm, sends, receives)
-        if target.size and not is_same(source, target):
-            target[:] = source
-
-    return move
+    if target.size and not is_same(source, target):
+        target[:] = source
 
 
-def reducing(
-    comm: Communicator, sends: Sequence[Array], out: Array, kind: HcclDataType, op: int
-) -> Callable[[], None]:
+def _reducing(comm: Communicator, pattern: Pattern, sends: Sequence[Array], out: Array) -> Work:
     """The work that leaves in `out` the reduction of what all the ranks send to this one."""
-    if kind >= len(DTYPES):
-        raise bad_parameter(f"dataType is {kind.name}, which can be moved but not reduced")
-    if not comm.peers:
-        return copying(comm, sends, [out])
     block = max(_LEAST_BLOCK, _ROUND_BYTES // len(comm.peers) & -_LEAST_BLOCK)
-    room = min(block, out.size)
+    room, dtype = min(block, out.size), DTYPES[pattern.kind]
     lengths = {room, out.size % block} - {0}
-    programs = {size: fold_program(DTYPES[kind], op, comm.size, size) for size in lengths}
+    programs = {size: fold_program(dtype, pattern.op, comm.size, size) for size in lengths}
 
     def move() -> None:
         inbox = comm.inbox(room)
         for start in range(0, max(piece.size for piece in sends), block):
             blocks, target = [p[start : start + block] for p in sends], out[start : start + block]
             pieces = [row[: target.size] for row in inbox]
-            swap(comm, blocks, pieces)
+            _swap(comm, blocks, pieces)
             pieces[comm.rank] = blocks[comm.rank]
             if target.size:
                 fold(programs[target.size], target, pieces)
@@ -187,17 +72,44 @@ def reducing(
     return move
 
 
-def staged(
-    source: Array, target: Array, build: Callable[[Array], Collective], *, is_safe: bool = False
-) -> Collective:
-    """`build(source)`, from a copy if the target overlaps it in a way that is not safe."""
-    if is_safe or not np.may_share_memory(source, target):
-        return build(source)
-    copy = new_bytes(source.size)
-    call = build(copy)
-
+def _in_turn(*steps: Callable[[], object]) -> Work:
     def move() -> None:
-        copy[:] = source
-        call.move()
+        for step in steps:
+            step()
 
-    return call._replace(move=move, source=source)
+    return move
+
+
+def _unstaged(comm: Communicator, name: str, pattern: Pattern, source: Array, out: Array) -> Work:
+    sends, receives = cut(source, pattern.send), cut(out, pattern.receive)
+    if pattern.op is None or not comm.peers:
+        return partial(_copy, comm, sends, receives)
+    if name != "HcclAllReduce" or source.size * len(comm.peers) <= _WHOLE_BYTES:
+        return _reducing(comm, pattern, sends, out)
+    # Each rank reduces a share, and then all gather them.
+    size = -(-source.size // (64 * comm.size)) * 64
+    shares = Side(None, [slice(k * size, (k + 1) * size) for k in range(comm.size)])
+    results = cut(out, shares)
+    reduce_share = _reducing(comm, pattern, cut(source, shares), results[comm.rank])
+    return _in_turn(reduce_share, partial(_swap, comm, [results[comm.rank]] * comm.size, results))
+
+
+def _needs_staging(rank: int, sends: Sequence[Array], receives: Sequence[Array]) -> bool:
+    """The only safe overlap is that of working in place, on the piece that stays on this rank."""
+    return any(
+        not (is_same(sent, received) and is_same(sent, sends[rank]))
+        or not is_same(received, receives[rank])
+        for sent in sends
+        for received in receives
+        if np.may_share_memory(sent, received)
+    )
+
+
+def moving(comm: Communicator, name: str, pattern: Pattern, source: Array, out: Array) -> Work:
+    """The work, which reads a copy of the source if the output overlaps it."""
+    if not np.may_share_memory(source, out) or not _needs_staging(
+        comm.rank, cut(source, pattern.send), cut(out, pattern.receive)
+    ):
+        return _unstaged(comm, name, pattern, source, out)
+    copy = new_bytes(source.size)
+    return _in_turn(partial(np.copyto, copy, source), _unstaged(comm, name, pattern, copy, out))

@@ -36,10 +36,15 @@ def fold_program(dtype: DType, op: int, pieces: int, size: int) -> Program:
     return Program(plan)
 
 
+def fold_frame(operands: Sequence[Array]) -> bytearray:
+    """The output, then the pieces."""
+    words = bytearray(8 * frame.slot_of(len(operands)))
+    slots, address = memoryview(words).cast("q"), bridge().address
+    for k, memory in enumerate(operands):
+        slots[frame.slot_of(k)] = address(memory)
+    return words
+
+
 def fold(program: Program, out: Array, pieces: Sequence[Array]) -> None:
     """`out` may be one of the pieces."""
-    words = bytearray(8 * frame.slot_of(1 + len(pieces)))
-    slots, address = memoryview(words).cast("q"), bridge().address
-    for k, array in enumerate((out, *pieces)):
-        slots[frame.slot_of(k)] = address(array)
-    run_now(program, words)
+    run_now(program, fold_frame([out, *pieces]))

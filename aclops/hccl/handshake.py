@@ -27,7 +27,7 @@ from aclops.hccl.communicator import (
     Lane,
 )
 from aclops.hccl.constants import ITEM_BYTES, HcclDataType, HcclSendRecvType
-from aclops.hccl.exchange import was_refused
+from aclops.hccl.headers import was_refused
 
 _SEND, _RECV = HcclSendRecvType
 _HEADER_BYTES = 24  # a state, the type, and the bytes of the data

@@ -2,41 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from aclops.acl.convention import status_only
-from aclops.core.dtypes import Array
 from aclops.core.status import bad_parameter
 from aclops.executor.errors import as_size
 from aclops.executor.stream import Stream
-from aclops.hccl.arguments import (
-    as_rank,
-    as_type,
-    buffer,
-    equal_pieces,
-    listed_pieces,
-    only,
-    to_receive,
-    to_send,
-)
+from aclops.hccl.arguments import as_rank, as_type
+from aclops.hccl.collective import launch
 from aclops.hccl.communicator import Communicator
 from aclops.hccl.constants import HcclDataType
-from aclops.hccl.exchange import (
-    Collective,
-    copying,
-    is_same,
-    queue_collective,
-    staged,
-)
-from aclops.hccl.wire import NOTHING
+from aclops.hccl.pattern import EMPTY, Pattern, equal_pieces, listed_pieces, unused, whole
 
 
-def _copied(
-    comm: Communicator, kind: HcclDataType, sends: Sequence[Array], receives: Sequence[Array],
-    root: int = 0,
-) -> Collective:  # fmt: skip
-    return Collective(kind, sends, receives, copying(comm, sends, receives), root=root)
+def _broadcast(comm: Communicator, count: Any, dataType: Any, root: Any) -> Pattern:
+    kind, root, count = as_type(dataType), as_rank(root, comm.size, "root"), as_size(count, "count")
+    if root == comm.rank:
+        source, out = whole(count, kind, comm.size), unused(comm.size)
+        source.pieces[root] = EMPTY
+    else:
+        source, out = unused(comm.size), whole(count, kind, comm.size, root)
+    return Pattern(kind, source, out, root=root, buffers=("buf", "buf"))
 
 
 @status_only
@@ -44,23 +30,12 @@ def HcclBroadcast(
     buf: Any, count: int, dataType: int, root: int, comm: Communicator, stream: Stream | None
 ) -> None:
     """Every rank gets the root's buffer."""
-
-    def prepare() -> Collective:
-        kind, rank = as_type(dataType), as_rank(root, comm.size, "root")
-        memory = buffer(buf, "buf", as_size(count, "count"), kind, writable=rank != comm.rank)
-        sends = [memory if rank == comm.rank else NOTHING] * comm.size
-        return _copied(comm, kind, sends, only(comm.size, rank, memory), rank)
-
-    queue_collective("HcclBroadcast", comm, stream, prepare)
+    launch("HcclBroadcast", comm, stream, buf, buf, _broadcast, count, dataType, root)
 
 
-def _gathered(
-    comm: Communicator, kind: HcclDataType, source: Array, out: Array, pieces: Sequence[Array]
-) -> Collective:
-    def build(own: Array) -> Collective:
-        return _copied(comm, kind, [own] * comm.size, pieces)
-
-    return staged(source, out, build, is_safe=is_same(source, pieces[comm.rank]))
+def _all_gather(comm: Communicator, sendCount: Any, dataType: Any) -> Pattern:
+    kind, count = as_type(dataType), as_size(sendCount, "sendCount")
+    return Pattern(kind, whole(count, kind, comm.size), equal_pieces(count, kind, comm.size))
 
 
 @status_only
@@ -69,13 +44,7 @@ def HcclAllGather(
     comm: Communicator, stream: Stream | None,
 ) -> None:  # fmt: skip
     """Every rank gets the buffers of all, in rank order."""
-
-    def prepare() -> Collective:
-        kind, count = as_type(dataType), as_size(sendCount, "sendCount")
-        source, out = to_send(sendBuf, count, kind), to_receive(recvBuf, count * comm.size, kind)
-        return _gathered(comm, kind, source, out, equal_pieces(out, comm.size))
-
-    queue_collective("HcclAllGather", comm, stream, prepare)
+    launch("HcclAllGather", comm, stream, sendBuf, recvBuf, _all_gather, sendCount, dataType)
 
 
 @status_only
@@ -85,13 +54,20 @@ def HcclAllGatherV(
 ) -> None:  # fmt: skip
     """Like HcclAllGather, with a count and a place for each rank."""
 
-    def prepare() -> Collective:
+    def plan(comm: Communicator) -> Pattern:
         kind = as_type(dataType)
-        source = to_send(sendBuf, as_size(sendCount, "sendCount"), kind)
-        out, pieces = listed_pieces(recvBuf, "recv", recvCounts, recvDispls, comm.size, kind)
-        return _gathered(comm, kind, source, out, pieces)
+        source = whole(as_size(sendCount, "sendCount"), kind, comm.size)
+        out = listed_pieces("recv", recvCounts, recvDispls, kind, comm.size)
+        return Pattern(kind, source, out, is_uniform=False)
 
-    queue_collective("HcclAllGatherV", comm, stream, prepare)
+    launch("HcclAllGatherV", comm, stream, sendBuf, recvBuf, plan)
+
+
+def _scatter(comm: Communicator, recvCount: Any, dataType: Any, root: Any) -> Pattern:
+    kind, count = as_type(dataType), as_size(recvCount, "recvCount")
+    root = as_rank(root, comm.size, "root")
+    source = equal_pieces(count, kind, comm.size) if root == comm.rank else unused(comm.size)
+    return Pattern(kind, source, whole(count, kind, comm.size, root), root=root)
 
 
 @status_only
@@ -100,17 +76,7 @@ def HcclScatter(
     comm: Communicator, stream: Stream | None,
 ) -> None:  # fmt: skip
     """Rank k gets piece k of the root's buffer. The other ranks' `sendBuf` is not looked at."""
-
-    def prepare() -> Collective:
-        kind, count = as_type(dataType), as_size(recvCount, "recvCount")
-        rank, out = as_rank(root, comm.size, "root"), to_receive(recvBuf, count, kind)
-        source = to_send(sendBuf, count * comm.size, kind) if rank == comm.rank else NOTHING
-        # The root copies its own piece last, so any overlap is safe.
-        return _copied(
-            comm, kind, equal_pieces(source, comm.size), only(comm.size, rank, out), rank
-        )
-
-    queue_collective("HcclScatter", comm, stream, prepare)
+    launch("HcclScatter", comm, stream, sendBuf, recvBuf, _scatter, recvCount, dataType, root)
 
 
 def _one_type(sendType: Any, recvType: Any) -> HcclDataType:
@@ -120,21 +86,22 @@ def _one_type(sendType: Any, recvType: Any) -> HcclDataType:
     return sent
 
 
+def _all_to_all(
+    comm: Communicator, sendCount: Any, sendType: Any, recvCount: Any, recvType: Any
+) -> Pattern:
+    kind = _one_type(sendType, recvType)
+    source = equal_pieces(as_size(sendCount, "sendCount"), kind, comm.size)
+    return Pattern(kind, source, equal_pieces(as_size(recvCount, "recvCount"), kind, comm.size))
+
+
 @status_only
 def HcclAlltoAll(
     sendBuf: Any, sendCount: int, sendType: int, recvBuf: Any, recvCount: int, recvType: int,
     comm: Communicator, stream: Stream | None,
 ) -> None:  # fmt: skip
     """Piece k of `sendBuf` goes to rank k, and piece k of `recvBuf` comes from it."""
-
-    def prepare() -> Collective:
-        kind, ranks = _one_type(sendType, recvType), comm.size
-        source = to_send(sendBuf, as_size(sendCount, "sendCount") * ranks, kind)
-        out = to_receive(recvBuf, as_size(recvCount, "recvCount") * ranks, kind)
-        pieces = equal_pieces(out, ranks)
-        return staged(source, out, lambda x: _copied(comm, kind, equal_pieces(x, ranks), pieces))
-
-    queue_collective("HcclAlltoAll", comm, stream, prepare)
+    settings = sendCount, sendType, recvCount, recvType
+    launch("HcclAlltoAll", comm, stream, sendBuf, recvBuf, _all_to_all, *settings)
 
 
 @status_only
@@ -145,13 +112,10 @@ def HcclAlltoAllV(
 ) -> None:  # fmt: skip
     """Like HcclAlltoAll, with a count and a place for each piece."""
 
-    def prepare() -> Collective:
+    def plan(comm: Communicator) -> Pattern:
         kind = _one_type(sendType, recvType)
-        out, pieces = listed_pieces(recvBuf, "recv", recvCounts, recvDispls, comm.size, kind)
+        out = listed_pieces("recv", recvCounts, recvDispls, kind, comm.size)
+        source = listed_pieces("send", sendCounts, sendDispls, kind, comm.size)
+        return Pattern(kind, source, out, is_uniform=False)
 
-        def cut(item: Any) -> tuple[Array, list[Array]]:
-            return listed_pieces(item, "send", sendCounts, sendDispls, comm.size, kind)
-
-        return staged(cut(sendBuf)[0], out, lambda x: _copied(comm, kind, cut(x)[1], pieces))
-
-    queue_collective("HcclAlltoAllV", comm, stream, prepare)
+    launch("HcclAlltoAllV", comm, stream, sendBuf, recvBuf, plan)

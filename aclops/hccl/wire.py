@@ -22,6 +22,7 @@ _LAUNCHERS = "PMI_RANK", "PMI_PORT", "OMPI_COMM_WORLD_SIZE", "PMIX_RANK"
 _DEFAULT_TIMEOUT = 600.0
 # A wait spins this long before it starts to sleep between looks.
 _SPIN_SECONDS, _SLEEP_SECONDS = 0.02, 0.0002
+_QUICK_LOOKS, _HAND_OVER_SECONDS = range(32), 0.0003
 _MOST_BYTES = 1 << 30  # in one message, as MPI before version 4 counts in 32 bits
 # A peer's last message may complete a little after its farewell has come.
 GRACE_SECONDS = 0.25
@@ -151,10 +152,10 @@ class Wire:
         self.group, self.first_tag, self.seconds = group, first_tag, seconds
         self._library = mpi()
 
-    def send(self, data: Array, peer: int, channel: int) -> Any:
+    def send(self, data: Array | bytes, peer: int, channel: int) -> Any:
         return self.group.Isend((data, self._library.BYTE), peer, self.first_tag + channel)
 
-    def receive(self, data: Array, peer: int, channel: int) -> Any:
+    def receive(self, data: Array | bytearray, peer: int, channel: int) -> Any:
         """`data` must have room for the message: Open MPI writes all of one that is too long."""
         return self.group.Irecv((data, self._library.BYTE), peer, self.first_tag + channel)
 
@@ -168,6 +169,17 @@ class Wire:
         data = np.zeros(words, np.int64)
         message.Recv((data, self._library.BYTE))
         return list(data.tolist())
+
+    def is_soon_done(self, requests: list[Any]) -> bool:
+        """Waits only about as long as a hand-over to a stream's thread would take."""
+        test = self._library.Request.Testall
+        for _ in _QUICK_LOOKS:
+            if test(requests):
+                return True
+        deadline = time.monotonic() + _HAND_OVER_SECONDS
+        while not (is_done := test(requests)) and time.monotonic() < deadline:
+            os.sched_yield()
+        return bool(is_done)
 
     def wait(
         self, sends: Sequence[Any], receives: Sequence[Any], what: str, *,

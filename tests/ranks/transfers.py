@@ -1,5 +1,6 @@
 """Every transfer against NumPy."""
 
+import time
 from functools import reduce
 from unittest import mock
 
@@ -8,11 +9,11 @@ import numpy as np
 import aclops
 from aclops import acl, hccl
 from aclops.hccl import wire
-from ranks.common import FP32, SUM, data, done, ok, same, scenario
+from ranks.common import FP32, SUM, data, done, fails_later, ok, same, scenario
 
 COMBINE = np.add, np.multiply, np.maximum, np.minimum
 NAMES = "int8 int16 int32 float16 float32 int64 uint64 uint8 uint16 uint32 float64"
-COUNTS = 0, 1, 37, 600_011  # the last takes several rounds
+COUNTS = 0, 1, 37, 4096, 4097, 600_011  # up to 4096 go with the header; the last takes rounds
 
 
 def reduced(size, count, dtype=np.float32, op=0):
@@ -139,7 +140,7 @@ def long_data_goes_in_parts(comm, rank, size):
     send, limit = wire.Wire.send, 100_003
 
     def limited(link, data, *where):
-        assert data.nbytes <= limit
+        assert memoryview(data).nbytes <= limit
         return send(link, data, *where)
 
     with (
@@ -163,6 +164,28 @@ def order_on_streams(comm, rank, size):
     ok(acl.aclrtSynchronizeDevice())
     for x in arrays:
         same(x, reduced(size, x.size))
+
+
+@scenario
+def a_small_collective_again_and_again(comm, rank, size):
+    """On time, behind other work, with a late peer, and with one that has changed its mind."""
+    for turn in range(12):
+        x = data(rank, 40) + turn
+        if turn % 3 == 1:
+            ok(acl.aclrtLaunchHostFunc(None, time.sleep, 0.002 * rank))
+        time.sleep(0.002 * (turn % size == rank))
+        ok(hccl.HcclAllReduce(x, x, 40, FP32, SUM, comm, None))
+        done(hccl.HcclBroadcast(x[1:], 1, FP32, size - 1, comm, None))
+        same(x, reduce(np.add, (data(k, 40) + turn for k in range(size))))
+    if size > 1:
+        before = x.copy()
+        fails_later(hccl.HcclAllReduce(x, x, 40, FP32, rank % 2, comm, None), "op is")
+        same(x, before)
+    count = np.array(2)  # its value may change between calls
+    for count[()] in (2, 3):
+        x = np.ones(3, np.float32)
+        done(hccl.HcclAllReduce(x, x, count, FP32, SUM, comm, None))
+        same(x, np.where(np.arange(3) < count, size, 1).astype(np.float32))
 
 
 @scenario

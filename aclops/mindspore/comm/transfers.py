@@ -15,9 +15,9 @@ from aclops.core.status import AclError, aclError
 from aclops.executor.context import stream_or_default
 from aclops.executor.errors import take_message
 from aclops.graph.trees import leaves_of
+from aclops.hccl.collective import refuse_collective
 from aclops.hccl.communicator import Communicator
 from aclops.hccl.constants import DTYPES
-from aclops.hccl.exchange import refuse_collective
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.errors import FAILURES
 from aclops.mindspore.framework.foreign import in_python
