@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable
-from enum import IntEnum
 from importlib import import_module
 from operator import index
 from typing import Any
@@ -13,14 +12,15 @@ from typing import Any
 import numpy as np
 
 from aclops.core.dtypes import BY_CODE, INT4, Array
-from aclops.core.formats import PLAIN, Blocked, aclFormat
+from aclops.core.formats import NZ, PLAIN, aclFormat, carrier_of
+from aclops.core.fractal import storage_view
 from aclops.core.handles import Handle
 from aclops.core.status import bad_parameter
 from aclops.core.view import Shape, View, dense_strides
 from aclops.executor.device import locate
 from aclops.executor.foreign import as_bytes, public
 from aclops.executor.leases import check_leases
-from aclops.executor.memory import Allocation, allocation_of
+from aclops.executor.memory import Allocation, allocation_of, first_freed
 from aclops.executor.observers import perform
 from aclops.executor.tasks import Transfer
 
@@ -70,18 +70,18 @@ class ScalarList(Descriptor):
 class Tensor(Descriptor):
     """Its value is an array that views the storage, or None with `_problem` saying why not.
 
-    A negative dimension, a blocked format or a dtype without kernels is for the operator to
-    refuse, by its own status, so such a descriptor can be made.
+    A negative dimension, null data, a blocked format or a dtype without kernels is for the operator
+    to refuse, by its own status, so such a descriptor can be made.
     """
 
-    _data: Any = None  # of one in a blocked format
+    _is_blocked = False  # its only problem is that it is in FRACTAL_NZ
 
     def __init__(
-        self, shape: Shape, code: IntEnum, strides: Shape, offset: int, format_: aclFormat,
+        self, shape: Shape, code: Any, strides: Shape, offset: int, format_: aclFormat,
         storage: Shape | None, data: Any,
     ) -> None:  # fmt: skip
         super().__init__(None)
-        self._shape, self._strides = shape, strides
+        self._shape, self._strides, self._data = shape, strides, data
         self._dtype = INT4 if code == INT4.code else BY_CODE.get(code)
         self._offset, self._format, self._problem = offset, format_, ""
         # ggml's length for an empty view can be negative.
@@ -91,8 +91,10 @@ class Tensor(Descriptor):
         elif self._dtype is None:
             self._problem = f"has dtype {code.name.removeprefix('ACL_')}, which is not supported"
         elif format_ not in PLAIN:
-            self._problem = f"has format {format_.name}, but only plain layouts are supported"
-            self._data = data
+            self._problem = f"has format {format_.name}, but must have a plain layout here"
+            self._is_blocked, self._given_offset = format_ is NZ, offset
+        elif 0 not in shape and (data is None or (type(data) is int and not data)):
+            self._problem = "has null data"  # ggml makes some that it never uses
         elif self._dtype is not INT4:
             capacity = None if storage is None else math.prod(storage)
             self._value = view_in(data, View(0, self._dtype, shape, strides), offset, capacity)
@@ -111,16 +113,23 @@ class Tensor(Descriptor):
         self._live, self._value, self._block, self._data = False, None, None, None
 
     def _blocked(self) -> Array:
-        """The storage of a tensor in a blocked format, for an operator that takes it."""
-        assert self._dtype and self._storage
-        storage = View(0, self._dtype, self._storage, dense_strides(self._storage))
-        array = view_in(self._data, storage, self._offset)
-        return array.view(Blocked(self._format, self._shape, self._dtype).carrier)
+        """The storage of a tensor in FRACTAL_NZ. Raises ValueError, or AclError for its memory."""
+        assert self._dtype
+        layout = self._shape, self._strides, self._given_offset, self._storage
+        storage, self._offset = storage_view(*layout, self._dtype)
+        assert storage.blocked
+        return view_in(self._data, storage, self._offset).view(carrier_of(storage.blocked))
+
+    def _as_blocked(self) -> Tensor:
+        """The same plain tensor, once its memory has been rewritten in FRACTAL_NZ."""
+        assert self._dtype
+        offset = self._offset * (2 if self._dtype is INT4 else 1)
+        return Tensor(self._shape, self._dtype.code, self._strides, offset, NZ, None, self._data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a device tensor can only be copied out")
-        if self._value is None or not self._live or (self._block and not self._block.live):
+        if self._value is None or not self._live or first_freed([self._value]):
             raise bad_parameter(
                 f"the tensor {self._problem or 'was destroyed, or its memory freed'}"
             )
@@ -184,7 +193,7 @@ def usual_tensor(
         block: Allocation | None
         if type(data) is int and (found := locate(data)):
             block, memory = found
-            start, room = data - block.start, block.size
+            start, room = data - block.start, memory.size
         elif type(data) is _ndarray and data.flags.c_contiguous and not data.dtype.hasobject:
             block, memory = None if data.base is None else allocation_of(data), data
             start, room = 0, data.nbytes
@@ -199,7 +208,7 @@ def usual_tensor(
     made._value, made._live, made._shape = array, True, shape
     made._strides, made._dtype, made._offset = strides, dtype, offset
     made._format, made._problem, made._storage = label, "", storage
-    made._block = block
+    made._block, made._data = block, data
     return made
 
 
