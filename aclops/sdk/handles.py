@@ -15,7 +15,7 @@ _sweep_at = 256
 
 def _forget_if_dead(number: int) -> None:
     item = objects.get(number)
-    if not getattr(item, "_live", True) or getattr(item, "_ended", ""):
+    if not getattr(item, "_live", True) or getattr(item, "_ended", False):
         _numbers.pop(id(item), None)
         objects.pop(number, None)
 
