@@ -14,7 +14,7 @@ from aclops.core.dtypes import Array
 from aclops.core.status import bad_parameter, out_of_memory
 
 _MAX_BYTES = 1 << 47
-_Memory = ctypes.c_char * _MAX_BYTES  # one type for all sizes, since making a type is slow
+_Memory: Any = ctypes.c_char * _MAX_BYTES  # one type for all sizes, since making a type is slow
 _thread = threading.local()
 
 
