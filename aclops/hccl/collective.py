@@ -69,7 +69,7 @@ class Collective:
 
     def start(self, eager: Eager, stamp: bytes, stream: Stream, source: Array, out: Array) -> None:
         """Sends at once, and queues the rest only if the peers are not quick."""
-        comm, receives = self.comm, []
+        comm, receives = self.comm, list[Any]()
         try:
             sends, receives = eager.post(stamp, source.data)
             if comm.wire.is_soon_done(sends + receives) and eager.is_as_before(stamp):
