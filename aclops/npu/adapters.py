@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from aclops.core.status import invalid
+from aclops.executor.device import thread
+from aclops.npu import state
 
 
 def check_one_dtype(first: Any, *others: Any) -> None:
@@ -25,3 +27,15 @@ def with_gaps(results: Any, mask: Sequence[bool]) -> tuple[Any, ...]:
 
 def masked_results(function: Callable[..., Any], mask: Sequence[bool], *args: Any) -> Any:
     return with_gaps(function(*args, output_mask=mask) if any(mask) else (), mask)
+
+
+def waited_for(function: Callable[..., Any], *args: Any) -> Any:
+    """Declines bad data, for which PyTorch raises at the call, or has codes or infinities."""
+    stream = state.current_stream(thread.device)
+    state.synchronize(stream)  # an earlier failure is not this one's
+    results = function(*args)
+    try:
+        state.synchronize(stream)
+    except RuntimeError as error:
+        raise invalid(str(error)) from None
+    return results

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from aclops.npu import state
 from aclops.npu.binding import library, overload
 
-# Casts of weights are not cached, since Python cannot see PyTorch clear its cache.
 _KEY = "AutocastPrivateUse1"
 _KEYS = torch.DispatchKeySet(torch.DispatchKey.AutocastPrivateUse1)
 _CASTABLE = (torch.float32, torch.float16, torch.bfloat16)
@@ -21,7 +22,7 @@ _LOWER = """
     conv_transpose3d.input convolution einsum gru.data gru.input gru_cell linalg_multi_dot
     linalg_vecdot linear lstm.data lstm.input lstm_cell matmul mm mv prelu rnn_relu.data
     rnn_relu.input rnn_relu_cell rnn_tanh.data rnn_tanh.input rnn_tanh_cell
-    scaled_dot_product_attention
+    scaled_dot_product_attention _native_multi_head_attention _transformer_encoder_layer_fwd
 """
 # Their results need float32's range or precision.
 _FLOAT32 = """
@@ -45,6 +46,37 @@ _WIDEST = """
 """
 
 
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.casts: dict[tuple[Any, ...], tuple[Any, int, Any]] = {}  # weight, version and cast
+
+
+_thread, _clear_theirs = _Thread(), torch.clear_autocast_cache
+
+
+def _clear_cache() -> None:
+    """PyTorch calls it at the end of the outermost `autocast` block."""
+    _thread.casts.clear()
+    _clear_theirs()
+
+
+def _cached(weight: Any, dtype: Any) -> Any:
+    """Unlike PyTorch's cache, it sees updates in place, and keeps streams and graphs apart."""
+    stream = state.current_stream(state.device_of(weight.device))
+    if stream._capture is not None:
+        return weight.to(dtype)
+    key = id(weight), dtype, stream, torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+    if key not in _thread.casts or _thread.casts[key][1] != weight._version:
+        _thread.casts[key] = weight, weight._version, weight.to(dtype)
+    return _thread.casts[key][2]
+
+
+def _is_weight(value: Any) -> bool:
+    is_plain = type(value) in (torch.Tensor, torch.nn.Parameter) and not value.is_inference()
+    is_plain = is_plain and not (value._is_view() or torch._C._len_torch_dispatch_stack())
+    return is_plain and value.dtype is torch.float32 and value.requires_grad and value.is_leaf
+
+
 def _is_castable(value: Any) -> bool:
     return (
         isinstance(value, torch.Tensor) and value.dtype in _CASTABLE and value.device.type == "npu"
@@ -54,7 +86,10 @@ def _is_castable(value: Any) -> bool:
 def _cast(value: Any, dtype: Any) -> Any:
     if isinstance(value, list):
         return [_cast(entry, dtype) for entry in value]
-    return value.to(dtype) if _is_castable(value) else value
+    if not _is_castable(value) or value.dtype is dtype:
+        return value
+    is_kept = torch.is_autocast_cache_enabled() and _is_weight(value)
+    return _cached(value, dtype) if is_kept else value.to(dtype)
 
 
 def _float32_by_default(args: Any, kwargs: Any) -> Any:
@@ -83,6 +118,7 @@ _POLICIES: dict[str, Callable[[Any, Any], Any]] = {
     _FLOAT32_BY_DEFAULT: _float32_by_default,
     _WIDEST: _widest,
 }
+torch.clear_autocast_cache = _clear_cache
 library("_").fallback(torch.library.fallthrough_kernel, _KEY)
 for _names, _choose in _POLICIES.items():
     for _name in _names.split():

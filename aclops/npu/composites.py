@@ -17,6 +17,17 @@ def decomposed(op: Any, *args: Any, **kwargs: Any) -> Any:
     return op._op_dk(torch.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
 
 
+def widens(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """For a function that takes more than PyTorch's decomposition does, and then calls it."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for key in ("PrivateUse1", "AutogradPrivateUse1"):
+            library().impl(name, function, key)
+        return function
+
+    return decorate
+
+
 def _is_followed(value: Any) -> bool:
     """By autograd, or by a subclass such as the compiler's."""
     if isinstance(value, list):

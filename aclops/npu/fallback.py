@@ -23,6 +23,10 @@ class FallbackWarning(UserWarning):
     """An operator ran on the CPU."""
 
 
+class DimensionError(IndexError, RuntimeError):
+    """PyTorch raises the first for an axis that is out of range, and an NPU the second."""
+
+
 def _admit(op: Any, reason: str) -> None:
     name, mode = str(op), os.environ.get("ACLOPS_TORCH_FALLBACK") or "warn"
     if mode == "error":
@@ -126,6 +130,7 @@ def after_refusal(op: Any, error: AclError, args: Any, kwargs: Any) -> Any:
     try:
         call.run()
     except (RuntimeError, IndexError, TypeError, ValueError) as theirs:
-        raise type(theirs)(f"{error}\nOn the CPU: {theirs}") from None
+        kind = DimensionError if type(theirs) is IndexError else type(theirs)
+        raise kind(f"{error}\nOn the CPU: {theirs}") from None
     _admit(op, f"has no kernel for npu with these arguments ({error.message})")
     return call.finish()

@@ -19,9 +19,6 @@ _NAME, _FLASH = "scaled_dot_product_attention", "_scaled_dot_product_flash_atten
 _attention, _flash = overload(_NAME), overload(_FLASH)
 _REPEATS = 8  # of each statistic of the softmax
 
-# Its kernels and nested tensors exist only for the CPU and CUDA, yet it takes any added device.
-torch.backends.mha.set_fastpath_enabled(False)
-
 
 def _can_fuse(query: Any, key: Any, value: Any, dropout_p: float, enable_gqa: bool) -> bool:
     return bool(

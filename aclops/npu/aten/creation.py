@@ -13,19 +13,25 @@ from aclops.npu.binding import binds
 from aclops.npu.functions import F
 
 
-def _distinct(tensor: Any) -> Any:
-    """An expanded tensor may be filled, though not otherwise written."""
+def _distinct(tensor: Any) -> list[Any]:
+    """Parts that do not overlap themselves. Any tensor may be filled, though not written."""
     if tensor.is_contiguous():
-        return tensor
-    strides = tensor.stride()
-    shape = [n if stride else min(n, 1) for n, stride in zip(tensor.shape, strides, strict=True)]
-    return tensor.as_strided(shape, strides)
+        return [tensor]
+    axes, reach = [(s, n) for s, n in zip(tensor.stride(), tensor.shape, strict=True) if s], 0
+    axes.sort()
+    tensor = tensor.as_strided([n for _, n in axes], [stride for stride, _ in axes])
+    for axis, (stride, n) in enumerate(axes):
+        if n > 1 and stride <= reach:
+            shortest = min((k for k in range(axis + 1) if axes[k][1] > 1), key=lambda k: axes[k][1])
+            return [part for each in tensor.unbind(shortest) for part in _distinct(each)]
+        reach += stride * (n - 1)
+    return [tensor]
 
 
 @binds("zero_")
 def zero_(self: Any) -> Any:
-    target = _distinct(self)
-    F.zeros_like(target, out=target)
+    for target in _distinct(self):
+        F.zeros_like(target, out=target)
     return self
 
 
@@ -33,8 +39,8 @@ def zero_(self: Any) -> Any:
 def fill_(self: Any, value: Any) -> Any:
     if isinstance(value, torch.Tensor) and value.is_cpu and not value.ndim:
         value = value.item()
-    target = _distinct(self)
-    F.fill(target, value, out=target)
+    for target in _distinct(self):
+        F.fill(target, value, out=target)
     return self
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
 
-from aclops.npu.binding import binds
+from aclops.npu.adapters import waited_for
+from aclops.npu.binding import binds, overload, write
+from aclops.npu.composites import decomposed, widens
 from aclops.npu.declared import bind_as
 from aclops.npu.functions import F
 
@@ -45,3 +48,24 @@ def _nonzero_static(self: Any, *, size: int, fill_value: int = -1) -> Any:
     result, found = self.new_full((size, self.ndim), fill_value, dtype=torch.int64), F.nonzero(self)
     result[: len(found)] = found[:size]
     return result
+
+
+@binds("searchsorted.Tensor", "searchsorted.Scalar")
+def _searchsorted(sequence: Any, values: Any, **options: Any) -> Any:
+    """As on CUDA, the indices of a sorter are checked at the call."""
+    search = partial(F.searchsorted, sequence, values, **options)
+    return (search() if options.get("sorter") is None else waited_for(search)).contiguous()
+
+
+@binds("searchsorted.Tensor_out", "searchsorted.Scalar_out")
+def _searchsorted_out(sequence: Any, values: Any, *, out: Any, **options: Any) -> Any:
+    if out.dtype is not (dtype := torch.int32 if options.get("out_int32") else torch.int64):
+        raise RuntimeError(f"the output tensor's dtype is wrong: it is {out.dtype}, not {dtype}")
+    return write(out, _searchsorted(sequence, values, **options))
+
+
+@widens("one_hot")
+def _one_hot(self: Any, num_classes: int = -1) -> Any:
+    """An NPU also takes int32, and gives it back."""
+    wide = self.long() if self.dtype is torch.int32 else self
+    return decomposed(overload("one_hot"), wide, num_classes).to(self.dtype)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from aclops.core.status import invalid
-from aclops.executor.device import thread
-from aclops.npu import state
+from aclops.npu.adapters import waited_for
 from aclops.npu.binding import binds
 from aclops.npu.composites import bind_fused
 from aclops.npu.declared import bind_as
@@ -24,30 +22,18 @@ bind_as("pdist", "_pdist_forward")
 bind_fused("linalg_slogdet", lambda matrices: F.slogdet(matrices))  # its gradient needs the LU
 
 
-def _waited_for(function: Callable[..., Any], *args: Any) -> Any:
-    """Declines a matrix that fails, for which PyTorch has codes, infinities or `LinAlgError`."""
-    stream = state.current_stream(thread.device)
-    state.synchronize(stream)  # an earlier failure is not this one's
-    results = function(*args)
-    try:
-        state.synchronize(stream)
-    except RuntimeError as error:
-        raise invalid(str(error)) from None
-    return results
-
-
 def _with_codes(matrices: Any) -> Any:
     return matrices, matrices.new_zeros(matrices.shape[:-2], dtype=torch.int32)
 
 
 @binds("linalg_inv_ex")
 def _inverse(matrices: Any, *, check_errors: bool = False) -> Any:
-    return _with_codes(_waited_for(F.inverse, matrices))
+    return _with_codes(waited_for(F.inverse, matrices))
 
 
 @binds(*["cholesky"] if hasattr(torch.ops.aten, "cholesky") else [])  # PyTorch 2.14 has none
 def _cholesky(self: Any, upper: bool = False) -> Any:
-    return _waited_for(F.cholesky, self, upper)
+    return waited_for(F.cholesky, self, upper)
 
 
 @binds("linalg_cholesky_ex")
@@ -57,7 +43,7 @@ def _cholesky_with_codes(self: Any, *, upper: bool = False, check_errors: bool =
 
 @binds("triangular_solve")
 def _triangular_solve(*args: Any) -> Any:
-    return _waited_for(F.triangular_solve, *args)
+    return waited_for(F.triangular_solve, *args)
 
 
 @binds("linalg_solve_triangular")
@@ -91,7 +77,7 @@ def _svd(
 ) -> Any:
     if driver is not None:
         raise invalid("driver is only for CUDA")
-    u, s, v = _waited_for(F.svd, matrices, not (full_matrices and compute_uv))
+    u, s, v = waited_for(F.svd, matrices, not (full_matrices and compute_uv))
     return (u, s, v.mT) if compute_uv else (s.new_empty(0), s, s.new_empty(0))
 
 

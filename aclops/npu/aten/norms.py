@@ -100,3 +100,8 @@ def _weight_norm_backward(grad: Any, v: Any, g: Any, norms: Any, dim: int) -> An
 def _synchronised_backward(*args: Any) -> Any:
     """`SyncBatchNorm` passes the counts as a column."""
     return F.batch_norm_backward_elemt(*args[:-1], args[-1].flatten())
+
+
+@binds("batch_norm_gather_stats_with_counts")
+def _gathered_statistics(input: Any, mean: Any, *args: Any) -> Any:
+    return tuple(x.to(mean.dtype) for x in F.batch_norm_gather_stats_with_counts(input, mean, *args))

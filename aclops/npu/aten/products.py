@@ -65,7 +65,8 @@ def _addmm_activation(
 @binds("convolution")
 def _convolution(input: Any, weight: Any, bias: Any, *settings: Any) -> Any:
     check_one_dtype(input, weight, bias)
-    return as_images(F.convolution(input, weight, bias, *settings), input, weight)
+    result = as_images(F.convolution(input, weight, bias, *settings), input, weight)
+    return result if input.shape[1] else result.new_empty((len(result), 0, *result.shape[2:]))
 
 
 @binds("_nnpack_spatial_convolution")
@@ -73,6 +74,14 @@ def _nnpack_convolution(
     input: Any, weight: Any, bias: Any, padding: Any, stride: Any = (1, 1)
 ) -> Any:
     return _convolution(input, weight, bias, stride, padding, (1, 1), False, (0, 0), 1)
+
+
+@binds("_slow_conv2d_forward", "slow_conv3d_forward")
+def _slow(input: Any, weight: Any, kernel_size: Any, bias: Any, stride: Any, padding: Any) -> Any:
+    if tuple(kernel_size) != weight.shape[2:]:
+        raise invalid(f"kernel_size is {kernel_size}, but weight has shape {weight.shape}")
+    groups = max(1, input.shape[1] // max(1, weight.shape[1])) if weight.ndim == 5 else 1
+    return _convolution(input, weight, bias, stride, padding, (1,), False, (0,), groups)
 
 
 @binds("slow_conv_transpose2d", "slow_conv_transpose3d")
@@ -91,5 +100,8 @@ def _slow_transposed(
 @binds("convolution_backward")
 def _convolution_backward(grad: Any, input: Any, weight: Any, _: Any, *rest: Any) -> Any:
     *settings, output_mask = rest
+    if not input.shape[1]:  # PyTorch's result had no channels
+        outputs = weight.shape[1] * settings[-1] if settings[3] else len(weight)
+        grad = grad.new_zeros((len(grad), outputs, *grad.shape[2:]))
     arguments = grad, input, weight, grad.shape[1:2], *settings
     return masked_results(F.convolution_backward, output_mask, *arguments)

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from aclops.npu.binding import binds
-from aclops.npu.composites import bind_fused
+from aclops.npu.binding import binds, overload
+from aclops.npu.composites import bind_fused, decomposed, widens
 from aclops.npu.functions import F
 
 bind_fused("lstm.input", lambda *args: F.lstm(*args))
@@ -41,3 +41,12 @@ def _gru_cell_backward(grad: Any, workspace: Any, has_bias: bool) -> Any:
     to_r, to_z = F.sigmoid_backward(to_n * hidden_n, r), F.sigmoid_backward(grad * (hx - n), z)
     to_gates = [torch.cat([to_r, to_z, last], 1) for last in (to_n, to_n * r)]
     return *to_gates, to_hx, *(gates.sum(0) if has_bias else None for gates in to_gates)
+
+
+@widens("lstm_cell")
+def _lstm_cell(input: Any, hx: Any, *weights: Any) -> Any:
+    """An NPU also takes 16-bit inputs with float32 weights."""
+    dtype = input.dtype
+    if dtype in (torch.float16, torch.bfloat16) and weights[0].dtype is torch.float32:
+        input, hx = input.float(), [state.float() for state in hx]
+    return tuple(x.to(dtype) for x in decomposed(overload("lstm_cell"), input, hx, *weights))

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from aclops.npu.custom.define import choice, kernel, like, named, ops
+from aclops.npu.custom.define import choice, composite, kernel, like, named, ops
 from aclops.npu.functions import F
 
 _MASKS = "Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None"
@@ -96,3 +96,34 @@ def _fusion_attention_grad(
         actual_seq_kvlen=actual_seq_kvlen or None, sparse_mode=sparse_mode, implicit_mask=False,
     )  # fmt: skip
     return *found[:3], query.new_empty(0) if pse is None else found[3], query.new_empty(0)
+
+
+@composite(
+    """npu_multi_head_attention(Tensor query, Tensor key, Tensor value, Tensor query_weight,
+    Tensor key_weight, Tensor value_weight, Tensor attn_mask, Tensor out_proj_weight,
+    Tensor? query_bias, Tensor? key_bias, Tensor? value_bias, Tensor? out_proj_bias,
+    Tensor? dropout_mask, int attn_head_num, int attn_dim_per_head, int src_len, int tgt_len,
+    float dropout_prob, bool softmax_use_float)
+    -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"""
+)
+def _multi_head(
+    attn_mask: Any, dropout_mask: Any, attn_head_num: int, attn_dim_per_head: int, src_len: int,
+    tgt_len: int, dropout_prob: float, softmax_use_float: bool, **given: Any,
+) -> Any:  # fmt: skip
+    """The inputs have a row for each token. It also gives each step's result."""
+
+    def project(name: str, rows: Any) -> Any:
+        return ops.npu_linear(rows, given[f"{name}_weight"], given[f"{name}_bias"])
+
+    q, k, v = (
+        project(name, given[name]).view(-1, n, attn_head_num, attn_dim_per_head).transpose(1, 2)
+        for name, n in (("query", tgt_len), ("key", src_len), ("value", src_len))
+    )
+    q = q * attn_dim_per_head**-0.5
+    weights = (q @ k.mT + attn_mask).softmax(-1, torch.float32 if softmax_use_float else None)
+    if dropout_mask is None:
+        kept, mask = ops._npu_dropout(weights.to(q.dtype), dropout_prob)
+    else:
+        kept, mask = ops.npu_dropout_do_mask(weights.to(q.dtype), dropout_mask, dropout_prob)
+    context = (kept @ v).transpose(1, 2).flatten(2).flatten(0, 1)
+    return project("out_proj", context), mask, q, k, v, weights, kept, context

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from aclops.npu.custom.define import choice, composite, kernel, like, require
+from aclops.npu.custom.define import choice, composite, kernel, like, ops, require
 from aclops.npu.functions import F
 
 _CODING = ", ".join(f"float {name}{k}" for name in ("means", "stds") for k in range(4))
@@ -68,8 +68,9 @@ class _Pairs:
 
 @composite(f"npu_giou({_PAIRS}, bool is_cross=False, int mode=0) -> Tensor")
 def _generalised_iou(self: Any, gtboxes: Any, trans: bool) -> Any:
+    """Unlike the others, it gives a column."""
     pairs = _Pairs(self, gtboxes, trans)
-    return (pairs.iou - 1 + pairs.union / (pairs.hull.prod(0, True) + _TINY)).to(self.dtype)
+    return (pairs.iou - 1 + pairs.union / (pairs.hull.prod(0, True) + _TINY)).T.to(self.dtype)
 
 
 @composite(f"npu_diou({_PAIRS}, bool is_cross=False, int mode=0) -> Tensor")
@@ -109,6 +110,11 @@ def _nms_with_mask(input: Any, iou_threshold: float) -> Any:
     lambda self, rois, pooled_height, pooled_width: self.new_empty(
         (rois.shape[0], self.shape[1], pooled_height, pooled_width)
     ),
+    lambda grad, self, rois, spatial_scale, sample_num, roi_end_mode: {
+        "self": ops.npu_roi_alignbk(
+            grad, rois, self.shape, *grad.shape[:1:-1], spatial_scale, sample_num, roi_end_mode
+        )
+    },
 )
 def _roi_align(
     self: Any, rois: Any, spatial_scale: float, pooled_height: int, pooled_width: int,
@@ -117,3 +123,19 @@ def _roi_align(
     inclusive = choice("roi_end_mode", roi_end_mode, {0: False, 1: True})
     settings = (pooled_height, pooled_width), spatial_scale, sample_num
     return F.roi_align(self, rois, *settings, inclusive=inclusive, round_down=True)
+
+
+@kernel(
+    """npu_roi_alignbk(Tensor self, Tensor rois, int[] xdiff_shape, int pooled_width,
+    int pooled_height, float spatial_scale, int sample_num, int? roi_end_mode=None) -> Tensor""",
+    lambda self, xdiff_shape: self.new_empty(xdiff_shape),
+)
+def _roi_align_backward(
+    self: Any, rois: Any, xdiff_shape: Any, pooled_width: int, pooled_height: int,
+    spatial_scale: float, sample_num: int, roi_end_mode: int | None,
+) -> Any:  # fmt: skip
+    size = pooled_height, pooled_width
+    require(self.shape[2:] == size, f"the gradient has shape {tuple(self.shape)}, but must be {size}")
+    inclusive = choice("roi_end_mode", roi_end_mode, {0: False, 1: True, None: True})
+    settings = spatial_scale, sample_num, False, inclusive, True
+    return F._roi_align_backward(self, rois, xdiff_shape, *settings)

@@ -54,3 +54,8 @@ def _with_add_softmax(self: Any, x1: Any, alpha: float, prob: float, dim: int) -
     weights = x1.add(self, alpha=alpha).softmax(dim)
     out, mask = ops._npu_dropout(weights, prob)
     return mask, weights, out
+
+
+@composite("dropout_with_byte_mask(Tensor self, float p, bool train) -> Tensor")
+def _with_byte_mask(self: Any, p: float, train: bool) -> Any:
+    return torch.dropout(self, p, train)

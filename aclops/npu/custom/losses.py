@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from aclops.npu.custom.define import kernel, like, ops
+from aclops.npu.custom.define import composite, kernel, like, ops, require
+from aclops.npu.custom.quantisation import packed_bits, unpacked_bits
 from aclops.npu.functions import F
 
 _SETTINGS = """str reduction='mean', int ignore_index=-100, float label_smoothing=0.0,
@@ -72,3 +73,65 @@ def _softmax_cross_entropy(self: Any, labels: Any) -> Any:
 def _softmax_cross_entropy_backward(grad: Any, self: Any, labels: Any) -> Any:
     """As on an NPU, it takes each row of labels to sum to 1."""
     return F.mul(F.softmax_cross_entropy_with_logits(self, labels)[1], grad.unsqueeze(-1))
+
+
+@composite(
+    """npu_fused_linear_online_max_sum(Tensor input, Tensor weight, Tensor target,
+    int vocab_start_index, int vocab_end_index, bool return_logits=False)
+    -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"""
+)
+def _shard_statistics(
+    input: Any, weight: Any, target: Any, vocab_start_index: int, vocab_end_index: int,
+    return_logits: bool,
+) -> Any:  # fmt: skip
+    """For one rank's part of the vocabulary, which does not hold its end.
+
+    The sums and the targets' logits are less each row's maximum. The mask has a bit for each target
+    that is elsewhere, whose logit and index are 0.
+    """
+    is_valid = 0 <= vocab_start_index <= vocab_end_index
+    require(is_valid, f"the vocabulary cannot go from {vocab_start_index} to {vocab_end_index}")
+    logits = input @ weight.T
+    top = logits.amax(1).float()
+    shifted = logits - top[:, None]
+    is_elsewhere = (target < vocab_start_index) | (target >= vocab_end_index)
+    local = (target - vocab_start_index).masked_fill(is_elsewhere, 0)
+    predicted = shifted.gather(1, local[:, None].long())[:, 0].masked_fill(is_elsewhere, 0)
+    statistics = top, shifted.exp().sum(1), predicted
+    return *statistics, packed_bits(is_elsewhere), local, logits if return_logits else None
+
+
+def _softmax(logits: Any, top: Any, sums: Any) -> Any:
+    return (logits - top[:, None]).exp() / sums[:, None]
+
+
+@composite(
+    """npu_fused_cross_entropy_loss_with_max_sum(Tensor logits_max, Tensor sum_exp_logits,
+    Tensor predicted_logits, *, float? label_smoothing=0.0, Tensor? input=None,
+    Tensor? weight=None, Tensor? vocab_parallel_logits=None) -> (Tensor, Tensor)"""
+)
+def _shard_loss(
+    logits_max: Any, sum_exp_logits: Any, predicted_logits: Any, vocab_parallel_logits: Any
+) -> Any:
+    loss, logits = sum_exp_logits.log() - predicted_logits, vocab_parallel_logits
+    return loss, None if logits is None else _softmax(logits, logits_max, sum_exp_logits)
+
+
+@composite(
+    """npu_fused_linear_cross_entropy_loss_with_max_sum_backward(Tensor grad, Tensor input,
+    Tensor weight, Tensor target_mask, Tensor masked_target, float label_smoothing=0.0,
+    Tensor? logits_max=None, Tensor? sum_exp_logits=None, Tensor? softmax=None)
+    -> (Tensor, Tensor)"""
+)
+def _shard_gradients(
+    grad: Any, input: Any, weight: Any, target_mask: Any, masked_target: Any, logits_max: Any,
+    sum_exp_logits: Any, softmax: Any,
+) -> Any:  # fmt: skip
+    if softmax is None:
+        is_given = logits_max is not None and sum_exp_logits is not None
+        require(is_given, "without softmax, logits_max and sum_exp_logits are needed")
+        softmax = _softmax(input @ weight.T, logits_max, sum_exp_logits)
+    hits = (unpacked_bits(target_mask)[: len(input), None] - 1).to(softmax.dtype)
+    to_logits = softmax.scatter_add(1, masked_target[:, None].long(), hits) * grad[:, None]
+    to_logits = to_logits.to(input.dtype)
+    return to_logits @ weight, to_logits.T @ input

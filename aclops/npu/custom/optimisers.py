@@ -42,3 +42,21 @@ def _adam_w(
     settings = torch.tensor(numbers, dtype=var.dtype, device=var.device).split(1)
     F.apply_adam_w(var, m, v, *settings, grad, None, bool(amsgrad), bool(maximize))
     return var, m, v
+
+
+@kernel(
+    f"""npu_bert_apply_adam.out(Scalar lr, {_STEP}, Scalar max_grad_norm, Scalar global_grad_norm,
+    Scalar weight_decay, Scalar? step_size=None, int adam_mode=0, {_STATE}""",
+    lambda var, m, v: (var, m, v),
+)
+def _bert_adam(
+    *, lr: float, beta1: float, beta2: float, epsilon: float, grad: Any, max_grad_norm: float,
+    global_grad_norm: float, weight_decay: float, var: Any, m: Any, v: Any,
+) -> Any:  # fmt: skip
+    """AdamW without the correction of the moments' bias, after clipping by the global norm."""
+    if 0 < max_grad_norm < global_grad_norm:
+        grad = grad * (max_grad_norm / global_grad_norm)
+    return _adam_w(
+        beta1_power=0, beta2_power=0, lr=lr, weight_decay=weight_decay, beta1=beta1, beta2=beta2,
+        epsilon=epsilon, grad=grad, amsgrad=False, maximize=False, var=var, m=m, v=v,
+    )  # fmt: skip

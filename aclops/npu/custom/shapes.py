@@ -75,6 +75,40 @@ def _sort(self: Any, dim: int, descending: bool) -> Any:
     return self.sort(dim, descending).values
 
 
+@composite(
+    """npu_masked_fill_range(Tensor self, Tensor start, Tensor end, Tensor value, int axis=-1)
+    -> Tensor"""
+)
+def _fill_ranges(self: Any, start: Any, end: Any, value: Any, axis: int) -> Any:
+    """Each row of `start` and `end` has a value, and a range for each entry of the first axis."""
+    lengths = [-1 if k == axis % self.ndim else 1 for k in range(self.ndim)]
+    places = torch.arange(self.shape[axis], device=self.device).view(lengths)
+    bounds = (each.view(*each.shape, *[1] * (self.ndim - 1)) for each in (start, end))
+    filled = self.clone()
+    for low, high, number in zip(*bounds, value, strict=True):
+        filled = torch.where((low <= places) & (places < high), number, filled)
+    return filled
+
+
+@composite(
+    """npu_stride_add(Tensor self, Tensor other, Scalar offset1, Scalar offset2, Scalar c1_len)
+    -> Tensor"""
+)
+def _stride_add(self: Any, other: Any, offset1: int, offset2: int, c1_len: int) -> Any:
+    """The offsets and the length count blocks of 16 channels. Zeros complete the last block."""
+    first, second = (
+        _pad(x, [0, 0, 0, -x.shape[1] % 16]).narrow(1, 16 * offset, 16 * c1_len)
+        for x, offset in ((self, offset1), (other, offset2))
+    )
+    return first + second
+
+
+@composite("copy_memory_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)")
+def _copy_memory(self: Any, src: Any, non_blocking: bool) -> Any:
+    require(self.dtype is src.dtype, f"the dtypes differ: {self.dtype} and {src.dtype}")
+    return self.copy_(src.view(self.shape), non_blocking)
+
+
 def _define_extreme(name: str) -> None:
     @composite(f"npu_{name}.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor, Tensor)")
     def extreme(self: Any, dim: int, keepdim: bool) -> Any:

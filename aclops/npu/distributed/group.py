@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 from weakref import WeakValueDictionary
@@ -58,6 +59,13 @@ def _parts(tensors: Tensors, counts: Sequence[int]) -> Tensors:
 
 class ProcessGroupHCCL(dist.ProcessGroup):  # type: ignore[misc]
     """PyTorch uses it for all of a group's devices, so for `cpu:gloo,npu:hccl` it serves both."""
+
+    @dataclass
+    class Options:
+        """They tune an NPU's links."""
+
+        hccl_config: dict[str, Any] = field(default_factory=dict)
+        is_high_priority_stream: bool = False
 
     def __init__(self, store: Any, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(rank, size)

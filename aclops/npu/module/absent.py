@@ -1,9 +1,12 @@
-"""The error for a name that torch_npu may have, and aclops does not."""
+"""What to say of a name or an option that torch_npu has, and aclops does not."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import NoReturn
+
+_named: set[str] = set()
 
 
 def absent(module: str) -> Callable[[str], NoReturn]:
@@ -13,3 +16,10 @@ def absent(module: str) -> Callable[[str], NoReturn]:
         raise AttributeError(f"{module}.{name} is absent from aclops's stand-in for torch_npu")
 
     return refuse
+
+
+def without_effect(option: str, reason: str) -> None:
+    """Warns once, for an option that changes no result."""
+    if option not in _named:
+        _named.add(option)
+        warnings.warn(f"{option} has no effect in aclops: {reason}", stacklevel=3)

@@ -8,17 +8,20 @@ from typing import Any, Self
 
 import torch
 
+from aclops.acl import callbacks
 from aclops.acl import streams as acl
 from aclops.executor import context
 from aclops.executor.device import Device, devices
 from aclops.executor.stream import Stream as Queue
 from aclops.npu import state
 from aclops.npu.module import utils
+from aclops.npu.module.absent import without_effect
 from aclops.npu.state import succeed
 
 __all__ = [
-    "Event", "Stream", "StreamContext", "current_stream", "default_stream",
-    "is_current_stream_capturing", "set_stream", "stream",
+    "Event", "Stream", "StreamContext", "_launch_host_func", "_subscribe_report",
+    "_unsubscribe_report", "current_stream", "default_stream", "is_current_stream_capturing",
+    "set_stream", "stream",
 ]  # fmt: skip
 _TYPE = int(torch._C._autograd.DeviceType.PrivateUse1)
 # As in PyTorch, new streams come round from a pool, since each keeps a thread and cached memory.
@@ -67,7 +70,7 @@ def _leave() -> None:
 
 
 class Stream(torch._C.Stream):  # type: ignore[misc]
-    """Its work runs in order. All streams have their own thread, so `priority` orders nothing."""
+    """Its work runs in order. Each stream has its own thread."""
 
     def __new__(
         cls, device: Any = None, priority: int = 0, *, stream_id: int | None = None,
@@ -78,6 +81,8 @@ class Stream(torch._C.Stream):  # type: ignore[misc]
         self: Self = super().__new__(
             cls, stream_id=number, device_index=index, device_type=device_type
         )
+        if priority:
+            without_effect("a stream's priority", "streams share the cores equally")
         self.priority = priority
         return self
 
@@ -204,3 +209,16 @@ def stream(stream: Any) -> StreamContext:
 
 def is_current_stream_capturing() -> bool:
     return queue_of(None)._capture is not None
+
+
+def _launch_host_func(stream: Any, function: Any, data: Any) -> None:
+    """Queues `function(data)`. If it raises, the next synchronise does."""
+    succeed(callbacks.aclrtLaunchHostFunc(queue_of(stream), function, data))
+
+
+def _subscribe_report(stream: Any) -> None:
+    """A stream needs no other thread for its host functions, so this only checks it."""
+    queue_of(stream)
+
+
+_unsubscribe_report = _subscribe_report

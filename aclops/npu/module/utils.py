@@ -21,6 +21,7 @@ __all__ = [
     "_lazy_call",
     "_lazy_init",
     "can_device_access_peer",
+    "clear_npu_overflow_flag",
     "current_device",
     "device",
     "device_count",
@@ -29,12 +30,14 @@ __all__ = [
     "get_autocast_dtype",
     "get_device_name",
     "get_device_properties",
+    "get_soc_version",
     "init",
     "is_autocast_enabled",
     "is_available",
     "is_bf16_supported",
     "is_initialized",
     "is_support_inf_nan",
+    "npu_check_overflow",
     "set_autocast_dtype",
     "set_autocast_enabled",
     "set_device",
@@ -135,6 +138,16 @@ def get_device_name(device: Any = None) -> str:
     return get_device_properties(device).name
 
 
+def get_soc_version() -> int:
+    """The number of the Ascend 910B, whose operators the device's follow."""
+    return 220
+
+
+def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
+    """There is no CANN to be too old."""
+    return True
+
+
 def can_device_access_peer(device_id: Any, peer_device_id: Any) -> bool:
     return state.device_of(device_id) is not state.device_of(peer_device_id)
 
@@ -150,6 +163,14 @@ def get_amp_supported_dtype() -> list[Any]:
 def is_support_inf_nan() -> bool:
     """An overflow gives inf, and does not saturate."""
     return True
+
+
+def clear_npu_overflow_flag() -> None:
+    """Only a device that saturates has such a flag."""
+
+
+def npu_check_overflow(grad: Any) -> bool:
+    return not torch.as_tensor(grad).isfinite().all()
 
 
 is_autocast_enabled = partial(torch.is_autocast_enabled, "npu")

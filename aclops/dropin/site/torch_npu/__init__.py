@@ -10,6 +10,7 @@ aclops.npu.register()
 __version__ = "2.13.0"
 _define = import_module("aclops.npu.custom.define")
 Format = import_module("aclops.npu.custom.formats").Format
+globals().update(_define.EXTRA_DTYPES)
 npu = sys.modules[f"{__name__}.npu"] = sys.modules["torch.npu"]
 
 
@@ -19,7 +20,7 @@ def fallback_counts() -> dict[str, int]:
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("contrib", "profiler"):
+    if name in ("_C", "contrib", "profiler"):
         return import_module(f"{__name__}.{name}")
     return globals().setdefault(name, _define.public(name))
 

@@ -1,4 +1,4 @@
-"""Only `transfer_to_npu` is here. Importing it applies it."""
+"""`transfer_to_npu`, which importing applies, and the dropouts of `module` and `function`."""
 
 from aclops.npu.module.absent import absent
 
