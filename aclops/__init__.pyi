@@ -414,6 +414,8 @@ def roi_align(input: _t.Tensor, boxes: _t.Tensor, output_size: _t.Ints, spatial_
     a pixel, rounded up, or with `round_down` down to at least 1. `aligned` moves the scaled box
     back by half a pixel, and `inclusive` adds 1 to x2 and y2 before scaling. With neither, a box
     is at least one pixel wide and high."""
+def roi_align_backward(grad_output: _t.Tensor, boxes: _t.Tensor, input_size: _t.Ints, spatial_scale: _b.float, sampling_ratio: _b.int, aligned: _b.bool, inclusive: _b.bool, round_down: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `roi_align` for its images."""
 def einsum(equation: _b.str, operands: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Sums products of the operands, in Einstein's notation. They come as one list.
 

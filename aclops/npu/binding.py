@@ -90,7 +90,9 @@ def write(target: Any, result: Any) -> Any:
     if isinstance(target, list):
         return [write(*pair) for pair in zip(target, result, strict=True)]
     if not torch.can_cast(result.dtype, target.dtype):
-        found, wanted = (t.type().rpartition(".")[2].removesuffix("Tensor") for t in (result, target))
+        found, wanted = (
+            t.type().rpartition(".")[2].removesuffix("Tensor") for t in (result, target)
+        )
         raise RuntimeError(f"result type {found} can't be cast to the desired output type {wanted}")
     if not fallback.is_ours(target) or not (result.is_cpu or result.device == target.device):
         raise RuntimeError(

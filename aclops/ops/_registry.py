@@ -121,7 +121,7 @@ MODULES = {
     """,
     "detection.regions": """
         crop_and_resize aclnnCropRegions aclnnCropRegionsBackward roi_align aclnnRegionAlign
-        aclnnRegionAlignBackward
+        roi_align_backward aclnnRegionAlignBackward
     """,
     "einsum.contraction": """
         einsum aclnnEinsum

@@ -233,6 +233,10 @@ OTHERS = [
         "npu_roi_align", (IMAGE, torch.tensor([[1.0, 0, 0, 4, 4]])),
         lambda x, _: x[1:, :, 1::2, 1::2], 1.0, 2, 2, 1, 0,
     ),
+    case(
+        "npu_roi_align", (IMAGE,), lambda x: x[1:, :, 1::2, 2:3],
+        call=lambda f, x: f(x, x.new_tensor([[1.0, 0, 0, 4, 4]]), 1.0, 2, 1, 1, 0),
+    ),
     case("npu_dtype_cast", (X,), torch.Tensor.double, torch.float64),
     case("npu_format_cast", (X,), torch.clone, 29),
     case("npu_transpose", (X,), lambda x: x.permute(2, 0, 1), (2, 0, 1)),
@@ -372,3 +376,9 @@ def test_refusals_name_their_cause():
         torch_npu.npu_fused_infer_attention_score(q, q, q, **HEADS)[0].backward(q)
     with pytest.raises(RuntimeError, match="in place"):
         torch_npu.npu_apply_rotary_pos_emb(q, q, q, q)
+
+
+def test_giou_gives_a_column_and_diou_a_row():
+    boxes = torch.rand(4, 3).npu()
+    assert torch_npu.npu_giou(boxes, boxes, True).shape == (3, 1)
+    assert torch_npu.npu_diou(boxes, boxes, True).shape == (1, 3)

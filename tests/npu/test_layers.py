@@ -173,11 +173,9 @@ def test_recurrent_cells_have_gradients(kind):
 
 
 @slow
-def test_pytorchs_encoder_runs_in_evaluation():
-    encoder = nn.TransformerEncoder(
-        nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1
-    ).eval()
-    x, padding = torch.randn(2, 3, 8), torch.tensor([[False, False, True], [False] * 3])
+def assert_encodes(layer, depth=1, **options):
+    encoder, x = nn.TransformerEncoder(layer, depth, **options).eval(), torch.randn(2, 3, 8)
+    padding = torch.tensor([[False, False, True], [False] * 3])
     with torch.no_grad():
         theirs = encoder(x, src_key_padding_mask=padding)
         ours = encoder.npu()(x.npu(), src_key_padding_mask=padding.npu())
@@ -235,3 +233,92 @@ def test_convolutions_named_after_the_cpu_s_kernels():
     torch.testing.assert_close(found.cpu(), torch.conv2d(x, weight, padding=(1, 0)))
     found = torch._C._nn.slow_conv_transpose2d(x[0].npu(), weight.npu(), (3, 3), stride=2)
     torch.testing.assert_close(found.cpu(), torch.conv_transpose2d(x[0], weight, stride=2))
+
+
+@pytest.mark.parametrize("norm_first", [False, pytest.param(True, marks=slow)])
+def test_the_fast_path_of_encoders_is_the_cpus(norm_first):
+    assert torch.backends.mha.get_fastpath_enabled()
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, norm_first=norm_first)
+    assert_encodes(layer, enable_nested_tensor=not norm_first)
+
+
+@slow
+@pytest.mark.parametrize("needs_weights", [False, True])
+@pytest.mark.parametrize("kind", ["key_padding_mask", "attn_mask", "both", "nested"])
+def test_the_fast_path_of_attention_is_the_cpus(kind, needs_weights):
+    layer, x = nn.MultiheadAttention(8, 2, batch_first=True).eval(), torch.randn(2, 5, 8)
+    padding = torch.arange(5) >= torch.tensor([[4], [2]])
+    masks = {"key_padding_mask": padding, "attn_mask": torch.ones(5, 5).triu(1).bool()}
+
+    @torch.no_grad()
+    def run(device):
+        given = {name: m.to(device) for name, m in masks.items() if kind in (name, "both")}
+        y = x.to(device)
+        y = torch._nested_tensor_from_mask(y, ~padding.to(device)) if kind == "nested" else y
+        out, weights = layer.to(device)(y, y, y, need_weights=needs_weights, **given)
+        return out.to_padded_tensor(0) if out.is_nested else out, weights
+
+    torch.testing.assert_close(run("npu"), run("cpu"), check_device=False)
+
+
+@slow
+def test_an_encoder_with_a_hook_takes_nested_tensors_apart():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    layer.linear1.register_forward_hook(lambda module, given, result: None)
+    assert_encodes(layer, 2)
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_autocast_keeps_its_casts_until_the_block_ends(is_cached):
+    weight = torch.ones(2, 2, device="npu", requires_grad=True)
+    with torch.autocast("npu", torch.bfloat16, cache_enabled=is_cached):
+        casts = [(weight @ weight).grad_fn.next_functions[0][0] for _ in range(2)]
+        assert (casts[0] is casts[1]) == is_cached
+        with torch.no_grad():
+            weight.mul_(2)
+        assert (weight @ weight)[0, 0].item() == 8
+    weight.data = weight.data * 2
+    with torch.autocast("npu", torch.bfloat16):
+        assert (weight @ weight)[0, 0].item() == 32
+
+
+def test_a_gradient_may_be_sparse():
+    table = nn.Embedding(3, 1, sparse=True).npu()
+    table(torch.tensor([2, 0, 2]).npu()).sum().backward()
+    grad = table.weight.grad
+    assert grad.is_sparse and grad.device.type == "npu"
+    assert grad.to_dense().tolist() == grad.cpu().to_dense().tolist() == [[1], [0], [2]]
+
+
+@slow
+@pytest.mark.filterwarnings("ignore::aclops.npu.fallback.FallbackWarning")
+@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.SparseAdam, torch.optim.Adagrad])
+def test_optimisers_take_sparse_gradients(kind, fallback_allowed):
+    tables = [nn.Embedding(4, 2, sparse=True)]
+    tables.append(copy.deepcopy(tables[0]).npu())
+    for table in tables:
+        optimiser = kind(table.parameters(), lr=0.1)
+        for rows in ([2, 0, 2], [1]):
+            table(torch.tensor(rows, device=table.weight.device)).square().sum().backward()
+            optimiser.step()
+    torch.testing.assert_close(tables[1].weight.cpu(), tables[0].weight)
+
+
+@slow
+def test_what_only_an_npu_takes():
+    cell, x = nn.LSTMCell(4, 3), torch.randn(2, 4).half()
+    expected = cell(x.float())[0].half()
+    torch.testing.assert_close(cell.npu()(x.npu())[0].cpu(), expected)
+    hot = fn.one_hot(torch.tensor([1, 0]).int().npu())
+    assert (hot.dtype, hot.tolist()) == (torch.int32, [[0, 1], [1, 0]])
+    with pytest.raises(RuntimeError) as caught:
+        hot.sum(3)
+    assert isinstance(caught.value, IndexError)
+
+
+@slow
+def test_corners_of_the_cpus_behaviour():
+    assert_agrees(lambda x, w: fn.conv1d(x, w), torch.ones(2, 0, 5), torch.ones(3, 0, 2))
+    assert_agrees(lambda x: (x.unfold(0, 3, 2)[:2].fill_(1), x), torch.zeros(7).long(), order=0)
+    with pytest.raises(RuntimeError, match="not finite"):
+        torch.full((1,), torch.inf, device="npu").histc()

@@ -249,3 +249,45 @@ assert torch.cuda.memory_allocated("cuda:0") == torch.npu.memory_allocated() > 0
 def test_a_program_for_cuda_is_transferred():
     run = subprocess.run([sys.executable, "-c", FOR_CUDA], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: torch.npu.Stream(priority=-1),
+        lambda: torch.npu.set_op_timeout_ms(5),
+        lambda: torch.npu.set_option({"ACL_OP_COMPILER_CACHE_MODE": "enable"}),
+        lambda: torch_npu.empty_with_format([2], acl_format=29),
+    ],
+)
+def test_an_option_without_effect_is_named_once(call, monkeypatch):
+    monkeypatch.setattr(sys.modules["aclops.npu.module.absent"], "_named", set())
+    with pytest.warns(UserWarning, match="has no effect") as caught:
+        call(), call()
+    assert len(caught) == 1
+
+
+def test_an_option_is_the_setting_of_that_name(monkeypatch):
+    monkeypatch.setattr(torch.npu.matmul, "allow_hf32", False)
+    torch.npu.set_option({"ALLOW_MATMUL_HF32": "enable"})
+    assert torch.npu.matmul.allow_hf32
+    assert torch_npu._C._npu_getOption("ALLOW_MATMUL_HF32") == b"enable"
+
+
+def test_a_host_function_runs_in_the_order_of_its_stream(stalled):
+    stream, seen = torch.npu.Stream(), []
+    with stalled(stream):
+        torch.npu._launch_host_func(stream, seen.append, 7)
+        assert not seen
+    stream.synchronize()
+    assert seen == [7]
+
+
+def test_a_snapshot_shows_which_blocks_have_tensors():
+    def states():
+        return {b["address"]: b["state"] for s in torch.npu.memory_snapshot() for b in s["blocks"]}
+
+    address = (x := torch.empty(9, device="npu")).data_ptr()
+    assert states()[address] == "active_allocated"
+    del x
+    assert states()[address] == "inactive"

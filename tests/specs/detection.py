@@ -136,7 +136,7 @@ def roi_gradient_samples(make):
 
 spec("roi_align", roi_samples, roi_align, slack=8)
 spec(
-    "_roi_align_backward",
+    "roi_align_backward",
     roi_gradient_samples,
     lambda g, boxes, shape, *how: adjoint(
         lambda x: roi_align(x, boxes, g.shape[2:], *how), g, shape

@@ -99,3 +99,13 @@ def _layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
 
 library().impl("_native_multi_head_attention", _attention, NESTED)
 library().impl("_transformer_encoder_layer_fwd", _layer, NESTED)
+
+
+def _nested_layer_norm(input: Any, *args: Any) -> Any:
+    """For a layer that has hooks, and so takes its steps one by one."""
+    padded, mask, back = _padded(input)
+    out, *statistics = torch.native_layer_norm(padded, *args)
+    return back(out), *(each[~mask].flatten() for each in statistics)
+
+
+library().impl("native_layer_norm", _nested_layer_norm, NESTED)

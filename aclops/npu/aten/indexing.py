@@ -38,9 +38,17 @@ def _index_put(self: Any, indices: Any, values: Any, accumulate: bool = False) -
 def _index_put_(
     self: Any, indices: Any, values: Any, accumulate: bool = False, unsafe: bool = False
 ) -> Any:
-    """The indices are checked even if `unsafe` allows not to."""
+    """The indices are checked even if `unsafe` allows not to. An NPU's may index the CPU."""
+    if self.is_cpu and values.is_cpu:
+        return self.index_put_([i if i is None else i.cpu() for i in indices], values, accumulate)
     F.index_put(self, _beside(self, indices), values, accumulate, out=self)
     return self
+
+
+@binds("gather")
+def _gather(self: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> Any:
+    """`sparse_grad` is for autograd."""
+    return F.gather(self, dim, index)
 
 
 @binds("nonzero_static")

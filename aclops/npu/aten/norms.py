@@ -104,4 +104,6 @@ def _synchronised_backward(*args: Any) -> Any:
 
 @binds("batch_norm_gather_stats_with_counts")
 def _gathered_statistics(input: Any, mean: Any, *args: Any) -> Any:
-    return tuple(x.to(mean.dtype) for x in F.batch_norm_gather_stats_with_counts(input, mean, *args))
+    return tuple(
+        x.to(mean.dtype) for x in F.batch_norm_gather_stats_with_counts(input, mean, *args)
+    )

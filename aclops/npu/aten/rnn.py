@@ -2,15 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from aclops.npu.binding import binds, overload
 from aclops.npu.composites import bind_fused, decomposed, widens
 from aclops.npu.functions import F
 
-bind_fused("lstm.input", lambda *args: F.lstm(*args))
+
+def _mixing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An NPU's LSTM also takes 16-bit inputs and states with float32 weights."""
+
+    def run(input: Any, *args: Any) -> Any:
+        dtypes = {x.dtype for x in tree_leaves(args) if isinstance(x, torch.Tensor)}
+        if input.dtype not in (torch.float16, torch.bfloat16) or torch.float32 not in dtypes:
+            return function(input, *args)
+        wide = tree_map_only(
+            torch.Tensor, lambda x: x.float() if x.dtype is input.dtype else x, (input, *args)
+        )
+        return tuple(result.to(input.dtype) for result in function(*wide))
+
+    return run
+
+
+def _in_parts(name: str) -> Callable[..., Any]:
+    return _mixing(partial(decomposed, overload(name)))
+
+
+widens("lstm_cell")(_in_parts("lstm_cell"))
+widens("lstm.data")(_in_parts("lstm.data"))
+bind_fused("lstm.input", _mixing(lambda *args: F.lstm(*args)), _in_parts("lstm.input"))
 bind_fused("gru.input", lambda *args: F.gru(*args))
 
 
@@ -41,12 +66,3 @@ def _gru_cell_backward(grad: Any, workspace: Any, has_bias: bool) -> Any:
     to_r, to_z = F.sigmoid_backward(to_n * hidden_n, r), F.sigmoid_backward(grad * (hx - n), z)
     to_gates = [torch.cat([to_r, to_z, last], 1) for last in (to_n, to_n * r)]
     return *to_gates, to_hx, *(gates.sum(0) if has_bias else None for gates in to_gates)
-
-
-@widens("lstm_cell")
-def _lstm_cell(input: Any, hx: Any, *weights: Any) -> Any:
-    """An NPU also takes 16-bit inputs with float32 weights."""
-    dtype = input.dtype
-    if dtype in (torch.float16, torch.bfloat16) and weights[0].dtype is torch.float32:
-        input, hx = input.float(), [state.float() for state in hx]
-    return tuple(x.to(dtype) for x in decomposed(overload("lstm_cell"), input, hx, *weights))

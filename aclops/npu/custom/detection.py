@@ -135,7 +135,9 @@ def _roi_align_backward(
     spatial_scale: float, sample_num: int, roi_end_mode: int | None,
 ) -> Any:  # fmt: skip
     size = pooled_height, pooled_width
-    require(self.shape[2:] == size, f"the gradient has shape {tuple(self.shape)}, but must be {size}")
+    require(
+        self.shape[2:] == size, f"the gradient has shape {tuple(self.shape)}, but must be {size}"
+    )
     inclusive = choice("roi_end_mode", roi_end_mode, {0: False, 1: True, None: True})
     settings = spatial_scale, sample_num, False, inclusive, True
-    return F._roi_align_backward(self, rois, xdiff_shape, *settings)
+    return F.roi_align_backward(self, rois, xdiff_shape, *settings)

@@ -29,7 +29,8 @@ def _bmm(self: Any, mat2: Any, output_sizes: Any) -> Any:
 def _convolution(
     input: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
 ) -> Any:
-    return torch.convolution(input, weight, bias, stride, padding, dilation, False, [0], groups)
+    sides = padding[: input.ndim - 2]  # an NPU reads no more
+    return torch.convolution(input, weight, bias, stride, sides, dilation, False, [0], groups)
 
 
 @composite(f"npu_conv_transpose2d({_FILTER}, {_TRANSPOSED}) -> Tensor")
@@ -50,7 +51,7 @@ def _convolution_backward(
     input: Any, grad_output: Any, weight: Any, stride: Any, padding: Any, dilation: Any,
     groups: int, output_mask: Any,
 ) -> Any:  # fmt: skip
-    window = stride, padding, dilation, False, [0, 0], groups
+    window = stride, padding[:2], dilation, False, [0, 0], groups
     return torch.ops.aten.convolution_backward(
         grad_output, input, weight, weight.shape[:1], *window, output_mask
     )

@@ -18,6 +18,7 @@ __all__ = [
     "memory_allocated",
     "memory_cached",
     "memory_reserved",
+    "memory_snapshot",
     "memory_stats",
     "memory_stats_as_nested_dict",
     "memory_summary",
@@ -96,6 +97,25 @@ def memory_stats(device: Any = None) -> dict[str, int]:
 def memory_summary(device: Any = None, abbreviated: bool = False) -> str:
     rows = [(key, n) for key, n in memory_stats(device).items() if not abbreviated or "peak" in key]
     return "\n".join(f"{key:28}{n:>18,}" for key, n in rows)
+
+
+def memory_snapshot() -> list[dict[str, Any]]:
+    """The allocator's segments, by address. It splits none, so each is one block."""
+    memory.collect()
+    idle = {block for home in memory._idle.values() for block in home}
+    segments = []
+    for address, block in sorted(memory.blocks.items()):
+        size, used = block.bytes.size, 0 if block in idle else block.used
+        only = {
+            "address": address,
+            "size": size,
+            "state": "active_allocated" if used else "inactive",
+        }
+        sizes = {"total_size": size, "allocated_size": used, "active_size": used}
+        segments.append(
+            {"device": block.device.number, "address": address, **sizes, "blocks": [only]}
+        )
+    return segments
 
 
 def mem_get_info(device: Any = None) -> tuple[int, int]:

@@ -67,7 +67,7 @@ def roi_align(
 
 
 @operator(f"RegionAlignBackward(gradOutput, boxes, inputSize, {_SETTINGS}, out)", dtypes=FLOATS)
-def _roi_align_backward(
+def roi_align_backward(
     grad_output: View, boxes: View, input_size: Ints, spatial_scale: float, sampling_ratio: int,
     aligned: bool, inclusive: bool, round_down: bool,
 ) -> Node:  # fmt: skip
@@ -143,7 +143,7 @@ def _pooled_gradient(
     inclusive: bool, round_down: bool,
 ) -> Any:  # fmt: skip
     settings = spatial_scale, sampling_ratio, aligned, inclusive, round_down
-    return F._roi_align_backward(g, boxes, input.shape, *settings)
+    return F.roi_align_backward(g, boxes, input.shape, *settings)
 
 
 gradient(roi_align, input=_pooled_gradient)
