@@ -320,5 +320,10 @@ def test_what_only_an_npu_takes():
 def test_corners_of_the_cpus_behaviour():
     assert_agrees(lambda x, w: fn.conv1d(x, w), torch.ones(2, 0, 5), torch.ones(3, 0, 2))
     assert_agrees(lambda x: (x.unfold(0, 3, 2)[:2].fill_(1), x), torch.zeros(7).long(), order=0)
+    aten, x = torch.ops.aten, torch.randn(1, 2, 4, 4)
+    assert_agrees(
+        lambda x: aten.adaptive_avg_pool2d(x, [3, 2], out=x.new_empty(0)), x.detach(), order=0
+    )
+    assert_agrees(lambda x: aten._add_relu(x, 0.5, 2), x, order=0)
     with pytest.raises(RuntimeError, match="not finite"):
         torch.full((1,), torch.inf, device="npu").histc()

@@ -127,6 +127,14 @@ def widened(values):
     return tree_map(lambda t: t.float() if getattr(t, "dtype", 0) is torch.bfloat16 else t, values)
 
 
+def determined(result, place, is_rows, count):
+    """Of an SVD. The vectors' signs are free, and those past `count` need only be orthonormal."""
+    if place == 1:
+        return result
+    vectors = result.cpu().mT if is_rows else result.cpu()
+    return torch.cat([vectors[..., :count].abs().flatten(), (vectors.mH @ vectors).flatten()])
+
+
 class Case:
     """One sample, and what the variants of a call need to know."""
 
@@ -166,7 +174,10 @@ class Case:
         for place, (ours, theirs) in enumerate(pairs):
             is_tie = self.info.name in TIES and place and dtype is not torch.float32
             if self.info.name.endswith("svd") and variant is not gradients:
-                ours, theirs = ours.abs(), theirs.abs()  # the signs of the vectors are free
+                is_rows = self.info.name == "linalg.svd" and place == 2
+                assert ours.shape == theirs.shape
+                count = min(self.sample.input.shape[-2:])
+                ours, theirs = (determined(t, place, is_rows, count) for t in (ours, theirs))
             if self.info.name == "topk" and self.sample.args[3:] == (False,) and not place:
                 ours, theirs = (t.cpu().sort(self.sample.args[1])[0] for t in (ours, theirs))
             ours = widened(ours) if self.is_widened else ours

@@ -63,3 +63,11 @@ def _dropout(input: Any, p: float, train: bool | None) -> Any:
 @binds("native_dropout_backward")
 def _dropout_backward(grad: Any, mask: Any, scale: float) -> Any:
     return F.masked_scale(grad, mask, scale)
+
+
+@binds("_add_relu.Scalar")
+def _add_relu(self: Any, other: Any, alpha: Any = 1) -> Any:
+    return torch.add(self, other, alpha=alpha).relu_()
+
+
+binds("_add_relu_.Scalar")(lambda self, other, alpha=1: self.add_(other, alpha=alpha).relu_())

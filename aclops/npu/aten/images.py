@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import torch
+
 from aclops.core.status import invalid
 from aclops.npu.adapters import masked_results
-from aclops.npu.binding import binds
+from aclops.npu.binding import binds, write
 from aclops.npu.conventions import as_images
 from aclops.npu.declared import bind_as
 from aclops.npu.functions import F
@@ -48,3 +50,14 @@ def _adaptive_max_2d(self: Any, output_size: Any) -> Any:
 @binds("adaptive_max_pool3d")
 def _adaptive_max_3d(self: Any, output_size: Any) -> Any:
     return as_images(F.adaptive_max_pool3d(self, output_size, return_indices=True), self)
+
+
+def _bind_out(name: str, functional: str) -> None:
+    """Its other form has another name."""
+    op = getattr(torch.ops.aten, functional)
+    binds(name)(lambda *args, **out: write(*out.values(), op(*args)))
+
+
+_bind_out("adaptive_avg_pool2d.out", "_adaptive_avg_pool2d")
+_bind_out("adaptive_avg_pool3d.out", "_adaptive_avg_pool3d")
+_bind_out("adaptive_avg_pool3d_backward.grad_input", "_adaptive_avg_pool3d_backward")
