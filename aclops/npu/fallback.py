@@ -97,7 +97,7 @@ class _OnCpu:
         originals = {id(self._copies[id(tensor)]): tensor for tensor in self._written}
         for tensor in self._written:
             copy = self._copies[id(tensor)]
-            if tensor.shape != copy.shape:
+            if not tensor.is_nested and tensor.shape != copy.shape:
                 tensor.resize_(copy.shape).as_strided_(copy.shape, copy.stride())
             tensor.copy_(copy)
 
