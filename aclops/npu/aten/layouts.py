@@ -20,6 +20,7 @@ _BORROWED = {
     ("NestedTensorCPU", NESTED): """
         _nested_tensor_size _nested_tensor_strides _nested_tensor_storage_offsets values unbind.int
         detach alias clone empty_like copy_ _to_copy to_padded_tensor linear add.Tensor relu gelu
+        native_dropout
     """,
     ("CPU", "PrivateUse1"): "_nested_view_from_buffer _nested_tensor_from_mask_left_aligned",
 }
