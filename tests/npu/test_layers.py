@@ -327,3 +327,12 @@ def test_corners_of_the_cpus_behaviour():
     assert_agrees(lambda x: aten._add_relu(x, 0.5, 2), x, order=0)
     with pytest.raises(RuntimeError, match="not finite"):
         torch.full((1,), torch.inf, device="npu").histc()
+
+
+def test_the_gradients_of_attention_have_the_cpus_layout():
+    def strides(device):
+        x = heads().contiguous().to(device).requires_grad_()
+        out = fn.scaled_dot_product_attention(x, x.detach(), x.detach())
+        return torch.autograd.grad(out, x, out)[0].stride()
+
+    assert strides("npu") == strides("cpu")

@@ -109,9 +109,13 @@ def _backward(
         shape = (*logsumexp.shape, _REPEATS)
         options["softmax_max"] = logsumexp[..., None].expand(shape)
         options["softmax_sum"] = logsumexp.new_ones(()).expand(shape)
-    return F.flash_attention_score_grad(
-        query, key, value, grad_out, query.shape[1], attention_in=out, **options
-    )[:3]
+    # A compiled graph takes views of them, which rely on the layout that the CPU gives.
+    grads = [x.new_empty(x.transpose(1, 2).shape).transpose(1, 2) for x in (query, key, value)]
+    grads += [options["pse"].new_empty(options["pse"].shape)] if "pse" in options else []
+    F.flash_attention_score_grad(
+        query, key, value, grad_out, query.shape[1], attention_in=out, out=tuple(grads), **options
+    )
+    return tuple(grads[:3])
 
 
 bind_fused(_NAME, _inference, _training)
