@@ -53,9 +53,9 @@ def _attention(
         if mask is not None:
             raise RuntimeError("NestedTensor with mask is not supported")
         query, mask, back = _padded(query)
-        given = (x.to_padded_tensor(0) for x in (key, value))
-        layers = width, heads, qkv_weight, qkv_bias, weight, bias
-        out, weights = _attention(query, *given, *layers, mask, need_weights, False, _KEY_PADDING)
+        key, value = key.to_padded_tensor(0), value.to_padded_tensor(0)
+        given = query, key, value, width, heads, qkv_weight, qkv_bias, weight, bias
+        out, weights = _attention(*given, mask, need_weights, False, _KEY_PADDING)
         if need_weights:
             weights = weights.masked_fill(mask[:, None, :, None], 0)
         return back(out), weights.mean(1) if need_weights and average else weights
@@ -75,7 +75,7 @@ def _attention(
 
 @binds("_transformer_encoder_layer_fwd")
 def _layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
-    projections, (use_gelu, norm_first, eps) = rest[:4], rest[4:7]
+    projections, (use_gelu, norm_first, eps) = (rest[0], rest[1], rest[2], rest[3]), rest[4:7]
     first_norm, second_norm, up, down = (rest[k : k + 2] for k in range(7, 15, 2))
     mask, mask_type = (*rest[15:], None, None)[:2]
     if x.is_nested:

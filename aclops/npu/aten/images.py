@@ -55,7 +55,7 @@ def _adaptive_max_3d(self: Any, output_size: Any) -> Any:
 def _bind_out(name: str, functional: str) -> None:
     """Its other form has another name."""
     op = getattr(torch.ops.aten, functional)
-    binds(name)(lambda *args, **out: write(*out.values(), op(*args)))
+    binds(name)(lambda *args, **out: write(out.popitem()[1], op(*args)))
 
 
 _bind_out("adaptive_avg_pool2d.out", "_adaptive_avg_pool2d")
