@@ -23,6 +23,10 @@ class FallbackWarning(UserWarning):
     """An operator ran on the CPU."""
 
 
+class DimensionError(IndexError, RuntimeError):
+    """PyTorch raises the first for an axis that is out of range, and an NPU the second."""
+
+
 def _admit(op: Any, reason: str) -> None:
     name, mode = str(op), os.environ.get("ACLOPS_TORCH_FALLBACK") or "warn"
     if mode == "error":
@@ -93,7 +97,7 @@ class _OnCpu:
         originals = {id(self._copies[id(tensor)]): tensor for tensor in self._written}
         for tensor in self._written:
             copy = self._copies[id(tensor)]
-            if tensor.shape != copy.shape:
+            if not tensor.is_nested and tensor.shape != copy.shape:
                 tensor.resize_(copy.shape).as_strided_(copy.shape, copy.stride())
             tensor.copy_(copy)
 
@@ -126,6 +130,7 @@ def after_refusal(op: Any, error: AclError, args: Any, kwargs: Any) -> Any:
     try:
         call.run()
     except (RuntimeError, IndexError, TypeError, ValueError) as theirs:
-        raise type(theirs)(f"{error}\nOn the CPU: {theirs}") from None
+        kind = DimensionError if type(theirs) is IndexError else type(theirs)
+        raise kind(f"{error}\nOn the CPU: {theirs}") from None
     _admit(op, f"has no kernel for npu with these arguments ({error.message})")
     return call.finish()
