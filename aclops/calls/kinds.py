@@ -27,6 +27,8 @@ from aclops.core.formats import aclFormat
 from aclops.core.status import invalid
 from aclops.executor import descriptors
 
+_SCALARS = int, float, complex, np.generic, descriptors.Scalar
+
 
 def layout(value: Any) -> Any:
     """What a plan depends on, for a value that is bound late."""
@@ -89,8 +91,7 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         return to_tensor(value, name, formats)
 
     def operand(value: Any, name: str) -> Any:
-        is_scalar = isinstance(value, int | float | complex | np.generic | descriptors.Scalar)
-        return to_scalar(value, name) if is_scalar else tensor(value, name)
+        return to_scalar(value, name) if isinstance(value, _SCALARS) else tensor(value, name)
 
     def optional(value: Any, name: str) -> Any:
         return None if value is None else tensor(value, name)

@@ -88,9 +88,12 @@ class Stream(Handle):
         self._failure = self._failure or failure
 
     def _launch(
-        self, call: Any, program: Program, frame: bytearray, workspace: int, memory: Any
-    ) -> None:
-        if program.is_small and not (self._queue or self._failure or self._capture or observers):
+        self, call: Any, program: Program, frame: bytearray, workspace: int, memory: Any,
+        is_awaited: bool = False,
+    ) -> None:  # fmt: skip
+        """On an idle stream, work that is small or `is_awaited` runs at once."""
+        is_busy = self._queue or self._failure or self._capture or observers
+        if not is_busy and (program.is_small or (is_awaited and not program.locks)):
             with self._turn:  # the executor has just checked any leases
                 if bridge().run(program.code, frame, workspace):
                     self._fail(program.failure(frame)._within(call.name))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from aclops.core.dtypes import Array
 from aclops.core.status import invalid
 from aclops.executor.device import locate
 from aclops.npu.memory import blocks
+from aclops.npu.viewing import viewer
 
 DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.EVERY}
 _NUMPY = {theirs: ours.numpy for theirs, ours in DTYPES.items()}
 TORCH_DTYPES = {ours: theirs for theirs, ours in _NUMPY.items()}
-_REAL = {theirs: ours for theirs, ours in _NUMPY.items() if not theirs.is_complex}
 _Tensor, _ndarray = torch.Tensor, np.ndarray
+_NOT_TENSORS = {int, float, bool, np.ndarray, type(None)}  # `isinstance` is slow to refuse them
+on_device, _on_host = viewer("PrivateUse1", _NUMPY, blocks), viewer("CPU", _NUMPY, None)
 
 
 def _over(tensor: Any, memory: Any, offset: int) -> Array:
@@ -36,15 +39,14 @@ def _over(tensor: Any, memory: Any, offset: int) -> Array:
     raise RuntimeError("the storage of a tensor was freed, or is too small for it")
 
 
-def host_array(tensor: Any) -> Array:
+def _host_array(tensor: Any) -> Array:
     """`numpy()` would make the tensor unresizable for good. The array does not keep it alive."""
     storage = tensor.untyped_storage()
     memory = (ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())
     return _over(tensor, memory, tensor.storage_offset() * tensor.itemsize)
 
 
-def device_array(tensor: Any) -> Array:
-    """Its stored values, whatever its bits for conjugation and negation say."""
+def _device_array(tensor: Any) -> Array:
     address = tensor.data_ptr()
     if found := locate(address):
         return _over(tensor, found[1], address - found[0].start)
@@ -68,17 +70,14 @@ def converter(otherwise: Callable[[Any, str], Any]) -> Callable[..., Any]:
     """For an operator's argument. `otherwise` gets what is not a tensor."""
 
     def convert(value: Any, name: str = "") -> Any:
-        if not isinstance(value, _Tensor):
+        if type(value) in _NOT_TENSORS or not isinstance(value, _Tensor):
             return otherwise(value, name)
-        block, dtype = blocks.get(value.data_ptr()), _REAL.get(value.dtype)
-        if block is not None and dtype is not None and value.is_contiguous():
-            try:
-                return _ndarray(value.shape, dtype, block.bytes)
-            except TypeError:  # its storage has shrunk
-                pass
         return _unusual_array(value, name)
 
-    return convert
+    return partial(on_device, convert)
 
 
 array_of = converter(lambda value, name: value)
+plain_array = partial(on_device, lambda value: None)  # None for all that is unusual
+# The stored values, whatever the bits for conjugation and negation say.
+device_array, host_array = partial(on_device, _device_array), partial(_on_host, _host_array)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections import Counter
-from numbers import Number
+from functools import cache
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from aclops.executor.device import thread
 from aclops.npu import state
 
 counts: Counter[str] = Counter()  # the calls that ran on the CPU, by operator
+_NUMBERS = int, float, complex
 _BAD_ARGUMENTS = aclError.ACLNN_ERR_PARAM_INVALID, aclError.ACLNN_ERR_PARAM_NULLPTR
 
 
@@ -47,11 +48,17 @@ def given_arguments(op: Any, args: Any, kwargs: Any) -> list[tuple[Any, Any]]:
     ]
 
 
+@cache
+def _tensor_parameters(op: Any) -> list[tuple[int, str]]:
+    return [(k, a.name) for k, a in enumerate(op._schema.arguments) if str(a.type) == "Tensor"]
+
+
 def redispatch(op: Any, args: Any, kwargs: Any) -> Any:
     """A kernel may get a number for a tensor, which from Python only another overload takes."""
-    pairs = given_arguments(op, args, kwargs)
-    has_number = any(str(a.type) == "Tensor" and isinstance(x, Number) for a, x in pairs)
-    return (op.overloadpacket if has_number else op)(*args, **kwargs)
+    for place, name in _tensor_parameters(op):
+        if isinstance(args[place] if place < len(args) else kwargs.get(name), _NUMBERS):
+            return op.overloadpacket(*args, **kwargs)
+    return op(*args, **kwargs)
 
 
 class _OnCpu:

@@ -5,29 +5,32 @@ They take what those of `aclops` take. They return new tensors, and None for an 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
+import torch
 
 from aclops.calls import python_api
-from aclops.calls.operands import EmptyIn, number_of
+from aclops.calls.operands import EmptyIn
 from aclops.calls.results import packed
 from aclops.core.dtypes import Array
 from aclops.core.nested import mapped
-from aclops.core.view import Shape, dense_strides
+from aclops.core.view import Shape, View, dense_strides
 from aclops.executor.device import thread
 from aclops.executor.stream import Stream
 from aclops.npu import memory, state
-from aclops.npu.arrays import DTYPES, TORCH_DTYPES, array_of, converter
+from aclops.npu.arrays import DTYPES, TORCH_DTYPES, array_of, converter, on_device
 from aclops.npu.memory import allocate, take
 from aclops.npu.state import current_stream
 from aclops.ops import catalogue
 from aclops.ops.declare import Form
 
 _WORDS: dict[Any, Any] = {ours: memory.WORDS[theirs] for ours, theirs in TORCH_DTYPES.items()}
-_ARRAYS, _SMALL = {np.ndarray}, 1 << 62
+_ARRAYS, _INTS, _LISTS, _SMALL = {np.ndarray}, {int}, (list, tuple, torch.Size), 1 << 62
 _ONE = ("View", "Updated", "Operand", "IntOrView")
 _MANY = ("Views", "UpdatedViews", "OptionalViews", "Operands")
 
@@ -36,27 +39,27 @@ def launch(call: Any, operands: Sequence[Any], stream: Stream) -> None:
     """Both phases, with a workspace that the stream's later work may reuse."""
     program, frame = call.bind(operands)
     if not program.workspace:
-        stream._launch(call, program, frame, 0, (operands, None))
+        stream._launch(call, program, frame, 0, (operands, None), program.is_brief)
         return
     block = take(stream, program.workspace)
     try:
-        stream._launch(call, program, frame, block.start, (operands, block.bytes))
+        stream._launch(call, program, frame, block.start, (operands, block.bytes), program.is_brief)
     finally:
         block.give_back()
 
 
-def _result_layout(make: Any, shape: Shape, dtype: Any) -> tuple[Shape, Shape, Any, Any]:
+def _result_layout(make: Any, shape: Shape, dtype: Any) -> tuple[int, Any, Shape, Shape]:
+    """As `allocate` takes it."""
+    count, word = math.prod(shape) * dtype.itemsize, _WORDS[dtype]
     if type(make) is not EmptyIn:
-        return shape, (), _WORDS[dtype], dtype
+        return count, word, shape, ()
     strides = dense_strides(shape)
-    layout = tuple(shape[a] for a in make.axes), tuple(strides[a] for a in make.axes)
-    return *layout, _WORDS[dtype], dtype
+    return count, word, tuple([shape[a] for a in make.axes]), tuple([strides[a] for a in make.axes])
 
 
 def _uploaded(array: Array) -> Any:
-    stream = current_stream(thread.device)
-    tensor, target = allocate(stream, array.shape, (), _WORDS[array.dtype], array.dtype)
-    F.copy(target, array, out=target)
+    tensor = allocate(current_stream(thread.device), *_result_layout(None, array.shape, array.dtype))
+    F.copy(tensor, array, out=tensor)
     return tensor
 
 
@@ -73,53 +76,78 @@ def _waiting_invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
     return wait_and_invoke
 
 
+def _packer(form: Form, call: Any) -> Callable[[list[Any]], Any]:
+    """From the new tensors, in their order, to what the function returns."""
+    views = packed(form.operator, call._outputs, ())
+    if isinstance(views, tuple) and all(type(view) is View for view in views):
+        return partial(tuple.__new__, type(views))
+
+    def pack(made: list[Any]) -> Any:
+        tensors = iter(made)
+        return packed(form.operator, mapped(lambda _: next(tensors), tuple(call._outputs)), ())
+
+    return pack
+
+
 def _invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
     if call.is_counted:
         return _waiting_invoker(form, call, out)
-    layouts = [_result_layout(*allocator) for allocator in call.allocators]
-
-    def invoke_for_one(operands: tuple[Any, ...], _: None) -> Any:
-        stream = current_stream(thread.device)
-        tensor, array = allocate(stream, *layouts[0])
-        launch(call, (*operands, array), stream)
-        return tensor
 
     def invoke_for_none(operands: tuple[Any, ...], _: None) -> None:
         launch(call, operands, current_stream(thread.device))
 
+    def invoke_for_one(operands: tuple[Any, ...], _: None) -> Any:
+        stream = current_stream(thread.device)
+        tensor = allocate(stream, count, word, shape, strides)
+        launch(call, (*operands, array_of(tensor)), stream)
+        return tensor
+
     def invoke(operands: tuple[Any, ...], _: None) -> Any:
-        stream, given = current_stream(thread.device), len(operands)
+        stream = current_stream(thread.device)
         made = [allocate(stream, *layout) for layout in layouts]
-        launch(call, (*operands, *[array for _, array in made]), stream)
-        outputs = mapped(lambda view: made[number_of(view) - given][0], tuple(call._outputs))
-        return packed(form.operator, outputs, ())
+        launch(call, (*operands, *map(array_of, made)), stream)
+        return pack(made)
 
     if out is not None or not form.operator.returns:
         return invoke_for_none
-    return invoke_for_one if len(layouts) == 1 and form.operator.returns == "out" else invoke
+    layouts = [_result_layout(*allocator) for allocator in call.allocators]
+    if len(layouts) == 1 and form.operator.returns == "out":
+        count, word, shape, strides = layouts[0]
+        return invoke_for_one
+    pack = _packer(form, call)
+    return invoke
 
 
-def arrays_of(value: Any, name: str = "out") -> Any:
+def _arrays(value: Any, name: str = "out") -> Any:
     if type(value) is list or type(value) is tuple:
-        return tuple([array_of(entry, name) for entry in value])
+        return tuple(map(array_of, value, repeat(name)))
     return array_of(value, name)
+
+
+arrays_of = partial(on_device, _arrays)
 
 
 def _converter(kind: str, convert: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
     def many(value: Any, name: str) -> Any:
-        arrays = arrays_of(value, name)
+        arrays = _arrays(value, name)
         is_ready = type(arrays) is tuple and {*map(type, arrays)} == _ARRAYS
         return arrays if is_ready else convert(arrays, name)
 
     def scalar(value: Any, name: str) -> Any:
         return value if type(value) is int and -_SMALL < value < _SMALL else convert(value, name)
 
+    def ints(value: Any, name: str) -> Any:
+        """PyTorch's fit in 64 bits."""
+        is_ready = type(value) in _LISTS and _INTS.issuperset(map(type, value))
+        return tuple(value) if is_ready else convert(value, name)
+
     def dtype(value: Any, name: str) -> Any:
         return DTYPES.get(value) or convert(value, name)
 
     if kind in _ONE:
         return converter(convert)
-    return many if kind in _MANY else {"DType": dtype, "Scalar": scalar}.get(kind, convert)
+    quick = {"DType": dtype, "Scalar": scalar, "Ints": ints, "IntsOrStr": ints}
+    return many if kind in _MANY else quick.get(kind, convert)
 
 
 def draw(generator: Any) -> tuple[int, int]:

@@ -7,11 +7,12 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import mul
 from threading import get_ident
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 
 from aclops.core.status import AclError, out_of_memory
@@ -183,31 +184,31 @@ def _new_block(device: Device, size: int, home: list[Block]) -> Block:
         raise torch.OutOfMemoryError(f"NPU out of memory: {error.message}") from None
 
 
-def allocate(
-    stream: Stream, shape: Shape, strides: Shape, word: int, dtype: np.dtype[Any]
-) -> tuple[Any, Any]:
-    """A result without gaps, as a tensor and as an array. Empty strides mean row-major."""
-    if not (count := math.prod(shape) * dtype.itemsize):
-        header = _NO_MEMORY[stream._device.number]
-        return wrap(_from_dlpack, header, word, shape, strides), np.empty(shape, dtype)
-    block, steps = take(stream, count), strides and [s * dtype.itemsize for s in strides]
-    array = np.ndarray(shape, dtype, block.bytes, 0, steps or None)
-    return wrap(_from_dlpack, block.header, word, shape, strides), array
+def allocate(stream: Stream, count: int, word: int, shape: Shape, strides: Shape) -> Any:
+    """A tensor over `count` bytes. Empty strides mean row-major."""
+    header = take(stream, count).header if count else _NO_MEMORY[stream._device.number]
+    return wrap(_from_dlpack, header, word, shape, strides)
 
 
-def empty(device: Device, shape: Sequence[int], strides: Sequence[int], dtype: Any) -> Any:
-    """A tensor of any layout and dtype."""
-    shape, strides = tuple(shape), tuple(strides)
+@lru_cache(1024)
+def _span(shape: Shape, strides: Shape) -> int:
+    """The elements from the first to the last."""
     if len(shape) > dlpack.MAX_RANK:
         raise RuntimeError(f"a tensor on npu has at most {dlpack.MAX_RANK} dimensions")
     if min((*shape, *strides, 0)) < 0 or len(strides) not in (0, len(shape)):
         raise RuntimeError(f"a tensor cannot have the shape {shape} with the strides {strides}")
+    if (count := math.prod(shape)) and strides:
+        return 1 + sum(map(mul, shape, strides)) - sum(strides)  # type: ignore[no-any-return]
+    return count
+
+
+def empty(device: Device, shape: Sequence[int], strides: Sequence[int], dtype: Any) -> Any:
+    """A tensor of any layout and dtype."""
     if (word := WORDS[dtype]) is None:
         raw = {1: torch.uint8, 2: torch.int16, 4: torch.int32}[dtype.itemsize]
         return empty(device, shape, strides, raw).view(dtype)
-    if (count := math.prod(shape)) and strides:
-        count = 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
-    if not count or (traces and get_ident() in traces):
-        return wrap(_from_dlpack, _NO_MEMORY[device.number], word, shape, strides)
-    block = take(current_stream(device), count * dtype.itemsize)
-    return wrap(_from_dlpack, block.header, word, shape, strides)
+    shape, strides = tuple(shape), tuple(strides)
+    count = _span(shape, strides) * dtype.itemsize
+    if traces and get_ident() in traces:
+        count = 0
+    return allocate(current_stream(device), count, word, shape, strides)

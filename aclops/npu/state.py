@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -82,19 +83,24 @@ def draw_seed(generator: Any) -> int:
     return mark
 
 
-def device_of(which: Any) -> Device:
-    """For an index, a string or a `torch.device`. Without an index, it is the current one."""
+@lru_cache(256, typed=True)
+def _named_device(which: Any) -> Device | None:
     if which is not None and not isinstance(which, int):
         which = torch.device(which)
         if which.type != "npu":
             raise ValueError(f"expected an npu device, but got {which}")
         which = which.index
     if which is None or which < 0:
-        return thread.device
+        return None
     if which >= len(devices):
         count = len(devices)
         raise RuntimeError(f"npu:{which} does not exist: ACLOPS_DEVICES gives {count} of them")
     return devices[int(which)]
+
+
+def device_of(which: Any) -> Device:
+    """For an index, a string or a `torch.device`. Without an index, it is the current one."""
+    return _named_device(which) or thread.device
 
 
 def current_stream(device: Device) -> Stream:
@@ -110,7 +116,8 @@ def set_stream(stream: Stream) -> None:
 
 def synchronize(stream: Stream) -> None:
     """Raises a failure of the queued work as PyTorch would."""
-    _refuse_in_a_trace("waiting for the stream")
+    if traces:
+        _refuse_in_a_trace("waiting for the stream")
     try:
         stream.synchronize()
     except AclError as error:

@@ -10,10 +10,13 @@ import torch
 
 from aclops.core.status import AclError
 from aclops.core.view import MAX_RANK, dense_strides
-from aclops.executor.device import thread
+from aclops.executor.device import Device, thread
+from aclops.executor.observers import observers
+from aclops.executor.stream import Stream
 from aclops.npu import memory, state
-from aclops.npu.arrays import DTYPES, device_array, host_array
+from aclops.npu.arrays import DTYPES, device_array, host_array, plain_array
 from aclops.npu.binding import Kernel, library, overload
+from aclops.npu.borrowed import borrow
 from aclops.npu.functions import F
 
 UNLIKE = ("copy_", "copy", "_copy", "fill.Scalar", "fill.Tensor", "zeros_like", "ones_like")
@@ -52,7 +55,8 @@ def empty_strided(
 
 @_kernel("empty.memory_format")
 def empty(size: Any, *, memory_format: Any = None, **options: Any) -> Any:
-    return empty_strided(size, _strides(size, memory_format), **options)
+    strides = () if memory_format is None else _strides(size, memory_format)
+    return empty_strided(size, strides, **options)
 
 
 def resize_storage(storage: Any, count: int) -> None:
@@ -90,8 +94,33 @@ def _resize(self: Any, size: Any, *, memory_format: Any = None) -> Any:
     return _set(self, self.untyped_storage(), self.storage_offset(), size, strides)
 
 
-def _array(tensor: Any) -> Any:
-    return host_array(tensor) if tensor.is_cpu else device_array(tensor)
+def _copy_on(device: Device, target: Any, source: Any) -> None:
+    outer, thread.device = thread.device, device
+    try:
+        F.copy(target, source, out=target)
+    except AclError as error:
+        raise RuntimeError(str(error)) from None
+    finally:
+        thread.device = outer
+
+
+def _upload(target: Any, source: Any, non_blocking: bool) -> None:
+    device, values = state.device_of(target.device), host_array(source)
+    stream = state.current_stream(device)
+    is_replayed = _is_replayed(stream, source, non_blocking)
+    if is_snapshot := not is_replayed and (non_blocking or not source.ndim):
+        values = values.copy()  # nothing keeps the source alive
+    _copy_on(device, device_array(target), values)
+    if not (is_replayed or is_snapshot):
+        state.synchronize(stream)
+
+
+def _is_replayed(stream: Stream, host: Any, non_blocking: bool) -> bool:
+    """Whether a graph captures the copy, and makes it anew at each replay."""
+    if stream._capture is None or not (non_blocking and host.is_pinned()):
+        return False
+    stream._capture._tensors.append(host.untyped_storage())
+    return True
 
 
 def _move(target: Any, source: Any, non_blocking: bool) -> None:
@@ -99,31 +128,22 @@ def _move(target: Any, source: Any, non_blocking: bool) -> None:
     if target.ndim > MAX_RANK:
         for pair in zip(target, source.expand_as(target), strict=True):
             _move(*pair, non_blocking)
-        return
-    if state.traces and get_ident() in state.traces:
+    elif state.traces and get_ident() in state.traces:
         F.copy(target, source, out=target)
-        return
-    place = target.device if source.is_cpu else source.device
-    is_across, outer = target.device != source.device, thread.device
-    to, values = _array(target), _array(source)
-    if is_across and not target.is_cpu and not source.is_cpu:
-        state.synchronize(state.current_stream(state.device_of(target.device)))
-    device, host = state.device_of(place), source if source.is_cpu else target
-    capture = state.current_stream(device)._capture
-    if capture and non_blocking and host.is_pinned():
-        capture._tensors.append(host.untyped_storage())  # each replay copies anew
-        is_across = is_snapshot = False
-    elif is_snapshot := source.is_cpu and (non_blocking or not source.ndim):
-        values = values.copy()  # nothing keeps the source alive
-    thread.device = device
-    try:
-        F.copy(to, values, out=to)
-    except AclError as error:
-        raise RuntimeError(str(error)) from None
-    finally:
-        thread.device = outer
-    if is_across and not is_snapshot:
-        state.synchronize(state.current_stream(device))
+    elif source.is_cpu:
+        _upload(target, source, non_blocking)
+    elif target.is_cpu:
+        stream = state.current_stream(state.device_of(source.device))
+        _copy_on(stream._device, host_array(target), device_array(source))
+        if not _is_replayed(stream, target, non_blocking):
+            state.synchronize(stream)
+    else:
+        device, other = state.device_of(source.device), state.device_of(target.device)
+        if other is not device:
+            state.synchronize(state.current_stream(other))
+        _copy_on(device, device_array(target), device_array(source))
+        if other is not device:
+            state.synchronize(state.current_stream(device))
 
 
 @_kernel("_copy_from")
@@ -159,11 +179,13 @@ def _copy_from_and_resize(source: Any, target: Any) -> Any:
 
 @_kernel("_local_scalar_dense")
 def _item(self: Any) -> Any:
+    if not observers and self.numel() == 1 and (array := plain_array(self)) is not None:
+        state.synchronize(state.current_stream(state.device_of(self.device)))
+        return array.item()
     return copy_from(self, torch.empty(self.shape, dtype=self.dtype, device="cpu")).item()
 
 
 for _name in _VIEWS:
-    _theirs = torch.library.get_kernel(overload(_name), "CPU")
-    library().impl(_name, _theirs.call_boxed, "PrivateUse1", with_keyset=True)
+    borrow(_name)
 for _key in ("Conjugate", "Negative"):
     library().impl("_copy_from", torch.library.fallthrough_kernel, _key)

@@ -78,8 +78,8 @@ class _Launch:
         fresh = self._find_outputs(segment, values)
         results = [recording.traced(tensor) for tensor in fresh]
         self._layouts: list[Any] = [
-            (tuple(tensor.shape), tensor.stride(), memory.WORDS[tensor.dtype], result.dtype)
-            for tensor, result in zip(fresh, results, strict=True)
+            (tensor.nbytes, memory.WORDS[tensor.dtype], tuple(tensor.shape), tensor.stride())
+            for tensor in fresh
         ]
         outs: Any = [Layout(result.shape, result.strides, result.dtype) for result in results]
         tracer.finish()
@@ -111,9 +111,9 @@ class _Launch:
         call, stream = self._call, state.current_stream(thread.device)
         made = [memory.allocate(stream, *layout) for layout in self._layouts]
         if self._has_work:
-            outs = [array for _, array in made]
+            outs = list(map(array_of, made))
             launch(call, call.operands(arrays + call.tail, arrays, outs), stream)
-        bases = given + [tensor for tensor, _ in made]
+        bases = given + made
         for node, base, view in self._outputs:
             values[node] = _reinterpret(bases[base], *view) if view else bases[base]
         values.update(self._numbers)
