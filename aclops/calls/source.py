@@ -21,6 +21,10 @@ from aclops.ops.declare import Form
 
 # The plans that one form keeps, and its classes of calls. The oldest goes first.
 MAX_PLANS = 256
+# For an array, that call would cost more than the rest of the key.
+_INLINED = {
+    "layout({0})": "({0}.shape, {0}.strides, {0}.dtype) if type({0}) is ndarray else layout({0})"
+}
 
 
 class Source:
@@ -56,7 +60,7 @@ class Source:
             self.names[f"_to_{name}"] = kind.convert
             line = f"{name} = _to_{name}({name}, {name!r})"
             self.conversions.append(f"if {' and '.join(tests)}: {line}" if tests else line)
-            self.key += key.format(name) + ", "
+            self.key += _INLINED.get(key, key).format(name) + ", "
             self.operands += binds and binds.format(name) + ", "
             self.values += name + ", "
             coarse, fine = SPLIT_KEYS.get(key, (key, "None"))

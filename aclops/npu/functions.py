@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,8 @@ def _waiting_invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
 def _packer(form: Form, call: Any) -> Callable[[list[Any]], Any]:
     """From the new tensors, in their order, to what the function returns."""
     views = packed(form.operator, call._outputs, ())
+    if type(views) is View:
+        return itemgetter(0)
     if isinstance(views, tuple) and all(type(view) is View for view in views):
         return partial(tuple.__new__, type(views))
 
