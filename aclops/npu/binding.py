@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
 from aclops.core.status import AclError
 from aclops.executor.device import devices, thread
 from aclops.npu import fallback, state
+from aclops.npu.arrays import plain_array
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 kernels: dict[Any, Callable[..., Any]] = {}  # by overload
+# Each makes `write(out, *arguments)`, which gives None if it does not serve that output.
+writers: dict[Any, Callable[[], Callable[..., Any]]] = {}
 
 
 @cache
@@ -104,28 +107,46 @@ def write(target: Any, result: Any) -> Any:
     return target.copy_(result)
 
 
-@cache
-def _functional(op: Any) -> tuple[Any, list[str]] | None:
-    """For an `out=` form: the bound overload that has its other arguments, and the outputs."""
+class _Functional(NamedTuple):
+    """For an `out=` form: the bound overload that has its other arguments."""
 
+    op: Any
+    outputs: list[str]
+    has_dtype: bool
+    writer: Callable[..., Any] | None
+
+
+@cache
+def _functional(op: Any) -> _Functional | None:
     def inputs(each: Any) -> list[Any]:
         return [(a.name, str(a.type)) for a in each._schema.arguments if not a.is_out]
 
     outputs, packet = [a.name for a in op._schema.arguments if a.is_out], op.overloadpacket
+    has_dtype = any(a.name == "dtype" and a.kwarg_only for a in op._schema.arguments)
     for other in (getattr(packet, name) for name in packet.overloads()) if outputs else ():
         if other in kernels and other is not op and inputs(other) == inputs(op):
-            return other, outputs
+            can_write = other in writers and len(devices) == 1
+            return _Functional(other, outputs, has_dtype, writers[other]() if can_write else None)
     return None
+
+
+def _wrote(writer: Callable[..., Any], out: Any, args: Any, kwargs: Any) -> bool:
+    """Whether the result went straight to `out`. Refusals are left to the longer way."""
+    is_usual = plain_array(out) is not None and plain_array(args[0]) is not None
+    try:
+        return is_usual and out.is_floating_point() and writer(out, *args, **kwargs) is not None
+    except AclError:
+        return False
 
 
 def without_kernel(op: Any, *args: Any, **kwargs: Any) -> Any:
     if not (found := _functional(op)):
         return fallback.on_cpu(op, args, kwargs)
-    targets = [kwargs.pop(name) for name in found[1]]
-    if "dtype" not in kwargs and any(
-        a.name == "dtype" and a.kwarg_only for a in op._schema.arguments
-    ):
-        kwargs["dtype"] = targets[0].dtype
-    results = fallback.redispatch(found[0], args, kwargs)
+    targets = list(map(kwargs.pop, found.outputs))
+    if found.writer and _wrote(found.writer, targets[0], args, kwargs):
+        return targets[0]
+    if found.has_dtype:
+        kwargs.setdefault("dtype", targets[0].dtype)
+    results = fallback.redispatch(found.op, args, kwargs)
     written = write(targets, [results] if len(targets) == 1 else results)
     return None if not op._schema.returns else written[0] if len(targets) == 1 else tuple(written)

@@ -1,4 +1,4 @@
-"""Lets the device use a kernel of the CPU's directly. Through Python it would cost five times more."""
+"""Lets the device use a kernel of the CPU's directly, at a fifth of the cost through Python."""
 
 from __future__ import annotations
 

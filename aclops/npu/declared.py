@@ -12,7 +12,7 @@ import torch
 from aclops.calls.results import result_names
 from aclops.core.status import invalid
 from aclops.npu import conventions
-from aclops.npu.binding import kernels, overload, register
+from aclops.npu.binding import kernels, overload, register, writers
 from aclops.npu.functions import function
 from aclops.ops import catalogue
 from aclops.ops.declare import REQUIRED, Operator, Parameter
@@ -114,10 +114,24 @@ def _returning(op: Any, call: str) -> list[str]:
     ]
 
 
-def _kernel(op: Any, operator: Operator, matched: dict[str, Any], in_place: bool) -> Any:
+def _storing(op: Any, call: str) -> list[str]:
+    """The end of an `out=` kernel, for an output that is like the first operand, as in place."""
+    others = [
+        f" or getattr(_{k}, 'ndim', 0) > _out.ndim"
+        for k, entry in enumerate(op._schema.arguments)
+        if k and _type(entry) == "Tensor"
+    ]
+    return [
+        " if _out.dtype is not _0.dtype or _out.shape != _0.shape" + "".join(others) + ": return",
+        f" {call}",
+        " return _out",
+    ]
+
+
+def _kernel(op: Any, operator: Operator, matched: dict[str, Any], end: Callable[..., Any]) -> Any:
     """Straight-line code. It holds only names, from the schema and the declaration."""
     names: dict[str, Any] = dict(_HELPERS)
-    head, checks, passed = [], [], []
+    head, checks, passed = ["_out"] * (end is _storing), [], []
     for k, entry in enumerate(op._schema.arguments):
         name = entry.name if entry.kwarg_only else f"_{k}"
         default = names[f"_default{k}"] = entry.default_value if entry.has_default_value() else None
@@ -132,9 +146,9 @@ def _kernel(op: Any, operator: Operator, matched: dict[str, Any], in_place: bool
         if default is None and not parameter.optional and parameter.default is not REQUIRED:
             names[f"_ours{k}"], name = parameter.default, f"_ours{k} if {name} is None else {name}"
         passed.append(f"{parameter.name}={name}")
-    passed += ["out=_0"] * (in_place and bool(operator.returns))
+    passed += {_updating: ["out=_0"] * bool(operator.returns), _storing: ["out=_out"]}.get(end, [])
     call = f"_run({', '.join(passed)})"
-    body = [*checks, *(_updating if in_place else _returning)(op, call)]
+    body = [*checks, *end(op, call)]
 
     def first_run(**arguments: Any) -> Any:
         names["_run"] = function(operator.name)
@@ -166,7 +180,10 @@ def _generated(
         return None
     if results > 1 if in_place else results != len(schema.returns):
         return None
-    kernel: Callable[..., Any] = _kernel(op, operator, matched, in_place)
+    if results == 1 and not in_place and torch.Tag.pointwise in op.tags:
+        writers[op] = functools.partial(_kernel, op, operator, matched, _storing)
+    end = _updating if in_place else _returning
+    kernel: Callable[..., Any] = _kernel(op, operator, matched, end)
     return kernel
 
 

@@ -31,7 +31,7 @@ from aclops.ops import catalogue
 from aclops.ops.declare import Form
 
 _WORDS: dict[Any, Any] = {ours: memory.WORDS[theirs] for ours, theirs in TORCH_DTYPES.items()}
-_ARRAYS, _INTS, _LISTS, _SMALL = {np.ndarray}, {int}, (list, tuple, torch.Size), 1 << 62
+_ARRAYS, _INTS, _LISTS = {np.ndarray}, {int}, (list, tuple, torch.Size)
 _ONE = ("View", "Updated", "Operand", "IntOrView")
 _MANY = ("Views", "UpdatedViews", "OptionalViews", "Operands")
 
@@ -59,7 +59,9 @@ def _result_layout(make: Any, shape: Shape, dtype: Any) -> tuple[int, Any, Shape
 
 
 def _uploaded(array: Array) -> Any:
-    tensor = allocate(current_stream(thread.device), *_result_layout(None, array.shape, array.dtype))
+    tensor = allocate(
+        current_stream(thread.device), *_result_layout(None, array.shape, array.dtype)
+    )
     F.copy(tensor, array, out=tensor)
     return tensor
 
@@ -127,20 +129,17 @@ def _arrays(value: Any, name: str = "out") -> Any:
     return array_of(value, name)
 
 
-arrays_of = partial(on_device, _arrays)
-
-
 def _converter(kind: str, convert: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
     def many(value: Any, name: str) -> Any:
         arrays = _arrays(value, name)
         is_ready = type(arrays) is tuple and {*map(type, arrays)} == _ARRAYS
         return arrays if is_ready else convert(arrays, name)
 
-    def scalar(value: Any, name: str) -> Any:
-        return value if type(value) is int and -_SMALL < value < _SMALL else convert(value, name)
+    def integer(value: Any, name: str) -> Any:
+        return value if type(value) is int and value.bit_length() < 64 else convert(value, name)
 
     def ints(value: Any, name: str) -> Any:
-        """PyTorch's fit in 64 bits."""
+        """Those from PyTorch fit in 64 bits."""
         is_ready = type(value) in _LISTS and _INTS.issuperset(map(type, value))
         return tuple(value) if is_ready else convert(value, name)
 
@@ -149,7 +148,7 @@ def _converter(kind: str, convert: Callable[[Any, str], Any]) -> Callable[[Any, 
 
     if kind in _ONE:
         return converter(convert)
-    quick = {"DType": dtype, "Scalar": scalar, "Ints": ints, "IntsOrStr": ints}
+    quick = {"DType": dtype, "Scalar": integer, "Integer": integer, "Ints": ints, "IntsOrStr": ints}
     return many if kind in _MANY else quick.get(kind, convert)
 
 
@@ -172,7 +171,7 @@ def function(form_name: str) -> Callable[..., Any]:
         return measured(*arguments)
 
     names |= {f"_to_{p.name}": _converter(p.kind, names[f"_to_{p.name}"]) for p in form.parameters}
-    names |= {"_draw": draw, "_outputs": arrays_of}
+    names |= {"_draw": draw, "_outputs": partial(on_device, _arrays)}
     names |= {"_measured": measured_later, "_tracers": state.traces}
     return made
 

@@ -23,6 +23,7 @@ class _Thread(threading.local):
         # Autograd numbers its nodes. For a stream that is not current, the last that it had.
         self.latest_nodes: dict[Stream, int] = {}
         self.first_nodes: dict[Device, int] = {}  # the same for the first of each current stream
+        self.seed: Any = None  # a tensor to draw seeds into
 
 
 chosen = _Thread()
@@ -67,7 +68,11 @@ def _refuse_in_a_trace(what: str) -> None:
 
 def next_seed(generator: Any) -> int:
     with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-        return int(torch.empty((), dtype=torch.int64).random_(generator=generator))
+        if chosen.seed is None:
+            with torch.inference_mode(False):
+                chosen.seed = torch.empty((), dtype=torch.int64, device="cpu")
+        seed: int = chosen.seed.random_(generator=generator).item()
+    return seed
 
 
 def draw_seed(generator: Any) -> int:
@@ -116,8 +121,7 @@ def set_stream(stream: Stream) -> None:
 
 def synchronize(stream: Stream) -> None:
     """Raises a failure of the queued work as PyTorch would."""
-    if traces:
-        _refuse_in_a_trace("waiting for the stream")
+    _refuse_in_a_trace("waiting for the stream")
     try:
         stream.synchronize()
     except AclError as error:

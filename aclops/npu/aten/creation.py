@@ -8,9 +8,14 @@ from typing import Any
 import torch
 
 from aclops.core.status import invalid
+from aclops.executor.device import thread
+from aclops.npu import memory
+from aclops.npu.arrays import plain_array
 from aclops.npu.aten.storage import empty
-from aclops.npu.binding import binds
+from aclops.npu.binding import binds, overload
 from aclops.npu.functions import F
+
+_KEPT = None, torch.preserve_format
 
 
 def _distinct(tensor: Any) -> list[Any]:
@@ -42,6 +47,52 @@ def fill_(self: Any, value: Any) -> Any:
     for target in _distinct(self):
         F.fill(target, value, out=target)
     return self
+
+
+def stays_plain(self: Any, options: Any) -> bool:
+    """Whether the options of a tensor like `self` leave it on that device, and strided."""
+    if "device" in options and options["device"] != self.device:
+        return False
+    return options.get("layout", torch.strided) is torch.strided and not options.get("pin_memory")
+
+
+def _composed(name: str, *args: Any, **kwargs: Any) -> Any:
+    return overload(name)._op_dk(torch.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
+
+
+def _bind_constant(name: str) -> None:
+    """PyTorch would compose each of two kernels."""
+    alike = f"{name}_like"
+
+    @binds(name)
+    def of_size(size: Any, **options: Any) -> Any:
+        getattr(F, alike)(out := empty(size, **options), out=out)
+        return out
+
+    @binds(f"new_{name}")
+    def beside(self: Any, size: Any, *, dtype: Any = None, **options: Any) -> Any:
+        if not stays_plain(self, options):
+            return _composed(f"new_{name}", self, size, dtype=dtype, **options)
+        out = memory.empty(thread.device, size, (), dtype or self.dtype)
+        getattr(F, alike)(out, out=out)
+        return out
+
+    @binds(alike)
+    def like(self: Any, *, dtype: Any = None, memory_format: Any = None, **options: Any) -> Any:
+        is_kept = memory_format in _KEPT and dtype in (None, self.dtype) and self.is_contiguous()
+        if is_kept and stays_plain(self, options) and plain_array(self) is not None:
+            return getattr(F, alike)(self)
+        return _composed(alike, self, dtype=dtype, memory_format=memory_format, **options)
+
+
+_bind_constant("zeros")
+_bind_constant("ones")
+
+
+@binds("scalar_tensor")
+def _scalar_tensor(value: Any, **options: Any) -> Any:
+    F.fill(out := empty((), **options), value, out=out)
+    return out
 
 
 def dtype_or(default: Any, dtype: Any = None, **place: Any) -> Any:

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from aclops.executor.device import thread
+from aclops.npu import memory
 from aclops.npu.adapters import masked_results, with_gaps
 from aclops.npu.binding import binds
 from aclops.npu.conventions import as_images
@@ -45,7 +47,9 @@ def _batch(
     eps: float,
 ) -> Any:  # fmt: skip
     results = F.native_batch_norm(input, weight, bias, mean, var, training, momentum, eps)
-    out, *saved = results if training else (results, mean.new_empty(0), mean.new_empty(0))
+    if not training:
+        results = results, *[memory.empty(thread.device, (0,), (), mean.dtype) for _ in range(2)]
+    out, *saved = results
     return as_images(out, input), *saved
 
 

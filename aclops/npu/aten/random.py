@@ -9,6 +9,7 @@ import torch
 
 from aclops.core.status import invalid
 from aclops.npu.aten.creation import dtype_or
+from aclops.npu.aten.storage import empty
 from aclops.npu.binding import binds
 from aclops.npu.functions import F
 
@@ -23,6 +24,17 @@ def normal_(self: Any, mean: float = 0.0, std: float = 1.0, *, generator: Any = 
 def _normal(mean: float, std: float, size: Any, *, generator: Any = None, **options: Any) -> Any:
     dtype = dtype_or(torch.get_default_dtype(), **options)
     return F.normal(mean, std, size, dtype=dtype, generator=generator)
+
+
+@binds("randn", "randn.generator")
+def _randn(size: Any, *, generator: Any = None, **options: Any) -> Any:
+    return normal_(empty(size, **options), generator=generator)
+
+
+@binds("rand", "rand.generator")
+def _rand(size: Any, *, generator: Any = None, **options: Any) -> Any:
+    F.uniform(out := empty(size, **options), generator=generator, out=out)
+    return out
 
 
 @binds("randperm", "randperm.generator")

@@ -7,7 +7,10 @@ from typing import Any
 import torch
 
 from aclops.core.view import MAX_RANK
+from aclops.executor.device import thread
+from aclops.npu import memory
 from aclops.npu.arrays import DTYPES
+from aclops.npu.aten.creation import stays_plain
 from aclops.npu.binding import binds
 from aclops.npu.declared import bind_as
 from aclops.npu.functions import F
@@ -33,30 +36,36 @@ binds("roll")(lambda *arguments: _row_major_or_channels_last(F.roll(*arguments))
 binds("constant_pad_nd")(lambda *given: _row_major_or_channels_last(F.constant_pad_nd(*given)))
 
 
-def _is_plain(self: Any, memory_format: Any) -> bool:
-    """Whether a copy of it is one call, which gives the right layout."""
-    return (
-        memory_format in _KEEP_ROW_MAJOR
-        and self.dtype in _REAL
-        and self.is_contiguous()
-        and self.ndim <= MAX_RANK
-        and not self.is_neg()
+def _is_plain(self: Any) -> bool:
+    return bool(
+        self.dtype in _REAL and self.ndim <= MAX_RANK and not (self.is_neg() or self.is_cpu)
     )
+
+
+def _copy(self: Any, dtype: Any, memory_format: Any) -> Any:
+    """A copy in one call, or None if that would not give PyTorch's layout."""
+    if not (memory_format in _KEEP_ROW_MAJOR and dtype in _REAL and _is_plain(self)):
+        return None
+    if self.is_contiguous():
+        return F.cast(self, dtype)
+    if memory_format != torch.contiguous_format:
+        return None
+    F.copy(out := memory.empty(thread.device, self.shape, (), dtype), self, out=out)
+    return out
 
 
 @binds("clone")
 def _clone(self: Any, *, memory_format: Any = None) -> Any:
-    if _is_plain(self, memory_format):
-        return F.cast(self, self.dtype)
+    if (copy := _copy(self, self.dtype, memory_format)) is not None:
+        return copy
     return torch.empty_like(self, memory_format=memory_format).copy_(self)
 
 
 @binds("_to_copy")
 def _to_copy(self: Any, *, non_blocking: bool = False, **options: Any) -> Any:
     """PyTorch's own asks for pinned memory if a copy to the CPU need not block."""
-    place, dtype = self.device, options.get("dtype") or self.dtype
-    stays = options.get("device", place) == place and not options.get("pin_memory")
-    is_dense = options.get("layout", torch.strided) == torch.strided
-    if stays and is_dense and dtype in _REAL and _is_plain(self, options.get("memory_format")):
-        return F.cast(self, dtype)
+    if stays_plain(self, options):
+        copy = _copy(self, options.get("dtype") or self.dtype, options.get("memory_format"))
+        if copy is not None:
+            return copy
     return torch.empty_like(self, **options).copy_(self, non_blocking)

@@ -10,7 +10,7 @@ import torch
 
 from aclops.core.status import AclError
 from aclops.core.view import MAX_RANK, dense_strides
-from aclops.executor.device import Device, thread
+from aclops.executor.device import HAS_SEVERAL, Device, thread
 from aclops.executor.observers import observers
 from aclops.executor.stream import Stream
 from aclops.npu import memory, state
@@ -19,7 +19,7 @@ from aclops.npu.binding import Kernel, library, overload
 from aclops.npu.borrowed import borrow
 from aclops.npu.functions import F
 
-UNLIKE = ("copy_", "copy", "_copy", "fill.Scalar", "fill.Tensor", "zeros_like", "ones_like")
+UNLIKE = ("copy_", "copy", "_copy", "fill.Scalar", "fill.Tensor")
 # They touch no data, so the CPU's kernels serve.
 _VIEWS = (
     "as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex",
@@ -54,9 +54,12 @@ def empty_strided(
 
 
 @_kernel("empty.memory_format")
-def empty(size: Any, *, memory_format: Any = None, **options: Any) -> Any:
+def empty(
+    size: Any, *, dtype: Any = None, layout: Any = None, device: Any = None, pin_memory: Any = None,
+    memory_format: Any = None,
+) -> Any:  # fmt: skip
     strides = () if memory_format is None else _strides(size, memory_format)
-    return empty_strided(size, strides, **options)
+    return empty_strided(size, strides, dtype=dtype, device=device, pin_memory=pin_memory)
 
 
 def resize_storage(storage: Any, count: int) -> None:
@@ -148,6 +151,11 @@ def _move(target: Any, source: Any, non_blocking: bool) -> None:
 
 @_kernel("_copy_from")
 def copy_from(source: Any, target: Any, non_blocking: bool = False) -> Any:
+    to, values = plain_array(target), plain_array(source)
+    is_usual = to is not None and values is not None and to.ndim <= MAX_RANK and not HAS_SEVERAL
+    if is_usual and not source.is_complex() and not state.traces:
+        _copy_on(thread.device, to, values)
+        return target
     conjugates, negates = source.is_conj() != target.is_conj(), source.is_neg() != target.is_neg()
     result = target
     if source.dtype not in DTYPES or target.dtype not in DTYPES:
