@@ -15,6 +15,7 @@ from aclops.npu.fallback import is_ours
 
 Values = dict[Any, Any]  # by node
 _NAMESPACES = ("aten", "prims", "npu")  # others' operators may do more than call ours
+_AXES = tuple(range(MAX_RANK))
 
 
 def is_pick(node: Any) -> bool:
@@ -43,13 +44,9 @@ def _assumed_order(value: Any) -> Shape | None:
 
 
 def _in_order(tensor: Any, order: Shape) -> Any:
-    strides = dense_strides(tensor.shape, order)
-    if tensor.stride() == strides or all(
-        n <= 1 or found == wanted
-        for n, found, wanted in zip(tensor.shape, tensor.stride(), strides, strict=True)
-    ):
+    if (tensor if order == _AXES[: len(order)] else tensor.permute(order)).is_contiguous():
         return tensor
-    return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+    return tensor.new_empty_strided(tensor.shape, dense_strides(tensor.shape, order)).copy_(tensor)
 
 
 def _is_plain(value: Any) -> bool:

@@ -9,9 +9,11 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
+from numpy import ndarray
 
 from aclops.calls.operands import Layout
 from aclops.codegen.activity import planning
+from aclops.codegen.bridge import bridge
 from aclops.codegen.threads import get_num_threads
 from aclops.core.status import AclError
 from aclops.core.view import Shape
@@ -131,12 +133,12 @@ class Segment:
         self._launches: dict[Hashable, _Launch] = {}
 
     def run(self, values: Values) -> None:
-        given = [values[node] for node in self.inputs]
-        layouts = [(x.shape, x.stride()) if isinstance(x, _Tensor) else x for x in given]
-        key, outer = (get_num_threads(), *layouts), thread.device
-        thread.device = self._device
+        given = list(map(values.__getitem__, self.inputs))
+        outer, thread.device = thread.device, self._device
         try:
             arrays = list(map(array_of, given))
+            layouts = bytes(bridge().layouts(*[x for x in arrays if type(x) is ndarray]))
+            key = get_num_threads(), layouts, *[x for x in arrays if type(x) is not ndarray]
             if (found := self._launches.get(key)) is None:
                 found = _Launch(self, given, arrays)
                 self._launches = dict([*self._launches.items(), (key, found)][-MAX_LAUNCHES:])
