@@ -5,6 +5,7 @@ It needs the extra `bench`, a quiet machine and about ten minutes.
 
 from __future__ import annotations
 
+import argparse
 import csv
 import math
 import re
@@ -130,6 +131,11 @@ def chart(suites):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--inductor", action="store_true", help="also race torch.compile on the CPU, for minutes"
+    )
+    options = parser.parse_args()
     torch.set_num_threads(threads := aclops.get_num_threads())
     suites = {name: [] for name in all_cases()}
     for name, cases in all_cases().items():
@@ -147,7 +153,7 @@ def main():
         "suites": table(["Suite", "Cases", "Geometric mean", "Under 0.9", "Lowest"], summary),
         "engines": table(["Engine", "Case", "1 thread", "2 threads"], engines),
         "costs": costs,
-        "pytorch": cost_table(pytorch.rows(ROUNDS)),
+        "pytorch": cost_table(pytorch.rows(ROUNDS, with_inductor=options.inductor)),
     }
     page = (DOCS / "performance.md").read_text()
     for name, text in sections.items():

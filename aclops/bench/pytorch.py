@@ -11,11 +11,22 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from timeit import Timer
 from typing import Any
 
 from aclops.codegen.threads import get_num_threads
 
-_CALLS, _NEW_TOKENS = 2000, 64
+_CALLS, _NEW_TOKENS = 200, 64
+SMALL = {
+    "cos": "x.cos()", "add": "x + y", "mul by a number": "x * 0.5", "add_": "z.add_(y)",
+    "add with out=": "torch.add(x, y, out=z)", "mm": "x @ y", "softmax": "x.softmax(1)",
+    "sum": "x.sum(1)", "cat": "torch.cat((x, y))", "view": "x.view(64)", "slice": "x[1:3]",
+    "contiguous": "turned.contiguous()", "copy_": "z.copy_(y)", "index": "x[index]", "lt": "x < y",
+    "cast": "x.half()", "where": "torch.where(mask, x, y)", "linear": "nn.linear(x, y, row)",
+    "layer_norm": "nn.layer_norm(x, (8,), row, row)", "zeros": "torch.zeros(8, 8, device=device)",
+    "randn": "torch.randn(8, 8, device=device)", "zero_": "z.zero_()",
+}  # fmt: skip
 Times = Iterator[tuple[str, float]]
 
 
@@ -29,18 +40,14 @@ def _seconds(torch: Any, device: str, work: Callable[[], Any]) -> float:
 
 def _small(torch: Any, device: str, rounds: int) -> Times:
     x, y, z = (torch.randn(8, 8).to(device) for _ in range(3))
-    operators = {
-        "cos": lambda: x.cos(), "add": lambda: x + y, "mul by a number": lambda: x * 0.5,
-        "add_": lambda: z.add_(y), "mm": lambda: x @ y, "softmax": lambda: x.softmax(1),
-        "sum": lambda: x.sum(1), "cat": lambda: torch.cat((x, y)),
-    }  # fmt: skip
-    for name, operator in operators.items():
-
-        def calls(operator: Any = operator) -> None:
-            for _ in range(_CALLS):
-                operator()
-
-        yield f"{name} 8x8", min(_seconds(torch, device, calls) for _ in range(rounds + 1)) / _CALLS
+    names = {"torch": torch, "nn": torch.nn.functional, "device": device, "x": x, "y": y, "z": z}
+    names |= {"row": y[0], "index": torch.arange(3).to(device), "mask": x > 0, "turned": x.t()}
+    for name, statement in SMALL.items():
+        calls = partial(Timer(statement, globals=names).timeit, _CALLS)
+        yield (
+            f"{name} 8x8",
+            min(_seconds(torch, device, calls) for _ in range(10 * rounds)) / _CALLS,
+        )
 
 
 def _generation(torch: Any, device: str, rounds: int, is_compiled: bool = False) -> Times:
@@ -84,19 +91,25 @@ PROGRAMS: dict[str, Callable[..., Times]] = {
 }  # fmt: skip
 
 
-def times_of(program: str, device: str, rounds: int, *, is_compiled: bool = False) -> Any:
+def times_of(
+    program: str, device: str, rounds: int, *, is_compiled: bool = False
+) -> dict[str, float]:
     run = ["-m", "aclops", "run"] * (device == "npu")
     given = program, device, rounds, get_num_threads(), *["compiled"] * is_compiled
     command = [sys.executable, *run, "-m", __name__, *map(str, given)]
-    return json.loads(subprocess.check_output(command).splitlines()[-1])
+    return dict(json.loads(subprocess.check_output(command).splitlines()[-1]))
 
 
-def rows(rounds: int) -> Iterator[tuple[str, float, str, float]]:
+def rows(rounds: int, *, with_inductor: bool = False) -> Iterator[tuple[str, float, str, float]]:
+    """Inductor needs a C++ compiler, and takes minutes over each model."""
     for program in PROGRAMS:
-        theirs = times_of(program, "cpu", rounds)
+        peers = {"eager cpu": times_of(program, "cpu", rounds)}
         for is_compiled in (False, True)[: 1 + (program != "small")]:
+            if is_compiled and with_inductor:
+                peers["compiled cpu"] = times_of(program, "cpu", rounds, is_compiled=True)
             for name, ours in times_of(program, "npu", rounds, is_compiled=is_compiled).items():
-                yield f"npu{', compiled' * is_compiled}: {name}", ours, "eager cpu", theirs[name]
+                for peer, theirs in peers.items():
+                    yield f"npu{', compiled' * is_compiled}: {name}", ours, peer, theirs[name]
 
 
 def _main(program: str, device: str, rounds: str, threads: str, *compiled: str) -> None:
