@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+import numpy as np
+
+from aclops.core.dtypes import Array
 from aclops.core.overlap import overlap, same_layout
 from aclops.core.status import invalid
 from aclops.core.view import View
@@ -25,6 +28,17 @@ def _clusters(spans: Sequence[Span]) -> Iterator[list[Span]]:
         cluster.append(span)
         end = max(end, span[1]) if len(cluster) > 1 else span[1]
     yield from [cluster] * (len(cluster) > 1)
+
+
+def arrangement(addresses: Array, lows: Array, highs: Array) -> bytes:
+    """Equal for operands that meet in the same way, wherever each cluster of them lies."""
+    order = np.argsort(addresses + lows, kind="stable")
+    starts, ends = (addresses + lows)[order], np.maximum.accumulate((addresses + highs)[order])
+    firsts = np.arange(len(order))
+    firsts[1:] *= starts[1:] >= ends[:-1]
+    anchors = np.empty_like(order)
+    anchors[order] = order[np.maximum.accumulate(firsts)]
+    return anchors.tobytes() + (addresses - addresses[anchors]).tobytes()
 
 
 def _steps(view: View) -> list[int]:

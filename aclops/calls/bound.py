@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from aclops.executor.program import Program
 from aclops.ops.checks import require
 
 _MAX_OVERLAPS = 32
+_FEW = 16  # Python compares so many operands sooner than NumPy does
 _MAX_WORKSPACE = 1 << 56
 
 # A tensor parameter: its position, its views, and "inputs", "outputs" or both.
@@ -53,7 +55,7 @@ class BoundCall(ABC):
         self.table, self._bind = operands.table(), bridge().bind
         self._by_addresses: dict[Hashable, Program] = {}
         self._by_overlap: dict[Hashable, Program] = {}
-        self._address_words = np.array([layout.OPERANDS + 2 * k for k in self._tensors], np.intp)
+        self._by_arrangement: dict[Hashable, Program] = {}
         self._latest: tuple[bytes, Program | None] = b"", None
 
     @abstractmethod
@@ -92,13 +94,24 @@ class BoundCall(ABC):
         for number in self._operands.written if frame[2] else ():
             if not operands[number].flags.writeable:
                 raise invalid(f"{self._tensors[number].name} is read-only")
-        # A loop over long lists binds the same memory each time, and need not sort it again.
-        addresses = np.frombuffer(frame, np.int64)[self._address_words].tobytes()
-        known, program = self._latest
-        if program is None or known != addresses:
-            program = self._for_overlap(frame)
-            self._latest = addresses, program
+        # A loop binds the same memory each time, or other memory in the same arrangement.
+        places, lows, highs = self._columns
+        addresses, (known, program) = np.frombuffer(frame, np.int64)[places], self._latest
+        if program is None or known != addresses.tobytes():
+            is_long = len(places) > _FEW
+            key = aliasing.arrangement(addresses, lows, highs) if is_long else None
+            program = self._by_arrangement.get(key) or self._for_overlap(frame)
+            if is_long:
+                kept = self._by_arrangement if len(self._by_arrangement) < _MAX_OVERLAPS else {}
+                self._by_arrangement = kept | {key: program}
+            self._latest = addresses.tobytes(), program
         return program
+
+    @cached_property
+    def _columns(self) -> tuple[Array, Array, Array]:
+        """The words of the frame that have addresses, and the extents from those."""
+        numbers, lows, highs = np.array(self._extents, np.int64).reshape(-1, 3).T
+        return layout.OPERANDS + 2 * numbers, lows, highs
 
     def _for_overlap(self, frame: bytearray) -> Program:
         met = aliasing.meetings(self._spans(frame), self._tensors, self._operands.written)

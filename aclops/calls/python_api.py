@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from aclops.calls.convert import to_tensor
+from aclops.calls.convert import all_arrays, to_tensor
 from aclops.calls.generator import draw
 from aclops.calls.source import Source
 from aclops.codegen.bridge import bridge
@@ -56,6 +56,10 @@ def _measured(form: Form, stream: Any, *values: Any) -> Iterable[Any]:
     return {**arguments, **sizes}.values()
 
 
+def _flat(outputs: Any) -> Iterable[Any]:
+    return outputs if type(outputs) is tuple and all_arrays(outputs) else leaves(outputs)
+
+
 def _named(error: AclError | MemoryError, name: str) -> AclError:
     return (error if isinstance(error, AclError) else out_of_memory(str(error)))._within(name)
 
@@ -92,7 +96,7 @@ def function(form: Form, invoker: Callable[..., Any] = invoker) -> Callable[...,
         return f"{parameter.name}=_default_{parameter.name}"
 
     source.names["_measured"] = partial(_measured, form)
-    source.names |= {"_draw": draw, "_outputs": outputs, "_leaves": leaves, "_named": _named}
+    source.names |= {"_draw": draw, "_outputs": outputs, "_leaves": _flat, "_named": _named}
     visible = [parameter.name for parameter in visible_parameters(form)]
     key, operands = source.key, source.operands
     named = ", ".join(f"{name!r}: {name}" for name in visible)

@@ -146,8 +146,13 @@ def _converter(kind: str, convert: Callable[[Any, str], Any]) -> Callable[[Any, 
     def dtype(value: Any, name: str) -> Any:
         return DTYPES.get(value) or convert(value, name)
 
+    def operand(value: Any, name: str) -> Any:
+        is_ready = type(value) is float or (type(value) is int and value.bit_length() < 64)
+        return value if is_ready else tensor(value, name)
+
     if kind in _ONE:
-        return converter(convert)
+        tensor = converter(convert)
+        return partial(on_device, operand) if kind == "Operand" else tensor
     quick = {"DType": dtype, "Scalar": integer, "Integer": integer, "Ints": ints, "IntsOrStr": ints}
     return many if kind in _MANY else quick.get(kind, convert)
 

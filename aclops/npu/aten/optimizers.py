@@ -31,7 +31,8 @@ def _adam(
         F.foreach_div(grads, grad_scale, out=grads)
     states = zip(params, exp_avgs, exp_avg_sqs, greatest, strict=True)
     settings |= {"lr": float(lr), "weight_decay": weight_decay if is_decoupled else 0.0}
-    for state, grad, earlier in zip(states, grads, F.foreach_sub(steps, 1), strict=True):
+    counts = F.sub(F.stack(steps), 1).unbind()
+    for state, grad, earlier in zip(states, grads, counts, strict=True):
         if weight_decay and not is_decoupled:
             wide = grad.to(torch.promote_types(grad.dtype, torch.float32))
             grad = F.add(wide, state[0], alpha=-weight_decay if maximize else weight_decay)
