@@ -812,6 +812,11 @@ def bmm(input: _t.Tensor, mat2: _t.Tensor, *, cube_math_type: _b.int = 0, out: _
     """The products of two batches of matrices. A batch of one broadcasts."""
 def dot(input: _t.Tensor, tensor: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The inner product of two vectors."""
+def int_mm(input: _t.Tensor, mat2: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The exact int32 product of two int8 matrices, as `torch._int_mm`.
+
+    A sum of 131,072 terms or more can overflow, and then wraps. In a compiled function, what is
+    done to the result, such as scaling it, happens before it is stored."""
 def linear(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input @ weight.T + bias`."""
 def matmul(input: _t.Tensor, other: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

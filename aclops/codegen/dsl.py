@@ -7,8 +7,8 @@ from aclops.codegen.structs import (
     Address, Fn, InAddress, OutAddress, Pointer, Routine, Struct, Table, Written, new, new_table,
 )  # fmt: skip
 from aclops.codegen.system import (
-    Fault, address_of, assign, copy_bytes, count_of, pointer, report, stack, stop_if, struct_at,
-    zero_bytes,
+    Fault, address_of, assign, copy_bytes, count_of, fill_bytes, pointer, report, stack, stop_if,
+    struct_at, zero_bytes,
 )  # fmt: skip
 from aclops.codegen.target import lanes_of, target
 from aclops.codegen.traced import routine, subroutine, traced

@@ -11,7 +11,7 @@ from aclops.codegen.structs import Struct, as_word, from_word, kind_of
 from aclops.codegen.target import target
 from aclops.codegen.traced import Inlined, traced, words
 from aclops.codegen.value import Value, index
-from aclops.core.dtypes import BOOL, INT32, INT64, DType
+from aclops.core.dtypes import BOOL, INT32, INT64, UINT8, DType
 
 
 def stack(count: int, dtype: DType) -> Ptr:
@@ -148,6 +148,11 @@ def copy_bytes(destination: Ptr, source: Ptr, count: Value) -> None:
 
 
 @traced
-def zero_bytes(destination: Ptr, count: Value) -> None:
-    arguments = destination.typed, ("i8", "0"), index(count).typed, ("i1", "false")
+def fill_bytes(destination: Ptr, byte: Value | int, count: Value) -> None:
+    arguments = destination.typed, index(byte).to(UINT8).typed, index(count).typed, ("i1", "false")
     ir.call("void", "llvm.memset.p0.i64", *arguments)
+
+
+@traced
+def zero_bytes(destination: Ptr, count: Value) -> None:
+    fill_bytes(destination, 0, count)

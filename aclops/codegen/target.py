@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -46,6 +48,12 @@ class Target:
         """Whether float16 converts in hardware. LLVM's fallback calls missing symbols."""
         return self.is_arm or self.has("f16c")
 
+    def has_dot(self, feature: str) -> bool:
+        """Whether a family of dot-product instructions takes whole registers. "" needs none."""
+        if feature == "vnni":
+            return self.has("avx512vnni" if self.has_masks else "avxvnni")
+        return not feature or (self.has(feature) and (self.has_masks or self.is_arm))
+
     @property
     def follows_streams(self) -> bool:
         """Whether it reads a few long rows at once fastest without prefetch instructions."""
@@ -67,6 +75,22 @@ _IMPLIED = {
     "haswell": _LEVEL_3,
     "x86-64-v4": _LEVEL_3 + ",+avx512bw,+avx512vl",
 }
+# LLVM does not look for these on Arm. Linux has a bit for each, in AT_HWCAP or AT_HWCAP2.
+_ARM_CAPABILITIES = {"+dotprod": (16, 20), "+bf16": (26, 14)}
+
+
+def _host_features() -> str:
+    try:
+        features = [llvm.get_host_cpu_features().flatten()]
+    except RuntimeError:  # LLVM cannot list them on some systems
+        features = []
+    triple = llvm.get_process_triple()
+    if triple.startswith("aarch64") and sys.platform == "linux":
+        read = ctypes.CDLL(None).getauxval
+        features += [name for name, (key, bit) in _ARM_CAPABILITIES.items() if read(key) >> bit & 1]
+    elif triple.startswith("arm64-apple"):
+        features.append("+dotprod")
+    return ",".join(filter(None, features))
 
 
 @cache
@@ -75,10 +99,7 @@ def target() -> Target:
     cpu = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
     features = os.environ.get("NUMBA_CPU_FEATURES", "" if cpu == "generic" else None)
     if features is None:
-        try:
-            features = llvm.get_host_cpu_features().flatten()
-        except RuntimeError:  # LLVM cannot list them on some systems
-            features = ""
+        features = _host_features()
     return Target(llvm.get_process_triple(), cpu, features or _IMPLIED.get(cpu, ""))
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from aclops.codegen.halves import rounded
 from aclops.codegen.value import Value, constant
-from aclops.core.dtypes import DType
+from aclops.core.dtypes import INT32, DType
 from aclops.core.literals import literal_value
 from aclops.core.view import Shape, View
 from aclops.graph.layout import slots
@@ -167,7 +167,9 @@ class _Group:
     def _can_follow(self, task: Task, out: View) -> bool:
         """Whether it can be the epilogue of a product."""
         is_plain = all(isinstance(source, View) for source in self.symbols) and not self.product
-        is_alike = len(self.outputs) == 1 and self.outputs[0].dtype.compute is out.dtype.compute
+        # The output's dtype decides that of the sums, unless they are integers.
+        keeps_sums = out.dtype is INT32 or self.outputs[0].dtype.compute is out.dtype.compute
+        is_alike = len(self.outputs) == 1 and keeps_sums and not self.outputs[0].dtype.is_complex
         reads = task.reads | slots(map(view_of, self.symbols))
         return is_plain and is_alike and self.outputs[0].slot not in reads
 

@@ -275,7 +275,7 @@ MODULES = {
     "matmul": """
         addbmm aclnnAddbmm addmm aclnnAddmm aclnnInplaceAddmm addmv aclnnAddmv addr aclnnAddr
         aclnnInplaceAddr baddbmm aclnnBaddbmm aclnnInplaceBaddbmm bmm aclnnBatchMatMul dot aclnnDot
-        linear matmul aclnnMatmul mm aclnnMm mv aclnnMv
+        int_mm linear matmul aclnnMatmul mm aclnnMm mv aclnnMv
     """,
     "norm.batch": """
         batch_norm batch_norm_backward aclnnBatchNormBackward native_batch_norm aclnnBatchNorm

@@ -7,7 +7,7 @@ from typing import Any
 
 from aclops.codegen.value import Value
 from aclops.codegen.vector import muladd, where
-from aclops.core.dtypes import FLOATS, STANDARD
+from aclops.core.dtypes import FLOATS, INT8, INT32, STANDARD
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast, result_type
@@ -99,6 +99,24 @@ def mm(input: View, mat2: View, *, cube_math_type: int = 0) -> Node:
     """The product of two matrices."""
     _ranks((input, 2), (mat2, 2))
     return _product(input, mat2, cube_math_type)
+
+
+@operator(dtypes=(INT8,))
+def int_mm(input: View, mat2: View) -> Node:
+    """The exact int32 product of two int8 matrices, as `torch._int_mm`.
+
+    A sum of 131,072 terms or more can overflow, and then wraps. In a compiled function, what is
+    done to the result, such as scaling it, happens before it is stored.
+    """
+    _ranks((input, 2), (mat2, 2))
+
+    def steps(plan: Plan, out: View, epilogue: Epilogue) -> None:
+        engine.matmul(plan, out, input, mat2, epilogue)
+
+    def lower(plan: Plan, out: View) -> None:
+        plan.add(Product(out, [input, mat2], PLAIN, steps))
+
+    return Node([Result(_shape(input, mat2), INT32)], lower, converts=True)
 
 
 @operator("BatchMatMul(self, mat2, out, cubeMathType)", dtypes=FLOATS)

@@ -72,7 +72,7 @@ def correlate(
         out, right = out.viewed(channels_last), weight.move(weight.ndim - 5, weight.ndim - 1)
     positions = [window.reach(majors[1 + k], DEPTH + 1 + k) for k, window in enumerate(windows)]
     work = Contraction(out.view, x, [Reach(majors[0]), channels, *positions], right, *out[1:])
-    if (found := _as_images(work)) and depthwise.suits(*found):
+    if x.dtype.is_float and (found := _as_images(work)) and depthwise.suits(*found):
         bias = out.bias and out.bias.strided(out.bias.shape[-1:], out.bias.strides[-1:])
         depthwise.add_depthwise(plan, *found[:3], bias, *found[3:])
         return

@@ -25,11 +25,15 @@ from aclops.kernels.reduce.reducers import total
 def add_convolution(
     plan: Plan, out: View, x: View, weight: View, bias: View | None,
     windows: Sequence[Window], groups: int, transposed: bool, may_round: bool,
+    epilogue: Epilogue = PLAIN,
 ) -> None:  # fmt: skip
-    """Cross-correlation, or its adjoint in the input. `may_round` allows Winograd's method."""
+    """Cross-correlation, or its adjoint in the input. `may_round` allows Winograd's method.
+
+    If `x` and the weight are int8, the bias is added to int32 sums, which the epilogue gets.
+    """
 
     def steps(plan: Plan, out: View, epilogue: Epilogue) -> None:
-        whole = Output(out, bias, epilogue).spread()
+        whole = Output(out, bias, epilogue.of(x)).spread()
         if not (out.size and x.size and weight.size):
             whole.fill(plan)
             return
@@ -38,7 +42,7 @@ def add_convolution(
             filter_by_group(weight, groups), padded(windows), may_round,
         )  # fmt: skip
 
-    plan.add(Product(out, [x, weight, *filter(None, [bias])], PLAIN, steps))
+    plan.add(Product(out, [x, weight, *filter(None, [bias])], epilogue, steps))
 
 
 def filter_gradient(

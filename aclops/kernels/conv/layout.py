@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from aclops.codegen.dsl import Plan, View, lanes_of
+from aclops.codegen.dsl import INT32, Plan, View, lanes_of
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.patches import Reach
 
@@ -79,7 +79,7 @@ def is_depthwise(weight: View) -> bool:
 
 def is_planar(out: View, x: View, weight: View) -> bool:
     """Whether vectors should run along the rows of an image, as a group has too few outputs."""
-    lanes, width = lanes_of(x.dtype), out.shape[-1]
+    lanes, width = lanes_of(x.dtype if x.dtype.is_float else INT32), out.shape[-1]
     if x.strides[-1] != 1 or out.strides[-1] != 1 or 2 * width < 3 * lanes:
         return False
     if is_depthwise(weight) and weight.shape[-6] >= lanes:

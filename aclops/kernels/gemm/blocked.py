@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, Fault, OutAddress, Struct, Table, ThreadBuffer, count_of, kernel, new, new_table,
-    pointer, stack, struct_at, subroutine, zero_bytes,
+    INT64, Fault, OutAddress, Struct, Table, ThreadBuffer, address_of, count_of, kernel, new,
+    new_table, stack, struct_at, subroutine,
 )  # fmt: skip
 from aclops.kernels.gemm.boxes import (
     COLUMNS, DEPTH, NO_AXIS, ROWS, Box, Region, each_slab, panel_region, tensor_region, volume,
 )  # fmt: skip
-from aclops.kernels.gemm.pack import LineList, Packer, aim
+from aclops.kernels.gemm.coded import Coded
+from aclops.kernels.gemm.pack import LineList, Packer, aim, run_packer
 from aclops.kernels.gemm.patches import Offsets, Patch, fetch_patch, list_offsets, pack_patch
+from aclops.kernels.gemm.prepack import PanelLayout, pack_chunk, padded_depth, panel_offset
 from aclops.kernels.gemm.split_k import split_range
 from aclops.kernels.gemm.ukernel import IndirectA, IndirectUkernel
 from aclops.kernels.gemm.winograd import (
@@ -36,12 +38,14 @@ class BlockedGemm(Struct):
     nr: int
     size: int  # of a sum
     is_uniform: bool  # the right operand and the bias are the same in all columns
-    panel_step: int  # without `pack_right`, that operand is in panels: the extra bytes per column
+    layout: PanelLayout  # of the right operand's panels
+    span: int  # its columns that are packed at once, so that a cache line is used up
+    coded: Coded
     out_pitch: int  # if not 0, the sums are in the output, whose rows are that far apart
     ukernels: Table[IndirectUkernel]  # for a whole tile and for the edge
     finishing: Table[IndirectUkernel]  # the same with the epilogue, for the last chunk
     pitches: Table[int]  # of that epilogue's sources and output
-    pack_right: Packer
+    pack_right: Packer  # if all its panels are packed already, this may widen them
     transpose: Packer  # for an epilogue that runs along the rows
     store: Packer
     list_left: Packer
@@ -50,7 +54,6 @@ class BlockedGemm(Struct):
     c_step: int  # the sums have a panel for each tile of columns: the bytes for each column
     c: OutAddress
     b: OutAddress
-    zeroed: int  # bytes of `b`, as stray subnormals past the last column would be slow
     transposed: OutAddress
     by_row: Offsets
     by_step: Offsets
@@ -70,13 +73,39 @@ def _enter(box: Box, job: BlockedGemm, item: int, chunk: int) -> None:
 
 
 @subroutine
-def _list_panel(job: BlockedGemm, lines: LineList, box: Box, operand: int, left: int) -> None:
-    """Of the right operand or the output."""
-    region, column, is_right = new(Region), box.start[COLUMNS] + left, operand == RIGHT
-    lister, axis = (job.list_right, DEPTH) if is_right else (job.list_out, ROWS)
-    base = box.bases[operand] + column * job.panel_step * is_right
-    tensor_region(region, base, job.operands[operand], box.start + axis, column)
-    each_slab(lister, region, 1, box.length + axis, min(job.nr, box.length[COLUMNS] - left), lines)
+def _visit_right(job: BlockedGemm, box: Box, left: int, lines: int) -> int:
+    """Packs a span of panels and gives their address, or only lists the span's lines."""
+    layout, base, column = job.layout, box.bases[RIGHT], box.start[COLUMNS] + left
+    packer, depth = job.list_right if lines else job.pack_right, padded_depth(layout, box)
+    width = 1 if job.is_uniform else min(job.span, box.length[COLUMNS] - left)
+    if job.coded.decode:
+        body = job.coded.list_lines if lines else job.coded.decode
+        body(job.coded, lines or job.b, box.start[COLUMNS - 1], column, box.length[COLUMNS - 1], width)
+    elif layout.columns:
+        cursors, base = new_table(Cursor, 2), base + panel_offset(layout, box, column)
+        aim(cursors[0], base, 0, layout.size)
+        aim(cursors[1], job.b, 0, 0)
+        run_packer(packer, cursors, 2, 1, depth * job.nr, lines)
+        return job.b if packer.body else base
+    else:
+        context = lines or depth * layout.size
+        pack_chunk(packer, layout, job.b, job.operands[RIGHT], base, box, column, width, context)
+    return job.b
+
+
+@subroutine
+def _list_lines(
+    job: BlockedGemm, patch: Patch, lines: LineList, box: Box, later: Box, left: int, is_last: bool
+) -> None:
+    """Those of a span's output, and of what is packed after the span."""
+    region, out, rest = new(Region), count_of(job.operands) - 1, box.length[COLUMNS] - left
+    lines.count, is_end = 0, rest <= job.span
+    if is_last:
+        tensor_region(region, box.bases[out], job.operands[out], box.start, box.start[COLUMNS] + left)
+        each_slab(job.list_out, region, 1, box.length, min(job.span, rest), lines)
+    _visit_right(job, later if is_end else box, 0 if is_end else left + job.span, address_of(lines))
+    if is_end and job.list_left.body:
+        pack_patch(job.list_left, patch, later.bases[LEFT], later, lines)
 
 
 @subroutine
@@ -100,9 +129,9 @@ def multiply_blocks(
 ) -> None:  # fmt: skip
     box, later, lines, lengths = new(Box), new(Box), struct_at(buffer, LineList), new(Box).length
     a, b, c, start = new(IndirectA), new(Cursor), new_table(Cursor, MAX_OPERANDS), new(Cursor)
-    pair, operands = new_table(Region, 2), job.operands
+    region, operands, kr = new(Region), job.operands, job.layout.kr
     out, nr, size, pitch = count_of(operands) - 1, job.nr, job.size, job.nr * job.size
-    zero_bytes(pointer(job.b, UINT8), job.zeroed)
+    panels = stop_of_span = fetched = share = 0
     for item in range(begin, end):
         first, stop = split_range(job.chunks, job.splits, item // job.split_items)
         for chunk in range(first, stop):
@@ -112,6 +141,7 @@ def multiply_blocks(
             address, steps = fetch_patch(patch, box.bases[LEFT], box)
             for axis in range(COLUMNS):
                 lengths[axis] = box.length[axis]
+            lengths[COLUMNS - 1] = (lengths[COLUMNS - 1] + kr - 1) >> (kr >> 1)
             if winograd is not None:
                 lengths[ROWS], lengths[DEPTH] = -(-lengths[ROWS] // OUTPUTS), 1
                 transform_patch(winograd, patch.address, lengths[ROWS])
@@ -121,24 +151,20 @@ def multiply_blocks(
 
             for left in range(0, columns, nr):
                 width, column = min(nr, columns - left), box.start[COLUMNS] + left
-                base = box.bases[RIGHT] + column * job.panel_step
-                base = tensor_region(pair, base, operands[RIGHT], box.start + DEPTH, column)
-                aim(b, job.b if job.pack_right.body else base, pitch, size)
-                panel_region(pair + 1, job.b, box.length + DEPTH, pitch, size)
-                distinct = 1 if job.is_uniform else width
-                each_slab(job.pack_right, pair, 2, box.length + DEPTH, distinct, lines)
-
-                lines.count, is_end = 0, left + width == columns
-                _list_panel(job, lines, later if is_end else box, RIGHT, 0 if is_end else left + nr)
-                if is_end and job.list_left.body:
-                    pack_patch(job.list_left, patch, later.bases[LEFT], later, lines)
-                if is_last:
-                    _list_panel(job, lines, box, out, left)
-                a.address, a.lines, a.count = address, lines.lines, lines.count
+                if not left or left == stop_of_span:
+                    panels, stop_of_span = _visit_right(job, box, left, 0), left + job.span
+                    _list_lines(job, patch, lines, box, later, left, is_last)
+                    fetched, share = 0, lines.count
+                    if job.span > nr:
+                        share = -(-share // -(-min(job.span, columns - left) // nr))
+                a.address, a.lines = address, lines.lines + fetched
+                a.count = min(share, lines.count - fetched)
+                aim(b, panels, pitch, size)
+                panels, fetched = panels + depth * pitch, fetched + a.count
 
                 sums, sums_pitch = job.c + left * job.c_step, job.out_pitch or pitch
                 if job.out_pitch:
-                    sums = tensor_region(pair, box.bases[out], operands[out], box.start, column)
+                    sums = tensor_region(region, box.bases[out], operands[out], box.start, column)
                 bias = box.bases[BIAS] + column * operands[BIAS].strides[4]
                 aim(start, bias if is_first else sums, 0 if is_first else sums_pitch, size)
                 aim(c[0], sums, sums_pitch, size)
@@ -147,7 +173,7 @@ def multiply_blocks(
                 if is_last and job.finishing[edge]:
                     ukernel = job.finishing[edge]
                     for k in range(SOURCES, out + 1):
-                        base = tensor_region(pair, box.bases[k], operands[k], box.start, column)
+                        base = tensor_region(region, box.bases[k], operands[k], box.start, column)
                         aim(c[k - SOURCES], base, job.pitches[k - SOURCES], 0)
                 if winograd is None:
                     ukernel(c, start, a, b, rows, width, depth)

@@ -1,8 +1,8 @@
 """Chooses the cache blocks (MC, NC, KC) of a blocked GEMM, for products and convolutions.
 
-An item of work is a block of the output. It packs both operands itself, a chunk of the depth at a
-time, so there is no shared packing step and the workspace is only each thread's panels. Chunks
-and splits depend on the problem alone, so any thread count gives the same bits.
+An item of work is a block of the output. A chunk of the depth at a time, it packs its patch of A,
+and the panels of B unless those are shared. Chunks and splits depend on the problem alone, so any
+thread count gives the same bits.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, cast
 from aclops.codegen.dsl import DType, Shape, ceil_div, lanes_of, round_up
 from aclops.core.sizes import apply
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, ROWS
+from aclops.kernels.gemm.microkernels import Microkernel
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.gemm.split_k import split_count
 from aclops.kernels.gemm.ukernel import RegisterTile, best_tile
@@ -41,10 +42,14 @@ class Problem(NamedTuple):
     batches: int
     reaches: tuple[Reach, ...]
     fastest: Shape  # the axes of the rows and the depth, in the order in which a box takes them
-    dtype: DType
+    kernel: Microkernel
     run: int  # for a diagonal product, the columns that are best moved together; else 0
     is_winograd: bool
     is_packed: bool  # the right operand is in panels already
+
+    @property
+    def dtype(self) -> DType:
+        return self.kernel.sums
 
     @property
     def is_diagonal(self) -> bool:
@@ -171,9 +176,10 @@ def choose_blocks(problem: Problem, workers: int) -> Blocks:
         mr = int(even_share(rows, 5)) if rows < 32 else 4
         tile = RegisterTile(mr, 2 if mr > 2 else 4, dtype)
     else:  # a constant's panels are as wide for any rows, so that all shapes share one packing
-        vectors = best_tile(_MANY_ROWS, columns, dtype).vectors if problem.is_packed else 0
+        kernel, is_packed = problem.kernel, problem.is_packed
+        vectors = best_tile(_MANY_ROWS, columns, dtype, 0, kernel).vectors if is_packed else 0
         rows = ceil_div(rows, OUTPUTS) if problem.is_winograd else rows
-        tile = best_tile(rows, columns, dtype, vectors)
+        tile = best_tile(rows, columns, dtype, vectors, kernel)
     is_large, sizes = problem.batches * math.prod(shape) >= _LARGE, (problem.batches, *shape)
     batches, *lengths = sizes if is_large else [apply(_rounded, n) for n in sizes]
     reaches = tuple(replace(reach, origin=0) for reach in problem.reaches)

@@ -3,84 +3,98 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from aclops.codegen.dsl import UINT8, Plan, View, dense_strides, lanes_of, merge_axes
+from aclops.codegen.dsl import Plan, View, ceil_div, lanes_of, merge_axes
+from aclops.core.sizes import apply
 from aclops.kernels.elementwise.copy import copy, unbroadcast
-from aclops.kernels.gemm.blocking import Problem, choose_blocks
+from aclops.kernels.gemm.blocking import Blocks, Problem, choose_blocks
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
-from aclops.kernels.gemm.contraction import Contraction, arranged, slow_to_fast, winograd_axis
+from aclops.kernels.gemm.contraction import (
+    Contraction, arranged, choose_microkernel, slow_to_fast, winograd_axis,
+)  # fmt: skip
 from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.launch import launch_blocked
-from aclops.kernels.gemm.panels import packed_columns
+from aclops.kernels.gemm.microkernels import Microkernel
+from aclops.kernels.gemm.prepack import prepacked
 from aclops.kernels.gemm.split_k import partial_sums
 
+# With fewer rows, each thread packs what it alone reads. A larger operand would leave the cache.
+_SHARING_ROWS, _SHARED_BYTES = 512, 32 << 20
 
-def _moves_slowly(right: View) -> bool:
+
+def _moves_slowly(right: View, kr: int) -> bool:
     """Whether its panels would be packed an element at a time, or from very short runs."""
-    (depth,) = merge_axes(right.strided(right.shape[-5:-1], right.strides[-5:-1]))
+    run = slice(-5 if kr == 1 else -2, -1)
+    (depth,) = merge_axes(right.strided(right.shape[run], right.strides[run]))
     is_run = depth.ndim and depth.strides[-1] == 1 and (depth.shape[-1] >= 8 or depth.ndim == 1)
     return right.strides[-1] not in (0, 1) and not is_run and right.shape[-1] > 1
 
 
 def _repacked(plan: Plan, right: View) -> View:
     once = unbroadcast(right)
-    with plan.once() if plan.is_constant(right) else nullcontext():
-        packed = plan.scratch(once.shape, once.dtype)
-        copy(plan, packed, once, f"pack {right.name}")
+    packed = plan.scratch(once.shape, once.dtype)
+    copy(plan, packed, once, f"pack {right.name}")
     return packed.expand(right.shape)
 
 
-def _is_one_run(shape: Sequence[int], block: Sequence[int]) -> bool:
-    return View(0, UINT8, tuple(block), dense_strides(shape)).is_contiguous
-
-
-def _in_panels(plan: Plan, work: Contraction, width: int) -> Contraction:
-    """Packs a constant right operand once, as [panel, depth, column]."""
-    right, compute, first = work.right, work.out.dtype.compute, work.right.ndim - 5
-    batch = unbroadcast(right).shape[:first]
-    source = right.strided((*batch, *right.shape[first:]), right.strides)
-    with plan.once():
-        panels = packed_columns(plan, source.move(right.ndim - 1, first), width, depth_axes=4)
-    panel = panels.select(first, 0).expand((*right.shape[:-1], width))
-    step = (math.prod(right.shape[first:-1]) - 1) * compute.size
-    return replace(work, right=panel.strided(right.shape, panel.strides), panel_step=step)
+def _is_shared(work: Contraction, kr: int) -> bool:
+    """Whether so many blocks of rows read each panel that a step should pack it for them all."""
+    right = unbroadcast(work.right)
+    rows = work.out.size // math.prod((*right.shape[:-5], work.shape[COLUMNS]))
+    is_cheap = right.size * right.dtype.size <= _SHARED_BYTES and not _moves_slowly(work.right, kr)
+    return rows >= _SHARING_ROWS and is_cheap and right.size <= 4 * work.out.size
 
 
 def _in_splits(work: Contraction, sums: View) -> Contraction:
     def spread(view: View) -> View:
         return view.expand((sums.shape[0], *view.shape))
 
-    return Contraction(
-        sums, spread(work.x), work.reaches, spread(work.right),
-        work.bias and spread(work.bias), work.epilogue.viewed(spread), work.panel_step,
+    return replace(
+        work, out=sums, x=spread(work.x), right=spread(work.right),
+        bias=work.bias and spread(work.bias), epilogue=work.epilogue.viewed(spread),
     )  # fmt: skip
+
+
+def _blocks(plan: Plan, work: Contraction, kernel: Microkernel, *, is_packed: bool) -> Blocks:
+    """The search counts the depth in words, which cost as much as floats."""
+    shape, out, last = list(work.shape), work.out, COLUMNS - 1
+    shape[last] = ceil_div(shape[last], kernel.kr)
+    slowest = [*(DEPTH + axis for axis in slow_to_fast(work.right, 4)), *slow_to_fast(out, 4)]
+    run = 512 if work.x.strides[-1] == 1 else 2 * lanes_of(work.sums)
+    reaches = (*work.reaches[:-1], replace(work.reaches[-1], unit=1))
+    problem = Problem(
+        tuple(shape), math.prod(out.shape[:-5]), reaches, tuple(reversed(slowest)), kernel,
+        run * work.is_diagonal, reaches[0].unit > 1, is_packed,
+    )  # fmt: skip
+    blocks = choose_blocks(problem, plan.workers)
+    block = list(blocks.block)
+    block[last] = apply(min, block[last] * kernel.kr, work.shape[last])
+    return blocks._replace(block=tuple(block))
 
 
 def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = False) -> None:
     """Nothing is empty. `may_round` allows Winograd's method, whose error is a few times larger."""
-    lead = winograd_axis(work) if may_round and not work.is_diagonal else None
-    is_packed = plan.is_constant(work.right) and lead is None and not work.is_diagonal
-    work = arranged(work, lead, is_packed=is_packed)
-    out, epilogue, compute = work.out, work.epilogue, work.out.dtype.compute
-    slowest = [*(DEPTH + axis for axis in slow_to_fast(work.right, 4)), *slow_to_fast(out, 4)]
-    run = 512 if work.x.strides[-1] == 1 else 2 * lanes_of(compute)
-    problem = Problem(
-        work.shape, math.prod(out.shape[:-5]), tuple(work.reaches), tuple(reversed(slowest)),
-        compute, run * work.is_diagonal, lead is not None, is_packed,
-    )  # fmt: skip
-    blocks = choose_blocks(problem, plan.workers)
+    kernel = choose_microkernel(work)
+    may_round = may_round and kernel.kr == 1 and work.sums.is_float and not work.is_diagonal
+    lead = winograd_axis(work) if may_round else None
+    work, is_constant = arranged(work, lead, kernel.kr), plan.is_constant(work.right)
+    is_packed = lead is None and not (work.is_diagonal or work.coded)
+    is_packed = is_packed and (is_constant or _is_shared(work, kernel.kr))
+    out, epilogue, right = work.out, work.epilogue, work.right
+    blocks = _blocks(plan, work, kernel, is_packed=is_packed)
     with plan.scope():
-        if is_packed and _is_one_run(work.shape[DEPTH:COLUMNS], blocks.block[DEPTH:COLUMNS]):
-            work = _in_panels(plan, work, blocks.tile.columns)
-        elif _moves_slowly(work.right):
-            work = replace(work, right=_repacked(plan, work.right))
+        with plan.once() if is_constant else nullcontext():
+            right = _repacked(plan, right) if _moves_slowly(right, kernel.kr) else right
+            if is_packed:
+                chunk = blocks.block[DEPTH:COLUMNS]
+                right = prepacked(plan, right, kernel, chunk, blocks.tile.columns)
+        work = replace(work, right=right, is_packed=is_packed)
         is_fused = epilogue.is_plain or epilogue.runs_along(out, -1) or epilogue.runs_along(out, -2)
         if blocks.splits == 1 and is_fused:
-            launch_blocked(plan, _in_splits(work, out.unsqueeze(0)), blocks, name)
+            launch_blocked(plan, _in_splits(work, out.unsqueeze(0)), blocks, kernel, name)
             return
         bare = replace(work, bias=None, epilogue=PLAIN)
         with partial_sums(plan, out, blocks.splits, epilogue.after_bias(work.bias)) as sums:
-            launch_blocked(plan, _in_splits(bare, sums), blocks, name)
+            launch_blocked(plan, _in_splits(bare, sums), blocks, kernel, name)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from aclops.codegen.dsl import View
+from aclops.codegen.dsl import DType, View
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS
+from aclops.kernels.gemm.coded import Coded
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.kernels.gemm.microkernels import Microkernel, microkernel_for, widening
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.gemm.winograd import OUTPUTS, TAPS
 
 # With fewer channels or rows, Winograd's transforms cost more than they save.
 _WINOGRAD_CHANNELS, _WINOGRAD_ROWS = 64, 96
 _WIDE = 64
+_LEAST_WORDS = 4  # in a shorter run, floats are better widened
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,13 @@ class Contraction:
     right: View
     bias: View | None = None
     epilogue: Epilogue = PLAIN
-    panel_step: int | None = None  # if `right` is in panels: see `BlockedGemm`
+    is_packed: bool = False  # `right` is what `prepacked` gave
+    # For a KR and an NR, what stands for `right`, which then has only a shape and a dtype.
+    coded: Callable[[int, int], Coded] | None = None
+
+    @property
+    def sums(self) -> DType:
+        return self.epilogue.sums(self.out)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -70,26 +79,51 @@ def winograd_axis(work: Contraction) -> int | None:
     return None
 
 
-def arranged(work: Contraction, lead: int | None, *, is_packed: bool) -> Contraction:
-    """With the axes in the order of memory, but Winograd's first, and a patch's columns last."""
-    reach = Reach() if lead is None else work.reaches[lead]
+def _word_axis(work: Contraction, kr: int) -> int | None:
+    """The longest axis of the depth whose neighbours can be neighbours in the patch too.
+
+    A last word that is not whole must end in the patch's zeros.
+    """
+    shape, found = work.shape, []
+    for reach, length in zip(work.reaches, work.x.shape[-5:], strict=True):
+        if DEPTH <= reach.major < COLUMNS and reach.step == reach.spacing == 1:
+            ends = shape[reach.minor] == 1 and reach.origin + shape[reach.major] >= length
+            found += [reach.major] * bool(ends or shape[reach.major] % kr == 0)
+    return max(found, key=shape.__getitem__, default=None)
+
+
+def choose_microkernel(work: Contraction) -> Microkernel:
+    kernel = microkernel_for(work.x.dtype, work.right.dtype, work.sums)
+    if kernel.kr == 1 or work.is_diagonal or (axis := _word_axis(work, kernel.kr)) is None:
+        return widening(work.sums)
+    is_short = work.sums.is_float and work.shape[axis] < _LEAST_WORDS * kernel.kr
+    return widening(work.sums) if is_short else kernel
+
+
+def arranged(work: Contraction, lead: int | None, kr: int) -> Contraction:
+    """With the axes in the order of memory, but Winograd's first, and a patch's columns last.
+
+    The axis that makes up words is the last of the depth and of the patch.
+    """
+    reach, words = Reach() if lead is None else work.reaches[lead], None
     rows = slow_to_fast(work.out, 4, reach.major)
     depth = slow_to_fast(work.right, 4, reach.minor - DEPTH)
-    if is_packed:  # with the taps inside, a chunk of channels is one run
-        taps = {r.minor - DEPTH for r in work.reaches if work.shape[r.minor] > 1}
-        depth.sort(key=lambda axis: axis in taps)
+    if kr > 1:
+        words = _word_axis(work, kr)
+        depth.sort(key=lambda axis: DEPTH + axis == words)
     inputs = slow_to_fast(work.x, 5, lead)
     # A wide product reads its patch often enough to pay for transposing it.
     is_wide = work.shape[COLUMNS] >= _WIDE and lead is None
-    last = COLUMNS if work.is_diagonal else DEPTH + depth[-1] if is_wide else None
+    last = COLUMNS if work.is_diagonal else DEPTH + depth[-1] if is_wide else words
     inputs.sort(key=lambda axis: work.reaches[axis].major == last)
     place = [*rows, *(DEPTH + axis for axis in depth), COLUMNS, NO_AXIS].index
+    units = [OUTPUTS if a == lead else kr if a == inputs[-1] else 1 for a in inputs]
     reaches = [
-        replace(r, major=place(r.major), minor=place(r.minor), unit=OUTPUTS if a == lead else 1)
-        for a, r in ((a, work.reaches[a]) for a in inputs)
+        replace(r, major=place(r.major), minor=place(r.minor), unit=unit)
+        for unit, r in zip(units, (work.reaches[a] for a in inputs), strict=True)
     ]
-    return Contraction(
-        _permuted(work.out, rows), _permuted(work.x, inputs), reaches, _permuted(work.right, depth),
-        work.bias and _permuted(work.bias, rows),
-        work.epilogue.viewed(lambda source: _permuted(source, rows)),
+    return replace(
+        work, out=_permuted(work.out, rows), x=_permuted(work.x, inputs), reaches=reaches,
+        right=_permuted(work.right, depth), bias=work.bias and _permuted(work.bias, rows),
+        epilogue=work.epilogue.viewed(lambda source: _permuted(source, rows)),
     )  # fmt: skip

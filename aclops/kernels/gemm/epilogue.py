@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from aclops.codegen.dsl import DType, Plan, Routine, Value, View, index, lanes_of
+from aclops.codegen.dsl import INT32, DType, Plan, Routine, Value, View, index, lanes_of
 from aclops.kernels.elementwise.map import identity, map_elements, map_tile
 from aclops.kernels.iter.cursors import Access, Operand, evaluate
 from aclops.kernels.iter.expression import Expression
@@ -43,6 +43,14 @@ class Epilogue(NamedTuple):
     expression: Expression = identity
     sources: Sequence[View] = ()
     work: float = 0  # as in `map_elements`
+    is_integer: bool = False  # the sums are int32, whatever the output's dtype
+
+    def of(self, factor: View) -> Epilogue:
+        """For a product with this left operand."""
+        return self._replace(is_integer=factor.dtype.is_integer)
+
+    def sums(self, out: View) -> DType:
+        return INT32 if self.is_integer else out.dtype.compute
 
     @property
     def is_plain(self) -> bool:
@@ -70,7 +78,7 @@ class Epilogue(NamedTuple):
 
     def routine(self, out: View, axis: int) -> Routine:
         """A body of the map engine, whose columns lie along the axis."""
-        compute = out.dtype.compute
+        compute = self.sums(out)
         sources = [(compute, False), *((s.dtype, not s.strides[axis]) for s in self.sources)]
         return map_tile(
             expression=self.expression, sources=sources, outputs=[out.dtype],
@@ -90,7 +98,7 @@ class Epilogue(NamedTuple):
 
     def fill(self, plan: Plan, out: View) -> None:
         """For sums without terms."""
-        self.finish(plan, out, plan.constant([0], out.dtype.compute))
+        self.finish(plan, out, plan.constant([0], self.sums(out)))
 
     def after_bias(self, bias: View | None) -> Epilogue:
         """One that first adds a bias of the output's shape."""
@@ -101,6 +109,7 @@ class Epilogue(NamedTuple):
             lambda sums, bias, *rest: expression(sums + bias.to(sums.dtype), *rest),
             [bias, *self.sources],
             self.work + 1,
+            self.is_integer,
         )
 
 

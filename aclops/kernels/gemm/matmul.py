@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from aclops.codegen.dsl import Plan, View, lanes_of, merge_axes
 from aclops.kernels.gemm import direct
 from aclops.kernels.gemm.boxes import DEPTH
+from aclops.kernels.gemm.coded import Coded
 from aclops.kernels.gemm.contract import contract
 from aclops.kernels.gemm.contraction import Contraction
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.kernels.gemm.microkernels import microkernel_for
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 
 _MAX_STREAMED_ROWS = 4
+# A dot-product instruction pays for packing from so many rows, and with a small B from this depth.
+_PACKING_ROWS, _PACKING_SIDE = 9, 32
 
 
 def transposed(view: View) -> View:
@@ -57,11 +62,32 @@ def _five_axes(view: View) -> View:
     return view
 
 
-def matmul(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN) -> None:
-    """out = epilogue(a @ b), for float tensors of rank 2 or more with one compute type.
+def as_contraction(
+    out: View, a: View, b: View, epilogue: Epilogue,
+    coded: Callable[[int, int], Coded] | None = None,
+) -> Contraction:  # fmt: skip
+    reaches = [Reach(), Reach(), Reach(), Reach(DEPTH - 1), Reach(2 * DEPTH - 1)]
+    out, a, b = map(_five_axes, (out, a, b))
+    return Contraction(out, a, reaches, b, None, epilogue.viewed(_five_axes), coded=coded)
 
-    The batch axes of `a` and `b`, and the epilogue's sources, broadcast to the output.
+
+def _gains_by_words(out: View, a: View, b: View) -> bool:
+    """Whether a microkernel that takes several steps of depth at once is worth its packing."""
+    if microkernel_for(a.dtype, b.dtype, out.dtype.compute).kr == 1:
+        return False
+    if direct.is_small(b):
+        return min(a.shape[-2], *b.shape[-2:]) >= _PACKING_SIDE
+    return a.shape[-2] >= _PACKING_ROWS
+
+
+def matmul(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN) -> None:
+    """out = epilogue(a @ b), for tensors of rank 2 or more.
+
+    They are floats with one compute type. Or `a` and `b` are int8: then the epilogue gets int32
+    sums, and the output has any dtype. The batch axes of `a` and `b`, and the epilogue's sources,
+    broadcast to the output.
     """
+    epilogue = epilogue.of(a)
     if not (out.size and a.size):
         epilogue.fill(plan, out)
         return
@@ -69,6 +95,9 @@ def matmul(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN) 
     sources = [source.expand(out.shape) for source in epilogue.sources]
     b, a, out, *sources = _with_more_rows(*_merged_batches([b, a, out, *sources]))
     epilogue = epilogue._replace(sources=sources)
+    if epilogue.is_integer:
+        contract(plan, as_contraction(out, a, b, epilogue), "product")
+        return
     if out.shape[-2:] == (1, 1):
         reduce_axes(
             plan, total(out.dtype.compute), [out.unsqueeze(out.ndim)],
@@ -82,14 +111,10 @@ def matmul(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN) 
         epilogue = epilogue.viewed(transposed)
     # With more rows than a tile has, panels that are packed once beat a matrix read in place.
     is_packed = plan.is_constant(b) and a.shape[-2] > _MAX_STREAMED_ROWS and not direct.is_small(b)
-    if direct.suits(a, b) and not is_packed:
+    if direct.suits(a, b) and not (is_packed or _gains_by_words(out, a, b)):
         direct.multiply_directly(plan, out, a, b, epilogue)
         return
-    reaches = [Reach(), Reach(), Reach(), Reach(DEPTH - 1), Reach(2 * DEPTH - 1)]
-    work = Contraction(
-        _five_axes(out), _five_axes(a), reaches, _five_axes(b), None, epilogue.viewed(_five_axes)
-    )
-    contract(plan, work, "product")
+    contract(plan, as_contraction(out, a, b, epilogue), "product")
 
 
 def summed_products(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue) -> None:

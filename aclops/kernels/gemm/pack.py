@@ -1,4 +1,4 @@
-"""GEMM packing: moves a slab between a float tensor and a panel, and converts it on the way."""
+"""GEMM packing: moves a slab between a tensor and a panel, and converts it on the way."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, DType, Plan, Struct, Table, Value, Var, View, address_of, assign, either, greater,
-    index, iota, lanes_of, lesser, loop, new_table, routine, shuffle, struct_at, traced, vectors,
-    when, where,
+    HALVES, INT8, INT64, UINT8, DType, Plan, Ptr, Struct, Table, Value, Var, View, address_of,
+    assign, either, greater, index, iota, lanes_of, lesser, loop, new_table, routine, shuffle,
+    struct_at, traced, vectors, when, where,
 )  # fmt: skip
 from aclops.kernels.iter.adapters import Grid, move_each, move_transposed
 from aclops.kernels.iter.tiling import Cursor, TileBody
@@ -70,9 +70,21 @@ def grid(cursor: Any, dtype: DType) -> Grid:
     return Grid(cursor.address, cursor.row_stride, cursor.column_stride, dtype)
 
 
+class _BiasedPtr(Ptr):
+    def store(self, value: Value, mask: Value | None = None, *, stream: bool = False) -> None:
+        super().store(value ^ -128, mask, stream=stream)
+
+
+class _Biased(Grid):
+    """Signed bytes are stored plus 128."""
+
+    def at(self, row: Value | int, column: Value | int) -> Ptr:
+        return _BiasedPtr(self.dtype, super().at(row, column).ref)
+
+
 def _copy_rows(to: Grid, source: Grid, rows: Value, columns: Value, run: int) -> None:
     """It moves `run` elements at a time, a few vectors."""
-    lanes, old, new = lanes_of(source.dtype), source.stride, to.stride
+    lanes, old, new = min(map(lanes_of, (source.dtype, to.dtype))), source.stride, to.stride
     is_one_run = (columns * old == source.row_stride) & (columns * new == to.row_stride)
     rows, columns = where(is_one_run, 1, rows), where(is_one_run, rows * columns, columns)
     whole = columns - columns % run
@@ -107,6 +119,7 @@ def _pack(
 ) -> None:  # fmt: skip
     """`layout` says which strides of the source are known, if the target's rows are contiguous."""
     source, to = grid(cursors[0], old), grid(cursors[1], new)
+    to = _Biased(*to) if (old, new) == (INT8, UINT8) else to
     line = to._replace(stride=new.size)
     if layout == "rows":
         _copy_rows(line, source._replace(stride=old.size), rows, columns, run)
@@ -121,15 +134,17 @@ def _pack(
 def packer(old: DType, source: Sequence[int], new: DType, to: Sequence[int], nr: int = 0) -> Packer:
     """`source` and `to` are strides in elements, which end with those of the rows and columns.
 
-    `nr` is the usual number of columns, if that is a few whole vectors.
+    `nr` is the usual number of columns, if that is a few whole vectors. From INT8 to UINT8, it
+    adds 128.
     """
+    old, new = (old.raw, new.raw) if old is new and old in HALVES else (old, new)
 
     def chosen(swaps: int, layout: str, run: int = 0) -> Packer:
         return Packer(body=_pack(old=old, new=new, layout=layout, run=run), is_transposed=swaps)
 
     for swaps in (0, 1):
         if source[-1 - swaps] == 1 and to[-1 - swaps] == 1:
-            return chosen(swaps, "rows", nr or 4 * lanes_of(old))
+            return chosen(swaps, "rows", nr or 4 * min(lanes_of(old), lanes_of(new)))
     for swaps in (0, 1):
         if source[swaps - 2] == 1 and to[-1 - swaps] == 1:
             return chosen(swaps, "columns")
@@ -138,14 +153,12 @@ def packer(old: DType, source: Sequence[int], new: DType, to: Sequence[int], nr:
     return chosen(abs(source[-2] * to[-2]) < abs(source[-1] * to[-1]), "any")
 
 
-@routine
-def _list_lines(cursors: Table[Cursor], rows: Value, columns: Value, context: Value) -> None:
-    (origin, pitch, stride, _), lanes = grid(cursors[0], UINT8), lanes_of(INT64)
-    listing = struct_at(context, LineList)
+def list_lines(listing: LineList, slab: Grid, rows: Value, columns: Value) -> None:
+    (origin, pitch, stride, _), lanes = slab, lanes_of(INT64)
     is_one_run, used = index(pitch) == columns * stride, Var(listing.count)
     size = where(is_one_run, rows, 1) * columns * stride
     # Where rows start at different places in a line, each gets the most that it could need.
-    count = (where(index(pitch) & 63 == 0, origin & 63, 60) + size + 63) >> 6
+    count = (where(index(pitch) & 63 == 0, origin & 63, 63) + size + 63) >> 6
     count = lesser(count, _MAX_LINES - used.value)
     rows = lesser(where(is_one_run, 1, rows), (_MAX_LINES - used.value) // greater(count, 1))
     for row in loop(0, rows):
@@ -155,6 +168,11 @@ def _list_lines(cursors: Table[Cursor], rows: Value, columns: Value, context: Va
             (listing.lines + (used.value + i)).store(first + i * 64)
         used.value += count
     listing.count = used.value
+
+
+@routine
+def _list_lines(cursors: Table[Cursor], rows: Value, columns: Value, context: Value) -> None:
+    list_lines(struct_at(context, LineList), grid(cursors[0], UINT8), rows, columns)
 
 
 def lister(view: View) -> Packer | None:

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, OutAddress, Plan, Ptr, Struct, Table, View, address_of, new_table, pointer,
-    round_up, stack, subroutine, zero_bytes,
+    INT64, UINT8, OutAddress, Plan, Ptr, Struct, Table, View, address_of, fill_bytes, new_table,
+    pointer, round_up, stack, subroutine,
 )  # fmt: skip
 from aclops.core.sizes import apply
 from aclops.kernels.gemm.boxes import COLUMNS, NO_AXIS, Box, Region, each_slab
+from aclops.kernels.gemm.microkernels import Microkernel
 from aclops.kernels.gemm.pack import Packer, packer, panel
 
 
@@ -66,12 +67,13 @@ class _PatchAxis(Reach):
 
 class Patch(Struct):
     axes: Table[_PatchAxis]
-    steps: Table[int]  # the bytes for a step on each axis of the box
+    steps: Table[int]  # the bytes for a step on each axis of the box, or a word on the depth's last
     own_steps: Table[int]  # the same in the input
     may_stay: bool  # the input may be read where it lies
     packer: Packer
     address: OutAddress
     size: int
+    zero: int  # the byte that it is padded with
 
 
 class Offsets(Struct):
@@ -82,18 +84,20 @@ class Offsets(Struct):
     lengths: Annotated[Table[int], 4] = None  # type: ignore[assignment]
 
 
-def _pitch(span: int, size: int, unit: int) -> int:
+def _pitch(span: int, size: int, is_aligned: bool) -> int:
     """Long rows start on cache lines, and none is so even that rows share cache sets."""
-    span = round_up(span, 16) if span > 32 or unit > 1 else span
-    return span + 16 * (span * size % 1024 == 0)
+    line = max(64 // size, 16)
+    span = round_up(span, line) if span > 2 * line or is_aligned else span
+    return span + line * (span * size % 1024 == 0)
 
 
 def plan_patch(
-    plan: Plan, x: View, reaches: Sequence[Reach], block: Sequence[int], *, may_stay: bool
-) -> Patch:
-    size, pitches, span = x.dtype.compute.size, [0] * 5, 1
+    plan: Plan, x: View, reaches: Sequence[Reach], block: Sequence[int], kernel: Microkernel, *,
+    may_stay: bool,
+) -> Patch:  # fmt: skip
+    size, pitches, span = kernel.left.size, [0] * 5, 1
     for axis in reversed(range(5)):
-        pitches[axis] = span = apply(_pitch, span, size, reaches[axis].unit)
+        pitches[axis] = span = apply(_pitch, span, size, not axis and reaches[0].unit > 1)
         span *= reaches[axis].extent(block)
     axes, steps, source, to = [], [[0] * (NO_AXIS + 1) for _ in range(2)], [], []
     for k, (reach, pitch) in enumerate(zip(reaches, pitches, strict=True), -5):
@@ -109,9 +113,12 @@ def plan_patch(
         for table, pair in zip(steps, (packed, own), strict=True):
             for axis, step in zip((reach.major, reach.minor), pair, strict=True):
                 table[axis] = step if block[axis] > 1 and abs(step) < 1 << 62 else 0
+    for table in steps:
+        table[COLUMNS - 1] *= kernel.kr
     return Patch(
         axes=axes, steps=steps[0], own_steps=steps[1], may_stay=may_stay, size=span * size,
-        packer=packer(x.dtype, source, x.dtype.compute, to), address=panel(plan, span, size),
+        packer=packer(x.dtype, source, kernel.left, to), address=panel(plan, span, size),
+        zero=kernel.zero,
     )  # fmt: skip
 
 
@@ -177,7 +184,7 @@ def fetch_patch(patch: Patch, x: int, box: Box) -> tuple[int, Ptr]:
     if is_inside and patch.may_stay:
         return own, patch.own_steps
     if has_moved and not is_inside:
-        zero_bytes(pointer(patch.address, UINT8), patch.size)
+        fill_bytes(pointer(patch.address, UINT8), patch.zero, patch.size)
     pack_patch(patch.packer, patch, x, box, 0)
     return packed, patch.steps
 

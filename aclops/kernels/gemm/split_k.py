@@ -51,6 +51,6 @@ def enter_block(job: MatrixBlocks, place: Ptr, item: int) -> tuple[int, int, int
 @contextmanager
 def partial_sums(plan: Plan, out: View, splits: int, epilogue: Epilogue) -> Iterator[View]:
     """Gives the sums for a step to fill, with a first axis for the splits. Then finishes them."""
-    sums = plan.scratch((splits, *out.shape), out.dtype.compute)
+    sums = plan.scratch((splits, *out.shape), epilogue.sums(out))
     yield sums
     epilogue.finish(plan, out, sums)

@@ -8,11 +8,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, either, first_lanes,
-    index, lanes_of, lesser, local, loop, muladd, routine, target, when,
+    INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, either,
+    first_lanes, index, lanes_of, lesser, local, loop, muladd, routine, target, when,
 )  # fmt: skip
 from aclops.core.sizes import apply
 from aclops.kernels.gemm.epilogue import Finish
+from aclops.kernels.gemm.microkernels import Microkernel, widening
 from aclops.kernels.gemm.pack import grid
 from aclops.kernels.iter.cursors import operands_at, strips
 from aclops.kernels.iter.tiling import Cursor
@@ -47,7 +48,10 @@ class IndirectA(Struct):
 
 
 class IndirectUkernel(Fn):
-    """Like `GemmUkernel`, but `c` has the sources of an epilogue, and last its output."""
+    """Like `GemmUkernel`, but `c` has the sources of an epilogue, and last its output.
+
+    The depth counts words of KR elements.
+    """
 
     def __call__(
         self, c: Table[Cursor], start: Cursor, a: IndirectA, b: Cursor,
@@ -104,11 +108,13 @@ def _best(rows: int, count: int, vectors: int, spare: int) -> int:
     return 16 * mr + v
 
 
-def best_tile(rows: int, columns: int, dtype: DType, vectors: int = 0) -> RegisterTile:
+def best_tile(
+    rows: int, columns: int, dtype: DType, vectors: int = 0, kernel: Microkernel | None = None
+) -> RegisterTile:
     """The tile, `vectors` wide if given, that wastes least on a block. All give the same bits."""
     if not vectors and rows == 1 and columns >= 8 * _MAX_VECTORS * lanes_of(dtype):
         return RegisterTile(1, 2 * _MAX_VECTORS, dtype)  # B needs no registers then
-    spare = target().registers - (1 if target().has_fma else 2)
+    spare = target().registers - 1 - (kernel or widening(dtype.compute)).temporaries
     winner = apply(_best, rows, ceil_div(columns, lanes_of(dtype)), vectors, spare)
     return RegisterTile(*divmod(int(winner), 16), dtype)  # a recording guards only the winner
 
@@ -116,8 +122,14 @@ def best_tile(rows: int, columns: int, dtype: DType, vectors: int = 0) -> Regist
 class _Sums:
     """A register tile of sums, as the microkernels trace it."""
 
-    def __init__(self, tile: RegisterTile, start: Cursor, width: Value, *, ragged: bool) -> None:
+    def __init__(
+        self, tile: RegisterTile, start: Cursor, width: Value, kernel: Microkernel | None, *,
+        ragged: bool,
+    ) -> None:  # fmt: skip
         self.tile, self.compute, self.lanes = tile, tile.dtype.compute, lanes_of(tile.dtype)
+        self.kernel = kernel or widening(self.compute)
+        self.word = self.compute if self.kernel.kr == 1 else INT32
+        self.firsts: Ptr | None = None  # what the sums of each column start from
         self.start, self.start_pitch = index(start.address), start.row_stride
         edge = first_lanes(width - (tile.columns - self.lanes), self.lanes) if ragged else None
         self.masks = [*[None] * (tile.vectors - 1), edge]
@@ -128,19 +140,40 @@ class _Sums:
         masks, lanes = enumerate(self.masks), self.lanes
         return [(line + v * lanes).load(lanes, None if whole else mask) for v, mask in masks]
 
+    def words(self, panel: Ptr, place: Value) -> list[Value]:
+        """A whole row of B, from a place that counts words."""
+        kr, right = self.kernel.kr, self.kernel.right
+        if kr == 1:
+            return [part.to(right) for part in self.read(panel + place, whole=True)]
+        line, count = at(panel, right.raw) if panel.dtype is right else panel, self.lanes * kr
+        parts = [(line + (place * kr + v * count)).load(count) for v in range(self.tile.vectors)]
+        return [(part if panel.dtype is right else part.to(right)).bits(INT32) for part in parts]
+
+    def cancel_bias(self, panel: Ptr, nr: int, depth: Value) -> None:
+        """For an A whose bytes have 128 added: the sums start at minus 128 times those of B."""
+        bias = constant(0x01010101 * self.kernel.zero, INT32, self.lanes)
+        totals = [Var(constant(0, INT32, self.lanes)) for _ in self.masks]
+        for k in loop(0, depth):
+            for total, other in zip(totals, self.words(panel, k * nr), strict=True):
+                total.value = self.kernel.add(total.value, bias, other)
+        self.firsts = local(self.tile.columns, INT32)
+        for v, total in enumerate(totals):
+            (self.firsts + v * self.lanes).store(-total.value)
+
     def down(self, height: Value) -> Iterator[list[Value]]:
-        """Gives each tile's rows, with zero sums. Past the edge, the last row comes again."""
+        """Gives each tile's rows, with new sums. Past the edge, the last row comes again."""
         for top in loop(0, height, self.tile.rows):
             self.rows = [lesser(top + r, height - 1) for r in range(self.tile.rows)]
-            zero = constant(0, self.compute, self.lanes)
-            self.sums = [[Var(zero) for _ in self.masks] for _ in self.rows]
+            zeros = [constant(0, self.compute, self.lanes)] * self.tile.vectors
+            firsts = self.read(self.firsts, whole=True) if self.firsts else zeros
+            self.sums = [[Var(first) for first in firsts] for _ in self.rows]
             yield self.rows
 
     def add(self, origins: list[Value], place: Any, right: list[Value]) -> None:
         for origin, totals in zip(origins, self.sums, strict=True):
-            factor = at(origin + place, self.compute)[0]
+            factor = at(origin + place, self.word)[0].spread(self.lanes)
             for total, other in zip(totals, right, strict=True):
-                total.value = muladd(factor, other, total.value)
+                total.value = self.kernel.add(total.value, factor, other)
 
     def results(self, left: Value) -> list[tuple[Value, Value, Value, Value | None]]:
         """Adds the start. Gives each vector's row, column, sums and mask."""
@@ -166,7 +199,7 @@ def gemm_ukernel(
     With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
     share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
     """
-    sums, dtype, columns = _Sums(tile, start, width, ragged=ragged), tile.dtype, tile.columns
+    sums, dtype, columns = _Sums(tile, start, width, None, ragged=ragged), tile.dtype, tile.columns
     out, factors, right = grid(c, sums.compute), grid(a, sums.compute), grid(b, dtype)
     panel = local(MAX_STAGED * columns * staged, sums.compute)
     unrolled = depth & -sums.unroll if staged else 0
@@ -191,12 +224,16 @@ def gemm_ukernel(
 def indirect_ukernel(
     c: Table[Cursor], start: Cursor, a: IndirectA, b: Cursor, height: Value, width: Value,
     depth: Value, *, tile: RegisterTile, ragged: bool, nr: int, in_runs: bool, finish: Finish,
+    kernel: Microkernel, stored: DType,
 ) -> None:  # fmt: skip
     """B is one panel, `nr` wide and read whole: a mask would take a register that the sums need.
 
+    It has the dtype `stored`, which is the kernel's, or is widened to that in registers.
     `in_runs` says that A is contiguous within any `RUN` steps that start at a multiple of it.
     """
-    sums, panel = _Sums(tile, start, width, ragged=ragged), at(b.address, tile.dtype)
+    sums, panel = _Sums(tile, start, width, kernel, ragged=ragged), at(b.address, stored)
+    if kernel.zero:
+        sums.cancel_bias(panel, nr, depth)
     base, row_offsets, steps, lines, count = a.address, a.rows, a.steps, a.lines, a.count
     operands, unroll, fetched = operands_at(c, finish.accesses), sums.unroll, Var(0)
     tiles, unrolled = (height + (tile.rows - 1)) // tile.rows, depth & -unroll
@@ -210,15 +247,15 @@ def indirect_ukernel(
             head = lesser(share, count - fetched.value & -unroll)
             for k in loop(0, head):
                 at(lines[fetched.value + k], tile.dtype).prefetch(2)
-                sums.add(origins, steps[k], sums.read(panel + k * nr, whole=True))
+                sums.add(origins, steps[k], sums.words(panel, k * nr))
             fetched.value += head
             for k in loop(head, unrolled, unroll):
                 first = steps[k]
                 for n in range(unroll):
                     place = first + n * sums.compute.size if in_runs else steps[k + n]
-                    sums.add(origins, place, sums.read(panel + (k + n) * nr, whole=True))
+                    sums.add(origins, place, sums.words(panel, (k + n) * nr))
             for k in loop(unrolled, depth):
-                sums.add(origins, steps[k], sums.read(panel + k * nr, whole=True))
+                sums.add(origins, steps[k], sums.words(panel, k * nr))
             finish.store(operands, sums.results(left))
 
 

@@ -23,6 +23,7 @@ from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, GemmUkernel, best_til
 from aclops.kernels.iter.ndindex import iter_space
 from aclops.kernels.iter.tiling import Cursor, TileBody
 from aclops.kernels.quant import ukernels
+from aclops.kernels.quant.panels import dequantising_product
 from aclops.kernels.quant.ukernels import Dequantiser, Format, QuantUkernel, dequantise
 
 _FEW_ROWS = 9, 14  # for weights by rows, and by columns, which a panel must transpose
@@ -162,6 +163,9 @@ def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: Vi
     dtype, per, by_columns = x.dtype.compute, weights.per_byte, weights.by_columns
     form, size = Format(dtype, per, weights.offsets is not None), dtype.size
     is_streamed = rows <= _FEW_ROWS[by_columns] and not (by_columns and group < min(16, depth))
+    if rows > 8 or not is_streamed:
+        dequantising_product(plan, out, x, weights, bias)
+        return
     height, width, chunk, mr, body = (
         _streamed(rows, depth, columns, weights, form)
         if is_streamed

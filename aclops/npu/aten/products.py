@@ -17,6 +17,11 @@ def _mm(self: Any, mat2: Any) -> Any:
     return F.mm(self, mat2)
 
 
+@binds("_int_mm")
+def _int_mm(self: Any, mat2: Any) -> Any:
+    return F.int_mm(self, mat2)
+
+
 @binds("bmm")
 def _bmm(self: Any, mat2: Any) -> Any:
     check_one_dtype(self, mat2)
