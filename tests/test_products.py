@@ -210,16 +210,14 @@ def test_random_depthwise_convolutions_with_channels_last(seed):
 
 
 def test_a_constant_has_one_panel_width_for_any_rows(monkeypatch):
-    widths, pack = set(), contract.packed_columns
-    monkeypatch.setattr(
-        contract, "packed_columns", lambda *a, **k: widths.add(a[2]) or pack(*a, **k)
-    )
+    layouts, pack = set(), contract.prepacked
+    monkeypatch.setattr(contract, "prepacked", lambda *a: layouts.add(a[2:]) or pack(*a))
     make = Maker("float32")
     w, compiled = make((200, 120)), aclops.compile(lambda x, w: x @ w, constants=1)
     for rows in (5, 8, 20, 66):
         x = make((rows, 200))
         assert_close(compiled(x, w), exactly(torch.mm, "float32", x, w)[0], 10)
-    assert len(widths) == 1
+    assert len(layouts) == 1
 
 
 def test_blocked_products_replay_their_plans_for_new_rows(monkeypatch):

@@ -97,6 +97,11 @@ def all_cases() -> dict[str, list[Case]]:
     return {name: import_module(f"aclops.bench.cases.{name}").CASES for name in names}
 
 
+def has_bfloat16(torch: Any) -> bool:
+    """Whether PyTorch has fast kernels for it on this CPU. Without them a product takes seconds."""
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 def normal(shape: int | Sequence[int], dtype: str = "float32", seed: int = 0) -> Array:
     values = np.random.default_rng(seed).standard_normal(shape, np.float32)
     return values.astype(to_dtype(dtype, "dtype").numpy, copy=False)

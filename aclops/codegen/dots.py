@@ -40,15 +40,24 @@ def sdot(total: Value, a: Value, b: Value) -> Value:
     return _dot("aarch64.neon.sdot.v4i32.v16i8", "i8", 4, total, a, b)
 
 
+def _in_turn(x: Value) -> Value:
+    """Keeps what comes before and after apart. Else LLVM gathers the multiplications of an
+    unrolled loop, and runs out of registers."""
+    if not (target().is_x86 or (target().is_arm and x.lanes == 4)):
+        return x
+    return x.like(f'call {x.type} asm sideeffect "", "={"v" if target().is_x86 else "w"},0"({x})')
+
+
+def pmaddwd(total: Value, a: Value, b: Value) -> Value:
+    """Any x86: pairs of int16. Unlike `pmaddubsw` on bytes, it cannot saturate."""
+    name, factors = f"llvm.x86.{_PMADDWD[total.lanes]}", (x.bits(INT16).typed for x in (a, b))
+    return _in_turn(total + Value(INT32, total.lanes, ir.call(total.type, name, *factors)))
+
+
 def dot_int16(total: Value, a: Value, b: Value) -> Value:
-    """For any target. Unlike `pmaddubsw` on bytes, it cannot saturate."""
+    """The same for any target."""
     a, b = a.bits(INT16), b.bits(INT16)
-    if target().is_x86:
-        name = f"llvm.x86.{_PMADDWD[total.lanes]}"
-        pairs = Value(INT32, total.lanes, ir.call(total.type, name, a.typed, b.typed))
-    else:
-        terms = a.to(INT32) * b.to(INT32)
-        even, odd = (shuffle(terms, terms, range(k, terms.lanes, 2)) for k in (0, 1))
-        pairs = even + odd
-    # Else LLVM regroups the sums of an unrolled loop, and runs out of registers.
-    return total.like(f"freeze {total + pairs}")
+    for first in (0, 1):
+        x, y = (shuffle(v, v, range(first, v.lanes, 2)).to(INT32) for v in (a, b))
+        total = _in_turn(total + x * y)
+    return total

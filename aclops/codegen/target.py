@@ -50,6 +50,8 @@ class Target:
 
     def has_dot(self, feature: str) -> bool:
         """Whether a family of dot-product instructions takes whole registers. "" needs none."""
+        if feature == "sse2":
+            return self.is_x86
         if feature == "vnni":
             return self.has("avx512vnni" if self.has_masks else "avxvnni")
         return not feature or (self.has(feature) and (self.has_masks or self.is_arm))

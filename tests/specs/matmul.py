@@ -26,6 +26,12 @@ def matrices(make):
     yield call(make((2, 3)), make((4, 2)))
 
 
+def bytes_(make):
+    for m, k, n in SIZES:
+        yield call(make((m, k), -128, 127), make((k, n), -128, 127))
+    yield call(make((2, 3)), make((4, 2)))
+
+
 def batches(make):
     yield from (call(a, b) for a, b in factors(make, 3))
 
@@ -75,6 +81,7 @@ def product_shape(a, b):
 
 spec("matmul", any_ranks, precisely(torch.matmul))
 spec("mm", matrices, precisely(torch.mm))
+spec("int_mm", bytes_, lambda a, b: (a.long() @ b.long()).int())
 spec("bmm", batches, precisely(torch.bmm))
 spec("mv", vectors, precisely(torch.mv))
 spec("dot", dots, precisely(torch.dot))

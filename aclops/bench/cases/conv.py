@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from aclops.bench.case import Case, normal
+from aclops.bench.case import Case, has_bfloat16, normal
 
 # Batch, channels in and out, image side, filter side, stride, groups.
 _LAYERS = {
@@ -20,6 +21,7 @@ _LAYERS = {
     "mobilenet depthwise stride 2": (4, 96, 96, 112, 3, 2, 96),
     "mobilenet depthwise 5x5": (1, 672, 672, 14, 5, 1, 672),
     "mobilenet 1x1": (8, 96, 576, 14, 1, 1, 1),
+    "odd 3x3": (3, 75, 101, 29, 3, 1, 1),
 }
 
 
@@ -41,18 +43,23 @@ def _case(layer: str, layout: str, dtype: str = "float32", *, back: bool = False
             return x, w, bias, *settings, y, 0
         return y, x, w, [cout], *settings, [True] * 3, 0, *map(np.zeros_like, (x, w, bias))
 
-    def peer(torch: Any, *given: Any) -> Any:
-        if dtype != "float32":  # without 16-bit arithmetic PyTorch takes seconds
-            given = tuple(item.float() if hasattr(item, "float") else item for item in given)
+    def plain(torch: Any, *given: Any) -> Any:
         if back:
             return torch.ops.aten.convolution_backward(*given[:11])
         return torch.convolution(*given[:9])
+
+    def widened(torch: Any, *given: Any) -> Any:
+        return plain(torch, *(item.float() if hasattr(item, "float") else item for item in given))
+
+    def native(torch: Any, *given: Any) -> Any:
+        return partial(plain if has_bfloat16(torch) else widened, torch, *given)
 
     return Case(
         f"conv{' back' * back} {dtype} {layout} {layer}",
         "aclnnConvolution" + "Backward" * back,
         arguments,
-        torch=peer,
+        torch=plain if dtype == "float32" else widened,
+        prepared=native if dtype == "bfloat16" else (),
         flops=2 * n * cout * small**2 * cin // groups * k * k * (1 + back),
     )
 
@@ -65,6 +72,9 @@ CASES = [
         for layout in ("NCHW", "NHWC")
     ),
     _case("resnet 3x3", "NCHW", "float16"),
-    _case("resnet 3x3", "NHWC", "bfloat16"),
+    *(_case("resnet 3x3", layout, "bfloat16") for layout in ("NCHW", "NHWC")),
+    *(_case(layer, "NHWC", "bfloat16") for layer in ("resnet stem", "resnet 1x1", "odd 3x3")),
+    _case("resnet 3x3 stride 2", "NCHW", "bfloat16"),
+    _case("resnet 3x3", "NHWC", "bfloat16", back=True),
     _case("mobilenet depthwise", "NHWC", "float16"),
 ]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from aclops.bench.case import Case, empty, normal
+from aclops.bench.case import Case, empty, has_bfloat16, normal
 
 
 def _case(m: int, k: int, n: int, how: str = "NN", dtype: str = "float32", batch: int = 0) -> Case:
@@ -27,6 +28,10 @@ def _case(m: int, k: int, n: int, how: str = "NN", dtype: str = "float32", batch
     def widened(torch: Any, a: Any, b: Any, *_: Any) -> Any:
         return torch.matmul(a.float(), b.float())
 
+    def native(torch: Any, *given: Any) -> Any:
+        is_fast = m <= 16 or (dtype == "bfloat16" and has_bfloat16(torch))
+        return partial(peer if is_fast else widened, torch, *given)
+
     # Without 16-bit arithmetic PyTorch takes seconds, so its best form is to widen first.
     is_half = dtype.endswith("16")
     return Case(
@@ -34,7 +39,7 @@ def _case(m: int, k: int, n: int, how: str = "NN", dtype: str = "float32", batch
         "aclnnMatmul",
         arguments,
         torch=widened if is_half else peer,
-        prepared=(lambda *given: lambda: peer(*given)) if is_half and m <= 16 else (),
+        prepared=native if is_half else (),
         numpy=None if is_half else lambda a, b, out, _: np.matmul(a, b, out=out),
         flops=2 * m * k * n * math.prod(lead),
     )
@@ -59,6 +64,10 @@ CASES = [
     _case(16, 16, 16, batch=2048),
     _case(23, 37, 29, batch=500),
     _case(128, 64, 128, "NT", batch=48),
+    *(_case(m, 1024, 2048, "NT", "bfloat16") for m in (9, 16, 64, 256)),
+    *(_case(m, 1001, 1003, "NN", "bfloat16") for m in (13, 101)),
+    _case(333, 777, 555, "TN", "bfloat16"),
+    _case(128, 64, 128, "NT", "bfloat16", batch=48),
     *(_case(1024, 1024, 1024, dtype=dtype) for dtype in ("float16", "bfloat16")),
     _case(256, 256, 256, dtype="float16"),
     _case(1, 768, 3072, "NT", "bfloat16"),

@@ -42,17 +42,18 @@ def _packed(torch: Any, x: Any, weight: Any, scale: Any, *_: Any) -> Callable[[]
     return lambda: torch._weight_int4pack_mm_for_cpu(x, packed, _GROUP, factors)
 
 
-def _product(rows: int, depth: int, columns: int, bits: int, by_columns: bool) -> Case:
+def _product(rows: int, depth: int, columns: int, bits: int, by_columns: bool, dtype: str = "float16") -> Case:
     def arguments() -> tuple[Any, ...]:
         lines, length = (columns, depth) if by_columns else (depth, columns)
         data = np.random.default_rng(0).integers(-128, 128, (lines, length * bits // 8), np.int8)
         weight, group = (data, 0) if bits == 8 else (data.view(np.int32), _GROUP)
-        scale = (normal((depth // (group or depth), columns)) / 100).astype(np.float16)
-        x, out = normal((rows, depth), "float16"), empty((rows, columns), "float16")
+        x, out = normal((rows, depth), dtype), empty((rows, columns), dtype)
+        scale = (normal((depth // (group or depth), columns)) / 100).astype(x.dtype)
         return x, weight.T if by_columns else weight, scale, None, None, None, None, group, out
 
     return Case(
-        f"weight_quant int{bits} {rows}x{depth}x{columns}{' transposed' * by_columns}",
+        f"weight_quant int{bits} {rows}x{depth}x{columns}{' transposed' * by_columns}"
+        + f" {dtype}" * (dtype != "float16"),
         "aclnnWeightQuantBatchMatmulV2", arguments, prepared=(_expanded, _packed),
         flops=2 * rows * depth * columns,
     )  # fmt: skip
@@ -69,6 +70,9 @@ CASES = [
     _product(1, 4096, 4096, 4, True),
     _product(8, 2048, 2048, 8, True),
     _product(200, 1024, 2048, 4, True),
+    *(_product(rows, 1024, 2048, bits, True, "bfloat16") for bits in (8, 4) for rows in (16, 128)),
+    _product(37, 1008, 1003, 8, False, "bfloat16"),
+    _product(37, 992, 1008, 4, False),
     Case(
         "fake_quant per channel 8x64x28x28", "aclnnFakeQuantPerChannelAffineCachemask",
         _fake_arguments,

@@ -13,7 +13,7 @@ from aclops.codegen.dsl import (
 from aclops.kernels.attention.arguments import Buffer
 from aclops.kernels.attention.launch import AS_COLUMNS, Launch
 from aclops.kernels.attention.panels import (
-    Panel, PanelArguments, add_panels, key_block_of, key_blocks, panel_tile, panels,
+    Panel, PanelArguments, add_panels, key_block_of, key_blocks, panel_tile, panels, score_kernel,
 )  # fmt: skip
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import exponential, finite, reciprocal, shifted, transposed
@@ -104,7 +104,8 @@ def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics 
     block = round_up(even_share(max(queries, most * problem.packed), most), tile.columns)
     batches, blocks = problem.blocks(block)
     launch, pitch = Launch(plan, problem), tile.columns * size
-    nanoseconds = add_panels(launch, tile, block, key_block_of(problem, pitch), pitch)
+    keys = key_block_of(problem, pitch)
+    nanoseconds = add_panels(launch, tile, block, keys, pitch, score_kernel(problem))
     launch.results(AS_COLUMNS, out, statistics)
     launch.set(blocks=blocks)
     count = block // tile.columns

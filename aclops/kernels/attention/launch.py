@@ -63,6 +63,15 @@ class Launch:
         """Operands that are packed into buffers of this layout, or without one used in place."""
         self._fields |= {k: v and self._operand(v, layout, False) for k, v in views.items()}
 
+    def reads_words(self, layout: Sequence[int], **views: View) -> None:
+        """Likewise, but the neighbours in a contiguous row move as one float, unconverted."""
+        compute = self.problem.compute
+        for name, view in views.items():
+            self._fields[name] = operand = self._operand(view, None, False)
+            operand.size = operand.size * view.dtype.size // compute.size
+            operand.column_stride = compute.size
+            operand.packer = packer(compute, AS_ROWS, compute, layout)
+
     def writes(self, layout: Sequence[int] | None, **views: View | None) -> None:
         self._fields |= {k: v and self._operand(v, layout, True) for k, v in views.items()}
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from aclops.codegen.dsl import (
-    DType, Value, address_of, constant, greater, lanes_of, lesser, loop, struct_at, target, when,
-    where, zero_bytes,
+    DType, Table, Value, constant, greater, index, lanes_of, lesser, loop, target, when, where,
+    zero_bytes,
 )  # fmt: skip
 from aclops.kernels.attention.arguments import Buffer, Operand, Slab, is_set
 from aclops.kernels.attention.launch import AS_COLUMNS, AS_ROWS, Launch
@@ -22,6 +22,7 @@ from aclops.kernels.attention.problem import Attention
 from aclops.kernels.attention.scores import (
     ScoreArguments, combiner, lanes_below, multiply, shifted, transposed,
 )  # fmt: skip
+from aclops.kernels.gemm.microkernels import Microkernel, microkernel_for
 from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, GemmUkernel, RegisterTile, best_tile
 from aclops.kernels.iter.adapters import Grid
 
@@ -32,9 +33,9 @@ _KEY_BYTES, _SCORE_BYTES = 128 << 10, 24 << 10
 
 class PanelArguments(ScoreArguments):
     key_block: Value
-    product: GemmUkernel
-    half_product: GemmUkernel
+    products: Table[GemmUkernel]  # for a whole panel and for half; then the same for the scores
     half: Value  # the columns of that
+    in_words: Value  # the queries and the keys are a microkernel's words, which `key_size` counts
     query_panels: Buffer
     state: Buffer
 
@@ -59,18 +60,37 @@ def key_block_of(problem: Attention, score_bytes: int) -> int:
     return next(fitting, _KEY_BLOCKS[-1])
 
 
-def add_panels(launch: Launch, tile: RegisterTile, block: int, key_block: int, pitch: int) -> float:
+def score_kernel(problem: Attention) -> Microkernel | None:
+    """One that takes the queries and the keys in words. The weights are too fine for it."""
+    query, key = problem.query, problem.key
+    kernel = microkernel_for(query.dtype, key.dtype, problem.compute)
+    fits = kernel.kr > 1 and query.strides[-1] == key.strides[-1] == 1
+    return kernel if fits and problem.sizes[0] % kernel.kr == 0 else None
+
+
+def add_panels(
+    launch: Launch, tile: RegisterTile, block: int, key_block: int, pitch: int,
+    kernel: Microkernel | None = None,
+) -> float:  # fmt: skip
     """For blocks of so many queries and keys, with rows of scores `pitch` bytes apart.
 
     Gives the nanoseconds for two products.
     """
     problem, compute = launch.problem, launch.problem.compute
     half = _tile(max(tile.vectors // 2, 1), compute)
-    product, half_product = (t.ukernels(t.columns)[0] for t in (tile, half))
-    launch.reads(AS_COLUMNS, query=problem.query, bias=problem.bias, mask=problem.mask)
-    launch.reads(AS_ROWS, key=problem.key, value=problem.value)
+    modes: list[dict[str, Microkernel]] = [{}, {"kernel": kernel} if kernel else {}]
+    products = [t.ukernels(t.columns, **mode)[0] for mode in modes for t in (tile, half)]
+    if kernel:
+        launch.reads_words(AS_COLUMNS, query=problem.query)
+        launch.reads_words(AS_ROWS, key=problem.key)
+        launch.set(key_size=problem.sizes[0] // kernel.kr)
+    else:
+        launch.reads(AS_COLUMNS, query=problem.query)
+        launch.reads(AS_ROWS, key=problem.key)
+    launch.reads(AS_COLUMNS, bias=problem.bias, mask=problem.mask)
+    launch.reads(AS_ROWS, value=problem.value)
     launch.set(block=block, key_block=key_block, combine=combiner(problem))
-    launch.set(product=product, half_product=half_product, half=half.columns)
+    launch.set(products=products, half=half.columns, in_words=bool(kernel))
     queries = block // tile.columns * problem.sizes[0]
     launch.buffers(tile.columns * compute.size, query_panels=queries)
     launch.buffers(launch.key_pitch, key_rows=key_block)
@@ -114,13 +134,14 @@ class Panel(Generic[P]):
             matrix.at(row, 0).store(self.uniform(0))
 
     def multiply(
-        self, c: Grid, a: Grid, b: Grid, rows: Value, depth: Value, *, adds: Value | bool = True
-    ) -> None:
+        self, c: Grid, a: Grid, b: Grid, rows: Value, depth: Value, *, adds: Value | bool = True,
+        gives_scores: bool = False,
+    ) -> None:  # fmt: skip
         """The last panel of a sequence may leave out half of its columns."""
         args, is_half = self.args, self.valid <= self.args.half
-        body = where(is_half, address_of(args.half_product), address_of(args.product))
+        body = args.products[index(is_half) + 2 * gives_scores]
         width = where(is_half, args.half, self.width)
-        multiply(struct_at(body, GemmUkernel), c, a, b, rows, width, depth, adds=adds)
+        multiply(body, c, a, b, rows, width, depth, adds=adds, ahead=args.scale_address)
 
     def read(self, slab: Slab, to: Grid, rows: Value | int) -> None:
         """Transposes an operand, with zeros past the end of the sequence."""
@@ -134,7 +155,7 @@ class Panel(Generic[P]):
     def read_queries(self) -> None:
         args, queries = self.args, self.matrix(self.args.query_panels, self.args.key_size)
         self.read(args.by_query(args.query, self.head, self.top), queries, args.key_size)
-        self.update(queries, args.key_size, lambda x: x * args.scale)
+        self.update(queries, where(args.in_words != 0, 0, args.key_size), lambda x: x * args.scale)
 
     def _cut_band(self, scores: Grid, first: Value, stop: Value) -> None:
         """Only the keys near the edges of the band are hidden from some of the queries."""
@@ -163,7 +184,7 @@ class Panel(Generic[P]):
             with args.unless_excluded(scores, count, self.valid):
                 self.clear(scores, 0, where(has_bias | (args.key_size > 0), 0, count))
                 a, b = shifted(args.key_rows, skip), self.matrix(args.query_panels, args.key_size)
-                self.multiply(scores, a, b, count, args.key_size, adds=has_bias)
+                self.multiply(scores, a, b, count, args.key_size, adds=has_bias, gives_scores=True)
                 self._cut_band(scores, first, stop)
                 yield skip, count
 

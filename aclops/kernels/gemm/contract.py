@@ -21,7 +21,7 @@ from aclops.kernels.gemm.prepack import prepacked
 from aclops.kernels.gemm.split_k import partial_sums
 
 # With fewer rows, each thread packs what it alone reads. A larger operand would leave the cache.
-_SHARING_ROWS, _SHARED_BYTES = 512, 32 << 20
+_SHARING_ROWS, _SHARED_BYTES = 320, 32 << 20
 
 
 def _moves_slowly(right: View, kr: int) -> bool:

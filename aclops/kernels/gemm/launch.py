@@ -27,7 +27,7 @@ from aclops.kernels.iter.ndindex import batch_space, iter_space
 
 _FAST_TO_SLOW = *reversed(range(DEPTH, COLUMNS)), COLUMNS, *reversed(range(DEPTH)), NO_AXIS
 _PANEL = (0, 1)  # a panel's strides, as far as the choice of a packer goes
-_SPAN_BYTES, _MAX_SPAN = 128, 64  # of a row of the right operand, and in columns
+_SPAN_BYTES, _MAX_SPAN = 256, 64  # of a row of the right operand, and in columns
 _WIDENING_ROWS = 48  # more than so many would widen a panel in registers too often
 
 

@@ -17,9 +17,8 @@ from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 
-_MAX_STREAMED_ROWS = 4
-# A dot-product instruction pays for packing from so many rows, and with a small B from this depth.
-_PACKING_ROWS, _PACKING_SIDE = 9, 32
+_MAX_STREAMED_ROWS, _MAX_UNPACKED_ROWS = 4, 8
+_PACKING_SIDE = 32
 
 
 def transposed(view: View) -> View:
@@ -71,13 +70,13 @@ def as_contraction(
     return Contraction(out, a, reaches, b, None, epilogue.viewed(_five_axes), coded=coded)
 
 
-def _gains_by_words(out: View, a: View, b: View) -> bool:
-    """Whether a microkernel that takes several steps of depth at once is worth its packing."""
-    if microkernel_for(a.dtype, b.dtype, out.dtype.compute).kr == 1:
-        return False
+def _is_worth_packing(plan: Plan, out: View, a: View, b: View) -> bool:
+    """A small B is so only for a microkernel that takes several steps of depth at once."""
     if direct.is_small(b):
-        return min(a.shape[-2], *b.shape[-2:]) >= _PACKING_SIDE
-    return a.shape[-2] >= _PACKING_ROWS
+        has_words = microkernel_for(a.dtype, b.dtype, out.dtype.compute).kr > 1
+        return has_words and min(a.shape[-2], *b.shape[-2:]) >= _PACKING_SIDE
+    # With more rows than a tile has, panels that are packed once beat a matrix read in place.
+    return a.shape[-2] > (_MAX_STREAMED_ROWS if plan.is_constant(b) else _MAX_UNPACKED_ROWS)
 
 
 def matmul(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN) -> None:
@@ -109,9 +108,7 @@ def matmul(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN) 
     if _is_better_transposed(out, a, b):
         out, a, b = transposed(out), transposed(b), transposed(a)
         epilogue = epilogue.viewed(transposed)
-    # With more rows than a tile has, panels that are packed once beat a matrix read in place.
-    is_packed = plan.is_constant(b) and a.shape[-2] > _MAX_STREAMED_ROWS and not direct.is_small(b)
-    if direct.suits(a, b) and not (is_packed or _gains_by_words(out, a, b)):
+    if direct.suits(a, b) and not _is_worth_packing(plan, out, a, b):
         direct.multiply_directly(plan, out, a, b, epilogue)
         return
     contract(plan, as_contraction(out, a, b, epilogue), "product")

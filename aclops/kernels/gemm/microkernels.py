@@ -43,7 +43,8 @@ TABLE = [
     (BFLOAT16, "bf16", Microkernel("bfdot", BFLOAT16, BFLOAT16, FLOAT32, dots.bfdot)),
     (INT8, "vnni", Microkernel("vpdpbusd", UINT8, INT8, INT32, dots.vpdpbusd)),
     (INT8, "dotprod", Microkernel("sdot", INT8, INT8, INT32, dots.sdot)),
-    (INT8, "", Microkernel("int16 pairs", INT16, INT16, INT32, dots.dot_int16, 1)),
+    (INT8, "sse2", Microkernel("pmaddwd", INT16, INT16, INT32, dots.pmaddwd, 1)),
+    (INT8, "", Microkernel("int16 pairs", INT16, INT16, INT32, dots.dot_int16, 7)),
 ]
 
 

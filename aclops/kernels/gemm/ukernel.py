@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, either,
-    first_lanes, index, lanes_of, lesser, local, loop, muladd, routine, target, when,
+    FLOAT64, INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant,
+    either, first_lanes, index, lanes_of, lesser, local, loop, muladd, routine, target, when,
 )  # fmt: skip
 from aclops.core.sizes import apply
 from aclops.kernels.gemm.epilogue import Finish
@@ -28,7 +28,7 @@ class GemmUkernel(Fn):
     """C = start + A B. B has the tile's dtype, the others its compute type. `depth` is at least 1.
 
     The rows of C and `start` are contiguous. `start` may be C, or have the address 0 for none.
-    It is added last, so long sums are summed in blocks. Only GEMV uses `ahead`.
+    It is added last, so long sums are summed in blocks. Each kind has its own use for `ahead`.
     """
 
     def __call__(
@@ -192,14 +192,17 @@ class _Sums:
 @routine
 def gemm_ukernel(
     c: Cursor, start: Cursor, a: Cursor, b: Cursor, height: Value, width: Value, depth: Value,
-    _: Value, *, tile: RegisterTile, ragged: bool, staged: bool = False,
+    scale: Value, *, tile: RegisterTile, ragged: bool, staged: bool = False,
+    kernel: Microkernel | None = None,
 ) -> None:  # fmt: skip
     """B has contiguous rows. `width` is whole tiles, or one with a partial vector if `ragged`.
 
     With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
     share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
+    With a `kernel`, the elements of A and B are its words. Those cannot be scaled beforehand, so
+    the product is, by the float64 at the address `scale`.
     """
-    sums, dtype, columns = _Sums(tile, start, width, None, ragged=ragged), tile.dtype, tile.columns
+    sums, dtype, columns = _Sums(tile, start, width, kernel, ragged=ragged), tile.dtype, tile.columns
     out, factors, right = grid(c, sums.compute), grid(a, sums.compute), grid(b, dtype)
     panel = local(MAX_STAGED * columns * staged, sums.compute)
     unrolled = depth & -sums.unroll if staged else 0
@@ -216,6 +219,8 @@ def gemm_ukernel(
             for k in itertools.chain((k + n for k in runs for n in range(sums.unroll)), singly):
                 line = panel + k * columns if staged else right.at(k, 0) + left
                 sums.add(origins, factors.stride * k, sums.read(line, whole=staged))
+            for total in itertools.chain(*sums.sums) if kernel else ():
+                total.value *= at(scale, FLOAT64)[0].to(sums.compute)
             for row, column, result, mask in sums.results(left):
                 (out.at(row, 0) + column).store(result, mask)
 
