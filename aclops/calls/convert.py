@@ -57,7 +57,7 @@ def to_tensor(value: Any, name: str, formats: frozenset[aclFormat]) -> Any:
             if value._live and value._is_blocked and value._format in formats:
                 return _storage(value, name)
             raise invalid(f"{name} {value._problem if value._live else 'was destroyed'}")
-        if value._block is not None and not value._block.live:
+        if value._block is not None and not value._block.live and value._block.lacks(value._value):
             raise invalid(f"the memory of {name}, at {value._block.start:#x}, was freed")
         if leases:
             try:

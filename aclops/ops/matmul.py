@@ -63,11 +63,8 @@ def _product(
         def steps(plan: Plan, out: View, epilogue: Epilogue) -> None:
             engine.matmul(plan, out, left, right, epilogue, strips)
 
-        plan.add(
-            Product(
-                as_matrices(out), [a, weight if strips else b], epilogue.viewed(as_matrices), steps
-            )
-        )
+        factors = a, weight if strips else b
+        plan.add(Product(as_matrices(out), factors, epilogue.viewed(as_matrices), steps))
 
     return Node([Result(shape, dtype)], lower, in_place=epilogue.sources, widens=True)
 
