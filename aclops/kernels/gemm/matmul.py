@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from aclops.codegen.dsl import Plan, View, lanes_of, merge_axes
-from aclops.kernels.gemm import direct
+from aclops.kernels.gemm import direct, streamed
 from aclops.kernels.gemm.boxes import DEPTH
+from aclops.kernels.gemm.coded import Coded
 from aclops.kernels.gemm.contract import contract
 from aclops.kernels.gemm.contraction import Contraction
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.fractal import Strips, multiply_strips
+from aclops.kernels.gemm.microkernels import microkernel_for
 from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 
-_MAX_STREAMED_ROWS = 4
+_DECODING_ROWS = 8  # up to so many, packing a constant gains nothing
+# A dot-product instruction pays for packing from so many rows, and with a small B from this depth.
+_PACKING_ROWS, _PACKING_SIDE = 9, 32
 
 
 def transposed(view: View) -> View:
@@ -46,9 +51,9 @@ def _is_better_transposed(out: View, a: View, b: View) -> bool:
     (rows, columns), lanes = out.shape[-2:], lanes_of(out.dtype)
     if 2 * columns <= lanes and rows > columns:
         return a.strides[-2] == 1 or (a.strides[-1] == 1 and a.shape[-1] >= 2 * lanes)
-    if columns <= direct.FEW_ROWS < rows and not direct.is_small(b):
+    if columns <= streamed.FEW_ROWS < rows and not direct.is_small(b):
         return 1 in a.strides[-2:]
-    is_thin = rows <= direct.FEW_ROWS < columns
+    is_thin = rows <= streamed.FEW_ROWS < columns
     return abs(out.strides[-2]) < abs(out.strides[-1]) and not is_thin
 
 
@@ -58,15 +63,50 @@ def _five_axes(view: View) -> View:
     return view
 
 
+def as_contraction(
+    out: View, a: View, b: View, epilogue: Epilogue,
+    coded: Callable[[int, int], Coded] | None = None,
+) -> Contraction:  # fmt: skip
+    reaches = [Reach(), Reach(), Reach(), Reach(DEPTH - 1), Reach(2 * DEPTH - 1)]
+    out, a, b = map(_five_axes, (out, a, b))
+    return Contraction(out, a, reaches, b, None, epilogue.viewed(_five_axes), coded=coded)
+
+
+def _gains_by_words(out: View, a: View, b: View) -> bool:
+    """Whether a microkernel that takes several steps of depth at once is worth its packing."""
+    if microkernel_for(a.dtype, b.dtype, out.dtype.compute).kr == 1:
+        return False
+    if direct.is_small(b):
+        return min(a.shape[-2], *b.shape[-2:]) >= _PACKING_SIDE
+    return a.shape[-2] >= _PACKING_ROWS
+
+
+def _has_columns(b: View) -> bool:
+    return b.strides[-2] == 1 and b.strides[-1] != 1
+
+
+def _streams(plan: Plan, out: View, a: View, b: View) -> bool:
+    """Whether reading a large B once, where it lies, beats packing it."""
+    rows, is_dense = a.shape[-2], 1 in b.strides[-2:] or b.shape[-1] == 1
+    if rows > streamed.FEW_ROWS or direct.is_small(b) or not is_dense:
+        return False
+    is_float = a.dtype.is_float
+    return rows <= _DECODING_ROWS or (
+        is_float and not (plan.is_constant(b) or _gains_by_words(out, a, b))
+    )
+
+
 def matmul(
     plan: Plan, out: View, a: View, b: View, epilogue: Epilogue = PLAIN,
     strips: Strips | None = None,
 ) -> None:  # fmt: skip
-    """out = epilogue(a @ b), for float tensors of rank 2 or more with one compute type.
+    """out = epilogue(a @ b), for tensors of rank 2 or more.
 
-    The batch axes of `a` and `b`, and the epilogue's sources, broadcast to the output.
-    `strips` are those of a `b` in FRACTAL_NZ.
+    They are floats with one compute type. Or `a` and `b` are int8: then the epilogue gets int32
+    sums, and the output has any dtype. The batch axes of `a` and `b`, and the epilogue's sources,
+    broadcast to the output. `strips` are those of a `b` in FRACTAL_NZ.
     """
+    epilogue = epilogue.of(a)
     if not (out.size and a.size):
         epilogue.fill(plan, out)
         return
@@ -75,9 +115,14 @@ def matmul(
     b, a, out, *sources = _with_more_rows(*_merged_batches([b, a, out, *sources]))
     epilogue = epilogue._replace(sources=sources)
     if strips:
-        multiply_strips(plan, out, a, b, strips, epilogue, matmul)
+        if a.shape[-2] <= streamed.FEW_ROWS:
+            streamed.multiply(
+                plan, out, a, streamed.Weights(b, strips.axis == -2, strips), epilogue
+            )
+        else:
+            multiply_strips(plan, out, a, b, strips, epilogue, matmul)
         return
-    if out.shape[-2:] == (1, 1):
+    if out.shape[-2:] == (1, 1) and not epilogue.is_integer:
         reduce_axes(
             plan, total(out.dtype.compute), [out.unsqueeze(out.ndim)],
             [a.unsqueeze(a.ndim - 1), transposed(b).unsqueeze(b.ndim - 2)], (out.ndim,),
@@ -85,19 +130,15 @@ def matmul(
             extras=[source.unsqueeze(out.ndim) for source in sources], name="dot product",
         )  # fmt: skip
         return
-    if _is_better_transposed(out, a, b):
+    if not epilogue.is_integer and _is_better_transposed(out, a, b):
         out, a, b = transposed(out), transposed(b), transposed(a)
         epilogue = epilogue.viewed(transposed)
-    # With more rows than a tile has, panels that are packed once beat a matrix read in place.
-    is_packed = plan.is_constant(b) and a.shape[-2] > _MAX_STREAMED_ROWS and not direct.is_small(b)
-    if direct.suits(a, b) and not is_packed:
+    if _streams(plan, out, a, b):
+        streamed.multiply(plan, out, a, streamed.Weights(b, _has_columns(b)), epilogue)
+    elif direct.is_small(b) and not (epilogue.is_integer or _gains_by_words(out, a, b)):
         direct.multiply_directly(plan, out, a, b, epilogue)
-        return
-    reaches = [Reach(), Reach(), Reach(), Reach(DEPTH - 1), Reach(2 * DEPTH - 1)]
-    work = Contraction(
-        _five_axes(out), _five_axes(a), reaches, _five_axes(b), None, epilogue.viewed(_five_axes)
-    )
-    contract(plan, work, "product")
+    else:
+        contract(plan, as_contraction(out, a, b, epilogue), "product")
 
 
 def summed_products(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue) -> None:

@@ -10,17 +10,21 @@ from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.gemm.epilogue import PLAIN
+from aclops.kernels.gemm.formats import GRANULE
+from aclops.kernels.gemm.fractal import Strips, as_matrix
 from aclops.kernels.quant.gemm import Weights, quantised_product
-from aclops.ops.checks import check_expands, check_rank, require
+from aclops.ops.checks import check_blocked, check_expands, check_rank, require
 from aclops.ops.declare import operator
 
 _VALUES = {INT8: 1, INT4: 2, INT32: 8}  # in an element
+_OTHERS = {"weight": tuple(_VALUES), "quant_scale": EVERY, "quant_offset": EVERY}
 
 
-def _runs_down(x: View, weight: View) -> bool:
+def _runs_down(x: View, weight: View, strips: Strips | None) -> bool:
     """Whether the weights are packed, or lie without gaps, along their columns."""
     depth, values = x.shape[-1], _VALUES[weight.dtype]
     is_down = weight.shape[0] != depth if values > 1 else weight.strides[0] == 1 and depth > 1
+    is_down = strips.axis == -2 if strips else is_down
     is_packed = weight.strides[1 - is_down] == 1 or weight.shape[1 - is_down] <= 1
     require(
         weight.shape[0] * (values if is_down else 1) == depth
@@ -43,7 +47,8 @@ def _as_bytes(plan: Plan, weight: View, is_down: bool) -> View:
     "WeightQuantBatchMatmulV2(x, weight, antiquant_scale, antiquant_offset?, quant_scale?, "
     "quant_offset?, bias?, antiquant_group_size, out)",
     dtypes=FLOATS,
-    others={"weight": tuple(_VALUES), "quant_scale": EVERY, "quant_offset": EVERY},
+    others=_OTHERS,
+    blocked="weight",
 )
 def weight_quant_batch_matmul_v2(
     x: View, weight: View, antiquant_scale: View, antiquant_offset: View | None = None,
@@ -55,7 +60,8 @@ def weight_quant_batch_matmul_v2(
     The weights are (K, N), in either orientation, and are not rounded to the dtype of x. They are
     INT8, or signed 4-bit values with the first in the lowest bits: a descriptor of dtype INT4, or
     INT32 with eight in each element, of shape (K, N / 8) or (K / 8, N). Only weights with gaps on
-    both axes, or between the elements of INT32, are copied, and then as they are.
+    both axes, or between the elements of INT32, are copied, and then as they are. They may be in
+    FRACTAL_NZ, if the group size is a multiple of 32.
 
     The scale and the offset broadcast to (1, N), or with a group size to (ceil(K / size), N). The
     size is even where 4-bit values are packed along K. `quant_scale` and `quant_offset` are
@@ -65,14 +71,20 @@ def weight_quant_batch_matmul_v2(
     for view in filter(None, (quant_scale, quant_offset)):
         require(False, f"{view.name} is set, but must be null: its meaning is not documented")
     require(x.ndim, f"{x.name} has rank 0, but must have rank 1 or more")
+    weight, strips = as_matrix(weight)
     check_rank(weight, 2)
-    size, is_down, values = antiquant_group_size, _runs_down(x, weight), _VALUES[weight.dtype]
+    size, values = antiquant_group_size, _VALUES[weight.dtype]
+    is_down = _runs_down(x, weight, strips)
     depth, columns = x.shape[-1], weight.shape[1] * (1 if is_down else values)
     require(size >= 0, f"antiquant_group_size is {size}, but must be 0 or more")
     group = min(size or depth, depth)
     require(
         group % 2 == 0 or not is_down or values == 1,
         f"antiquant_group_size is {size}, but must be even for 4-bit values packed along K",
+    )
+    require(
+        not strips or group == depth or group % GRANULE == 0,
+        f"antiquant_group_size is {size}, but must be a multiple of {GRANULE} for FRACTAL_NZ",
     )
     groups = (ceil_div(depth, size) if size else 1, columns)
     for view in filter(None, (antiquant_scale, antiquant_offset)):
@@ -88,7 +100,7 @@ def weight_quant_batch_matmul_v2(
         weights = Weights(
             _as_bytes(plan, weight, is_down), min(values, 2), is_down,
             antiquant_scale.expand(groups), antiquant_offset and antiquant_offset.expand(groups),
-            group,
+            group, strips and strips._replace(width=strips.width * weight.dtype.size),
         )  # fmt: skip
         rows = math.prod(x.shape[:-1])
         left = x if x.can_reshape((rows, depth)) else dense(plan, x)
@@ -97,3 +109,20 @@ def weight_quant_batch_matmul_v2(
             quantised_product(plan, *matrices, weights, added)
 
     return Node([Result((*x.shape[:-1], columns), x.dtype)], lower, widens=True)
+
+
+@operator(
+    "WeightQuantBatchMatmulNz(x, weight, antiquant_scale, antiquant_offset?, quant_scale?, "
+    "quant_offset?, bias?, antiquant_group_size, out)",
+    dtypes=FLOATS, others=_OTHERS, blocked="weight",
+)  # fmt: skip
+def _weight_quant_batch_matmul_nz(
+    x: View, weight: View, antiquant_scale: View, antiquant_offset: View | None,
+    quant_scale: View | None, quant_offset: View | None, bias: View | None,
+    antiquant_group_size: int,
+) -> Node:  # fmt: skip
+    """`weight_quant_batch_matmul_v2`, for a weight that must be in FRACTAL_NZ."""
+    factors = antiquant_scale, antiquant_offset, quant_scale, quant_offset
+    return weight_quant_batch_matmul_v2(
+        x, check_blocked(weight), *factors, bias, antiquant_group_size
+    )
