@@ -80,7 +80,14 @@ def _visit_right(job: BlockedGemm, box: Box, left: int, lines: int) -> int:
     width = 1 if job.is_uniform else min(job.span, box.length[COLUMNS] - left)
     if job.coded.decode:
         body = job.coded.list_lines if lines else job.coded.decode
-        body(job.coded, lines or job.b, box.start[COLUMNS - 1], column, box.length[COLUMNS - 1], width)
+        body(
+            job.coded,
+            lines or job.b,
+            box.start[COLUMNS - 1],
+            column,
+            box.length[COLUMNS - 1],
+            width,
+        )
     elif layout.columns:
         cursors, base = new_table(Cursor, 2), base + panel_offset(layout, box, column)
         aim(cursors[0], base, 0, layout.size)
@@ -101,7 +108,9 @@ def _list_lines(
     region, out, rest = new(Region), count_of(job.operands) - 1, box.length[COLUMNS] - left
     lines.count, is_end = 0, rest <= job.span
     if is_last:
-        tensor_region(region, box.bases[out], job.operands[out], box.start, box.start[COLUMNS] + left)
+        tensor_region(
+            region, box.bases[out], job.operands[out], box.start, box.start[COLUMNS] + left
+        )
         each_slab(job.list_out, region, 1, box.length, min(job.span, rest), lines)
     _visit_right(job, later if is_end else box, 0 if is_end else left + job.span, address_of(lines))
     if is_end and job.list_left.body:

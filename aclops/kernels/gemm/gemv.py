@@ -1,27 +1,184 @@
-"""The GEMV microkernel: dot products of few rows with a matrix whose columns are contiguous."""
+"""The GEMV microkernels: few rows times weights that are read once, where they lie.
+
+Memory is fastest for a few long streams. So the lines that a tile reads at once are far apart,
+and each goes on where the last tile's ended. In FRACTAL_NZ the strips are the streams.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
 from aclops.codegen.dsl import (
-    DType, Routine, Value, Var, at, ceil_div, constant, first_lanes, lanes_of, lesser, loop, muladd,
-    routine, shuffle, target, vectors, when,
+    INT32, DType, Fn, Routine, Struct, Table, Value, Var, at, ceil_div, first_lanes, lane, lesser,
+    loop, muladd, routine, shuffle, target, when,
 )  # fmt: skip
+from aclops.codegen.structs import loaded
+from aclops.kernels.gemm.formats import LINE, Format, prefetch
 from aclops.kernels.gemm.pack import grid
+from aclops.kernels.iter.adapters import Grid
 from aclops.kernels.iter.tiling import Cursor
 
 COLUMNS = 4
 
 
+class Block(Struct):
+    """Of the weights. Pitches count bytes. A line is a row or a column, whichever is contiguous."""
+
+    address: Value
+    pitch: Value
+    strip_pitch: Value
+    ahead: Value  # from a load to what it prefetches
+    scales: Value  # panels in the same orientation, with an entry for each group
+    offsets: Value
+    factor_pitch: Value
+
+
+class GemvUkernel(Fn):
+    """C += A B. C and the factors have room for whole tiles, and A is packed by `pack_rows`."""
+
+    def __call__(
+        self, c: Cursor, a: Cursor, b: Block, height: int, width: int, depth: int
+    ) -> None: ...
+
+
+class Tile(NamedTuple):
+    rows: int
+    count: int  # of columns, or of steps along the rows
+    passes: int = 1  # over the same weights, for all the rows
+    prefetches: bool = True
+    lines: int = 0  # the rows of B that it takes before it stores its sums
+
+
+@routine
+def pack_rows(
+    cursors: Table[Cursor], rows: Value, depth: Value, _: Value, *, dtype: DType, form: Format
+) -> None:
+    """Converts contiguous rows of A, pairs them as the weights are, and fills their last run."""
+    source, to = grid(cursors[0], dtype), grid(cursors[1], form.left)
+    step, whole = form.step, depth & -form.run
+    for row in loop(0, rows):
+        for first, stop in ((0, whole), (whole, depth + (form.run - 1) & -form.run)):
+            for k in loop(first, stop, step):
+                mask = form.mask(None if stop is whole else depth - k, step)
+                values = (source.at(row, 0) + k).load(step, mask).to(form.left)
+                for n, plane in enumerate(form.parted(values, 1) if form.by_columns else [values]):
+                    (to.at(row, 0) + (k + n * form.lanes)).store(plane)
+
+
 def _totals(parts: list[Value]) -> Value:
-    """A vector with the sum of each part's lanes."""
-    while len(parts) > 1:
-        halves = zip(parts[::2], parts[1::2], strict=True)
-        parts = [shuffle(a, b, range(2 * a.lanes)) for a, b in halves]
-    (joined,) = parts
-    while joined.lanes > COLUMNS:
-        even, odd = (shuffle(joined, joined, range(k, joined.lanes, 2)) for k in (0, 1))
-        joined = even + odd
-    return joined
+    """A vector with the sum of each part's lanes. Shuffles within 16 bytes are the cheap ones."""
+    count = 1 << (len(parts) - 1).bit_length()
+    parts, lanes = parts + parts[-1:] * (count - len(parts)), parts[0].lanes
+    block = 16 // parts[0].dtype.size
+    if count > block:
+        low, high = _totals(parts[: count // 2]), _totals(parts[count // 2 :])
+        return shuffle(low, high, range(count))
+    even = [k // block * block + 2 * k % block + 2 * k // block % 2 * lanes for k in range(lanes)]
+    for _ in range(block.bit_length() - 1):
+        pairs = zip(parts[::2], parts[1::2] or parts, strict=True)
+        parts = [shuffle(a, b, even) + shuffle(a, b, (k + 1 for k in even)) for a, b in pairs]
+    (sums,) = parts
+    while (half := sums.lanes // 2) >= block:
+        sums = shuffle(sums, sums, range(half)) + shuffle(sums, sums, range(half, 2 * half))
+    return shuffle(sums, sums, range(count))
+
+
+class _Dots:
+    """A tile of dot products."""
+
+    def __init__(self, form: Format, b: Any, rows: Sequence[Any], columns: list[Value]) -> None:
+        self.form, self.b, self.rows, self.columns = form, b, rows, columns
+        self.sums = [form.zeros(len(columns)) for _ in rows]
+        # Scaling a run's sums costs less than scaling its weights, but takes more registers.
+        self.scales_sums = bool(form.group) and len(rows) <= 2
+
+    def _factor(self, panel: Value, j: int, k: Value) -> Value:
+        line = at(panel + self.columns[j] * self.b.factor_pitch, self.form.sums)
+        factor: Value = line[k // self.form.group if self.form.group else 0]
+        return factor
+
+    def _weights(self, j: int, k: Value, skip: int, count: Value | None) -> list[Value]:
+        form, b = self.form, self.b
+        start = b.address + self.columns[j] * b.pitch + form.offset(k, b.strip_pitch)
+        planes = form.load(start + form.size(skip), None if count is None else count - skip)
+        if form.has_offsets:
+            offset = self._factor(b.offsets, j, k)
+            planes = [muladd(offset, 1 / u, w) for w, u in zip(planes, form.units, strict=True)]
+        if form.group and not self.scales_sums:
+            planes = [plane * self._factor(b.scales, j, k) for plane in planes]
+        return planes
+
+    def _left(self, r: int, k: Value, skip: int, count: Value | None) -> Value:
+        form, line = self.form, self.rows[r] + (k + skip)
+        if form.takes_words:
+            return line.load(form.step).bits(INT32)  # type: ignore[no-any-return]
+        is_whole = count is None or form.is_paired
+        return line.load(form.lanes, None if is_whole else form.mask(count - skip, form.lanes))  # type: ignore[no-any-return, operator]
+
+    def add(self, k: Value, length: int, count: Value | None = None) -> None:
+        """Takes `length` steps of depth, or only `count` of them."""
+        form, skips = self.form, range(0, length, self.form.step)
+        rows, columns = range(len(self.rows)), range(len(self.columns))
+        for j in columns if self.scales_sums else ():
+            planes = [plane for skip in skips for plane in self._weights(j, k, skip, count)]
+            for r in rows:
+                part = planes[0] * self._left(r, k, 0, count)
+                for n, plane in enumerate(planes[1:], 1):
+                    part = muladd(plane, self._left(r, k, n * form.lanes, count), part)
+                total = self.sums[r][j]
+                total.value = muladd(part, self._factor(self.b.scales, j, k), total.value)
+        for skip in () if self.scales_sums else skips:
+            steps = [self._weights(j, k, skip, count) for j in columns]
+            for n, weights in enumerate(zip(*steps, strict=True)):
+                for r in rows:
+                    left = self._left(r, k, skip + n * form.lanes, count)
+                    for total, other in zip(self.sums[r], weights, strict=True):
+                        total.value = form.add(total.value, left, other)
+
+    def runs(self, depth: Value) -> Iterator[Value]:
+        """Takes the whole depth. Gives the start of each whole run."""
+        form, whole = self.form, depth & -self.form.run
+        for k in loop(0, whole, form.run):
+            yield k
+            self.add(k, form.run)
+        for k in loop(whole, depth, form.run if form.strip or form.group else form.step):
+            self.add(k, form.run if form.strip or form.group else form.step, depth - k)
+
+    def totals(self) -> list[Value]:
+        return [_totals([total.value for total in row]) for row in self.sums]
+
+
+@routine
+def dots_ukernel(
+    c: Cursor, a: Cursor, b: Block, height: Value, width: Value, depth: Value, *,
+    form: Format, tile: Tile,
+) -> None:  # fmt: skip
+    """A `GemvUkernel` for contiguous columns."""
+    out, left, b = grid(c, form.sums), grid(a, form.left), loaded(b)
+    share, run = (width + (tile.count - 1)) // tile.count, form.size(form.run)
+    for first in loop(0, width, tile.count) if form.strip else loop(0, share):
+        places = [first + j * (1 if form.strip else share) for j in range(tile.count)]
+        columns, fetched = [lesser(place, width - 1) for place in places], Var(b.ahead)
+        for top in loop(0, height, tile.rows):
+            rows = [left.at(lesser(top + r, height - 1), 0) for r in range(tile.rows)]
+            dots = _Dots(form, b, rows, columns)
+            for k in dots.runs(depth):
+                if tile.prefetches and form.strip:
+                    start = b.address + first * b.pitch + form.offset(k, b.strip_pitch) + b.ahead
+                    for skip in range(0, tile.count * form.size(form.strip), LINE):
+                        prefetch(start + skip)
+                elif tile.prefetches:  # the passes share it, so that memory never idles
+                    for column in columns:
+                        prefetch(b.address + column * b.pitch + fetched.value)
+                    fetched.value += ceil_div(run, tile.passes)
+            for r, sums in enumerate(dots.totals()):
+                line = out.at(top + r, 0)
+                if form.strip and sums.lanes == tile.count:
+                    (line + first).store((line + first).load(sums.lanes) + sums)
+                    continue
+                for j, place in enumerate(places):
+                    line[place] += lane(sums, j)
 
 
 @routine
@@ -33,23 +190,19 @@ def gemv_ukernel(
 
     It may prefetch what lies `ahead` bytes past each load of B.
     """
-    lanes, right = lanes_of(dtype), grid(b, dtype)
-    out, old, factor_rows = (grid(cursor, dtype.compute) for cursor in (c, start, a))
+    form, block = Format(dtype, dtype.compute), Block(address=b.address, pitch=b.column_stride)
+    out, old, factors = (grid(cursor, dtype.compute) for cursor in (c, start, a))
+    block.strip_pitch = block.pitch
     for left in loop(0, width, COLUMNS):
         inside = first_lanes(lesser(width - left, COLUMNS), COLUMNS)
-        lines = [right.at(0, lesser(left + j, width - 1)) for j in range(COLUMNS)]
+        columns = [lesser(left + j, width - 1) for j in range(COLUMNS)]
         for top in loop(0, height, rows):
             numbers = [lesser(top + r, height - 1) for r in range(rows)]
-            sums = [[Var(constant(0, dtype.compute, lanes)) for _ in lines] for _ in numbers]
-            for k, mask in vectors(depth, lanes):
-                factors = [(factor_rows.at(n, 0) + k).load(lanes, mask) for n in numbers]
-                for j, line in enumerate(lines):
-                    if not target().follows_streams:
-                        (at(line.address + ahead, dtype) + k).prefetch(2)
-                    other = (line + k).load(lanes, mask)
-                    for totals, factor in zip(sums, factors, strict=True):
-                        totals[j].value = muladd(factor, other, totals[j].value)
-            results = [Var(_totals([total.value for total in totals])) for totals in sums]
+            dots = _Dots(form, block, [factors.at(n, 0) for n in numbers], columns)
+            for k in dots.runs(depth):
+                for column in () if target().follows_streams else columns:
+                    prefetch(block.address + column * block.pitch + k * dtype.size + ahead)
+            results = [Var(sums) for sums in dots.totals()]
             with when(old.address != 0):
                 for number, result in zip(numbers, results, strict=True):
                     result.value += (old.at(number, 0) + left).load(COLUMNS, inside)
@@ -60,3 +213,69 @@ def gemv_ukernel(
 def best_gemv(rows: int, dtype: DType) -> Routine:
     most = (target().registers - 1) // (COLUMNS + 1)
     return gemv_ukernel(rows=int(ceil_div(rows, ceil_div(rows, most))), dtype=dtype)
+
+
+def _add_lines(
+    form: Format, tile: Tile, out: Grid, a: Grid, b: Block, height: Value,
+    lines: tuple[Any, ...], left: Value, count: Value | None,
+) -> None:  # fmt: skip
+    """Adds some rows of B, all of one group, to a tile of columns, or to `count` of them."""
+    places = [left + n * form.step for n in range(tile.count)]
+    if form.strip and (tile.count * form.step) % form.strip:
+        starts = [b.address + form.offset(place, b.strip_pitch) for place in places]
+    else:
+        first, width = b.address + form.offset(left, b.strip_pitch), form.strip or 1 << 30
+        parts = (divmod(n * form.step, width) for n in range(tile.count))
+        starts = [first + strips * b.strip_pitch + form.size(rest) for strips, rest in parts]
+    span, pitch = min(form.size(form.strip) or LINE, LINE), form.size(form.strip) or b.pitch
+    row = lines[0] // form.group * b.factor_pitch if form.group else 0
+
+    def factors(panel: Value) -> list[Value]:
+        return [(at(panel + row, form.sums) + place).load(form.step) for place in places]
+
+    for top in loop(0, height, tile.rows):
+        rows = [a.at(lesser(top + r, height - 1), 0) for r in range(tile.rows)]
+        sums = [[form.zeros(len(form.units)) for _ in places] for _ in rows]
+        offsets = [form.parted(step, -1) for step in factors(b.offsets)] if form.has_offsets else []
+        for k in loop(*lines):
+            for n, start in enumerate(starts):
+                if tile.prefetches and not form.size(n * form.step) % span:
+                    prefetch(start + k * pitch + b.ahead)
+                for half, weights in enumerate(form.load(start + k * pitch, count)):
+                    weights = weights + offsets[n][half] if offsets else weights
+                    for line, totals in zip(rows, sums, strict=True):
+                        total = totals[n][half]
+                        total.value = form.add(total.value, line[k].to(form.sums), weights)
+        for r, totals in enumerate(sums):
+            scales = factors(b.scales) if form.group else [1] * tile.count
+            for place, planes, scale in zip(places, totals, scales, strict=True):
+                line, part = out.at(top + r, 0) + place, form.in_order([p.value for p in planes])
+                line.store(muladd(part, scale, line.load(form.step)))
+
+
+@routine
+def axpy_ukernel(
+    c: Cursor, a: Cursor, b: Block, height: Value, width: Value, depth: Value, *,
+    form: Format, tile: Tile,
+) -> None:  # fmt: skip
+    """A `GemvUkernel` for contiguous rows. `tile.lines` divides a group."""
+    given = grid(c, form.sums), grid(a, form.left), loaded(b), height
+    span, edge = tile.count * form.step, tile._replace(count=1)
+    whole, turns = width - width % span, (depth + (tile.lines - 1)) // tile.lines
+
+    def in_turns() -> Iterator[tuple[Any, ...]]:
+        for turn in loop(0, turns):
+            first = turn * tile.lines
+            is_near = form.strip or form.group
+            yield (first, lesser(first + tile.lines, depth)) if is_near else (turn, depth, turns)
+
+    def in_tiles() -> Iterator[tuple[Tile, Value, Value | None]]:
+        yield from ((tile, left, None) for left in loop(0, whole, span))
+        yield from ((edge, left, width - left) for left in loop(whole, width, form.step))
+
+    if form.strip:
+        parts = ((lines, each) for each in in_tiles() for lines in in_turns())
+    else:
+        parts = ((lines, each) for lines in in_turns() for each in in_tiles())
+    for lines, (own, left, count) in parts:
+        _add_lines(form, own, *given, lines, left, count)

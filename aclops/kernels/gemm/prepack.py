@@ -22,7 +22,14 @@ from aclops.kernels.gemm.boxes import (
 from aclops.kernels.gemm.interleave import panel_packer
 from aclops.kernels.gemm.microkernels import Microkernel
 from aclops.kernels.gemm.pack import Packer
-from aclops.kernels.iter.ndindex import MAX_AXES, IterSpace, batch_space, iter_space, offset_of, seek
+from aclops.kernels.iter.ndindex import (
+    MAX_AXES,
+    IterSpace,
+    batch_space,
+    iter_space,
+    offset_of,
+    seek,
+)
 
 _SPAN = 128  # columns in an item, about
 _BYTE_NANOSECONDS = 0.1

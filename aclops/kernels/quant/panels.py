@@ -71,7 +71,13 @@ class _Groups:
 def _decode_rows(
     coded: Coded, to: Value, top: Value, left: Value, depth: Value, width: Value, *, form: _Form
 ) -> None:
-    lanes, per, kr, nr, size = lanes_of(form.dtype), 8 // form.bits, form.kr, form.nr, form.dtype.size
+    lanes, per, kr, nr, size = (
+        lanes_of(form.dtype),
+        8 // form.bits,
+        form.kr,
+        form.nr,
+        form.dtype.size,
+    )
     data, pitch, groups = coded.data.address, coded.data.pitch, _Groups(coded, top)
     step, given = (depth + (kr - 1)) // kr * size, _fixed(coded)
 
@@ -98,7 +104,9 @@ def _decode_rows(
 
 def _fixed(coded: Any) -> Coded:
     """Read once, as a store to a panel could change it for all that LLVM knows."""
-    scales, offsets = (Plane(address=p.address, pitch=p.pitch) for p in (coded.scales, coded.offsets))
+    scales, offsets = (
+        Plane(address=p.address, pitch=p.pitch) for p in (coded.scales, coded.offsets)
+    )
     return Coded(scales=scales, offsets=offsets)
 
 
@@ -115,7 +123,9 @@ def _words(lines: Grid, last: Value, length: Value, room: Value, lanes: int) -> 
                 zero_bytes(square, side * lanes)
                 for n in loop(0, lanes):
                     copy_bytes(square + n * lanes, lines.at(lesser(n, last), i), room - i)
-            sources = [start + i if is_inside else square + n * lanes for n, start in enumerate(starts)]
+            sources = [
+                start + i if is_inside else square + n * lanes for n, start in enumerate(starts)
+            ]
             for n, line in enumerate(transpose([at(p, FLOAT32).load(lanes) for p in sources])):
                 (square + n * lanes).store(line.bits(INT32))
         for n in loop(0, lesser(length - i + 3 >> 2, lanes)):
@@ -136,7 +146,10 @@ def _decode_columns(
         for is_whole in either(v + lanes <= width):
             mask = None if is_whole else first_lanes(width - v, lanes)
             for word in _words(lines, width - v - 1, depth >> shift, room, lanes):
-                k, rows = done.value, [word << 32 - bits - n >> 32 - bits for n in range(0, 32, bits)]
+                k, rows = (
+                    done.value,
+                    [word << 32 - bits - n >> 32 - bits for n in range(0, 32, bits)],
+                )
                 for n in range(0, len(rows), kr):
                     if not (n and is_aligned):
                         factors = form.factors(given, groups.of(top + k + n), left + v, mask)
@@ -198,5 +211,7 @@ def dequantising_product(
             scales=_plane(scales), offsets=_plane(offsets), group=weights.group, depth=depth,
         )  # fmt: skip
 
-    work = as_contraction(out, x, shape, epilogue.viewed(lambda view: view.expand(out.shape)), coded)
+    work = as_contraction(
+        out, x, shape, epilogue.viewed(lambda view: view.expand(out.shape)), coded
+    )
     contract(plan, work, "quantised product")
