@@ -1,6 +1,7 @@
 """int8 times int8. With constant weights, which each side may pack once, and without.
 
-onnxruntime gets unsigned activations, for which it is fastest, though its sums can then saturate.
+onnxruntime is fastest for unsigned activations and signed weights. Without VNNI its sums then
+saturate, and it gets the fastest form that is right: both unsigned.
 """
 
 from __future__ import annotations
@@ -16,13 +17,19 @@ import aclops
 from aclops.bench.case import Case, CompiledCase, empty
 
 
-def _by_onnxruntime(is_constant: bool, torch: Any, a: Any, b: Any, _: Any) -> Callable[[], Any]:
+def _unsigned(values: Any) -> Any:
+    return values.view(np.uint8) ^ 128
+
+
+def _session(torch: Any, a: Any, b: Any, *, is_constant: bool) -> Callable[[], Any]:
+    """Unsigned operands have 128 added."""
     onnx, runtime = import_module("onnx"), import_module("onnxruntime")
-    given = {"a": a.numpy().view(np.uint8) ^ 128, "b": b.contiguous().numpy()}
-    constants = {"zero": np.array(128, np.uint8)} | ({"b": given.pop("b")} if is_constant else {})
+    given, constants = {"a": a, "b": b}, {"a0": np.array(128, np.uint8)}
+    constants["b0"] = np.array(128 * (b.dtype == np.uint8), b.dtype)
+    constants |= {"b": given.pop("b")} if is_constant else {}
     helper, describe = onnx.helper, onnx.helper.make_tensor_value_info
     graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", ["a", "b", "zero"], ["out"])], "product",
+        [helper.make_node("MatMulInteger", ["a", "b", "a0", "b0"], ["out"])], "product",
         [describe(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape) for k, v in given.items()],
         [describe("out", onnx.TensorProto.INT32, None)],
         [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()],
@@ -31,6 +38,13 @@ def _by_onnxruntime(is_constant: bool, torch: Any, a: Any, b: Any, _: Any) -> Ca
     options = runtime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     return partial(runtime.InferenceSession(model.SerializeToString(), options).run, None, given)
+
+
+def _by_onnxruntime(is_constant: bool, torch: Any, a: Any, b: Any, _: Any) -> Callable[[], Any]:
+    session = partial(_session, torch, _unsigned(a.numpy()), is_constant=is_constant)
+    signed = session(weights := b.contiguous().numpy())
+    is_right = np.array_equal(signed()[0], (a.double() @ b.double()).numpy())
+    return signed if is_right else session(_unsigned(weights))
 
 
 def _case(m: int, k: int, n: int, how: str, *, is_constant: bool = False) -> Case:

@@ -19,8 +19,8 @@ from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 
 _DECODING_ROWS = 8  # up to so many, packing a constant gains nothing
-# A dot-product instruction pays for packing from so many rows, and with a small B from this depth.
-_PACKING_ROWS, _PACKING_SIDE = 9, 32
+_DOT_ROWS = 12  # and up to so many, dot products beat transposing B
+_PACKING_SIDE, _PACKING_WORK = 32, 1 << 19  # the least lengths, and multiply-adds, for a small B
 
 
 def transposed(view: View) -> View:
@@ -72,13 +72,17 @@ def as_contraction(
     return Contraction(out, a, reaches, b, None, epilogue.viewed(_five_axes), coded=coded)
 
 
-def _gains_by_words(out: View, a: View, b: View) -> bool:
-    """Whether a microkernel that takes several steps of depth at once is worth its packing."""
-    if microkernel_for(a.dtype, b.dtype, out.dtype.compute).kr == 1:
+def _has_words(out: View, a: View, b: View) -> bool:
+    return microkernel_for(a.dtype, b.dtype, out.dtype.compute).kr > 1
+
+
+def _is_direct(out: View, a: View, b: View) -> bool:
+    """Whether each product is too small to pay for packing B."""
+    if not (direct.is_small(b) and a.dtype.is_float):
         return False
-    if direct.is_small(b):
-        return min(a.shape[-2], *b.shape[-2:]) >= _PACKING_SIDE
-    return a.shape[-2] >= _PACKING_ROWS
+    sides = a.shape[-2], *b.shape[-2:]
+    is_light = math.prod(sides) < _PACKING_WORK and not _has_words(out, a, b)
+    return is_light or any(side < _PACKING_SIDE for side in sides)
 
 
 def _has_columns(b: View) -> bool:
@@ -90,10 +94,8 @@ def _streams(plan: Plan, out: View, a: View, b: View) -> bool:
     rows, is_dense = a.shape[-2], 1 in b.strides[-2:] or b.shape[-1] == 1
     if rows > streamed.FEW_ROWS or direct.is_small(b) or not is_dense:
         return False
-    is_float = a.dtype.is_float
-    return rows <= _DECODING_ROWS or (
-        is_float and not (plan.is_constant(b) or _gains_by_words(out, a, b))
-    )
+    is_plain = a.dtype.is_float and not (plan.is_constant(b) or _has_words(out, a, b))
+    return rows <= _DECODING_ROWS or (rows <= _DOT_ROWS and is_plain and _has_columns(b))
 
 
 def matmul(
@@ -135,7 +137,7 @@ def matmul(
         epilogue = epilogue.viewed(transposed)
     if _streams(plan, out, a, b):
         streamed.multiply(plan, out, a, streamed.Weights(b, _has_columns(b)), epilogue)
-    elif direct.is_small(b) and not (epilogue.is_integer or _gains_by_words(out, a, b)):
+    elif _is_direct(out, a, b):
         direct.multiply_directly(plan, out, a, b, epilogue)
     else:
         contract(plan, as_contraction(out, a, b, epilogue), "product")

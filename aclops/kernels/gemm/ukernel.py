@@ -20,7 +20,7 @@ from aclops.kernels.iter.tiling import Cursor
 
 _MAX_MR = 8  # each row takes a general register for its address
 _MAX_VECTORS = 4
-MAX_STAGED, RUN = 64, 4
+RUN = 4
 CYCLE_NANOSECONDS = 0.3
 
 
@@ -192,33 +192,20 @@ class _Sums:
 @routine
 def gemm_ukernel(
     c: Cursor, start: Cursor, a: Cursor, b: Cursor, height: Value, width: Value, depth: Value,
-    scale: Value, *, tile: RegisterTile, ragged: bool, staged: bool = False,
-    kernel: Microkernel | None = None,
+    scale: Value, *, tile: RegisterTile, ragged: bool, kernel: Microkernel | None = None,
 ) -> None:  # fmt: skip
     """B has contiguous rows. `width` is whole tiles, or one with a partial vector if `ragged`.
 
-    With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
-    share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
     With a `kernel`, the elements of A and B are its words. Those cannot be scaled beforehand, so
     the product is, by the float64 at the address `scale`.
     """
     sums, dtype, columns = _Sums(tile, start, width, kernel, ragged=ragged), tile.dtype, tile.columns
     out, factors, right = grid(c, sums.compute), grid(a, sums.compute), grid(b, dtype)
-    panel = local(MAX_STAGED * columns * staged, sums.compute)
-    unrolled = depth & -sums.unroll if staged else 0
     for left in loop(0, width, columns):
-        for k in loop(0, depth) if staged else ():
-            line = right.at(k, 0) + left
-            for offset in range(0, columns, 64 // dtype.size):
-                (line + (2 * columns + offset)).prefetch(2)
-            for v, part in enumerate(sums.read(line)):
-                (panel + (k * columns + v * sums.lanes)).store(part)
         for rows in sums.down(height):
             origins = [factors.address + factors.row_stride * row for row in rows]
-            runs, singly = loop(0, unrolled, sums.unroll) if staged else (), loop(unrolled, depth)
-            for k in itertools.chain((k + n for k in runs for n in range(sums.unroll)), singly):
-                line = panel + k * columns if staged else right.at(k, 0) + left
-                sums.add(origins, factors.stride * k, sums.read(line, whole=staged))
+            for k in loop(0, depth):
+                sums.add(origins, factors.stride * k, sums.read(right.at(k, 0) + left))
             for total in itertools.chain(*sums.sums) if kernel else ():
                 total.value *= at(scale, FLOAT64)[0].to(sums.compute)
             for row, column, result, mask in sums.results(left):
