@@ -39,7 +39,8 @@ class BlockedGemm(Struct):
     size: int  # of a sum
     is_uniform: bool  # the right operand and the bias are the same in all columns
     layout: PanelLayout  # of the right operand's panels
-    span: int  # its columns that are packed at once, so that a cache line is used up
+    span: int  # the columns that are packed, multiplied and stored at once
+    word: int  # its bytes, in the panels that the microkernels read
     coded: Coded
     out_pitch: int  # if not 0, the sums are in the output, whose rows are that far apart
     ukernels: Table[IndirectUkernel]  # for a whole tile and for the edge
@@ -51,7 +52,7 @@ class BlockedGemm(Struct):
     list_left: Packer
     list_right: Packer
     list_out: Packer
-    c_step: int  # the sums have a panel for each tile of columns: the bytes for each column
+    c_step: int  # the sums have a panel for each span of columns: the bytes for each column
     c: OutAddress
     b: OutAddress
     transposed: OutAddress
@@ -80,19 +81,13 @@ def _visit_right(job: BlockedGemm, box: Box, left: int, lines: int) -> int:
     width = 1 if job.is_uniform else min(job.span, box.length[COLUMNS] - left)
     if job.coded.decode:
         body = job.coded.list_lines if lines else job.coded.decode
-        body(
-            job.coded,
-            lines or job.b,
-            box.start[COLUMNS - 1],
-            column,
-            box.length[COLUMNS - 1],
-            width,
-        )
+        top, length = box.start[COLUMNS - 1], box.length[COLUMNS - 1]
+        body(job.coded, lines or job.b, top, column, length, width)
     elif layout.columns:
         cursors, base = new_table(Cursor, 2), base + panel_offset(layout, box, column)
         aim(cursors[0], base, 0, layout.size)
         aim(cursors[1], job.b, 0, 0)
-        run_packer(packer, cursors, 2, 1, depth * job.nr, lines)
+        run_packer(packer, cursors, 2, 1, depth * -(-width // job.nr) * job.nr, lines)
         return job.b if packer.body else base
     else:
         context = lines or depth * layout.size
@@ -108,9 +103,8 @@ def _list_lines(
     region, out, rest = new(Region), count_of(job.operands) - 1, box.length[COLUMNS] - left
     lines.count, is_end = 0, rest <= job.span
     if is_last:
-        tensor_region(
-            region, box.bases[out], job.operands[out], box.start, box.start[COLUMNS] + left
-        )
+        column = box.start[COLUMNS] + left
+        tensor_region(region, box.bases[out], job.operands[out], box.start, column)
         each_slab(job.list_out, region, 1, box.length, min(job.span, rest), lines)
     _visit_right(job, later if is_end else box, 0 if is_end else left + job.span, address_of(lines))
     if is_end and job.list_left.body:
@@ -120,7 +114,7 @@ def _list_lines(
 @subroutine
 def _store(job: BlockedGemm, box: Box, sums: int, column: int, width: int, fault: Fault) -> None:
     regions, size, count = new_table(Region, MAX_OPERANDS), job.size, count_of(job.operands)
-    panel_region(regions[0], sums, box.length, job.nr * size, size)
+    panel_region(regions[0], sums, box.length, job.span * size, size)
     if job.transpose.body:
         line = ((volume(box.length) * size + 63) & -64) | 64
         panel_region(regions[1], job.transposed, box.length, size, line)
@@ -139,8 +133,7 @@ def multiply_blocks(
     box, later, lines, lengths = new(Box), new(Box), struct_at(buffer, LineList), new(Box).length
     a, b, c, start = new(IndirectA), new(Cursor), new_table(Cursor, MAX_OPERANDS), new(Cursor)
     region, operands, kr = new(Region), job.operands, job.layout.kr
-    out, nr, size, pitch = count_of(operands) - 1, job.nr, job.size, job.nr * job.size
-    panels = stop_of_span = fetched = share = 0
+    out, nr, size, pitch = count_of(operands) - 1, job.nr, job.size, job.span * job.size
     for item in range(begin, end):
         first, stop = split_range(job.chunks, job.splits, item // job.split_items)
         for chunk in range(first, stop):
@@ -158,40 +151,36 @@ def multiply_blocks(
             a.steps = list_offsets(job.by_step, lengths + DEPTH, steps + DEPTH)
             rows, depth, columns = volume(lengths), volume(lengths + DEPTH), box.length[COLUMNS]
 
-            for left in range(0, columns, nr):
-                width, column = min(nr, columns - left), box.start[COLUMNS] + left
-                if not left or left == stop_of_span:
-                    panels, stop_of_span = _visit_right(job, box, left, 0), left + job.span
-                    _list_lines(job, patch, lines, box, later, left, is_last)
-                    fetched, share = 0, lines.count
-                    if job.span > nr:
-                        share = -(-share // -(-min(job.span, columns - left) // nr))
-                a.address, a.lines = address, lines.lines + fetched
-                a.count = min(share, lines.count - fetched)
-                aim(b, panels, pitch, size)
-                panels, fetched = panels + depth * pitch, fetched + a.count
-
-                sums, sums_pitch = job.c + left * job.c_step, job.out_pitch or pitch
-                if job.out_pitch:
-                    sums = tensor_region(region, box.bases[out], operands[out], box.start, column)
-                bias = box.bases[BIAS] + column * operands[BIAS].strides[4]
-                aim(start, bias if is_first else sums, 0 if is_first else sums_pitch, size)
-                aim(c[0], sums, sums_pitch, size)
-                edge = 1 if width < nr else 0
-                ukernel = job.ukernels[edge]
-                if is_last and job.finishing[edge]:
-                    ukernel = job.finishing[edge]
-                    for k in range(SOURCES, out + 1):
-                        base = tensor_region(region, box.bases[k], operands[k], box.start, column)
-                        aim(c[k - SOURCES], base, job.pitches[k - SOURCES], 0)
-                if winograd is None:
-                    ukernel(c, start, a, b, rows, width, depth)
-                else:
-                    m, groups = winograd.m + left * PRODUCTS * rows * size, lengths[ROWS]
-                    multiply_transformed(
-                        winograd, ukernel, m, is_first, bias, a, b, groups, rows, width, depth
-                    )
-                    if is_last:
-                        transform_sums(winograd, sums, m, rows // groups * pitch, groups)
+            for left in range(0, columns, job.span):
+                span, panels = min(job.span, columns - left), _visit_right(job, box, left, 0)
+                _list_lines(job, patch, lines, box, later, left, is_last)
+                a.address, a.lines, a.count = address, lines.lines, lines.count
+                kept, whole = job.c + left * job.c_step, span - span % nr
+                for edge in range(0 if whole else 1, 2 if whole < span else 1):
+                    skip, width = edge * whole, span - whole if edge else whole
+                    column = box.start[COLUMNS] + left + skip
+                    aim(b, panels + skip * depth * job.word, nr * size, size)
+                    sums, sums_pitch = kept + skip * size, job.out_pitch or pitch
+                    if job.out_pitch:
+                        sums = tensor_region(region, box.bases[out], operands[out], box.start, column)
+                    bias = box.bases[BIAS] + column * operands[BIAS].strides[4]
+                    aim(start, bias if is_first else sums, 0 if is_first else sums_pitch, size)
+                    aim(c[0], sums, sums_pitch, size)
+                    ukernel = job.ukernels[edge]
+                    if is_last and job.finishing[edge]:
+                        ukernel = job.finishing[edge]
+                        for k in range(SOURCES, out + 1):
+                            base = tensor_region(region, box.bases[k], operands[k], box.start, column)
+                            aim(c[k - SOURCES], base, job.pitches[k - SOURCES], 0)
+                    if winograd is None:
+                        ukernel(c, start, a, b, rows, width, depth)
+                    else:
+                        m, groups = winograd.m + left * PRODUCTS * rows * size, lengths[ROWS]
+                        multiply_transformed(
+                            winograd, ukernel, m, is_first, bias, a, b, groups, rows, width, depth
+                        )
+                        if is_last:
+                            transform_sums(winograd, sums, m, rows // groups * pitch, groups)
+                    a.count = 0
                 if is_last and job.store.body:
-                    _store(job, box, sums, column, width, fault)
+                    _store(job, box, kept, box.start[COLUMNS] + left, span, fault)

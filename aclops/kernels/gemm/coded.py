@@ -23,7 +23,6 @@ class Decoder(Fn):
 class Coded(Struct):
     decode: Decoder
     list_lines: Decoder
-    span: int  # the columns that are best decoded at once, in whole panels
     data: Plane
     scales: Plane
     offsets: Plane

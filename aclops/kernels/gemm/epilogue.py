@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -100,17 +101,20 @@ class Epilogue(NamedTuple):
         """For sums without terms."""
         self.finish(plan, out, plan.constant([0], self.sums(out)))
 
+    def _after(self, change: Callable[[Value, Value], Value], source: View) -> Epilogue:
+        then = self.expression
+        return self._replace(
+            expression=lambda sums, x, *rest: then(change(sums, x.to(sums.dtype)), *rest),
+            sources=[source, *self.sources],
+            work=self.work + 1,
+        )
+
     def after_bias(self, bias: View | None) -> Epilogue:
         """One that first adds a bias of the output's shape."""
-        if bias is None:
-            return self
-        expression = self.expression
-        return Epilogue(
-            lambda sums, bias, *rest: expression(sums + bias.to(sums.dtype), *rest),
-            [bias, *self.sources],
-            self.work + 1,
-            self.is_integer,
-        )
+        return self if bias is None else self._after(operator.add, bias)
+
+    def after_scale(self, scale: View) -> Epilogue:
+        return self._after(operator.mul, scale)
 
 
 PLAIN = Epilogue()

@@ -9,9 +9,10 @@ from typing import Any
 
 from aclops.codegen.dsl import UINT8, DType, Plan, View, ceil_div, lanes_of, merge_axes, round_up
 from aclops.core import frame
+from aclops.core.sizes import apply
 from aclops.kernels.elementwise.copy import dense, unbroadcast
 from aclops.kernels.gemm.blocked import BlockedGemm, multiply_blocks
-from aclops.kernels.gemm.blocking import Blocks
+from aclops.kernels.gemm.blocking import Blocks, even_share
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH, NO_AXIS, region_of
 from aclops.kernels.gemm.coded import SLACK
 from aclops.kernels.gemm.contraction import Contraction
@@ -21,13 +22,17 @@ from aclops.kernels.gemm.microkernels import Microkernel
 from aclops.kernels.gemm.pack import Packer, lister, packer, panel
 from aclops.kernels.gemm.patches import Offsets, Patch, plan_patch
 from aclops.kernels.gemm.prepack import PanelLayout, layout_of
-from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, RUN, depthwise_ukernel, indirect_ukernel
+from aclops.kernels.gemm.ukernel import (
+    CYCLE_NANOSECONDS, MAX_SPAN, RUN, depthwise_ukernel, indirect_ukernel,
+)  # fmt: skip
 from aclops.kernels.gemm.winograd import OUTPUTS, PRODUCTS, TAPS, transforms
 from aclops.kernels.iter.ndindex import batch_space, iter_space
 
 _FAST_TO_SLOW = *reversed(range(DEPTH, COLUMNS)), COLUMNS, *reversed(range(DEPTH)), NO_AXIS
 _PANEL = (0, 1)  # a panel's strides, as far as the choice of a packer goes
-_SPAN_BYTES, _MAX_SPAN = 256, 64  # of a row of the right operand, and in columns
+_SPAN_BYTES = 128 << 10  # of panels, which stay in the L2 cache
+_MANY_ROWS = 64
+_RUN_BYTES, _RUN_COLUMNS = 256, 64  # with fewer rows, of a row of the right operand
 _WIDENING_ROWS = 48  # more than so many would widen a panel in registers too often
 
 
@@ -95,24 +100,31 @@ def _bias_rows(plan: Plan, work: Contraction) -> View:
 
 def _right_panels(
     work: Contraction, kernel: Microkernel, rows: int, nr: int, run: int
-) -> tuple[Packer | None, PanelLayout, int, DType]:
-    """What fills a thread's panels, their layout, the columns packed at once, and the dtype that
-    the microkernel reads."""
+) -> tuple[Packer | None, PanelLayout, DType]:
+    """What fills a thread's panels, their layout, and the dtype that the microkernel reads."""
     right, dtype, kr = work.right, kernel.right, kernel.kr
     if work.is_packed:
         layout = layout_of(right.shape, right.dtype, kr, nr)
         if right.dtype is dtype or rows <= _WIDENING_ROWS:
-            return None, layout, nr, right.dtype
-        return packer(right.dtype, _PANEL, dtype, _PANEL), layout, nr, dtype
+            return None, layout, right.dtype
+        return packer(right.dtype, _PANEL, dtype, _PANEL), layout, dtype
     layout = PanelLayout(kr=kr, nr=nr, size=dtype.size)
     if work.is_diagonal:
-        return packer(right.dtype, right.strides, dtype, _PANEL, run), layout, nr, dtype
+        return packer(right.dtype, right.strides, dtype, _PANEL, run), layout, dtype
     if work.coded:
-        return None, layout, work.coded(kr, nr).span, dtype
-    is_wide = right.strides[-1] == 1 and work.reaches[0].unit == 1
-    span = round_up(min(_SPAN_BYTES // right.dtype.size, _MAX_SPAN), nr) if is_wide else nr
-    lanes = lanes_of(kernel.sums)
-    return panel_packer(right.dtype, right.strides, dtype, kr, nr, lanes), layout, span, dtype
+        return None, layout, dtype
+    return panel_packer(right.dtype, right.strides, dtype, kr, nr, lanes_of(kernel.sums)), layout, dtype
+
+
+def _span(work: Contraction, rows: int, depth: int, width: int, nr: int) -> int:
+    """With few rows, panels are packed just before their use, from whole cache lines."""
+    if work.is_diagonal or work.reaches[0].unit > 1:
+        return nr
+    if rows > _MANY_ROWS:
+        most = apply(min, _SPAN_BYTES // (depth * work.sums.size), MAX_SPAN)
+        return even_share(width, most, nr)
+    by_rows = work.coded or (work.right.strides[-1] == 1 and not work.is_packed)
+    return round_up(min(_RUN_BYTES // work.right.dtype.size, _RUN_COLUMNS), nr) if by_rows else nr
 
 
 def launch_blocked(
@@ -132,7 +144,7 @@ def launch_blocked(
     # A diagonal product's panel is the whole block, so that rows are read from end to end.
     nr = round_up(block[COLUMNS], lanes_of(compute)) if work.is_diagonal else tile.columns
     rows = round_up(block[0], lead.unit) * math.prod(block[1:DEPTH])
-    to_b, layout, span, stored = _right_panels(work, kernel, rows, nr, tile.columns)
+    to_b, layout, stored = _right_panels(work, kernel, rows, nr, tile.columns)
     if work.is_diagonal:
         ukernels = [depthwise_ukernel(tile=tile, uniform=work.is_uniform)] * 2
     else:
@@ -146,7 +158,8 @@ def launch_blocked(
             ukernels = pair(finish=PLAIN.in_registers(compute))
     x_lines, b_lines, c_lines = (None if work.is_diagonal else lister(v) for v in (x, right, out))
     depth = math.prod(block[DEPTH : COLUMNS - 1]) * ceil_div(block[COLUMNS - 1], kr)
-    width = round_up(block[COLUMNS], nr)
+    span = _span(work, rows, depth, round_up(block[COLUMNS], nr), nr)
+    width = round_up(block[COLUMNS], span)
     winograd, line = None, patch.axes[0].pitch
     if lead.unit > 1:
         name, winograd = f"Winograd {name}", transforms(
@@ -160,14 +173,14 @@ def launch_blocked(
         shape=work.shape, block=block, order=_FAST_TO_SLOW, batch=batch_space(views, 5),
         blocks=iter_space([ceil_div(work.shape[axis], block[axis]) for axis in _FAST_TO_SLOW]),
         chunks=blocks.chunks, splits=blocks.splits, split_items=blocks.items, nr=nr, size=size,
-        is_uniform=work.is_uniform, layout=layout, span=span, out_pitch=out_pitch,
+        is_uniform=work.is_uniform, layout=layout, span=span, word=stored.size * kr, out_pitch=out_pitch,
         coded=work.coded and work.coded(kr, nr),
         ukernels=ukernels, finishing=finishing, pitches=pitches, transpose=transpose, store=store,
         list_left=x_lines, list_right=b_lines, list_out=None if pitches else c_lines,
-        c=panel(plan, not out_pitch, rows, width if keeps_sums else nr, size),
+        c=panel(plan, not out_pitch, rows, width if keeps_sums else span, size),
         c_step=rows * size * keeps_sums, by_row=by_row, by_step=by_step,
         b=panel(plan, bool(to_b or work.coded), depth + SLACK, span, size),
-        pack_right=to_b, transposed=transpose and panel(plan, rows * size + 128, nr),
+        pack_right=to_b, transposed=transpose and panel(plan, rows * size + 128, span),
     )  # fmt: skip
     plan.launch(
         multiply_blocks, blocks.items * blocks.splits, blocks.cycles * CYCLE_NANOSECONDS,

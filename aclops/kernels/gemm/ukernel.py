@@ -21,6 +21,7 @@ from aclops.kernels.iter.tiling import Cursor
 _MAX_MR = 8  # each row takes a general register for its address
 _MAX_VECTORS = 4
 RUN = 4
+MAX_SPAN = 512  # columns in one call
 CYCLE_NANOSECONDS = 0.3
 
 
@@ -129,7 +130,6 @@ class _Sums:
         self.tile, self.compute, self.lanes = tile, tile.dtype.compute, lanes_of(tile.dtype)
         self.kernel = kernel or widening(self.compute)
         self.word = self.compute if self.kernel.kr == 1 else INT32
-        self.firsts: Ptr | None = None  # what the sums of each column start from
         self.start, self.start_pitch = index(start.address), start.row_stride
         edge = first_lanes(width - (tile.columns - self.lanes), self.lanes) if ragged else None
         self.masks = [*[None] * (tile.vectors - 1), edge]
@@ -149,25 +149,31 @@ class _Sums:
         parts = [(line + (place * kr + v * count)).load(count) for v in range(self.tile.vectors)]
         return [(part if panel.dtype is right else part.to(right)).bits(INT32) for part in parts]
 
-    def cancel_bias(self, panel: Ptr, nr: int, depth: Value) -> None:
-        """For an A whose bytes have 128 added: the sums start at minus 128 times those of B."""
+    def biases(self, panels: Ptr, width: Value, nr: int, depth: Value) -> Ptr:
+        """For an A whose bytes have 128 added: minus 128 times the sum of each column of B."""
         bias = constant(0x01010101 * self.kernel.zero, INT32, self.lanes)
-        totals = [Var(constant(0, INT32, self.lanes)) for _ in self.masks]
-        for k in loop(0, depth):
-            for total, other in zip(totals, self.words(panel, k * nr), strict=True):
-                total.value = self.kernel.add(total.value, bias, other)
-        self.firsts = local(self.tile.columns, INT32)
-        for v, total in enumerate(totals):
-            (self.firsts + v * self.lanes).store(-total.value)
+        found = local(MAX_SPAN + nr, INT32)
+        for left in loop(0, width, nr):
+            self.clear(1)
+            for k in loop(0, depth):
+                right = self.words(panels, left * depth + k * nr)
+                for total, other in zip(self.sums[0], right, strict=True):
+                    total.value = self.kernel.add(total.value, bias, other)
+            for v, total in enumerate(self.sums[0]):
+                (found + (left + v * self.lanes)).store(-total.value)
+        return found
 
     def down(self, height: Value) -> Iterator[list[Value]]:
-        """Gives each tile's rows, with new sums. Past the edge, the last row comes again."""
+        """Gives each tile's rows. Past the edge, the last row comes again."""
         for top in loop(0, height, self.tile.rows):
             self.rows = [lesser(top + r, height - 1) for r in range(self.tile.rows)]
-            zeros = [constant(0, self.compute, self.lanes)] * self.tile.vectors
-            firsts = self.read(self.firsts, whole=True) if self.firsts else zeros
-            self.sums = [[Var(first) for first in firsts] for _ in self.rows]
             yield self.rows
+
+    def clear(self, rows: int, firsts: Ptr | None = None) -> None:
+        """New sums, which start from 0 or from a value for each column."""
+        zeros = [constant(0, self.compute, self.lanes)] * self.tile.vectors
+        values = self.read(firsts, whole=True) if firsts else zeros
+        self.sums = [[Var(value) for value in values] for _ in range(rows)]
 
     def add(self, origins: list[Value], place: Any, right: list[Value]) -> None:
         for origin, totals in zip(origins, self.sums, strict=True):
@@ -204,6 +210,7 @@ def gemm_ukernel(
     for left in loop(0, width, columns):
         for rows in sums.down(height):
             origins = [factors.address + factors.row_stride * row for row in rows]
+            sums.clear(tile.rows)
             for k in loop(0, depth):
                 sums.add(origins, factors.stride * k, sums.read(right.at(k, 0) + left))
             for total in itertools.chain(*sums.sums) if kernel else ():
@@ -218,21 +225,24 @@ def indirect_ukernel(
     depth: Value, *, tile: RegisterTile, ragged: bool, nr: int, in_runs: bool, finish: Finish,
     kernel: Microkernel, stored: DType,
 ) -> None:  # fmt: skip
-    """B is one panel, `nr` wide and read whole: a mask would take a register that the sums need.
+    """B is panels, `nr` wide and read whole: a mask would take a register that the sums need.
 
-    It has the dtype `stored`, which is the kernel's, or is widened to that in registers.
+    They stream from the L2 cache past a tile's rows of A, so that C is written along its rows.
+    B has the dtype `stored`, which is the kernel's, or is widened to that in registers.
     `in_runs` says that A is contiguous within any `RUN` steps that start at a multiple of it.
     """
-    sums, panel = _Sums(tile, start, width, kernel, ragged=ragged), at(b.address, stored)
-    if kernel.zero:
-        sums.cancel_bias(panel, nr, depth)
+    sums, panels = _Sums(tile, start, width, kernel, ragged=ragged), at(b.address, stored)
+    biases = sums.biases(panels, width, nr, depth) if kernel.zero else None
     base, row_offsets, steps, lines, count = a.address, a.rows, a.steps, a.lines, a.count
     operands, unroll, fetched = operands_at(c, finish.accesses), sums.unroll, Var(0)
-    tiles, unrolled = (height + (tile.rows - 1)) // tile.rows, depth & -unroll
+    tiles = (height + (tile.rows - 1)) // tile.rows * ((width + (nr - 1)) // nr)
+    unrolled = depth & -unroll
     share = lesser((count + tiles - 1) // tiles + (unroll - 1) & -unroll, unrolled)
-    for left in loop(0, width, tile.columns):
-        for rows in sums.down(height):
-            origins = [base + row_offsets[row] for row in rows]
+    for rows in sums.down(height):
+        origins = [base + row_offsets[row] for row in rows]
+        for left in loop(0, width, nr):
+            panel = panels + left * depth * kernel.kr
+            sums.clear(tile.rows, biases and biases + left)
             for row, operand in itertools.product(rows, operands):
                 operand.prefetch(row, left, tile.columns + 1)
             # A tile's first steps fetch its share of the lines, so that the others spend nothing.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from aclops.codegen.dsl import INT8, Plan, View
 from aclops.core.dtypes import INT4
 from aclops.kernels.gemm import streamed
-from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.formats import GRANULE
 from aclops.kernels.gemm.fractal import Strips
 from aclops.kernels.quant.panels import dequantising_product
@@ -30,14 +30,6 @@ class Weights(NamedTuple):
     strips: Strips | None = None  # then the groups are whole granules
 
 
-def _scaled(scales: View, added: Epilogue) -> Epilogue:
-    expression = added.expression
-    return Epilogue(
-        lambda sums, scale, *rest: expression(sums * scale.to(sums.dtype), *rest),
-        [scales, *added.sources], added.work + 1,
-    )  # fmt: skip
-
-
 def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: View | None) -> None:
     """out = x @ weights + bias, for matrices that are not empty and a bias with one axis."""
     (rows, depth), group = x.shape, weights.group
@@ -50,5 +42,5 @@ def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: Vi
     if group < depth:
         given = given._replace(scales=weights.scales, group=int(group))
     else:
-        epilogue = _scaled(weights.scales, epilogue)
+        epilogue = epilogue.after_scale(weights.scales)
     streamed.multiply(plan, out, x, given, epilogue.viewed(lambda view: view.expand(out.shape)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aclops.codegen.dsl import (
     FLOAT32, INT8, INT32, UINT8, UINT32, DType, Plan, Value, Var, View, at, copy_bytes, either,
-    first_lanes, greater, lanes_of, lesser, listed, local, loop, round_up, routine, shuffle,
+    first_lanes, greater, lanes_of, lesser, listed, local, loop, repeat_while, routine, shuffle,
     transpose, where, zero_bytes,
 )  # fmt: skip
 from aclops.core import frame
@@ -17,7 +17,7 @@ from aclops.kernels.elementwise.copy import dense, unbroadcast
 from aclops.kernels.gemm.coded import Coded, Plane
 from aclops.kernels.gemm.contract import contract
 from aclops.kernels.gemm.contraction import choose_microkernel
-from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.matmul import as_contraction
 from aclops.kernels.gemm.pack import LineList, list_lines
 from aclops.kernels.iter.adapters import Grid
@@ -25,7 +25,7 @@ from aclops.kernels.iter.adapters import Grid
 if TYPE_CHECKING:
     from aclops.kernels.quant.gemm import Weights
 
-_SPAN = 64  # columns, of weights that lie by rows
+_ROWS = 8  # that are read at once: no more than a set of the L1 cache has ways
 
 
 class _Form(NamedTuple):
@@ -45,6 +45,10 @@ class _Form(NamedTuple):
             .load(lanes_of(self.dtype), mask).to(self.dtype)
             for plane, dtype in pairs
         ]  # fmt: skip
+
+    def panel(self, to: Value, column: Value, depth: Value) -> Value:
+        """The address of the one that starts at this column."""
+        return to + column * ((depth + (self.kr - 1)) // self.kr * self.dtype.size)
 
     def store(self, to: Value, rows: Sequence[Value], offset: Any, scale: Any) -> None:
         """A word's rows of integers. Unscaled, a bfloat16 holds each exactly."""
@@ -71,43 +75,44 @@ class _Groups:
 def _decode_rows(
     coded: Coded, to: Value, top: Value, left: Value, depth: Value, width: Value, *, form: _Form
 ) -> None:
-    lanes, per, kr, nr, size = (
-        lanes_of(form.dtype),
-        8 // form.bits,
-        form.kr,
-        form.nr,
-        form.dtype.size,
-    )
-    data, pitch, groups = coded.data.address, coded.data.pitch, _Groups(coded, top)
-    step, given = (depth + (kr - 1)) // kr * size, _fixed(coded)
+    lanes, per, kr, nr = lanes_of(form.dtype), 8 // form.bits, form.kr, form.nr
+    data, pitch, given, size = coded.data.address, coded.data.pitch, _fixed(coded), form.dtype.size
 
     def integers(k: Value, column: Value, mask: Value | None) -> Value:
-        packed = at(data + k * pitch + (column >> per - 1), INT8).load(lanes // per, mask)
+        packed = at(data + (top + k) * pitch + (column >> per - 1), INT8).load(lanes // per, mask)
         if per == 1:
             return packed.to(INT32)
-        twice = shuffle(packed, packed, (n // 2 for n in range(lanes))).to(INT32)
-        return twice << listed([28, 24] * (lanes // 2), INT32) >> 28
+        count = 8 if lanes >= 8 else 2  # values in an element
+        packed = packed.bits(INT32) if lanes >= 8 else packed
+        spread = shuffle(packed, packed, (n // count for n in range(lanes))).to(INT32)
+        return spread << listed((28 - n % count * 4 for n in range(lanes)), INT32) >> 28
 
-    for k in loop(0, depth, kr):
-        group = groups.of(top + k)
+    def decode(start: Value, stop: Value, first: Value, places: Any, is_whole: bool) -> None:
+        counts = [greater(lesser(width - first - v, lanes), 0) for v in places]
+        masks = [None if is_whole else first_lanes(count, lanes) for count in counts]
+        columns = [left + first + v for v in places]
+        factors = [form.factors(given, group, *each) for each in zip(columns, masks, strict=True)]
+        for k in loop(start, stop, kr):
+            for v, column, count, own in zip(places, columns, counts, factors, strict=True):
+                sizes = (where(k + n < depth, count >> per - 1, 0) for n in range(kr))
+                masks = [None if is_whole else first_lanes(n, lanes // per) for n in sizes]
+                rows = [integers(k + n, column, mask) for n, mask in enumerate(masks)]
+                form.store(form.panel(to, first, depth) + k * (nr * size // kr) + v * size, rows, *own)
+
+    done = Var(0)
+    with repeat_while(lambda: done.value < depth):
+        start, group = done.value, (top + done.value) // coded.group
+        done.value = stop = lesser(lesser(start + _ROWS, depth), (group + 1) * coded.group - top)
         for first in loop(0, width, nr):
-            line = to + first * step + k * (nr * size // kr)
-            for is_whole in either((first + nr <= width) & (k + kr <= depth)):
-                for v in range(0, nr, lanes) if is_whole else loop(0, nr, lanes):
-                    column, count = left + first + v, greater(lesser(width - first - v, lanes), 0)
-                    counts = (where(k + n < depth, count >> per - 1, 0) for n in range(kr))
-                    masks = [None if is_whole else first_lanes(n, lanes // per) for n in counts]
-                    rows = [integers(top + k + n, column, mask) for n, mask in enumerate(masks)]
-                    mask = None if is_whole else first_lanes(count, lanes)
-                    form.store(line + v * size, rows, *form.factors(given, group, column, mask))
+            for is_whole in either((first + nr <= width) & (stop - start & kr - 1 == 0)):
+                for places in [range(0, nr, lanes)] if is_whole else ([v] for v in loop(0, nr, lanes)):
+                    decode(start, stop, first, places, is_whole)
 
 
 def _fixed(coded: Any) -> Coded:
     """Read once, as a store to a panel could change it for all that LLVM knows."""
-    scales, offsets = (
-        Plane(address=p.address, pitch=p.pitch) for p in (coded.scales, coded.offsets)
-    )
-    return Coded(scales=scales, offsets=offsets)
+    planes = (Plane(address=p.address, pitch=p.pitch) for p in (coded.scales, coded.offsets))
+    return Coded(scales=next(planes), offsets=next(planes))
 
 
 def _words(lines: Grid, last: Value, length: Value, room: Value, lanes: int) -> Iterator[Value]:
@@ -123,9 +128,8 @@ def _words(lines: Grid, last: Value, length: Value, room: Value, lanes: int) -> 
                 zero_bytes(square, side * lanes)
                 for n in loop(0, lanes):
                     copy_bytes(square + n * lanes, lines.at(lesser(n, last), i), room - i)
-            sources = [
-                start + i if is_inside else square + n * lanes for n, start in enumerate(starts)
-            ]
+            inside = [start + i for start in starts]
+            sources = inside if is_inside else [square + n * lanes for n in range(lanes)]
             for n, line in enumerate(transpose([at(p, FLOAT32).load(lanes) for p in sources])):
                 (square + n * lanes).store(line.bits(INT32))
         for n in loop(0, lesser(length - i + 3 >> 2, lanes)):
@@ -137,24 +141,22 @@ def _decode_columns(
     coded: Coded, to: Value, top: Value, left: Value, depth: Value, width: Value, *,
     form: _Form, is_aligned: bool,
 ) -> None:  # fmt: skip
-    """Fills one panel. `is_aligned` says that no group ends within four bytes of a column."""
+    """`is_aligned` says that no group ends within four bytes of a column."""
     lanes, bits, kr, size = lanes_of(form.dtype), form.bits, form.kr, form.dtype.size
     shift, pitch, given = 8 // bits - 1, coded.data.pitch, _fixed(coded)
     for v in loop(0, width, lanes):
         lines = Grid(coded.data.address + (left + v) * pitch + (top >> shift), pitch, 1, UINT8)
         groups, done, room = _Groups(coded, top), Var(0), coded.depth - top >> shift
+        origin = form.panel(to, v - v % form.nr, depth) + v % form.nr * size
         for is_whole in either(v + lanes <= width):
             mask = None if is_whole else first_lanes(width - v, lanes)
             for word in _words(lines, width - v - 1, depth >> shift, room, lanes):
-                k, rows = (
-                    done.value,
-                    [word << 32 - bits - n >> 32 - bits for n in range(0, 32, bits)],
-                )
+                k = done.value
+                rows = [word << 32 - bits - n >> 32 - bits for n in range(0, 32, bits)]
                 for n in range(0, len(rows), kr):
                     if not (n and is_aligned):
                         factors = form.factors(given, groups.of(top + k + n), left + v, mask)
-                    place = (k + n) * (form.nr * size // kr) + v * size
-                    form.store(to + place, rows[n : n + kr], *factors)
+                    form.store(origin + (k + n) * (form.nr * size // kr), rows[n : n + kr], *factors)
                 done.value = k + len(rows)
 
 
@@ -193,11 +195,7 @@ def dequantising_product(
     offsets, epilogue = offsets and _in_rows(plan, offsets), PLAIN.after_bias(bias)
     is_bare = choose_microkernel(as_contraction(out, x, shape, PLAIN)).kr > 1
     if is_bare:
-        added = epilogue.expression
-        epilogue = Epilogue(
-            lambda sums, scale, *rest: added(sums * scale.to(sums.dtype), *rest),
-            [scales, *epilogue.sources], 2,
-        )  # fmt: skip
+        epilogue = epilogue.after_scale(scales)
 
     def coded(kr: int, nr: int) -> Coded:
         dtypes = (None, None) if is_bare else (scales.dtype, offsets and offsets.dtype)
@@ -207,11 +205,9 @@ def dequantising_product(
             decode=_decode_columns(form=form, is_aligned=is_aligned) if by_columns
             else _decode_rows(form=form),
             list_lines=_list_weights(shift=weights.per_byte - 1, by_columns=by_columns),
-            span=nr if by_columns else round_up(_SPAN, nr), data=_plane(weights.data, by_columns),
+            data=_plane(weights.data, by_columns),
             scales=_plane(scales), offsets=_plane(offsets), group=weights.group, depth=depth,
         )  # fmt: skip
 
-    work = as_contraction(
-        out, x, shape, epilogue.viewed(lambda view: view.expand(out.shape)), coded
-    )
-    contract(plan, work, "quantised product")
+    epilogue = epilogue.viewed(lambda view: view.expand(out.shape))
+    contract(plan, as_contraction(out, x, shape, epilogue, coded), "quantised product")
