@@ -205,7 +205,7 @@ def test_the_scores_of_attention(use, is_masked):
 
 @pytest.mark.parametrize("order", "CF")
 def test_shared_panels_give_the_bits_of_a_threads_own(order):
-    a, b = factors(Maker("float32"), (600, 401, 83), order, -1, 1)
+    a, b = factors(Maker("float32"), (700, 401, 83), order, -1, 1)
     got, names = step_names(lambda: aclops.mm(Guarded(0, strided=False).copy(a), b))
     assert "pack" in names
     assert_same_bits(got[:300], aclops.mm(a[:300], b))

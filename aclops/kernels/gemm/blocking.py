@@ -31,7 +31,7 @@ _MAX_TAPS = 64  # in one chunk
 # Cycles to pack or store a float that comes from beyond L2, and to start a chunk.
 _MOVE_CYCLES, _CHUNK_CYCLES = 0.8, 600
 # Threads neither start nor run evenly, which costs this part of an item.
-_UNEVEN = 0.1
+_UNEVEN = 0.15
 # A small output has too few blocks for the threads, so its depth gets this many splits at
 # most, which together have this many elements at most.
 _MAX_SPLITS, _SPLIT_ELEMENTS = 32, 1 << 18

@@ -20,8 +20,8 @@ from aclops.kernels.gemm.microkernels import Microkernel
 from aclops.kernels.gemm.prepack import prepacked
 from aclops.kernels.gemm.split_k import partial_sums
 
-# With fewer rows, each thread packs what it alone reads. A larger operand would leave the cache.
-_SHARING_ROWS, _SHARED_BYTES = 320, 32 << 20
+# Sharing panels pays from so many rows, with many threads and with one, while they fit the cache.
+_SHARING_ROWS, _SHARED_BYTES = (256, 2000), 32 << 20
 
 
 def _moves_slowly(right: View, kr: int) -> bool:
@@ -39,12 +39,13 @@ def _repacked(plan: Plan, right: View) -> View:
     return packed.expand(right.shape)
 
 
-def _is_shared(work: Contraction, kr: int) -> bool:
+def _is_shared(work: Contraction, kr: int, workers: int) -> bool:
     """Whether so many blocks of rows read each panel that a step should pack it for them all."""
     right = unbroadcast(work.right)
     rows = work.out.size // math.prod((*right.shape[:-5], work.shape[COLUMNS]))
     is_cheap = right.size * right.dtype.size <= _SHARED_BYTES and not _moves_slowly(work.right, kr)
-    return rows >= _SHARING_ROWS and is_cheap and right.size <= 4 * work.out.size
+    least = max(_SHARING_ROWS[0], _SHARING_ROWS[1] // workers)
+    return rows >= least and is_cheap and right.size <= 4 * work.out.size
 
 
 def _in_splits(work: Contraction, sums: View) -> Contraction:
@@ -81,7 +82,7 @@ def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = Fals
     lead = winograd_axis(work) if may_round else None
     work, is_constant = arranged(work, lead, kernel.kr), plan.is_constant(work.right)
     is_packed = lead is None and not (work.is_diagonal or work.coded)
-    is_packed = is_packed and (is_constant or _is_shared(work, kernel.kr))
+    is_packed = is_packed and (is_constant or _is_shared(work, kernel.kr, plan.workers))
     out, epilogue, right = work.out, work.epilogue, work.right
     blocks = _blocks(plan, work, kernel, is_packed=is_packed)
     with plan.scope():

@@ -17,7 +17,6 @@ from aclops.kernels.gemm.winograd import OUTPUTS, TAPS
 # With fewer channels or rows, Winograd's transforms cost more than they save.
 _WINOGRAD_CHANNELS, _WINOGRAD_ROWS = 64, 96
 _WIDE = 64
-_LEAST_WORDS = 4  # in a shorter run, floats are better widened
 
 
 @dataclass(frozen=True)
@@ -96,8 +95,7 @@ def choose_microkernel(work: Contraction) -> Microkernel:
     kernel = microkernel_for(work.x.dtype, work.right.dtype, work.sums)
     if kernel.kr == 1 or work.is_diagonal or (axis := _word_axis(work, kernel.kr)) is None:
         return widening(work.sums)
-    is_short = work.sums.is_float and work.shape[axis] < _LEAST_WORDS * kernel.kr
-    return widening(work.sums) if is_short else kernel
+    return widening(work.sums) if work.sums.is_float and work.shape[axis] == 1 else kernel
 
 
 def arranged(work: Contraction, lead: int | None, kr: int) -> Contraction:

@@ -31,7 +31,7 @@ from aclops.kernels.iter.ndindex import (
     seek,
 )
 
-_SPAN = 128  # columns in an item, about
+_SPAN = 64  # columns in an item, about
 _BYTE_NANOSECONDS = 0.1
 
 
