@@ -24,13 +24,15 @@ _SHAPES = {
 }  # fmt: skip
 
 
-def _decoder(weights: dict[str, Any], cache: Any, tokens: Any) -> Any:
-    """The logits after the last token."""
-    length = len(tokens)
-    cos, sin = weights["angles"][:, None, None, :length]
+def _heads(x: Any) -> Any:
+    return x.reshape(1, len(x), -1, _HEAD).transpose(0, 2, 1, 3)
 
-    def heads(x: Any) -> Any:
-        return x.reshape(1, length, -1, _HEAD).transpose(0, 2, 1, 3)
+
+def decoder(weights: dict[str, Any], cache: Any, tokens: Any, position: int | None = None) -> Any:
+    """The logits after the last token: of a prompt, or of one token at a position."""
+    length = len(tokens)
+    span = slice(length) if position is None else slice(position, position + 1)
+    cos, sin = weights["angles"][:, None, None, span]
 
     def normed(x: Any, weight: Any) -> Any:
         return aclops.rms_norm(x, [_WIDTH], weight, 1e-5)
@@ -38,10 +40,16 @@ def _decoder(weights: dict[str, Any], cache: Any, tokens: Any) -> Any:
     x = aclops.embedding(weights["words"], tokens)
     for number, layer in enumerate(weights["layers"]):
         y = normed(x, layer["norm1"])
-        q, k, v = (heads(aclops.linear(y, layer[name])) for name in "qkv")
+        q, k, v = (_heads(aclops.linear(y, layer[name])) for name in "qkv")
         q, k = (aclops.rotary_position_embedding(each, cos, sin) for each in (q, k))
-        cache[number, 0, :, :, :length], cache[number, 1, :, :, :length] = k, v
-        y = aclops.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+        cache[number, 0, :, :, span], cache[number, 1, :, :, span] = k, v
+        if position is None:
+            y = aclops.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+        else:
+            y = aclops.incre_flash_attention(
+                q, cache[number, 0], cache[number, 1], _WIDTH // _HEAD, "BNSD",
+                num_key_value_heads=_SHARED // _HEAD, actual_seq_lengths=[position + 1],
+            )  # fmt: skip
         x = x + aclops.linear(y.transpose(0, 2, 1, 3).reshape(length, _WIDTH), layer["o"])
         y = normed(x, layer["norm2"])
         y = aclops.silu(aclops.linear(y, layer["gate"])) * aclops.linear(y, layer["up"])
@@ -49,8 +57,8 @@ def _decoder(weights: dict[str, Any], cache: Any, tokens: Any) -> Any:
     return aclops.linear(normed(x[-1:], weights["norm"]), weights["words"])
 
 
-def prompter(layers: int = 30) -> Callable[[int], Any]:
-    """A function that runs the decoder on a prompt of a given length."""
+def model(layers: int = 30) -> tuple[dict[str, Any], Any]:
+    """Its bfloat16 weights, and a cache that is full."""
     pool = (normal(100_003) / 50).astype(ml_dtypes.bfloat16)
     starts = itertools.count()
 
@@ -61,9 +69,13 @@ def prompter(layers: int = 30) -> Callable[[int], Any]:
         "words": drawn(_WORDS, _WIDTH), "norm": drawn(_WIDTH), "angles": drawn(2, _CAPACITY, _HEAD),
         "layers": [{name: drawn(*shape) for name, shape in _SHAPES.items()} for _ in range(layers)],
     }  # fmt: skip
-    cache = drawn(layers, 2, 1, _SHARED // _HEAD, _CAPACITY, _HEAD)
-    compiled = aclops.compile(_decoder, constants=0)
-    return lambda length: compiled(weights, cache, np.arange(length))
+    return weights, drawn(layers, 2, 1, _SHARED // _HEAD, _CAPACITY, _HEAD)
+
+
+def prompter(layers: int = 30) -> Callable[[int], Any]:
+    """A function that runs the decoder on a prompt of a given length."""
+    given, compiled = model(layers), aclops.compile(decoder, constants=0)
+    return lambda length: compiled(*given, np.arange(length))
 
 
 def _resident_bytes() -> int:

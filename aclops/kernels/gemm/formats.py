@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from aclops.codegen.dots import dot_int16
 from aclops.codegen.dsl import (
-    FLOAT32, INT8, INT16, INT32, UINT8, UINT16, UINT32, DType, Value, Var, at, constant,
-    first_lanes, greater, interleave, lanes_of, lesser, muladd, shuffle,
+    INT8, INT32, UINT8, DType, Value, Var, at, constant, first_lanes, greater, interleave, lanes_of,
+    lesser, shuffle,
 )  # fmt: skip
 from aclops.core.dtypes import INT4
+from aclops.kernels.gemm.microkernels import Microkernel
 
 LINE = 64  # bytes
 GRANULE = 32  # values, of which a group that shares a scale has a whole number
@@ -18,35 +18,38 @@ GRANULE = 32  # values, of which a group that shares a scale has a whole number
 class Format(NamedTuple):
     """A quantised weight stands for `(integer + offset) * scale`.
 
-    A *step* is the values that one load gives. If they are *paired*, they come as two vectors, of
-    the even and of the odd places, which takes fewer instructions than keeping their order.
+    A *step* is the values that one load gives. Those of INT4 come as two *planes*, of the even and
+    of the odd places. With a dot-product instruction they come as words.
     """
 
     stored: DType
-    sums: DType
+    kernel: Microkernel
     by_columns: bool = True  # else the rows are contiguous
-    is_paired: bool = False
     strip: int = 0  # the values in a row of a FRACTAL_NZ strip
     group: int = 0  # the steps of depth that share a scale; with 0 it applies no scale
     has_offsets: bool = False
+
+    @property
+    def sums(self) -> DType:
+        return self.kernel.sums
+
+    @property
+    def left(self) -> DType:
+        """That of the packed rows of A. Where an instruction needs a bias, the weights get it."""
+        return self.kernel.right
 
     @property
     def lanes(self) -> int:
         return lanes_of(self.sums)
 
     @property
-    def takes_words(self) -> bool:
-        """Whether a lane takes two steps of depth at once, as int16."""
-        return self.sums is INT32 and self.by_columns
-
-    @property
-    def left(self) -> DType:
-        """That of the rows of A."""
-        return INT16 if self.sums is INT32 else self.sums
+    def units(self) -> tuple[float, ...]:
+        """What each plane lacks. The two values of a byte are not shifted down, to save a fifth."""
+        return (2.0**-28, 2.0**-4) if self.stored is INT4 else (1,)
 
     @property
     def step(self) -> int:
-        return self.lanes * (2 if self.is_paired or self.takes_words else 1)
+        return self.lanes * len(self.units) * self.kernel.kr
 
     @property
     def run(self) -> int:
@@ -54,59 +57,56 @@ class Format(NamedTuple):
         run = GRANULE if self.group else min(LINE // self.stored.size, self.strip or LINE)
         return max(run, self.step)
 
-    @property
-    def units(self) -> tuple[float, ...]:
-        """What the vectors of a step lack. Two nibbles are not shifted down, to save a fifth."""
-        return (2.0**-28, 2.0**-4) if self.stored is INT4 else (1.0,) * (1 + self.is_paired)
-
-    def size(self, count: int) -> int:
+    def size(self, count: Any) -> Any:
         """The bytes of so many values."""
         return count >> 1 if self.stored is INT4 else count * self.stored.size
 
-    def offset(self, place: Value, strip_pitch: Value) -> Value:
+    def offset(self, place: Value, strip_pitch: Value) -> Any:
         """The bytes before a place on the contiguous axis."""
-        strips, rest = (
-            (place >> self.strip.bit_length() - 1, place & self.strip - 1)
-            if self.strip
-            else (0, place)
-        )
-        return strips * strip_pitch + self.size(rest)
-
-    def mask(self, count: Value | None, lanes: int) -> Value | None:
-        return None if count is None else first_lanes(greater(lesser(count, lanes), 0), lanes)
+        if not self.strip:
+            return self.size(place)
+        strips = place >> self.strip.bit_length() - 1
+        return strips * strip_pitch + self.size(place & self.strip - 1)
 
     def load(self, address: Value, count: Value | None = None) -> list[Value]:
-        """The vectors of a step. With a count, zeros stand for the values after so many."""
+        """The planes of a step. With a count, zeros stand for the values after so many."""
         if self.stored is INT4:
-            mask = self.mask(None if count is None else count >> 1, self.lanes)
+            mask = up_to(None if count is None else count >> 1, self.lanes)
             words = at(address, INT8).load(self.lanes, mask).to(INT32)
             return [part.to(self.sums) for part in (words << 28, words & -16)]
-        mask = self.mask(count, self.step)
-        if self.is_paired:
-            words = at(address, UINT16).load(self.step, mask).bits(UINT32)
-            return [part.bits(FLOAT32) for part in (words << 16, words & 0xFFFF0000)]
-        values = at(address, self.stored).load(self.step, mask)
-        return [values.to(INT16).bits(INT32) if self.takes_words else values.to(self.sums)]
+        mask, right = up_to(count, self.step), self.kernel.right
+        if self.kernel.kr == 1:
+            return [at(address, self.stored).load(self.step, mask).to(self.sums)]
+        if self.stored is not right:
+            return [at(address, self.stored).load(self.step, mask).to(right).bits(INT32)]
+        return [at(address, right.raw).load(self.step, mask).bits(INT32) ^ self.bias]
 
-    def add(self, total: Value, a: Value, b: Value) -> Value:
-        return dot_int16(total, a, b) if self.takes_words else muladd(a, b, total)
+    @property
+    def bias(self) -> int:
+        """The word that stands for weights of 0."""
+        return 0x01010101 * self.kernel.zero
 
     def zeros(self, count: int) -> list[Var]:
         return [Var(constant(0, self.sums, self.lanes)) for _ in range(count)]
 
     def parted(self, values: Value, power: int) -> list[Value]:
-        """A step's worth of values in the vectors of `load`, times a power of their units."""
-        if not self.is_paired:
+        """A step's worth of values in planes, times a power of their units."""
+        if self.stored is not INT4:
             return [values]
         planes = (shuffle(values, values, range(k, self.step, 2)) for k in (0, 1))
         return [plane * unit**power for plane, unit in zip(planes, self.units, strict=True)]
 
     def in_order(self, planes: list[Value]) -> Value:
         """The sums for a step's columns."""
-        if not self.is_paired:
+        if self.stored is not INT4:
             return planes[0]
         even, odd = (plane * unit for plane, unit in zip(planes, self.units, strict=True))
         return interleave(even, odd)
+
+
+def up_to(count: Value | None, lanes: int) -> Value | None:
+    """A mask for any count, or none."""
+    return None if count is None else first_lanes(greater(lesser(count, lanes), 0), lanes)
 
 
 def prefetch(address: Value) -> None:

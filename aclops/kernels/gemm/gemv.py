@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from aclops.codegen.dots import dot_int16
 from aclops.codegen.dsl import (
-    INT32, DType, Fn, Routine, Struct, Table, Value, Var, at, ceil_div, first_lanes, lane, lesser,
-    loop, muladd, routine, shuffle, target, when,
+    INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes, lane,
+    lesser, loop, muladd, routine, shuffle, target, when, where,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
-from aclops.kernels.gemm.formats import LINE, Format, prefetch
+from aclops.kernels.gemm.formats import LINE, Format, prefetch, up_to
+from aclops.kernels.gemm.microkernels import widening
 from aclops.kernels.gemm.pack import grid
 from aclops.kernels.iter.adapters import Grid
 from aclops.kernels.iter.tiling import Cursor
@@ -47,6 +49,7 @@ class Tile(NamedTuple):
     count: int  # of columns, or of steps along the rows
     passes: int = 1  # over the same weights, for all the rows
     prefetches: bool = True
+    near: int = 0
     lines: int = 0  # the rows of B that it takes before it stores its sums
 
 
@@ -54,13 +57,13 @@ class Tile(NamedTuple):
 def pack_rows(
     cursors: Table[Cursor], rows: Value, depth: Value, _: Value, *, dtype: DType, form: Format
 ) -> None:
-    """Converts contiguous rows of A, pairs them as the weights are, and fills their last run."""
+    """Converts contiguous rows of A, parts them as the weights are, and fills their last run."""
     source, to = grid(cursors[0], dtype), grid(cursors[1], form.left)
     step, whole = form.step, depth & -form.run
     for row in loop(0, rows):
         for first, stop in ((0, whole), (whole, depth + (form.run - 1) & -form.run)):
             for k in loop(first, stop, step):
-                mask = form.mask(None if stop is whole else depth - k, step)
+                mask = up_to(None if stop is whole else depth - k, step)
                 values = (source.at(row, 0) + k).load(step, mask).to(form.left)
                 for n, plane in enumerate(form.parted(values, 1) if form.by_columns else [values]):
                     (to.at(row, 0) + (k + n * form.lanes)).store(plane)
@@ -87,9 +90,10 @@ def _totals(parts: list[Value]) -> Value:
 class _Dots:
     """A tile of dot products."""
 
-    def __init__(self, form: Format, b: Any, rows: Sequence[Any], columns: list[Value]) -> None:
+    def __init__(self, form: Format, b: Any, rows: Sequence[Ptr], columns: list[Value]) -> None:
         self.form, self.b, self.rows, self.columns = form, b, rows, columns
-        self.sums = [form.zeros(len(columns)) for _ in rows]
+        # Biased weights need one more column, of zeros, to subtract.
+        self.sums = [form.zeros(len(columns) + bool(form.bias)) for _ in rows]
         # Scaling a run's sums costs less than scaling its weights, but takes more registers.
         self.scales_sums = bool(form.group) and len(rows) <= 2
 
@@ -111,10 +115,11 @@ class _Dots:
 
     def _left(self, r: int, k: Value, skip: int, count: Value | None) -> Value:
         form, line = self.form, self.rows[r] + (k + skip)
-        if form.takes_words:
-            return line.load(form.step).bits(INT32)  # type: ignore[no-any-return]
-        is_whole = count is None or form.is_paired
-        return line.load(form.lanes, None if is_whole else form.mask(count - skip, form.lanes))  # type: ignore[no-any-return, operator]
+        if form.kernel.kr > 1:
+            return at(line, INT32).load(form.lanes)
+        if count is None or len(form.units) > 1:
+            return line.load(form.lanes)
+        return line.load(form.lanes, up_to(count - skip, form.lanes))
 
     def add(self, k: Value, length: int, count: Value | None = None) -> None:
         """Takes `length` steps of depth, or only `count` of them."""
@@ -130,11 +135,12 @@ class _Dots:
                 total.value = muladd(part, self._factor(self.b.scales, j, k), total.value)
         for skip in () if self.scales_sums else skips:
             steps = [self._weights(j, k, skip, count) for j in columns]
+            steps += [[constant(form.bias, INT32, form.lanes)]] * bool(form.bias)
             for n, weights in enumerate(zip(*steps, strict=True)):
                 for r in rows:
                     left = self._left(r, k, skip + n * form.lanes, count)
                     for total, other in zip(self.sums[r], weights, strict=True):
-                        total.value = form.add(total.value, left, other)
+                        total.value = form.kernel.add(total.value, other, left)
 
     def runs(self, depth: Value) -> Iterator[Value]:
         """Takes the whole depth. Gives the start of each whole run."""
@@ -146,7 +152,10 @@ class _Dots:
             self.add(k, form.run if form.strip or form.group else form.step, depth - k)
 
     def totals(self) -> list[Value]:
-        return [_totals([total.value for total in row]) for row in self.sums]
+        rows = [[total.value for total in row] for row in self.sums]
+        if self.form.bias:
+            rows = [[total - row[-1] for total in row[:-1]] for row in rows]
+        return list(map(_totals, rows))
 
 
 @routine
@@ -170,7 +179,7 @@ def dots_ukernel(
                         prefetch(start + skip)
                 elif tile.prefetches:  # the passes share it, so that memory never idles
                     for column in columns:
-                        prefetch(b.address + column * b.pitch + fetched.value)
+                        at(b.address + column * b.pitch + fetched.value, INT32).prefetch([0, 2, 1, 3, 4][tile.prefetches])
                     fetched.value += ceil_div(run, tile.passes)
             for r, sums in enumerate(dots.totals()):
                 line = out.at(top + r, 0)
@@ -190,7 +199,7 @@ def gemv_ukernel(
 
     It may prefetch what lies `ahead` bytes past each load of B.
     """
-    form, block = Format(dtype, dtype.compute), Block(address=b.address, pitch=b.column_stride)
+    form, block = Format(dtype, widening(dtype.compute)), Block(address=b.address, pitch=b.column_stride)
     out, old, factors = (grid(cursor, dtype.compute) for cursor in (c, start, a))
     block.strip_pitch = block.pitch
     for left in loop(0, width, COLUMNS):
@@ -215,9 +224,15 @@ def best_gemv(rows: int, dtype: DType) -> Routine:
     return gemv_ukernel(rows=int(ceil_div(rows, ceil_div(rows, most))), dtype=dtype)
 
 
+def _multiply_add(total: Value, factor: Value, weights: Value) -> Value:
+    if total.dtype is INT32 and target().is_x86:  # where multiplying int32 is slow
+        return dot_int16(total, (factor & 0xFFFF).spread(total.lanes), weights)
+    return muladd(factor, weights, total)
+
+
 def _add_lines(
     form: Format, tile: Tile, out: Grid, a: Grid, b: Block, height: Value,
-    lines: tuple[Any, ...], left: Value, count: Value | None,
+    lines: tuple[Any, ...], left: Value, count: Value | None, fetch: Any,
 ) -> None:  # fmt: skip
     """Adds some rows of B, all of one group, to a tile of columns, or to `count` of them."""
     places = [left + n * form.step for n in range(tile.count)]
@@ -237,15 +252,15 @@ def _add_lines(
         rows = [a.at(lesser(top + r, height - 1), 0) for r in range(tile.rows)]
         sums = [[form.zeros(len(form.units)) for _ in places] for _ in rows]
         offsets = [form.parted(step, -1) for step in factors(b.offsets)] if form.has_offsets else []
-        for k in loop(*lines):
+        for k in lines if isinstance(lines, list) else loop(*lines):
             for n, start in enumerate(starts):
                 if tile.prefetches and not form.size(n * form.step) % span:
-                    prefetch(start + k * pitch + b.ahead)
+                    prefetch(fetch() if fetch else start + k * pitch + b.ahead)
                 for half, weights in enumerate(form.load(start + k * pitch, count)):
                     weights = weights + offsets[n][half] if offsets else weights
                     for line, totals in zip(rows, sums, strict=True):
                         total = totals[n][half]
-                        total.value = form.add(total.value, line[k].to(form.sums), weights)
+                        total.value = _multiply_add(total.value, line[k], weights)
         for r, totals in enumerate(sums):
             scales = factors(b.scales) if form.group else [1] * tile.count
             for place, planes, scale in zip(places, totals, scales, strict=True):
@@ -261,13 +276,28 @@ def axpy_ukernel(
     """A `GemvUkernel` for contiguous rows. `tile.lines` divides a group."""
     given = grid(c, form.sums), grid(a, form.left), loaded(b), height
     span, edge = tile.count * form.step, tile._replace(count=1)
-    whole, turns = width - width % span, (depth + (tile.lines - 1)) // tile.lines
+    whole, turns = width - width % span, depth // tile.lines
+
+    coming, column, length = Var(0), Var(0), form.size(width)
+    stride = min(form.size(span), LINE) // tile.passes
+
+    def fetch() -> Value:
+        address, is_end = coming.value + column.value, column.value + stride >= length
+        coming.value += where(is_end, given[2].pitch, 0)
+        column.value = where(is_end, 0, column.value + stride)
+        return address
 
     def in_turns() -> Iterator[tuple[Any, ...]]:
+        if form.strip:
+            for first in loop(0, depth, tile.lines):
+                yield first, lesser(first + tile.lines, depth)
+            return
         for turn in loop(0, turns):
-            first = turn * tile.lines
-            is_near = form.strip or form.group
-            yield (first, lesser(first + tile.lines, depth)) if is_near else (turn, depth, turns)
+            first, apart = (turn * tile.lines, 1) if form.group or tile.near else (turn, turns)
+            coming.value, column.value = given[2].address + (first + tile.lines) * given[2].pitch, 0
+            yield [first + n * apart for n in range(tile.lines)]
+        with when(turns * tile.lines < depth):
+            yield turns * tile.lines, depth
 
     def in_tiles() -> Iterator[tuple[Tile, Value, Value | None]]:
         yield from ((tile, left, None) for left in loop(0, whole, span))
@@ -278,4 +308,4 @@ def axpy_ukernel(
     else:
         parts = ((lines, each) for lines in in_turns() for each in in_tiles())
     for lines, (own, left, count) in parts:
-        _add_lines(form, own, *given, lines, left, count)
+        _add_lines(form, own, *given, lines, left, count, fetch if tile.prefetches == 2 else None)

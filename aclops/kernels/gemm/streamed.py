@@ -7,10 +7,10 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, Address, Fault, OutAddress, Plan, Table, View, Written, ceil_div, count_of,
+    INT32, INT64, UINT8, Address, DType, Fault, OutAddress, Plan, Table, View, Written, ceil_div, count_of,
     kernel, lanes_of, new, new_table, pointer, round_up, stack, target, zero_bytes,
 )  # fmt: skip
-from aclops.core.dtypes import BFLOAT16, INT4
+from aclops.core.dtypes import INT4
 from aclops.core.sizes import apply
 from aclops.kernels.elementwise.copy import dense, unbroadcast
 from aclops.kernels.gemm.blocking import even_share
@@ -19,6 +19,7 @@ from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.formats import GRANULE, Format
 from aclops.kernels.gemm.fractal import Strips
 from aclops.kernels.gemm.gemv import Block, GemvUkernel, Tile, axpy_ukernel, dots_ukernel, pack_rows
+from aclops.kernels.gemm.microkernels import microkernel_for, widening
 from aclops.kernels.gemm.pack import Packer, aim, pack, packer, panel
 from aclops.kernels.gemm.split_k import MatrixBlocks, enter_block, partial_sums, split_count
 from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS
@@ -27,9 +28,10 @@ from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor, TileBody
 
 TUNE: dict = {}
 FEW_ROWS = 16
+_WORD_ROWS = 3  # fewer wait for memory even without a dot-product instruction
 _ITEM_BYTES = 256 << 10  # of the weights. Each item starts its streams anew.
 _LEAST_BYTES = 64 << 10
-_SUMS_BYTES = 16 << 10
+_SUMS_BYTES = 128 << 10
 _STREAMS = 8  # no more than a set of the L1 cache has ways
 _RUN_BYTES = 8192  # a shorter stream is slower
 _MAX_SPLITS = 16
@@ -112,31 +114,29 @@ def multiply_streamed(
         job.store(cursors, height, width, fault)
 
 
-def _format(weights: Weights, sums: View | None, dtype) -> Format:
+def _format(weights: Weights, left: DType, sums: DType, rows: int) -> Format:
     stored, by_columns = weights.data.dtype, weights.by_columns
     strip = weights.strips.width * (1 + (stored is INT4)) if weights.strips else 0
-    fits = not strip or strip >= 2 * lanes_of(dtype)
-    is_paired = stored is INT4 or (
-        stored is BFLOAT16 and by_columns and fits and TUNE.get("pair", 1)
-    )
-    has_offsets = weights.offsets is not None
-    return Format(stored, dtype, by_columns, bool(is_paired), strip, weights.group, has_offsets)
+    kernel = microkernel_for(left, stored, sums)
+    is_worth = by_columns and (sums is INT32 or rows >= _WORD_ROWS)
+    if not is_worth or 0 < strip < kernel.kr * lanes_of(sums):
+        kernel = widening(sums)
+    return Format(stored, kernel, by_columns, strip, weights.group, weights.offsets is not None)
 
 
 def _tile(form: Format, rows: int) -> Tile:
+    """Each of its sums takes a register, and so does each vector of weights, or of A."""
     registers, planes = target().registers, len(form.units)
     passes = int(ceil_div(rows, TUNE.get("mr", 4 if registers < 32 else 8)))
     mr = int(ceil_div(rows, passes))
-    fitting = (registers - 1) // (mr + 1)
     if form.by_columns:
-        count, lines = min(fitting, 4), 0
+        spare = registers - 1 - form.kernel.temporaries - mr * bool(form.bias)
+        count, lines = min(spare // (mr + planes + bool(form.group)), 4), 0
     else:
-        count = max(min(fitting, 8) // planes, 1)
+        count = max(min(registers // 2 // mr, 8) // planes, 1)
         count = 1 << count.bit_length() - 1
-        lines = GRANULE if form.group else 64 if form.strip else _STREAMS
-    return Tile(
-        mr, TUNE.get("count", count), passes, bool(TUNE.get("pf", 1)), TUNE.get("lines", lines)
-    )
+        lines = (GRANULE if form.group else 64) if form.strip else _STREAMS
+    return Tile(mr, TUNE.get("count", count), passes, TUNE.get("pf", 1), TUNE.get("near", 0), TUNE.get("lines", lines))
 
 
 def _blocks(
@@ -156,16 +156,18 @@ def _blocks(
         splits = split_count(
             min(most, TUNE.get("ms", _MAX_SPLITS) // (batches * ceil_div(columns, nc)))
         )
+        others = batches * splits
+        nc = even_share(columns, ceil_div(columns, ceil_div(round_up(ceil_div(columns, nc) * others, workers), others)), across)
         kc = TUNE.get("kc", _STREAMS * form.strip or (256 if form.group else 1024))
     else:
         nc, splits = (
             columns,
-            split_count(min(most, _MAX_SPLITS // (batches * ceil_div(columns, 32)))),
+            split_count(min(most, _MAX_SPLITS // (batches * ceil_div(columns, 8)))),
         )
         kc = TUNE.get("kc", 4096)
         parts = max(
             size // (splits * TUNE.get("item", _ITEM_BYTES)),
-            min(size // _LEAST_BYTES, 2 * workers),
+            min(size // _LEAST_BYTES, TUNE.get("per", 2) * workers),
             1,
         )
         parts = round_up(parts, workers) if parts > 1 else 1
@@ -183,7 +185,7 @@ def _pitch(size: int) -> int:
 def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogue) -> None:
     """For views that have the same batch axes, and are not empty. Factors have no batch."""
     (*batch, rows, columns), depth, b = out.shape, a.shape[-1], weights.data
-    form, strips = _format(weights, None, epilogue.sums(out)), weights.strips
+    form, strips = _format(weights, a.dtype, epilogue.sums(out), rows), weights.strips
     mc, size = even_share(rows, FEW_ROWS), form.sums.size
     tile = _tile(form, mc)
     others = [ceil_div(rows, mc), *reversed(batch)]
@@ -196,7 +198,7 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
     steps = along // form.strip * strip_pitch if strips else form.size(along), lines * b_pitch
     b_step, b_across = steps if form.by_columns else steps[::-1]
     is_one_run = strips or along >= (depth if form.by_columns else columns)
-    ahead = TUNE.get("ahead", 512) if is_one_run else b_pitch
+    ahead = TUNE.get("ahead", 1024) if is_one_run else b_pitch
     if form.group and not (form.by_columns or strips):
         ahead = tile.lines * b_pitch
     groups, room = ceil_div(kc, form.group or kc), nc + 2 * tile.count * form.step
