@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from aclops.codegen.dots import dot_int16
+from aclops.codegen.dots import pmaddwd
 from aclops.codegen.dsl import (
     INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes, lane,
     lesser, loop, muladd, routine, shuffle, target, when, where,
@@ -226,7 +226,7 @@ def best_gemv(rows: int, dtype: DType) -> Routine:
 
 def _multiply_add(total: Value, factor: Value, weights: Value) -> Value:
     if total.dtype is INT32 and target().is_x86:  # where multiplying int32 is slow
-        return dot_int16(total, (factor & 0xFFFF).spread(total.lanes), weights)
+        return pmaddwd(total, (factor & 0xFFFF).spread(total.lanes), weights)
     return muladd(factor, weights, total)
 
 
