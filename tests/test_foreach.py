@@ -49,6 +49,17 @@ def test_a_long_list_is_checked_again_at_new_addresses():
         aclops.foreach_neg(x, out=x[::-1])
 
 
+def test_long_lists_may_overlap_in_a_new_way_at_each_call():
+    rng, memory = np.random.default_rng(0), np.zeros((40, 16), np.float32)
+    for shift in (0, 3, 0, 8, -2, 3, 0):
+        memory[:], rows = rng.standard_normal(memory.shape), rng.permutation(40)[:20]
+        x, out = [memory[k, 2:8] for k in rows], [memory[k, 2:8] for k in rows]
+        out[7] = memory[rows[7], 2 + shift : 8 + shift]
+        out[:2] = out[:2][:: -1 if shift == 8 else 1]
+        wanted = [-a for a in x]
+        assert_same_bits(aclops.foreach_neg(x, out=out), wanted)
+
+
 def test_entries_may_differ_in_dtype():
     x = [np.arange(3, dtype=dtype) for dtype in ("int8", "float16", "float64")]
     assert_same_bits(aclops.foreach_mul(x, 3), [a * 3 for a in x])

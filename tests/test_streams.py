@@ -140,6 +140,28 @@ def test_a_failure_is_reported_once(stream, stops):
     assert seen == ["before", "after"][stops:]
 
 
+@pytest.mark.parametrize("stops", [0, 1])
+@pytest.mark.parametrize("faulty", [0, 5, 127, 128, 299])
+def test_a_long_queue_runs_each_launch_once_and_in_order(stream, stops, faulty):
+    total, marks = np.zeros(1, np.float32), np.zeros((300, 1), np.float32)
+    acl.aclrtSetStreamFailureMode(stream, stops)
+    with held(stream):
+        for k, mark in enumerate(marks):
+            if k == faulty:
+                aclops.index_select(total, 0, np.array([7]), out=mark, stream=stream)
+            elif k % 2:
+                aclops.add(total, 1.0, out=total, stream=stream)
+            else:
+                aclops.add(total, 1.0, out=mark, stream=stream)
+    with pytest.raises(aclops.AclError, match="index_select"):
+        stream.synchronize()
+    ran = [k for k in range(faulty if stops else 300) if k != faulty]
+    odd = [k for k in ran if k % 2]
+    assert total[0] == len(odd)
+    wanted = {k: 1 + sum(j < k for j in odd) for k in ran if not k % 2}
+    assert {k: mark[0] for k, mark in enumerate(marks) if mark[0] and k != faulty} == wanted
+
+
 def test_a_host_function_cannot_wait_for_itself(stream):
     seen = []
     acl.aclrtLaunchHostFunc(stream, lambda s: seen.append(acl.aclrtSynchronizeStream(s)), stream)

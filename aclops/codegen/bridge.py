@@ -14,10 +14,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from aclops.codegen import ir, pool
-from aclops.codegen.control import Var, either, loop, when
+from aclops.codegen.control import Var, either, loop, repeat_while, when
 from aclops.codegen.objects import WRITEABLE, array_at
 from aclops.codegen.pointer import Ptr, at
-from aclops.codegen.structs import Struct, Table, kind_of
+from aclops.codegen.structs import Pointer, Struct, Table, kind_of, new_table
 from aclops.codegen.system import address_of, assign, c_function, struct_at, zero_bytes
 from aclops.codegen.traced import routine
 from aclops.codegen.value import Value
@@ -29,6 +29,7 @@ from aclops.core.plan import ALIGNMENT
 ABSENT, INTEGER, NUMBER, READ, WRITTEN = range(5)
 # Up to this many operands, `bind` compares all pairs. Beyond it, a sort in Python is faster.
 MAX_COMPARED = 256
+MAX_RUNS = 128
 
 _VOID = np.dtype("V").num
 _FASTCALL = 0x80
@@ -101,20 +102,38 @@ def _bind(_: Value, items: Ptr, given: Value) -> Any:
     return result
 
 
+class _Run(Struct):
+    program: Pointer[pool.Code]
+    words: Ptr
+
+
 def _run(_: Value, items: Ptr, given: Value) -> Any:
-    """`run(program, frame, workspace address)` runs a frame once, and gives its fault number."""
-    program = struct_at(array_at(items[0]).data, pool.Code)
-    words = at(_frame_bytes(items[1]), INT64)
-    with when(words[frame.DONE] == 0):
-        words[frame.ZERO], words[frame.SELF] = 0, words.address
-        words[frame.WORKSPACE] = (_read_integer(items[2]) + (ALIGNMENT - 1)) & -ALIGNMENT
-        for holds in either(program.holds_gil != 0):
-            state = None if holds else _release_gil()
-            program.runner(program, words)
-            if state is not None:
-                ir.call("void", "PyEval_RestoreThread", state.typed)
-        words[frame.DONE] = 1
-    return _new_integer(words[frame.FAULT])
+    """`run(program, frame, workspace address)` runs a frame once, and gives its fault number.
+
+    Up to MAX_RUNS such triples run in order, as far as the first fault.
+    """
+    runs, count, fault = new_table(_Run, MAX_RUNS), Var(0), Var(0)
+    with repeat_while(lambda: (3 * count.value < given) & (count.value < MAX_RUNS)):
+        triple, run = items + 3 * count.value, runs[count.value]
+        run.program, run.words = array_at(triple[0]).data, _frame_bytes(triple[1])
+        words = run.words
+        with when(words[frame.DONE] == 0):
+            words[frame.ZERO], words[frame.SELF] = 0, words.address
+            words[frame.WORKSPACE] = (_read_integer(triple[2]) + (ALIGNMENT - 1)) & -ALIGNMENT
+        count.value += 1
+    is_short = (runs[0].program.holds_gil != 0) | (runs[0].words[frame.DONE] != 0)
+    for holds in either(is_short & (count.value == 1)):
+        state = None if holds else _release_gil()
+        for k in loop(0, count.value):
+            program, words = runs[k].program, runs[k].words
+            with when(fault.value == 0):
+                with when(words[frame.DONE] == 0):
+                    program.runner(program, words)
+                    words[frame.DONE] = 1
+                fault.value = words[frame.FAULT]
+        if state is not None:
+            ir.call("void", "PyEval_RestoreThread", state.typed)
+    return _new_integer(fault.value)
 
 
 def _address(_: Value, items: Ptr, given: Value) -> Any:
@@ -192,7 +211,7 @@ def builtin(body: Callable[[Value, Ptr, Value], Any]) -> Any:
 class Bridge:
     def __init__(self) -> None:
         self.bind: Callable[..., bytearray] = builtin(_bind)
-        self.run: Callable[[Any, bytearray, int], int] = builtin(_run)
+        self.run: Callable[..., int] = builtin(_run)
         self.address: Callable[[Any], int] = builtin(_address)
 
     @cached_property

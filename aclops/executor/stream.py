@@ -13,10 +13,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from aclops.codegen.bridge import bridge
+from aclops.codegen.bridge import MAX_RUNS, bridge
 from aclops.core.handles import Handle
 from aclops.core.status import AclError, aclError, bad_handle
 from aclops.executor import shutdown
@@ -24,7 +25,7 @@ from aclops.executor.device import Device, devices, thread
 from aclops.executor.leases import leases, leases_of
 from aclops.executor.observers import announce, observers, run_observed, tell, through
 from aclops.executor.program import Program
-from aclops.executor.tasks import POLL_SECONDS, Launch, Task
+from aclops.executor.tasks import POLL_SECONDS, Launch, Task, run_together
 
 # Waking the thread takes a core from a caller who synchronises at once. So after some work the
 # thread looks by itself for a while, and brief work is left for it or the caller to find.
@@ -93,12 +94,9 @@ class Stream(Handle):
         self._failure = self._failure or failure
 
     def _launch(
-        self, call: Any, program: Program, frame: bytearray, workspace: int, memory: Any,
-        is_awaited: bool = False,
-    ) -> None:  # fmt: skip
-        """On an idle stream, work that is small or `is_awaited` runs at once."""
-        is_busy = self._queue or self._failure or self._capture or observers
-        if not is_busy and (program.is_small or (is_awaited and not program.locks)):
+        self, call: Any, program: Program, frame: bytearray, workspace: int, memory: Any
+    ) -> None:
+        if program.is_small and not (self._queue or self._failure or self._capture or observers):
             with self._turn:  # the executor has just checked any leases
                 if bridge().run(program.code, frame, workspace):
                     self._fail(program.failure(frame)._within(call.name))
@@ -162,13 +160,15 @@ class Stream(Handle):
     def _advance(self, *, brief_only: bool) -> None:
         """Runs the head of the queue. Ctrl-C at any point leaves it to be run, or run once."""
         with self._turn:
-            task = self._head()
-            if task is not None and (task.is_brief or not brief_only):
-                if not task.done:
-                    self._run(task)
-                task.done = True
-                self._queue.popleft()
-                task.finish()
+            head = self._head()
+            if head is not None and (head.is_brief or not brief_only):
+                batch = [] if self._failure else run_together(list(islice(self._queue, MAX_RUNS)))
+                for task in batch or [head]:
+                    if not task.done:
+                        self._run(task)
+                    task.done = True
+                    self._queue.popleft()
+                    task.finish()
 
     def _head(self) -> Task | None:
         try:

@@ -20,6 +20,7 @@ from aclops.executor.program import Program
 
 # Waits wake this often, in case Ctrl-C stopped another thread from passing the signal on.
 POLL_SECONDS = 0.05
+_BATCH_NANOSECONDS = 20e6  # a caller who waits may run one, and still notice Ctrl-C in time
 _NO_LOCKS = nullcontext()
 
 
@@ -114,6 +115,27 @@ class Launch(Task):
     def finish(self) -> None:
         super().finish()
         self.memory = None
+
+
+def run_together(tasks: Sequence[Task]) -> list[Task]:
+    """Runs the brief launches at the start in one native call, and gives them. As a frame runs
+    once, their `run` then only reports a fault.
+
+    Python between two launches would wait for the GIL, and find its code gone from the caches.
+    """
+    batch, kept, triples, left = list[Task](), [], list[Any](), _BATCH_NANOSECONDS
+    for task in tasks:
+        if type(task) is not Launch or task.observers or task.leases or task.program.locks:
+            break
+        left -= task.program.nanoseconds
+        if left < 0 or not task.is_brief or not (memory := task.memory):
+            break
+        batch.append(task)
+        kept.append(memory)  # a forced destroy may drop it from another thread
+        triples += task.program.code, task.frame, task.address
+    if len(batch) > 1:
+        bridge().run(*triples)
+    return batch
 
 
 class Replay(Launch):

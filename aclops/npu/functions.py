@@ -40,11 +40,11 @@ def launch(call: Any, operands: Sequence[Any], stream: Stream) -> None:
     """Both phases, with a workspace that the stream's later work may reuse."""
     program, frame = call.bind(operands)
     if not program.workspace:
-        stream._launch(call, program, frame, 0, (operands, None), program.is_brief)
+        stream._launch(call, program, frame, 0, (operands, None))
         return
     block = take(stream, program.workspace)
     try:
-        stream._launch(call, program, frame, block.start, (operands, block.bytes), program.is_brief)
+        stream._launch(call, program, frame, block.start, (operands, block.bytes))
     finally:
         block.give_back()
 

@@ -65,14 +65,6 @@ def test_item_waits_for_the_stream(stalled):
     assert x.item() == 3
 
 
-def test_brief_work_runs_at_once_on_an_idle_stream():
-    x = torch.ones(1 << 20, device="npu")
-    torch.npu.synchronize()
-    y = x + x
-    assert torch.npu.current_stream().query()
-    assert plain_array(y).min() == 2
-
-
 @pytest.mark.parametrize(
     "call",
     [
