@@ -36,15 +36,10 @@ binds("roll")(lambda *arguments: _row_major_or_channels_last(F.roll(*arguments))
 binds("constant_pad_nd")(lambda *given: _row_major_or_channels_last(F.constant_pad_nd(*given)))
 
 
-def _is_plain(self: Any) -> bool:
-    return bool(
-        self.dtype in _REAL and self.ndim <= MAX_RANK and not (self.is_neg() or self.is_cpu)
-    )
-
-
 def _copy(self: Any, dtype: Any, memory_format: Any) -> Any:
     """A copy in one call, or None if that would not give PyTorch's layout."""
-    if not (memory_format in _KEEP_ROW_MAJOR and dtype in _REAL and _is_plain(self)):
+    is_plain = self.dtype in _REAL and dtype in _REAL and self.ndim <= MAX_RANK
+    if not is_plain or self.is_neg() or memory_format not in _KEEP_ROW_MAJOR:
         return None
     if self.is_contiguous():
         return F.cast(self, dtype)
