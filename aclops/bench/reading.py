@@ -21,12 +21,12 @@ _WAYS = (4, 0), (8, 0), (4, 128)
 
 
 @traced_kernel
-def _read(begin: Value, end: Value, data: In, sums: Out, *, streams: int, ahead: int) -> None:
-    lanes, length = lanes_of(INT64), _ITEM_WORDS // streams
+def _read(begin: Value, end: Value, data: In, sums: Out, *, count: int, ahead: int) -> None:
+    lanes, length = lanes_of(INT64), _ITEM_WORDS // count
     for item in loop(begin, end):
         total = Var(constant(0, INT64, lanes))
         for i in loop(0, length, _LINE_WORDS):
-            for stream in range(streams):
+            for stream in range(count):
                 line = data + (item * _ITEM_WORDS + stream * length + i)
                 if ahead:
                     (line + ahead).prefetch(2)
@@ -50,8 +50,8 @@ def readers(size: int) -> dict[str, Callable[[], None]]:
         assert arrays[1][-1] == _ITEM_WORDS
 
     found = {}
-    for streams, ahead in _WAYS:
+    for count, ahead in _WAYS:
         plan = Plan(get_num_threads())
-        plan.launch(_read, items, 50_000, data=views[0], sums=views[1], streams=streams, ahead=ahead)
-        found[f"{streams} streams, {8 * ahead} bytes ahead"] = partial(run, Program(plan))
+        plan.launch(_read, items, 50_000, data=views[0], sums=views[1], count=count, ahead=ahead)
+        found[f"{count} streams, {8 * ahead} bytes ahead"] = partial(run, Program(plan))
     return dict(found)

@@ -27,8 +27,8 @@ from aclops.core.dtypes import FLOAT64, INT64
 from aclops.core.plan import ALIGNMENT
 
 ABSENT, INTEGER, NUMBER, READ, WRITTEN = range(5)
-# Up to this many operands, `bind` compares all pairs. Beyond it, a sort in Python is faster.
-MAX_COMPARED = 256
+# `bind` compares each output with all operands. For more pairs, a sort in Python is faster.
+MAX_PAIRS = 1 << 16
 
 _VOID = np.dtype("V").num
 _FASTCALL = 0x80
@@ -87,15 +87,18 @@ def _bind(_: Value, items: Ptr, given: Value) -> Any:
     with when(result != 0):
         words = at(_frame_bytes(result), INT64)
         zero_bytes(words, size)
-        doubt, operands = Var((count > MAX_COMPARED).to(INT64)), words + frame.OPERANDS
+        doubt, operands, pairs = Var(0), words + frame.OPERANDS, Var(0)
         for k in loop(0, count):
+            _bind_operand(table[k], items[k + 1], operands + 2 * k, doubt)
+            pairs.value += where(table[k].role == WRITTEN, count, 0)
+        doubt.value |= (pairs.value > MAX_PAIRS).to(INT64)
+        for k in loop(0, where(pairs.value > MAX_PAIRS, 0, count)):
             row = table[k]
-            _bind_operand(row, items[k + 1], operands + 2 * k, doubt)
-            for j in loop(0, where(count > MAX_COMPARED, 0, k)):
+            for j in loop(0, where(row.role == WRITTEN, count, 0)):
                 other, distance = table[j], operands[2 * j] - operands[2 * k]
                 meet = (distance + other.low < row.high) & (row.low < distance + other.high)
-                matter = row.role + other.role >= READ + WRITTEN
-                in_place = (j == 0) & (k == count - 1) & (distance == 0)
+                matter = (other.role >= READ) & (j != k)
+                in_place = (j * k == 0) & (j + k == count - 1) & (distance == 0)
                 doubt.value |= where(meet & matter, where(in_place, 256, 1), 0)
         words[frame.ZERO] = doubt.value
     return result

@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import Annotated, TypeAlias
 
 from aclops.codegen.control import Var, loop, repeat_while, when
-from aclops.codegen.pointer import Ptr
+from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.structs import Fn, Pointer, Struct, Table, kind_of, new
 from aclops.codegen.system import (
     atomic_add,
@@ -27,7 +27,8 @@ from aclops.codegen.system import (
 )
 from aclops.codegen.traced import subroutine, traced
 from aclops.codegen.value import Value
-from aclops.codegen.vector import where
+from aclops.codegen.vector import greater, where
+from aclops.core.dtypes import UINT8
 from aclops.core.frame import FAULT
 
 MAX_THREADS = 256
@@ -61,12 +62,26 @@ class Step(Struct):
     first_chunk: int
 
 
+class Coming(Struct):
+    """The streams that a later stage reads: see `core.plan.Streams`."""
+
+    slot: int
+    offset: int
+    streams: int
+    spread: int
+    chunk_bytes: int
+    limit: int
+    chunks: int
+    workers: int
+
+
 class Stage(Struct):
     """The next one follows its steps."""
 
     workers: int
     step_count: int
     chunks: int
+    coming: Coming
     steps: Annotated[Table[Step], 0]
 
 
@@ -133,6 +148,7 @@ class Pool(Struct):
     helpers: Annotated[Table[Helper], MAX_THREADS]
 
 
+COMING_WORDS = kind_of(Coming).words
 PROGRAM_WORDS, STAGE_WORDS, STEP_WORDS = (kind_of(cls).words for cls in (Code, Stage, Step))
 STAGES, _ = kind_of(Code).fields["stage_count"]
 
@@ -195,6 +211,25 @@ def start(pool: Pool, helper: Helper) -> Value:
     return error == 0
 
 
+@traced
+def look_ahead(job: Job, number: Value, own: Coming) -> None:
+    """Notes where a worker will start in the coming streams, while the job is still there."""
+    coming = job.stage.coming
+    chunk = coming.chunks * number // greater(coming.workers, 1)
+    own.offset = job.frame[coming.slot] + coming.offset + chunk * coming.chunk_bytes
+    own.streams, own.spread = coming.streams, coming.spread
+    own.limit = where(number < coming.workers, coming.limit, 0)
+
+
+@traced
+def prefetch_while(word: Ptr, old: Value, own: Coming) -> None:
+    done = Var(0)
+    with repeat_while(lambda: (done.value < own.limit) & (atomic_load(word) == old)):
+        for stream in loop(0, own.streams):
+            at(own.offset + stream * own.spread + done.value, UINT8).prefetch(2)
+        done.value += 64
+
+
 def take_chunks(job: Job, number: int, opened: Ptr, seen: int) -> None:
     """Runs chunks until none is left, and closes the job; or until another job has opened."""
     stage, workers, worker = job.stage, job.workers, new(Worker)
@@ -229,7 +264,7 @@ def work_in_other_pool(job: Job, number: int) -> None:
 def help_forever(helper: Helper) -> None:
     """The life of a helper thread."""
     pool, index, last, rounds = helper.pool, helper.index, 0, 0
-    opened = pool.opened
+    opened, coming = pool.opened, new(Coming)
     swap_float_mode(0)
     while True:
         seen = atomic_load(opened)
@@ -238,9 +273,12 @@ def help_forever(helper: Helper) -> None:
             job, last, rounds = pool.jobs[best], best, 0
             atomic_add(job.inside, 1)
             number = number_in(job, index)  # only now can it not change
+            coming.limit = 0
             if number:
+                look_ahead(job, number, coming)
                 work(job, number, opened, seen)
             atomic_add(job.inside, -1)
+            prefetch_while(opened, seen, coming)
             continue
         while rounds < SPIN_ROUNDS and not changes_soon(opened, seen):
             rounds += 1
@@ -271,7 +309,10 @@ def run_with_helpers(pool: Pool, job: Job, first: int) -> None:
     atomic_add(pool.opened, 1)
     for index in range(first, first + count):
         wake(pool.helpers[index % ring])
+    coming = new(Coming)
+    look_ahead(job, 0, coming)
     work(job, 0, job.inside, STAYS)
+    prefetch_while(job.inside, max(job.inside[0], 1), coming)
     while atomic_load(job.inside):
         changes_soon(job.inside, max(job.inside[0], 1))
 

@@ -19,6 +19,16 @@ class FaultNumber(int):
     """Tells a fault from the other words of a block."""
 
 
+class Streams(NamedTuple):
+    """How a step reads a large operand. Threads that wait for the step prefetch from it."""
+
+    view: View  # the streams start at its address
+    number: int
+    spread: int  # bytes from one stream to the next
+    item_bytes: int  # by which each advances from one item to the next
+    limit: int  # the bytes of each to prefetch
+
+
 class Binding(NamedTuple):
     """A kernel compiled for its arguments."""
 
@@ -69,6 +79,7 @@ class Step:
     flops: float = 0  # two for each multiply-add of a product
     slabs: int = 1  # its views describe the first of so many parts
     origin: Origin | None = None
+    streams: tuple[int, ...] = ()  # as `Streams`, with the view's place among the words
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -94,7 +105,8 @@ class Plan:
 
     def launch(
         self, kernel: Bindable, items: int, cost: float, /, *, name: str = "", flops: float = 0,
-        slabs: int = 1, reached: Sequence[View] = (), **fields: Any,
+        slabs: int = 1, reached: Sequence[View] = (), streams: Streams | None = None,
+        **fields: Any,
     ) -> None:  # fmt: skip
         """Adds a step that runs the kernel on its items, of about `cost` nanoseconds each.
 
@@ -103,6 +115,10 @@ class Plan:
         if items > 0:
             binding = kernel.bind(self, fields, reached)
             step = Step(name or binding.name, binding, items, items * cost, flops, slabs)
+            if streams:
+                view, words = streams.view, binding.words
+                places = (k for k in binding.places if words[k : k + 2] == [view.slot, view.offset])
+                step.streams = next(places), *streams[1:]
             self.stages.append([step]) if self._open is None else self._open.append(step)
 
     def add(self, work: Work) -> None:

@@ -24,6 +24,7 @@ SMALL = 30_000  # cheaper than handing over to a stream's thread, so it runs at 
 _BRIEF = 20_000_000  # a caller who waits may run it, and still notice Ctrl-C in time
 # Taking the GIL back from a busy Python thread costs 5 ms, so short programs keep it.
 _KEEPS_GIL = 100_000
+_FORESIGHT = 30_000  # more work would push what was prefetched out of the cache
 
 
 def _duration(stage: Sequence[Step]) -> float:
@@ -40,6 +41,25 @@ def _share(stage: Sequence[Step], most: int) -> tuple[int, list[int]]:
     grains = [min(s.items, max(1, round(chunk * s.items / max(s.nanoseconds, 1)))) for s in stage]
     chunks = sum(ceil_div(step.items, grain) for step, grain in zip(stage, grains, strict=True))
     return min(workers, chunks), grains
+
+
+def _coming(
+    stages: Sequence[Sequence[Step]], shares: Sequence[tuple[int, list[int]]]
+) -> list[list[int]]:
+    """For each stage, the words of the streams that follow it with only small work between."""
+    found, nothing, between = list[list[int]](), [0] * pool.COMING_WORDS, 0.0
+    coming = nothing
+    for stage, (workers, grains) in zip(stages[::-1], shares[::-1], strict=True):
+        found.append(coming if coming is not nothing and between <= _FORESIGHT else nothing)
+        if len(stage) == 1 and stage[0].streams:
+            (place, count, spread, item_bytes, limit), step = stage[0].streams, stage[0]
+            coming, between = [
+                *step.binding.words[place : place + 2], count, spread, item_bytes * grains[0], limit,
+                ceil_div(step.items, grains[0]), workers,
+            ], 0  # fmt: skip
+        else:
+            between += _duration(stage)
+    return found[::-1]
 
 
 class Program:
@@ -62,13 +82,14 @@ class Program:
         arguments, block = sizes.array(blocks, np.int64)
         shared = threads.pool_address() if any(n > 1 for n in self.workers) else 0
         words = [export(pool.run_program), shared, duration <= _KEEPS_GIL, len(plan.stages)]
-        for stage, (workers, grains) in zip(plan.stages, shares, strict=True):
+        comings = _coming(plan.stages, shares)
+        for stage, (workers, grains), coming in zip(plan.stages, shares, comings, strict=True):
             steps, chunks = [], 0
             for step, grain in zip(stage, grains, strict=True):
                 steps += [step.binding.address, block, step.items, grain, chunks]
                 block += 8 * len(step.binding.words)
                 chunks += ceil_div(step.items, grain)
-            words += [workers, len(stage), chunks, *steps]
+            words += [workers, len(stage), chunks, *coming, *steps]
         self.code, _ = sizes.array(words, np.int64)
         self.arrays = [*plan.constants, arguments, self.code]
 

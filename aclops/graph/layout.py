@@ -83,6 +83,6 @@ def relocated(stages: Stages, moves: Moves, origin: Origin | None = None) -> Sta
                 words[place + 1] += shift
         binding = Binding(name, address, words, *views, places, reached)
         work = old.items, old.nanoseconds, old.flops, old.slabs
-        return Step(old.name, binding, *work, origin or old.origin)
+        return Step(old.name, binding, *work, origin or old.origin, old.streams)
 
     return [list(map(step, stage)) for stage in stages]

@@ -30,6 +30,8 @@ class Block(Struct):
     address: Value
     pitch: Value
     strip_pitch: Value
+    spread: Value  # plain columns come in pieces, which start so many apart
+    last: Value  # the column that stands for any after it
     ahead: Value  # from a load to what it prefetches
     scales: Value  # panels in the same orientation, with an entry for each group
     offsets: Value
@@ -90,21 +92,25 @@ def _totals(parts: list[Value]) -> Value:
 class _Dots:
     """A tile of dot products."""
 
-    def __init__(self, form: Format, b: Any, rows: Sequence[Ptr], columns: list[Value]) -> None:
-        self.form, self.b, self.rows, self.columns = form, b, rows, columns
+    def __init__(
+        self, form: Format, rows: Sequence[Ptr], columns: Sequence[Value], b: Any = None,
+        places: Sequence[Value] = (),
+    ) -> None:  # fmt: skip
+        """`columns` are addresses. Strips and factors need the block, and `places` in its panels."""
+        self.form, self.rows, self.columns, self.b, self.places = form, rows, columns, b, places
         # Biased weights need one more column, of zeros, to subtract.
         self.sums = [form.zeros(len(columns) + bool(form.bias)) for _ in rows]
         # Scaling a run's sums costs less than scaling its weights, but takes more registers.
         self.scales_sums = bool(form.group) and len(rows) <= 2
 
     def _factor(self, panel: Value, j: int, k: Value) -> Value:
-        line = at(panel + self.columns[j] * self.b.factor_pitch, self.form.sums)
+        line = at(panel + self.places[j] * self.b.factor_pitch, self.form.sums)
         factor: Value = line[k // self.form.group if self.form.group else 0]
         return factor
 
     def _weights(self, j: int, k: Value, skip: int, count: Value | None) -> list[Value]:
         form, b = self.form, self.b
-        start = b.address + self.columns[j] * b.pitch + form.offset(k, b.strip_pitch)
+        start = self.columns[j] + form.offset(k, b and b.strip_pitch)
         planes = form.load(start + form.size(skip), None if count is None else count - skip)
         if form.has_offsets:
             offset = self._factor(b.offsets, j, k)
@@ -163,24 +169,27 @@ def dots_ukernel(
     c: Cursor, a: Cursor, b: Block, height: Value, width: Value, depth: Value, *,
     form: Format, tile: Tile,
 ) -> None:  # fmt: skip
-    """A `GemvUkernel` for contiguous columns."""
+    """A `GemvUkernel` for contiguous columns. Plain ones are a piece of `width` for each of the
+    tile's columns, and these are side by side in C."""
     out, left, b = grid(c, form.sums), grid(a, form.left), loaded(b)
-    share, run = (width + (tile.count - 1)) // tile.count, form.size(form.run)
-    for first in loop(0, width, tile.count) if form.strip else loop(0, share):
-        places = [first + j * (1 if form.strip else share) for j in range(tile.count)]
-        columns, fetched = [lesser(place, width - 1) for place in places], Var(b.ahead)
+    apart, spread = (1, 1) if form.strip else (width, b.spread)
+    for first in loop(0, width, tile.count if form.strip else 1):
+        places, fetched = [first + j * apart for j in range(tile.count)], Var(b.ahead)
+        numbers = (lesser(first + j * spread, b.last) for j in range(tile.count))
+        columns = [b.address + number * b.pitch for number in numbers]
+        for column in columns if tile.near else ():
+            prefetch(column + tile.near)
         for top in loop(0, height, tile.rows):
             rows = [left.at(lesser(top + r, height - 1), 0) for r in range(tile.rows)]
-            dots = _Dots(form, b, rows, columns)
+            dots = _Dots(form, rows, columns, b, places)
             for k in dots.runs(depth):
                 if tile.prefetches and form.strip:
-                    start = b.address + first * b.pitch + form.offset(k, b.strip_pitch) + b.ahead
                     for skip in range(0, tile.count * form.size(form.strip), LINE):
-                        prefetch(start + skip)
+                        prefetch(columns[0] + form.offset(k, b.strip_pitch) + b.ahead + skip)
                 elif tile.prefetches:  # the passes share it, so that memory never idles
                     for column in columns:
-                        at(b.address + column * b.pitch + fetched.value, INT32).prefetch([0, 2, 1, 3, 4][tile.prefetches])
-                    fetched.value += ceil_div(run, tile.passes)
+                        at(column + fetched.value, INT32).prefetch([0, 2, 1, 3, 4][tile.prefetches])
+                    fetched.value += ceil_div(form.size(form.run), tile.passes)
             for r, sums in enumerate(dots.totals()):
                 line = out.at(top + r, 0)
                 if form.strip and sums.lanes == tile.count:
@@ -193,24 +202,23 @@ def dots_ukernel(
 @routine
 def gemv_ukernel(
     c: Cursor, start: Cursor, a: Cursor, b: Cursor, height: Value, width: Value, depth: Value,
-    ahead: Value, *, rows: int, dtype: DType,
+    ahead: Value, *, rows: int, dtype: DType, att=0,
 ) -> None:  # fmt: skip
     """A `GemmUkernel` for contiguous rows of A and columns of B. `width` is any number.
 
     It may prefetch what lies `ahead` bytes past each load of B.
     """
-    form, block = Format(dtype, widening(dtype.compute)), Block(address=b.address, pitch=b.column_stride)
+    form, right = Format(dtype, widening(dtype.compute)), grid(b, dtype)
     out, old, factors = (grid(cursor, dtype.compute) for cursor in (c, start, a))
-    block.strip_pitch = block.pitch
     for left in loop(0, width, COLUMNS):
         inside = first_lanes(lesser(width - left, COLUMNS), COLUMNS)
-        columns = [lesser(left + j, width - 1) for j in range(COLUMNS)]
+        columns = [right.at(0, lesser(left + j, width - 1)).address for j in range(COLUMNS)]
         for top in loop(0, height, rows):
             numbers = [lesser(top + r, height - 1) for r in range(rows)]
-            dots = _Dots(form, block, [factors.at(n, 0) for n in numbers], columns)
+            dots = _Dots(form, [factors.at(n, 0) for n in numbers], columns)
             for k in dots.runs(depth):
-                for column in () if target().follows_streams else columns:
-                    prefetch(block.address + column * block.pitch + k * dtype.size + ahead)
+                for column in () if target().follows_streams and not att else columns:
+                    prefetch(column + k * dtype.size + ahead)
             results = [Var(sums) for sums in dots.totals()]
             with when(old.address != 0):
                 for number, result in zip(numbers, results, strict=True):
@@ -221,7 +229,7 @@ def gemv_ukernel(
 
 def best_gemv(rows: int, dtype: DType) -> Routine:
     most = (target().registers - 1) // (COLUMNS + 1)
-    return gemv_ukernel(rows=int(ceil_div(rows, ceil_div(rows, most))), dtype=dtype)
+    return gemv_ukernel(rows=int(ceil_div(rows, ceil_div(rows, most))), dtype=dtype, att=__import__('aclops.kernels.gemm.streamed', fromlist=['x']).TUNE.get('att', 0))
 
 
 def _multiply_add(total: Value, factor: Value, weights: Value) -> Value:

@@ -7,10 +7,11 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT32, INT64, UINT8, Address, DType, Fault, OutAddress, Plan, Table, View, Written, ceil_div, count_of,
+    INT32, INT64, UINT8, Address, DType, Fault, OutAddress, Plan, Shape, Table, View, Written, ceil_div, count_of,
     kernel, lanes_of, new, new_table, pointer, round_up, stack, target, zero_bytes,
 )  # fmt: skip
 from aclops.core.dtypes import INT4
+from aclops.core.plan import Streams
 from aclops.core.sizes import apply
 from aclops.kernels.elementwise.copy import dense, unbroadcast
 from aclops.kernels.gemm.blocking import even_share
@@ -34,7 +35,7 @@ _LEAST_BYTES = 64 << 10
 _SUMS_BYTES = 128 << 10
 _STREAMS = 8  # no more than a set of the L1 cache has ways
 _RUN_BYTES = 8192  # a shorter stream is slower
-_MAX_SPLITS = 16
+_MAX_SPLITS, _SPLIT_BYTES = 16, 1 << 20
 _BYTE_CYCLES = 0.1
 
 
@@ -59,6 +60,7 @@ class _Factor(_Matrix):
 
 
 class _Streamed(MatrixBlocks):
+    all_columns: int  # an item has the same block of each piece of `columns`
     ukernel: GemvUkernel
     b: Block
     b_step: int  # from one chunk of the depth to the next
@@ -96,22 +98,26 @@ def multiply_streamed(
             pack(job.pack_a, source, aim(a, job.a, job.a_pitch, job.a_size), height, stop - first)
         zero_bytes(pointer(job.c, UINT8), job.c_bytes)
         weights = matrices[1].address + offset_of(job.items, place, 1)
+        b.last = job.all_columns - 1 - left
         for k in range(first, stop, job.kc):
             length = min(job.kc, stop - k)
             for f in range(count_of(factors)):
                 step, stride = factors[f].row_stride, factors[f].column_stride
-                aim(
-                    source, factors[f].address + k // job.group * step + left * stride, step, stride
-                )
-                aim(to, factors[f].panel, down, across)
-                pack(factors[f].packer, source, to, -(-length // job.group), width)
+                for piece, column in enumerate(range(left, job.all_columns, job.columns)):
+                    address = factors[f].address + k // job.group * step + column * stride
+                    aim(to, factors[f].panel + piece * width * across, down, across)
+                    groups, count = -(-length // job.group), min(width, job.all_columns - column)
+                    pack(factors[f].packer, aim(source, address, step, stride), to, groups, count)
             b.address = weights + k // job.kc * job.b_step
             aim(a, job.a + (k - first) * job.a_size, job.a_pitch, job.a_size)
             job.ukernel(aim(cursors[0], job.c, job.pitch, size), a, b, height, width, length)
-        for k in range(2, count_of(matrices)):
-            address = matrices[k].address + offset_of(job.items, place, k)
-            aim(cursors[k - 1], address, matrices[k].row_stride, matrices[k].column_stride)
-        job.store(cursors, height, width, fault)
+        for piece, column in enumerate(range(left, job.all_columns, job.columns)):
+            cursors[0].address = job.c + piece * width * size
+            for k in range(2, count_of(matrices)):
+                step, stride = matrices[k].row_stride, matrices[k].column_stride
+                address = matrices[k].address + offset_of(job.items, place, k) + column * stride
+                aim(cursors[k - 1], address, step, stride)
+            job.store(cursors, height, min(width, job.all_columns - column), fault)
 
 
 def _format(weights: Weights, left: DType, sums: DType, rows: int) -> Format:
@@ -140,40 +146,30 @@ def _tile(form: Format, rows: int) -> Tile:
 
 
 def _blocks(
-    form: Format, tile: Tile, rows: int, depth: int, columns: int, batches: int, workers: int
+    form: Format, tile: Tile, shape: Shape, batches: int, workers: int
 ) -> tuple[int, int, int]:
-    """NC, KC and the splits. Only NC depends on the workers, as the others decide the bits."""
-    unit = math.lcm(form.group or 1, form.strip or 1, form.run)
-    across = math.lcm(tile.count * (1 if form.by_columns else form.step), form.strip or 16)
+    """NC, KC and the splits, for a piece. Only NC depends on the workers: the others decide bits."""
+    (rows, depth, columns), unit = shape, math.lcm(form.group or 1, form.strip or 1, form.run)
     size = form.size(depth * columns)
-    most = min(
-        size // _LEAST_BYTES, form.size(depth) // (TUNE.get("sp", 128) * rows), depth // unit
-    )
-    if form.by_columns == bool(form.strip):  # the streams run along the columns
-        line = form.size(form.strip or 2) / (1 if form.strip else 2)
-        widest = TUNE.get("sums", _SUMS_BYTES) // (rows * form.sums.size)
-        nc = even_share(columns, min(widest, int(TUNE.get("run", _RUN_BYTES) / line)), across)
-        splits = split_count(
-            min(most, TUNE.get("ms", _MAX_SPLITS) // (batches * ceil_div(columns, nc)))
-        )
-        others = batches * splits
-        nc = even_share(columns, ceil_div(columns, ceil_div(round_up(ceil_div(columns, nc) * others, workers), others)), across)
-        kc = TUNE.get("kc", _STREAMS * form.strip or (256 if form.group else 1024))
+    # A split must be worth its own sums, and the step that adds them.
+    most = min(size // _LEAST_BYTES, form.size(depth) // (TUNE.get("sp", 128) * rows), depth // unit)
+    if form.by_columns and not form.strip:
+        splits, kc = min(most, _MAX_SPLITS // (batches * ceil_div(columns, 2))), TUNE.get("kc", 4096)
+        nc = even_share(columns, rows * TUNE.get("item", _LEAST_BYTES) // form.size(depth * tile.count), 8)
     else:
-        nc, splits = (
-            columns,
-            split_count(min(most, _MAX_SPLITS // (batches * ceil_div(columns, 8)))),
-        )
-        kc = TUNE.get("kc", 4096)
-        parts = max(
-            size // (splits * TUNE.get("item", _ITEM_BYTES)),
-            min(size // _LEAST_BYTES, TUNE.get("per", 2) * workers),
-            1,
-        )
-        parts = round_up(parts, workers) if parts > 1 else 1
-        nc = even_share(columns, ceil_div(columns, parts), across)
-    chunks = round_up(ceil_div(depth, kc), splits)
-    kc = round_up(ceil_div(depth, chunks), unit)
+        across = math.lcm(tile.count * (1 if form.by_columns else form.step), form.strip or 16)
+        if form.strip and not form.by_columns:
+            count, kc = max(size // (rows * _ITEM_BYTES), 1), 4096
+            splits = min(most, _MAX_SPLITS // (batches * ceil_div(columns, across)))
+        else:  # the streams run along the columns, so they are cut as seldom as can be
+            count = ceil_div(rows * columns * form.sums.size, TUNE.get("sums", _SUMS_BYTES))
+            kc = TUNE.get("kc", _STREAMS * form.strip or (256 if form.group else 1024))
+            splits = min(most, max(size // (count * TUNE.get("sb", _SPLIT_BYTES)), 2), _MAX_SPLITS // (batches * count))
+        others = batches * split_count(splits)
+        count = ceil_div(round_up(count * others, workers), others)
+        nc = even_share(columns, ceil_div(columns, count), across)
+    splits = split_count(splits)
+    kc = round_up(ceil_div(depth, round_up(ceil_div(depth, kc), splits)), unit)
     return nc, kc, apply(min, splits, ceil_div(depth, kc))
 
 
@@ -189,8 +185,10 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
     mc, size = even_share(rows, FEW_ROWS), form.sums.size
     tile = _tile(form, mc)
     others = [ceil_div(rows, mc), *reversed(batch)]
-    nc, kc, splits = _blocks(form, tile, mc, depth, columns, math.prod(others), plan.workers)
-    blocks = [ceil_div(columns, nc), *others, splits]
+    pieces = tile.count if form.by_columns and not strips else 1
+    spread = ceil_div(columns, pieces)
+    nc, kc, splits = _blocks(form, tile, (mc, depth, spread), math.prod(others), plan.workers)
+    blocks = [ceil_div(spread, nc), *others, splits]
 
     b_pitch = b.strides[-1 if form.by_columns else -2] * b.dtype.size
     strip_pitch = strips.pitch(b) * b.dtype.size if strips else 0
@@ -199,20 +197,21 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
     b_step, b_across = steps if form.by_columns else steps[::-1]
     is_one_run = strips or along >= (depth if form.by_columns else columns)
     ahead = TUNE.get("ahead", 1024) if is_one_run else b_pitch
+    if TUNE.get('next'): ahead = b_step
     if form.group and not (form.by_columns or strips):
         ahead = tile.lines * b_pitch
-    groups, room = ceil_div(kc, form.group or kc), nc + 2 * tile.count * form.step
+    groups, room = ceil_div(kc, form.group or kc), pieces * nc + 2 * tile.count * form.step
     factor_pitch = groups * size if form.by_columns else _pitch(room * size)
     factors = [
         _Factor(
             address=f, row_stride=f.strides[0] * f.dtype.size,
             column_stride=f.strides[1] * f.dtype.size,
             packer=packer(f.dtype, f.strides, form.sums, (1, 0) if form.by_columns else (0, 1)),
-            panel=panel(plan, nc if form.by_columns else groups, factor_pitch),
+            panel=panel(plan, pieces * nc + tile.count if form.by_columns else groups, factor_pitch),
         )
         for f in filter(None, [weights.scales, weights.offsets])
     ]  # fmt: skip
-    cycles = depth / splits * nc * (form.size(2) / 2 * _BYTE_CYCLES + (mc + 1) / (2 * form.lanes))
+    cycles = depth / splits * pieces * nc * (form.size(2) / 2 * _BYTE_CYCLES + (mc + 1) / (2 * form.lanes))
     pitch = _pitch(room * size)
     a_pitch = _pitch(ceil_div(ceil_div(depth, kc), splits) * kc * form.left.size)
 
@@ -229,7 +228,7 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
         for k, view in enumerate(views):
             across, down, *rest = reversed(byte_strides(view))
             strides.append(
-                [[0, down * mc], [b_across, 0], [across * nc, down * mc]][min(k, 2)] + rest
+                [[0, down * mc], [b_across, 0], [0, down * mc]][min(k, 2)] + rest
             )
             address = strips.split(b) if strips and k == 1 else view
             matrices.append(_Matrix(
@@ -238,12 +237,12 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
             ))  # fmt: skip
         c_bytes = tile.rows * tile.passes * pitch
         job = _Streamed(
-            items=iter_space(blocks, strides), rows=rows, columns=columns, depth=depth, mc=mc,
+            items=iter_space(blocks, strides), rows=rows, all_columns=columns, columns=spread, depth=depth, mc=mc,
             nc=nc, kc=kc, size=size, pitch=pitch, b_step=b_step, group=form.group or depth,
             ukernel=(dots_ukernel if form.by_columns else axpy_ukernel)(form=form, tile=tile),
             b=Block(
                 address=0, pitch=b_pitch, strip_pitch=strip_pitch, ahead=ahead, scales=0,
-                offsets=0, factor_pitch=factor_pitch,
+                offsets=0, spread=spread, last=0, factor_pitch=factor_pitch,
             ),
             by_columns=form.by_columns, pack_a=Packer(body=pack_rows(dtype=a.dtype, form=form)),
             a=panel(plan, mc, a_pitch), a_pitch=a_pitch, a_size=form.left.size,
@@ -252,5 +251,6 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
         plan.launch(
             multiply_streamed, math.prod(blocks), 50 + cycles * CYCLE_NANOSECONDS, job=job,
             matrices=matrices, factors=factors, name="streamed product",
+            streams=None if not TUNE.get("look", 1) or pieces == 1 else Streams(strips.split(b) if strips else b, pieces, spread * b_pitch, b_across, TUNE.get("look", 48) << 10),
             flops=2 * out.size * depth,
         )  # fmt: skip
