@@ -57,7 +57,7 @@ def converted(tracer: Any, value: Any, name: str, kind: Kind, annotation: str) -
         value = tree_map(lambda v: _plain(v, name) if isinstance(v, Traced) else v, value)
     given = leaves_of(value)
     if annotation == "LateInts" and any(isinstance(leaf, Number) for leaf in given):
-        return tracer.derive(lambda *all: kind.convert(all, name), *given)._variable
+        return tracer.derive_once(lambda *all: kind.convert(all, name), *given)._variable
 
     def stand_in(leaf: Any) -> Any:
         return (

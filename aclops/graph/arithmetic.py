@@ -112,7 +112,7 @@ def _method(python: Callable[..., Any], ufunc: np.ufunc, *, swap: bool = False) 
     def method(self: Any, other: Any) -> Any:
         a, b = (other, self) if swap else (self, other)
         if is_number(a) and is_number(b):
-            return current().derive(python, a, b)
+            return current().derive_once(python, a, b)
         is_sequence = type(self) is Number and isinstance(other, str | list | tuple)
         if is_sequence or other is None or isinstance(other, str):
             return NotImplemented

@@ -78,9 +78,9 @@ def _parse(shape: tuple[int, ...], key: Any, *, gathers: bool = True) -> _Key:
         if _is_tensor(entry):
             index = entry
         elif isinstance(entry, Number) and type(entry.value) is int and (is_free or has_tensors):
-            index, is_free = current().derive(np.array, entry), False
+            index, is_free = current().derive_once(np.array, entry), False
         elif isinstance(entry, slice) and is_free and (count := _run(entry)) is not None:
-            index, is_free = current().derive(_numbers, entry.start, count), False
+            index, is_free = current().derive_once(_numbers, entry.start, count), False
         elif entry is not None and not isinstance(entry, slice):
             if isinstance(entry, bool) or not hasattr(entry, "__index__"):
                 raise invalid(f"an index is a {type(entry).__name__}, which cannot index a tensor")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from importlib import import_module
@@ -19,6 +19,7 @@ from aclops.calls.generator import Generator
 from aclops.calls.kinds import kinds
 from aclops.calls.operands import number_of
 from aclops.calls.results import packed
+from aclops.codegen.traced import identify
 from aclops.core import frame
 from aclops.core.dtypes import Array
 from aclops.core.formats import PLAIN
@@ -129,6 +130,7 @@ class Tracer:
         self._waiting: tuple[str, Traced, Any] | None = None
         self._refusal: AclError | None = None
         self._count = 0.0
+        self._derived: dict[Hashable, Any] = {}
 
     def count(self, share: float = 1) -> None:
         self._count += share
@@ -204,6 +206,13 @@ class Tracer:
             return self._number(made, value, kind, roots, formula)
         made.storage.roots = roots or None
         return Traced(self, made)
+
+    def derive_once(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """For a result that nothing changes. Every layer of a model derives the same indices."""
+        numbers = ((a.kind, self.own(a).view) if type(a) is Number else repr(a) for a in arguments)
+        if (key := (identify(function), *numbers)) not in self._derived:
+            self._derived[key] = self.derive(function, *arguments)
+        return self._derived[key]
 
     def array(self, entries: Any, empty: Any = None) -> Any:
         """As `np.array` of nested lists, which may have traced values."""
