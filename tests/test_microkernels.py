@@ -14,7 +14,13 @@ import numpy as np
 import pytest
 import torch
 from support.arrays import (
-    ROUNDED_ONCE, Guarded, Maker, assert_close, assert_same_bits, to_numpy, to_torch,
+    ROUNDED_ONCE,
+    Guarded,
+    Maker,
+    assert_close,
+    assert_same_bits,
+    to_numpy,
+    to_torch,
 )  # fmt: skip
 from support.dots import STAND_INS
 from support.phases import phase_one

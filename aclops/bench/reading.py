@@ -8,7 +8,18 @@ from functools import partial
 import numpy as np
 
 from aclops.codegen.dsl import (
-    INT64, In, Out, Plan, Value, Var, View, constant, fold, lanes_of, loop, traced_kernel,
+    INT64,
+    In,
+    Out,
+    Plan,
+    Value,
+    Var,
+    View,
+    constant,
+    fold,
+    lanes_of,
+    loop,
+    traced_kernel,
 )  # fmt: skip
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame

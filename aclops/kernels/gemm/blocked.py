@@ -162,7 +162,9 @@ def multiply_blocks(
                     aim(b, panels + skip * depth * job.word, nr * size, size)
                     sums, sums_pitch = kept + skip * size, job.out_pitch or pitch
                     if job.out_pitch:
-                        sums = tensor_region(region, box.bases[out], operands[out], box.start, column)
+                        sums = tensor_region(
+                            region, box.bases[out], operands[out], box.start, column
+                        )
                     bias = box.bases[BIAS] + column * operands[BIAS].strides[4]
                     aim(start, bias if is_first else sums, 0 if is_first else sums_pitch, size)
                     aim(c[0], sums, sums_pitch, size)
@@ -170,7 +172,9 @@ def multiply_blocks(
                     if is_last and job.finishing[edge]:
                         ukernel = job.finishing[edge]
                         for k in range(SOURCES, out + 1):
-                            base = tensor_region(region, box.bases[k], operands[k], box.start, column)
+                            base = tensor_region(
+                                region, box.bases[k], operands[k], box.start, column
+                            )
                             aim(c[k - SOURCES], base, job.pitches[k - SOURCES], 0)
                     if winograd is None:
                         ukernel(c, start, a, b, rows, width, depth)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT8, INT32, UINT8, DType, Value, Var, at, constant, first_lanes, greater, interleave, lanes_of,
+    INT8, INT32, UINT8, UINT16, UINT32, DType, Value, Var, at, constant, first_lanes, greater, interleave, lanes_of,
     lesser, shuffle,
 )  # fmt: skip
 from aclops.core.dtypes import INT4
@@ -18,8 +18,8 @@ GRANULE = 32  # values, of which a group that shares a scale has a whole number
 class Format(NamedTuple):
     """A quantised weight stands for `(integer + offset) * scale`.
 
-    A *step* is the values that one load gives. Those of INT4 come as two *planes*, of the even and
-    of the odd places. With a dot-product instruction they come as words.
+    A *step* is the values that one load gives. If they are paired, as INT4 always is, they come as
+    two *planes*, of the even and of the odd places. With a dot-product instruction they are words.
     """
 
     stored: DType
@@ -28,6 +28,7 @@ class Format(NamedTuple):
     strip: int = 0  # the values in a row of a FRACTAL_NZ strip
     group: int = 0  # the steps of depth that share a scale; with 0 it applies no scale
     has_offsets: bool = False
+    is_paired: bool = False
 
     @property
     def sums(self) -> DType:
@@ -45,7 +46,7 @@ class Format(NamedTuple):
     @property
     def units(self) -> tuple[float, ...]:
         """What each plane lacks. The two values of a byte are not shifted down, to save a fifth."""
-        return (2.0**-28, 2.0**-4) if self.stored is INT4 else (1,)
+        return (2.0**-28, 2.0**-4) if self.stored is INT4 else (1,) * (1 + self.is_paired)
 
     @property
     def step(self) -> int:
@@ -75,6 +76,9 @@ class Format(NamedTuple):
             words = at(address, INT8).load(self.lanes, mask).to(INT32)
             return [part.to(self.sums) for part in (words << 28, words & -16)]
         mask, right = up_to(count, self.step), self.kernel.right
+        if self.is_paired:
+            words = at(address, UINT16).load(self.step, mask).bits(UINT32)
+            return [part.bits(self.sums) for part in (words << 16, words & 0xFFFF0000)]
         if self.kernel.kr == 1:
             return [at(address, self.stored).load(self.step, mask).to(self.sums)]
         if self.stored is not right:
@@ -91,14 +95,14 @@ class Format(NamedTuple):
 
     def parted(self, values: Value, power: int) -> list[Value]:
         """A step's worth of values in planes, times a power of their units."""
-        if self.stored is not INT4:
+        if not self.is_paired:
             return [values]
         planes = (shuffle(values, values, range(k, self.step, 2)) for k in (0, 1))
         return [plane * unit**power for plane, unit in zip(planes, self.units, strict=True)]
 
     def in_order(self, planes: list[Value]) -> Value:
         """The sums for a step's columns."""
-        if self.stored is not INT4:
+        if not self.is_paired:
             return planes[0]
         even, odd = (plane * unit for plane, unit in zip(planes, self.units, strict=True))
         return interleave(even, odd)

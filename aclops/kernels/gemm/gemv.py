@@ -1,7 +1,7 @@
-"""The GEMV microkernels: few rows times weights that are read once, where they lie.
+"""The GEMV microkernels for weights with contiguous columns: dot products with few rows.
 
-Memory is fastest for a few long streams. So the lines that a tile reads at once are far apart,
-and each goes on where the last tile's ended. In FRACTAL_NZ the strips are the streams.
+Memory is fastest for a few long streams. So the columns of a tile are far apart, and each goes on
+where that of the last tile ended. In FRACTAL_NZ the strips are the streams.
 """
 
 from __future__ import annotations
@@ -9,16 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from aclops.codegen.dots import pmaddwd
 from aclops.codegen.dsl import (
     INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes, lane,
-    lesser, loop, muladd, routine, shuffle, target, when, where,
+    lesser, loop, muladd, routine, shuffle, target, when,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
 from aclops.kernels.gemm.formats import LINE, Format, prefetch, up_to
 from aclops.kernels.gemm.microkernels import widening
 from aclops.kernels.gemm.pack import grid
-from aclops.kernels.iter.adapters import Grid
 from aclops.kernels.iter.tiling import Cursor
 
 COLUMNS = 4
@@ -49,10 +47,9 @@ class GemvUkernel(Fn):
 class Tile(NamedTuple):
     rows: int
     count: int  # of columns, or of steps along the rows
-    passes: int = 1  # over the same weights, for all the rows
-    prefetches: bool = True
-    near: int = 0
-    lines: int = 0  # the rows of B that it takes before it stores its sums
+    passes: int  # over the same weights, for all the rows
+    lines: int  # with contiguous rows, how many of them it takes before it stores its sums
+    prefetches: bool
 
 
 @routine
@@ -96,7 +93,7 @@ class _Dots:
         self, form: Format, rows: Sequence[Ptr], columns: Sequence[Value], b: Any = None,
         places: Sequence[Value] = (),
     ) -> None:  # fmt: skip
-        """`columns` are addresses. Strips and factors need the block, and `places` in its panels."""
+        """`columns` are addresses. Strips need the block, and factors `places` in its panels."""
         self.form, self.rows, self.columns, self.b, self.places = form, rows, columns, b, places
         # Biased weights need one more column, of zeros, to subtract.
         self.sums = [form.zeros(len(columns) + bool(form.bias)) for _ in rows]
@@ -154,8 +151,8 @@ class _Dots:
         for k in loop(0, whole, form.run):
             yield k
             self.add(k, form.run)
-        for k in loop(whole, depth, form.run if form.strip or form.group else form.step):
-            self.add(k, form.run if form.strip or form.group else form.step, depth - k)
+        for k in loop(whole, depth, form.step):
+            self.add(k, form.step, depth - k)
 
     def totals(self) -> list[Value]:
         rows = [[total.value for total in row] for row in self.sums]
@@ -177,8 +174,6 @@ def dots_ukernel(
         places, fetched = [first + j * apart for j in range(tile.count)], Var(b.ahead)
         numbers = (lesser(first + j * spread, b.last) for j in range(tile.count))
         columns = [b.address + number * b.pitch for number in numbers]
-        for column in columns if tile.near else ():
-            prefetch(column + tile.near)
         for top in loop(0, height, tile.rows):
             rows = [left.at(lesser(top + r, height - 1), 0) for r in range(tile.rows)]
             dots = _Dots(form, rows, columns, b, places)
@@ -188,7 +183,7 @@ def dots_ukernel(
                         prefetch(columns[0] + form.offset(k, b.strip_pitch) + b.ahead + skip)
                 elif tile.prefetches:  # the passes share it, so that memory never idles
                     for column in columns:
-                        at(column + fetched.value, INT32).prefetch([0, 2, 1, 3, 4][tile.prefetches])
+                        prefetch(column + fetched.value)
                     fetched.value += ceil_div(form.size(form.run), tile.passes)
             for r, sums in enumerate(dots.totals()):
                 line = out.at(top + r, 0)
@@ -202,7 +197,7 @@ def dots_ukernel(
 @routine
 def gemv_ukernel(
     c: Cursor, start: Cursor, a: Cursor, b: Cursor, height: Value, width: Value, depth: Value,
-    ahead: Value, *, rows: int, dtype: DType, att=0,
+    ahead: Value, *, rows: int, dtype: DType,
 ) -> None:  # fmt: skip
     """A `GemmUkernel` for contiguous rows of A and columns of B. `width` is any number.
 
@@ -217,7 +212,7 @@ def gemv_ukernel(
             numbers = [lesser(top + r, height - 1) for r in range(rows)]
             dots = _Dots(form, [factors.at(n, 0) for n in numbers], columns)
             for k in dots.runs(depth):
-                for column in () if target().follows_streams and not att else columns:
+                for column in () if target().follows_streams else columns:
                     prefetch(column + k * dtype.size + ahead)
             results = [Var(sums) for sums in dots.totals()]
             with when(old.address != 0):
@@ -229,91 +224,4 @@ def gemv_ukernel(
 
 def best_gemv(rows: int, dtype: DType) -> Routine:
     most = (target().registers - 1) // (COLUMNS + 1)
-    return gemv_ukernel(rows=int(ceil_div(rows, ceil_div(rows, most))), dtype=dtype, att=__import__('aclops.kernels.gemm.streamed', fromlist=['x']).TUNE.get('att', 0))
-
-
-def _multiply_add(total: Value, factor: Value, weights: Value) -> Value:
-    if total.dtype is INT32 and target().is_x86:  # where multiplying int32 is slow
-        return pmaddwd(total, (factor & 0xFFFF).spread(total.lanes), weights)
-    return muladd(factor, weights, total)
-
-
-def _add_lines(
-    form: Format, tile: Tile, out: Grid, a: Grid, b: Block, height: Value,
-    lines: tuple[Any, ...], left: Value, count: Value | None, fetch: Any,
-) -> None:  # fmt: skip
-    """Adds some rows of B, all of one group, to a tile of columns, or to `count` of them."""
-    places = [left + n * form.step for n in range(tile.count)]
-    if form.strip and (tile.count * form.step) % form.strip:
-        starts = [b.address + form.offset(place, b.strip_pitch) for place in places]
-    else:
-        first, width = b.address + form.offset(left, b.strip_pitch), form.strip or 1 << 30
-        parts = (divmod(n * form.step, width) for n in range(tile.count))
-        starts = [first + strips * b.strip_pitch + form.size(rest) for strips, rest in parts]
-    span, pitch = min(form.size(form.strip) or LINE, LINE), form.size(form.strip) or b.pitch
-    row = lines[0] // form.group * b.factor_pitch if form.group else 0
-
-    def factors(panel: Value) -> list[Value]:
-        return [(at(panel + row, form.sums) + place).load(form.step) for place in places]
-
-    for top in loop(0, height, tile.rows):
-        rows = [a.at(lesser(top + r, height - 1), 0) for r in range(tile.rows)]
-        sums = [[form.zeros(len(form.units)) for _ in places] for _ in rows]
-        offsets = [form.parted(step, -1) for step in factors(b.offsets)] if form.has_offsets else []
-        for k in lines if isinstance(lines, list) else loop(*lines):
-            for n, start in enumerate(starts):
-                if tile.prefetches and not form.size(n * form.step) % span:
-                    prefetch(fetch() if fetch else start + k * pitch + b.ahead)
-                for half, weights in enumerate(form.load(start + k * pitch, count)):
-                    weights = weights + offsets[n][half] if offsets else weights
-                    for line, totals in zip(rows, sums, strict=True):
-                        total = totals[n][half]
-                        total.value = _multiply_add(total.value, line[k], weights)
-        for r, totals in enumerate(sums):
-            scales = factors(b.scales) if form.group else [1] * tile.count
-            for place, planes, scale in zip(places, totals, scales, strict=True):
-                line, part = out.at(top + r, 0) + place, form.in_order([p.value for p in planes])
-                line.store(muladd(part, scale, line.load(form.step)))
-
-
-@routine
-def axpy_ukernel(
-    c: Cursor, a: Cursor, b: Block, height: Value, width: Value, depth: Value, *,
-    form: Format, tile: Tile,
-) -> None:  # fmt: skip
-    """A `GemvUkernel` for contiguous rows. `tile.lines` divides a group."""
-    given = grid(c, form.sums), grid(a, form.left), loaded(b), height
-    span, edge = tile.count * form.step, tile._replace(count=1)
-    whole, turns = width - width % span, depth // tile.lines
-
-    coming, column, length = Var(0), Var(0), form.size(width)
-    stride = min(form.size(span), LINE) // tile.passes
-
-    def fetch() -> Value:
-        address, is_end = coming.value + column.value, column.value + stride >= length
-        coming.value += where(is_end, given[2].pitch, 0)
-        column.value = where(is_end, 0, column.value + stride)
-        return address
-
-    def in_turns() -> Iterator[tuple[Any, ...]]:
-        if form.strip:
-            for first in loop(0, depth, tile.lines):
-                yield first, lesser(first + tile.lines, depth)
-            return
-        for turn in loop(0, turns):
-            first, apart = (turn * tile.lines, 1) if form.group or tile.near else (turn, turns)
-            coming.value, column.value = given[2].address + (first + tile.lines) * given[2].pitch, 0
-            yield [first + n * apart for n in range(tile.lines)]
-        with when(turns * tile.lines < depth):
-            yield turns * tile.lines, depth
-
-    def in_tiles() -> Iterator[tuple[Tile, Value, Value | None]]:
-        yield from ((tile, left, None) for left in loop(0, whole, span))
-        yield from ((edge, left, width - left) for left in loop(whole, width, form.step))
-
-    if form.strip:
-        parts = ((lines, each) for each in in_tiles() for lines in in_turns())
-    else:
-        parts = ((lines, each) for lines in in_turns() for each in in_tiles())
-    for lines, (own, left, count) in parts:
-        _add_lines(form, own, *given, lines, left, count, fetch if tile.prefetches == 2 else None)
+    return gemv_ukernel(rows=int(ceil_div(rows, ceil_div(rows, most))), dtype=dtype)

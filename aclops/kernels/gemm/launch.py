@@ -113,7 +113,11 @@ def _right_panels(
         return packer(right.dtype, right.strides, dtype, _PANEL, run), layout, dtype
     if work.coded:
         return None, layout, dtype
-    return panel_packer(right.dtype, right.strides, dtype, kr, nr, lanes_of(kernel.sums)), layout, dtype
+    return (
+        panel_packer(right.dtype, right.strides, dtype, kr, nr, lanes_of(kernel.sums)),
+        layout,
+        dtype,
+    )
 
 
 def _span(work: Contraction, rows: int, depth: int, width: int, nr: int) -> int:

@@ -15,6 +15,7 @@ from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.fractal import Strips, multiply_strips
 from aclops.kernels.gemm.microkernels import microkernel_for
 from aclops.kernels.gemm.patches import Reach
+from aclops.kernels.gemm.streamed_blocking import Weights
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 
@@ -118,9 +119,7 @@ def matmul(
     epilogue = epilogue._replace(sources=sources)
     if strips:
         if a.shape[-2] <= streamed.FEW_ROWS:
-            streamed.multiply(
-                plan, out, a, streamed.Weights(b, strips.axis == -2, strips), epilogue
-            )
+            streamed.multiply(plan, out, a, Weights(b, strips.axis == -2, strips), epilogue)
         else:
             multiply_strips(plan, out, a, b, strips, epilogue, matmul)
         return
@@ -136,7 +135,7 @@ def matmul(
         out, a, b = transposed(out), transposed(b), transposed(a)
         epilogue = epilogue.viewed(transposed)
     if _streams(plan, out, a, b):
-        streamed.multiply(plan, out, a, streamed.Weights(b, _has_columns(b)), epilogue)
+        streamed.multiply(plan, out, a, Weights(b, _has_columns(b)), epilogue)
     elif _is_direct(out, a, b):
         direct.multiply_directly(plan, out, a, b, epilogue)
     else:

@@ -4,50 +4,33 @@ from __future__ import annotations
 
 import math
 from contextlib import nullcontext
-from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT32, INT64, UINT8, Address, DType, Fault, OutAddress, Plan, Shape, Table, View, Written, ceil_div, count_of,
-    kernel, lanes_of, new, new_table, pointer, round_up, stack, target, zero_bytes,
+    INT64, UINT8, Address, Fault, OutAddress, Plan, Table, View, Written, ceil_div, count_of,
+    kernel, new, new_table, pointer, round_up, stack, zero_bytes,
 )  # fmt: skip
-from aclops.core.dtypes import INT4
 from aclops.core.plan import Streams
 from aclops.core.sizes import apply
 from aclops.kernels.elementwise.copy import dense, unbroadcast
+from aclops.kernels.gemm.axpy import axpy_ukernel
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import byte_strides
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
-from aclops.kernels.gemm.formats import GRANULE, Format
-from aclops.kernels.gemm.fractal import Strips
-from aclops.kernels.gemm.gemv import Block, GemvUkernel, Tile, axpy_ukernel, dots_ukernel, pack_rows
-from aclops.kernels.gemm.microkernels import microkernel_for, widening
+from aclops.kernels.gemm.formats import Format
+from aclops.kernels.gemm.gemv import Block, GemvUkernel, Tile, dots_ukernel, pack_rows
 from aclops.kernels.gemm.pack import Packer, aim, pack, packer, panel
-from aclops.kernels.gemm.split_k import MatrixBlocks, enter_block, partial_sums, split_count
+from aclops.kernels.gemm.split_k import MatrixBlocks, enter_block, partial_sums
+from aclops.kernels.gemm.streamed_blocking import (
+    Blocks, Weights, choose_blocks, choose_format, choose_tile,
+)  # fmt: skip
 from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS
 from aclops.kernels.iter.ndindex import MAX_AXES, iter_space, offset_of
 from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor, TileBody
 
-TUNE: dict = {}
 FEW_ROWS = 16
-_WORD_ROWS = 3  # fewer wait for memory even without a dot-product instruction
-_ITEM_BYTES = 256 << 10  # of the weights. Each item starts its streams anew.
-_LEAST_BYTES = 64 << 10
-_SUMS_BYTES = 128 << 10
-_STREAMS = 8  # no more than a set of the L1 cache has ways
-_RUN_BYTES = 8192  # a shorter stream is slower
-_MAX_SPLITS, _SPLIT_BYTES = 16, 1 << 20
+_AHEAD = 768  # bytes that a microkernel prefetches along a stream, for each pass
+_IDLE_BYTES = 128 << 10  # that a waiting thread prefetches
 _BYTE_CYCLES = 0.1
-
-
-class Weights(NamedTuple):
-    """A matrix, or batch of them, of `(value + offset) * scale`."""
-
-    data: View  # an element of INT4 is two neighbours on the contiguous axis
-    by_columns: bool
-    strips: Strips | None = None
-    scales: View | None = None  # a row for each group of rows
-    offsets: View | None = None
-    group: int = 0
 
 
 class _Matrix(Cursor):
@@ -85,9 +68,8 @@ def multiply_streamed(
     place, cursors = stack(MAX_AXES, INT64), new_table(Cursor, MAX_OPERANDS)
     a, source, to, b, size = new(Cursor), new(Cursor), new(Cursor), job.b, job.size
     held, x = (0, 0, 0), matrices[0]
-    for f in range(count_of(factors)):
-        b.offsets = factors[f].panel
-        b.scales = factors[0].panel
+    if count_of(factors):
+        b.scales, b.offsets = factors[0].panel, factors[count_of(factors) - 1].panel
     across, down = (b.factor_pitch, size) if job.by_columns else (size, b.factor_pitch)
     for item in range(begin, end):
         _, left, height, width, first, stop = enter_block(job, place, item)
@@ -120,137 +102,100 @@ def multiply_streamed(
             job.store(cursors, height, min(width, job.all_columns - column), fault)
 
 
-def _format(weights: Weights, left: DType, sums: DType, rows: int) -> Format:
-    stored, by_columns = weights.data.dtype, weights.by_columns
-    strip = weights.strips.width * (1 + (stored is INT4)) if weights.strips else 0
-    kernel = microkernel_for(left, stored, sums)
-    is_worth = by_columns and (sums is INT32 or rows >= _WORD_ROWS)
-    if not is_worth or 0 < strip < kernel.kr * lanes_of(sums):
-        kernel = widening(sums)
-    return Format(stored, kernel, by_columns, strip, weights.group, weights.offsets is not None)
-
-
-def _tile(form: Format, rows: int) -> Tile:
-    """Each of its sums takes a register, and so does each vector of weights, or of A."""
-    registers, planes = target().registers, len(form.units)
-    passes = int(ceil_div(rows, TUNE.get("mr", 4 if registers < 32 else 8)))
-    mr = int(ceil_div(rows, passes))
-    if form.by_columns:
-        spare = registers - 1 - form.kernel.temporaries - mr * bool(form.bias)
-        count, lines = min(spare // (mr + planes + bool(form.group)), 4), 0
-    else:
-        count = max(min(registers // 2 // mr, 8) // planes, 1)
-        count = 1 << count.bit_length() - 1
-        lines = (GRANULE if form.group else 64) if form.strip else _STREAMS
-    return Tile(mr, TUNE.get("count", count), passes, TUNE.get("pf", 1), TUNE.get("near", 0), TUNE.get("lines", lines))
-
-
-def _blocks(
-    form: Format, tile: Tile, shape: Shape, batches: int, workers: int
-) -> tuple[int, int, int]:
-    """NC, KC and the splits, for a piece. Only NC depends on the workers: the others decide bits."""
-    (rows, depth, columns), unit = shape, math.lcm(form.group or 1, form.strip or 1, form.run)
-    size = form.size(depth * columns)
-    # A split must be worth its own sums, and the step that adds them.
-    most = min(size // _LEAST_BYTES, form.size(depth) // (TUNE.get("sp", 128) * rows), depth // unit)
-    if form.by_columns and not form.strip:
-        splits, kc = min(most, _MAX_SPLITS // (batches * ceil_div(columns, 2))), TUNE.get("kc", 4096)
-        nc = even_share(columns, rows * TUNE.get("item", _LEAST_BYTES) // form.size(depth * tile.count), 8)
-    else:
-        across = math.lcm(tile.count * (1 if form.by_columns else form.step), form.strip or 16)
-        if form.strip and not form.by_columns:
-            count, kc = max(size // (rows * _ITEM_BYTES), 1), 4096
-            splits = min(most, _MAX_SPLITS // (batches * ceil_div(columns, across)))
-        else:  # the streams run along the columns, so they are cut as seldom as can be
-            count = ceil_div(rows * columns * form.sums.size, TUNE.get("sums", _SUMS_BYTES))
-            kc = TUNE.get("kc", _STREAMS * form.strip or (256 if form.group else 1024))
-            splits = min(most, max(size // (count * TUNE.get("sb", _SPLIT_BYTES)), 2), _MAX_SPLITS // (batches * count))
-        others = batches * split_count(splits)
-        count = ceil_div(round_up(count * others, workers), others)
-        nc = even_share(columns, ceil_div(columns, count), across)
-    splits = split_count(splits)
-    kc = round_up(ceil_div(depth, round_up(ceil_div(depth, kc), splits)), unit)
-    return nc, kc, apply(min, splits, ceil_div(depth, kc))
-
-
 def _pitch(size: int) -> int:
     """An odd number of cache lines, which spreads the rows over the cache."""
     return round_up(size, 64) // 128 * 128 + 64
 
 
+def _with_rows(plan: Plan, a: View) -> View:
+    if a.strides[-1] == 1 or a.shape[-1] == 1:
+        return a
+    once = unbroadcast(a)
+    return dense(plan, once.expand((*once.shape[:-1], a.shape[-1]))).expand(a.shape)
+
+
+class _Layout:
+    """Where the blocks of the weights lie, in bytes."""
+
+    def __init__(self, weights: Weights, form: Format, cut: Blocks) -> None:
+        b, strips = weights.data, weights.strips
+        self.whole = strips.split(b) if strips else b
+        self.pitch = b.strides[-1 if form.by_columns else -2] * b.dtype.size
+        self.strip_pitch = strips.pitch(b) * b.dtype.size if strips else 0
+        along, lines = (cut.kc, cut.nc) if form.by_columns else (cut.nc, cut.kc)
+        run = along // form.strip * self.strip_pitch if strips else form.size(along)
+        steps = run, lines * self.pitch
+        self.down, self.across = steps if form.by_columns else steps[::-1]
+        self.is_cut = not strips and run < b.shape[-2 if form.by_columns else -1] * b.dtype.size
+
+    def streams(self, form: Format, tile: Tile, cut: Blocks, chunks: int, size: int) -> Streams:
+        """For items that differ only in their columns, or only in their split."""
+        if form.strip:
+            count, spread = 4, self.strip_pitch
+        elif form.by_columns:
+            count, spread = cut.pieces, cut.spread * self.pitch
+        else:
+            count, spread = tile.lines, cut.kc // tile.lines * self.pitch
+        item = self.across if cut.splits == 1 else chunks * self.down
+        return Streams(self.whole, count, spread, item, apply(min, size, _IDLE_BYTES) // count)
+
+
+def _factor(plan: Plan, view: View, form: Format, size: int) -> _Factor:
+    to = (1, 0) if form.by_columns else (0, 1)
+    down, across = (stride * view.dtype.size for stride in view.strides)
+    return _Factor(
+        address=view, row_stride=down, column_stride=across, panel=panel(plan, size),
+        packer=packer(view.dtype, view.strides, form.sums, to),
+    )  # fmt: skip
+
+
 def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogue) -> None:
     """For views that have the same batch axes, and are not empty. Factors have no batch."""
-    (*batch, rows, columns), depth, b = out.shape, a.shape[-1], weights.data
-    form, strips = _format(weights, a.dtype, epilogue.sums(out), rows), weights.strips
-    mc, size = even_share(rows, FEW_ROWS), form.sums.size
-    tile = _tile(form, mc)
-    others = [ceil_div(rows, mc), *reversed(batch)]
-    pieces = tile.count if form.by_columns and not strips else 1
-    spread = ceil_div(columns, pieces)
-    nc, kc, splits = _blocks(form, tile, (mc, depth, spread), math.prod(others), plan.workers)
-    blocks = [ceil_div(spread, nc), *others, splits]
+    (*batch, rows, columns), depth = out.shape, a.shape[-1]
+    mc = even_share(rows, FEW_ROWS)
+    form = choose_format(weights, a.dtype, epilogue.sums(out), mc)
+    tile, others, size = choose_tile(form, mc), [ceil_div(rows, mc), *batch[::-1]], form.sums.size
+    cut = choose_blocks(form, tile, (mc, depth, columns), math.prod(others), plan.workers)
+    (pieces, spread, nc, kc, splits), b = cut, _Layout(weights, form, cut)
+    blocks, chunks = [ceil_div(spread, nc), *others, splits], ceil_div(ceil_div(depth, kc), splits)
 
-    b_pitch = b.strides[-1 if form.by_columns else -2] * b.dtype.size
-    strip_pitch = strips.pitch(b) * b.dtype.size if strips else 0
-    along, lines = (kc, nc) if form.by_columns else (nc, kc)
-    steps = along // form.strip * strip_pitch if strips else form.size(along), lines * b_pitch
-    b_step, b_across = steps if form.by_columns else steps[::-1]
-    is_one_run = strips or along >= (depth if form.by_columns else columns)
-    ahead = TUNE.get("ahead", 1024) if is_one_run else b_pitch
-    if TUNE.get('next'): ahead = b_step
-    if form.group and not (form.by_columns or strips):
-        ahead = tile.lines * b_pitch
-    groups, room = ceil_div(kc, form.group or kc), pieces * nc + 2 * tile.count * form.step
-    factor_pitch = groups * size if form.by_columns else _pitch(room * size)
-    factors = [
-        _Factor(
-            address=f, row_stride=f.strides[0] * f.dtype.size,
-            column_stride=f.strides[1] * f.dtype.size,
-            packer=packer(f.dtype, f.strides, form.sums, (1, 0) if form.by_columns else (0, 1)),
-            panel=panel(plan, pieces * nc + tile.count if form.by_columns else groups, factor_pitch),
-        )
-        for f in filter(None, [weights.scales, weights.offsets])
-    ]  # fmt: skip
-    cycles = depth / splits * pieces * nc * (form.size(2) / 2 * _BYTE_CYCLES + (mc + 1) / (2 * form.lanes))
-    pitch = _pitch(room * size)
-    a_pitch = _pitch(ceil_div(ceil_div(depth, kc), splits) * kc * form.left.size)
+    room, groups = pieces * nc + 2 * tile.count * form.step, ceil_div(kc, form.group or kc)
+    pitch, a_pitch = _pitch(room * size), _pitch(chunks * kc * form.left.size)
+    factor_pitch, lines = (groups * size, room) if form.by_columns else (pitch, groups)
+    block = Block(
+        pitch=b.pitch, strip_pitch=b.strip_pitch, spread=spread, factor_pitch=factor_pitch,
+        ahead=b.pitch if b.is_cut else _AHEAD * tile.passes, address=0, last=0, scales=0, offsets=0,
+    )  # fmt: skip
+    share = form.size(depth * columns) // plan.workers
+    is_ordered = math.prod(others) == 1 and (splits == 1 or blocks[0] == 1)
+    cycles = (
+        depth / splits * pieces * nc * (form.size(2) * _BYTE_CYCLES + (mc + 1) / form.lanes) / 2
+    )
 
     is_fused = splits == 1 and epilogue.runs_along(out, -1)
     own = epilogue if is_fused else PLAIN.of(a)
     whole = nullcontext(out.unsqueeze(0))
     with plan.scope(), whole if is_fused else partial_sums(plan, out, splits, epilogue) as sums:
-        if a.strides[-1] != 1 and depth > 1:
-            a = dense(plan, unbroadcast(a).expand((*unbroadcast(a).shape[:-1], depth))).expand(
-                a.shape
-            )
-        views = [*(view.expand((splits, *view.shape)) for view in (a, b, *own.sources)), sums]
+        given = _with_rows(plan, a), weights.data, *own.sources
         matrices, strides = [], []
-        for k, view in enumerate(views):
+        for k, view in enumerate([*(view.expand((splits, *view.shape)) for view in given), sums]):
             across, down, *rest = reversed(byte_strides(view))
-            strides.append(
-                [[0, down * mc], [b_across, 0], [0, down * mc]][min(k, 2)] + rest
-            )
-            address = strips.split(b) if strips and k == 1 else view
-            matrices.append(_Matrix(
-                address=Written(view) if view is sums else address,
-                row_stride=down, column_stride=across,
-            ))  # fmt: skip
+            strides.append([b.across, 0, *rest] if k == 1 else [0, down * mc, *rest])
+            address = Written(view) if view is sums else b.whole if k == 1 else view
+            matrices.append(_Matrix(address=address, row_stride=down, column_stride=across))
         c_bytes = tile.rows * tile.passes * pitch
         job = _Streamed(
-            items=iter_space(blocks, strides), rows=rows, all_columns=columns, columns=spread, depth=depth, mc=mc,
-            nc=nc, kc=kc, size=size, pitch=pitch, b_step=b_step, group=form.group or depth,
+            items=iter_space(blocks, strides), rows=rows, all_columns=columns, columns=spread,
+            depth=depth, mc=mc, nc=nc, kc=kc, size=size, pitch=pitch, b=block, b_step=b.down,
             ukernel=(dots_ukernel if form.by_columns else axpy_ukernel)(form=form, tile=tile),
-            b=Block(
-                address=0, pitch=b_pitch, strip_pitch=strip_pitch, ahead=ahead, scales=0,
-                offsets=0, spread=spread, last=0, factor_pitch=factor_pitch,
-            ),
-            by_columns=form.by_columns, pack_a=Packer(body=pack_rows(dtype=a.dtype, form=form)),
-            a=panel(plan, mc, a_pitch), a_pitch=a_pitch, a_size=form.left.size,
-            c=panel(plan, c_bytes), c_bytes=c_bytes, store=own.routine(sums, -1),
+            group=form.group or depth, by_columns=form.by_columns, a_size=form.left.size,
+            pack_a=Packer(body=pack_rows(dtype=a.dtype, form=form)), a=panel(plan, mc, a_pitch),
+            a_pitch=a_pitch, c=panel(plan, c_bytes), c_bytes=c_bytes, store=own.routine(sums, -1),
         )  # fmt: skip
+        factors = filter(None, [weights.scales, weights.offsets])
         plan.launch(
             multiply_streamed, math.prod(blocks), 50 + cycles * CYCLE_NANOSECONDS, job=job,
-            matrices=matrices, factors=factors, name="streamed product",
-            streams=None if not TUNE.get("look", 1) or pieces == 1 else Streams(strips.split(b) if strips else b, pieces, spread * b_pitch, b_across, TUNE.get("look", 48) << 10),
-            flops=2 * out.size * depth,
+            matrices=matrices, factors=[_factor(plan, f, form, lines * factor_pitch) for f in factors],
+            streams=b.streams(form, tile, cut, chunks, share) if is_ordered else None,
+            name="streamed product", flops=2 * out.size * depth,
         )  # fmt: skip

@@ -205,7 +205,11 @@ def gemm_ukernel(
     With a `kernel`, the elements of A and B are its words. Those cannot be scaled beforehand, so
     the product is, by the float64 at the address `scale`.
     """
-    sums, dtype, columns = _Sums(tile, start, width, kernel, ragged=ragged), tile.dtype, tile.columns
+    sums, dtype, columns = (
+        _Sums(tile, start, width, kernel, ragged=ragged),
+        tile.dtype,
+        tile.columns,
+    )
     out, factors, right = grid(c, sums.compute), grid(a, sums.compute), grid(b, dtype)
     for left in loop(0, width, columns):
         for rows in sums.down(height):

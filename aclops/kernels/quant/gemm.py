@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from aclops.codegen.dsl import INT8, Plan, View
 from aclops.core.dtypes import INT4
-from aclops.kernels.gemm import streamed
+from aclops.kernels.gemm import streamed, streamed_blocking
 from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.formats import GRANULE
 from aclops.kernels.gemm.fractal import Strips
@@ -37,7 +37,9 @@ def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: Vi
         dequantising_product(plan, out, x, weights, bias)
         return
     data = weights.data.reinterpret(INT4 if weights.per_byte == 2 else INT8)
-    given = streamed.Weights(data, weights.by_columns, weights.strips, offsets=weights.offsets)
+    given = streamed_blocking.Weights(
+        data, weights.by_columns, weights.strips, offsets=weights.offsets
+    )
     epilogue = PLAIN.after_bias(bias)
     if group < depth:
         given = given._replace(scales=weights.scales, group=int(group))

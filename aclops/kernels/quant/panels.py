@@ -97,7 +97,9 @@ def _decode_rows(
                 sizes = (where(k + n < depth, count >> per - 1, 0) for n in range(kr))
                 masks = [None if is_whole else first_lanes(n, lanes // per) for n in sizes]
                 rows = [integers(k + n, column, mask) for n, mask in enumerate(masks)]
-                form.store(form.panel(to, first, depth) + k * (nr * size // kr) + v * size, rows, *own)
+                form.store(
+                    form.panel(to, first, depth) + k * (nr * size // kr) + v * size, rows, *own
+                )
 
     done = Var(0)
     with repeat_while(lambda: done.value < depth):
@@ -105,7 +107,9 @@ def _decode_rows(
         done.value = stop = lesser(lesser(start + _ROWS, depth), (group + 1) * coded.group - top)
         for first in loop(0, width, nr):
             for is_whole in either((first + nr <= width) & (stop - start & kr - 1 == 0)):
-                for places in [range(0, nr, lanes)] if is_whole else ([v] for v in loop(0, nr, lanes)):
+                for places in (
+                    [range(0, nr, lanes)] if is_whole else ([v] for v in loop(0, nr, lanes))
+                ):
                     decode(start, stop, first, places, is_whole)
 
 
@@ -156,7 +160,9 @@ def _decode_columns(
                 for n in range(0, len(rows), kr):
                     if not (n and is_aligned):
                         factors = form.factors(given, groups.of(top + k + n), left + v, mask)
-                    form.store(origin + (k + n) * (form.nr * size // kr), rows[n : n + kr], *factors)
+                    form.store(
+                        origin + (k + n) * (form.nr * size // kr), rows[n : n + kr], *factors
+                    )
                 done.value = k + len(rows)
 
 

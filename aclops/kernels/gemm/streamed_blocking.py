@@ -1,0 +1,103 @@
+"""Chooses how a streamed product reads its weights: the format, the tile, the blocks, the streams.
+
+The chunks of depth and the splits depend on the problem alone, as they decide the bits.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from aclops.codegen.dsl import INT32, DType, Shape, View, ceil_div, lanes_of, round_up, target
+from aclops.core.dtypes import BFLOAT16, INT4
+from aclops.core.sizes import apply
+from aclops.kernels.gemm.blocking import even_share
+from aclops.kernels.gemm.formats import GRANULE, LINE, Format
+from aclops.kernels.gemm.fractal import Strips
+from aclops.kernels.gemm.gemv import COLUMNS, Tile
+from aclops.kernels.gemm.microkernels import microkernel_for, widening
+from aclops.kernels.gemm.split_k import split_count
+
+_BUSY_ROWS = 3  # fewer only wait for memory
+_STREAMS = 8  # no more than a set of the L1 cache has ways
+_DEPTH = 4096  # of a chunk, which is summed in registers
+# Of the weights in an item, for each row. Starting one idles memory for half a microsecond.
+_ITEM_BYTES = 128 << 10
+_SUMS_BYTES = 128 << 10
+_MAX_SPLITS, _LEAST_SPLIT_BYTES, _SPLIT_BYTES = 16, 64 << 10, 2 << 20
+
+
+class Weights(NamedTuple):
+    """A matrix, or a batch of them, of `(value + offset) * scale`."""
+
+    data: View  # an element of INT4 is two neighbours on the contiguous axis
+    by_columns: bool
+    strips: Strips | None = None
+    scales: View | None = None  # a row for each group of rows
+    offsets: View | None = None  # the same, or one row if there are no groups
+    group: int = 0  # whole granules
+
+
+class Blocks(NamedTuple):
+    """The columns are cut into pieces of `spread`, and an item takes NC of each."""
+
+    pieces: int
+    spread: int
+    nc: int
+    kc: int
+    splits: int
+
+
+def choose_format(weights: Weights, left: DType, sums: DType, rows: int) -> Format:
+    stored, by_columns, is_busy = weights.data.dtype, weights.by_columns, rows >= _BUSY_ROWS
+    strip = weights.strips.width * (1 + (stored is INT4)) if weights.strips else 0
+    kernel = microkernel_for(left, stored, sums)
+    if not (by_columns and (is_busy or sums is INT32)) or 0 < strip < kernel.kr * lanes_of(sums):
+        kernel = widening(sums)
+    # Pairs of bfloat16 take fewer instructions, but more registers.
+    is_paired = stored is INT4 or (stored is BFLOAT16 and by_columns and not (is_busy or strip))
+    has_offsets = weights.offsets is not None
+    return Format(stored, kernel, by_columns, strip, weights.group, has_offsets, is_paired)
+
+
+def choose_tile(form: Format, rows: int) -> Tile:
+    registers, planes = target().registers, len(form.units)
+    passes = int(ceil_div(rows, 4 if registers < 32 else 8))
+    mr, is_needed = int(ceil_div(rows, passes)), not target().follows_streams
+    if form.by_columns:  # a column takes registers for its sums, its planes and its scale
+        spare = registers - 1 - form.kernel.temporaries - mr * bool(form.bias)
+        count = min(spare // (mr + planes + bool(form.group)), COLUMNS)
+        return Tile(mr, count, passes, 0, is_needed or not form.strip)
+    count = 1 << max(min(registers // 2 // mr, 8) // planes, 1).bit_length() - 1
+    if form.strip:
+        return Tile(mr, count, passes, GRANULE if form.group else 64, True)
+    if form.group:
+        return Tile(mr, count, passes, 2 * _STREAMS, True)
+    if mr == 1 and form.stored.is_float:
+        return Tile(mr, max(LINE // form.size(form.step), 2), passes, _STREAMS // 2, is_needed)
+    return Tile(mr, count, passes, _STREAMS, is_needed)
+
+
+def choose_blocks(form: Format, tile: Tile, shape: Shape, batches: int, workers: int) -> Blocks:
+    (rows, depth, columns), unit = shape, math.lcm(form.group or 1, form.strip or 1, form.run)
+    size, pieces = form.size(depth * columns), 1
+    across = math.lcm(tile.count * (1 if form.by_columns else form.step), form.strip or 8)
+    if form.by_columns != bool(form.strip):  # the streams run along the depth
+        pieces, across = (tile.count, 8) if form.by_columns else (1, across)
+        count, kc = ceil_div(size, rows * _ITEM_BYTES), _DEPTH
+        most = _MAX_SPLITS // (batches * ceil_div(columns, pieces * across) ** 2)
+    else:  # along the columns, which are therefore cut as seldom as can be
+        count = ceil_div(rows * columns * form.sums.size, _SUMS_BYTES)
+        kc = _STREAMS * form.strip or (256 if form.group else 1024)
+        most = apply(
+            min, apply(max, size // (count * _SPLIT_BYTES), 2), _MAX_SPLITS // (batches * count)
+        )
+    # A split must be worth its own sums, and the step that adds them.
+    worth = apply(min, size // _LEAST_SPLIT_BYTES, form.size(depth) // (32 * rows), depth // unit)
+    splits = split_count(apply(min, most, worth))
+    kc = round_up(ceil_div(depth, round_up(ceil_div(depth, kc), splits)), unit)
+    splits = apply(min, splits, ceil_div(depth, kc))
+    others, spread = batches * splits, ceil_div(columns, pieces)
+    if size >= 2 * _LEAST_SPLIT_BYTES:
+        count = ceil_div(round_up(count * others, workers), others)
+    return Blocks(pieces, spread, even_share(spread, ceil_div(spread, count), across), kc, splits)
