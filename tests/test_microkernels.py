@@ -14,7 +14,13 @@ import numpy as np
 import pytest
 import torch
 from support.arrays import (
-    ROUNDED_ONCE, Guarded, Maker, assert_close, assert_same_bits, to_numpy, to_torch,
+    ROUNDED_ONCE,
+    Guarded,
+    Maker,
+    assert_close,
+    assert_same_bits,
+    to_numpy,
+    to_torch,
 )  # fmt: skip
 from support.dots import STAND_INS
 from support.phases import phase_one
@@ -212,6 +218,14 @@ def test_shared_panels_give_the_bits_of_a_threads_own(order):
     assert_close(got, in_float64(torch.mm, a, b).astype(a.dtype), 2)
 
 
+def test_a_large_operand_is_shared_in_slabs():
+    make = Maker("float32")
+    a, b, bias = make((700, 260), -1, 1), make((1030, 260), -1, 1), make((1030,))
+    got, names = step_names(lambda: on_any_threads(lambda: aclops.linear(a, b, bias)))
+    assert names.count("pack") == 2
+    assert_close(got, (a.astype(np.float64) @ b.T + bias).astype(a.dtype), 2)
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
 def test_packed_weights_keep_their_size(dtype):
     w, x = (np.zeros(shape, Maker(dtype).dtype) for shape in ((2001, 2000), (60, 2000)))
@@ -225,9 +239,10 @@ def test_packed_weights_keep_their_size(dtype):
     assert w.nbytes <= largest <= 1.1 * w.nbytes
 
 
-def test_the_workspace_of_a_large_product_is_about_its_weights():
-    a, b, out = np.empty((3, 2048, 2048), np.float32)
-    assert phase_one("aclnnMm", a, b, out, 0)[0] <= 1.1 * b.nbytes
+@pytest.mark.parametrize("side", [1024, 2048])
+def test_the_workspace_of_a_large_product_is_smaller_than_its_weights(side):
+    a, b, out = np.empty((3, side, side), np.float32)
+    assert phase_one("aclnnMm", a, b, out, 0)[0] <= b.nbytes
 
 
 def inner_loops(assembly):

@@ -1,4 +1,4 @@
-"""Dot-product instructions: `total + a . b`, where each 32-bit lane of `a` and `b` has 2 or 4 terms.
+"""Dot-product instructions: `total + a . b`, with 2 or 4 terms in each 32-bit lane.
 
 `a` and `b` come as one register of int32. Each function needs the feature that it names.
 """

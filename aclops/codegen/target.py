@@ -54,6 +54,8 @@ class Target:
             return self.is_x86
         if feature == "vnni":
             return self.has("avx512vnni" if self.has_masks else "avxvnni")
+        if feature == "avx512bf16" and self.has("amx-bf16"):
+            return False  # those cores run it no faster than two multiply-adds
         return not feature or (self.has(feature) and (self.has_masks or self.is_arm))
 
     @property

@@ -42,7 +42,9 @@ def _packed(torch: Any, x: Any, weight: Any, scale: Any, *_: Any) -> Callable[[]
     return lambda: torch._weight_int4pack_mm_for_cpu(x, packed, _GROUP, factors)
 
 
-def _product(rows: int, depth: int, columns: int, bits: int, by_columns: bool, dtype: str = "float16") -> Case:
+def _product(
+    rows: int, depth: int, columns: int, bits: int, by_columns: bool, dtype: str = "float16"
+) -> Case:
     def arguments() -> tuple[Any, ...]:
         lines, length = (columns, depth) if by_columns else (depth, columns)
         data = np.random.default_rng(0).integers(-128, 128, (lines, length * bits // 8), np.int8)

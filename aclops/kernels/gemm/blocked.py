@@ -74,6 +74,12 @@ def _enter(box: Box, job: BlockedGemm, item: int, chunk: int) -> None:
 
 
 @subroutine
+def _address(job: BlockedGemm, box: Box, operand: int, column: int) -> int:
+    """In the output or a source of the epilogue: of the box's first row."""
+    return tensor_region(new(Region), box.bases[operand], job.operands[operand], box.start, column)
+
+
+@subroutine
 def _visit_right(job: BlockedGemm, box: Box, left: int, lines: int) -> int:
     """Packs a span of panels and gives their address, or only lists the span's lines."""
     layout, base, column = job.layout, box.bases[RIGHT], box.start[COLUMNS] + left
@@ -132,7 +138,7 @@ def multiply_blocks(
 ) -> None:  # fmt: skip
     box, later, lines, lengths = new(Box), new(Box), struct_at(buffer, LineList), new(Box).length
     a, b, c, start = new(IndirectA), new(Cursor), new_table(Cursor, MAX_OPERANDS), new(Cursor)
-    region, operands, kr = new(Region), job.operands, job.layout.kr
+    operands, kr = job.operands, job.layout.kr
     out, nr, size, pitch = count_of(operands) - 1, job.nr, job.size, job.span * job.size
     for item in range(begin, end):
         first, stop = split_range(job.chunks, job.splits, item // job.split_items)
@@ -162,7 +168,7 @@ def multiply_blocks(
                     aim(b, panels + skip * depth * job.word, nr * size, size)
                     sums, sums_pitch = kept + skip * size, job.out_pitch or pitch
                     if job.out_pitch:
-                        sums = tensor_region(region, box.bases[out], operands[out], box.start, column)
+                        sums = _address(job, box, out, column)
                     bias = box.bases[BIAS] + column * operands[BIAS].strides[4]
                     aim(start, bias if is_first else sums, 0 if is_first else sums_pitch, size)
                     aim(c[0], sums, sums_pitch, size)
@@ -170,7 +176,7 @@ def multiply_blocks(
                     if is_last and job.finishing[edge]:
                         ukernel = job.finishing[edge]
                         for k in range(SOURCES, out + 1):
-                            base = tensor_region(region, box.bases[k], operands[k], box.start, column)
+                            base = _address(job, box, k, column)
                             aim(c[k - SOURCES], base, job.pitches[k - SOURCES], 0)
                     if winograd is None:
                         ukernel(c, start, a, b, rows, width, depth)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from contextlib import nullcontext
 from dataclasses import replace
@@ -20,8 +21,9 @@ from aclops.kernels.gemm.microkernels import Microkernel
 from aclops.kernels.gemm.prepack import prepacked
 from aclops.kernels.gemm.split_k import partial_sums
 
-# Sharing panels pays from so many rows, with many threads and with one, while they fit the cache.
-_SHARING_ROWS, _SHARED_BYTES = (256, 2000), 32 << 20
+_SHARING_ROWS = 256, 2000  # sharing panels pays from so many, with many threads and with one
+_SLAB_BYTES = 1 << 20, 8 << 20  # a right operand that is shared whole, and a part of a larger one
+_SLAB_COLUMNS = 512  # at least, as each slab packs A again. Then none is small enough for split-K.
 
 
 def _moves_slowly(right: View, kr: int) -> bool:
@@ -39,13 +41,17 @@ def _repacked(plan: Plan, right: View) -> View:
     return packed.expand(right.shape)
 
 
-def _is_shared(work: Contraction, kr: int, workers: int) -> bool:
-    """Whether so many blocks of rows read each panel that a step should pack it for them all."""
-    right = unbroadcast(work.right)
-    rows = work.out.size // math.prod((*right.shape[:-5], work.shape[COLUMNS]))
-    is_cheap = right.size * right.dtype.size <= _SHARED_BYTES and not _moves_slowly(work.right, kr)
-    least = max(_SHARING_ROWS[0], _SHARING_ROWS[1] // workers)
-    return rows >= least and is_cheap and right.size <= 4 * work.out.size
+def _shared_slabs(work: Contraction, kr: int, workers: int) -> int:
+    """In how many slabs of columns a step should pack the panels for all the threads, or 0."""
+    right, columns = unbroadcast(work.right), work.shape[COLUMNS]
+    rows = work.out.size // math.prod((*right.shape[:-5], columns))
+    if rows < max(_SHARING_ROWS[0], _SHARING_ROWS[1] // workers) or _moves_slowly(work.right, kr):
+        return 0
+    size = right.size * right.dtype.size
+    if size <= _SLAB_BYTES[0]:
+        return 1
+    slabs = max(ceil_div(size, _SLAB_BYTES[1]), 2)
+    return int(slabs) if columns >= slabs * _SLAB_COLUMNS else 0
 
 
 def _in_splits(work: Contraction, sums: View) -> Contraction:
@@ -75,18 +81,13 @@ def _blocks(plan: Plan, work: Contraction, kernel: Microkernel, *, is_packed: bo
     return blocks._replace(block=tuple(block))
 
 
-def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = False) -> None:
-    """Nothing is empty. `may_round` allows Winograd's method, whose error is a few times larger."""
-    kernel = choose_microkernel(work)
-    may_round = may_round and kernel.kr == 1 and work.sums.is_float and not work.is_diagonal
-    lead = winograd_axis(work) if may_round else None
-    work, is_constant = arranged(work, lead, kernel.kr), plan.is_constant(work.right)
-    is_packed = lead is None and not (work.is_diagonal or work.coded)
-    is_packed = is_packed and (is_constant or _is_shared(work, kernel.kr, plan.workers))
+def _multiply(
+    plan: Plan, work: Contraction, kernel: Microkernel, name: str, *, is_packed: bool
+) -> None:
     out, epilogue, right = work.out, work.epilogue, work.right
     blocks = _blocks(plan, work, kernel, is_packed=is_packed)
     with plan.scope():
-        with plan.once() if is_constant else nullcontext():
+        with plan.once() if plan.is_constant(right) else nullcontext():
             right = _repacked(plan, right) if _moves_slowly(right, kernel.kr) else right
             if is_packed:
                 chunk = blocks.block[DEPTH:COLUMNS]
@@ -99,3 +100,20 @@ def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = Fals
         bare = replace(work, bias=None, epilogue=PLAIN)
         with partial_sums(plan, out, blocks.splits, epilogue.after_bias(work.bias)) as sums:
             launch_blocked(plan, _in_splits(bare, sums), blocks, kernel, name)
+
+
+def contract(plan: Plan, work: Contraction, name: str, *, may_round: bool = False) -> None:
+    """Nothing is empty. `may_round` allows Winograd's method, whose error is a few times larger."""
+    kernel = choose_microkernel(work)
+    may_round = may_round and kernel.kr == 1 and work.sums.is_float and not work.is_diagonal
+    lead = winograd_axis(work) if may_round else None
+    work, slabs = arranged(work, lead, kernel.kr), 0
+    if lead is None and not (work.is_diagonal or work.coded):
+        slabs = plan.is_constant(work.right) or _shared_slabs(work, kernel.kr, plan.workers)
+    if slabs <= 1:
+        _multiply(plan, work, kernel, name, is_packed=bool(slabs))
+        return
+    columns = work.shape[COLUMNS]
+    edges = [*(columns * k // slabs // 64 * 64 for k in range(slabs)), columns]
+    for first, stop in itertools.pairwise(edges):
+        _multiply(plan, work.columns(first, stop - first), kernel, name, is_packed=True)

@@ -45,6 +45,15 @@ class Contraction:
     def shape(self) -> tuple[int, ...]:
         return (*self.out.shape[-5:-1], *self.right.shape[-5:], 1)
 
+    def columns(self, first: int, count: int) -> Contraction:
+        def part(view: View) -> View:
+            return view.narrow(view.ndim - 1, first, count)
+
+        return replace(
+            self, out=part(self.out), right=part(self.right), bias=self.bias and part(self.bias),
+            epilogue=self.epilogue.viewed(part),
+        )  # fmt: skip
+
     @property
     def is_diagonal(self) -> bool:
         return any(reach.major == COLUMNS for reach in self.reaches)

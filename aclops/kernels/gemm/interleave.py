@@ -83,7 +83,7 @@ def _pack_panels(
 def panel_packer(
     old: DType, strides: Sequence[int], new: DType, kr: int, nr: int, lanes: int
 ) -> Packer:
-    """The strides end with those of the depth and the columns. A row of a panel is whole `lanes`."""
+    """The strides end with those of the depth and the columns. `nr` is a multiple of `lanes`."""
     layout = "rows" if strides[-1] == 1 else "columns" if strides[-2] == 1 else "any"
     old, new = (old.raw, new.raw) if old is new and old in HALVES else (old, new)
     return Packer(body=_pack_panels(old=old, new=new, layout=layout, kr=kr, nr=nr, lanes=lanes))

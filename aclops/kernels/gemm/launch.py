@@ -113,7 +113,8 @@ def _right_panels(
         return packer(right.dtype, right.strides, dtype, _PANEL, run), layout, dtype
     if work.coded:
         return None, layout, dtype
-    return panel_packer(right.dtype, right.strides, dtype, kr, nr, lanes_of(kernel.sums)), layout, dtype
+    lanes = lanes_of(kernel.sums)
+    return panel_packer(right.dtype, right.strides, dtype, kr, nr, lanes), layout, dtype
 
 
 def _span(work: Contraction, rows: int, depth: int, width: int, nr: int) -> int:
@@ -173,17 +174,17 @@ def launch_blocked(
         shape=work.shape, block=block, order=_FAST_TO_SLOW, batch=batch_space(views, 5),
         blocks=iter_space([ceil_div(work.shape[axis], block[axis]) for axis in _FAST_TO_SLOW]),
         chunks=blocks.chunks, splits=blocks.splits, split_items=blocks.items, nr=nr, size=size,
-        is_uniform=work.is_uniform, layout=layout, span=span, word=stored.size * kr, out_pitch=out_pitch,
-        coded=work.coded and work.coded(kr, nr),
+        is_uniform=work.is_uniform, layout=layout, span=span, word=stored.size * kr,
+        coded=work.coded and work.coded(kr, nr), pack_right=to_b, out_pitch=out_pitch,
         ukernels=ukernels, finishing=finishing, pitches=pitches, transpose=transpose, store=store,
         list_left=x_lines, list_right=b_lines, list_out=None if pitches else c_lines,
         c=panel(plan, not out_pitch, rows, width if keeps_sums else span, size),
         c_step=rows * size * keeps_sums, by_row=by_row, by_step=by_step,
         b=panel(plan, bool(to_b or work.coded), depth + SLACK, span, size),
-        pack_right=to_b, transposed=transpose and panel(plan, rows * size + 128, span),
+        transposed=transpose and panel(plan, rows * size + 128, span),
     )  # fmt: skip
     plan.launch(
         multiply_blocks, blocks.items * blocks.splits, blocks.cycles * CYCLE_NANOSECONDS,
-        job=job, patch=patch, winograd=winograd, name=f"{name} by {kernel.name}" if kr > 1 else name,
+        job=job, patch=patch, winograd=winograd, name=name + f" by {kernel.name}" * (kr > 1),
         flops=2 * out.size // blocks.splits * math.prod(work.shape[DEPTH:COLUMNS]),
     )  # fmt: skip

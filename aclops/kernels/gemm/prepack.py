@@ -23,13 +23,8 @@ from aclops.kernels.gemm.interleave import panel_packer
 from aclops.kernels.gemm.microkernels import Microkernel
 from aclops.kernels.gemm.pack import Packer
 from aclops.kernels.iter.ndindex import (
-    MAX_AXES,
-    IterSpace,
-    batch_space,
-    iter_space,
-    offset_of,
-    seek,
-)
+    MAX_AXES, IterSpace, batch_space, iter_space, offset_of, seek,
+)  # fmt: skip
 
 _SPAN = 64  # columns in an item, about
 _BYTE_NANOSECONDS = 0.1
@@ -109,11 +104,11 @@ def prepacked(plan: Plan, right: View, kernel: Microkernel, chunk: Sequence[int]
     memory = plan.scratch((*batch, math.prod(layout.depth) * layout.columns), dtype)  # type: ignore[call-overload]
     panels = memory.strided((*batch, *shape), (*memory.strides[:-1], *dense_strides(shape)))
     source, counts = right.strided(panels.shape, right.strides), [*map(ceil_div, shape, block)]
-    items = math.prod((*batch, *counts))
+    items, lanes = math.prod((*batch, *counts)), lanes_of(kernel.sums)
     plan.launch(
         _prepack, items, memory.size * dtype.size * _BYTE_NANOSECONDS / items,
         source=region_of(source), panels=memory, layout=layout, shape=shape, block=block,
-        packer=panel_packer(right.dtype, right.strides, dtype, kernel.kr, nr, lanes_of(kernel.sums)),
+        packer=panel_packer(right.dtype, right.strides, dtype, kernel.kr, nr, lanes),
         blocks=iter_space(counts[::-1]), batch=batch_space([source, panels], 5),
         name=f"pack {right.name}",
     )  # fmt: skip

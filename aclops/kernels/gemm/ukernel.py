@@ -205,9 +205,9 @@ def gemm_ukernel(
     With a `kernel`, the elements of A and B are its words. Those cannot be scaled beforehand, so
     the product is, by the float64 at the address `scale`.
     """
-    sums, dtype, columns = _Sums(tile, start, width, kernel, ragged=ragged), tile.dtype, tile.columns
-    out, factors, right = grid(c, sums.compute), grid(a, sums.compute), grid(b, dtype)
-    for left in loop(0, width, columns):
+    sums = _Sums(tile, start, width, kernel, ragged=ragged)
+    out, factors, right = grid(c, sums.compute), grid(a, sums.compute), grid(b, tile.dtype)
+    for left in loop(0, width, tile.columns):
         for rows in sums.down(height):
             origins = [factors.address + factors.row_stride * row for row in rows]
             sums.clear(tile.rows)

@@ -90,14 +90,14 @@ def _decode_rows(
     def decode(start: Value, stop: Value, first: Value, places: Any, is_whole: bool) -> None:
         counts = [greater(lesser(width - first - v, lanes), 0) for v in places]
         masks = [None if is_whole else first_lanes(count, lanes) for count in counts]
-        columns = [left + first + v for v in places]
+        columns, panel = [left + first + v for v in places], form.panel(to, first, depth)
         factors = [form.factors(given, group, *each) for each in zip(columns, masks, strict=True)]
         for k in loop(start, stop, kr):
             for v, column, count, own in zip(places, columns, counts, factors, strict=True):
                 sizes = (where(k + n < depth, count >> per - 1, 0) for n in range(kr))
                 masks = [None if is_whole else first_lanes(n, lanes // per) for n in sizes]
                 rows = [integers(k + n, column, mask) for n, mask in enumerate(masks)]
-                form.store(form.panel(to, first, depth) + k * (nr * size // kr) + v * size, rows, *own)
+                form.store(panel + k * (nr * size // kr) + v * size, rows, *own)
 
     done = Var(0)
     with repeat_while(lambda: done.value < depth):
@@ -105,8 +105,8 @@ def _decode_rows(
         done.value = stop = lesser(lesser(start + _ROWS, depth), (group + 1) * coded.group - top)
         for first in loop(0, width, nr):
             for is_whole in either((first + nr <= width) & (stop - start & kr - 1 == 0)):
-                for places in [range(0, nr, lanes)] if is_whole else ([v] for v in loop(0, nr, lanes)):
-                    decode(start, stop, first, places, is_whole)
+                for v in [0] if is_whole else loop(0, nr, lanes):
+                    decode(start, stop, first, range(0, nr, lanes) if is_whole else [v], is_whole)
 
 
 def _fixed(coded: Any) -> Coded:
@@ -156,7 +156,8 @@ def _decode_columns(
                 for n in range(0, len(rows), kr):
                     if not (n and is_aligned):
                         factors = form.factors(given, groups.of(top + k + n), left + v, mask)
-                    form.store(origin + (k + n) * (form.nr * size // kr), rows[n : n + kr], *factors)
+                    place = origin + (k + n) * (form.nr * size // kr)
+                    form.store(place, rows[n : n + kr], *factors)
                 done.value = k + len(rows)
 
 
