@@ -54,8 +54,8 @@ def _coming(
         if len(stage) == 1 and stage[0].streams:
             (place, count, spread, item_bytes, limit), step = stage[0].streams, stage[0]
             coming, between = [
-                *step.binding.words[place : place + 2], count, spread, item_bytes * grains[0], limit,
-                ceil_div(step.items, grains[0]), workers,
+                *step.binding.words[place : place + 2], count, spread, item_bytes * grains[0],
+                limit, ceil_div(step.items, grains[0]), workers,
             ], 0  # fmt: skip
         else:
             between += _duration(stage)

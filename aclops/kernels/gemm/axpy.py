@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from aclops.codegen.dots import dot_int16
+from aclops.codegen.dots import pmaddwd
 from aclops.codegen.dsl import (
     INT32, Ptr, Value, Var, at, lesser, local, loop, muladd, routine, target, when, where,
 )  # fmt: skip
@@ -26,7 +26,7 @@ class _Turn(NamedTuple):
 
 def _multiply_add(total: Value, factor: Value, weights: Value) -> Value:
     if total.dtype is INT32 and target().is_x86:  # where multiplying int32 is slow
-        return dot_int16(total, (factor & 0xFFFF).spread(total.lanes), weights)
+        return pmaddwd(total, (factor & 0xFFFF).spread(total.lanes), weights)
     return muladd(factor, weights, total)
 
 
@@ -70,7 +70,7 @@ class _Axpy:
         yield from ((left, 1, self.width - left) for left in loop(whole, self.width, step))
 
     def _prefetch(self, address: Value) -> None:
-        """Neighbouring rows are too many streams, so the next turn's come in the order of memory."""
+        """A group's rows are too many streams, so the next turn's come in the order of memory."""
         form, tile = self.form, self.tile
         if form.strip or not form.group:
             prefetch(address + self.b.ahead)

@@ -5,18 +5,34 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT8, INT32, UINT8, UINT16, UINT32, DType, Value, Var, at, constant, first_lanes, greater, interleave, lanes_of,
-    lesser, shuffle,
+    INT8, INT32, UINT8, UINT16, UINT32, DType, Value, Var, View, at, constant, first_lanes, greater,
+    interleave, lanes_of, lesser, shuffle,
 )  # fmt: skip
 from aclops.core.dtypes import INT4
+from aclops.kernels.gemm.fractal import Strips
 from aclops.kernels.gemm.microkernels import Microkernel
 
 LINE = 64  # bytes
 GRANULE = 32  # values, of which a group that shares a scale has a whole number
 
 
+class Weights(NamedTuple):
+    """A matrix, or a batch of them, of `(value + offset) * scale`."""
+
+    data: View  # an element of INT4 is two neighbours on the contiguous axis
+    by_columns: bool  # which are contiguous; else the rows are
+    strips: Strips | None = None
+    scales: View | None = None  # a row for each group
+    offsets: View | None = None
+    group: int = 0  # the rows that share those, or 0 for all
+
+    @property
+    def per_byte(self) -> int:
+        return 1 + (self.data.dtype is INT4)
+
+
 class Format(NamedTuple):
-    """A quantised weight stands for `(integer + offset) * scale`.
+    """What a microkernel has compiled in about its weights.
 
     A *step* is the values that one load gives. If they are paired, as INT4 always is, they come as
     two *planes*, of the even and of the odd places. With a dot-product instruction they are words.

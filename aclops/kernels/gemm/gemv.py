@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes, lane,
-    lesser, loop, muladd, routine, shuffle, target, when,
+    INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes,
+    lane, lesser, loop, muladd, routine, shuffle, target, when,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
 from aclops.kernels.gemm.formats import LINE, Format, prefetch, up_to

@@ -12,15 +12,16 @@ from aclops.kernels.gemm.coded import Coded
 from aclops.kernels.gemm.contract import contract
 from aclops.kernels.gemm.contraction import Contraction
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
+from aclops.kernels.gemm.formats import Weights
 from aclops.kernels.gemm.fractal import Strips, multiply_strips
 from aclops.kernels.gemm.microkernels import microkernel_for
 from aclops.kernels.gemm.patches import Reach
-from aclops.kernels.gemm.streamed_blocking import Weights
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 
-_DECODING_ROWS = 8  # up to so many, packing a constant gains nothing
-_DOT_ROWS = 12  # and up to so many, dot products beat transposing B
+_DECODING_ROWS = 8
+_AXPY_ROWS = 4  # for more, a constant with contiguous rows is better packed
+_DOT_ROWS = 12  # up to so many, dot products beat transposing B
 _PACKING_SIDE, _PACKING_WORK = 32, 1 << 19  # the least lengths, and multiply-adds, for a small B
 
 
@@ -95,8 +96,10 @@ def _streams(plan: Plan, out: View, a: View, b: View) -> bool:
     rows, is_dense = a.shape[-2], 1 in b.strides[-2:] or b.shape[-1] == 1
     if rows > streamed.FEW_ROWS or direct.is_small(b) or not is_dense:
         return False
+    if not _has_columns(b):
+        return rows <= (_AXPY_ROWS if plan.is_constant(b) else _DECODING_ROWS)
     is_plain = a.dtype.is_float and not (plan.is_constant(b) or _has_words(out, a, b))
-    return rows <= _DECODING_ROWS or (rows <= _DOT_ROWS and is_plain and _has_columns(b))
+    return rows <= (_DOT_ROWS if is_plain else _DECODING_ROWS)
 
 
 def matmul(

@@ -16,13 +16,11 @@ from aclops.kernels.gemm.axpy import axpy_ukernel
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import byte_strides
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
-from aclops.kernels.gemm.formats import Format
+from aclops.kernels.gemm.formats import Format, Weights
 from aclops.kernels.gemm.gemv import Block, GemvUkernel, Tile, dots_ukernel, pack_rows
 from aclops.kernels.gemm.pack import Packer, aim, pack, packer, panel
 from aclops.kernels.gemm.split_k import MatrixBlocks, enter_block, partial_sums
-from aclops.kernels.gemm.streamed_blocking import (
-    Blocks, Weights, choose_blocks, choose_format, choose_tile,
-)  # fmt: skip
+from aclops.kernels.gemm.streamed_blocking import Blocks, choose_blocks, choose_format, choose_tile
 from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS
 from aclops.kernels.iter.ndindex import MAX_AXES, iter_space, offset_of
 from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor, TileBody
@@ -176,9 +174,9 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
     own = epilogue if is_fused else PLAIN.of(a)
     whole = nullcontext(out.unsqueeze(0))
     with plan.scope(), whole if is_fused else partial_sums(plan, out, splits, epilogue) as sums:
-        given = _with_rows(plan, a), weights.data, *own.sources
+        inputs = _with_rows(plan, a), weights.data, *own.sources
         matrices, strides = [], []
-        for k, view in enumerate([*(view.expand((splits, *view.shape)) for view in given), sums]):
+        for k, view in enumerate([*(view.expand((splits, *view.shape)) for view in inputs), sums]):
             across, down, *rest = reversed(byte_strides(view))
             strides.append([b.across, 0, *rest] if k == 1 else [0, down * mc, *rest])
             address = Written(view) if view is sums else b.whole if k == 1 else view
@@ -192,10 +190,11 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
             pack_a=Packer(body=pack_rows(dtype=a.dtype, form=form)), a=panel(plan, mc, a_pitch),
             a_pitch=a_pitch, c=panel(plan, c_bytes), c_bytes=c_bytes, store=own.routine(sums, -1),
         )  # fmt: skip
-        factors = filter(None, [weights.scales, weights.offsets])
+        given = filter(None, [weights.scales, weights.offsets])
+        factors = [_factor(plan, view, form, lines * factor_pitch) for view in given]
         plan.launch(
             multiply_streamed, math.prod(blocks), 50 + cycles * CYCLE_NANOSECONDS, job=job,
-            matrices=matrices, factors=[_factor(plan, f, form, lines * factor_pitch) for f in factors],
+            matrices=matrices, factors=factors,
             streams=b.streams(form, tile, cut, chunks, share) if is_ordered else None,
             name="streamed product", flops=2 * out.size * depth,
         )  # fmt: skip

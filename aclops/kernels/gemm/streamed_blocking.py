@@ -8,12 +8,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from aclops.codegen.dsl import INT32, DType, Shape, View, ceil_div, lanes_of, round_up, target
+from aclops.codegen.dsl import INT32, DType, Shape, ceil_div, lanes_of, round_up, target
 from aclops.core.dtypes import BFLOAT16, INT4
 from aclops.core.sizes import apply
 from aclops.kernels.gemm.blocking import even_share
-from aclops.kernels.gemm.formats import GRANULE, LINE, Format
-from aclops.kernels.gemm.fractal import Strips
+from aclops.kernels.gemm.formats import GRANULE, LINE, Format, Weights
 from aclops.kernels.gemm.gemv import COLUMNS, Tile
 from aclops.kernels.gemm.microkernels import microkernel_for, widening
 from aclops.kernels.gemm.split_k import split_count
@@ -25,17 +24,6 @@ _DEPTH = 4096  # of a chunk, which is summed in registers
 _ITEM_BYTES = 128 << 10
 _SUMS_BYTES = 128 << 10
 _MAX_SPLITS, _LEAST_SPLIT_BYTES, _SPLIT_BYTES = 16, 64 << 10, 2 << 20
-
-
-class Weights(NamedTuple):
-    """A matrix, or a batch of them, of `(value + offset) * scale`."""
-
-    data: View  # an element of INT4 is two neighbours on the contiguous axis
-    by_columns: bool
-    strips: Strips | None = None
-    scales: View | None = None  # a row for each group of rows
-    offsets: View | None = None  # the same, or one row if there are no groups
-    group: int = 0  # whole granules
 
 
 class Blocks(NamedTuple):
@@ -57,7 +45,7 @@ def choose_format(weights: Weights, left: DType, sums: DType, rows: int) -> Form
     # Pairs of bfloat16 take fewer instructions, but more registers.
     is_paired = stored is INT4 or (stored is BFLOAT16 and by_columns and not (is_busy or strip))
     has_offsets = weights.offsets is not None
-    return Format(stored, kernel, by_columns, strip, weights.group, has_offsets, is_paired)
+    return Format(stored, kernel, by_columns, strip, int(weights.group), has_offsets, is_paired)
 
 
 def choose_tile(form: Format, rows: int) -> Tile:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
     FLOAT32, INT8, INT32, UINT8, UINT32, DType, Plan, Value, Var, View, at, copy_bytes, either,
@@ -18,12 +18,10 @@ from aclops.kernels.gemm.coded import Coded, Plane
 from aclops.kernels.gemm.contract import contract
 from aclops.kernels.gemm.contraction import choose_microkernel
 from aclops.kernels.gemm.epilogue import PLAIN
+from aclops.kernels.gemm.formats import Weights
 from aclops.kernels.gemm.matmul import as_contraction
 from aclops.kernels.gemm.pack import LineList, list_lines
 from aclops.kernels.iter.adapters import Grid
-
-if TYPE_CHECKING:
-    from aclops.kernels.quant.gemm import Weights
 
 _ROWS = 8  # that are read at once: no more than a set of the L1 cache has ways
 
@@ -190,7 +188,8 @@ def dequantising_product(
     """out = x @ weights + bias. Where a column has one scale and no offset, the integers can meet
     a bfloat16 x as they are, and the scale applies to the sums."""
     (depth, columns), bits = (x.shape[1], out.shape[1]), 8 // weights.per_byte
-    is_bare = weights.offsets is None and weights.group == depth
+    assert weights.scales
+    is_bare = weights.offsets is None and not weights.group
     shape = View(frame.ZERO, BFLOAT16 if is_bare else FLOAT32, (depth, columns), (0, 0))
     scales, offsets = _in_rows(plan, weights.scales), weights.offsets
     offsets, epilogue = offsets and _in_rows(plan, offsets), PLAIN.after_bias(bias)
@@ -201,13 +200,13 @@ def dequantising_product(
     def coded(kr: int, nr: int) -> Coded:
         dtypes = (None, None) if is_bare else (scales.dtype, offsets and offsets.dtype)
         form, by_columns = _Form(x.dtype.compute, bits, *dtypes, kr, nr), weights.by_columns
-        is_aligned = weights.group == depth or weights.group % (32 // bits) == 0
+        is_aligned = weights.group % (32 // bits) == 0
         return Coded(
             decode=_decode_columns(form=form, is_aligned=is_aligned) if by_columns
             else _decode_rows(form=form),
             list_lines=_list_weights(shift=weights.per_byte - 1, by_columns=by_columns),
             data=_plane(weights.data, by_columns),
-            scales=_plane(scales), offsets=_plane(offsets), group=weights.group, depth=depth,
+            scales=_plane(scales), offsets=_plane(offsets), group=weights.group or depth, depth=depth,
         )  # fmt: skip
 
     epilogue = epilogue.viewed(lambda view: view.expand(out.shape))

@@ -10,9 +10,9 @@ from aclops.core.plan import Plan, ceil_div
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.gemm.epilogue import PLAIN
-from aclops.kernels.gemm.formats import GRANULE
+from aclops.kernels.gemm.formats import GRANULE, Weights
 from aclops.kernels.gemm.fractal import Strips, as_matrix
-from aclops.kernels.quant.gemm import Weights, quantised_product
+from aclops.kernels.quant.gemm import quantised_product
 from aclops.ops.checks import check_blocked, check_expands, check_rank, require
 from aclops.ops.declare import operator
 
@@ -40,6 +40,7 @@ def _as_bytes(plan: Plan, weight: View, is_down: bool) -> View:
     lines = lines if lines.strides[1] == 1 else dense(plan, lines)
     (count, length), size = lines.shape, lines.dtype.size
     lines = lines.reinterpret(UINT8).strided((count, length * size), (lines.strides[0] * size, 1))
+    lines = lines.reinterpret(INT8 if weight.dtype is INT8 else INT4)
     return lines.move(0, 1) if is_down else lines
 
 
@@ -98,9 +99,10 @@ def weight_quant_batch_matmul_v2(
             PLAIN.after_bias(added).fill(plan, out)
             return
         weights = Weights(
-            _as_bytes(plan, weight, is_down), min(values, 2), is_down,
+            _as_bytes(plan, weight, is_down), is_down,
+            strips and strips._replace(width=strips.width * weight.dtype.size),
             antiquant_scale.expand(groups), antiquant_offset and antiquant_offset.expand(groups),
-            group, strips and strips._replace(width=strips.width * weight.dtype.size),
+            group if group < depth else 0,
         )  # fmt: skip
         rows = math.prod(x.shape[:-1])
         left = x if x.can_reshape((rows, depth)) else dense(plan, x)
