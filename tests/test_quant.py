@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.arrays import Guarded, Maker, assert_close, assert_same_bits
 from support.phases import assert_refused, phase_one, run, status_of
+from test_fractal import NZ, fractal
 
 import aclops
 from aclops import acl
@@ -21,11 +22,23 @@ def int4_tensor(values, by_columns):
     )
 
 
-def check_product(rows, depth, columns, group, bits, by_columns, has_offset, dtype="float32"):
+def blocked_tensor(values, bits, by_columns):
+    """Its padding is not zero."""
+    lines = (values.T if by_columns else values).astype(np.uint8)
+    data = fractal(lines if bits == 8 else lines[:, ::2] & 15 | lines[:, 1::2] << 4, 32, 0x77)
+    strides = [1, len(values)] if by_columns else [values.shape[1], 1]
+    storage, code = [*data.shape[:-1], 256 // bits], acl.ACL_INT8 if bits == 8 else acl.ACL_INT4
+    return acl.aclCreateTensor(values.shape, code, strides, 0, NZ, storage, data)
+
+
+def check_product(
+    rows, depth, columns, group, bits, by_columns, has_offset, dtype="float32", is_blocked=False
+):
     make, guard, top = Maker(dtype, rows + depth), Guarded(depth), 1 << bits - 1
     values = make((depth, columns), -top, top - 1, dtype="int8")
     weight = np.array(values, order="F" if by_columns else "C")
     weight = weight if bits == 8 else int4_tensor(values, by_columns)
+    weight = blocked_tensor(values, bits, by_columns) if is_blocked else weight
     x, bias = make((rows, depth), -1, 1), make((columns,))
     shape = -(-depth // (group or depth)), columns
     scale, offset = make(shape, 0.01, 0.1), make(shape) if has_offset else None
@@ -46,10 +59,37 @@ def check_product(rows, depth, columns, group, bits, by_columns, has_offset, dty
 @pytest.mark.parametrize("by_columns", [False, True])
 @pytest.mark.parametrize(
     ("rows", "depth", "columns", "group", "bits", "has_offset"),
-    [(1, 4352, 128, 32, 4, False), (5, 2501, 131, 300, 8, True), (19, 602, 206, 6, 4, True)],
+    [(1, 4352, 128, 32, 4, False), (5, 2501, 131, 96, 8, True), (19, 602, 206, 6, 4, True)],
 )
 def test_paths(rows, depth, columns, group, bits, by_columns, has_offset):
     check_product(rows, depth, columns, group, bits, by_columns, has_offset)
+
+
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_fractal_nz(by_columns):
+    check_product(1, 666, 150, 32, 4, by_columns, False, is_blocked=True)
+
+
+def test_packed_int32_in_fractal_nz():
+    values, x = Maker("int8")((40, 72), -8, 7), np.ones((1, 40), np.float32)
+    pairs = values.view(np.uint8)[:, ::2] & 15 | values.view(np.uint8)[:, 1::2] << 4
+    data, out = fractal(pairs.copy().view(np.int32), 8, -1), np.empty((1, 72), np.float32)
+    weight = acl.aclCreateTensor([40, 9], acl.ACL_INT32, None, 0, NZ, data.shape, data)
+    rest = np.ones((2, 72), np.float32), None, None, None, None
+    run("aclnnWeightQuantBatchMatmulNz", x, weight, *rest, 32, out)
+    assert_same_bits(out, x @ values.astype(np.float32))
+    assert_refused(status_of(NAME, x, weight, *rest, 20, out), 161002, "multiple of 32")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("seed", range(40))
+def test_random_products_of_few_rows(seed):
+    rng = np.random.default_rng(seed)
+    bits, dtype = int(rng.choice([4, 8])), str(rng.choice(["float16", "bfloat16", "float64"]))
+    depth, columns = (int(2 ** rng.uniform(0, top)) * 2 for top in rng.permutation([12.5, 8]))
+    by_columns, has_offset, is_blocked = rng.choice([False, True], 3)
+    rows, group = int(rng.choice([1, 2, 3, 7, 8 + 27 * is_blocked])), int(rng.choice([0, 32, 160]))
+    check_product(rows, depth, columns, group, bits, by_columns, has_offset, dtype, is_blocked)
 
 
 @pytest.mark.exhaustive

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from aclops.codegen.dots import pmaddwd
 from aclops.codegen.dsl import (
-    INT32, Ptr, Value, Var, at, lesser, local, loop, muladd, routine, target, when, where,
+    Ptr, Value, Var, at, index, lesser, local, loop, muladd, routine, when, where,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
 from aclops.kernels.gemm.formats import LINE, Format, prefetch
@@ -24,12 +24,6 @@ class _Turn(NamedTuple):
     left: Callable[[Value], Ptr]  # the factors of a row of A
 
 
-def _multiply_add(total: Value, factor: Value, weights: Value) -> Value:
-    if total.dtype is INT32 and target().is_x86:  # where multiplying int32 is slow
-        return pmaddwd(total, (factor & 0xFFFF).spread(total.lanes), weights)
-    return muladd(factor, weights, total)
-
-
 class _Axpy:
     def __init__(
         self, c: Cursor, a: Cursor, b: Block, height: Value, width: Value, form: Format, tile: Tile
@@ -39,7 +33,10 @@ class _Axpy:
         self.coming, self.column = Var(0), Var(0)
 
     def _in_place(self, first: Value, stop: Value) -> _Turn:
-        return _Turn(first, lambda: ((k, k) for k in loop(first, stop)), lambda r: self.a.at(r, 0))
+        return _Turn(first, lambda: ((k, k) for k in loop(first, stop)), self._row)
+
+    def _row(self, number: Value) -> Ptr:
+        return self.a.at(lesser(number, self.height - 1), 0)
 
     def turns(self, depth: Value) -> Iterator[_Turn]:
         """Plain rows are unrolled, so that each load follows one stream. Unless they share their
@@ -53,9 +50,9 @@ class _Axpy:
         for turn in loop(0, turns):
             first, apart = (turn * count, 1) if form.group else (turn, turns)
             lines = [(first + n * apart, n) for n in range(count)]
-            for row in loop(0, self.height):
+            for row in loop(0, rows):
                 for k, n in lines:
-                    factors[row * count + n] = self.a.at(row, 0)[k]
+                    factors[row * count + n] = self._row(row)[k]
             self.coming.value = self.b.address + (first + count) * self.b.pitch
             self.column.value = 0
             yield _Turn(first, lines.copy, lambda r: factors + r * count)
@@ -69,17 +66,16 @@ class _Axpy:
         yield from ((left, count, None) for left in loop(0, whole, count * step))
         yield from ((left, 1, self.width - left) for left in loop(whole, self.width, step))
 
-    def _prefetch(self, address: Value) -> None:
-        """A group's rows are too many streams, so the next turn's come in the order of memory."""
+    def _ahead(self) -> Iterator[Value] | None:
+        """A group's rows are too many streams, so a tile fetches a run of the next turn's."""
         form, tile = self.form, self.tile
         if form.strip or not form.group:
-            prefetch(address + self.b.ahead)
-            return
-        prefetch(self.coming.value + self.column.value)
-        column = self.column.value + min(form.size(tile.count * form.step), LINE) // tile.passes
-        is_end = column >= form.size(self.width)
-        self.coming.value += where(is_end, self.b.pitch, 0)
-        self.column.value = where(is_end, 0, column)
+            return None
+        first, span = self.coming.value + self.column.value, form.size(tile.count * form.step)
+        column, length = self.column.value + tile.lines * span // tile.passes, form.size(self.width)
+        self.coming.value += where(column >= length, self.b.pitch, 0)
+        self.column.value = where(column >= length, column - length, column)
+        return (first + n * min(span, LINE) // tile.passes for n in itertools.count())
 
     def _starts(self, left: Value, count: int) -> list[Value]:
         """A tile is whole strips, or lies in one."""
@@ -100,19 +96,19 @@ class _Axpy:
         def factors(panel: Value) -> list[Value]:
             return [(at(panel + group, form.sums) + place).load(form.step) for place in places]
 
-        for top in loop(0, self.height, tile.rows):
-            rows = [turn.left(lesser(top + r, self.height - 1)) for r in range(tile.rows)]
+        for top in loop(0, self.height, tile.rows) if tile.passes > 1 else [index(0)]:
+            rows, ahead = [turn.left(top + r) for r in range(tile.rows)], self._ahead()
             sums = [[form.zeros(len(form.units)) for _ in places] for _ in rows]
             offsets = [form.parted(x, -1) for x in factors(b.offsets)] if form.has_offsets else []
             for k, place in turn.lines():
                 for n, start in enumerate(starts):
                     if tile.prefetches and not form.size(n * form.step) % line_bytes:
-                        self._prefetch(start + k * pitch)
+                        prefetch(next(ahead) if ahead else start + k * pitch + b.ahead)
                     for plane, weights in enumerate(form.load(start + k * pitch, columns)):
                         weights = weights + offsets[n][plane] if offsets else weights
                         for row, totals in zip(rows, sums, strict=True):
-                            total, factor = totals[n][plane], row[place].to(form.sums)
-                            total.value = _multiply_add(total.value, factor, weights)
+                            total, factor = totals[n][plane], row[place].spread(form.lanes)
+                            total.value = form.add(total.value, weights, factor)
             scales = factors(b.scales) if form.group else []
             for r, totals in enumerate(sums):
                 for n, planes in enumerate(totals):

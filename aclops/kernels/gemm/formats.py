@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from aclops.codegen.dots import pmaddwd
 from aclops.codegen.dsl import (
     INT8, INT32, UINT8, UINT16, UINT32, DType, Value, Var, View, at, constant, first_lanes, greater,
-    interleave, lanes_of, lesser, shuffle,
+    interleave, lanes_of, lesser, shuffle, target,
 )  # fmt: skip
 from aclops.core.dtypes import INT4
 from aclops.kernels.gemm.fractal import Strips
@@ -105,6 +106,19 @@ class Format(NamedTuple):
     def bias(self) -> int:
         """The word that stands for weights of 0."""
         return 0x01010101 * self.kernel.zero
+
+    @property
+    def _halves_lanes(self) -> bool:
+        """x86 multiplies int32 slowly, so the factors are int16 in the low half of each lane."""
+        return self.left is INT32 and target().is_x86
+
+    def packed(self, left: Value) -> list[Value]:
+        """A step of A, as `add` takes it."""
+        left = left.to(self.left) & 0xFFFF if self._halves_lanes else left.to(self.left)
+        return self.parted(left, 1) if self.by_columns else [left]
+
+    def add(self, total: Value, weights: Value, left: Value) -> Value:
+        return (pmaddwd if self._halves_lanes else self.kernel.add)(total, weights, left)
 
     def zeros(self, count: int) -> list[Var]:
         return [Var(constant(0, self.sums, self.lanes)) for _ in range(count)]

@@ -63,8 +63,7 @@ def pack_rows(
         for first, stop in ((0, whole), (whole, depth + (form.run - 1) & -form.run)):
             for k in loop(first, stop, step):
                 mask = up_to(None if stop is whole else depth - k, step)
-                values = (source.at(row, 0) + k).load(step, mask).to(form.left)
-                for n, plane in enumerate(form.parted(values, 1) if form.by_columns else [values]):
+                for n, plane in enumerate(form.packed((source.at(row, 0) + k).load(step, mask))):
                     (to.at(row, 0) + (k + n * form.lanes)).store(plane)
 
 
@@ -143,7 +142,7 @@ class _Dots:
                 for r in rows:
                     left = self._left(r, k, skip + n * form.lanes, count)
                     for total, other in zip(self.sums[r], weights, strict=True):
-                        total.value = form.kernel.add(total.value, other, left)
+                        total.value = form.add(total.value, other, left)
 
     def runs(self, depth: Value) -> Iterator[Value]:
         """Takes the whole depth. Gives the start of each whole run."""

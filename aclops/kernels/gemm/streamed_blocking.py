@@ -54,7 +54,8 @@ def choose_tile(form: Format, rows: int) -> Tile:
     mr, is_needed = int(ceil_div(rows, passes)), not target().follows_streams
     if form.by_columns:  # a column takes registers for its sums, its planes and its scale
         spare = registers - 1 - form.kernel.temporaries - mr * bool(form.bias)
-        count = min(spare // (mr + planes + bool(form.group)), COLUMNS)
+        spare -= mr * target().is_arm  # where A is loaded two vectors at a time
+        count = max(min(spare // (mr + planes + bool(form.group)), COLUMNS), 2)
         return Tile(mr, count, passes, 0, is_needed or not form.strip)
     count = 1 << max(min(registers // 2 // mr, 8) // planes, 1).bit_length() - 1
     if form.strip:

@@ -205,8 +205,8 @@ def dequantising_product(
             decode=_decode_columns(form=form, is_aligned=is_aligned) if by_columns
             else _decode_rows(form=form),
             list_lines=_list_weights(shift=weights.per_byte - 1, by_columns=by_columns),
-            data=_plane(weights.data, by_columns),
-            scales=_plane(scales), offsets=_plane(offsets), group=weights.group or depth, depth=depth,
+            data=_plane(weights.data, by_columns), scales=_plane(scales),
+            offsets=_plane(offsets), group=weights.group or depth, depth=depth,
         )  # fmt: skip
 
     epilogue = epilogue.viewed(lambda view: view.expand(out.shape))

@@ -1,0 +1,78 @@
+"""Few rows times large weights, which stream by. test_quant and test_fractal have other formats."""
+
+import numpy as np
+import pytest
+from support.arrays import ROUNDED_ONCE, Guarded, Maker, assert_close, assert_same_bits
+from test_microkernels import INTEGER, on_any_threads, step_names, use  # noqa: F401
+from test_operators import OPERATORS
+
+import aclops
+from aclops.calls import python_api
+from aclops.kernels.gemm import streamed
+
+slow = pytest.mark.exhaustive
+
+
+def product(a, b):
+    return a.astype(float) @ b.astype(float)
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(s, marks=slow) for s in range(1, 30))])
+def test_random_products(seed):
+    rng = np.random.default_rng(seed)
+    left, right = [
+        ("bfloat16", "bfloat16"), ("float32", "float16"), ("float32", "float32"),
+        ("float16", "float16"), ("float32", "bfloat16"), ("float64", "float64"),
+    ][seed % 6]  # fmt: skip
+    make = Maker(left, seed)
+    for number in range(4):
+        depth = int(2 ** rng.uniform(2, 14))
+        columns, rows = (
+            int(rng.integers(40_000, 400_000)) // depth + 9,
+            int(rng.choice([1, 2, 5, 8])),
+        )
+        batch, guard = [2] * int(rng.integers(2)), Guarded(number, strided=number >= 2)
+        x, bias = make((*batch, rows, depth), -1, 1), make((*batch, rows, columns))
+        w = make((*batch, columns, depth + 3), -1, 1, dtype=right)[..., :depth].mT
+        w = w if number % 2 else w.copy()
+        operator = aclops.baddbmm if batch else aclops.addmm
+        given, want = [guard.copy(bias), guard.copy(x), w], product(x, w) + bias.astype(float)
+        got, names = step_names(
+            lambda: on_any_threads(lambda: operator(*given, out=guard.like(bias)))  # noqa: B023
+        )
+        assert "streamed" in names and "stage" not in names
+        assert_close(got, want.astype(x.dtype), 2, f"{x.shape} {w.shape} {w.strides}")
+        guard.check()
+
+
+@pytest.mark.parametrize("name", INTEGER)
+@pytest.mark.parametrize("order", "CF")
+def test_int8_is_exact(use, name, order):  # noqa: F811
+    make = Maker("int8")
+    a, b = make((3, 1603), -128, 127), np.array(make((1603, 83), -128, 127), order=order)
+    a[0], a[1], b[:, 0], b[:, 1] = -128, 127, -128, 127
+    got, names = step_names(lambda: use(name)("int_mm")(a, b))
+    assert "streamed" in names
+    assert_same_bits(got, product(a, b).astype(np.int32))
+
+
+def test_words_of_bfloat16(use):  # noqa: F811
+    make, mm = Maker("bfloat16"), use("vdpbf16ps")("mm")
+    a, b = make((4, 1603), -1, 1), make((83, 1603), -1, 1).T
+    a[1, -1] = np.inf  # beside the zeros that fill the last word
+    a[2], b[:, 2] = 2.0**-127, 2.0**100  # only that instruction flushes these
+    want = product(a, b)
+    want[2] = 0
+    assert_close(mm(a, b), want.astype(a.dtype), ulps=ROUNDED_ONCE)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_growing_cache_replays_its_plans(monkeypatch, order):
+    planned, choose = [], streamed.choose_blocks
+    monkeypatch.setattr(streamed, "choose_blocks", lambda *a: planned.append(1) or choose(*a))
+    mm, make = python_api.function(OPERATORS["mm"].python_form), Maker("float32")
+    x, w = make((1, 500), -1, 1), np.array(make((500, 500), -1, 1), order=order)
+    for length in range(300, 500):
+        a, b = (x[:, :length], w[:length, :128]) if order == "C" else (x[:, :128], w[:128, :length])
+        assert_close(mm(a, b), product(a, b).astype(x.dtype), 2)
+    assert 1 < len(planned) < 30
