@@ -28,7 +28,7 @@ def test_random_products(seed):
     for number in range(4):
         depth = int(2 ** rng.uniform(2, 14))
         columns, rows = (
-            int(rng.integers(40_000, 400_000)) // depth + 9,
+            int(rng.integers(40_000, 400_000)) // depth + 17,
             int(rng.choice([1, 2, 5, 8])),
         )
         batch, guard = [2] * int(rng.integers(2)), Guarded(number, strided=number >= 2)
