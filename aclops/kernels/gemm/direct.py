@@ -1,7 +1,4 @@
-"""GEMM without packing B, for matmul with few rows and for small matrices.
-
-Packing a matrix that is read once, or that fits the L1 cache, costs more than it saves.
-"""
+"""GEMM for a small B, which is read where it lies: packing it would cost more than it saves."""
 
 from __future__ import annotations
 
@@ -17,18 +14,14 @@ from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import byte_strides
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.pack import Packer, aim, pack, packer, panel
-from aclops.kernels.gemm.split_k import MatrixBlocks, enter_block, partial_sums, split_count
-from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, MAX_STAGED, GemmUkernel, best_tile
+from aclops.kernels.gemm.split_k import MatrixBlocks, enter_block, partial_sums
+from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, GemmUkernel, best_tile
 from aclops.kernels.iter.ndindex import MAX_AXES, iter_space, offset_of
 from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor, TileBody
 
-FEW_ROWS = 16
+_DOT_ROWS = 16
 SMALL_BYTES = 64 << 10  # of the right operand
-_STREAMS = 6  # rows of a large right operand that are read at once: fewer than a cache has ways
-_DOT_BYTES = 8192  # of depth in one chunk
-_ITEM_BYTES = 64 << 10  # of the right operand
 _SUMS_BYTES = 32 << 10
-_MAX_SPLITS = 16
 _BYTE_CYCLES = 0.06
 
 
@@ -40,7 +33,7 @@ class _Matrix(Cursor):
 @kernel
 def multiply_in_place(
     begin: int, end: int, matrices: Table[_Matrix], job: MatrixBlocks,
-    ukernels: Table[GemmUkernel], nr: int, ahead: int, packers: Table[Packer], epilogue: TileBody,
+    ukernels: Table[GemmUkernel], nr: int, packers: Table[Packer], epilogue: TileBody,
     panels: Table[OutAddress], a_pitch: int, fault: Fault,
 ) -> None:  # fmt: skip
     """The matrices are A, B, the epilogue's sources and the output. The panels: A, B and C."""
@@ -60,7 +53,7 @@ def multiply_in_place(
                 bases[k] = matrices[k].address + offset_of(job.items, place, k)
             if shape[0] * shape[1] == 1 and job.items.axes > 3:
                 steps = shape[2] - 1 - place[2]
-        whole = width if width == job.nc < job.columns else width - width % nr
+        whole = width - width % nr
         sums, pitch = (panels[2], job.pitch) if epilogue else (bases[out], matrices[out].row_stride)
         for k in range(first, stop, job.kc):
             length = min(job.kc, stop - k)
@@ -77,7 +70,7 @@ def multiply_in_place(
                 aim(c, sums + edge * whole * size, pitch, size)
                 aim(start, c.address * (k > first), pitch, size)
                 count = width - whole if edge else whole
-                ukernels[edge](c, start, a, b, height, count, length, ahead)
+                ukernels[edge](c, start, a, b, height, count, length, 0)
         if epilogue:
             aim(cursors[0], sums, pitch, size)
             for k in range(2, out + 1):
@@ -94,71 +87,55 @@ def _has_rows(b: View) -> bool:
 
 
 def _takes_dots(a: View, b: View) -> bool:
-    """In a small product, transposing B costs less than summing the lanes of many rows."""
-    is_long = not is_small(b) or b.shape[-2] >= 16 * a.shape[-2]
-    return b.strides[-2] == 1 and b.strides[-1] != 1 and a.shape[-2] <= FEW_ROWS and is_long
-
-
-def suits(a: View, b: View) -> bool:
-    return is_small(b) or _takes_dots(a, b) or (a.shape[-2] <= FEW_ROWS and _has_rows(b))
+    """Transposing B costs less than summing the lanes of many rows."""
+    rows, is_by_columns = a.shape[-2], b.strides[-2] == 1 and b.strides[-1] != 1
+    return is_by_columns and rows <= _DOT_ROWS and b.shape[-2] >= 16 * rows
 
 
 def multiply_directly(plan: Plan, out: View, a: View, b: View, epilogue: Epilogue) -> None:
-    """For views that have the same batch axes, are not empty, and that `suits` accepts."""
+    """For views that have the same batch axes, and are not empty."""
     compute, (*batch, rows, columns), depth = out.dtype.compute, out.shape, a.shape[-1]
     size, by_dots = compute.size, _takes_dots(a, b)
-    is_streamed = not is_small(b) and not by_dots
     packs_a = a.dtype is not compute or (by_dots and a.strides[-1] != 1)
     packs_b = not (by_dots or _has_rows(b))
     tile = best_tile(rows, columns, compute if packs_b else b.dtype)
-    staged = is_streamed and rows > tile.rows
-    mc, nc, kc, splits, ahead = rows, columns, even_share(depth, 256, 16), 1, 0
-    if by_dots:
-        kc = even_share(depth, _DOT_BYTES // size, 16)
-        nc = even_share(columns, _ITEM_BYTES // (depth * b.dtype.size), 16)
-        ahead = gemv.COLUMNS * b.strides[-1] * b.dtype.size
-    elif is_streamed:
-        kc = even_share(depth, MAX_STAGED if staged else _STREAMS)
-        nc = even_share(columns, (1 + staged) * _SUMS_BYTES // (rows * size), tile.columns)
-    else:
+    mc, kc = rows, depth
+    if not by_dots:
+        kc = even_share(depth, 256, 16)
         row_bytes = (round_up(columns, 16) + min(depth, kc)) * size
         mc = even_share(rows, max(_SUMS_BYTES // row_bytes, 48 * packs_b), tile.rows)
-    blocks = [ceil_div(columns, nc), ceil_div(rows, mc), *reversed(batch)]
-    if not is_small(b):
-        most = min(depth * nc * b.dtype.size // _ITEM_BYTES, _MAX_SPLITS // math.prod(blocks))
-        splits = split_count(min(most, depth // (8 * rows), depth // kc))
-    cycles = tile.cycles(mc, nc) * (1 + depth / splits)
-    cycles += (depth / splits * (nc + mc) + mc * nc) * size * _BYTE_CYCLES
-    a_pitch, pitch = (round_up(n * size, 64) // 128 * 128 + 64 for n in (kc, nc))
+    blocks = [1, ceil_div(rows, mc), *reversed(batch), 1]
+    cycles = tile.cycles(mc, columns) * (1 + depth)
+    cycles += (depth * (columns + mc) + mc * columns) * size * _BYTE_CYCLES
+    a_pitch, pitch = (round_up(n * size, 64) // 128 * 128 + 64 for n in (kc, columns))
 
-    is_fused = splits == 1 and epilogue.runs_along(out, -1)
+    is_fused = epilogue.runs_along(out, -1)
     own = epilogue if is_fused else PLAIN
     whole = nullcontext(out.unsqueeze(0))
-    with plan.scope(), whole if is_fused else partial_sums(plan, out, splits, epilogue) as sums:
-        views = [*(view.expand((splits, *view.shape)) for view in (a, b, *own.sources)), sums]
+    with plan.scope(), whole if is_fused else partial_sums(plan, out, 1, epilogue) as sums:
+        views = [*(view.unsqueeze(0) for view in (a, b, *own.sources)), sums]
         is_stored = not (own.is_plain and sums.dtype is compute)
         matrices, strides = [], []
         for k, view in enumerate(views):
             across, down, *rest = reversed(byte_strides(view))
-            strides.append([across * nc * (k != 0), down * mc * (k != 1), *rest])
+            strides.append([0, down * mc * (k != 1), *rest])
             matrices.append(_Matrix(
                 address=Written(view) if view is sums else view,
                 row_stride=down, column_stride=across, batch_stride=rest[0],
             ))  # fmt: skip
         job = MatrixBlocks(
-            items=iter_space([*blocks, splits], strides), rows=rows, columns=columns, depth=depth,
-            mc=mc, nc=nc, kc=kc, size=size, pitch=pitch,
+            items=iter_space(blocks, strides), rows=rows, columns=columns, depth=depth,
+            mc=mc, nc=columns, kc=kc, size=size, pitch=pitch,
         )  # fmt: skip
         panels = packs_a * mc * a_pitch, packs_b * kc * pitch, is_stored * mc * pitch
         plan.launch(
-            multiply_in_place, math.prod(blocks) * splits, 10 + cycles * CYCLE_NANOSECONDS,
+            multiply_in_place, math.prod(blocks), 10 + cycles * CYCLE_NANOSECONDS,
             matrices=matrices, job=job, epilogue=own.routine(sums, -1) if is_stored else None,
-            nr=1 if by_dots else tile.columns, ahead=ahead, a_pitch=a_pitch,
-            ukernels=[gemv.best_gemv(rows, b.dtype)] if by_dots
-            else tile.ukernels(columns, staged=staged),
+            nr=1 if by_dots else tile.columns, a_pitch=a_pitch,
+            ukernels=[gemv.best_gemv(rows, b.dtype)] if by_dots else tile.ukernels(columns),
             packers=[packer(view.dtype, view.strides, compute, (0, 1)) if is_packed else None
                      for view, is_packed in ((a, packs_a), (b, packs_b))],
             panels=[panel(plan, count) for count in panels],
-            name="dot products" if by_dots else "streamed product" if is_streamed else "product",
+            name="dot products" if by_dots else "product",
             flops=2 * out.size * depth,
         )  # fmt: skip

@@ -8,18 +8,20 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, either, first_lanes,
-    index, lanes_of, lesser, local, loop, muladd, routine, target, when,
+    FLOAT64, INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant,
+    either, first_lanes, index, lanes_of, lesser, local, loop, muladd, routine, target, when,
 )  # fmt: skip
 from aclops.core.sizes import apply
 from aclops.kernels.gemm.epilogue import Finish
+from aclops.kernels.gemm.microkernels import Microkernel, widening
 from aclops.kernels.gemm.pack import grid
 from aclops.kernels.iter.cursors import operands_at, strips
 from aclops.kernels.iter.tiling import Cursor
 
 _MAX_MR = 8  # each row takes a general register for its address
 _MAX_VECTORS = 4
-MAX_STAGED, RUN = 64, 4
+RUN = 4
+MAX_SPAN = 512  # columns in one call
 CYCLE_NANOSECONDS = 0.3
 
 
@@ -27,7 +29,7 @@ class GemmUkernel(Fn):
     """C = start + A B. B has the tile's dtype, the others its compute type. `depth` is at least 1.
 
     The rows of C and `start` are contiguous. `start` may be C, or have the address 0 for none.
-    It is added last, so long sums are summed in blocks. Only GEMV uses `ahead`.
+    It is added last, so long sums are summed in blocks. Each kind has its own use for `ahead`.
     """
 
     def __call__(
@@ -47,7 +49,10 @@ class IndirectA(Struct):
 
 
 class IndirectUkernel(Fn):
-    """Like `GemmUkernel`, but `c` has the sources of an epilogue, and last its output."""
+    """Like `GemmUkernel`, but `c` has the sources of an epilogue, and last its output.
+
+    The depth counts words of KR elements.
+    """
 
     def __call__(
         self, c: Table[Cursor], start: Cursor, a: IndirectA, b: Cursor,
@@ -104,11 +109,13 @@ def _best(rows: int, count: int, vectors: int, spare: int) -> int:
     return 16 * mr + v
 
 
-def best_tile(rows: int, columns: int, dtype: DType, vectors: int = 0) -> RegisterTile:
+def best_tile(
+    rows: int, columns: int, dtype: DType, vectors: int = 0, kernel: Microkernel | None = None
+) -> RegisterTile:
     """The tile, `vectors` wide if given, that wastes least on a block. All give the same bits."""
     if not vectors and rows == 1 and columns >= 8 * _MAX_VECTORS * lanes_of(dtype):
         return RegisterTile(1, 2 * _MAX_VECTORS, dtype)  # B needs no registers then
-    spare = target().registers - (1 if target().has_fma else 2)
+    spare = target().registers - 1 - (kernel or widening(dtype.compute)).temporaries
     winner = apply(_best, rows, ceil_div(columns, lanes_of(dtype)), vectors, spare)
     return RegisterTile(*divmod(int(winner), 16), dtype)  # a recording guards only the winner
 
@@ -116,8 +123,13 @@ def best_tile(rows: int, columns: int, dtype: DType, vectors: int = 0) -> Regist
 class _Sums:
     """A register tile of sums, as the microkernels trace it."""
 
-    def __init__(self, tile: RegisterTile, start: Cursor, width: Value, *, ragged: bool) -> None:
+    def __init__(
+        self, tile: RegisterTile, start: Cursor, width: Value, kernel: Microkernel | None, *,
+        ragged: bool,
+    ) -> None:  # fmt: skip
         self.tile, self.compute, self.lanes = tile, tile.dtype.compute, lanes_of(tile.dtype)
+        self.kernel = kernel or widening(self.compute)
+        self.word = self.compute if self.kernel.kr == 1 else INT32
         self.start, self.start_pitch = index(start.address), start.row_stride
         edge = first_lanes(width - (tile.columns - self.lanes), self.lanes) if ragged else None
         self.masks = [*[None] * (tile.vectors - 1), edge]
@@ -128,19 +140,46 @@ class _Sums:
         masks, lanes = enumerate(self.masks), self.lanes
         return [(line + v * lanes).load(lanes, None if whole else mask) for v, mask in masks]
 
+    def words(self, panel: Ptr, place: Value) -> list[Value]:
+        """A whole row of B, from a place that counts words."""
+        kr, right = self.kernel.kr, self.kernel.right
+        if kr == 1:
+            return [part.to(right) for part in self.read(panel + place, whole=True)]
+        line, count = at(panel, right.raw) if panel.dtype is right else panel, self.lanes * kr
+        parts = [(line + (place * kr + v * count)).load(count) for v in range(self.tile.vectors)]
+        return [(part if panel.dtype is right else part.to(right)).bits(INT32) for part in parts]
+
+    def biases(self, panels: Ptr, width: Value, nr: int, depth: Value) -> Ptr:
+        """For an A whose bytes have 128 added: minus 128 times the sum of each column of B."""
+        bias = constant(0x01010101 * self.kernel.zero, INT32, self.lanes)
+        found = local(MAX_SPAN + nr, INT32)
+        for left in loop(0, width, nr):
+            self.clear(1)
+            for k in loop(0, depth):
+                right = self.words(panels, left * depth + k * nr)
+                for total, other in zip(self.sums[0], right, strict=True):
+                    total.value = self.kernel.add(total.value, bias, other)
+            for v, total in enumerate(self.sums[0]):
+                (found + (left + v * self.lanes)).store(-total.value)
+        return found
+
     def down(self, height: Value) -> Iterator[list[Value]]:
-        """Gives each tile's rows, with zero sums. Past the edge, the last row comes again."""
+        """Gives each tile's rows. Past the edge, the last row comes again."""
         for top in loop(0, height, self.tile.rows):
             self.rows = [lesser(top + r, height - 1) for r in range(self.tile.rows)]
-            zero = constant(0, self.compute, self.lanes)
-            self.sums = [[Var(zero) for _ in self.masks] for _ in self.rows]
             yield self.rows
+
+    def clear(self, rows: int, firsts: Ptr | None = None) -> None:
+        """New sums, which start from 0 or from a value for each column."""
+        zeros = [constant(0, self.compute, self.lanes)] * self.tile.vectors
+        values = self.read(firsts, whole=True) if firsts else zeros
+        self.sums = [[Var(value) for value in values] for _ in range(rows)]
 
     def add(self, origins: list[Value], place: Any, right: list[Value]) -> None:
         for origin, totals in zip(origins, self.sums, strict=True):
-            factor = at(origin + place, self.compute)[0]
+            factor = at(origin + place, self.word)[0].spread(self.lanes)
             for total, other in zip(totals, right, strict=True):
-                total.value = muladd(factor, other, total.value)
+                total.value = self.kernel.add(total.value, factor, other)
 
     def results(self, left: Value) -> list[tuple[Value, Value, Value, Value | None]]:
         """Adds the start. Gives each vector's row, column, sums and mask."""
@@ -159,30 +198,23 @@ class _Sums:
 @routine
 def gemm_ukernel(
     c: Cursor, start: Cursor, a: Cursor, b: Cursor, height: Value, width: Value, depth: Value,
-    _: Value, *, tile: RegisterTile, ragged: bool, staged: bool = False,
+    scale: Value, *, tile: RegisterTile, ragged: bool, kernel: Microkernel | None = None,
 ) -> None:  # fmt: skip
     """B has contiguous rows. `width` is whole tiles, or one with a partial vector if `ragged`.
 
-    With `staged`, it copies each tile of B to the stack, because the rows of a large matrix can
-    share a set of the cache, and prefetches further along them. `depth` is `MAX_STAGED` at most.
+    With a `kernel`, the elements of A and B are its words. Those cannot be scaled beforehand, so
+    the product is, by the float64 at the address `scale`.
     """
-    sums, dtype, columns = _Sums(tile, start, width, ragged=ragged), tile.dtype, tile.columns
-    out, factors, right = grid(c, sums.compute), grid(a, sums.compute), grid(b, dtype)
-    panel = local(MAX_STAGED * columns * staged, sums.compute)
-    unrolled = depth & -sums.unroll if staged else 0
-    for left in loop(0, width, columns):
-        for k in loop(0, depth) if staged else ():
-            line = right.at(k, 0) + left
-            for offset in range(0, columns, 64 // dtype.size):
-                (line + (2 * columns + offset)).prefetch(2)
-            for v, part in enumerate(sums.read(line)):
-                (panel + (k * columns + v * sums.lanes)).store(part)
+    sums = _Sums(tile, start, width, kernel, ragged=ragged)
+    out, factors, right = grid(c, sums.compute), grid(a, sums.compute), grid(b, tile.dtype)
+    for left in loop(0, width, tile.columns):
         for rows in sums.down(height):
             origins = [factors.address + factors.row_stride * row for row in rows]
-            runs, singly = loop(0, unrolled, sums.unroll) if staged else (), loop(unrolled, depth)
-            for k in itertools.chain((k + n for k in runs for n in range(sums.unroll)), singly):
-                line = panel + k * columns if staged else right.at(k, 0) + left
-                sums.add(origins, factors.stride * k, sums.read(line, whole=staged))
+            sums.clear(tile.rows)
+            for k in loop(0, depth):
+                sums.add(origins, factors.stride * k, sums.read(right.at(k, 0) + left))
+            for total in itertools.chain(*sums.sums) if kernel else ():
+                total.value *= at(scale, FLOAT64)[0].to(sums.compute)
             for row, column, result, mask in sums.results(left):
                 (out.at(row, 0) + column).store(result, mask)
 
@@ -191,34 +223,41 @@ def gemm_ukernel(
 def indirect_ukernel(
     c: Table[Cursor], start: Cursor, a: IndirectA, b: Cursor, height: Value, width: Value,
     depth: Value, *, tile: RegisterTile, ragged: bool, nr: int, in_runs: bool, finish: Finish,
+    kernel: Microkernel, stored: DType,
 ) -> None:  # fmt: skip
-    """B is one panel, `nr` wide and read whole: a mask would take a register that the sums need.
+    """B is panels, `nr` wide and read whole: a mask would take a register that the sums need.
 
+    They stream from the L2 cache past a tile's rows of A, so that C is written along its rows.
+    B has the dtype `stored`, which is the kernel's, or is widened to that in registers.
     `in_runs` says that A is contiguous within any `RUN` steps that start at a multiple of it.
     """
-    sums, panel = _Sums(tile, start, width, ragged=ragged), at(b.address, tile.dtype)
+    sums, panels = _Sums(tile, start, width, kernel, ragged=ragged), at(b.address, stored)
+    biases = sums.biases(panels, width, nr, depth) if kernel.zero else None
     base, row_offsets, steps, lines, count = a.address, a.rows, a.steps, a.lines, a.count
     operands, unroll, fetched = operands_at(c, finish.accesses), sums.unroll, Var(0)
-    tiles, unrolled = (height + (tile.rows - 1)) // tile.rows, depth & -unroll
+    tiles = (height + (tile.rows - 1)) // tile.rows * ((width + (nr - 1)) // nr)
+    unrolled = depth & -unroll
     share = lesser((count + tiles - 1) // tiles + (unroll - 1) & -unroll, unrolled)
-    for left in loop(0, width, tile.columns):
-        for rows in sums.down(height):
-            origins = [base + row_offsets[row] for row in rows]
+    for rows in sums.down(height):
+        origins = [base + row_offsets[row] for row in rows]
+        for left in loop(0, width, nr):
+            panel = panels + left * depth * kernel.kr
+            sums.clear(tile.rows, biases and biases + left)
             for row, operand in itertools.product(rows, operands):
                 operand.prefetch(row, left, tile.columns + 1)
             # A tile's first steps fetch its share of the lines, so that the others spend nothing.
             head = lesser(share, count - fetched.value & -unroll)
             for k in loop(0, head):
                 at(lines[fetched.value + k], tile.dtype).prefetch(2)
-                sums.add(origins, steps[k], sums.read(panel + k * nr, whole=True))
+                sums.add(origins, steps[k], sums.words(panel, k * nr))
             fetched.value += head
             for k in loop(head, unrolled, unroll):
                 first = steps[k]
                 for n in range(unroll):
                     place = first + n * sums.compute.size if in_runs else steps[k + n]
-                    sums.add(origins, place, sums.read(panel + (k + n) * nr, whole=True))
+                    sums.add(origins, place, sums.words(panel, (k + n) * nr))
             for k in loop(unrolled, depth):
-                sums.add(origins, steps[k], sums.read(panel + k * nr, whole=True))
+                sums.add(origins, steps[k], sums.words(panel, k * nr))
             finish.store(operands, sums.results(left))
 
 
