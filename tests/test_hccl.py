@@ -33,6 +33,26 @@ def test_several_ranks(size, tmp_path):
         assert (tmp_path / str(rank)).read_text().split() == list(SCENARIOS)
 
 
+def test_one_rank_makes_the_token_while_the_others_wait_for_it(tmp_path):
+    """Two of three meet, so they must find its maker by the token."""
+    code = """if True:
+        import os, pathlib, sys, time
+        from aclops import hccl
+        process = int(os.environ.get("PMI_RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
+        if process == 2:
+            (draft := pathlib.Path(sys.argv[1] + "~")).write_bytes(hccl.HcclGetRootInfo()[0])
+            draft.rename(sys.argv[1])
+        while not os.path.exists(sys.argv[1]):
+            time.sleep(0.02)
+        if process:
+            token = pathlib.Path(sys.argv[1]).read_bytes()
+            assert hccl.HcclCommInitRootInfo(2, token, 2 - process)[1] == 0
+        hccl.world()
+    """
+    launch = mpiexec(3, "-c", code, tmp_path / "token", timeout=60)
+    assert launch.returncode == 0, launch.stdout + launch.stderr
+
+
 def test_an_uncaught_exception_ends_all_the_ranks():
     code = """if True:
         from mpi4py import MPI
@@ -155,7 +175,7 @@ def test_without_mpi4py():
         from aclops import acl, hccl
         assert hccl.HcclGetRankSize(hccl.world()) == (1, 0)
         os.environ.update(PMI_RANK="0", PMI_SIZE="2")
-        assert hccl.HcclGetRootInfo() == (None, 207000)
+        assert hccl.HcclCommInitRootInfo(2, hccl.HcclGetRootInfo()[0], 0) == (None, 207000)
         assert "aclops[mpi]" in acl.aclGetRecentErrMsg()
     """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=60)

@@ -50,7 +50,7 @@ def _as_group_size(value: Any, name: str) -> int:
 @with_status(None)
 def HcclGetRootInfo() -> bytes:
     """A token of 4108 bytes. One rank of the new group makes it, and passes it to the others."""
-    token = _MAGIC + wire.place()[0].to_bytes(4, "little") + os.urandom(_NONCE)
+    token = _MAGIC + wire.process_number().to_bytes(4, "little") + os.urandom(_NONCE)
     return token.ljust(HCCL_ROOT_INFO_BYTES, b"\0")
 
 
@@ -70,7 +70,8 @@ def _from_token(nRanks: Any, rootInfo: Any, rank: Any, config: Any) -> Communica
 def _read_token(rootInfo: Any) -> bytes:
     token = as_bytes(rootInfo, "rootInfo", writable=False)[:HCCL_ROOT_INFO_BYTES].tobytes()
     is_whole = len(token) == HCCL_ROOT_INFO_BYTES and token.startswith(_MAGIC)
-    if not is_whole or int.from_bytes(token[_MAKER], "little") >= wire.place()[1]:
+    # In a world of one, the maker's number may come from a launcher that MPI does not know.
+    if not is_whole or 1 < wire.place()[1] <= int.from_bytes(token[_MAKER], "little"):
         raise bad_parameter("rootInfo is not a token that HcclGetRootInfo made in this launch")
     return token
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import sys
 import threading
 import time
@@ -19,6 +20,7 @@ from aclops.core.status import AclError, aclError, bad_parameter
 
 # What launchers set: Hydra and Slurm's PMI, Open MPI, and PMIx.
 _LAUNCHERS = "PMI_RANK", "PMI_PORT", "OMPI_COMM_WORLD_SIZE", "PMIX_RANK"
+_NUMBERS = "PMI_RANK", "PMI_ID", "OMPI_COMM_WORLD_RANK", "PMIX_RANK"
 _DEFAULT_TIMEOUT = 600.0
 # A wait spins this long before it starts to sleep between looks.
 _SPIN_SECONDS, _SLEEP_SECONDS = 0.02, 0.0002
@@ -85,6 +87,13 @@ def place() -> tuple[int, int]:
     """This process's number among those of the launch, and how many there are."""
     library = mpi()
     return (0, 1) if library is None else (library.COMM_WORLD.rank, library.COMM_WORLD.size)
+
+
+def process_number() -> int:
+    """The first of `place`. Starting MPI would wait for all processes, so the launcher is asked."""
+    given = [] if "mpi4py.MPI" in sys.modules else [os.environ.get(name, "") for name in _NUMBERS]
+    numbers = [int(text) for text in given if re.fullmatch("[0-9]{1,9}", text)]
+    return numbers[0] if numbers else place()[0]
 
 
 def timeout() -> float:

@@ -9,7 +9,7 @@ int main(int argc, char **argv) {
     const char *setting = getenv("PMI_RANK") ? getenv("PMI_RANK") : getenv("OMPI_COMM_WORLD_RANK");
     uint32_t rank = atoi(setting), found;
     HcclRootInfo token;
-    OK(HcclGetRootInfo(&token)); /* on both, as it starts MPI */
+    if (!rank) OK(HcclGetRootInfo(&token));
     for (size_t count = 0; !count; usleep(1000)) {
         FILE *file = fopen(argv[1], rank ? "a+" : "a");
         count = rank ? fread(&token, sizeof token, 1, file) : fwrite(&token, sizeof token, 1, file);
