@@ -3,7 +3,7 @@
 | C type | The function gets | And gives |
 |---|---|---|
 | a handle | its object, or None | the same |
-| `const char *` | a str, or None | the same |
+| `const char *` | a str, or None | the same, or an address |
 | a struct | a copy, as a ctypes structure | a tuple of its fields |
 | a pointer to a struct | that structure in place, or None | an address |
 | a pointer to a function | a ctypes function, or None | an address |

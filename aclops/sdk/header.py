@@ -9,6 +9,7 @@
 | `DESCRIPTOR(T);` | a struct whose pointer is a descriptor that the shim keeps |
 | `OUT` | before a parameter: a pointer that takes one of the Python function's results |
 | `CHANGED` | before a descriptor that the call changes |
+| `BYTES` | before a `char *` that is passed as an address, since it may have no end |
 | `NATIVE` | before a prototype: the shim has its own code for it |
 
 Besides, there may be includes, comments, prototypes, and typedefs of plain types, of structs and
@@ -29,7 +30,7 @@ PROTOTYPE = re.compile(r"^(?!typedef)(NATIVE )?(\w[\w *]*[ *])(\w+)\((.*)\);$", 
 _CALLBACK = re.compile(r"^typedef ([\w *]+)\(\*(\w+)\)\((.*)\);$", re.MULTILINE)
 _STRUCT = re.compile(r"^typedef struct \w* ?\{(.*?)\} (\w+);", re.MULTILINE | re.DOTALL)
 _ALIAS = re.compile(r"^typedef (?!struct)([\w *]*[ *])(\w+);$", re.MULTILINE)
-_VARIABLE = re.compile(r"(?:(OUT|CHANGED) )?([\w *]*[ *])(\w+)(?:\[(\d+)\])?")
+_VARIABLE = re.compile(r"(?:(OUT|CHANGED|BYTES) )?([\w *]*[ *])(\w+)(?:\[(\d+)\])?")
 _PLAIN = {
     **{
         f"{sign}int{bits}_t": getattr(ctypes, f"c_{sign}int{bits}")
@@ -144,7 +145,7 @@ class Types:
             target = self.ctype(pointee(variable.type))
             reals = {ctypes.c_float: "f", ctypes.c_double: "F"}
             return reals.get(target) or str(ctypes.sizeof(target))
-        role = self.role(variable.type)
+        role = "number" if variable.mark == "BYTES" else self.role(variable.type)
         if role not in ("number", "status"):
             return {"descriptor": "C" if variable.mark else "D", "string": "s"}.get(role, "u")
         code = self.ctype(variable.type)._type_

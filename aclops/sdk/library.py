@@ -21,7 +21,7 @@ from aclops.executor.errors import failed
 from aclops.sdk import adapters, header
 from aclops.sdk.header import Prototype, Types, Variable
 
-MODULES = ("aclops.sdk.runtime", "aclops.sdk.operators", "aclops.sdk.collectives")
+MODULES = [f"aclops.sdk.{name}" for name in ("runtime", "operators", "collectives", "lite")]
 _RELEASES = re.compile("Destroy|Free|Finalize|ResetDevice|Release|Unmap|UnSubscribe")
 
 
@@ -58,7 +58,8 @@ class Library:
         return self.aliases
 
     def summary(self, name: str) -> str:
-        return getattr(self.api, name).__doc__ or ""
+        own = getattr(import_module(self.module), name, None)
+        return (own and own.__doc__) or getattr(self.api, name).__doc__ or ""
 
     def late(self, name: str) -> str:
         """What the call does after exit has begun: a member of `Late` in shim.h."""

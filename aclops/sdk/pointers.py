@@ -35,17 +35,20 @@ def value_at(address: int, ctype: Any, name: str) -> Any:
     return ctype.from_address(address)
 
 
-def string(text: str | None) -> int:
-    """A C string, which lasts until this thread has been given 256 others."""
-    if text is None:
-        return 0
+def encoded(text: str) -> bytes:
+    try:
+        return os.fsencode(text)
+    except UnicodeError:
+        return text.encode(errors="backslashreplace")
+
+
+def string(text: str | int | None) -> int:
+    """A str becomes a C string, which lasts until this thread has been given 256 others."""
+    if not isinstance(text, str):
+        return text or 0
     if not hasattr(_thread, "keep"):
         _thread.keep = lru_cache(256)(ctypes.create_string_buffer)
-    try:
-        letters = os.fsencode(text)
-    except UnicodeError:
-        letters = text.encode(errors="backslashreplace")
-    return ctypes.addressof(_thread.keep(letters))
+    return ctypes.addressof(_thread.keep(encoded(text)))
 
 
 def malloced(values: Array) -> int:

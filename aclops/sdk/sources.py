@@ -35,7 +35,8 @@ def _marked(library: Library, mark: str, name: str) -> str:
     if mark == "CONSTANTS":
         return "".join(f"#define {member} {value:d}\n" for member, value in members.items())
     body = "".join(f"    {member} = {value:d},\n" for member, value in members.items())
-    return f"typedef enum {name} {{\n{body}}} {name};\n"
+    allowance = "__extension__ " * (max(members.values()) >= 1 << 31)  # C11 would want an int
+    return f"{allowance}typedef enum {name} {{\n{body}}} {name};\n"
 
 
 def _joined(c_type: str, name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support.kit import ROOT, run
 
-from aclops import acl, aclnn, hccl
+from aclops import acl, aclnn, hccl, lite
 from aclops.sdk import descriptors, handles, library
 
 POINTER = ctypes.c_void_p
@@ -23,7 +23,7 @@ def c(kit):
 
 
 def public_calls():
-    found = {n: getattr(m, n) for m in (acl, hccl) for n in m.__all__ if n != "world"}
+    found = {n: getattr(m, n) for m in (acl, hccl, lite) for n in m.__all__ if n != "world"}
     return {n for n, f in found.items() if inspect.isfunction(f)} | {
         name for name in dir(aclnn) if name.startswith("aclnn")
     }
@@ -36,7 +36,7 @@ def test_every_public_call_is_declared_and_exported_and_nothing_else(kit):
     assert {name for name in symbols if not name.startswith("_")} == set(declared)
 
 
-@pytest.mark.parametrize("module", ["aclops.sdk.runtime", "aclops.sdk.collectives"])
+@pytest.mark.parametrize("module", [m for m in library.MODULES if "operators" not in m])
 def test_declarations_agree_with_the_functions(module):
     served = library.named(module)
     for call in served.calls.values():
@@ -55,6 +55,31 @@ def test_every_operator_answers_nulls_with_a_status(c):
         ]
         assert getattr(c, name)(*zeros) in (161001, 161002, 107017), name
         assert c.aclGetRecentErrMsg().startswith(f"{name}: ".encode())
+
+
+def test_every_lite_call_answers_null_stale_and_foreign_handles(c):
+    served = library.named("aclops.sdk.lite")
+    stream = POINTER()
+    assert c.aclrtCreateStream(ctypes.byref(stream)) == 0
+    for number in (0, 8, (1 << 62) + 8, stream.value):
+        for name, call in served.calls.items():
+            types = served.types
+            roles = [types.role(p.type) for p in call.parameters]
+            if "handle" in roles:
+                kinds = [types.ctype(p.type) for p in call.parameters]
+                function = ctypes.CFUNCTYPE(types.ctype(call.result), *kinds)((name, c))
+                pairs = zip(kinds, roles, strict=True)
+                result = function(*(k(number) if role == "handle" else k() for k, role in pairs))
+                assert call.result != "OH_AI_Status" or result in (-2, -3), name
+                message = c.aclGetRecentErrMsg().decode()
+                assert message.startswith(f"{name}: ") and "Error(" not in message
+    assert c.aclrtDestroyStream(stream) == 0
+
+
+def test_an_exception_becomes_a_status_and_a_message(c, monkeypatch):
+    monkeypatch.setattr(lite, "OH_AI_RunStep", lambda *_: {}["a bug"])
+    assert c.OH_AI_RunStep(None, None, None) == -1
+    assert c.aclGetRecentErrMsg() == b"OH_AI_RunStep: KeyError('a bug')"
 
 
 def test_it_shares_the_heap_and_keeps_nothing(c):

@@ -68,12 +68,12 @@ def test_pkg_config(kit):
     flags = {
         os.fsdecode(os.fsencode(flag)) for flag in shlex.split(shown.stdout)
     }  # it escapes bytes
-    assert {f"-I{kit}/include", f"-L{kit}/lib64", "-lopapi"} <= flags
+    assert {f"-I{kit}/include", f"-L{kit}/lib64", "-lopapi", "-lmindspore_lite_ndk"} <= flags
 
 
 @pytest.fixture(scope="module")
 def small_kit(tmp_path_factory):
-    """The runtime and a further library, for a Python environment that a test can change."""
+    """The runtime and Lite, for a Python environment that a test can change."""
     place = tmp_path_factory.mktemp("small")
     (executable := place / "py \"é'/bin/python").parent.mkdir(parents=True)
     executable.symlink_to(sys.executable)
@@ -82,7 +82,7 @@ def small_kit(tmp_path_factory):
     python = python._replace(executable=str(executable), path=[str(first), *sys.path])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(interpreter, "this_interpreter", lambda: python)
-        write(root := place / "a kit", [RUNTIME, "support.toy_library"])
+        write(root := place / "a kit", [RUNTIME, "aclops.sdk.lite"])
     return root, executable, first
 
 
@@ -92,15 +92,14 @@ def test_cmake(small_kit, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.16)\nproject(start C)\n"
         f"find_package(aclops {aclops.__version__} REQUIRED)\n"
-        f'add_executable(start "{PROGRAMS}/start.c")\ntarget_link_libraries(start aclops::ascendcl)'
+        f'add_executable(start "{PROGRAMS}/start.c")\n'
+        "target_link_libraries(start aclops::ascendcl)\n"
+        f'add_executable(train "{ROOT}/examples/c/train.c")\n'
+        "target_link_libraries(train aclops::mindspore_lite_ndk)"
     )
     script = '. "$0" && cd "$1" && cmake . && make'
     run("sh", "-c", script, small_kit[0] / "set_env.sh", tmp_path, PATH=os.environ["PATH"])
     assert run(tmp_path / "start").stdout == "0 aclops-cpu\n"
-
-
-def test_a_further_library_with_structs_and_callbacks(small_kit, tmp_path):
-    assert run(build(small_kit[0], PROGRAMS / "toy.c", tmp_path, links=["-ltoy"])).stderr == ""
 
 
 def test_a_changed_environment_is_named(small_kit, tmp_path):

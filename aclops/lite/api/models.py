@@ -50,7 +50,8 @@ def _build(
     model: Any, source: Callable[[], Any], model_type: Any, context: Any, *train_cfg: Any
 ) -> None:
     model, context = live(model, ModelHandle, "model"), live(context, ContextHandle, "context")
-    configs = [live(config, TrainCfgHandle, "train_cfg") for config in train_cfg]
+    given = (TrainCfgHandle() if config is None else config for config in train_cfg)
+    configs = [live(config, TrainCfgHandle, "train_cfg") for config in given]
     check_model_type(model_type)
     need(model._session is None, "the model is built already")
     settings = context._settings()

@@ -1,0 +1,1 @@
+ENUM(OH_AI_Format);

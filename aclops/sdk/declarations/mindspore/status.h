@@ -1,0 +1,2 @@
+ENUM(OH_AI_CompCode);
+STATUS_ENUM(OH_AI_Status);
