@@ -100,8 +100,9 @@ def _host_features() -> str:
 @cache
 def target() -> Target:
     """This machine, or what NUMBA_CPU_NAME and NUMBA_CPU_FEATURES say, as in Numba."""
-    cpu = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
-    features = os.environ.get("NUMBA_CPU_FEATURES", "" if cpu == "generic" else None)
+    named = os.environ.get("NUMBA_CPU_NAME")
+    cpu = named or llvm.get_host_cpu_name()  # also "generic" for a core that LLVM does not know
+    features = os.environ.get("NUMBA_CPU_FEATURES", "" if named == "generic" else None)
     if features is None:
         features = _host_features()
     return Target(llvm.get_process_triple(), cpu, features or _IMPLIED.get(cpu, ""))

@@ -34,6 +34,7 @@ CASES = {
     "a broadcast operand sets the layout": lambda x: x[:2, :3] + x.view(2, 3, 2).mT,
     "a bias keeps channels last": lambda x: x[:, :1, None] + images(x),
     "masked_fill of a transpose": lambda x: x.t().masked_fill(x.t() > 0, 1),
+    "product of int8": lambda x: torch._int_mm((x * 9).char(), (x * 9).char().t()),
     "conjugate": lambda x: torch.complex(x, x).conj().clone(),
     "negated view": lambda x: torch.complex(x, x).conj().imag.double(),
     "unique": lambda x: (x > 0).long().unique(return_counts=True),
