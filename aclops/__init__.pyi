@@ -1079,7 +1079,8 @@ def weight_quant_batch_matmul_v2(x: _t.Tensor, weight: _t.Tensor, antiquant_scal
     The weights are (K, N), in either orientation, and are not rounded to the dtype of x. They are
     INT8, or signed 4-bit values with the first in the lowest bits: a descriptor of dtype INT4, or
     INT32 with eight in each element, of shape (K, N / 8) or (K / 8, N). Only weights with gaps on
-    both axes, or between the elements of INT32, are copied, and then as they are.
+    both axes, or between the elements of INT32, are copied, and then as they are. They may be in
+    FRACTAL_NZ, if the group size is a multiple of 32.
 
     The scale and the offset broadcast to (1, N), or with a group size to (ceil(K / size), N). The
     size is even where 4-bit values are packed along K. `quant_scale` and `quant_offset` are

@@ -273,9 +273,10 @@ MODULES = {
         rnnt_loss aclnnRnntLoss
     """,
     "matmul": """
-        addbmm aclnnAddbmm addmm aclnnAddmm aclnnInplaceAddmm addmv aclnnAddmv addr aclnnAddr
-        aclnnInplaceAddr baddbmm aclnnBaddbmm aclnnInplaceBaddbmm bmm aclnnBatchMatMul dot aclnnDot
-        int_mm linear matmul aclnnMatmul mm aclnnMm mv aclnnMv
+        addbmm aclnnAddbmm addmm aclnnAddmm aclnnInplaceAddmm aclnnAddmmWeightNz addmv aclnnAddmv
+        addr aclnnAddr aclnnInplaceAddr baddbmm aclnnBaddbmm aclnnInplaceBaddbmm bmm
+        aclnnBatchMatMul aclnnBatchMatMulWeightNz dot aclnnDot int_mm linear matmul aclnnMatmul
+        aclnnMatmulWeightNz mm aclnnMm mv aclnnMv aclnnTransMatmulWeight
     """,
     "norm.batch": """
         batch_norm batch_norm_backward aclnnBatchNormBackward native_batch_norm aclnnBatchNorm
@@ -363,7 +364,7 @@ MODULES = {
         fake_quantize_per_channel_affine fake_quantize_per_tensor_affine quantize aclnnQuantize
     """,
     "quant.weights": """
-        weight_quant_batch_matmul_v2 aclnnWeightQuantBatchMatmulV2
+        aclnnWeightQuantBatchMatmulNz weight_quant_batch_matmul_v2 aclnnWeightQuantBatchMatmulV2
     """,
     "random.candidates": """
         sample_candidates aclnnSampleCandidates
