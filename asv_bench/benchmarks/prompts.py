@@ -1,5 +1,6 @@
-"""A compiled decoder of 30 layers on a prompt length that it has not seen."""
+"""A compiled decoder of 30 layers: on a new prompt length, and against the speed of memory."""
 
+from aclops.bench.decoder import against_reading
 from aclops.bench.prompts import new_lengths
 
 
@@ -14,3 +15,11 @@ class NewPromptLength:
         return costs[2]
 
     track_seconds.unit, track_added_memory.unit = "seconds", "bytes"
+
+
+class DecodingStep:
+    def track_share_of_reading_speed(self) -> float:
+        _, ours, _, limit = against_reading(5)
+        return limit / ours
+
+    track_share_of_reading_speed.unit = "ratio"

@@ -1,4 +1,4 @@
-"""One decoding step of a model with the shapes of distilgpt2, beside `transformers`."""
+"""One decoding step of models with the shapes of distilgpt2 and of SmolLM2-135M."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import aclops
+from aclops.bench import prompts
 from aclops.bench.case import CompiledCase, empty, normal
 
 _LAYERS, _HEADS, _WIDTH, _WORDS, _CAPACITY, _POSITION = 6, 12, 768, 50257, 1024, 200
@@ -73,6 +74,37 @@ def _by_transformers(
     return step
 
 
+def _llama_arguments() -> tuple[Any, ...]:
+    weights, cache = prompts.model()
+    return weights, cache, np.array([42]), _POSITION, empty((1, len(weights["words"])), "bfloat16")
+
+
+def _llama_by_torch(
+    torch: Any, weights: dict[str, Any], cache: Any, token: Any, position: int, _: Any
+) -> Any:
+    functional, (cos, sin) = torch.nn.functional, weights["angles"][:, position]
+    linear, seen = functional.linear, cache[..., : position + 1, :]
+
+    def normed(x: Any, weight: Any) -> Any:
+        return functional.rms_norm(x, weight.shape, weight, 1e-5)
+
+    def rotated(x: Any) -> Any:
+        first, second = x.chunk(2, -1)
+        return x * cos + torch.cat([-second, first], -1) * sin
+
+    x = weights["words"][token]
+    for layer, (keys, values) in zip(weights["layers"], seen, strict=True):
+        y = normed(x, layer["norm1"])
+        q, k, v = (linear(y, layer[name]).view(1, -1, 1, len(cos)) for name in "qkv")
+        keys[:, :, -1:], values[:, :, -1:] = rotated(k), v
+        y = functional.scaled_dot_product_attention(rotated(q), keys, values, enable_gqa=True)
+        x = x + linear(y.reshape(1, -1), layer["o"])
+        y = normed(x, layer["norm2"])
+        y = functional.silu(linear(y, layer["gate"])) * linear(y, layer["up"])
+        x = x + linear(y, layer["down"])
+    return linear(normed(x, weights["norm"]), weights["words"])
+
+
 CASES = [
     CompiledCase(
         f"distilgpt2 shapes, one token after {_POSITION}, against transformers",
@@ -82,5 +114,13 @@ CASES = [
         peer="transformers",
         function=_step,
         constants=(0,),
-    )
+    ),
+    CompiledCase(
+        f"SmolLM2-135M shapes in bfloat16, one token after {_POSITION}",
+        "compile",
+        _llama_arguments,
+        torch=_llama_by_torch,
+        function=prompts.decoder,
+        constants=(0,),
+    ),
 ]

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from aclops import acl, aclnn
 from aclops.bench.case import Case, empty, has_bfloat16, normal
+from aclops.calls.convert import to_dtype
 
 
 def _case(m: int, k: int, n: int, how: str = "NN", dtype: str = "float32", batch: int = 0) -> Case:
@@ -45,6 +48,26 @@ def _case(m: int, k: int, n: int, how: str = "NN", dtype: str = "float32", batch
     )
 
 
+class _FractalCase(Case):
+    """Our side converts the weights beforehand."""
+
+    def runner(self, arguments: Sequence[Any]) -> tuple[Callable[[], None], int]:
+        a, b, *rest = arguments
+        stored, code = b if b.flags.c_contiguous else b.T, to_dtype(b.dtype, "dtype").code
+        memory = np.empty(aclnn.aclnnCalculateMatmulWeightSizeV2(stored.shape, code)[0], np.uint8)
+        memory[: b.nbytes] = stored.view(np.uint8).ravel()
+        strides = [stride // b.itemsize for stride in b.strides]
+        weight = acl.aclCreateTensor(b.shape, code, strides, 0, acl.ACL_FORMAT_ND, None, memory)
+        size, executor, _ = aclnn.aclnnTransMatmulWeightGetWorkspaceSize(weight)
+        aclnn.aclnnTransMatmulWeight(bytearray(size), size, executor, None)
+        return super().runner([a, weight, *rest])
+
+
+def _in_fractal_nz(m: int, k: int, n: int, how: str) -> Case:
+    case = _case(m, k, n, how, "float16")
+    return _FractalCase(**vars(case) | {"name": f"{case.name} FRACTAL_NZ"})
+
+
 CASES = [
     *(_case(n, n, n) for n in (256, 512, 1024, 2048)),
     _case(333, 777, 555),
@@ -70,5 +93,11 @@ CASES = [
     _case(128, 64, 128, "NT", "bfloat16", batch=48),
     *(_case(1024, 1024, 1024, dtype=dtype) for dtype in ("float16", "bfloat16")),
     _case(256, 256, 256, dtype="float16"),
-    _case(1, 768, 3072, "NT", "bfloat16"),
+    *(_case(m, 768, 3072, how, "bfloat16") for how in ("NT", "NN") for m in (1, 2, 4, 8)),
+    *(_case(m, 1001, 4099, how, "bfloat16") for m, how in ((1, "NN"), (3, "NT"), (7, "NT"))),
+    _case(1, 4096, 4096, "NT", "bfloat16"),
+    _case(1, 4096, 4096, "NT", "float16"),
+    _case(1, 768, 50257, "NT"),
+    *(_in_fractal_nz(m, 2048, 2048, how) for how in ("NT", "NN") for m in (1, 128)),
+    _in_fractal_nz(3, 1001, 1003, "NT"),
 ]

@@ -1,7 +1,7 @@
-"""The GEMV microkernels: few rows times weights that are read once, where they lie.
+"""The GEMV microkernels for weights with contiguous columns: dot products with few rows.
 
-Memory is fastest for a few long streams. So the lines that a tile reads at once are far apart,
-and each goes on where the last tile's ended. In FRACTAL_NZ the strips are the streams.
+Memory is fastest for a few long streams. So the columns of a tile are far apart, and each goes on
+where that of the last tile ended. In FRACTAL_NZ the strips are the streams.
 """
 
 from __future__ import annotations
@@ -9,16 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from aclops.codegen.dots import pmaddwd
 from aclops.codegen.dsl import (
-    INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes, lane,
-    lesser, loop, muladd, routine, shuffle, target, when, where,
+    INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes,
+    lane, lesser, loop, muladd, routine, shuffle, target, when,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
 from aclops.kernels.gemm.formats import LINE, Format, prefetch, up_to
 from aclops.kernels.gemm.microkernels import widening
 from aclops.kernels.gemm.pack import grid
-from aclops.kernels.iter.adapters import Grid
 from aclops.kernels.iter.tiling import Cursor
 
 COLUMNS = 4
@@ -30,6 +28,8 @@ class Block(Struct):
     address: Value
     pitch: Value
     strip_pitch: Value
+    spread: Value  # plain columns come in pieces, which start so many apart
+    last: Value  # the column that stands for any after it
     ahead: Value  # from a load to what it prefetches
     scales: Value  # panels in the same orientation, with an entry for each group
     offsets: Value
@@ -47,10 +47,9 @@ class GemvUkernel(Fn):
 class Tile(NamedTuple):
     rows: int
     count: int  # of columns, or of steps along the rows
-    passes: int = 1  # over the same weights, for all the rows
-    prefetches: bool = True
-    near: int = 0
-    lines: int = 0  # the rows of B that it takes before it stores its sums
+    passes: int  # over the same weights, for all the rows
+    lines: int  # with contiguous rows, how many of them it takes before it stores its sums
+    prefetches: bool
 
 
 @routine
@@ -64,8 +63,7 @@ def pack_rows(
         for first, stop in ((0, whole), (whole, depth + (form.run - 1) & -form.run)):
             for k in loop(first, stop, step):
                 mask = up_to(None if stop is whole else depth - k, step)
-                values = (source.at(row, 0) + k).load(step, mask).to(form.left)
-                for n, plane in enumerate(form.parted(values, 1) if form.by_columns else [values]):
+                for n, plane in enumerate(form.packed((source.at(row, 0) + k).load(step, mask))):
                     (to.at(row, 0) + (k + n * form.lanes)).store(plane)
 
 
@@ -90,21 +88,25 @@ def _totals(parts: list[Value]) -> Value:
 class _Dots:
     """A tile of dot products."""
 
-    def __init__(self, form: Format, b: Any, rows: Sequence[Ptr], columns: list[Value]) -> None:
-        self.form, self.b, self.rows, self.columns = form, b, rows, columns
+    def __init__(
+        self, form: Format, rows: Sequence[Ptr], columns: Sequence[Value], b: Any = None,
+        places: Sequence[Value] = (),
+    ) -> None:  # fmt: skip
+        """`columns` are addresses. Strips need the block, and factors `places` in its panels."""
+        self.form, self.rows, self.columns, self.b, self.places = form, rows, columns, b, places
         # Biased weights need one more column, of zeros, to subtract.
         self.sums = [form.zeros(len(columns) + bool(form.bias)) for _ in rows]
         # Scaling a run's sums costs less than scaling its weights, but takes more registers.
         self.scales_sums = bool(form.group) and len(rows) <= 2
 
     def _factor(self, panel: Value, j: int, k: Value) -> Value:
-        line = at(panel + self.columns[j] * self.b.factor_pitch, self.form.sums)
+        line = at(panel + self.places[j] * self.b.factor_pitch, self.form.sums)
         factor: Value = line[k // self.form.group if self.form.group else 0]
         return factor
 
     def _weights(self, j: int, k: Value, skip: int, count: Value | None) -> list[Value]:
         form, b = self.form, self.b
-        start = b.address + self.columns[j] * b.pitch + form.offset(k, b.strip_pitch)
+        start = self.columns[j] + form.offset(k, b and b.strip_pitch)
         planes = form.load(start + form.size(skip), None if count is None else count - skip)
         if form.has_offsets:
             offset = self._factor(b.offsets, j, k)
@@ -140,7 +142,7 @@ class _Dots:
                 for r in rows:
                     left = self._left(r, k, skip + n * form.lanes, count)
                     for total, other in zip(self.sums[r], weights, strict=True):
-                        total.value = form.kernel.add(total.value, other, left)
+                        total.value = form.add(total.value, other, left)
 
     def runs(self, depth: Value) -> Iterator[Value]:
         """Takes the whole depth. Gives the start of each whole run."""
@@ -148,8 +150,8 @@ class _Dots:
         for k in loop(0, whole, form.run):
             yield k
             self.add(k, form.run)
-        for k in loop(whole, depth, form.run if form.strip or form.group else form.step):
-            self.add(k, form.run if form.strip or form.group else form.step, depth - k)
+        for k in loop(whole, depth, form.step):
+            self.add(k, form.step, depth - k)
 
     def totals(self) -> list[Value]:
         rows = [[total.value for total in row] for row in self.sums]
@@ -163,24 +165,25 @@ def dots_ukernel(
     c: Cursor, a: Cursor, b: Block, height: Value, width: Value, depth: Value, *,
     form: Format, tile: Tile,
 ) -> None:  # fmt: skip
-    """A `GemvUkernel` for contiguous columns."""
+    """A `GemvUkernel` for contiguous columns. Plain ones are a piece of `width` for each of the
+    tile's columns, and these are side by side in C."""
     out, left, b = grid(c, form.sums), grid(a, form.left), loaded(b)
-    share, run = (width + (tile.count - 1)) // tile.count, form.size(form.run)
-    for first in loop(0, width, tile.count) if form.strip else loop(0, share):
-        places = [first + j * (1 if form.strip else share) for j in range(tile.count)]
-        columns, fetched = [lesser(place, width - 1) for place in places], Var(b.ahead)
+    apart, spread = (1, 1) if form.strip else (width, b.spread)
+    for first in loop(0, width, tile.count if form.strip else 1):
+        places, fetched = [first + j * apart for j in range(tile.count)], Var(b.ahead)
+        numbers = (lesser(first + j * spread, b.last) for j in range(tile.count))
+        columns = [b.address + number * b.pitch for number in numbers]
         for top in loop(0, height, tile.rows):
             rows = [left.at(lesser(top + r, height - 1), 0) for r in range(tile.rows)]
-            dots = _Dots(form, b, rows, columns)
+            dots = _Dots(form, rows, columns, b, places)
             for k in dots.runs(depth):
                 if tile.prefetches and form.strip:
-                    start = b.address + first * b.pitch + form.offset(k, b.strip_pitch) + b.ahead
                     for skip in range(0, tile.count * form.size(form.strip), LINE):
-                        prefetch(start + skip)
+                        prefetch(columns[0] + form.offset(k, b.strip_pitch) + b.ahead + skip)
                 elif tile.prefetches:  # the passes share it, so that memory never idles
                     for column in columns:
-                        at(b.address + column * b.pitch + fetched.value, INT32).prefetch([0, 2, 1, 3, 4][tile.prefetches])
-                    fetched.value += ceil_div(run, tile.passes)
+                        prefetch(column + fetched.value)
+                    fetched.value += ceil_div(form.size(form.run), tile.passes)
             for r, sums in enumerate(dots.totals()):
                 line = out.at(top + r, 0)
                 if form.strip and sums.lanes == tile.count:
@@ -199,18 +202,17 @@ def gemv_ukernel(
 
     It may prefetch what lies `ahead` bytes past each load of B.
     """
-    form, block = Format(dtype, widening(dtype.compute)), Block(address=b.address, pitch=b.column_stride)
+    form, right = Format(dtype, widening(dtype.compute)), grid(b, dtype)
     out, old, factors = (grid(cursor, dtype.compute) for cursor in (c, start, a))
-    block.strip_pitch = block.pitch
     for left in loop(0, width, COLUMNS):
         inside = first_lanes(lesser(width - left, COLUMNS), COLUMNS)
-        columns = [lesser(left + j, width - 1) for j in range(COLUMNS)]
+        columns = [right.at(0, lesser(left + j, width - 1)).address for j in range(COLUMNS)]
         for top in loop(0, height, rows):
             numbers = [lesser(top + r, height - 1) for r in range(rows)]
-            dots = _Dots(form, block, [factors.at(n, 0) for n in numbers], columns)
+            dots = _Dots(form, [factors.at(n, 0) for n in numbers], columns)
             for k in dots.runs(depth):
                 for column in () if target().follows_streams else columns:
-                    prefetch(block.address + column * block.pitch + k * dtype.size + ahead)
+                    prefetch(column + k * dtype.size + ahead)
             results = [Var(sums) for sums in dots.totals()]
             with when(old.address != 0):
                 for number, result in zip(numbers, results, strict=True):
@@ -222,90 +224,3 @@ def gemv_ukernel(
 def best_gemv(rows: int, dtype: DType) -> Routine:
     most = (target().registers - 1) // (COLUMNS + 1)
     return gemv_ukernel(rows=int(ceil_div(rows, ceil_div(rows, most))), dtype=dtype)
-
-
-def _multiply_add(total: Value, factor: Value, weights: Value) -> Value:
-    if total.dtype is INT32 and target().is_x86:  # where multiplying int32 is slow
-        return pmaddwd(total, (factor & 0xFFFF).spread(total.lanes), weights)
-    return muladd(factor, weights, total)
-
-
-def _add_lines(
-    form: Format, tile: Tile, out: Grid, a: Grid, b: Block, height: Value,
-    lines: tuple[Any, ...], left: Value, count: Value | None, fetch: Any,
-) -> None:  # fmt: skip
-    """Adds some rows of B, all of one group, to a tile of columns, or to `count` of them."""
-    places = [left + n * form.step for n in range(tile.count)]
-    if form.strip and (tile.count * form.step) % form.strip:
-        starts = [b.address + form.offset(place, b.strip_pitch) for place in places]
-    else:
-        first, width = b.address + form.offset(left, b.strip_pitch), form.strip or 1 << 30
-        parts = (divmod(n * form.step, width) for n in range(tile.count))
-        starts = [first + strips * b.strip_pitch + form.size(rest) for strips, rest in parts]
-    span, pitch = min(form.size(form.strip) or LINE, LINE), form.size(form.strip) or b.pitch
-    row = lines[0] // form.group * b.factor_pitch if form.group else 0
-
-    def factors(panel: Value) -> list[Value]:
-        return [(at(panel + row, form.sums) + place).load(form.step) for place in places]
-
-    for top in loop(0, height, tile.rows):
-        rows = [a.at(lesser(top + r, height - 1), 0) for r in range(tile.rows)]
-        sums = [[form.zeros(len(form.units)) for _ in places] for _ in rows]
-        offsets = [form.parted(step, -1) for step in factors(b.offsets)] if form.has_offsets else []
-        for k in lines if isinstance(lines, list) else loop(*lines):
-            for n, start in enumerate(starts):
-                if tile.prefetches and not form.size(n * form.step) % span:
-                    prefetch(fetch() if fetch else start + k * pitch + b.ahead)
-                for half, weights in enumerate(form.load(start + k * pitch, count)):
-                    weights = weights + offsets[n][half] if offsets else weights
-                    for line, totals in zip(rows, sums, strict=True):
-                        total = totals[n][half]
-                        total.value = _multiply_add(total.value, line[k], weights)
-        for r, totals in enumerate(sums):
-            scales = factors(b.scales) if form.group else [1] * tile.count
-            for place, planes, scale in zip(places, totals, scales, strict=True):
-                line, part = out.at(top + r, 0) + place, form.in_order([p.value for p in planes])
-                line.store(muladd(part, scale, line.load(form.step)))
-
-
-@routine
-def axpy_ukernel(
-    c: Cursor, a: Cursor, b: Block, height: Value, width: Value, depth: Value, *,
-    form: Format, tile: Tile,
-) -> None:  # fmt: skip
-    """A `GemvUkernel` for contiguous rows. `tile.lines` divides a group."""
-    given = grid(c, form.sums), grid(a, form.left), loaded(b), height
-    span, edge = tile.count * form.step, tile._replace(count=1)
-    whole, turns = width - width % span, depth // tile.lines
-
-    coming, column, length = Var(0), Var(0), form.size(width)
-    stride = min(form.size(span), LINE) // tile.passes
-
-    def fetch() -> Value:
-        address, is_end = coming.value + column.value, column.value + stride >= length
-        coming.value += where(is_end, given[2].pitch, 0)
-        column.value = where(is_end, 0, column.value + stride)
-        return address
-
-    def in_turns() -> Iterator[tuple[Any, ...]]:
-        if form.strip:
-            for first in loop(0, depth, tile.lines):
-                yield first, lesser(first + tile.lines, depth)
-            return
-        for turn in loop(0, turns):
-            first, apart = (turn * tile.lines, 1) if form.group or tile.near else (turn, turns)
-            coming.value, column.value = given[2].address + (first + tile.lines) * given[2].pitch, 0
-            yield [first + n * apart for n in range(tile.lines)]
-        with when(turns * tile.lines < depth):
-            yield turns * tile.lines, depth
-
-    def in_tiles() -> Iterator[tuple[Tile, Value, Value | None]]:
-        yield from ((tile, left, None) for left in loop(0, whole, span))
-        yield from ((edge, left, width - left) for left in loop(whole, width, form.step))
-
-    if form.strip:
-        parts = ((lines, each) for each in in_tiles() for lines in in_turns())
-    else:
-        parts = ((lines, each) for lines in in_turns() for each in in_tiles())
-    for lines, (own, left, count) in parts:
-        _add_lines(form, own, *given, lines, left, count, fetch if tile.prefetches == 2 else None)
