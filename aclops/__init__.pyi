@@ -814,6 +814,11 @@ def bmm(input: _t.Tensor, mat2: _t.Tensor, *, cube_math_type: _b.int = 0, out: _
     """The products of two batches of matrices. A batch of one broadcasts."""
 def dot(input: _t.Tensor, tensor: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The inner product of two vectors."""
+def int_mm(input: _t.Tensor, mat2: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The exact int32 product of two int8 matrices, as `torch._int_mm`.
+
+    A sum of 131,072 terms or more can overflow, and then wraps. In a compiled function, what is
+    done to the result, such as scaling it, happens before it is stored."""
 def linear(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input @ weight.T + bias`."""
 def matmul(input: _t.Tensor, other: _t.Tensor, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1076,7 +1081,8 @@ def weight_quant_batch_matmul_v2(x: _t.Tensor, weight: _t.Tensor, antiquant_scal
     The weights are (K, N), in either orientation, and are not rounded to the dtype of x. They are
     INT8, or signed 4-bit values with the first in the lowest bits: a descriptor of dtype INT4, or
     INT32 with eight in each element, of shape (K, N / 8) or (K / 8, N). Only weights with gaps on
-    both axes, or between the elements of INT32, are copied, and then as they are.
+    both axes, or between the elements of INT32, are copied, and then as they are. They may be in
+    FRACTAL_NZ, if the group size is a multiple of 32.
 
     The scale and the offset broadcast to (1, N), or with a group size to (ceil(K / size), N). The
     size is even where 4-bit values are packed along K. `quant_scale` and `quant_offset` are

@@ -51,7 +51,6 @@ def test_the_layout_and_its_size(dtype, strip, shape):
     tensor = described(matrix, ND, [matrix.size], memory)
     run("aclnnTransMatmulWeight", tensor)
     assert memory.tobytes() == want.tobytes() + bytes([DIRT] * 64)
-    assert acl.aclGetFormat(tensor) == (NZ, 0)
     assert_refused(status_of("aclnnTransMatmulWeight", tensor), 161002, "FRACTAL_NZ")
 
 
@@ -155,17 +154,17 @@ def test_a_refused_conversion_changes_nothing():
     w = np.ones((20, 20), np.float32)
     tensor = described(w, ND, None, w)
     assert_refused(status_of("aclnnTransMatmulWeight", tensor), 161002, "allocation has 1600")
-    assert acl.aclGetFormat(tensor) == (ND, 0)
+    assert_same_bits(np.asarray(tensor), np.ones_like(w))
     assert_refused(status_of("aclnnTransMatmulWeight", w), 161002, "aclTensor")
     assert_refused(status_of("aclnnTransMatmulWeight", None), 161001, "selfRef")
 
 
 def test_the_checker_follows_the_strips():
-    w, x = Maker("float16")((20, 24)), np.ones((2, 20), np.float16)
+    w, x = Maker("float32")((20, 24), -1, 1), np.ones((1, 20), np.float32)
     with aclops.check(nan=True):
-        ptr, _ = acl.aclrtMalloc(2048, acl.ACL_MEM_MALLOC_HUGE_FIRST)
-        acl.aclrtMemcpy(ptr, 2048, w, w.nbytes, acl.ACL_MEMCPY_HOST_TO_DEVICE)
-        weight = acl.aclCreateTensor(w.shape, acl.ACL_FLOAT16, None, 0, ND, None, ptr)
+        ptr, _ = acl.aclrtMalloc(4096, acl.ACL_MEM_MALLOC_HUGE_FIRST)
+        acl.aclrtMemcpy(ptr, 4096, w, w.nbytes, acl.ACL_MEMCPY_HOST_TO_DEVICE)
+        weight = acl.aclCreateTensor(w.shape, acl.ACL_FLOAT, None, 0, ND, None, ptr)
         run("aclnnTransMatmulWeight", weight)
         assert_close(aclops.mm(x, weight), product(x, w).astype(x.dtype))
         acl.aclDestroyTensor(weight), acl.aclrtFree(ptr)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,6 +23,7 @@ class _Thread(threading.local):
         # Autograd numbers its nodes. For a stream that is not current, the last that it had.
         self.latest_nodes: dict[Stream, int] = {}
         self.first_nodes: dict[Device, int] = {}  # the same for the first of each current stream
+        self.seed: Any = None  # a tensor to draw seeds into
 
 
 chosen = _Thread()
@@ -66,7 +68,11 @@ def _refuse_in_a_trace(what: str) -> None:
 
 def next_seed(generator: Any) -> int:
     with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-        return int(torch.empty((), dtype=torch.int64).random_(generator=generator))
+        if chosen.seed is None:
+            with torch.inference_mode(False):
+                chosen.seed = torch.empty((), dtype=torch.int64, device="cpu")
+        seed: int = chosen.seed.random_(generator=generator).item()
+    return seed
 
 
 def draw_seed(generator: Any) -> int:
@@ -82,19 +88,24 @@ def draw_seed(generator: Any) -> int:
     return mark
 
 
-def device_of(which: Any) -> Device:
-    """For an index, a string or a `torch.device`. Without an index, it is the current one."""
+@lru_cache(256, typed=True)
+def _named_device(which: Any) -> Device | None:
     if which is not None and not isinstance(which, int):
         which = torch.device(which)
         if which.type != "npu":
             raise ValueError(f"expected an npu device, but got {which}")
         which = which.index
     if which is None or which < 0:
-        return thread.device
+        return None
     if which >= len(devices):
         count = len(devices)
         raise RuntimeError(f"npu:{which} does not exist: ACLOPS_DEVICES gives {count} of them")
     return devices[int(which)]
+
+
+def device_of(which: Any) -> Device:
+    """For an index, a string or a `torch.device`. Without an index, it is the current one."""
+    return _named_device(which) or thread.device
 
 
 def current_stream(device: Device) -> Stream:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from aclops.codegen.dsl import (
-    INT64, UINT8, Fault, OutAddress, Struct, Table, ThreadBuffer, count_of, kernel, new, new_table,
-    pointer, stack, struct_at, subroutine, zero_bytes,
+    INT64, Fault, OutAddress, Struct, Table, ThreadBuffer, address_of, count_of, kernel, new,
+    new_table, stack, struct_at, subroutine,
 )  # fmt: skip
 from aclops.kernels.gemm.boxes import (
     COLUMNS, DEPTH, NO_AXIS, ROWS, Box, Region, each_slab, panel_region, tensor_region, volume,
 )  # fmt: skip
-from aclops.kernels.gemm.pack import LineList, Packer, aim
+from aclops.kernels.gemm.coded import Coded
+from aclops.kernels.gemm.pack import LineList, Packer, aim, run_packer
 from aclops.kernels.gemm.patches import Offsets, Patch, fetch_patch, list_offsets, pack_patch
+from aclops.kernels.gemm.prepack import PanelLayout, pack_chunk, padded_depth, panel_offset
 from aclops.kernels.gemm.split_k import split_range
 from aclops.kernels.gemm.ukernel import IndirectA, IndirectUkernel
 from aclops.kernels.gemm.winograd import (
@@ -36,21 +38,23 @@ class BlockedGemm(Struct):
     nr: int
     size: int  # of a sum
     is_uniform: bool  # the right operand and the bias are the same in all columns
-    panel_step: int  # without `pack_right`, that operand is in panels: the extra bytes per column
+    layout: PanelLayout  # of the right operand's panels
+    span: int  # the columns that are packed, multiplied and stored at once
+    word: int  # its bytes, in the panels that the microkernels read
+    coded: Coded
     out_pitch: int  # if not 0, the sums are in the output, whose rows are that far apart
     ukernels: Table[IndirectUkernel]  # for a whole tile and for the edge
     finishing: Table[IndirectUkernel]  # the same with the epilogue, for the last chunk
     pitches: Table[int]  # of that epilogue's sources and output
-    pack_right: Packer
+    pack_right: Packer  # if all its panels are packed already, this may widen them
     transpose: Packer  # for an epilogue that runs along the rows
     store: Packer
     list_left: Packer
     list_right: Packer
     list_out: Packer
-    c_step: int  # the sums have a panel for each tile of columns: the bytes for each column
+    c_step: int  # the sums have a panel for each span of columns: the bytes for each column
     c: OutAddress
     b: OutAddress
-    zeroed: int  # bytes of `b`, as stray subnormals past the last column would be slow
     transposed: OutAddress
     by_row: Offsets
     by_step: Offsets
@@ -70,19 +74,53 @@ def _enter(box: Box, job: BlockedGemm, item: int, chunk: int) -> None:
 
 
 @subroutine
-def _list_panel(job: BlockedGemm, lines: LineList, box: Box, operand: int, left: int) -> None:
-    """Of the right operand or the output."""
-    region, column, is_right = new(Region), box.start[COLUMNS] + left, operand == RIGHT
-    lister, axis = (job.list_right, DEPTH) if is_right else (job.list_out, ROWS)
-    base = box.bases[operand] + column * job.panel_step * is_right
-    tensor_region(region, base, job.operands[operand], box.start + axis, column)
-    each_slab(lister, region, 1, box.length + axis, min(job.nr, box.length[COLUMNS] - left), lines)
+def _address(job: BlockedGemm, box: Box, operand: int, column: int) -> int:
+    """In the output or a source of the epilogue: of the box's first row."""
+    return tensor_region(new(Region), box.bases[operand], job.operands[operand], box.start, column)
+
+
+@subroutine
+def _visit_right(job: BlockedGemm, box: Box, left: int, lines: int) -> int:
+    """Packs a span of panels and gives their address, or only lists the span's lines."""
+    layout, base, column = job.layout, box.bases[RIGHT], box.start[COLUMNS] + left
+    packer, depth = job.list_right if lines else job.pack_right, padded_depth(layout, box)
+    width = 1 if job.is_uniform else min(job.span, box.length[COLUMNS] - left)
+    if job.coded.decode:
+        body = job.coded.list_lines if lines else job.coded.decode
+        top, length = box.start[COLUMNS - 1], box.length[COLUMNS - 1]
+        body(job.coded, lines or job.b, top, column, length, width)
+    elif layout.columns:
+        cursors, base = new_table(Cursor, 2), base + panel_offset(layout, box, column)
+        aim(cursors[0], base, 0, layout.size)
+        aim(cursors[1], job.b, 0, 0)
+        run_packer(packer, cursors, 2, 1, depth * -(-width // job.nr) * job.nr, lines)
+        return job.b if packer.body else base
+    else:
+        context = lines or depth * layout.size
+        pack_chunk(packer, layout, job.b, job.operands[RIGHT], base, box, column, width, context)
+    return job.b
+
+
+@subroutine
+def _list_lines(
+    job: BlockedGemm, patch: Patch, lines: LineList, box: Box, later: Box, left: int, is_last: bool
+) -> None:
+    """Those of a span's output, and of what is packed after the span."""
+    region, out, rest = new(Region), count_of(job.operands) - 1, box.length[COLUMNS] - left
+    lines.count, is_end = 0, rest <= job.span
+    if is_last:
+        column = box.start[COLUMNS] + left
+        tensor_region(region, box.bases[out], job.operands[out], box.start, column)
+        each_slab(job.list_out, region, 1, box.length, min(job.span, rest), lines)
+    _visit_right(job, later if is_end else box, 0 if is_end else left + job.span, address_of(lines))
+    if is_end and job.list_left.body:
+        pack_patch(job.list_left, patch, later.bases[LEFT], later, lines)
 
 
 @subroutine
 def _store(job: BlockedGemm, box: Box, sums: int, column: int, width: int, fault: Fault) -> None:
     regions, size, count = new_table(Region, MAX_OPERANDS), job.size, count_of(job.operands)
-    panel_region(regions[0], sums, box.length, job.nr * size, size)
+    panel_region(regions[0], sums, box.length, job.span * size, size)
     if job.transpose.body:
         line = ((volume(box.length) * size + 63) & -64) | 64
         panel_region(regions[1], job.transposed, box.length, size, line)
@@ -100,9 +138,8 @@ def multiply_blocks(
 ) -> None:  # fmt: skip
     box, later, lines, lengths = new(Box), new(Box), struct_at(buffer, LineList), new(Box).length
     a, b, c, start = new(IndirectA), new(Cursor), new_table(Cursor, MAX_OPERANDS), new(Cursor)
-    pair, operands = new_table(Region, 2), job.operands
-    out, nr, size, pitch = count_of(operands) - 1, job.nr, job.size, job.nr * job.size
-    zero_bytes(pointer(job.b, UINT8), job.zeroed)
+    operands, kr = job.operands, job.layout.kr
+    out, nr, size, pitch = count_of(operands) - 1, job.nr, job.size, job.span * job.size
     for item in range(begin, end):
         first, stop = split_range(job.chunks, job.splits, item // job.split_items)
         for chunk in range(first, stop):
@@ -112,6 +149,7 @@ def multiply_blocks(
             address, steps = fetch_patch(patch, box.bases[LEFT], box)
             for axis in range(COLUMNS):
                 lengths[axis] = box.length[axis]
+            lengths[COLUMNS - 1] = (lengths[COLUMNS - 1] + kr - 1) >> (kr >> 1)
             if winograd is not None:
                 lengths[ROWS], lengths[DEPTH] = -(-lengths[ROWS] // OUTPUTS), 1
                 transform_patch(winograd, patch.address, lengths[ROWS])
@@ -119,44 +157,36 @@ def multiply_blocks(
             a.steps = list_offsets(job.by_step, lengths + DEPTH, steps + DEPTH)
             rows, depth, columns = volume(lengths), volume(lengths + DEPTH), box.length[COLUMNS]
 
-            for left in range(0, columns, nr):
-                width, column = min(nr, columns - left), box.start[COLUMNS] + left
-                base = box.bases[RIGHT] + column * job.panel_step
-                base = tensor_region(pair, base, operands[RIGHT], box.start + DEPTH, column)
-                aim(b, job.b if job.pack_right.body else base, pitch, size)
-                panel_region(pair + 1, job.b, box.length + DEPTH, pitch, size)
-                distinct = 1 if job.is_uniform else width
-                each_slab(job.pack_right, pair, 2, box.length + DEPTH, distinct, lines)
-
-                lines.count, is_end = 0, left + width == columns
-                _list_panel(job, lines, later if is_end else box, RIGHT, 0 if is_end else left + nr)
-                if is_end and job.list_left.body:
-                    pack_patch(job.list_left, patch, later.bases[LEFT], later, lines)
-                if is_last:
-                    _list_panel(job, lines, box, out, left)
+            for left in range(0, columns, job.span):
+                span, panels = min(job.span, columns - left), _visit_right(job, box, left, 0)
+                _list_lines(job, patch, lines, box, later, left, is_last)
                 a.address, a.lines, a.count = address, lines.lines, lines.count
-
-                sums, sums_pitch = job.c + left * job.c_step, job.out_pitch or pitch
-                if job.out_pitch:
-                    sums = tensor_region(pair, box.bases[out], operands[out], box.start, column)
-                bias = box.bases[BIAS] + column * operands[BIAS].strides[4]
-                aim(start, bias if is_first else sums, 0 if is_first else sums_pitch, size)
-                aim(c[0], sums, sums_pitch, size)
-                edge = 1 if width < nr else 0
-                ukernel = job.ukernels[edge]
-                if is_last and job.finishing[edge]:
-                    ukernel = job.finishing[edge]
-                    for k in range(SOURCES, out + 1):
-                        base = tensor_region(pair, box.bases[k], operands[k], box.start, column)
-                        aim(c[k - SOURCES], base, job.pitches[k - SOURCES], 0)
-                if winograd is None:
-                    ukernel(c, start, a, b, rows, width, depth)
-                else:
-                    m, groups = winograd.m + left * PRODUCTS * rows * size, lengths[ROWS]
-                    multiply_transformed(
-                        winograd, ukernel, m, is_first, bias, a, b, groups, rows, width, depth
-                    )
-                    if is_last:
-                        transform_sums(winograd, sums, m, rows // groups * pitch, groups)
+                kept, whole = job.c + left * job.c_step, span - span % nr
+                for edge in range(0 if whole else 1, 2 if whole < span else 1):
+                    skip, width = edge * whole, span - whole if edge else whole
+                    column = box.start[COLUMNS] + left + skip
+                    aim(b, panels + skip * depth * job.word, nr * size, size)
+                    sums, sums_pitch = kept + skip * size, job.out_pitch or pitch
+                    if job.out_pitch:
+                        sums = _address(job, box, out, column)
+                    bias = box.bases[BIAS] + column * operands[BIAS].strides[4]
+                    aim(start, bias if is_first else sums, 0 if is_first else sums_pitch, size)
+                    aim(c[0], sums, sums_pitch, size)
+                    ukernel = job.ukernels[edge]
+                    if is_last and job.finishing[edge]:
+                        ukernel = job.finishing[edge]
+                        for k in range(SOURCES, out + 1):
+                            base = _address(job, box, k, column)
+                            aim(c[k - SOURCES], base, job.pitches[k - SOURCES], 0)
+                    if winograd is None:
+                        ukernel(c, start, a, b, rows, width, depth)
+                    else:
+                        m, groups = winograd.m + left * PRODUCTS * rows * size, lengths[ROWS]
+                        multiply_transformed(
+                            winograd, ukernel, m, is_first, bias, a, b, groups, rows, width, depth
+                        )
+                        if is_last:
+                            transform_sums(winograd, sums, m, rows // groups * pitch, groups)
+                    a.count = 0
                 if is_last and job.store.body:
-                    _store(job, box, sums, column, width, fault)
+                    _store(job, box, kept, box.start[COLUMNS] + left, span, fault)

@@ -9,9 +9,11 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
+from numpy import ndarray
 
 from aclops.calls.operands import Layout
 from aclops.codegen.activity import planning
+from aclops.codegen.bridge import bridge
 from aclops.codegen.threads import get_num_threads
 from aclops.core.status import AclError
 from aclops.core.view import Shape
@@ -78,8 +80,8 @@ class _Launch:
         fresh = self._find_outputs(segment, values)
         results = [recording.traced(tensor) for tensor in fresh]
         self._layouts: list[Any] = [
-            (tuple(tensor.shape), tensor.stride(), memory.WORDS[tensor.dtype], result.dtype)
-            for tensor, result in zip(fresh, results, strict=True)
+            (tensor.nbytes, memory.WORDS[tensor.dtype], tuple(tensor.shape), tensor.stride())
+            for tensor in fresh
         ]
         outs: Any = [Layout(result.shape, result.strides, result.dtype) for result in results]
         tracer.finish()
@@ -111,9 +113,9 @@ class _Launch:
         call, stream = self._call, state.current_stream(thread.device)
         made = [memory.allocate(stream, *layout) for layout in self._layouts]
         if self._has_work:
-            outs = [array for _, array in made]
+            outs = list(map(array_of, made))
             launch(call, call.operands(arrays + call.tail, arrays, outs), stream)
-        bases = given + [tensor for tensor, _ in made]
+        bases = given + made
         for node, base, view in self._outputs:
             values[node] = _reinterpret(bases[base], *view) if view else bases[base]
         values.update(self._numbers)
@@ -131,12 +133,12 @@ class Segment:
         self._launches: dict[Hashable, _Launch] = {}
 
     def run(self, values: Values) -> None:
-        given = [values[node] for node in self.inputs]
-        layouts = [(x.shape, x.stride()) if isinstance(x, _Tensor) else x for x in given]
-        key, outer = (get_num_threads(), *layouts), thread.device
-        thread.device = self._device
+        given = list(map(values.__getitem__, self.inputs))
+        outer, thread.device = thread.device, self._device
         try:
             arrays = list(map(array_of, given))
+            layouts = bytes(bridge().layouts(*[x for x in arrays if type(x) is ndarray]))
+            key = get_num_threads(), layouts, *[x for x in arrays if type(x) is not ndarray]
             if (found := self._launches.get(key)) is None:
                 found = _Launch(self, given, arrays)
                 self._launches = dict([*self._launches.items(), (key, found)][-MAX_LAUNCHES:])
