@@ -1,5 +1,6 @@
 import pytest
 import torch
+from support.dots import emulate_dot_products
 
 import aclops
 from aclops.codegen.target import Target
@@ -9,14 +10,18 @@ torch.set_num_threads(1)
 
 def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="all dtypes, and the long sweeps")
-    parser.addoption("--wide", action="store_true", help="trace as for AVX-512, on any CPU")
+    parser.addoption("--wide", action="store_true", help="trace as for Zen 4, on any CPU")
 
 
 def pytest_configure(config):
-    """LLVM splits vectors that are too wide, so this tests all but the x86 intrinsics."""
+    """LLVM splits vectors that are too wide, so this tests all but the x86 intrinsics.
+
+    Those for dot products have stand-ins.
+    """
     if config.getoption("--wide"):
         Target.has_masks, Target.is_x86 = True, False
         Target.__repr__ = lambda target: f"wide {target.cpu}"  # it is part of the cache's key
+        emulate_dot_products()
 
 
 def pytest_collection_modifyitems(config, items):

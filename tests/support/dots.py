@@ -2,6 +2,7 @@
 
 from aclops.codegen import dots
 from aclops.codegen.dsl import FLOAT32, INT32, copysign, fma, where
+from aclops.kernels.gemm.microkernels import TABLE
 
 
 def _flushed(x):
@@ -29,3 +30,11 @@ def sdot(total, a, b):
 
 STAND_INS = {dots.vdpbf16ps: vdpbf16ps, dots.vpdpbusd: vpdpbusd, dots.sdot: sdot}
 STAND_INS[dots.pmaddwd] = dots.dot_int16
+
+
+def emulate_dot_products():
+    """Every row of the table fits from now on, so the first ones are taken: those of Zen 4."""
+    TABLE[:] = [
+        (dtype, "", kernel._replace(add=STAND_INS.get(kernel.add, kernel.add)))
+        for dtype, _, kernel in TABLE
+    ]

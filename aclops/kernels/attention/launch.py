@@ -68,9 +68,10 @@ class Launch:
         compute = self.problem.compute
         for name, view in views.items():
             self._fields[name] = operand = self._operand(view, None, False)
-            operand.size = operand.size * view.dtype.size // compute.size
-            operand.column_stride = compute.size
-            operand.packer = packer(compute, AS_ROWS, compute, layout)
+            vars(operand).update(
+                size=view.shape[-1] * view.dtype.size // compute.size, column_stride=compute.size,
+                packer=packer(compute, AS_ROWS, compute, layout),
+            )  # fmt: skip
 
     def writes(self, layout: Sequence[int] | None, **views: View | None) -> None:
         self._fields |= {k: v and self._operand(v, layout, True) for k, v in views.items()}

@@ -127,9 +127,9 @@ def _words(lines: Grid, last: Value, length: Value, room: Value, lanes: int) -> 
                 for n in loop(0, lanes):
                     copy_bytes(square + n * lanes, lines.at(lesser(n, last), i), room - i)
             inside = [start + i for start in starts]
-            sources = inside if is_inside else [square + n * lanes for n in range(lanes)]
-            for n, line in enumerate(transpose([at(p, FLOAT32).load(lanes) for p in sources])):
-                (square + n * lanes).store(line.bits(INT32))
+            sources = inside if is_inside else [square + k * lanes for k in range(lanes)]
+            for k, line in enumerate(transpose([at(p, FLOAT32).load(lanes) for p in sources])):
+                (square + k * lanes).store(line.bits(INT32))
         for n in loop(0, lesser(length - i + 3 >> 2, lanes)):
             yield (square + n * lanes).load(lanes)
 
@@ -198,8 +198,8 @@ def dequantising_product(
         epilogue = epilogue.after_scale(scales)
 
     def coded(kr: int, nr: int) -> Coded:
-        dtypes = (None, None) if is_bare else (scales.dtype, offsets and offsets.dtype)
-        form, by_columns = _Form(x.dtype.compute, bits, *dtypes, kr, nr), weights.by_columns
+        scaled, shifted = None if is_bare else scales.dtype, offsets.dtype if offsets else None
+        form, by_columns = _Form(x.dtype.compute, bits, scaled, shifted, kr, nr), weights.by_columns
         is_aligned = weights.group % (32 // bits) == 0
         return Coded(
             decode=_decode_columns(form=form, is_aligned=is_aligned) if by_columns
