@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from aclops.codegen.dsl import (
 )  # fmt: skip
 from aclops.codegen.threads import get_num_threads
 from aclops.core import frame
+from aclops.core.dtypes import Array
 from aclops.executor.executor import run_now
 from aclops.executor.program import Program
 
@@ -45,24 +45,21 @@ def _read(begin: Value, end: Value, data: In, sums: Out, *, count: int, ahead: i
         sums[item] = fold(total.value, lambda a, b: a + b)
 
 
+def _view(array: Array) -> View:
+    """From the first whole cache line."""
+    return View(frame.ZERO, INT64, (array.size - _LINE_WORDS,), (1,), array.ctypes.data + 63 & -64)
+
+
 def readers(size: int) -> dict[str, Callable[[], None]]:
     """Ways to read about so many bytes of one array, which gets huge pages if any array does."""
     items = round(size / (8 * _ITEM_WORDS))
-    arrays = np.ones(items * _ITEM_WORDS + _LINE_WORDS, np.int64), np.zeros(items, np.int64)
-    views = [
-        View(frame.ZERO, INT64, (count,), (1,), address)
-        for count, address in (
-            (items * _ITEM_WORDS, arrays[0].ctypes.data + 63 & -64), (items, arrays[1].ctypes.data)
-        )
-    ]  # fmt: skip
+    arrays = [np.ones(count + _LINE_WORDS, np.int64) for count in (items * _ITEM_WORDS, items)]
 
-    def run(program: Program) -> None:
-        run_now(program, bytearray(8 * frame.slot_of(0)))
-        assert arrays[1][-1] == _ITEM_WORDS
+    def reader(count: int, ahead: int) -> Callable[[], None]:
+        plan, (data, sums) = Plan(get_num_threads()), map(_view, arrays)
+        plan.launch(_read, items, 50_000, data=data, sums=sums, count=count, ahead=ahead)
+        program = Program(plan)
+        program.arrays += arrays
+        return lambda: run_now(program, bytearray(8 * frame.slot_of(0)))
 
-    found = {}
-    for count, ahead in _WAYS:
-        plan = Plan(get_num_threads())
-        plan.launch(_read, items, 50_000, data=views[0], sums=views[1], count=count, ahead=ahead)
-        found[f"{count} streams, {8 * ahead} bytes ahead"] = partial(run, Program(plan))
-    return dict(found)
+    return {f"{count} streams, {ahead} ahead": reader(count, ahead) for count, ahead in _WAYS}
