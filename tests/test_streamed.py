@@ -8,6 +8,8 @@ from test_operators import OPERATORS
 
 import aclops
 from aclops.calls import python_api
+from aclops.codegen import pool
+from aclops.codegen.structs import kind_of
 from aclops.kernels.gemm import streamed
 
 slow = pytest.mark.exhaustive
@@ -45,6 +47,11 @@ def test_random_products(seed):
         guard.check()
 
 
+def test_long_dot_products_stay_accurate():
+    a, b = np.full((1, 1 << 18), 0.1, np.float32), np.ones((20, 1 << 18), np.float32)
+    assert_close(aclops.mm(a, b.T), np.full((1, 20), a[0, 0] * 2**18), 2)
+
+
 @pytest.mark.parametrize("name", INTEGER)
 @pytest.mark.parametrize("order", "CF")
 def test_int8_is_exact(use, name, order):  # noqa: F811
@@ -54,6 +61,22 @@ def test_int8_is_exact(use, name, order):  # noqa: F811
     got, names = step_names(lambda: use(name)("int_mm")(a, b))
     assert "streamed" in names
     assert_same_bits(got, product(a, b).astype(np.int32))
+
+
+def test_a_decoding_step_prefetches_the_weights_that_come():
+    def layers(weights, x):
+        for w in weights:
+            x = aclops.softmax(aclops.linear(x, w), -1)
+        return x
+
+    aclops.set_num_threads(2)
+    make = Maker("float32")
+    weights, x = [make((300, 300), -1, 1) for _ in range(2)], make((1, 300), -1, 1)
+    executor = aclops.plan(aclops.compile(layers, constants=0), weights, x)
+    assert_same_bits(executor.run(), layers(weights, x))
+    stage = kind_of(pool.Stage).ctype.from_buffer(executor._program.code, 8 * pool.PROGRAM_WORDS)
+    start = memoryview(executor._frame).cast("q")[stage.coming.slot] + stage.coming.offset
+    assert start == weights[1].ctypes.data and stage.coming.limit
 
 
 def test_words_of_bfloat16(use):  # noqa: F811

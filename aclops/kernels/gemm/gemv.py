@@ -20,6 +20,7 @@ from aclops.kernels.gemm.pack import grid
 from aclops.kernels.iter.tiling import Cursor
 
 COLUMNS = 4
+_CHUNK = 2048  # steps of depth that are summed in registers: more would lose accuracy
 
 
 class Block(Struct):
@@ -144,14 +145,14 @@ class _Dots:
                     for total, other in zip(self.sums[r], weights, strict=True):
                         total.value = form.add(total.value, other, left)
 
-    def runs(self, depth: Value) -> Iterator[Value]:
-        """Takes the whole depth. Gives the start of each whole run."""
-        form, whole = self.form, depth & -self.form.run
-        for k in loop(0, whole, form.run):
+    def runs(self, start: Value | int, stop: Value) -> Iterator[Value]:
+        """Takes a range of the depth. Gives the start of each whole run."""
+        form, whole = self.form, stop & -self.form.run
+        for k in loop(start, whole, form.run):
             yield k
             self.add(k, form.run)
-        for k in loop(whole, depth, form.step):
-            self.add(k, form.step, depth - k)
+        for k in loop(whole, stop, form.step):
+            self.add(k, form.step, stop - k)
 
     def totals(self) -> list[Value]:
         rows = [[total.value for total in row] for row in self.sums]
@@ -173,10 +174,11 @@ def dots_ukernel(
         places, fetched = [first + j * apart for j in range(tile.count)], Var(b.ahead)
         numbers = (lesser(first + j * spread, b.last) for j in range(tile.count))
         columns = [b.address + number * b.pitch for number in numbers]
-        for top in loop(0, height, tile.rows):
+        starts = [0] if form.strip else loop(0, depth, _CHUNK)
+        for start, top in ((k, top) for k in starts for top in loop(0, height, tile.rows)):
             rows = [left.at(lesser(top + r, height - 1), 0) for r in range(tile.rows)]
             dots = _Dots(form, rows, columns, b, places)
-            for k in dots.runs(depth):
+            for k in dots.runs(start, depth if form.strip else lesser(start + _CHUNK, depth)):
                 if tile.prefetches and form.strip:
                     for skip in range(0, tile.count * form.size(form.strip), LINE):
                         prefetch(columns[0] + form.offset(k, b.strip_pitch) + b.ahead + skip)
@@ -210,7 +212,7 @@ def gemv_ukernel(
         for top in loop(0, height, rows):
             numbers = [lesser(top + r, height - 1) for r in range(rows)]
             dots = _Dots(form, [factors.at(n, 0) for n in numbers], columns)
-            for k in dots.runs(depth):
+            for k in dots.runs(0, depth):
                 for column in () if target().follows_streams else columns:
                     prefetch(column + k * dtype.size + ahead)
             results = [Var(sums) for sums in dots.totals()]

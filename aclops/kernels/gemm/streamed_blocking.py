@@ -19,9 +19,9 @@ from aclops.kernels.gemm.split_k import split_count
 
 _BUSY_ROWS = 3  # fewer only wait for memory
 _STREAMS = 8  # no more than a set of the L1 cache has ways
-_DEPTH = 4096  # of a chunk, which is summed in registers
-# Of the weights in an item, for each row. Starting one idles memory for half a microsecond.
-_ITEM_BYTES = 128 << 10
+_DEPTH = 1 << 15  # of a chunk. Cutting a stream costs a quarter of its speed.
+# The range of an item's weights, for each row. Starting one idles memory for half a microsecond.
+_ITEM_BYTES = 128 << 10, 1 << 20
 _SUMS_BYTES = 128 << 10
 _MAX_SPLITS, _LEAST_SPLIT_BYTES, _SPLIT_BYTES = 16, 64 << 10, 2 << 20
 
@@ -55,8 +55,10 @@ def choose_tile(form: Format, rows: int) -> Tile:
     if form.by_columns:  # a column takes registers for its sums, its planes and its scale
         spare = registers - 1 - form.kernel.temporaries - mr * bool(form.bias)
         spare -= mr * target().is_arm  # where A is loaded two vectors at a time
-        count = max(min(spare // (mr + planes + bool(form.group)), COLUMNS), 2)
-        return Tile(mr, count, passes, 0, is_needed or not form.strip)
+        each = mr + planes + (0 if not form.group else 2 if mr == 2 else 1)
+        count = max(min(spare // each, COLUMNS), 2)
+        is_light = form.strip or (form.stored.size >= 4 and passes == 1)
+        return Tile(mr, count, passes, 0, is_needed or not is_light)
     count = 1 << max(min(registers // 2 // mr, 8) // planes, 1).bit_length() - 1
     if form.strip:
         return Tile(mr, count, passes, GRANULE if form.group else 64, True)
@@ -73,7 +75,8 @@ def choose_blocks(form: Format, tile: Tile, shape: Shape, batches: int, workers:
     across = math.lcm(tile.count * (1 if form.by_columns else form.step), form.strip or 8)
     if form.by_columns != bool(form.strip):  # the streams run along the depth
         pieces, across = (tile.count, 8) if form.by_columns else (1, across)
-        count, kc = ceil_div(size, rows * _ITEM_BYTES), _DEPTH
+        few, many = (ceil_div(size, rows * n) for n in _ITEM_BYTES[::-1])
+        count, kc = apply(max, few, apply(min, many, 8 * workers)), _DEPTH
         most = _MAX_SPLITS // (batches * ceil_div(columns, pieces * across) ** 2)
     else:  # along the columns, which are therefore cut as seldom as can be
         count = ceil_div(rows * columns * form.sums.size, _SUMS_BYTES)
