@@ -9,7 +9,7 @@ import ctypes
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from aclops.lite.errors import (
 )
 from aclops.sdk.handles import number_of, object_of, objects, released
 from aclops.sdk.library import Library
-from aclops.sdk.pointers import array_at, encoded, malloced, value_at
+from aclops.sdk.pointers import array_at, encoded, free, malloced, value_at
 
 _MAX_RANK = lite.OH_AI_MAX_SHAPE_NUM
 
@@ -127,16 +127,12 @@ def _array(model: Any, tensors: Sequence[Any]) -> tuple[int, int]:
     return len(tensors), _held(model, numbers, numbers) if tensors else 0
 
 
-def _data_of(getter: Any) -> Callable[[Any], int]:
-    def call(tensor: Any) -> int:
-        """The pointer lasts until the tensor's size changes, or it is destroyed."""
-        if (view := getter(tensor)) is None:
-            return 0
-        if not tensor._is_lent:  # the caller may set other data, and then this again
-            _kept.setdefault(tensor, {})["data"] = view
-        return int(view.ctypes.data)
-
-    return call
+def _address(tensor: Any, view: Array | None) -> int:
+    if view is None:
+        return 0
+    if not tensor._is_lent:  # the caller may set other data, and then this again
+        _kept.setdefault(tensor, {})["data"] = view
+    return int(view.ctypes.data)
 
 
 def _callback(function: Any) -> Any:
@@ -194,8 +190,6 @@ def OH_AI_GetElementOfNNRTDeviceDescs(first: Any, index: int) -> Any:
 
 OH_AI_TensorDestroy = _destroyer(lite.OH_AI_TensorDestroy)
 OH_AI_TensorGetName = _text_of(lite.OH_AI_TensorGetName)
-OH_AI_TensorGetData = _data_of(lite.OH_AI_TensorGetData)
-OH_AI_TensorGetMutableData = _data_of(lite.OH_AI_TensorGetMutableData)
 
 
 def OH_AI_TensorCreate(name: str, kind: int, shape: int, rank: int, data: int, size: int) -> Any:
@@ -214,15 +208,35 @@ def OH_AI_TensorGetShape(tensor: Any) -> tuple[int, int]:
     return len(shape), _held(tensor, "shape", np.array(shape, np.int64).tobytes(), 8 * _MAX_RANK)
 
 
+def OH_AI_TensorGetData(tensor: Any) -> int:
+    """Null if it has no data. The pointer lasts until the tensor changes its size, or ends."""
+    return _address(tensor, lite.OH_AI_TensorGetData(tensor))
+
+
+def OH_AI_TensorGetMutableData(tensor: Any) -> int:
+    """The same, of new memory if it had no data."""
+    if not live(tensor, TensorHandle, "tensor")._is_owned and tensor._view() is None:
+        # Programs free this before they set other data, since Lite would leak it.
+        tensor._check_layout()
+        address = malloced(np.zeros(tensor._size, np.uint8))
+        memory = array_at(address, np.uint8, tensor._size, "")
+        tensor._adopt(memory, is_lent=False)
+        freeing = _kept.setdefault(tensor, {})["freeing"] = finalize(memory, free, address)
+        freeing.atexit = False
+    return _address(tensor, lite.OH_AI_TensorGetMutableData(tensor))
+
+
 def OH_AI_TensorSetData(tensor: Any, data: int) -> None:
     """There is no copy. The memory is never freed, since programs also pass their stack's."""
-    size = live(tensor, TensorHandle, "tensor")._size
-    lite.OH_AI_TensorSetUserData.__wrapped__(tensor, _bytes(data, size))  # type: ignore[attr-defined]
+    OH_AI_TensorSetUserData(tensor, data, live(tensor, TensorHandle, "tensor")._size)
 
 
 def OH_AI_TensorSetUserData(tensor: Any, data: int, size: int) -> int:
     """Uses the caller's memory, of exactly the tensor's size, without a copy."""
-    return lite.OH_AI_TensorSetUserData(tensor, _bytes(data, size))
+    lite.OH_AI_TensorSetUserData.__wrapped__(tensor, _bytes(data, size))  # type: ignore[attr-defined]
+    if freeing := _kept.get(tensor, {}).pop("freeing", None):
+        freeing.detach()
+    return 0
 
 
 # Models

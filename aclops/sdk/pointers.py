@@ -16,6 +16,8 @@ from aclops.core.status import bad_parameter, out_of_memory
 _MAX_BYTES = 1 << 47
 _Memory: Any = ctypes.c_char * _MAX_BYTES  # one type for all sizes, since making a type is slow
 _thread = threading.local()
+_malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", ctypes.CDLL(None)))
+free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
 
 
 def array_at(address: int, dtype: Any, count: int, name: str) -> Array:
@@ -53,8 +55,7 @@ def string(text: str | int | None) -> int:
 
 def malloced(values: Array) -> int:
     """A copy for the caller to free."""
-    malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", ctypes.CDLL(None)))
-    if not (address := malloc(max(values.nbytes, 1))):
+    if not (address := _malloc(max(values.nbytes, 1))):
         raise out_of_memory(f"{values.nbytes} bytes cannot be allocated")
     array_at(address, values.dtype, values.size, "")[:] = values
     return int(address)

@@ -104,6 +104,10 @@ static void tensors(void) {
     OH_AI_TensorDestroy(&tensor), OH_AI_TensorDestroy(&tensor), OH_AI_TensorDestroy(NULL);
     EXPECT(!tensor && !OH_AI_TensorGetShape(tensor, &rank) && !rank);
 
+    tensor = OH_AI_TensorCreate("empty", FLOAT32, (int64_t[]){18}, 1, NULL, 0);
+    EXPECT(!OH_AI_TensorGetData(tensor) && (own = OH_AI_TensorGetMutableData(tensor)) && !own[17]);
+    free(own), OH_AI_TensorSetData(tensor, other), OH_AI_TensorDestroy(&tensor);
+
     EXPECT(!OH_AI_TensorCreate("", FLOAT32, NULL, 1, NULL, 0) && said("shape is null"));
     EXPECT(!OH_AI_TensorCreate("", FLOAT32, (int64_t[]){1}, 1, NULL, 4) && said("data is null"));
     EXPECT(!OH_AI_TensorCreate("", FLOAT32, (int64_t[]){1}, SIZE_MAX, NULL, 0) && said("entries"));
