@@ -16,8 +16,9 @@ from aclops.core.status import bad_parameter, out_of_memory
 _MAX_BYTES = 1 << 47
 _Memory: Any = ctypes.c_char * _MAX_BYTES  # one type for all sizes, since making a type is slow
 _thread = threading.local()
-_malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", ctypes.CDLL(None)))
-free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
+_process = ctypes.CDLL(None)
+_malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", _process))
+free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", _process))
 
 
 def array_at(address: int, dtype: Any, count: int, name: str) -> Array:
@@ -53,9 +54,17 @@ def string(text: str | int | None) -> int:
     return ctypes.addressof(_thread.keep(encoded(text)))
 
 
-def malloced(values: Array) -> int:
+def new_array(size: int) -> Any:
+    """`new (std::nothrow) char[size]`, in a C++ program. C has only `free` for the result."""
+    if not hasattr(_process, "__gxx_personality_v0"):
+        return _malloc(size)
+    prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p)
+    return prototype(("_ZnamRKSt9nothrow_t", _process))(size, b"")
+
+
+def malloced(values: Array, allocate: Any = _malloc) -> int:
     """A copy for the caller to free."""
-    if not (address := _malloc(max(values.nbytes, 1))):
+    if not (address := allocate(max(values.nbytes, 1))):
         raise out_of_memory(f"{values.nbytes} bytes cannot be allocated")
     array_at(address, values.dtype, values.size, "")[:] = values
     return int(address)

@@ -13,7 +13,7 @@ from aclops import acl
 from aclops.acl import callbacks
 from aclops.executor.device import locate
 from aclops.sdk.library import Library
-from aclops.sdk.pointers import array_at, malloced, value_at
+from aclops.sdk.pointers import array_at, malloced, new_array, value_at
 
 LIBRARY = Library(
     __name__,
@@ -85,7 +85,9 @@ def aclrtMallocPhysical(size: int, prop: Any, flags: int) -> Any:
 
 def aclGetViewShape(tensor: Any) -> Any:
     shape, status = acl.aclGetViewShape(tensor)
-    return (0, 0, status) if status else (malloced(np.array(shape, np.int64)), len(shape), status)
+    if status:
+        return 0, 0, status
+    return malloced(np.array(shape, np.int64), new_array), len(shape), status
 
 
 def aclmdlRICaptureThreadExchangeMode(address: int) -> Any:

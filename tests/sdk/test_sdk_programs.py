@@ -116,5 +116,11 @@ def test_the_profiler_follows_the_environment(process, tmp_path):
 
 
 @pytest.mark.exhaustive
+def test_the_address_sanitizer_finds_only_the_programs_own_leak(kit, tmp_path):
+    program = build(kit, PROGRAMS / "sanitized.cpp", tmp_path, "-fsanitize=address")
+    assert "77 byte(s) leaked in 1 allocation" in run(program, status=1).stderr
+
+
+@pytest.mark.exhaustive
 def test_a_million_calls_leak_nothing(kit):
     assert from_c.Program(kit).leaked_bytes() < 1 << 20

@@ -137,6 +137,7 @@ Word dispatch(Entry *entry, const Word *arguments, const void *caller) {
                     stage == BROKEN ? python_problem() : "the program is exiting");
         return (Word){.i = entry->failure};
     }
+    ignore_leaks(true);
     int gil = python_enter();
     const void *outer_caller = current_caller; /* a callback may have led here */
     current_caller = caller;
@@ -152,5 +153,6 @@ Word dispatch(Entry *entry, const Word *arguments, const void *caller) {
     }
     current_caller = outer_caller;
     py.PyGILState_Release(gil);
+    ignore_leaks(false);
     return result;
 }

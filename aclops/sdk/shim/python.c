@@ -142,6 +142,7 @@ static void initialise(void *library) {
     struct sigaction on_interrupt;
     sigaction(SIGINT, NULL, &on_interrupt);
 
+    show_arenas(library);
     set_flag(library, "Py_IgnoreEnvironmentFlag"); /* PYTHONHOME may be meant for another Python */
     set_flag(library, "Py_UTF8Mode");
     py.Py_SetProgramName(environment.wide_python); /* it finds its virtual environment by this */
@@ -221,11 +222,14 @@ Stage python_stage(void) {
 
 Stage python_start(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (stage == ABSENT) pthread_once(&once, load);
+    if (stage != ABSENT) return python_stage();
+    ignore_leaks(true);
+    pthread_once(&once, load);
     if (stage == ABSENT) {
         int gil = python_enter();
         connect_to_aclops();
         py.PyGILState_Release(gil);
     }
+    ignore_leaks(false);
     return python_stage();
 }

@@ -121,6 +121,11 @@ const char *python_problem(void); /* why it is BROKEN */
 int python_enter(void);           /* takes the GIL, for PyGILState_Release */
 void python_take_error(char *text, size_t size);
 
+/* leaks.c */
+
+void ignore_leaks(bool starts); /* of what this thread allocates. It may be nested */
+void show_arenas(void *python); /* before Python starts */
+
 /* dispatch.c */
 
 Word dispatch(Entry *entry, const Word *arguments, const void *caller);

@@ -1,4 +1,4 @@
-/* Every OH_AI call, on the models in a folder. With a second argument, only a run that overflows. */
+/* Every OH_AI call, on the models in a folder. A second argument asks for a run that overflows. */
 #include <stddef.h>
 #include <unistd.h>
 
@@ -57,7 +57,8 @@ static void contexts(void) {
     OH_AI_DeviceInfoSetPerformanceMode(named, OH_AI_PERFORMANCE_HIGH);
     OH_AI_DeviceInfoSetPriority(named, OH_AI_PRIORITY_LOW);
     EXPECT(OH_AI_DeviceInfoGetDeviceId(named) == SIZE_MAX);
-    EXPECT(OH_AI_DeviceInfoGetPerformanceMode(named) == 3 && OH_AI_DeviceInfoGetPriority(named) == 1);
+    EXPECT(OH_AI_DeviceInfoGetPerformanceMode(named) == 3);
+    EXPECT(OH_AI_DeviceInfoGetPriority(named) == 1);
     OK(OH_AI_DeviceInfoAddExtension(named, "QuantBuffer", (char[]){1, 2}, 2));
     FAILS(OH_AI_DeviceInfoAddExtension(named, "CachePath", NULL, 0), -2, "value is null");
     OH_AI_DestroyAllNNRTDeviceDescs(&descs);
