@@ -1,4 +1,4 @@
-/* Every OH_AI call, on the models in a folder. With a second argument, only a run that overflows. */
+/* Every OH_AI call, on the models in a folder. A second argument asks for a run that overflows. */
 #include <stddef.h>
 #include <unistd.h>
 
@@ -57,7 +57,8 @@ static void contexts(void) {
     OH_AI_DeviceInfoSetPerformanceMode(named, OH_AI_PERFORMANCE_HIGH);
     OH_AI_DeviceInfoSetPriority(named, OH_AI_PRIORITY_LOW);
     EXPECT(OH_AI_DeviceInfoGetDeviceId(named) == SIZE_MAX);
-    EXPECT(OH_AI_DeviceInfoGetPerformanceMode(named) == 3 && OH_AI_DeviceInfoGetPriority(named) == 1);
+    EXPECT(OH_AI_DeviceInfoGetPerformanceMode(named) == 3);
+    EXPECT(OH_AI_DeviceInfoGetPriority(named) == 1);
     OK(OH_AI_DeviceInfoAddExtension(named, "QuantBuffer", (char[]){1, 2}, 2));
     FAILS(OH_AI_DeviceInfoAddExtension(named, "CachePath", NULL, 0), -2, "value is null");
     OH_AI_DestroyAllNNRTDeviceDescs(&descs);
@@ -103,6 +104,10 @@ static void tensors(void) {
     EXPECT(OH_AI_TensorGetElementNum(tensor) == 6 && !OH_AI_TensorGetShape(tensor, NULL));
     OH_AI_TensorDestroy(&tensor), OH_AI_TensorDestroy(&tensor), OH_AI_TensorDestroy(NULL);
     EXPECT(!tensor && !OH_AI_TensorGetShape(tensor, &rank) && !rank);
+
+    tensor = OH_AI_TensorCreate("empty", FLOAT32, (int64_t[]){18}, 1, NULL, 0);
+    EXPECT(!OH_AI_TensorGetData(tensor) && (own = OH_AI_TensorGetMutableData(tensor)) && !own[17]);
+    free(own), OH_AI_TensorSetData(tensor, other), OH_AI_TensorDestroy(&tensor);
 
     EXPECT(!OH_AI_TensorCreate("", FLOAT32, NULL, 1, NULL, 0) && said("shape is null"));
     EXPECT(!OH_AI_TensorCreate("", FLOAT32, (int64_t[]){1}, 1, NULL, 4) && said("data is null"));
