@@ -95,12 +95,17 @@ class Stream(Handle):
     def _launch(
         self, call: Any, program: Program, frame: bytearray, workspace: int, memory: Any
     ) -> None:
-        if program.is_small and not (self._queue or self._failure or self._capture or observers):
-            with self._turn:  # the executor has just checked any leases
-                if bridge().run(program.code, frame, workspace):
-                    self._fail(program.failure(frame)._within(call.name))
-        else:
+        if not (program.is_small and self._run_if_idle(call, program, frame, workspace)):
             self._submit(Launch(call, program, frame, workspace, memory), is_small=program.is_small)
+
+    def _run_if_idle(self, call: Any, program: Program, frame: bytearray, workspace: int) -> bool:
+        """For a program without locks, whose leases have just been checked."""
+        if self._queue or self._failure or self._capture or observers:
+            return False
+        with self._turn:
+            if bridge().run(program.code, frame, workspace):
+                self._fail(program.failure(frame)._within(call.name))
+        return True
 
     def _submit(self, task: Task, *, is_small: bool = False) -> None:
         if self._capture is not None:

@@ -1,7 +1,7 @@
 """Makes Python's descriptors from the records that shim/descriptors.c keeps.
 
 A client that decodes repeats its calls for each token, with new handles and the same contents. So
-equal records get one object, and equal calls a copy of one executor.
+equal records get one object, and equal calls one plan.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from aclops.calls.convert import to_scalar
 from aclops.codegen import threads
 from aclops.core.dtypes import BY_CODE
 from aclops.executor import descriptors
-from aclops.executor.executor import Executor
 from aclops.executor.memory import frees
 from aclops.executor.observers import tell
 
@@ -31,7 +30,7 @@ _create_tensor = aclCreateTensor.__wrapped__  # type: ignore[attr-defined]  # it
 
 # By record. The shim looks here first. Several handles may share one, so none is ever ended.
 interned: dict[bytes, descriptors.Descriptor] = {}
-planned: dict[tuple[str, tuple[Any, ...]], Executor] = {}  # by phase one, and its arguments
+planned: dict[bytes | None, Any] = {}  # the calls that phases.py knows
 threads.on_change.append(planned.clear)
 _frees = frees.count
 
@@ -41,10 +40,10 @@ def forget() -> None:
     planned.clear()
 
 
-def remember(key: tuple[str, tuple[Any, ...]], executor: Executor) -> None:
+def remember(key: bytes, call: Any) -> None:
     if len(planned) >= _MAX_PLANNED:
         planned.clear()
-    planned[key] = executor._copy()
+    planned[key] = call
 
 
 def _tensor(words: list[int]) -> Any:

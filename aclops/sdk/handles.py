@@ -8,6 +8,7 @@ from typing import Any
 from aclops.core.status import bad_handle
 
 objects: dict[int, Any] = {}
+deferred: dict[int, Any] = {}  # what will `make` the object, if that is ever asked for
 new_number = count(1 << 62, 16).__next__
 _numbers: dict[int, int] = {}  # by the id of the object
 _sweep_at = 256
@@ -34,6 +35,8 @@ def number_of(item: Any) -> int:
 
 
 def object_of(number: int, name: str) -> Any:
+    if maker := deferred.pop(number, None):
+        objects[number] = maker.make()
     if (item := objects.get(number)) is None and number:
         raise bad_handle(f"{name} is not a handle, or was destroyed or spent")
     return item

@@ -5,21 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from math import copysign
 from typing import Any
 
 from aclops import aclnn
 from aclops.calls import fractal
 from aclops.calls.c_api import c_type
 from aclops.core.status import AclError, invalid, null
-from aclops.executor.errors import failed
-from aclops.executor.memory import frees
-from aclops.executor.observers import observers
 from aclops.ops import catalogue
 from aclops.ops.declare import Form
-from aclops.sdk import header
-from aclops.sdk.descriptors import forget, planned, remember
-from aclops.sdk.handles import new_number, object_of, objects
+from aclops.sdk import header, phases
 from aclops.sdk.header import Prototype, Variable
 from aclops.sdk.library import Library
 
@@ -51,53 +45,6 @@ def _spellings(name: str) -> Iterator[str]:
         yield from (snake, re.sub(r"(?<=[a-z])(?=[123]d(_|$))", "_", snake))
         yield snake.replace("_", "", 1)
         yield snake.replace("mat_mul", "matmul")
-
-
-def _planner(call: Prototype) -> Callable[..., Any]:
-    name, phase_one, find = call.name, getattr(aclnn, call.name), planned.get
-    changes = name in fractal.WRAPPERS
-    repeats = not any(p.type.endswith("List *") for p in call.parameters)  # a list is never shared
-    reals = [k for k, p in enumerate(call.parameters) if p.type in ("float", "double")]
-
-    def signs(arguments: tuple[Any, ...]) -> tuple[float, ...]:
-        return tuple([copysign(1, arguments[k]) for k in reals])
-
-    def plan(*arguments: Any) -> Any:
-        # 0.0 equals -0.0.
-        key = name, (arguments + signs(arguments) if reals else arguments)
-        known = find(key)
-        if known and known._frees == frees.count and not observers:
-            executor = known._copy()
-        else:
-            _, executor, status = phase_one(*arguments)
-            if status:
-                return 0, 0, status
-            if changes or executor._call.is_counted:  # a descriptor gets a format, or a shape
-                forget()
-            elif repeats and not observers:
-                remember(key, executor)
-        objects[number := new_number()] = executor
-        return executor._size, number, 0
-
-    return plan
-
-
-def _launcher(name: str) -> Callable[..., Any]:
-    phase_two, find = getattr(aclnn, name), objects.get
-
-    def launch(workspace: int, size: int, number: int, stream: int) -> Any:
-        try:
-            executor = find(number) or object_of(number, "executor")
-            status = phase_two(
-                workspace or None, size, executor, find(stream) or object_of(stream, "stream")
-            )
-        except AclError as error:
-            return failed(error, name)
-        if not status and executor._ended:
-            objects.pop(number, None)
-        return status
-
-    return launch
 
 
 class _Operators(Library):
@@ -151,7 +98,7 @@ class _Operators(Library):
     def adapter(self, name: str) -> Callable[..., Any]:
         if name in fractal.CALLS:
             return super().adapter(name)
-        return _planner(self.call(name)) if name.endswith(_SUFFIX) else _launcher(name)
+        return phases.planner(name) if name.endswith(_SUFFIX) else phases.launcher(name)
 
     def objection(self, parameter: Variable, cause: BaseException | None) -> AclError:
         if parameter.is_out:

@@ -27,6 +27,8 @@ LIBRARY = Library(
 _FROM_DEVICE = acl.ACL_MEMCPY_DEVICE_TO_HOST, acl.ACL_MEMCPY_DEVICE_TO_DEVICE
 _TO_DEVICE = acl.ACL_MEMCPY_HOST_TO_DEVICE, acl.ACL_MEMCPY_DEVICE_TO_DEVICE
 _thread = threading.local()
+# The caller's memory that copies have yet to write. Their tasks keep these arrays alive.
+_filling: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def _side(address: int, size: int, is_device: bool, name: str) -> Any:
@@ -34,6 +36,19 @@ def _side(address: int, size: int, is_device: bool, name: str) -> Any:
     if is_device or ((found := locate(address)) and address < found[0].start + found[1].size):
         return address
     return array_at(address, np.uint8, size, name)
+
+
+def _staged(target: Any, limit: int, source: Any, *rest: Any) -> tuple[Any, ...]:
+    """A queued copy's arguments, with a snapshot of a source that is not ours. Programs free or
+    reuse that as soon as the call returns, unless an earlier copy is still to fill it.
+    """
+    if type(source) is np.ndarray:
+        coming = (reference() for reference in _filling.valuerefs())
+        if not any(each is not None and np.may_share_memory(each, source) for each in coming):
+            source = source.copy()
+    if type(target) is np.ndarray:
+        _filling[id(target)] = target
+    return target, limit, source, *rest
 
 
 def _copy(dst: int, most: int, src: int, count: int, kind: int) -> tuple[Any, ...]:
@@ -57,7 +72,7 @@ def aclrtMemcpy(*arguments: Any) -> Any:
 
 
 def aclrtMemcpyAsync(*arguments: Any) -> Any:
-    return acl.aclrtMemcpyAsync(*_copy(*arguments[:-1]), arguments[-1])  # type: ignore[call-arg]
+    return acl.aclrtMemcpyAsync(*_staged(*_copy(*arguments[:-1]), arguments[-1]))
 
 
 def aclrtMemcpy2d(*arguments: Any) -> Any:
@@ -65,7 +80,7 @@ def aclrtMemcpy2d(*arguments: Any) -> Any:
 
 
 def aclrtMemcpy2dAsync(*arguments: Any) -> Any:
-    return acl.aclrtMemcpy2dAsync(*_rows(*arguments[:-1]), arguments[-1])  # type: ignore[call-arg]
+    return acl.aclrtMemcpy2dAsync(*_staged(*_rows(*arguments[:-1]), arguments[-1]))
 
 
 def _properties(prop: Any) -> Any:

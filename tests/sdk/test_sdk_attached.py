@@ -98,6 +98,7 @@ def test_it_shares_the_heap_and_keeps_nothing(c):
     assert host.tolist() == [1, 1]
     assert c.aclDestroyTensor(x) == c.aclrtFree(POINTER(address)) == 0
     assert set(handles.objects) == before and not descriptors.interned and not descriptors.planned
+    assert not handles.deferred
 
 
 def test_streams_that_end_with_their_context_are_forgotten(c):

@@ -78,7 +78,7 @@ static const uint64_t *members(const int64_t *record, int64_t *count) {
 
 /* The checker looks for leaks, so it hears of each descriptor. */
 static void tell_checker(uint64_t handle, bool is_new, const void *caller) {
-    static Entry entry = {"aclops.sdk.descriptors", "tell_checker", "Db", 'v', SKIPPED, 0, NULL};
+    static Entry entry = {"aclops.sdk.descriptors", "tell_checker", "Db", 'v', .late = SKIPPED};
     if (is_checked) dispatch(&entry, (Word[]){{.u = handle}, {.i = is_new}}, caller);
 }
 
@@ -242,6 +242,27 @@ void drop_destroyed(void) {
 }
 
 /* Using */
+
+/* One that has an object is told by that, which calls may have changed. The Python that keeps the
+ * key keeps the object too. No address of one is a kind, so the first word says which it is. */
+static bool add_descriptor(Key *key, uint64_t handle) {
+    const Descriptor *found = find(handle);
+    if (!found) return !handle && key_add(key, &(int64_t){-1}, sizeof(int64_t));
+    if (found->object) return key_add(key, &found->object, sizeof found->object);
+
+    int64_t count;
+    const uint64_t *handles = members(found->record, &count);
+    bool fits = key_add(key, found->record, count ? sizeof(Head) : found->bytes);
+    for (int64_t k = 0; fits && k < count; k++) fits = add_descriptor(key, handles[k]);
+    return fits;
+}
+
+bool key_add_descriptor(Key *key, uint64_t handle) {
+    take_lock();
+    bool is_added = add_descriptor(key, handle);
+    give_lock();
+    return is_added;
+}
 
 static PyObject *describe(PyObject *record, bool may_share) {
     PyObject *made = may_share ? py.PyDict_GetItem(py.interned, record) : NULL;

@@ -21,7 +21,7 @@ void set_message(const char *format, ...) {
 }
 
 EXPORT const char *aclGetRecentErrMsg(void) {
-    static Entry entry = {"aclops.sdk.runtime", "aclGetRecentErrMsg", "", 'u', SERVED, 0, NULL};
+    static Entry entry = {"aclops.sdk.runtime", "aclGetRecentErrMsg", "", 'u', .late = SERVED};
     Stage stage = python_stage();
     const char *text = NULL;
     if (stage == RUNNING || stage == EXITING) text = dispatch(&entry, NULL, CALLER).p;
@@ -73,7 +73,9 @@ static void store(char letter, void *target, Word word) {
 }
 
 /* An adapter returns what goes through the out-pointers, if there are any, and then the result. */
-static Word take_results(const Entry *entry, const Word *arguments, PyObject *answer, int outs) {
+static Word take_results(const Entry *entry, const Word *arguments, PyObject *answer) {
+    int outs = 0;
+    for (const char *letter = entry->parameters; *letter; letter++) outs += is_out(*letter);
     Word result = from_python(entry->result, outs ? py.PyTuple_GetItem(answer, outs) : answer);
     if (entry->result == 'e' && result.i) return result;
     for (int k = 0, out = 0; out < outs; k++) {
@@ -97,33 +99,81 @@ static Word refuse(const Entry *entry, int position) {
     return result;
 }
 
+bool key_add(Key *key, const void *start, size_t bytes) {
+    if (bytes > MAX_KEY - key->size) return false;
+    memcpy(key->bytes + key->size, start, bytes);
+    key->size += bytes;
+    return true;
+}
+
+/* The call and the contents of its arguments, as bytes. None if they are too long, or bad. */
+static PyObject *key_of(const Entry *entry, const Word *arguments) {
+    Key key;
+    key.size = 0;
+    bool is_good = key_add(&key, &entry, sizeof entry);
+    for (int k = 0; is_good && entry->parameters[k]; k++) {
+        char letter = entry->parameters[k];
+        Word word = arguments[k];
+        if (is_out(letter))
+            is_good = word.p;
+        else if (letter == 'D')
+            is_good = key_add_descriptor(&key, word.u);
+        else if (letter == 's')
+            is_good = key_add(&key, &(bool){word.p}, 1) &&
+                      (!word.p || key_add(&key, word.p, strlen(word.p) + 1));
+        else
+            is_good = letter != 'C' && key_add(&key, &word, sizeof word);
+    }
+    if (is_good) return py.PyBytes_FromStringAndSize(key.bytes, key.size);
+    return py.Py_IncRef(py.none), py.none;
+}
+
+/* An adapter with `again` remembers its calls. That gets the key alone, and answers if it knows
+ * the call, so no argument is converted. Otherwise the adapter gets the key before the others. */
+static PyObject *call_again(const Entry *entry, PyObject *key) {
+    PyObject *answer = py.PyObject_Vectorcall(entry->again, &key, 1, NULL);
+    if (answer != py.none) return answer;
+    py.Py_DecRef(answer);
+    return NULL;
+}
+
+static bool make_adapter(Entry *entry) {
+    PyObject *made = py.PyObject_CallMethod(py.host, "adapter", "sss", entry->library, entry->name,
+                                            entry->parameters);
+    if (!made) return false;
+    entry->again = py.PyObject_GetAttrString(made, "again");
+    py.PyErr_Clear();
+    entry->adapter = made;
+    return true;
+}
+
 /* It may leave an exception. */
 static Word call_adapter(Entry *entry, const Word *arguments) {
     Word result = {0};
-    if (!entry->adapter) {
-        PyObject *made = py.PyObject_CallMethod(py.host, "adapter", "sss", entry->library,
-                                                entry->name, entry->parameters);
-        if (!made) return result;
-        entry->adapter = made;
+    if (!entry->adapter && !make_adapter(entry)) return result;
+    PyObject *values[1 + MAX_PARAMETERS], *answer = NULL;
+    int count = 0;
+    if (entry->again) {
+        if (!(values[count++] = key_of(entry, arguments))) return result;
+        answer = call_again(entry, values[0]);
     }
-    PyObject *values[MAX_PARAMETERS];
-    int count = 0, outs = 0, k;
-    for (k = 0; entry->parameters[k]; k++) {
-        if (is_out(entry->parameters[k])) {
-            if (!arguments[k].p) break;
-            outs++;
-        } else {
-            if (!(values[count] = to_python(entry->parameters[k], arguments[k]))) break;
-            count++;
+    if (!answer && !py.PyErr_Occurred()) {
+        int k;
+        for (k = 0; entry->parameters[k]; k++) {
+            if (is_out(entry->parameters[k])) {
+                if (!arguments[k].p) break;
+            } else {
+                if (!(values[count] = to_python(entry->parameters[k], arguments[k]))) break;
+                count++;
+            }
         }
+        if (entry->parameters[k])
+            result = refuse(entry, k);
+        else
+            answer = py.PyObject_Vectorcall(entry->adapter, values, count, NULL);
     }
-    if (entry->parameters[k]) {
-        result = refuse(entry, k);
-    } else {
-        PyObject *answer = py.PyObject_Vectorcall(entry->adapter, values, count, NULL);
-        if (answer) result = take_results(entry, arguments, answer, outs);
-        py.Py_DecRef(answer);
-    }
+    if (answer) result = take_results(entry, arguments, answer);
+    py.Py_DecRef(answer);
     while (count) py.Py_DecRef(values[--count]);
     return result;
 }

@@ -8,6 +8,7 @@
 #define EXPORT __attribute__((visibility("default")))
 #define CALLER __builtin_return_address(0)
 #define MAX_PARAMETERS 64
+#define MAX_KEY 4096
 
 /* Python.h is not needed: every object is opaque, and every function is looked up. */
 typedef struct PyObject PyObject;
@@ -43,6 +44,7 @@ typedef struct {
     Late late;
     int64_t failure;   /* its result if Python cannot answer */
     PyObject *adapter; /* made on first use */
+    PyObject *again;   /* its attribute of that name, if it has one: see call_again */
 } Entry;
 
 /* The environment that built the kit. The generated file defines it. */
@@ -127,7 +129,16 @@ Word dispatch(Entry *entry, const Word *arguments, const void *caller);
 int native_callers(const void **addresses, int most);
 void set_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* What tells one call from another. */
+typedef struct {
+    size_t size;
+    char bytes[MAX_KEY];
+} Key;
+
+bool key_add(Key *key, const void *start, size_t bytes); /* says whether they fit */
+
 /* descriptors.c. These need the GIL. */
 
 PyObject *descriptor_object(uint64_t handle, bool will_change);
+bool key_add_descriptor(Key *key, uint64_t handle);
 void drop_destroyed(void);

@@ -61,6 +61,75 @@ static void repeats(void) {
     FAILS(aclnnNanToNumGetWorkspaceSize(x, 0, 1, 1, y, &size, &executor), 161002, "freed");
 }
 
+static atomic_bool is_open;
+
+static void gate(void *unused) {
+    (void)unused;
+    while (!is_open) usleep(100);
+}
+
+/* A call that is known, with new handles, and in each state of a stream. */
+static void known_calls(void) {
+    float *sum = FLOATS(1, 2), *joined = FLOATS(0, 0);
+    for (int k = 0; k < 6; k++) {
+        const aclTensor *parts[] = {vector(sum + k % 2, 1, ACL_FLOAT),
+                                    vector(sum + !(k % 2), 1, ACL_FLOAT)};
+        RUN(aclnnCat, stream, aclCreateTensorList(parts, 2), 0, vector(joined, 2, ACL_FLOAT));
+        SAME(joined, float, 1 + k % 2, 2 - k % 2);
+    }
+#define NEGATION OK(aclnnInplaceNegGetWorkspaceSize(vector(sum, 1, ACL_FLOAT), &size, &executor))
+#define NEGATE(on) (NEGATION, OK(aclnnInplaceNeg(NULL, 0, executor, on)))
+    NEGATE(stream), NEGATE(stream), NEGATE(NULL);
+    OK(aclrtSynchronizeDevice());
+    SAME(sum, float, -1);
+    FAILS(aclnnInplaceNeg(NULL, 0, executor, stream), 107017, "spent");
+    NEGATION;
+    FAILS(aclnnCos(NULL, 0, executor, stream), 107017, "planned for aclnnInplaceNeg");
+    FAILS(aclnnInplaceNeg(NULL, 8, executor, stream), 107000, "workspace");
+    OK(aclDestroyAclOpExecutor(executor));
+
+    is_open = false;
+    OK(aclrtLaunchHostFunc(stream, gate, NULL));
+    NEGATE(stream);
+    SAME(sum, float, -1);
+    is_open = true;
+    OK(aclrtSynchronizeStream(stream));
+    SAME(sum, float, 1);
+
+    aclmdlRI graph;
+    OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
+    NEGATE(stream);
+    OK(aclmdlRICaptureEnd(stream, &graph));
+    SAME(sum, float, 1);
+    OK(aclmdlRIExecuteAsync(graph, stream) || aclrtSynchronizeStream(stream));
+    SAME(sum, float, -1);
+
+    NEGATION;
+    OK(aclrtFree(sum));
+    FAILS(aclnnInplaceNeg(NULL, 0, executor, stream), 107000, "freed");
+}
+
+static void sources_that_are_reused(void) {
+    char *device = uploaded("......", 7), source[] = "ab", relay[] = "??";
+    is_open = false;
+    OK(aclrtLaunchHostFunc(stream, gate, NULL));
+    OK(aclrtMemcpyAsync(device, 1, source, 1, ACL_MEMCPY_HOST_TO_DEVICE, stream));
+    OK(aclrtMemcpy2dAsync(device + 1, 1, source, 1, 1, 2, ACL_MEMCPY_HOST_TO_DEVICE, stream));
+    OK(aclrtMemcpyAsync(relay, 2, device + 1, 2, ACL_MEMCPY_DEVICE_TO_HOST, stream));
+    OK(aclrtMemcpyAsync(device + 3, 1, relay + 1, 1, ACL_MEMCPY_HOST_TO_DEVICE, stream));
+    strcpy(source, "cd");
+    is_open = true;
+    OK(aclrtSynchronizeStream(stream));
+
+    aclmdlRI graph;
+    OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
+    OK(aclrtMemcpyAsync(device + 4, 2, relay, 2, ACL_MEMCPY_HOST_TO_DEVICE, stream));
+    OK(aclmdlRICaptureEnd(stream, &graph));
+    strcpy(relay, "ef");
+    OK(aclmdlRIExecuteAsync(graph, stream) || aclrtSynchronizeStream(stream));
+    EXPECT(!strcmp(device, "aabbab"));
+}
+
 static int64_t length_of(const aclTensor *tensor) {
     int64_t *shape, length;
     uint64_t rank;
@@ -250,6 +319,8 @@ int main(void) {
     OK(aclInit(NULL) || aclnnInit(NULL) || aclrtSetDevice(0) || aclrtCreateStream(&stream));
     arguments();
     repeats();
+    known_calls();
+    sources_that_are_reused();
     descriptors_that_change();
     refusals();
     out_pointers();
