@@ -3,6 +3,7 @@ PYTHON ?= python3
 BASE ?= main
 THREADS ?= 2
 BENCH ?= .
+ACL_GRAPH ?= off
 
 ASV = cd asv_bench && ACLOPS_NUM_THREADS=$(THREADS) ../.venvs/asv/bin/asv
 
@@ -20,7 +21,7 @@ NUMBA_TESTS = tests/test_numba.py tests/test_custom.py \
 	tests/test_processes.py::test_another_release_of_numba_does_not_get_these_kernels
 
 .PHONY: demo test test-exhaustive test-older-numba test-newer-torch test-models notebooks
-.PHONY: lint bench asv asv-machine bench-compare
+.PHONY: test-llama lint bench asv asv-machine bench-compare
 .PRECIOUS: .venvs/%/ready
 
 demo: .venvs/demo/ready
@@ -48,6 +49,17 @@ test-newer-torch: .venvs/test-newer-torch/ready
 test-models: .venvs/test-models/ready
 	.venvs/test-models/bin/python -m pytest -q tests/models --ignore tests/models/test_npu_models.py $(ARGS)
 	.venvs/test-models/bin/python -m pytest -q tests/models/test_npu_models.py $(ARGS)
+
+# llama.cpp on the C kit. ACL_GRAPH=on builds it again, with its graph mode.
+test-llama: .venvs/test-llama/graph-$(ACL_GRAPH)
+	.venvs/$@/bin/python -m pytest -q tests/llama $(ARGS)
+
+.venvs/test-llama/graph-%: .venvs/test-llama/ready $(wildcard aclops/sdk/shim/* aclops/sdk/declarations/*/*)
+	rm -f $(@D)/graph-*
+	$(@D)/bin/python -m aclops sdk $(@D)/kit
+	CMAKE_ARGS="-DGGML_CANN=on -DCANN_INSTALL_DIR=$(abspath $(@D))/kit -DSOC_TYPE=Ascend910B -DUSE_ACL_GRAPH=$*" \
+		$(@D)/bin/python -m pip install --quiet --no-cache-dir --force-reinstall llama-cpp-python==0.3.36 --no-deps
+	touch $@
 
 # Executes them, and leaves each as a page in build/notebooks.
 notebooks: .venvs/notebooks/ready

@@ -1,6 +1,7 @@
 """Runs the whole benchmark, and writes the chart and the figures of docs/performance.md.
 
-It needs the extra `bench`, a quiet machine and about ten minutes.
+It needs the extra `bench`, a quiet machine and about ten minutes. The figures of llama.cpp are
+kept unless that is installed. With the argument `llama.cpp`, only those are measured.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ import csv
 import math
 import re
 import statistics
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +18,7 @@ import numpy as np
 import torch
 
 import aclops
-from aclops.bench import overheads, pytorch
+from aclops.bench import llama, overheads, pytorch
 from aclops.bench.case import all_cases
 from aclops.bench.compare import measure, race
 from aclops.calls.operands import leaves
@@ -129,6 +131,19 @@ def chart(suites):
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])
 
 
+def publish(sections):
+    page = (DOCS / "performance.md").read_text()
+    for name, text in sections.items():
+        head, tail = re.split(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page, maxsplit=1)
+        page = f"{head}{text}\n{tail}"
+    (DOCS / "performance.md").write_text(page)
+
+
+def publish_llama():
+    rows = [(name, f"{a:.0f}", f"{b:.0f}", f"{a / b:.2f}") for name, a, b in llama.rates(ROUNDS)]
+    publish({"llama": table(["Tokens a second", "On aclops", "Its CPU back end", "Ratio"], rows)})
+
+
 def main():
     torch.set_num_threads(threads := aclops.get_num_threads())
     suites = {name: [] for name in all_cases()}
@@ -149,11 +164,7 @@ def main():
         "costs": costs,
         "pytorch": cost_table(pytorch.rows(ROUNDS)),
     }
-    page = (DOCS / "performance.md").read_text()
-    for name, text in sections.items():
-        head, tail = re.split(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page, maxsplit=1)
-        page = f"{head}{text}\n{tail}"
-    (DOCS / "performance.md").write_text(page)
+    publish(sections)
     (DOCS / "performance.svg").write_text(chart(suites))
     with (DOCS / "performance.csv").open("w") as file:
         rows = csv.writer(file, lineterminator="\n")
@@ -164,4 +175,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] != ["llama.cpp"]:
+        main()
+    if sys.argv[1:] or llama.is_available():
+        publish_llama()

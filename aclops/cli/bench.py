@@ -7,7 +7,7 @@ import statistics
 import sys
 from typing import Any
 
-from aclops.bench import overheads, pytorch
+from aclops.bench import llama, overheads, pytorch
 from aclops.bench.case import Case, all_cases
 from aclops.bench.compare import measure
 from aclops.codegen.target import target
@@ -46,6 +46,17 @@ def _race(torch: Any, suites: dict[str, list[Case]], rounds: int) -> bool:
     return all_correct
 
 
+def _llama(rounds: int) -> None:
+    if not llama.is_available():
+        print("llama.cpp: skipped, as it needs gguf, and llama-cpp-python built on the C kit")
+        return
+    for name, ours, theirs in llama.rates(rounds):
+        print(
+            f"{f'llama.cpp: {name}':40} {ours:9.0f} tokens/s",
+            f"{ours / theirs:6.2f} x its CPU back end ({theirs:.0f} tokens/s)",
+        )
+
+
 def run(options: argparse.Namespace) -> int:
     def wanted(line: str) -> bool:
         return all(word in line for word in options.words)
@@ -55,7 +66,7 @@ def run(options: argparse.Namespace) -> int:
         for suite, cases in all_cases().items()
         if (chosen := [case for case in cases if wanted(f"{suite}: {case.name}")])
     }
-    extras = [name for name in ("overheads", "npu") if wanted(name)]
+    extras = [name for name in ("overheads", "npu", "llama.cpp") if wanted(name)]
     if not suites and not extras:
         raise bad_parameter(f"no case has the words {options.words}; see --list")
     if options.list:
@@ -76,7 +87,9 @@ def run(options: argparse.Namespace) -> int:
         "npu": pytorch.rows(options.rounds),
     }
     for extra in extras:
-        for name, ours, peer, theirs in rows[extra]:
+        if extra == "llama.cpp":
+            _llama(options.rounds)
+        for name, ours, peer, theirs in rows.get(extra, ()):
             print(
                 f"{name:48} {duration(ours):>10}",
                 f"{ours / theirs:6.2f} x {peer} ({duration(theirs)})",
