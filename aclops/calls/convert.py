@@ -17,6 +17,7 @@ from aclops.executor.foreign import as_array
 from aclops.executor.leases import check_leases, leases
 
 Convert = Callable[[Any, str], Any]
+_SMALL = (1 << 30) - 1  # Python compares such integers fastest
 
 
 class Unsigned(int):
@@ -71,7 +72,8 @@ def to_tensor(value: Any, name: str, formats: frozenset[aclFormat]) -> Any:
 
 
 def to_scalar(value: Any, name: str) -> Any:
-    if type(value) is float or type(value) is bool:
+    kind = type(value)
+    if kind is float or kind is bool or (kind is int and -_SMALL < value < _SMALL):
         return value
     value = unwrap(value, name, descriptors.Scalar)
     if isinstance(value, np.generic) and dtypes.from_numpy(value.dtype):
@@ -88,6 +90,8 @@ def to_scalar(value: Any, name: str) -> Any:
 
 
 def to_int(value: Any, name: str) -> int:
+    if type(value) is int and -_SMALL < value < _SMALL:
+        return value
     try:
         number = operator.index(value)
     except TypeError:
@@ -162,7 +166,7 @@ def listing(
 ) -> Convert:
     """Converts each entry of a list. With `bare`, one number stands for a list of one."""
 
-    def to_tuple(value: Any, name: str) -> tuple[Any, ...]:
+    def as_list(value: Any, name: str) -> Any:
         value = unwrap(value, name, handle)
         if hasattr(value, "__dlpack__") and handle is not descriptors.TensorList:
             array = to_tensor(value, name, PLAIN)
@@ -171,7 +175,18 @@ def listing(
             value = (value,)
         if not isinstance(value, tuple | list | range):
             raise _wrong(value, name, "a list")
-        if handle is descriptors.TensorList and all_arrays(entries := tuple(value)):
+        return value
+
+    def to_tuple(value: Any, name: str) -> tuple[Any, ...]:
+        if type(value) is not list and type(value) is not tuple:
+            value = as_list(value, name)
+        if convert is to_int:
+            for entry in value:
+                if type(entry) is not int or not -_SMALL < entry < _SMALL:
+                    break
+            else:
+                return tuple(value)
+        elif handle is descriptors.TensorList and all_arrays(entries := tuple(value)):
             return entries
         try:
             return tuple([convert(entry, name) for entry in value])
