@@ -74,8 +74,10 @@ class Stream(Handle):
             raise bad_handle("the stream was destroyed")
         if self._capture is not None:
             raise capturing()
-        if self._queue or observers:
+        if observers:
             self._drain()
+        elif self._queue:
+            self._reach(None, None)
         if self._failure is not None:
             self._report()
 
@@ -94,8 +96,10 @@ class Stream(Handle):
             with self._turn:  # the executor has just checked any leases
                 if bridge().run(program.code, frame, workspace):
                     self._fail(program.failure(frame)._within(call.name))
-        else:
+        elif program.is_small or self._capture or leases or observers:
             self._submit(Launch(call, program, frame, workspace, memory), is_small=program.is_small)
+        else:
+            self._enqueue(Launch(call, program, frame, workspace, memory))
 
     def _submit(self, task: Task, *, is_small: bool = False) -> None:
         if self._capture is not None:
@@ -154,8 +158,8 @@ class Stream(Handle):
     def _advance(self, *, brief_only: bool) -> None:
         """Runs the head of the queue. Ctrl-C at any point leaves it to be run, or run once."""
         with self._turn:
-            task = self._head()
-            if task is not None and (task.is_brief or not brief_only):
+            # Only the holder of the turn takes tasks out.
+            if self._queue and ((task := self._queue[0]).is_brief or not brief_only):
                 if not task.done:
                     self._run(task)
                 task.done = True
@@ -189,7 +193,7 @@ class Stream(Handle):
             return True
         deadline = None if seconds is None else time.monotonic() + seconds
         while not last.done and (head := self._head()) is not None:
-            if head.needs(threading.get_ident()):
+            if not head.is_brief and head.needs(threading.get_ident()):
                 message = "this thread would wait for ever: the stream waits for its callback"
                 raise AclError(aclError.ACL_ERROR_RT_THREAD_SUBSCRIBE, message)
             if deadline is not None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,6 @@ from aclops.executor.program import Program
 
 # Waits wake this often, in case Ctrl-C stopped another thread from passing the signal on.
 POLL_SECONDS = 0.05
-_NO_LOCKS = nullcontext()
 
 
 class Task:
@@ -37,11 +35,8 @@ class Task:
     # Whether it ends without the program's help, so that a launch may wait for it.
     is_bounded = False
     leases: Sequence[Lease] = ()  # of its memory, checked just before it runs
-
-    def __init__(self) -> None:
-        self.done = self._signalled = False
-        self._pending = threading.Lock()
-        self._pending.acquire()
+    done = _signalled = False
+    _gate: Any = None  # a held lock, made by the first thread that has to wait
 
     def run(self) -> None:
         """Raises AclError for a failure, which the next synchronise reports."""
@@ -58,14 +53,17 @@ class Task:
         return False
 
     def finish(self) -> None:
-        if not self._signalled:
-            self.done = self._signalled = True
-            self._pending.release()
+        self.done = self._signalled = True
+        if self._gate and (gate := vars(self).pop("_gate", None)):
+            gate.release()
 
     def pause(self, seconds: float = POLL_SECONDS) -> None:
         """Returns when it is done, or after some time."""
-        if self._pending.acquire(timeout=seconds):
-            self._pending.release()
+        (held := threading.Lock()).acquire()
+        gate = vars(self).setdefault("_gate", held)
+        # Either this sees the signal, or `finish` sees the gate.
+        if not self._signalled and gate.acquire(timeout=seconds):
+            gate.release()
 
 
 class Launch(Task):
@@ -80,15 +78,19 @@ class Launch(Task):
     def __init__(
         self, call: Any, program: Program, frame: bytearray, address: int, memory: Any
     ) -> None:
-        super().__init__()
         self.call, self.name, self.is_brief = call, call.name, program.is_brief
         self.program, self.frame, self.address, self.memory = program, frame, address, memory
 
     def run(self) -> None:
         memory = self.memory  # a forced destroy may drop it from another thread
-        with holding(self.program.locks) if self.program.locks else _NO_LOCKS:
-            if memory and bridge().run(self.program.code, self.frame, self.address):
-                raise self.program.failure(self.frame)._within(self.name)
+        program = self.program
+        if program.locks:
+            with holding(program.locks):
+                fault = memory and bridge().run(program.code, self.frame, self.address)
+        else:
+            fault = memory and bridge().run(program.code, self.frame, self.address)
+        if fault:
+            raise program.failure(self.frame)._within(self.name)
 
     def arrays(self) -> Iterable[Any]:
         return (*self.memory[0], self.memory[1]) if self.memory else ()
@@ -112,7 +114,7 @@ class Launch(Task):
         self.frame[8 * DONE : 8 * OPERANDS], self._stage = bytes(8 * (OPERANDS - DONE)), 0
 
     def finish(self) -> None:
-        super().finish()
+        Task.finish(self)
         self.memory = None
 
 
