@@ -16,6 +16,7 @@ from aclops.kernels.pool_resize.axes import MAX_LENGTH, Fold, WindowAxis, slidin
 from aclops.kernels.pool_resize.global_pool import reduce_planes
 from aclops.kernels.pool_resize.horizontal import Variant, horizontal
 from aclops.kernels.pool_resize.layout import channels_last, prefers_channels_last
+from aclops.kernels.pool_resize.rows import by_rows, pattern_of
 from aclops.kernels.pool_resize.tables import WindowTable, make_table
 from aclops.kernels.pool_resize.taps import Types
 from aclops.kernels.pool_resize.tiling import HEIGHT, WIDTH, choose_tiling
@@ -114,7 +115,11 @@ def _add_steps(
         for a, axis in enumerate(axes)
         if axis.fold is Fold.ARGMAX or not axis.is_identity
     }
-    fuses = permutes and _fuses(axes, tables, lanes)
+    heights = (tables[HEIGHT].counts[0], tables[HEIGHT].counts[-1]) if HEIGHT in tables else None
+    is_low = not heights or 1 <= heights[0] <= heights[1] <= FEW_TAPS
+    is_planar = permutes and channels == 1 and WIDTH in tables
+    pattern = pattern_of(width, tables[WIDTH], work) if is_planar and is_low else None
+    fuses = bool(heights) if pattern else permutes and _fuses(axes, tables, lanes)
     groups, tile, volumes = choose_tiling(axes, channels, work.size, lanes, fuses)
     size = round_up(max(volumes[1:-1], default=0) * work.size, 64) + _SLACK
     both = size * (2 if indices else 1)
@@ -127,7 +132,10 @@ def _add_steps(
             index if number else None, indices.dtype if indices and is_last else index,
         )  # fmt: skip
         length = tile[a] if a == WIDTH else length
-        if a == WIDTH and permutes:
+        if a == WIDTH and pattern:
+            body = narrow = by_rows(kind=axis.fold, types=types, pattern=pattern, heights=heights)
+            least, vectors = 1, ceil_div(volumes[number + 1], pattern.lanes)
+        elif a == WIDTH and permutes:
             skips = any(axes[b].scale > axes[b].taps for b in (a, *outer))
             fetch = number == 0 and volumes[1] <= volumes[0] and not skips
             height = tables[HEIGHT] if outer else None

@@ -18,6 +18,7 @@ from aclops.codegen.dsl import (
     at, constant, lesser, loop, repeat_while, round_up, traced_kernel, where,
 )  # fmt: skip
 from aclops.core import frame
+from aclops.core.dtypes import Array
 from aclops.kernels.pool_resize.axes import Fold, Rule, Window, WindowAxis
 
 _MAX_CONSTANT_BYTES = 1 << 18
@@ -28,6 +29,7 @@ class WindowTable(NamedTuple):
     memory: View
     pitch: int  # entries in a row
     counts: Sequence[int]  # the numbers of taps that windows may have, in order
+    windows: Array | None = None  # a row of starts and one of taps, if the plan fills the table
 
 
 class TableRows(NamedTuple):
@@ -136,5 +138,6 @@ def make_table(plan: Plan, axis: WindowAxis, real: DType, repeat: int = 1) -> Wi
         plan.launch(fill, axis.outputs, 6 + 2 * repeat * (1 + rows), name="window_table", **fields)
         return WindowTable(memory, pitch, range(axis.fold is Fold.PICK, axis.taps + 1))
     fill.run_now(plan, axis.outputs, **fields)
-    counts = plan.constants[-1].view(np.int32)[pitch : pitch + axis.outputs * repeat]
-    return WindowTable(memory, pitch, sorted(set(counts.tolist())))
+    windows = plan.constants[-1].view(np.int32)[: 2 * pitch].reshape(2, -1)
+    windows = windows[:, : axis.outputs * repeat : repeat]
+    return WindowTable(memory, pitch, sorted(set(windows[1].tolist())), windows)

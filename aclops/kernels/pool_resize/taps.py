@@ -31,7 +31,8 @@ class AxisSpan(Struct):
     rows: Any
     source_row: Any
     target_row: Any
-    source_end: Any  # the address after the last byte that may be read
+    source_start: Any  # the addresses between which the source may be read
+    source_end: Any
 
     def loaded(self) -> AxisSpan:
         """A copy in registers, which stores do not force to be read again."""

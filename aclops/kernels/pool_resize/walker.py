@@ -104,7 +104,7 @@ def window_tiles(
             lengths[a], span.source_step = span.high - span.low, stride
             offset, stride = offset + span.low * stride, stride * axis.inputs
         size = passes[0].source_size
-        source, source_indices, source_end = x + offset * size, 0, x + stride * size
+        source, source_indices, source_start, source_end = x + offset * size, 0, x, x + stride * size
         for number in range(count_of(passes)):
             step, is_last = passes[number], number == count_of(passes) - 1
             for a in range(step.axis - step.folded + 1, step.axis + 1):
@@ -117,7 +117,7 @@ def window_tiles(
             places = indices + offset * step.index_size if is_last else buffers + step.indices_at
             span, rows, middle, outer = spans[step.axis], loops[0], loops[1], loops[2]
             span.run = _coalesce(step, spans, lengths, channels, loops)
-            span.rows, span.source_end = rows.length, source_end
+            span.rows, span.source_start, span.source_end = rows.length, source_start, source_end
             span.source_row, span.target_row = rows.source_stride, rows.target_stride
             body = step.body if span.run >= step.least_run else step.narrow_body
             for i in range(outer.length if span.run else 0):
@@ -128,7 +128,7 @@ def window_tiles(
                         source + read, values + write * step.target_size, source_indices + read,
                         places + write * step.index_size, spans + step.axis,
                     )  # fmt: skip
-            source, source_indices, source_end = values, places, places
+            source, source_indices, source_start, source_end = values, places, values, places
             for a in range(AXES):
                 spans[a].source_step = spans[a].target_step
         advance(grid, place)
