@@ -13,6 +13,8 @@ from aclops.core.dtypes import INT64, Array, DType
 from aclops.core.view import View, dense_strides
 
 ALIGNMENT = 64
+# Hardware prefetches past the end of a thread's scratch, which would take lines from the next one.
+_WORKER_GAP = 4096
 
 
 class FaultNumber(int):
@@ -130,6 +132,10 @@ class Plan:
         if stage:
             self.stages.append(stage)
 
+    def worker_pitch(self, size: int) -> int:
+        """The bytes from one thread's scratch to the next."""
+        return round_up(size, ALIGNMENT) + (_WORKER_GAP if self.workers > 1 and size else 0)
+
     def scratch(
         self,
         shape: Sequence[int],
@@ -140,6 +146,7 @@ class Plan:
     ) -> View:
         """An aligned piece of the workspace, without gaps. It starts out with any contents."""
         size = round_up(math.prod(shape) * dtype.size, ALIGNMENT)
+        size = self.worker_pitch(size) if per_worker else size
         offset = self._top
         self._top += size * (self.workers if per_worker else 1)
         self.workspace = max(self.workspace, self._top)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from aclops.core import frame
 from aclops.core.dtypes import INT64, DType
 from aclops.core.nested import leaves, mapped
-from aclops.core.plan import ALIGNMENT, Origin, Plan, Work, round_up
+from aclops.core.plan import Origin, Plan, Work
 from aclops.core.view import View, dense_strides
 from aclops.graph.layout import Stages, mentioned, relocated, slots
 from aclops.graph.records import FIRST_VIRTUAL, Call, Storages
@@ -100,7 +100,7 @@ class GraphPlan(Plan):
         per_worker: bool = False, order: Sequence[int] | None = None,
     ) -> View:  # fmt: skip
         size = math.prod(shape) * dtype.size
-        pitch = round_up(size, ALIGNMENT) * per_worker
+        pitch = self.worker_pitch(size) if per_worker else 0
         slot = self._storages.new(pitch * self.workers if per_worker else size, dtype).slot
         return View(
             slot, dtype, tuple(shape), dense_strides(shape, order), 0, pitch, name="workspace"
