@@ -133,7 +133,8 @@ def reduce_axes(
         slabs=views[0].shape[kept + 1], tile_slabs=blocking.tile_slabs, along=blocking.along,
         capacity=capacity, state_size=round_up(capacity * reducer.size, 64),
         reduce=ukernels.reduce_block(
-            terms=ukernels.Terms(reducer, terms, accesses), along=blocking.along, lanes=lanes
+            terms=ukernels.Terms(reducer, terms, accesses), along=blocking.along, lanes=lanes,
+            short=blocking.along and ukernels.are_short(blocking.block_length, lanes),
         ),
         merge=ukernels.merge_states(reducer=reducer, lanes=lanes) if blocks > 1 else None,
         finish=ukernels.finish_state(

@@ -9,7 +9,7 @@ chain of additions is long.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
@@ -113,32 +113,55 @@ def _row_lanes(reducer: Reducer, read: Reader, row: Value, columns: Value, lanes
     return running.state
 
 
-def _fold_rows(reducer: Reducer, partial: Arrays, rows: Value, lanes: int) -> Values:
+def _short_rows(
+    reducer: Reducer, read: Reader, rows: Sequence[Value], columns: Value, lanes: int
+) -> list[Values]:
+    """The same for several rows side by side, which share the loop and the mask."""
+    running = [Running(reducer, reducer.identity(lanes)) for _ in rows]
+    for column, mask in vectors(columns, lanes):
+        for row, each in zip(rows, running, strict=True):
+            each.append(read(row, column, lanes, mask), mask)
+    return [each.state for each in running]
+
+
+def _fold_rows(reducer: Reducer, unfolded: Arrays, rows: Value, lanes: int) -> Values:
     """Reduces a vector for each row to a lane for each row, halving two vectors at a time."""
     count = Var(rows)
     for _ in loop(0, lanes.bit_length() - 1):
         last = count.value - 1
         count.value = (last >> 1) + 1
         for k in loop(0, count.value):
-            low, high = (partial.load(n * lanes, lanes) for n in (2 * k, lesser(2 * k + 1, last)))
+            low, high = (unfolded.load(n * lanes, lanes) for n in (2 * k, lesser(2 * k + 1, last)))
             evens, odds = (
                 tuple(shuffle(a, b, range(n, 2 * lanes, 2)) for a, b in zip(low, high, strict=True))
                 for n in (0, 1)
             )
-            partial.store(k * lanes, reducer.merge(evens, odds))
-    return partial.load(0, lanes)
+            unfolded.store(k * lanes, reducer.merge(evens, odds))
+    return unfolded.load(0, lanes)
+
+
+def are_short(columns: int, lanes: int) -> bool:
+    """Whether rows of this length make only one group of terms in each lane."""
+    return bool(columns <= _GROUP * lanes)
 
 
 def reduce_rows(
-    reducer: Reducer, read: Reader, rows: Value, columns: Value, results: Arrays, lanes: int
-) -> None:
+    reducer: Reducer, read: Reader, rows: Value, columns: Value, results: Arrays, lanes: int,
+    short: bool = False,
+) -> None:  # fmt: skip
     """Traces the loops that give a result for each row."""
-    partial = local_state(lanes * lanes, reducer)
+    unfolded = local_state(lanes * lanes, reducer)
     for first in loop(0, rows, lanes):
         count = lesser(rows - first, lanes)
-        for k in loop(0, count):
-            partial.store(k * lanes, _row_lanes(reducer, read, first + k, columns, lanes))
-        results.store(first, _fold_rows(reducer, partial, count, lanes))
+        for k in loop(0, count, UNROLL if short else 1):
+            if short:
+                numbers = [lesser(k + n, count - 1) for n in range(UNROLL)]
+                states = _short_rows(reducer, read, [first + n for n in numbers], columns, lanes)
+                for number, state in zip(numbers, states, strict=True):
+                    unfolded.store(number * lanes, state)
+            else:
+                unfolded.store(k * lanes, _row_lanes(reducer, read, first + k, columns, lanes))
+        results.store(first, _fold_rows(reducer, unfolded, count, lanes))
 
 
 def reduce_columns(
@@ -159,10 +182,11 @@ def reduce_columns(
 @routine
 def reduce_block(
     cursors: Table[Cursor], slab_strides: Ptr, slabs: Value, rows: Value, columns: Value,
-    state: Value, capacity: Value, fault: Fault, *, terms: Terms, along: bool, lanes: int,
+    state: Value, capacity: Value, fault: Fault, *, terms: Terms, along: bool, short: bool,
+    lanes: int,
 ) -> Value | None:  # fmt: skip
     """Fills a state. Says whether it has only one output, which later blocks cannot change."""
-    reducer, loops = terms.reducer, reduce_rows if along else reduce_columns
+    reducer, loops = terms.reducer, partial(reduce_rows, short=short) if along else reduce_columns
     sources = operands_at(cursors, terms.sources)
     results, pitch = state_at(state, capacity, reducer), _pitch(rows if along else columns, lanes)
     for slab in loop(0, slabs):
