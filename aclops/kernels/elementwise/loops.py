@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from aclops.codegen.dsl import (
-    BOOL, DType, Ptr, Table, Value, Var, at, constant, either, finish_streaming, first_lanes, index,
+    BOOL, UINT8, DType, Ptr, Table, Value, Var, at, constant, either, finish_streaming, first_lanes, index,
     iota, lesser, loop, repeat_while, where,
 )  # fmt: skip
 from aclops.kernels.iter.tiling import Cursor
@@ -15,8 +15,10 @@ from aclops.kernels.iter.tiling import Cursor
 Sources: TypeAlias = Sequence[tuple[DType | None, bool]]
 # Gives the outputs' vectors from those of the sources, and the mask if they have one.
 Compute: TypeAlias = Callable[[Sequence[Value], Value | None], Sequence[Value]]
+# The operands to prefetch, each with whether in a later row, and not further along this one.
+Fetched: TypeAlias = Sequence[tuple[int, bool]]
 
-_LINE = 64
+_LINE, _AHEAD, _ROWS_AHEAD = 64, 1024, 4
 
 
 class _Row:
@@ -35,6 +37,7 @@ class _Row:
             for k, (start, _) in enumerate(self._sources)
             if sources[k][1]
         }
+        self._pitches = [row_stride for _, row_stride, _ in table]
         self.targets = [at(starts[len(sources) + k], dtype) for k, dtype in enumerate(outputs)]
 
     def load(self, i: Value, lanes: int, mask: Value | None = None) -> list[Value]:
@@ -44,6 +47,14 @@ class _Row:
             else start + i * stride + iota(lanes) * stride
             for k, (start, stride) in enumerate(self._sources)
         ]  # fmt: skip
+
+    def prefetch(self, i: Value, lanes: int, fetched: Fetched) -> None:
+        starts = [*(start for start, _ in self._sources), *self.targets]
+        for k, by_rows in fetched:
+            assert isinstance(start := starts[k], Ptr)
+            ahead = at(start + i, UINT8) + (_ROWS_AHEAD * self._pitches[k] if by_rows else _AHEAD)
+            for offset in range(0, lanes * start.dtype.size, _LINE):
+                (ahead + offset).prefetch(2 if by_rows else 1)
 
     def store(
         self, i: Value, results: Sequence[Value], mask: Value | None = None, *, stream: bool = False
@@ -61,7 +72,9 @@ def _is_inner(row: Ptr, i: Value, last: Value, span: int) -> Value:
     return ((row + i).address >= low & -_LINE) & ((row + (i + span)).address <= high & -_LINE)
 
 
-def _cover(row: _Row, compute: Compute, columns: Value, span: int, stream: bool) -> None:
+def _cover(
+    row: _Row, compute: Compute, columns: Value, span: int, stream: bool, fetched: Fetched
+) -> None:
     """Covers at least `span` columns without masks, as the first and the last vector overlap.
 
     Each vector is loaded before the one before it is stored, so an output may be an input.
@@ -77,6 +90,7 @@ def _cover(row: _Row, compute: Compute, columns: Value, span: int, stream: bool)
         i, results = position.value, compute([value.value for value in values], None)
         position.value, more.value = lesser(ahead.value, last), i < last
         ahead.value += span
+        row.prefetch(i, span, fetched)
         for value, loaded in zip(values, row.load(position.value, span), strict=True):
             value.value = loaded
         for streams in either(_is_inner(row.targets[0], i, last, span)) if stream else [False]:
@@ -85,7 +99,7 @@ def _cover(row: _Row, compute: Compute, columns: Value, span: int, stream: bool)
 
 def cover_tile(
     cursors: Table[Cursor], rows: Value, columns: Value, sources: Sources, outputs: Sequence[DType],
-    compute: Compute, lanes: int, span: int, stream: bool,
+    compute: Compute, lanes: int, span: int, stream: bool, fetched: Fetched,
 ) -> None:  # fmt: skip
     """Vectors have `span` elements. Rows shorter than that take masked ones of `lanes`."""
     each = (cursors[k] for k in range(len(sources) + len(outputs)))
@@ -95,7 +109,9 @@ def cover_tile(
     for is_long in either(columns >= span):
         if is_long:
             for number in loop(0, rows):
-                _cover(_Row(table, number, sources, outputs), compute, columns, span, stream)
+                _cover(
+                    _Row(table, number, sources, outputs), compute, columns, span, stream, fetched
+                )
             continue
         for i in loop(0, columns, lanes):
             mask = first_lanes(lesser(columns - i, lanes), lanes)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from aclops.codegen.dsl import DType, Fault, Plan, Table, Value, View, lanes_of, routine, target
-from aclops.kernels.elementwise.loops import Sources, cover_tile
+from aclops.kernels.elementwise.loops import Fetched, Sources, cover_tile
 from aclops.kernels.iter.expression import Expression, Position, expression_scope
 from aclops.kernels.iter.tile_choice import tile
-from aclops.kernels.iter.tiling import STREAM_BYTES, Cursor, Tiling, Walk, add_walks
+from aclops.kernels.iter.tiling import STREAM_BYTES, Cursor, Tiling, Walk, add_walks, is_uncached
 
 # In shorter runs than this, too many lines are written only in part.
 _STREAM_RUN = 2048
@@ -29,7 +29,7 @@ _BUFFER_COST, _ROW_COST = 0.1, 1.0
 def map_tile(
     cursors: Table[Cursor], rows: Value, columns: Value, fault: Fault, *,
     expression: Expression, sources: Sources, outputs: Sequence[DType],
-    lanes: int, stream: bool, span: int = 0,
+    lanes: int, stream: bool, span: int = 0, fetched: Fetched = (),
 ) -> None:  # fmt: skip
     """The body of a walk. See `cover_tile`; `span` is `lanes` by default."""
     span = span or lanes
@@ -40,7 +40,7 @@ def map_tile(
         width = span if mask is None else lanes
         return [r.spread(width) for r in (results if isinstance(results, tuple) else (results,))]
 
-    cover_tile(cursors, rows, columns, sources, outputs, compute, lanes, span, stream)
+    cover_tile(cursors, rows, columns, sources, outputs, compute, lanes, span, stream, fetched)
 
 
 def _span(lanes: int, tiling: Tiling, work: float) -> int:
@@ -51,6 +51,17 @@ def _span(lanes: int, tiling: Tiling, work: float) -> int:
     if target().has_masks and tiling.tile_columns < lanes:
         return span
     return max(2, min(lanes, 1 << tiling.tile_columns.bit_length() - 1))
+
+
+def _fetched(tiling: Tiling, inputs: int, is_data: Sequence[bool]) -> Iterator[tuple[int, bool]]:
+    """Of the large operands that are used where they lie: inputs, and any in short, far runs."""
+    for k, view in enumerate(tiling.views):
+        if not is_data[k] or tiling.buffered[k] or tiling.uniform[k] or not is_uncached(view):
+            continue
+        is_short = not tiling.flat and tiling.tile_columns * view.dtype.size < _STREAM_RUN
+        by_rows = bool(is_short and abs(view.strides[tiling.row_axis]) >= 2 * tiling.tile_columns)
+        if by_rows or k < inputs:
+            yield k, by_rows
 
 
 def identity(x: Value) -> Value:
@@ -95,6 +106,7 @@ def prepare(
         lanes=min(lanes, span),
         stream=stream,
         span=span,
+        fetched=list(_fetched(tiling, inputs, is_data)),
     )
     return Walk(tiling, inputs, body, cost)
 

@@ -18,6 +18,7 @@ from aclops.codegen.dsl import (
 _MAX_SQUARE = 16
 # The longest period of elements that constant shuffles take apart or put together.
 _MAX_PERIOD = 8
+_AHEAD = 16  # columns to prefetch by
 
 
 class Adapter(Fn):
@@ -172,7 +173,9 @@ def _gather_narrow(
                 to.at(row, start).store(_picked(registers, order[start : start + lanes]))
 
 
-def move_transposed(to: Grid, source: Grid, rows: Value, columns: Value) -> None:
+def move_transposed(
+    to: Grid, source: Grid, rows: Value, columns: Value, fetch: bool = False
+) -> None:
     """From contiguous columns to contiguous rows: transposes squares in registers."""
     side = min(lanes_of(source.dtype), _MAX_SQUARE)
     for whole in either((rows >= side) & (columns >= side)):
@@ -180,6 +183,8 @@ def move_transposed(to: Grid, source: Grid, rows: Value, columns: Value) -> None
             for column in _whole_vectors(columns, side):
                 for row in _whole_vectors(rows, side):
                     square = [source.at(row, column + k).load(side) for k in range(side)]
+                    for k in range(side * fetch):
+                        source.at(row, column + (k + _AHEAD)).prefetch(2)
                     for n, line in enumerate(transpose(square)):
                         to.at(row + n, column).store(line)
         elif not target().has_masks:
@@ -198,8 +203,8 @@ def move_transposed(to: Grid, source: Grid, rows: Value, columns: Value) -> None
 
 
 @_adapter
-def _gather_columns(to: Grid, source: Grid, rows: Value, columns: Value) -> None:
-    move_transposed(to, source._replace(row_stride=to.dtype.size), rows, columns)
+def _gather_columns(to: Grid, source: Grid, rows: Value, columns: Value, *, fetch: bool) -> None:
+    move_transposed(to, source._replace(row_stride=to.dtype.size), rows, columns, fetch)
 
 
 @_adapter
@@ -226,12 +231,13 @@ def is_period(length: int, dtype: DType) -> bool:
 
 
 def gatherer(
-    dtype: DType, row_stride: int, stride: int, rows: int, columns: int, *, flat: bool = False
-) -> Routine:
+    dtype: DType, row_stride: int, stride: int, rows: int, columns: int, *,
+    flat: bool = False, fetch: bool = False,
+) -> Routine:  # fmt: skip
     """An `Adapter` that fills a tile.
 
     Here the strides count elements, and the sizes are typical ones. The routine's count bytes.
-    `flat` says that the tile is usually contiguous.
+    `flat` says that the tile is usually contiguous, and `fetch` that the tensor is not cached.
     """
     raw = dtype.raw
     if flat and row_stride == 1 and is_period(columns, raw) and rows >= lanes_of(raw):
@@ -242,7 +248,7 @@ def gatherer(
         group = rows if row_stride == 1 and rows <= stride else 1
         return _gather_periodic(dtype=raw, step=int(stride), group=int(group))
     if row_stride == 1 and min(rows, columns) >= 3 and rows * columns >= 48 and raw.size <= 8:
-        return _gather_columns(dtype=raw)
+        return _gather_columns(dtype=raw, fetch=fetch)
     return _gather_rows(dtype=raw, step=None)
 
 

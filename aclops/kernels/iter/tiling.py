@@ -22,6 +22,7 @@ from aclops.kernels.iter.ndindex import MAX_AXES, IterSpace, advance, iter_space
 MAX_OPERANDS = 64
 # An output this large would only push the inputs out of the cache, so it goes around it.
 STREAM_BYTES = 16 << 20
+_UNCACHED_BYTES = 6 << 20
 # Rough nanoseconds to start a walk, and to start a tile.
 _WALK_COST, _TILE_COST = 30, 15
 
@@ -172,13 +173,20 @@ class Walk(NamedTuple):
         return _TILE_COST * math.prod(self.tiling.grid) + self.cost * self.tiling.views[0].size
 
 
+def is_uncached(view: View) -> bool:
+    """Whether it is so large that prefetching its tiles is worth the instructions."""
+    lengths = (n for n, stride in zip(view.shape, view.strides, strict=True) if stride)
+    return math.prod(lengths) * view.dtype.size >= _UNCACHED_BYTES
+
+
 def _adapter(walk: Walk, k: int) -> Routine:
     tiling = walk.tiling
     view, rows, columns = tiling.views[k], tiling.tile_rows, tiling.tile_columns
     if k >= walk.inputs:
         return adapters.scatterer(view.dtype, view.strides[0], columns)
     strides = view.strides[tiling.row_axis], view.strides[0]
-    return adapters.gatherer(view.dtype, *strides, rows, columns, flat=tiling.flat)
+    fetch = bool(walk.body and is_uncached(view))
+    return adapters.gatherer(view.dtype, *strides, rows, columns, flat=tiling.flat, fetch=fetch)
 
 
 def _described(walk: Walk, numbers: Sequence[int]) -> _Walk:

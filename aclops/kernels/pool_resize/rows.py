@@ -187,7 +187,10 @@ def by_rows(
     for plane in loop(0, span.rows):
         for o in loop(height.first, height.last, band) if height else [index(0)]:
             rows = [row_at(plane, o + n) for n in range(band)]
-            top, bottom = lesser(rows[0].top, rows[-1].top), greater(rows[0].bottom, rows[-1].bottom)
+            top, bottom = (
+                lesser(rows[0].top, rows[-1].top),
+                greater(rows[0].bottom, rows[-1].bottom),
+            )
             for is_safe in either((top >= earliest) & (bottom <= latest)):
                 for i in loop(span.first, span.last, lanes if is_safe else 1):
                     j = lesser(i, span.last - lanes) if is_safe else i

@@ -31,8 +31,10 @@ def _scatter_plane(
     def clear(stop: Value) -> None:
         start, is_run = cleared.value, pitch == width
         for pixel in loop(start, where(is_run, start + 1, stop)):
-            for c, mask in vectors(where(is_run, stop - start, 1) * width, lanes):
-                (target + (pixel * pitch + c)).store(constant(0, work, lanes), mask)
+            run, length = target + pixel * pitch, where(is_run, stop - start, 1) * width
+            head = lesser(-run.address // work.size & lanes - 1, length)
+            for c, mask in vectors(length, lanes, head):
+                (run + c).store(constant(0, work, lanes), mask)
         cleared.value = stop
 
     for pixel in loop(0, count):
@@ -47,6 +49,7 @@ def _scatter_plane(
                 with when(ahead > cleared.value):
                     clear(ahead)
             cell = target + (place.value * pitch + c)
+            (cell + 2 * _CLEAR_AHEAD).prefetch()  # what is cleared next
             cell[0] = cell[0] + value.value if adds else value.value
     clear(size)
     if work is not out.dtype:

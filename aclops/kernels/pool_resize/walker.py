@@ -104,7 +104,12 @@ def window_tiles(
             lengths[a], span.source_step = span.high - span.low, stride
             offset, stride = offset + span.low * stride, stride * axis.inputs
         size = passes[0].source_size
-        source, source_indices, source_start, source_end = x + offset * size, 0, x, x + stride * size
+        source, source_indices, source_start, source_end = (
+            x + offset * size,
+            0,
+            x,
+            x + stride * size,
+        )
         for number in range(count_of(passes)):
             step, is_last = passes[number], number == count_of(passes) - 1
             for a in range(step.axis - step.folded + 1, step.axis + 1):
