@@ -1,17 +1,20 @@
 """Depthwise convolution of channels-last images, which reads the input where it lies.
 
 A tile is a few neighbours in a row of the output, and they share the pixels that they load. A table
-has the address of each pixel, or that of a row of zeros for the padding.
+has the address of each pixel, or that of a row of zeros for the padding. The zeros that a
+transposed convolution puts between the pixels are skipped.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
+from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT64, DType, In, Plan, Table, Value, Var, View, at, iota, lanes_of, lesser, local, loop,
-    muladd, new, round_up, traced_kernel, vectors, where,
+    INT64, DType, In, Plan, Ptr, Shape, Table, Value, Var, View, at, greater, iota, lanes_of,
+    lesser, local, loop, muladd, new, round_up, traced_kernel, vectors, where,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
 from aclops.kernels.elementwise.copy import dense
@@ -23,70 +26,132 @@ from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.iter.cursors import CACHE_LINE, Operand
 from aclops.kernels.iter.tiling import Cursor
 
-_MAX_TAPS, _MAX_STEP, _MAX_CHANNELS, _MAX_TILE = 7, 2, 8192, 8
-_TAP_NANOSECONDS = 0.25  # for a vector
+MAX_TAPS, MAX_TILE, _MAX_STEP, _MAX_CHANNELS = 7, 8, 2, 8192
+_PITCH = 24  # room for the pixels in a row of a tile's window, in whole vectors
+TAP_NANOSECONDS = 0.25  # for a vector
+
+
+class Across(NamedTuple):
+    """What is compiled in about the filter along a row."""
+
+    taps: int
+    step: int
+    spacing: int = 1  # as in `Reach`. A tile starts at a multiple of it.
+    phase: int = 0  # the first place of a tile's window that is not an inserted zero
+
+    def places(self, tile: int) -> range:
+        return range(self.phase, (tile - 1) * self.step + self.taps, self.spacing)
+
+
+class Ahead:
+    """Prefetches a row in order. The accesses jump about too much for the hardware."""
+
+    def __init__(self, address: Value) -> None:
+        self._address = Var(address)
+
+    def advance(self, size: int) -> None:
+        for offset in range(0, size, CACHE_LINE):
+            at(self._address.value + offset, INT64).prefetch(2)
+        self._address.value += size
+
+
+class Pixels:
+    """The inputs of a row of outputs. Rows of inserted zeros are left out."""
+
+    def __init__(
+        self, x: Region, shape: Table[int], down: Reach, tap_rows: Value, item: tuple[Value, Value],
+        zeros: Ptr,
+    ) -> None:  # fmt: skip
+        self._height, self._width, self._zeros = shape[1], shape[2], zeros
+        self._row_stride, self._stride = x.strides[1], x.strides[2]
+        self._image, top = x.address + item[0] * x.strides[0], down.origin + item[1] * down.step
+        self._rows, self.tap_rows = local(MAX_TAPS, INT64), local(MAX_TAPS, INT64)
+        count, shift = Var(0), down.spacing - 1  # it is 1 or 2
+        for i in loop(0, tap_rows):
+            row = top + i * down.dilation
+            self._rows[count.value], self.tap_rows[count.value] = row >> shift, i
+            count.value += (row & shift == 0).to(INT64)
+        self.count, self._table = count.value, local(MAX_TAPS * _PITCH, INT64)
+        below = top + greater(tap_rows * down.dilation, 2) >> shift
+        self._ahead = Ahead(self._image + below * self._row_stride)  # the next item's new rows
+
+    def aim(self, left: Value, across: Across, tile: int) -> None:
+        """Finds the pixels of a tile whose window starts at `left`."""
+        first, words = left + across.phase >> across.spacing - 1, lanes_of(INT64)
+        for i in loop(0, self.count):
+            row = self._rows[i]
+            for j in range(0, len(across.places(tile)), words):
+                column = iota(words) + (first + j)
+                inside = (column >= 0) & (column < self._width) & (row >= 0) & (row < self._height)
+                found = column * self._stride + (self._image + row * self._row_stride)
+                (self._table + (i * _PITCH + j)).store(where(inside, found, self._zeros.address))
+
+    def products(
+        self, i: Value, across: Across, tile: int, load: Callable[[Value], Value], size: int
+    ) -> Iterator[tuple[Value, int, int]]:
+        """Each pixel of a row, with each output and tap that take it. A load has `size` bytes."""
+        self._ahead.advance(tile * across.step**2 * size // (across.taps * across.spacing))
+        for j, place in enumerate(across.places(tile)):
+            pixel = load(self._table[i * _PITCH + j])
+            for n in range(tile):
+                if 0 <= place - n * across.step < across.taps:
+                    yield pixel, n, place - n * across.step
+
+
+def channel_vectors(count: Value, lanes: int, ragged: bool) -> Iterator[tuple[Value, Value | None]]:
+    return vectors(count, lanes) if ragged else ((c, None) for c in loop(0, count, lanes))
+
+
+def load_channels(dtype: DType, first: Value, mask: Value | None, pixel: Value) -> Value:
+    return (at(pixel, dtype) + first).load(lanes_of(dtype), mask)
 
 
 @traced_kernel
 def _depthwise(
     begin: Value, end: Value, x: Region, x_shape: Table[int], operands: Table[Region],
     shape: Table[int], tap_rows: Value, down: Reach, left: Value, weights: In, bias: In, zeros: In,
-    *, dtype: DType, tile: int, taps: int, step: int, ragged: bool, finish: Finish,
+    *, dtype: DType, tile: int, across: Across, ragged: bool, finish: Finish,
 ) -> None:  # fmt: skip
-    """An item is a row of the output, the last operand. `taps` and `step` are those along it."""
+    """An item is a row of the output, the last operand."""
     height, width, channels, down = shape[1], shape[2], shape[3], loaded(down)
-    x_height, x_width = x_shape[1], x_shape[2]
-    x_image, x_row, x_pixel = (x.strides[axis] for axis in range(3))
-    lanes, words = lanes_of(dtype), lanes_of(INT64)
-    pixels = (tile - 1) * step + taps
-    pitch, fresh = round_up(pixels, words), tile * step * step * lanes * dtype.size // taps
-    table, cursor = local(_MAX_TAPS * pitch, INT64), new(Cursor)
+    lanes, taps, cursor = lanes_of(dtype), across.taps, new(Cursor)
     for item in loop(begin, end):
         image, y, cursors = item // height, item % height, []
         for k, access in enumerate(finish.accesses):
             by_image, by_row, by_pixel = (operands[k].strides[axis] for axis in range(3))
             base = operands[k].address + image * by_image + y * by_row
             cursors.append(Operand(aim(cursor, base, by_pixel, 0), access))
-        origin, top = x.address + image * x_image, down.origin + y * down.step
-        # The loads jump about too much for the hardware to foresee the next item's new rows.
-        ahead = Var(origin + (top + tap_rows * down.dilation) * x_row)
+        pixels, ahead = Pixels(x, x_shape, down, tap_rows, (image, y), zeros), Ahead(base + by_row)
         for first in loop(0, width, tile):
-            for i in loop(0, tap_rows):
-                row = top + i * down.dilation
-                for j in range(0, pixels, words):
-                    column = iota(words) + (left + first * step + j)
-                    is_inside = (column >= 0) & (column < x_width) & (row >= 0) & (row < x_height)
-                    found = column * x_pixel + (origin + row * x_row)
-                    (table + (i * pitch + j)).store(where(is_inside, found, zeros.address))
+            pixels.aim(left + first * across.step, across, tile)
             numbers = [lesser(first + n, width - 1) for n in range(tile)]
-            whole = ((c, None) for c in loop(0, channels, lanes))
-            for c, mask in vectors(channels, lanes) if ragged else whole:
+            for c, mask in channel_vectors(channels, lanes, ragged):
                 sums = [Var((bias + c).load(lanes, mask)) for _ in numbers]
-                for i in loop(0, tap_rows):
-                    for offset in range(0, fresh, CACHE_LINE):
-                        at(ahead.value + offset, dtype).prefetch(2)
-                    ahead.value += fresh
-                    line = weights + (i * taps * channels + c)
+                ahead.advance(tile * lanes * finish.accesses[-1].dtype.size)
+                load = partial(load_channels, dtype, c, mask)
+                for i in loop(0, pixels.count):
+                    line = weights + (pixels.tap_rows[i] * taps * channels + c)
                     factors = [(line + t * channels).load(lanes, mask) for t in range(taps)]
-                    for j in range(pixels):
-                        pixel = (at(table[i * pitch + j], dtype) + c).load(lanes, mask)
-                        for n, total in enumerate(sums):
-                            if 0 <= j - n * step < taps:
-                                total.value = muladd(pixel, factors[j - n * step], total.value)
+                    for pixel, n, t in pixels.products(i, across, tile, load, lanes * dtype.size):
+                        sums[n].value = muladd(pixel, factors[t], sums[n].value)
                 # The tile's last places may lie past the row, and its last true one goes over them.
                 parts = [(n, c, s.value, mask) for n, s in zip(numbers, sums, strict=True)]
                 finish.store(cursors, parts[::-1])
 
 
+def fits(x: View, taps: Shape, reaches: Sequence[Reach]) -> bool:
+    """Whether `Pixels` can read an image (N, H, W, C). `taps` and `reaches` are for H and W."""
+    return (
+        x.strides[-1] == 1 and lanes_of(x.dtype) <= x.shape[-1] <= _MAX_CHANNELS
+        and max(taps) <= MAX_TAPS and all(r.spacing <= 2 for r in reaches)
+        and reaches[1].step <= _MAX_STEP and abs(reaches[1].dilation) == 1
+    )  # fmt: skip
+
+
 def suits(out: View, x: View, weight: View, reaches: Sequence[Reach], epilogue: Epilogue) -> bool:
     """The tensors are (N, H, W, C), the filter is (H, W, C), and `reaches` are for H and W."""
-    across, channels = reaches[1], out.shape[-1]
-    return (
-        x.strides[-1] == 1 and lanes_of(x.dtype) <= channels <= _MAX_CHANNELS
-        and max(weight.shape[:2]) <= _MAX_TAPS and all(r.spacing == 1 for r in reaches)
-        and across.step <= _MAX_STEP and abs(across.dilation) == 1
-        and epilogue.is_short and epilogue.runs_along(out, -1)
-    )  # fmt: skip
+    is_finished = epilogue.is_short and epilogue.runs_along(out, -1)
+    return fits(x, weight.shape[:2], reaches) and is_finished
 
 
 def add_depthwise(
@@ -98,7 +163,9 @@ def add_depthwise(
     compute, (tap_rows, taps, _), left = x.dtype.compute, weight.shape, across.origin
     if across.dilation < 0:
         weight, left = weight.flip(1), left - (taps - 1)
-    cost = width * channels / lanes_of(compute) * (tap_rows * taps + 2) * _TAP_NANOSECONDS
+    products, spacing = tap_rows * taps / (down.spacing * across.spacing), int(across.spacing)
+    cost = width * channels / lanes_of(compute) * (products + 2) * TAP_NANOSECONDS
+    tile = round_up(int(even_share(width, MAX_TILE)), spacing)
     with plan.scope():
         with plan.once() if plan.is_constant(weight) else nullcontext():
             weight = dense(plan, weight, compute)
@@ -108,7 +175,7 @@ def add_depthwise(
             shape=out.shape, x_shape=x.shape, tap_rows=tap_rows,
             operands=[*map(region_of, epilogue.sources), region_of(out, is_written=True)],
             weights=weight, bias=dense(plan, bias, compute) if bias else zeros, zeros=zeros,
-            dtype=x.dtype, tile=int(even_share(width, _MAX_TILE)), taps=int(taps), step=across.step,
+            dtype=x.dtype, tile=tile, across=Across(int(taps), across.step, spacing, -left % spacing),
             ragged=bool(channels % lanes_of(compute)), finish=epilogue.in_registers(out.dtype),
-            name="depthwise convolution", flops=2 * out.size * tap_rows * taps,
+            name="depthwise convolution", flops=2 * out.size * products,
         )  # fmt: skip

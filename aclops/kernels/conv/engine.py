@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from aclops.codegen.dsl import Plan, View
 from aclops.kernels.conv.correlation import correlate
+from aclops.kernels.conv.depthwise_gradient import add_depthwise_gradient
 from aclops.kernels.conv.layout import (
     Output, Window, across_groups, by_group, by_plane, channels_last, filter_by_group, is_depthwise,
     is_planar, padded,
@@ -49,6 +50,8 @@ def filter_gradient(
         zero(plan, out)
         return
     out, x, grad = filter_by_group(out, groups), by_group(x, groups), by_group(grad, groups)
+    if add_depthwise_gradient(plan, out, x, grad, padded(windows)):
+        return
 
     def add(out: View, x: View, right: View, channels: Reach, majors: Sequence[int]) -> None:
         positions = [w.reach(majors[1 + k], 1 + k) for k, w in enumerate(padded(windows))]

@@ -68,7 +68,7 @@ def correlate_transposed(
     """The adjoint of `correlate` in its input."""
     weight = swapped(weight, 1, 2)
     if is_depthwise(weight) and _is_compact(windows):
-        # Multiplying inserted zeros costs less than a pass over the output for each phase.
+        # Even multiplying inserted zeros costs less than a pass over the output for each phase.
         spaced = [Window(1, -w.pad, -w.dilation, w.stride) for w in windows]
         correlate(plan, out, x, weight, spaced, may_round)
         return

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from aclops.codegen.dsl import (
-    BOOL, UINT8, DType, Ptr, Table, Value, Var, at, constant, either, finish_streaming, first_lanes, index,
-    iota, lesser, loop, repeat_while, where,
+    BOOL, UINT8, DType, Ptr, Table, Value, Var, at, constant, either, finish_streaming,
+    first_lanes, index, iota, lesser, loop, repeat_while, where,
 )  # fmt: skip
 from aclops.kernels.iter.tiling import Cursor
 
@@ -51,7 +51,8 @@ class _Row:
     def prefetch(self, i: Value, lanes: int, fetched: Fetched) -> None:
         starts = [*(start for start, _ in self._sources), *self.targets]
         for k, by_rows in fetched:
-            assert isinstance(start := starts[k], Ptr)
+            start = starts[k]
+            assert isinstance(start, Ptr)
             ahead = at(start + i, UINT8) + (_ROWS_AHEAD * self._pitches[k] if by_rows else _AHEAD)
             for offset in range(0, lanes * start.dtype.size, _LINE):
                 (ahead + offset).prefetch(2 if by_rows else 1)

@@ -126,7 +126,7 @@ class _Row:
         order = list(range(lanes))  # the output that each lane works on
         is_split = lanes * self.types.work.size == 32 and not target().has_masks
         if stride == 2 and is_split and self.kind is not Fold.WEIGHTED:
-            # AVX2 shuffles cheaply only within 16 bytes, so the order is put right once, at the end.
+            # AVX2 shuffles cheaply only within 16 bytes, so the order is put right at the end.
             order = [k + q * lanes // 4 for q in (0, 2, 1, 3) for k in range(lanes // 4)]
         origin = j * stride - before
         starts = listed((n * stride for n in order), INT32) + origin.to(INT32)
