@@ -151,6 +151,20 @@ def interleave(a: Value, b: Value, start: int = 0, count: int | None = None) -> 
     return shuffle(a, b, (k + side for k in numbers for side in (0, a.lanes)))
 
 
+def cheap_order(lanes: int, dtype: DType, step: int = 2) -> list[int]:
+    """The order in which one instruction picks every `step`th lane, for a step of 1 or 2.
+
+    AVX2 shuffles cheaply only within 16 bytes. Work in this order, and end with `in_order`.
+    """
+    if step == 1 or lanes * dtype.size != 32 or target().has_masks:
+        return list(range(lanes))
+    return [k + quarter * lanes // 4 for quarter in (0, 2, 1, 3) for k in range(lanes // 4)]
+
+
+def in_order(x: Value, order: Sequence[int]) -> Value:
+    return shuffle(x, x, map(order.index, range(x.lanes)))
+
+
 def _riffled(rows: Sequence[Value], unit: int, span: int) -> list[Value]:
     """Transposes the squares that the rows form within each `span` of lanes, `unit` at a time."""
     half, lanes = len(rows) // 2, rows[0].lanes

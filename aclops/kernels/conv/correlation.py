@@ -10,6 +10,7 @@ from aclops.kernels.conv import depthwise
 from aclops.kernels.conv.layout import (
     Output, Window, across_groups, by_plane, channels_last, is_depthwise, is_planar,
 )  # fmt: skip
+from aclops.kernels.conv.planes import add_planes
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
 from aclops.kernels.gemm.contract import contract
 from aclops.kernels.gemm.contraction import Contraction
@@ -53,6 +54,8 @@ def correlate(
     plan: Plan, out: Output, x: View, weight: View, windows: Sequence[Window], may_round: bool
 ) -> None:
     """The views are by group, after any batch axes."""
+    if add_planes(plan, out, x, weight, windows):
+        return
     channels, majors = Reach(DEPTH), (0, 1, 2, 3)
     if is_planar(out.view, x, weight):
         out = out.viewed(lambda view: by_plane(view).unsqueeze(view.ndim - 4))

@@ -32,7 +32,7 @@ TAP_NANOSECONDS = 0.25  # for a vector
 
 
 class Across(NamedTuple):
-    """What is compiled in about the filter along a row."""
+    """What is compiled in about the filter on one axis."""
 
     taps: int
     step: int
@@ -166,6 +166,7 @@ def add_depthwise(
     products, spacing = tap_rows * taps / (down.spacing * across.spacing), int(across.spacing)
     cost = width * channels / lanes_of(compute) * (products + 2) * TAP_NANOSECONDS
     tile = round_up(int(even_share(width, MAX_TILE)), spacing)
+    along = Across(int(taps), across.step, spacing, int(-left % spacing))
     with plan.scope():
         with plan.once() if plan.is_constant(weight) else nullcontext():
             weight = dense(plan, weight, compute)
@@ -175,7 +176,7 @@ def add_depthwise(
             shape=out.shape, x_shape=x.shape, tap_rows=tap_rows,
             operands=[*map(region_of, epilogue.sources), region_of(out, is_written=True)],
             weights=weight, bias=dense(plan, bias, compute) if bias else zeros, zeros=zeros,
-            dtype=x.dtype, tile=tile, across=Across(int(taps), across.step, spacing, -left % spacing),
+            dtype=x.dtype, tile=tile, across=along,
             ragged=bool(channels % lanes_of(compute)), finish=epilogue.in_registers(out.dtype),
             name="depthwise convolution", flops=2 * out.size * products,
         )  # fmt: skip

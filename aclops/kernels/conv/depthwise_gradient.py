@@ -82,7 +82,7 @@ def add_depthwise_gradient(
         return False
     x, grad = (view.select(2, 0).select(2, 0).move(0, 3) for view in (x, grad))
     out, reaches = out.select(1, 0).select(1, 0).select(1, 0), [w.reach(0, 0) for w in windows[1:]]
-    if not fits(x, out.shape[1:], reaches) or grad.strides[-1] != 1:
+    if not fits(x, out.shape[1:], reaches) or grad.strides[-1] != 1 or grad.dtype is not x.dtype:
         return False
     (count, height, width, channels), (_, tap_rows, taps) = grad.shape, out.shape
     compute, lanes = x.dtype.compute, lanes_of(x.dtype)

@@ -12,6 +12,7 @@ from aclops.kernels.conv.layout import (
     Output, Window, across_groups, by_group, by_plane, channels_last, filter_by_group, is_depthwise,
     is_planar, padded,
 )  # fmt: skip
+from aclops.kernels.conv.planes import add_planes_gradient
 from aclops.kernels.conv.transposed import correlate_transposed
 from aclops.kernels.elementwise.copy import zero
 from aclops.kernels.gemm.boxes import COLUMNS, DEPTH
@@ -50,8 +51,9 @@ def filter_gradient(
         zero(plan, out)
         return
     out, x, grad = filter_by_group(out, groups), by_group(x, groups), by_group(grad, groups)
-    if add_depthwise_gradient(plan, out, x, grad, padded(windows)):
-        return
+    for depthwise in (add_planes_gradient, add_depthwise_gradient):
+        if depthwise(plan, out, x, grad, padded(windows)):
+            return
 
     def add(out: View, x: View, right: View, channels: Reach, majors: Sequence[int]) -> None:
         positions = [w.reach(majors[1 + k], 1 + k) for k, w in enumerate(padded(windows))]

@@ -16,6 +16,7 @@ from aclops.codegen.dsl import (
     INT32, INT64, UINT32, DType, Ptr, Table, Value, at, either, greater, index, lanes_of, lesser,
     listed, loop, routine, shuffle, target, when, where,
 )  # fmt: skip
+from aclops.codegen.vector import cheap_order, in_order
 from aclops.kernels.pool_resize.axes import Fold, WindowAxis
 from aclops.kernels.pool_resize.lookup import lookup
 from aclops.kernels.pool_resize.tables import TableRows, WindowTable
@@ -108,7 +109,7 @@ class _Row:
             top = self.down.position(0) if self.down else 0
             total.index.value += starts.to(self.types.whole) + top
         for each in filter(None, (total.total, total.index)):
-            each.value = shuffle(each.value, each.value, map(order.index, range(len(order))))
+            each.value = in_order(each.value, order)
         return total
 
     def one(self, j: Value) -> Total:
@@ -123,11 +124,8 @@ class _Row:
 
     def sliding(self, j: Value, pattern: Pattern) -> Total:
         lanes, stride, before, taps, whole = pattern
-        order = list(range(lanes))  # the output that each lane works on
-        is_split = lanes * self.types.work.size == 32 and not target().has_masks
-        if stride == 2 and is_split and self.kind is not Fold.WEIGHTED:
-            # AVX2 shuffles cheaply only within 16 bytes, so the order is put right at the end.
-            order = [k + q * lanes // 4 for q in (0, 2, 1, 3) for k in range(lanes // 4)]
+        # The output that each lane works on. Weights come in the plain order.
+        order = cheap_order(lanes, self.types.work, 1 if self.kind is Fold.WEIGHTED else stride)
         origin = j * stride - before
         starts = listed((n * stride for n in order), INT32) + origin.to(INT32)
         skipped = greater(-starts, 0) if before else index(0)
