@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 from aclops.codegen.dsl import (
     FLOAT32, INT64, UINT8, UINT64, Address, Complex, DType, Fault, Fn, InAddress, Plan, Ptr,
     Routine, Struct, Table, Value, View, Written, address_of, at, ceil_div, count_of, interleave,
-    iota, kernel, lanes_of, loop, muladd, new_table, routine, sqrt, stack, target,
+    kernel, lanes_of, listed, loop, muladd, new_table, routine, sqrt, stack, target,
 )  # fmt: skip
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.math.trigonometric import sincos
 from aclops.codegen.philox import BLOCK_BYTES, philox
+from aclops.codegen.vector import cheap_order, in_order
 from aclops.core.dtypes import COMPLEX128, sized
 from aclops.kernels.elementwise.map import BYTE_COST, MAX_LANES, identity, map_elements, map_tile
 from aclops.kernels.iter.expression import Expression
@@ -95,9 +96,13 @@ def _draw(
     seed, offset = stream.seed_and_offset()
     # Several vectors of blocks hide the latency of a round. Each needs about eight registers.
     lanes = target().registers // 8 * lanes_of(UINT64)
+    # In this order the halves of the blocks pair up without crossing 16 bytes.
+    within = cheap_order(lanes_of(UINT64), UINT64)
+    order = [first + k for first in range(0, lanes, len(within)) for k in within]
     for i in loop(0, size, lanes * BLOCK_BYTES):
-        blocks = (start + i) // BLOCK_BYTES + iota(lanes)
-        at(buffer + i, UINT64).store(interleave(*philox(seed, offset, blocks)))
+        blocks = (start + i) // BLOCK_BYTES + listed(order, INT64)
+        halves = (in_order(half, order) for half in philox(seed, offset, blocks))
+        at(buffer + i, UINT64).store(interleave(*halves))
     if normal:
         _box_muller(buffer, size, normal)
 
@@ -148,7 +153,7 @@ def map_draws(
         sources=[(drawn, False), *((view.dtype, uniform[k]) for k, view in enumerate(sources))],
         outputs=[view.dtype for view in outputs],
         lanes=lanes,
-        span=min(2 * lanes, MAX_LANES),
+        span=min(4 * lanes, MAX_LANES),
         stream=False,
     )
     strides = [0 if same else view.dtype.size for view, same in zip(views, uniform, strict=True)]
