@@ -6,6 +6,8 @@ import math
 
 from aclops.codegen.math.coefficients import EXP, EXP2
 from aclops.codegen.math.floats import (
+    EXPONENT_BIAS,
+    FRACTION_BITS,
     LN2,
     clamp,
     long_polynomial,
@@ -16,16 +18,16 @@ from aclops.codegen.math.floats import (
 from aclops.codegen.math.libm import each_lane
 from aclops.codegen.math.trigonometric import sin, sincos
 from aclops.codegen.value import Complex, Value
-from aclops.codegen.vector import copysign, muladd, polynomial, where
+from aclops.codegen.vector import copysign, greater, muladd, polynomial, where
 from aclops.core.dtypes import COMPLEX128, FLOAT32, FLOAT64
 
 # Well beyond where e^x is 0 or infinite, and within the reach of `scaled`.
 SATURATED = {FLOAT32: 128.0, FLOAT64: 800.0}
 
 
-def reduced(x: Value, low: Value | None = None) -> tuple[Value, Value, Value]:
-    """For x + low = n ln 2 + r: n, its low bits as an integer, and r."""
-    n, bits = nearest_multiple(x, 1 / math.log(2))
+def reduced(x: Value, low: Value | None = None, bias: int = 0) -> tuple[Value, Value, Value]:
+    """For x + low = n ln 2 + r: n, the low bits of n + bias as an integer, and r."""
+    n, bits = nearest_multiple(x, 1 / math.log(2), bias)
     first, second = LN2[x.dtype]
     r = muladd(n, -first, x)
     return n, bits, muladd(n, -second, r) if low is None else r + muladd(n, -second, low)
@@ -42,6 +44,15 @@ def exp(x: Value, low: Value | None = None) -> Value:
         return each_lane("cexp", x)
     n, _, r = reduced(clamp(x, -SATURATED[x.dtype], SATURATED[x.dtype]), low)
     return scaled(polynomial(r, (1.0, 1.0, *EXP[x.dtype])), n)
+
+
+def exp_negative(x: Value) -> Value:
+    """The same as `exp` for a real `x` that is not above 0, in fewer instructions."""
+    bias = EXPONENT_BIAS[x.dtype]
+    excess = bias // 2 + 2  # keeps the power normal, so that only the last product rounds
+    _, bits, r = reduced(greater(-SATURATED[x.dtype], x), bias=bias + excess)
+    power = (bits << FRACTION_BITS[x.dtype]).bits(x.dtype)
+    return polynomial(r, (1.0, 1.0, *EXP[x.dtype])) * power * 2.0**-excess
 
 
 def exp2_moderate(x: Value) -> Value:
@@ -77,5 +88,5 @@ def expm1(x: Value) -> Value:
 def sigmoid(x: Value) -> Value:
     if x.dtype.is_complex:
         return 1 / (1 + exp(-x))
-    small = exp(-abs(x))  # never overflows, so the lower tail keeps its subnormals
+    small = exp_negative(-abs(x))  # never overflows, so the lower tail keeps its subnormals
     return where(x < 0, small, 1) / (1 + small)

@@ -52,9 +52,9 @@ def long_polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return muladd(muladd(rest, x, coefficients[1]), x, coefficients[0])
 
 
-def nearest_multiple(x: Value, scale: float) -> tuple[Value, Value]:
-    """The integer nearest to `x * scale`, as a float and in the low bits of an integer."""
-    shift = 1.5 * 2.0 ** FRACTION_BITS[x.dtype]
+def nearest_multiple(x: Value, scale: float, bias: int = 0) -> tuple[Value, Value]:
+    """The integer nearest to `x * scale`: as a float, and plus `bias` in an integer's low bits."""
+    shift = 1.5 * 2.0 ** FRACTION_BITS[x.dtype] + bias
     shifted = muladd(x, scale, shift)
     return shifted - shift, shifted.bits("i")
 

@@ -14,7 +14,7 @@ from aclops.codegen.dsl import (
     constant, either, gather, greater, iota, lanes_of, lesser, loop, maximum, report, round_up,
     struct_at, traced_kernel, vectors, when, where,
 )  # fmt: skip
-from aclops.codegen.math.exponential import exp
+from aclops.codegen.math.exponential import exp, exp_negative
 from aclops.codegen.math.logarithm import log
 
 _NEVER = -math.inf
@@ -58,7 +58,7 @@ def _log_sum(a: Value, b: Value, c: Value) -> Value:
     low, high = lesser(a, b), maximum(a, b)
     top = maximum(high, c)
     base = where(top == _NEVER, 0, top)
-    return top + log(1 + exp(low - base) + exp(lesser(high, c) - base))
+    return top + log(1 + exp_negative(low - base) + exp_negative(lesser(high, c) - base))
 
 
 def fill(row: Ptr, count: Value, value: float) -> None:

@@ -12,7 +12,7 @@ from aclops.codegen.dsl import (
     DType, In, Out, Plan, Value, View, iota, lanes_of, loop, maximum, round_up, traced_kernel, when,
     where,
 )  # fmt: skip
-from aclops.codegen.math.exponential import exp
+from aclops.codegen.math.exponential import exp_negative
 from aclops.codegen.math.logarithm import log1p
 from aclops.kernels.elementwise.copy import copy
 from aclops.kernels.loss.ctc import fill
@@ -22,7 +22,7 @@ def _either(a: Value, b: Value) -> tuple[Value, Value, Value]:
     """The log of the sum of two probabilities, from their logs, and the share of each."""
     top = maximum(a, b)
     is_possible = top != -math.inf
-    ratio = where(is_possible, exp(-abs(a - b)), 0)
+    ratio = where(is_possible, exp_negative(-abs(a - b)), 0)
     most = where(is_possible, 1 / (1 + ratio), 0)
     shares = where(a < b, ratio * most, most), where(a < b, most, ratio * most)
     return top + log1p(ratio), *shares

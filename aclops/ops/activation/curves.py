@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from aclops.codegen.math.error_function import normal_cdf, normal_density
-from aclops.codegen.math.exponential import exp, sigmoid
+from aclops.codegen.math.exponential import exp, exp_negative, sigmoid
 from aclops.codegen.value import Value
 from aclops.codegen.vector import lesser, muladd, where
 from aclops.core.status import invalid
@@ -27,7 +27,7 @@ class Curve(NamedTuple):
 
 def _sigmoid_and_slope(x: Value) -> tuple[Value, Value]:
     """The slope is s (1 - s), in a form that does not cancel."""
-    small = exp(-abs(x))
+    small = exp_negative(-abs(x))
     inverse = 1 / (1 + small)
     return where(x < 0, small, 1) * inverse, small * inverse * inverse
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from aclops.codegen.math import exponential
-from aclops.codegen.math.exponential import exp, expm1
+from aclops.codegen.math.exponential import exp, exp_negative, expm1
 from aclops.codegen.math.logarithm import log1p
 from aclops.codegen.value import Value
 from aclops.codegen.vector import greater, lesser, where
@@ -131,7 +131,7 @@ def celu(input: View, alpha: Scalar = 1.0) -> Node:
 
 def _softplus(x: Value, beta: Value, threshold: Value) -> Value:
     z = x * beta
-    return where(z > threshold, x, (greater(0, z) + log1p(exp(-abs(z)))) * (1 / beta))
+    return where(z > threshold, x, (greater(0, z) + log1p(exp_negative(-abs(z)))) * (1 / beta))
 
 
 @operator("Softplus(self, beta, threshold, out)", dtypes=FLOATS)
@@ -155,7 +155,7 @@ def softplus_backward(
 
 
 def _logsigmoid(x: Value) -> tuple[Value, Value]:
-    small = exp(-abs(x))
+    small = exp_negative(-abs(x))
     return lesser(0, x) - log1p(small), small
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from aclops.codegen.halves import rounded
-from aclops.codegen.math.exponential import exp
+from aclops.codegen.math.exponential import exp, exp_negative
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.value import Value
 from aclops.codegen.vector import greater
@@ -27,14 +27,14 @@ def _top(x: Value) -> Statistic:
 
 def softmax_steps(x: Value) -> Steps:
     top = yield _top(x)
-    power = yield Kept(exp(x - top))
+    power = yield Kept(exp_negative(x - top))
     scale = yield Statistic(total(x.dtype), (power,), lambda summed: 1 / summed)
     return power * scale
 
 
 def _log_softmax(x: Value) -> Steps:
     top = yield _top(x)
-    logarithm = yield Statistic(total(x.dtype), (exp(x - top),), log)
+    logarithm = yield Statistic(total(x.dtype), (exp_negative(x - top),), log)
     return x - top - logarithm
 
 

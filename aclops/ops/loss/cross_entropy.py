@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from aclops.codegen.math.exponential import exp
+from aclops.codegen.math.exponential import exp, exp_negative
 from aclops.codegen.value import Value
 from aclops.codegen.vector import where
 from aclops.core.dtypes import FLOATS
@@ -92,7 +92,7 @@ def _with_probabilities(
         store_loss(plan, out, identity, [losses], shape, reduction, wide)
         if softmax_less_target:
             map_elements(
-                plan, lambda x, top, logarithm, t: exp(x - top - logarithm) - t.to(x.dtype),
+                plan, lambda x, top, rest, t: exp_negative(x - top - rest) - t.to(x.dtype),
                 [softmax_less_target], [scores, *partition, target], work=15, name="loss gradient",
             )  # fmt: skip
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from aclops.codegen.math.exponential import exp, sigmoid
+from aclops.codegen.math.exponential import exp, exp_negative, sigmoid
 from aclops.codegen.math.logarithm import log, log1p
 from aclops.codegen.value import Value
 from aclops.codegen.vector import greater, where
@@ -22,7 +22,7 @@ _BACKWARD = "grad_output, self=input, target"
 
 
 def _softplus(x: Value) -> Value:
-    return greater(x, 0) + log1p(exp(-abs(x)))
+    return greater(x, 0) + log1p(exp_negative(-abs(x)))
 
 
 def _weighted(input: View, target: View, *weights: View | None) -> list[View]:
@@ -64,12 +64,12 @@ def binary_cross_entropy_backward(
 
 def _logit_entropy(x: Value, t: Value, weight: Value, positive: Value) -> Value:
     # No term is negative for a target from 0 to 1, so nothing cancels.
-    tail = log1p(exp(-abs(x)))
+    tail = log1p(exp_negative(-abs(x)))
     return (positive * t * (tail + greater(-x, 0)) + (1 - t) * (tail + greater(x, 0))) * weight
 
 
 def _logit_entropy_slope(x: Value, t: Value, weight: Value, positive: Value) -> Value:
-    small = exp(-abs(x))
+    small = exp_negative(-abs(x))
     yes, no = where(x < 0, small, 1), where(x < 0, 1, small)
     return ((1 - t) * yes - positive * t * no) / (1 + small) * weight
 
