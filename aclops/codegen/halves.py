@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from aclops.codegen import ir
 from aclops.codegen.target import target
 from aclops.codegen.value import Value, vector_type
@@ -29,10 +31,10 @@ def widen(bits: Value, dtype: DType) -> Value:
 
 def narrow(x: Value, dtype: DType) -> Value:
     """The uint16 bits nearest to a float32."""
-    word = x.bits(UINT32)
     if dtype is BFLOAT16:
-        nearest = word + 0x7FFF + (word >> 16 & 1)
-        return (where(isnan(x), 0x7FC00000, nearest) >> 16).to(UINT16)
+        # NaN is replaced first: LLVM would do it after packing, and so pack the mask too.
+        word = where(isnan(x), math.nan, x).bits(UINT32)
+        return (word + 0x7FFF + (word >> 16 & 1) >> 16).to(UINT16)
     if target().has_half:
         halves = vector_type("half", x.lanes)
         half = ir.assign(f"fptrunc {x} to {halves}")
@@ -44,7 +46,7 @@ def narrow(x: Value, dtype: DType) -> Value:
     # Adding one half leaves 2^-24 in the last place, so the sum rounds for us.
     subnormal = (size + 0.5).bits(UINT32) - 0x3F000000
     finite = where(size < 2.0**-14, subnormal, where(size >= 65536.0, 0x7C00, normal))
-    return (where(isnan(x), 0x7E00, finite) | (word >> 16 & 0x8000)).to(UINT16)
+    return (where(isnan(x), 0x7E00, finite) | (x.bits(UINT32) >> 16 & 0x8000)).to(UINT16)
 
 
 def rounded(x: Value, dtype: DType) -> Value:

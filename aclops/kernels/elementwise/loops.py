@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from aclops.codegen.dsl import (
-    BOOL, UINT8, DType, Ptr, Table, Value, Var, at, constant, either, finish_streaming,
-    first_lanes, index, iota, lesser, loop, repeat_while, where,
+    BOOL, FLOAT32, UINT8, UINT16, DType, Ptr, Table, Value, Var, at, constant, either,
+    finish_streaming, first_lanes, index, interleave, iota, lesser, loop, repeat_while, target,
+    where,
 )  # fmt: skip
+from aclops.core.dtypes import BFLOAT16
 from aclops.kernels.iter.tiling import Cursor
 
 # Each source's dtype, or None for an address, and whether it is uniform along a row.
@@ -19,6 +21,13 @@ Compute: TypeAlias = Callable[[Sequence[Value], Value | None], Sequence[Value]]
 Fetched: TypeAlias = Sequence[tuple[int, bool]]
 
 _LINE, _AHEAD, _ROWS_AHEAD = 64, 1024, 4
+
+
+def _load(place: Ptr, lanes: int, mask: Value | None) -> Value:
+    """LLVM carries bfloat16 packed into the next turn of a loop, where AVX2 extends it slowly."""
+    if place.dtype is not BFLOAT16 or mask is not None or target().has_masks:
+        return place.load(lanes, mask)
+    return interleave(constant(0, UINT16, lanes), at(place, UINT16).load(lanes)).bits(FLOAT32)
 
 
 class _Row:
@@ -43,7 +52,7 @@ class _Row:
     def load(self, i: Value, lanes: int, mask: Value | None = None) -> list[Value]:
         return [
             self._fixed[k].spread(lanes) if k in self._fixed
-            else (start + i).load(lanes, mask) if isinstance(start, Ptr)
+            else _load(start + i, lanes, mask) if isinstance(start, Ptr)
             else start + i * stride + iota(lanes) * stride
             for k, (start, stride) in enumerate(self._sources)
         ]  # fmt: skip
