@@ -71,7 +71,7 @@ def _reduce_bags(
                 stop_if(~below(row, sizes.rows), fault, row, sizes.rows)
                 if prefetches:
                     for line in range(0, len(block) * lanes * dtype.size + 63, 64):
-                        (at(element(later, block[0][0]), UINT8) + line).prefetch()
+                        (at(element(later, block[0][0]), UINT8) + line).prefetch(2)
                 is_used = row != sizes.padding if padded else constant(True, BOOL)
                 size.value -= (~is_used).to(INT64)
                 with when(is_used):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -182,16 +183,24 @@ def by_rows(
         down = Output(height, lesser(o, height.last - 1), kind, types) if height else None
         return _Row(span, down, x, plane, kind, types, heights or (1, 1))
 
+    def cover(rows: list[_Row], *, repeats: bool) -> None:
+        for i in loop(span.first, span.last, lanes):
+            j = lesser(i, span.last - lanes)
+            totals = [vector(row, j, pattern) for row in (rows[:1] if repeats else rows)]
+            for row, total in zip(rows, cycle(totals)):
+                row.store(total, targets, j)
+
     for plane in loop(0, span.rows):
         for o in loop(height.first, height.last, band) if height else [index(0)]:
             rows = [row_at(plane, o + n) for n in range(band)]
-            top, bottom = (
-                lesser(rows[0].top, rows[-1].top),
-                greater(rows[0].bottom, rows[-1].bottom),
-            )
+            one, other = rows[0], rows[-1]
+            top, bottom = lesser(one.top, other.top), greater(one.bottom, other.bottom)
             for is_safe in either((top >= earliest) & (bottom <= latest)):
-                for i in loop(span.first, span.last, lanes if is_safe else 1):
-                    j = lesser(i, span.last - lanes) if is_safe else i
-                    totals = [vector(row, j, pattern) if is_safe else row.one(j) for row in rows]
-                    for row, total in zip(rows, totals, strict=True):
-                        row.store(total, targets, j)
+                if not is_safe:
+                    for j in loop(span.first, span.last):
+                        for row in rows:
+                            row.store(row.one(j), targets, j)
+                    continue
+                may_repeat = band > 1 and kind is Fold.PICK
+                for repeats in either(one.top == other.top) if may_repeat else [False]:
+                    cover(rows, repeats=repeats)

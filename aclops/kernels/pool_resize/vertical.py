@@ -13,7 +13,7 @@ from aclops.kernels.pool_resize.taps import AxisSpan, Output, Types
 
 FEW_TAPS = 4
 UNROLL = 4  # vectors in work at once, where there are more taps
-_LONG_RUN, _BAND = 16, 8  # with runs of fewer vectors, several rows share a window's set-up
+_LONG_RUN, _BAND = 32, 8  # with runs of fewer vectors, several rows share a window's set-up
 
 
 def _tap(
