@@ -122,6 +122,13 @@ def test_the_measure_counts_units_in_the_last_place():
     assert ulps(got, np.array([1, 0, 1e39, np.nan, 1])).tolist() == [2, 1, 0, 0, np.inf]
 
 
+@pytest.mark.parametrize(("dtype", "low"), [("float32", -110), ("float64", -760)])
+def test_the_lower_tail_of_sigmoid_is_that_of_exp(dtype, low):
+    """Its shorter exponential keeps every subnormal."""
+    x = np.append(np.linspace(low, -40, 20_001), [-np.inf, -1e30]).astype(dtype)
+    assert (aclops.sigmoid(x) == aclops.exp(x)).all()
+
+
 def test_gelu_in_its_tails():
     x = np.concatenate([np.linspace(-12.5, 9, 5000), [-13, -20, -3e38, 3e38]]).astype(np.float32)
     want = x * exact("erfc", x.astype(np.float64) * -(0.5**0.5)) / 2

@@ -11,6 +11,7 @@ from aclops.kernels.elementwise import map as engine
 from aclops.kernels.elementwise.concat import copy_pieces
 from aclops.kernels.elementwise.copy import copy
 from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.iter import tiling
 from aclops.kernels.iter.expression import fail_where, positions
 
 ITEMS = ["uint8", "uint16", "uint32", "uint64", "complex128"]
@@ -120,6 +121,14 @@ def test_the_most_operands_fit_the_buffers(shape):
 
     run_steps(lower, [out], sources)
     assert_same_bits(out, sum(sources))
+
+
+def test_prefetching_changes_no_result(monkeypatch):
+    monkeypatch.setattr(tiling, "_UNCACHED_BYTES", 0)
+    rng = np.random.default_rng(0)
+    x, y = rng.random((301, 203), np.float32), rng.random((203, 301), np.float32)
+    assert_same_bits(aclops.add(x, y.T), x + y.T)
+    assert_same_bits(aclops.add(x, x[::-1]), x + x[::-1])
 
 
 def test_in_place_and_overlapping_layouts():

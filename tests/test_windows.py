@@ -1,5 +1,6 @@
 """The window engine against PyTorch: layouts, tiles, large tables, limits and bad indices."""
 
+import itertools
 import random
 import re
 
@@ -41,7 +42,7 @@ def draw(seed, monkeypatch):
 
 def check(function, want, *arguments, slack=1):
     """In both layouts, and against a fence at either end."""
-    for layout, at_end in ((np.array, True), (channels_last, True), (channels_last, False)):
+    for layout, at_end in itertools.product((np.array, channels_last), (True, False)):
         given = [fenced(layout(a), at_end) if isinstance(a, np.ndarray) else a for a in arguments]
         wanted = want if isinstance(want, tuple) else (want,)
         out = tuple(fenced(layout(np.zeros_like(to_numpy(w))), at_end) for w in wanted)
@@ -113,6 +114,24 @@ def test_resizing(draw):
     want = gradient(peer)(to_torch(grad), to_torch(x), size, *settings)
     backward = getattr(aclops, f"upsample_{mode}_backward")
     check(backward, want, grad, size, shape, *settings, slack=10)
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_small_windows_on_a_regular_pattern(draw):
+    """These run row by row, where rows at the ends of a tensor take another path."""
+    rng, make, _ = draw
+    x = np.round(make((1, 2, rng.randint(4, 30), rng.randint(4, 70)), special=True))
+    kernel, stride = ([rng.randint(1, most) for _ in range(2)] for most in (4, 2))
+    window = kernel, stride, [rng.randint(0, k // 2) for k in kernel]
+    settings = *window, [1, 1], rng.random() < 0.5
+    out, indices = rounded_once(F.max_pool2d)(to_torch(x), *settings, True)
+    check(aclops.max_pool2d, out, x, *settings, slack=0)
+    check(aclops.max_pool2d, (out, indices), x, *settings, True, slack=0)
+    settings = *window, rng.random() < 0.5, rng.random() < 0.5
+    check(aclops.avg_pool2d, rounded_once(F.avg_pool2d)(to_torch(x), *settings), x, *settings)
+    size = [rng.randint(n, 3 * n) for n in x.shape[2:]]
+    want = rounded_once(aten.upsample_nearest2d)(to_torch(x), size)
+    check(aclops.upsample_nearest2d, want, x, size, slack=0)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
