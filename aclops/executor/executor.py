@@ -17,7 +17,7 @@ from aclops.core.status import AclError, bad_handle, bad_parameter, invalid
 from aclops.executor.device import HAS_SEVERAL, check_on
 from aclops.executor.foreign import as_bytes
 from aclops.executor.leases import check_leases, leases
-from aclops.executor.memory import allocation_of, frees, new_bytes
+from aclops.executor.memory import first_freed, frees, new_bytes
 from aclops.executor.observers import observers, perform, tell
 from aclops.executor.program import Program
 from aclops.executor.stream import Stream, checked
@@ -27,6 +27,7 @@ from aclops.executor.tasks import Launch
 _KEPT_WORKSPACE = 256 << 20
 _kept = threading.local()
 _BYTE = np.dtype(np.uint8)
+_new = object.__new__
 
 
 class Call(Protocol):
@@ -41,6 +42,7 @@ class Call(Protocol):
     def prepare(self, operands: Sequence[Any], stream: Stream | None) -> None: ...
     def bind(self, operands: Sequence[Any]) -> tuple[Program, bytearray]: ...
     def results(self, operands: Sequence[Any], frame: bytearray | None) -> Any: ...
+    def inputs(self) -> set[int]: ...
     def outputs(self, operands: Sequence[Any]) -> tuple[Array, ...]: ...
     def touches(self, frame: bytearray, start: int, size: int) -> bool: ...
     def promise_shapes(self, arguments: Sequence[Any], frame: bytearray) -> None: ...
@@ -104,6 +106,14 @@ class Executor(Handle):
         self._ended = ""
         if observers:
             tell("made", self)
+
+    def _copy(self) -> Executor:
+        """Of one that has not been launched. Observers are not told."""
+        made = _new(Executor)
+        made._frees, made._program, made._frame = self._frees, self._program, self._frame[:]
+        made._call, made._operands, made._arguments = self._call, self._operands, self._arguments
+        made._size, made._repeatable, made._ended = self._size, False, ""
+        return made
 
     @property
     def workspace_size(self) -> int:
@@ -178,9 +188,8 @@ class Executor(Handle):
     def _take_frame(self, stream: Stream | None) -> bytearray:
         """The frame for a launch that nothing else will refuse."""
         if self._frees != (count := frees.count):
-            blocks = map(allocation_of, self._operands)
-            if freed := [block for block in blocks if block and not block.live]:
-                raise bad_parameter(f"a tensor's memory at {freed[0].start:#x} was freed")
+            if freed := first_freed(self._operands):
+                raise bad_parameter(f"a tensor's memory at {freed.start:#x} was freed")
             self._frees = count
         if leases:
             check_leases(self._operands)

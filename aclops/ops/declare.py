@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from aclops.core.dtypes import EVERY, DTypes
-from aclops.core.formats import PLAIN, aclFormat
+from aclops.core.formats import NZ, PLAIN, aclFormat
 from aclops.core.literals import literal
 from aclops.core.node import Node
 from aclops.core.view import View
@@ -49,7 +49,7 @@ _LATE_SCALARS = ("Scalar", "Real", "Integer", "Operand", "Operands")
 _C_DEFAULTS = {"Operand": "View", "Operands": "Views"}
 Measure: TypeAlias = Callable[..., Mapping[str, Any]]
 REQUIRED = inspect.Parameter.empty
-_ENTRY = re.compile(r"(\w+)(?:=(\w+))?(?:: (\w+))?(\?)?")
+_ENTRY = re.compile(r"(?:(float|int) )?(\w+)(?:=(\w+))?(?:: (\w+))?(\?)?")
 
 
 class Parameter(NamedTuple):
@@ -60,6 +60,7 @@ class Parameter(NamedTuple):
     is_output: bool = False
     default: Any = REQUIRED
     keyword_only: bool = False
+    c_type: str = ""  # if it is not the usual one for its kind
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Operator:
     any_contiguous_rank: bool
     measure: Measure | None
     in_c: Mapping[str, Any]
+    blocked: str
 
     @property
     def name(self) -> str:
@@ -95,6 +97,10 @@ class Operator:
     @property
     def family(self) -> str:
         return self.infer.__module__.split(".")[2]
+
+    def formats_of(self, parameter: Parameter) -> frozenset[aclFormat]:
+        is_weight = self.blocked and parameter.target == self.blocked
+        return self.formats | {NZ} if is_weight else self.formats
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -126,7 +132,7 @@ class Operator:
     def _entry(self, text: str) -> Parameter:
         match = _ENTRY.fullmatch(text)
         assert match, f"{self.name}: cannot read {text!r}"
-        name, target, kind, optional = match.groups()
+        c_type, name, target, kind, optional = match.groups()
         if not target and name in ("self", "selfRef"):
             target = next(iter(self.parameters)) if kind not in ("Out", "Outs") else ""
         target = target or re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
@@ -139,9 +145,8 @@ class Operator:
         declared = self.parameters[target].kind
         kind = kind or _C_DEFAULTS.get(declared, declared)
         is_output = name == "selfRef" and not kind.startswith("Updated")
-        return Parameter(
-            "from_" if name == "from" else name, target, kind, bool(optional), is_output
-        )
+        name = "from_" if name == "from" else name
+        return Parameter(name, target, kind, bool(optional), is_output, c_type=c_type or "")
 
 
 def _in_place(form: Form) -> Form:
@@ -176,6 +181,7 @@ def operator(
     any_contiguous_rank: bool = False,
     measure: Measure | None = None,
     in_c: Mapping[str, Any] | None = None,
+    blocked: str = "",
 ) -> Callable[[Infer], Infer]:
     """Declares an operator, and gives its `infer` back for other operators to call.
 
@@ -183,6 +189,8 @@ def operator(
     `target` is the parameter of `infer`, by default the name in snake case, and the first one for
     `self`. `selfRef` is the first output too. `out`, and any entry of kind `Out` or `Outs`, is an
     output. `?` allows a null. Parameters that a prototype leaves out keep their defaults.
+    In C a real is a `double` and an integer an `int64_t`, unless `float` or `int` starts its entry.
+    `cubeMathType` is always an `int8_t`, and `seed` and `offset` are `uint64_t`.
     The kinds `UnusedView`, `UnusedOut`, `UnusedInts` and `UnusedInt` are for entries whose meaning
     is not documented. They have no target, and must be null, empty or 0. Any other entry with a
     kind and no target may have any value: it only qualifies one of those.
@@ -195,11 +203,12 @@ def operator(
         the arguments by name, may run operators on them, and returns the arguments to replace.
         It returns none if the size is known, and only then can the call be queued or planned.
     in_c: the values that parameters have in the C forms, where those are not their defaults.
+    blocked: the one parameter that may be in FRACTAL_NZ. It is then a view of the storage.
     """
 
     def declare(infer: Infer) -> Infer:
         settings = dtypes, others or {}, returns, inplace, formats, any_contiguous_rank, measure
-        declared.append(Operator(widening(infer), prototypes, *settings, in_c or {}))
+        declared.append(Operator(widening(infer), prototypes, *settings, in_c or {}, blocked))
         _wrap_defaults(infer, declared[-1].parameters.values())
         return cast(Infer, declared[-1].infer)
 
