@@ -29,6 +29,8 @@ from aclops.executor.tasks import POLL_SECONDS, Launch, Task
 # Waking the thread takes a core from a caller who synchronises at once. So after some work the
 # thread looks by itself for a while, and brief work is left for it or the caller to find.
 _LOOK_SECONDS, _LOOKS = 0.001, 50
+# A look takes a core too, so they get rarer for as long as they find the caller doing the work.
+_RAREST_LOOK_SECONDS = 0.008
 
 _registry = threading.Lock()
 
@@ -232,14 +234,16 @@ class Stream(Handle):
 def _serve(bell: SimpleQueue[Stream | None]) -> None:
     """A stream's thread. Between jobs it does not hold the stream, and ends when that goes."""
     while (stream := bell.get()) is not None:
-        stream._looks = _LOOKS
+        stream._looks, interval = _LOOKS, _LOOK_SECONDS
         while stream._looks or stream._queue:
             if stream._queue and not stream._turn.locked():
                 stream._advance(brief_only=False)
-                stream._looks = _LOOKS
+                stream._looks, interval = _LOOKS, _LOOK_SECONDS
                 continue
+            if stream._turn.locked():
+                interval = min(2 * interval, _RAREST_LOOK_SECONDS)
             with suppress(Empty):
-                if bell.get(timeout=_LOOK_SECONDS) is None:
+                if bell.get(timeout=interval) is None:
                     return
                 continue
             stream._looks = max(stream._looks - 1, 0)
