@@ -59,8 +59,8 @@ class Pixels:
     """The inputs of a row of outputs. Rows of inserted zeros are left out."""
 
     def __init__(
-        self, x: Region, shape: Table[int], down: Reach, tap_rows: Value, item: tuple[Value, Value],
-        zeros: Ptr,
+        self, x: Region, shape: Table[int], down: Reach, tap_rows: Value | int,
+        item: tuple[Value, Value], zeros: Ptr,
     ) -> None:  # fmt: skip
         self._height, self._width, self._zeros = shape[1], shape[2], zeros
         self._row_stride, self._stride = x.strides[1], x.strides[2]
@@ -98,7 +98,9 @@ class Pixels:
                     yield pixel, n, place - n * across.step
 
 
-def channel_vectors(count: Value, lanes: int, ragged: bool) -> Iterator[tuple[Value, Value | None]]:
+def channel_vectors(
+    count: Value | int, lanes: int, ragged: bool
+) -> Iterator[tuple[Value, Value | None]]:
     return vectors(count, lanes) if ragged else ((c, None) for c in loop(0, count, lanes))
 
 

@@ -141,7 +141,7 @@ def _convolve_planes(
                     ):
                         value = _tap(corner + row // down.spacing * bands.pitch, across, place)
                         sums[n][p] = muladd(value, factor, sums[n][p])
-                joined = [interleave(*s) if len(s) > 1 else in_order(s[0], order) for s in sums]
+                joined = [interleave(s[0], s[1]) if s[1:] else in_order(s[0], order) for s in sums]
                 for is_whole in either(j + span <= bands.width):
                     mask = None if is_whole else first_lanes(bands.width - j, span)
                     # The tile's last rows may lie past the band, and its last true one covers them.
@@ -188,6 +188,7 @@ class _Cut(NamedTuple):
     down: Across
     across: Across
     tile: int
+    count: int  # of bands in a plane
     items: int
     nanoseconds: float  # of one
     flops: float
@@ -230,7 +231,7 @@ def _cut(out: View, x: View, weight: View, windows: Sequence[Window]) -> _Cut | 
     )  # fmt: skip
     cost = 20 + band * ceil_div(width, lanes) * (products + 4) * TAP_NANOSECONDS
     items = x.shape[0] * x.shape[1] * count
-    return _Cut(bands, down, across, tile, items, cost, 2 * out.size * products)
+    return _Cut(bands, down, across, tile, count, items, cost, 2 * out.size * products)
 
 
 def add_planes(plan: Plan, out: Output, x: View, weight: View, windows: Sequence[Window]) -> bool:
@@ -263,7 +264,7 @@ def add_planes_gradient(
         return False
     (channels, count), compute = x.shape[:2], x.dtype.compute
     with plan.scope():
-        sums = plan.scratch((count, channels, cut.bands.bands, *out.shape[-2:]), compute)
+        sums = plan.scratch((count, channels, cut.count, *out.shape[-2:]), compute)
         plan.launch(
             _sum_planes, cut.items, cut.nanoseconds, bands=cut.bands,
             grad=region_of(_planes(grad)), sums=sums, dtype=x.dtype, down=cut.down,

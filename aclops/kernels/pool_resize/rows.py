@@ -67,11 +67,12 @@ class _Row:
         self.table, self.heights = TableRows.at(span.table, span.pitch, types.work), heights
         self.pitch = down.span.source_step * down.span.dilation if down else index(0)
         self.rise = down.span.index_step * down.span.dilation if down else index(0)
-        self.weights = [down and down.weight(k) for k in range(heights[1])]
+        self.weights = [down.weight(k) for k in range(heights[1])] if down else []
         # The offsets of its first and last row of inputs, and of its outputs.
         self.top = plane * span.source_row + (down.offset(0) if down else 0)
         taps = down.taps if down and heights[0] < heights[1] else heights[0]
-        self.bottom, self.source = self.top + (taps - 1) * self.pitch, x + (self.top - span.low)
+        self.bottom = self.top + (taps - 1) * self.pitch
+        self.source: Ptr = x + (self.top - span.low)
         self.place = plane * span.target_row - span.first + (down.place if down else 0)
 
     def _lines(self) -> Iterator[tuple[int, Ptr]]:
@@ -159,7 +160,7 @@ class _Row:
 
     def store(self, total: Total, targets: tuple[Ptr, Ptr], j: Value) -> None:
         scale = self._weight(0, j, total.total.value.lanes) if self.kind is Fold.SCALED else None
-        if scale is not None and self.down:
+        if scale is not None and self.down and self.down.scale is not None:
             scale *= self.down.scale
         total.store(targets, self.place + j, scale)
 

@@ -101,8 +101,8 @@ def _draw(
     order = [first + k for first in range(0, lanes, len(within)) for k in within]
     for i in loop(0, size, lanes * BLOCK_BYTES):
         blocks = (start + i) // BLOCK_BYTES + listed(order, INT64)
-        halves = (in_order(half, order) for half in philox(seed, offset, blocks))
-        at(buffer + i, UINT64).store(interleave(*halves))
+        low, high = (in_order(half, order) for half in philox(seed, offset, blocks))
+        at(buffer + i, UINT64).store(interleave(low, high))
     if normal:
         _box_muller(buffer, size, normal)
 
