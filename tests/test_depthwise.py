@@ -54,6 +54,21 @@ def test_an_infinite_input_reaches_only_the_taps_that_read_it(layout):
     assert np.argwhere(~np.isfinite(grad_w)).tolist() == [[3, 0, 1, 2]]
 
 
+def test_a_graph_finishes_the_planes_in_registers():
+    make = Maker("float32")
+    x, w, bias, skip, settings = problem(make, (2, 3, 21, 19), (3, 3), [1, 1], [1, 1])
+    scale = make((3, 1, 1))
+
+    def block(x, w, bias, scale, skip):
+        return aclops.relu(aclops.convolution(x, w, bias, *settings) * scale + skip)
+
+    executor = aclops.plan(aclops.compile(block), x, w, bias, scale, skip)
+    assert len(executor.steps) == 1
+    assert_close(
+        executor.run(), np.maximum(reference(x, w, bias, skip, settings)[0] * scale + skip, 0), 20
+    )
+
+
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("seed", range(60))
 def test_random_shapes(seed, monkeypatch):

@@ -188,7 +188,7 @@ class _Cut(NamedTuple):
     down: Across
     across: Across
     tile: int
-    count: int  # of bands in a plane
+    per_plane: int  # bands
     items: int
     nanoseconds: float  # of one
     flops: float
@@ -264,7 +264,7 @@ def add_planes_gradient(
         return False
     (channels, count), compute = x.shape[:2], x.dtype.compute
     with plan.scope():
-        sums = plan.scratch((count, channels, cut.count, *out.shape[-2:]), compute)
+        sums = plan.scratch((count, channels, cut.per_plane, *out.shape[-2:]), compute)
         plan.launch(
             _sum_planes, cut.items, cut.nanoseconds, bands=cut.bands,
             grad=region_of(_planes(grad)), sums=sums, dtype=x.dtype, down=cut.down,
