@@ -13,7 +13,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -30,6 +29,8 @@ from aclops.executor.tasks import POLL_SECONDS, Launch, Task, run_together
 # Waking the thread takes a core from a caller who synchronises at once. So after some work the
 # thread looks by itself for a while, and brief work is left for it or the caller to find.
 _LOOK_SECONDS, _LOOKS = 0.001, 50
+# A look takes a core too, so they get rarer for as long as they find the caller doing the work.
+_RAREST_LOOK_SECONDS = 0.008
 
 _registry = threading.Lock()
 
@@ -75,8 +76,10 @@ class Stream(Handle):
             raise bad_handle("the stream was destroyed")
         if self._capture is not None:
             raise capturing()
-        if self._queue or observers:
+        if observers:
             self._drain()
+        elif self._queue:
+            self._reach(None, None)
         if self._failure is not None:
             self._report()
 
@@ -96,8 +99,12 @@ class Stream(Handle):
     def _launch(
         self, call: Any, program: Program, frame: bytearray, workspace: int, memory: Any
     ) -> None:
-        if not (program.is_small and self._run_if_idle(call, program, frame, workspace)):
+        if program.is_small and self._run_if_idle(call, program, frame, workspace):
+            return
+        if program.is_small or self._capture or leases or observers:
             self._submit(Launch(call, program, frame, workspace, memory), is_small=program.is_small)
+        else:
+            self._enqueue(Launch(call, program, frame, workspace, memory))
 
     def _run_if_idle(self, call: Any, program: Program, frame: bytearray, workspace: int) -> bool:
         """For a program without locks, whose leases have just been checked."""
@@ -165,14 +172,18 @@ class Stream(Handle):
     def _advance(self, *, brief_only: bool) -> None:
         """Runs the head of the queue. Ctrl-C at any point leaves it to be run, or run once."""
         with self._turn:
-            head = self._head()
-            if head is not None and (head.is_brief or not brief_only):
-                batch = [] if self._failure else run_together(list(islice(self._queue, MAX_RUNS)))
-                for task in batch or [head]:
+            # Only the holder of the turn takes tasks out. Others add them, which ends an iterator.
+            queue = self._queue
+            if queue and ((head := queue[0]).is_brief or not brief_only):
+                batch = [head]
+                if len(queue) > 1 and not self._failure:
+                    first = map(queue.__getitem__, range(min(len(queue), MAX_RUNS)))
+                    batch = run_together(first) or batch
+                for task in batch:
                     if not task.done:
                         self._run(task)
                     task.done = True
-                    self._queue.popleft()
+                    queue.popleft()
                     task.finish()
 
     def _head(self) -> Task | None:
@@ -202,7 +213,7 @@ class Stream(Handle):
             return True
         deadline = None if seconds is None else time.monotonic() + seconds
         while not last.done and (head := self._head()) is not None:
-            if head.needs(threading.get_ident()):
+            if not head.is_brief and head.needs(threading.get_ident()):
                 message = "this thread would wait for ever: the stream waits for its callback"
                 raise AclError(aclError.ACL_ERROR_RT_THREAD_SUBSCRIBE, message)
             if deadline is not None:
@@ -236,14 +247,16 @@ class Stream(Handle):
 def _serve(bell: SimpleQueue[Stream | None]) -> None:
     """A stream's thread. Between jobs it does not hold the stream, and ends when that goes."""
     while (stream := bell.get()) is not None:
-        stream._looks = _LOOKS
+        stream._looks, interval = _LOOKS, _LOOK_SECONDS
         while stream._looks or stream._queue:
             if stream._queue and not stream._turn.locked():
                 stream._advance(brief_only=False)
-                stream._looks = _LOOKS
+                stream._looks, interval = _LOOKS, _LOOK_SECONDS
                 continue
+            if stream._turn.locked():
+                interval = min(2 * interval, _RAREST_LOOK_SECONDS)
             with suppress(Empty):
-                if bell.get(timeout=_LOOK_SECONDS) is None:
+                if bell.get(timeout=interval) is None:
                     return
                 continue
             stream._looks = max(stream._looks - 1, 0)
