@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -81,7 +81,7 @@ def _block(function: Callable[[], Any]) -> float:
     return float(statistics.median(times))
 
 
-def race(sides: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
+def race(sides: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
     """Each side's best block, from alternating blocks. A hopeless peer runs only twice."""
     best = dict.fromkeys(sides, math.inf)
     for number in range(rounds):

@@ -49,7 +49,7 @@ def against_llama_cpp(rounds: int) -> Iterator[Row]:
                 peer.rewind(position)
                 return peer.logits(tokens.tolist())
 
-            works = {
+            works: dict[str, list[Any]] = {
                 f"a prompt of {PROMPT} for SmolLM2-135M's shapes": [np.arange(PROMPT)],
                 _STEP: [np.array([42]), POSITION],
             }

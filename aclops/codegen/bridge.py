@@ -118,8 +118,8 @@ def _run(_: Value, items: Ptr, given: Value) -> Any:
     runs, count, fault = new_table(_Run, MAX_RUNS), Var(0), Var(0)
     with repeat_while(lambda: (3 * count.value < given) & (count.value < MAX_RUNS)):
         triple, run = items + 3 * count.value, runs[count.value]
-        run.program, run.words = array_at(triple[0]).data, _frame_bytes(triple[1])
-        words = run.words
+        run.program = struct_at(array_at(triple[0]).data, pool.Code)
+        run.words = words = at(_frame_bytes(triple[1]), INT64)
         with when(words[frame.DONE] == 0):
             words[frame.ZERO], words[frame.SELF] = 0, words.address
             words[frame.WORKSPACE] = (_read_integer(triple[2]) + (ALIGNMENT - 1)) & -ALIGNMENT

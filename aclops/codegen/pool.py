@@ -218,7 +218,7 @@ def look_ahead(job: Job, number: Value, own: Coming) -> None:
     chunk = coming.chunks * number // greater(coming.workers, 1)
     own.offset = job.frame[coming.slot] + coming.offset + chunk * coming.chunk_bytes
     own.streams, own.spread = coming.streams, coming.spread
-    own.limit = where(number < coming.workers, coming.limit, 0)
+    own.limit = where(number < coming.workers, coming.limit, 0)  # type: ignore[assignment]
 
 
 @traced

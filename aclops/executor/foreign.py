@@ -105,7 +105,8 @@ def as_array(item: Any) -> Array:
 def public(array: Array) -> Array:
     """The array with the dtype that users know."""
     if (metadata := array.dtype.metadata) and "blocked" in metadata:
-        return array.view(metadata["blocked"].dtype.numpy)
+        dtype: np.dtype[Any] = metadata["blocked"].dtype.numpy
+        return array.view(dtype)
     return array.view(BFLOAT16.numpy) if array.dtype == BFLOAT16.carrier else array
 
 

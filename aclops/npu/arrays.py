@@ -53,7 +53,7 @@ def _device_array(tensor: Any) -> Array:
     return _over(tensor, b"", 0)
 
 
-def _unusual_array(value: Any, name: str) -> Array:
+def _unusual_array(value: Any, name: str) -> Any:
     if value.is_conj() or value.is_neg():
         raise invalid(f"{name} is a conjugated or negated view")
     if value.device.type == "npu":

@@ -198,7 +198,7 @@ def _span(shape: Shape, strides: Shape) -> int:
     if min((*shape, *strides, 0)) < 0 or len(strides) not in (0, len(shape)):
         raise RuntimeError(f"a tensor cannot have the shape {shape} with the strides {strides}")
     if (count := math.prod(shape)) and strides:
-        return 1 + sum(map(mul, shape, strides)) - sum(strides)  # type: ignore[no-any-return]
+        return 1 + sum(map(mul, shape, strides)) - sum(strides)
     return count
 
 

@@ -53,11 +53,11 @@ class _NewArray(Fn):
     def __call__(
         self, type: int, dtype: int, rank: int, shape: Ptr, strides: Ptr, data: int, flags: int,
         parent: int,
-    ) -> int: ...  # fmt: skip
+    ) -> Any: ...  # fmt: skip
 
 
 class _SetBase(Fn):
-    def __call__(self, array: int, base: int) -> int: ...
+    def __call__(self, array: int, base: int) -> Any: ...
 
 
 class _Context(Struct):

@@ -178,8 +178,8 @@ def OH_AI_DeviceInfoAddExtension(device: Any, name: str, value: int, size: int) 
 
 
 def OH_AI_GetAllNNRTDeviceDescs() -> tuple[int, Any]:
-    (only,) = lite.OH_AI_GetAllNNRTDeviceDescs() or ()
-    return 1, only  # an array is a pointer to its first entry
+    devices: Any = lite.OH_AI_GetAllNNRTDeviceDescs()
+    return 1, devices[0]  # there is one, and an array is a pointer to its first entry
 
 
 def OH_AI_GetElementOfNNRTDeviceDescs(first: Any, index: int) -> Any:

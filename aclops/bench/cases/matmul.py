@@ -65,7 +65,8 @@ class _FractalCase(Case):
 
 def _in_fractal_nz(m: int, k: int, n: int, how: str) -> Case:
     case = _case(m, k, n, how, "float16")
-    return _FractalCase(**vars(case) | {"name": f"{case.name} FRACTAL_NZ"})
+    fields: dict[str, Any] = {**vars(case), "name": f"{case.name} FRACTAL_NZ"}
+    return _FractalCase(**fields)
 
 
 CASES = [

@@ -61,7 +61,7 @@ class _Axpy:
 
     def tiles(self) -> Iterator[tuple[Value, int, Value | None]]:
         """Each one's first column and its steps, and at the edge the columns that are left."""
-        step, count = self.form.step, self.tile.count
+        step, count = self.form.step, self.tile.width
         whole = self.width - self.width % (count * step)
         yield from ((left, count, None) for left in loop(0, whole, count * step))
         yield from ((left, 1, self.width - left) for left in loop(whole, self.width, step))
@@ -71,7 +71,7 @@ class _Axpy:
         form, tile = self.form, self.tile
         if form.strip or not form.group:
             return None
-        first, span = self.coming.value + self.column.value, form.size(tile.count * form.step)
+        first, span = self.coming.value + self.column.value, form.size(tile.width * form.step)
         column, length = self.column.value + tile.lines * span // tile.passes, form.size(self.width)
         self.coming.value += where(column >= length, self.b.pitch, 0)
         self.column.value = where(column >= length, column - length, column)
@@ -122,7 +122,7 @@ def axpy_ukernel(
     c: Cursor, a: Cursor, b: Block, height: Value, width: Value, depth: Value, *,
     form: Format, tile: Tile,
 ) -> None:  # fmt: skip
-    """A `GemvUkernel`. `tile.count` is a power of two, and `tile.lines` divides a group."""
+    """A `GemvUkernel`. `tile.width` is a power of two, and `tile.lines` divides a group."""
     work = _Axpy(c, a, b, height, width, form, tile)
     if form.strip:
         for columns in work.tiles():

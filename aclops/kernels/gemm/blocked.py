@@ -76,7 +76,9 @@ def _enter(box: Box, job: BlockedGemm, item: int, chunk: int) -> None:
 @subroutine
 def _address(job: BlockedGemm, box: Box, operand: int, column: int) -> int:
     """In the output or a source of the epilogue: of the box's first row."""
-    return tensor_region(new(Region), box.bases[operand], job.operands[operand], box.start, column)
+    tensor = job.operands[operand]
+    address: int = tensor_region(new(Region), box.bases[operand], tensor, box.start, column)
+    return address
 
 
 @subroutine

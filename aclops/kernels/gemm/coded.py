@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from aclops.codegen.dsl import Fn, InAddress, Struct
 
 SLACK = 8  # rows that decoding may write past the last panel
@@ -16,7 +18,7 @@ class Decoder(Fn):
     """For a block of the matrix. `to` is where its panels go, or is a `LineList`."""
 
     def __call__(
-        self, coded: int, to: int, top: int, left: int, depth: int, width: int
+        self, coded: Any, to: int, top: int, left: int, depth: int, width: int
     ) -> None: ...
 
 

@@ -47,7 +47,7 @@ class GemvUkernel(Fn):
 
 class Tile(NamedTuple):
     rows: int
-    count: int  # of columns, or of steps along the rows
+    width: int  # in columns, or in steps along the rows
     passes: int  # over the same weights, for all the rows
     lines: int  # with contiguous rows, how many of them it takes before it stores its sums
     prefetches: bool
@@ -170,9 +170,9 @@ def dots_ukernel(
     tile's columns, and these are side by side in C."""
     out, left, b = grid(c, form.sums), grid(a, form.left), loaded(b)
     apart, spread = (1, 1) if form.strip else (width, b.spread)
-    for first in loop(0, width, tile.count if form.strip else 1):
-        places, fetched = [first + j * apart for j in range(tile.count)], Var(b.ahead)
-        numbers = (lesser(first + j * spread, b.last) for j in range(tile.count))
+    for first in loop(0, width, tile.width if form.strip else 1):
+        places, fetched = [first + j * apart for j in range(tile.width)], Var(b.ahead)
+        numbers = (lesser(first + j * spread, b.last) for j in range(tile.width))
         columns = [b.address + number * b.pitch for number in numbers]
         starts = [0] if form.strip else loop(0, depth, _CHUNK)
         for start, top in ((k, top) for k in starts for top in loop(0, height, tile.rows)):
@@ -180,7 +180,7 @@ def dots_ukernel(
             dots = _Dots(form, rows, columns, b, places)
             for k in dots.runs(start, depth if form.strip else lesser(start + _CHUNK, depth)):
                 if tile.prefetches and form.strip:
-                    for skip in range(0, tile.count * form.size(form.strip), LINE):
+                    for skip in range(0, tile.width * form.size(form.strip), LINE):
                         prefetch(columns[0] + form.offset(k, b.strip_pitch) + b.ahead + skip)
                 elif tile.prefetches:  # the passes share it, so that memory never idles
                     for column in columns:
@@ -188,7 +188,7 @@ def dots_ukernel(
                     fetched.value += ceil_div(form.size(form.run), tile.passes)
             for r, sums in enumerate(dots.totals()):
                 line = out.at(top + r, 0)
-                if form.strip and sums.lanes == tile.count:
+                if form.strip and sums.lanes == tile.width:
                     (line + first).store((line + first).load(sums.lanes) + sums)
                     continue
                 for j, place in enumerate(places):

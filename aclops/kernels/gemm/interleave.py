@@ -25,9 +25,9 @@ def _from_rows(
     whole_rows, whole = rows & -kr, columns - columns % nr
     for k in loop(0, whole_rows, kr):
         for left in loop(0, whole, nr):
-            for v in range(0, nr, lanes):
-                parts = [source.at(k + n, left + v).load(lanes) for n in range(kr)]
-                (to.at(k, left) + v * kr).store(_words(parts))
+            for lane in range(0, nr, lanes):
+                parts = [source.at(k + n, left + lane).load(lanes) for n in range(kr)]
+                (to.at(k, left) + lane * kr).store(_words(parts))
     for k in loop(where(whole < columns, 0, whole_rows), rows, kr):  # the edges get zeros
         for left in loop(where(k < whole_rows, whole, 0), columns, nr):
             for v in loop(0, nr, lanes):
@@ -69,7 +69,8 @@ def _pack_panels(
     old: DType, new: DType, layout: str, kr: int, nr: int, lanes: int,
 ) -> None:  # fmt: skip
     """The panels are `step` bytes apart for each of their columns."""
-    source, to = grid(cursors[0], old), Grid(cursors[1].address, nr * new.size, step, new)
+    source, to = grid(cursors[0], old), grid(cursors[1], new)
+    to = to._replace(row_stride=nr * new.size, stride=step)
     if layout == "rows":
         _from_rows(to, source._replace(stride=old.size), rows, columns, kr, nr, lanes)
         return

@@ -167,7 +167,7 @@ def list_lines(listing: LineList, slab: Grid, rows: Value, columns: Value) -> No
         for i in loop(lanes, count, lanes):
             (listing.lines + (used.value + i)).store(first + i * 64)
         used.value += count
-    listing.count = used.value
+    listing.count = used.value  # type: ignore[assignment]
 
 
 @routine

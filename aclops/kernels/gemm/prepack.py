@@ -59,7 +59,8 @@ def panel_offset(layout: PanelLayout, box: Box, column: int) -> int:
     for axis in range(4):
         before = before * layout.depth[axis] + face * box.start[DEPTH + axis]
         face *= box.length[DEPTH + axis]
-    return (before * layout.columns + column * padded_depth(layout, box)) * layout.size
+    depth: int = padded_depth(layout, box)
+    return (before * layout.columns + column * depth) * layout.size
 
 
 @subroutine

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import nullcontext
+from typing import Any
 
 from aclops.codegen.dsl import (
     INT64, UINT8, Address, Fault, OutAddress, Plan, Table, View, Written, ceil_div, count_of,
@@ -64,7 +65,8 @@ def multiply_streamed(
     """The matrices are A, B, the epilogue's sources and the output. The factors: any scales, and
     any offsets."""
     place, cursors = stack(MAX_AXES, INT64), new_table(Cursor, MAX_OPERANDS)
-    a, source, to, b, size = new(Cursor), new(Cursor), new(Cursor), job.b, job.size
+    a, source, to, size = new(Cursor), new(Cursor), new(Cursor), job.size
+    b: Any = job.b
     held, x = (0, 0, 0), matrices[0]
     if count_of(factors):
         b.scales, b.offsets = factors[0].panel, factors[count_of(factors) - 1].panel
@@ -123,7 +125,8 @@ class _Layout:
         along, lines = (cut.kc, cut.nc) if form.by_columns else (cut.nc, cut.kc)
         run = along // form.strip * self.strip_pitch if strips else form.size(along)
         steps = run, lines * self.pitch
-        self.down, self.across = steps if form.by_columns else steps[::-1]
+        self.down: int = steps[not form.by_columns]
+        self.across: int = steps[form.by_columns]
         self.is_cut = not strips and run < b.shape[-2 if form.by_columns else -1] * b.dtype.size
 
     def streams(self, form: Format, tile: Tile, cut: Blocks, chunks: int, size: int) -> Streams:
@@ -157,7 +160,7 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
     (pieces, spread, nc, kc, splits), b = cut, _Layout(weights, form, cut)
     blocks, chunks = [ceil_div(spread, nc), *others, splits], ceil_div(ceil_div(depth, kc), splits)
 
-    room, groups = pieces * nc + 2 * tile.count * form.step, ceil_div(kc, form.group or kc)
+    room, groups = pieces * nc + 2 * tile.width * form.step, ceil_div(kc, form.group or kc)
     pitch, a_pitch = _pitch(room * size), _pitch(chunks * kc * form.left.size)
     factor_pitch, lines = (groups * size, room) if form.by_columns else (pitch, groups)
     block = Block(

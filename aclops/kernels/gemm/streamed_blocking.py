@@ -72,9 +72,9 @@ def choose_tile(form: Format, rows: int) -> Tile:
 def choose_blocks(form: Format, tile: Tile, shape: Shape, batches: int, workers: int) -> Blocks:
     (rows, depth, columns), unit = shape, math.lcm(form.group or 1, form.strip or 1, form.run)
     size, pieces = form.size(depth * columns), 1
-    across = math.lcm(tile.count * (1 if form.by_columns else form.step), form.strip or 8)
+    across = math.lcm(tile.width * (1 if form.by_columns else form.step), form.strip or 8)
     if form.by_columns != bool(form.strip):  # the streams run along the depth
-        pieces, across = (tile.count, 8) if form.by_columns else (1, across)
+        pieces, across = (tile.width, 8) if form.by_columns else (1, across)
         few, many = (ceil_div(size, rows * n) for n in _ITEM_BYTES[::-1])
         count, kc = apply(max, few, apply(min, many, 8 * workers)), _DEPTH
         most = _MAX_SPLITS // (batches * ceil_div(columns, pieces * across) ** 2)

@@ -24,5 +24,5 @@ def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: Vi
         return
     epilogue = PLAIN.after_bias(bias)
     if weights.scales and not weights.group:
-        weights, epilogue = weights._replace(scales=None), epilogue.after_scale(weights.scales)
+        epilogue, weights = epilogue.after_scale(weights.scales), weights._replace(scales=None)
     streamed.multiply(plan, out, x, weights, epilogue.viewed(lambda view: view.expand(out.shape)))
