@@ -64,6 +64,11 @@ class Target:
         return self.cpu.startswith("znver")
 
     @property
+    def prefetches_near(self) -> bool:
+        """Whether prefetching streams into the L1 cache beats even that, as on Zen 5."""
+        return self.follows_streams and self.has_masks
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if self.has_masks else 32 if self.has("avx2") else 16
 

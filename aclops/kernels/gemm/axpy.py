@@ -103,7 +103,8 @@ class _Axpy:
             for k, place in turn.lines():
                 for n, start in enumerate(starts):
                     if tile.prefetches and not form.size(n * form.step) % line_bytes:
-                        prefetch(next(ahead) if ahead else start + k * pitch + b.ahead)
+                        coming = next(ahead) if ahead else start + k * pitch + b.ahead
+                        prefetch(coming, tile.prefetches)
                     for plane, weights in enumerate(form.load(start + k * pitch, columns)):
                         weights = weights + offsets[n][plane] if offsets else weights
                         for row, totals in zip(rows, sums, strict=True):

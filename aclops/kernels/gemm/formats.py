@@ -143,5 +143,5 @@ def up_to(count: Value | None, lanes: int) -> Value | None:
     return None if count is None else first_lanes(greater(lesser(count, lanes), 0), lanes)
 
 
-def prefetch(address: Value) -> None:
-    at(address, UINT8).prefetch(2)
+def prefetch(address: Value, level: int = 2) -> None:
+    at(address, UINT8).prefetch(level)

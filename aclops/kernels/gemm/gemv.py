@@ -6,17 +6,19 @@ where that of the last tile ended. In FRACTAL_NZ the strips are the streams.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
     INT32, DType, Fn, Ptr, Routine, Struct, Table, Value, Var, at, ceil_div, constant, first_lanes,
-    lane, lesser, loop, muladd, routine, shuffle, target, when,
+    fold, lane, lesser, loop, muladd, routine, shuffle, target, when,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
 from aclops.kernels.gemm.formats import LINE, Format, prefetch, up_to
 from aclops.kernels.gemm.microkernels import widening
 from aclops.kernels.gemm.pack import grid
+from aclops.kernels.iter.adapters import Grid
 from aclops.kernels.iter.tiling import Cursor
 
 COLUMNS = 4
@@ -50,7 +52,7 @@ class Tile(NamedTuple):
     width: int  # in columns, or in steps along the rows
     passes: int  # over the same weights, for all the rows
     lines: int  # with contiguous rows, how many of them it takes before it stores its sums
-    prefetches: bool
+    prefetches: int  # into this level of the cache, or not at all for 0
 
 
 @routine
@@ -95,8 +97,7 @@ class _Dots:
     ) -> None:  # fmt: skip
         """`columns` are addresses. Strips need the block, and factors `places` in its panels."""
         self.form, self.rows, self.columns, self.b, self.places = form, rows, columns, b, places
-        # Biased weights need one more column, of zeros, to subtract.
-        self.sums = [form.zeros(len(columns) + bool(form.bias)) for _ in rows]
+        self.sums = [form.zeros(len(columns)) for _ in rows]
         # Scaling a run's sums costs less than scaling its weights, but takes more registers.
         self.scales_sums = bool(form.group) and len(rows) <= 2
 
@@ -138,7 +139,6 @@ class _Dots:
                 total.value = muladd(part, self._factor(self.b.scales, j, k), total.value)
         for skip in () if self.scales_sums else skips:
             steps = [self._weights(j, k, skip, count) for j in columns]
-            steps += [[constant(form.bias, INT32, form.lanes)]] * bool(form.bias)
             for n, weights in enumerate(zip(*steps, strict=True)):
                 for r in rows:
                     left = self._left(r, k, skip + n * form.lanes, count)
@@ -155,10 +155,21 @@ class _Dots:
             self.add(k, form.step, stop - k)
 
     def totals(self) -> list[Value]:
-        rows = [[total.value for total in row] for row in self.sums]
-        if self.form.bias:
-            rows = [[total - row[-1] for total in row[:-1]] for row in rows]
-        return list(map(_totals, rows))
+        return [_totals([total.value for total in row]) for row in self.sums]
+
+
+def _subtract_biases(
+    form: Format, out: Grid, left: Grid, height: Value, columns: Value, depth: Value
+) -> None:
+    """Takes from each row of C what the bias of the weights will add to all its columns."""
+    bias = constant(form.bias, INT32, form.lanes)
+    for row in loop(0, height):
+        (total,) = form.zeros(1)
+        for k in loop(0, depth, form.step):
+            total.value = form.add(total.value, bias, at(left.at(row, k), INT32).load(form.lanes))
+        excess = fold(total.value, operator.add)
+        for j in loop(0, columns, form.lanes):
+            out.at(row, j).store(out.at(row, j).load(form.lanes) - excess)
 
 
 @routine
@@ -170,6 +181,8 @@ def dots_ukernel(
     tile's columns, and these are side by side in C."""
     out, left, b = grid(c, form.sums), grid(a, form.left), loaded(b)
     apart, spread = (1, 1) if form.strip else (width, b.spread)
+    if form.bias:
+        _subtract_biases(form, out, left, height, width * (1 if form.strip else tile.width), depth)
     for first in loop(0, width, tile.width if form.strip else 1):
         places, fetched = [first + j * apart for j in range(tile.width)], Var(b.ahead)
         numbers = (lesser(first + j * spread, b.last) for j in range(tile.width))
@@ -184,7 +197,7 @@ def dots_ukernel(
                         prefetch(columns[0] + form.offset(k, b.strip_pitch) + b.ahead + skip)
                 elif tile.prefetches:  # the passes share it, so that memory never idles
                     for column in columns:
-                        prefetch(column + fetched.value)
+                        prefetch(column + fetched.value, tile.prefetches)
                     fetched.value += ceil_div(form.size(form.run), tile.passes)
             for r, sums in enumerate(dots.totals()):
                 line = out.at(top + r, 0)

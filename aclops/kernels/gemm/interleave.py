@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from aclops.codegen.dsl import (
@@ -23,10 +24,11 @@ def _from_rows(
     to: Grid, source: Grid, rows: Value, columns: Value, kr: int, nr: int, lanes: int
 ) -> None:
     whole_rows, whole = rows & -kr, columns - columns % nr
+    run = math.gcd(nr, lanes * kr)  # a register of each row, if the panel is that wide
     for k in loop(0, whole_rows, kr):
         for left in loop(0, whole, nr):
-            for lane in range(0, nr, lanes):
-                parts = [source.at(k + n, left + lane).load(lanes) for n in range(kr)]
+            for lane in range(0, nr, run):
+                parts = [source.at(k + n, left + lane).load(run) for n in range(kr)]
                 (to.at(k, left) + lane * kr).store(_words(parts))
     for k in loop(where(whole < columns, 0, whole_rows), rows, kr):  # the edges get zeros
         for left in loop(where(k < whole_rows, whole, 0), columns, nr):

@@ -61,14 +61,14 @@ def _is_in_runs(work: Contraction, block: Sequence[int], patch: Patch, kr: int) 
     return is_whole and all(table[last] == size for table in tables)
 
 
-def _pitches(work: Contraction, block: Sequence[int]) -> list[int]:
+def _pitches(work: Contraction, block: Sequence[int], *, keeps_sums: bool) -> list[int]:
     """The bytes from row to row in the epilogue's sources and in the output, if the microkernel
     can store a block there itself. Else none."""
     out, epilogue = work.out, work.epilogue
     views = [*epilogue.sources, out]
     rows = merge_axes(*(view.strided(block[:DEPTH], view.strides[-5:-1]) for view in views))
-    if epilogue.is_plain:
-        is_cheap = out.dtype is work.sums
+    if epilogue.is_plain:  # to round sums that it also keeps, it would be compiled twice
+        is_cheap = out.dtype is work.sums or not (keeps_sums or work.is_diagonal)
     else:
         is_cheap = epilogue.is_short and not work.is_diagonal
     is_even, is_winograd = rows[0].ndim <= 1, work.reaches[0].unit > 1
@@ -137,9 +137,9 @@ def launch_blocked(
     views = [x, right, _bias_rows(plan, work), *work.epilogue.sources, out]
     may_stay = _may_stay(work, blocks, kernel)
     patch = plan_patch(plan, x, work.reaches, block, kernel, may_stay=may_stay)
-    pitches = _pitches(work, block)
-    out_pitch = pitches[0] if pitches and work.epilogue.is_plain else 0
     keeps_sums = blocks.chunks > blocks.splits and lead.unit == 1
+    pitches = _pitches(work, block, keeps_sums=keeps_sums)
+    out_pitch = pitches[0] if pitches and work.epilogue.is_plain and out.dtype is compute else 0
     transpose, store = (None, None) if pitches else _storing(work, tile.columns)
     ukernels = finishing = list[Any]([None, None])
     # A diagonal product's panel is the whole block, so that rows are read from end to end.

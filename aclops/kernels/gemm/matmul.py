@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from aclops.codegen.dsl import Plan, View, lanes_of, merge_axes
+from aclops.codegen.dsl import DType, Plan, View, lanes_of, merge_axes
 from aclops.kernels.gemm import direct, streamed
 from aclops.kernels.gemm.boxes import DEPTH
 from aclops.kernels.gemm.coded import Coded
@@ -21,7 +21,8 @@ from aclops.kernels.reduce.reducers import total
 
 _DECODING_ROWS = 8
 _AXPY_ROWS = 4  # for more, a constant with contiguous rows is better packed
-_DOT_ROWS = 12  # up to so many, dot products beat transposing B
+_DOT_ROWS = 12  # up to so many, dot products beat a transposition
+_SWAPPED_VECTORS, _SWAPPED_BYTES = 4, 1024  # the most in a column of the output; the least in B's
 _PACKING_SIDE, _PACKING_WORK = 32, 1 << 19  # the least lengths, and multiply-adds, for a small B
 
 
@@ -98,8 +99,21 @@ def _streams(plan: Plan, out: View, a: View, b: View) -> bool:
         return False
     if not _has_columns(b):
         return rows <= (_AXPY_ROWS if plan.is_constant(b) else _DECODING_ROWS)
-    is_plain = a.dtype.is_float and not (plan.is_constant(b) or _has_words(out, a, b))
-    return rows <= (_DOT_ROWS if is_plain else _DECODING_ROWS)
+    if plan.is_constant(b):
+        return rows <= _DECODING_ROWS
+    return rows <= _DOT_ROWS or _has_words(out, a, b)
+
+
+def _is_better_swapped(plan: Plan, a: View, b: View, sums: DType) -> bool:
+    """Whether to transpose a few rows of A and of the output, and not all the columns of B.
+
+    In the transposed product B is the left operand, whose words are broadcast as they lie.
+    """
+    (rows, depth), size = a.shape[-2:], microkernel_for(a.dtype, b.dtype, sums).left.size
+    if not _has_columns(b) or plan.is_constant(b) or size != b.dtype.size:
+        return False
+    is_few = rows <= _SWAPPED_VECTORS * lanes_of(sums) and 2 * rows <= b.shape[-1]
+    return is_few and depth * size >= _SWAPPED_BYTES
 
 
 def matmul(
@@ -142,6 +156,9 @@ def matmul(
     elif _is_direct(out, a, b):
         direct.multiply_directly(plan, out, a, b, epilogue)
     else:
+        if _is_better_swapped(plan, a, b, epilogue.sums(out)):
+            out, a, b = transposed(out), transposed(b), transposed(a)
+            epilogue = epilogue.viewed(transposed)
         contract(plan, as_contraction(out, a, b, epilogue), "product")
 
 

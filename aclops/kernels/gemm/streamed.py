@@ -21,13 +21,14 @@ from aclops.kernels.gemm.formats import Format, Weights
 from aclops.kernels.gemm.gemv import Block, GemvUkernel, Tile, dots_ukernel, pack_rows
 from aclops.kernels.gemm.pack import Packer, aim, pack, packer, panel
 from aclops.kernels.gemm.split_k import MatrixBlocks, enter_block, partial_sums
-from aclops.kernels.gemm.streamed_blocking import Blocks, choose_blocks, choose_format, choose_tile
+from aclops.kernels.gemm.streamed_blocking import (
+    Blocks, choose_blocks, choose_format, choose_tile, prefetch_distance,
+)  # fmt: skip
 from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS
 from aclops.kernels.iter.ndindex import MAX_AXES, iter_space, offset_of
 from aclops.kernels.iter.tiling import MAX_OPERANDS, Cursor, TileBody
 
 FEW_ROWS = 16
-_AHEAD = 768  # bytes that a microkernel prefetches along a stream, for each pass
 _IDLE_BYTES = 128 << 10  # that a waiting thread prefetches
 _BYTE_CYCLES = 0.1
 
@@ -165,7 +166,8 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
     factor_pitch, lines = (groups * size, room) if form.by_columns else (pitch, groups)
     block = Block(
         pitch=b.pitch, strip_pitch=b.strip_pitch, spread=spread, factor_pitch=factor_pitch,
-        ahead=b.pitch if b.is_cut else _AHEAD * tile.passes, address=0, last=0, scales=0, offsets=0,
+        ahead=b.pitch if b.is_cut else prefetch_distance(form, tile),
+        address=0, last=0, scales=0, offsets=0,
     )  # fmt: skip
     share = form.size(depth * columns) // plan.workers
     is_ordered = math.prod(others) == 1 and (splits == 1 or blocks[0] == 1)

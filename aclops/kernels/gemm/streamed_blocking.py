@@ -22,6 +22,7 @@ _STREAMS = 8  # no more than a set of the L1 cache has ways
 _DEPTH = 1 << 15  # of a chunk. Cutting a stream costs a quarter of its speed.
 # The range of an item's weights, for each row. Starting one idles memory for half a microsecond.
 _ITEM_BYTES = 128 << 10, 1 << 20
+_AHEAD, _NEAR_AHEAD = 768, 2048  # into the L2 cache, for each pass; and into the L1 cache
 _SUMS_BYTES = 128 << 10
 _MAX_SPLITS, _LEAST_SPLIT_BYTES, _SPLIT_BYTES = 16, 64 << 10, 2 << 20
 
@@ -48,25 +49,42 @@ def choose_format(weights: Weights, left: DType, sums: DType, rows: int) -> Form
     return Format(stored, kernel, by_columns, strip, int(weights.group), has_offsets, is_paired)
 
 
+def _prefetch_level(form: Format, passes: int) -> int:
+    if form.strip:
+        return 0 if form.by_columns and target().follows_streams else 2
+    if form.group and not form.by_columns:  # its rows are too many streams for the hardware
+        return 2
+    if target().prefetches_near:
+        return 1
+    is_light = not form.by_columns or (form.stored.size >= 4 and passes == 1)
+    return 0 if is_light and target().follows_streams else 2
+
+
 def choose_tile(form: Format, rows: int) -> Tile:
     registers, planes = target().registers, len(form.units)
     passes = int(ceil_div(rows, 4 if registers < 32 else 8))
-    mr, is_needed = int(ceil_div(rows, passes)), not target().follows_streams
+    mr, level = int(ceil_div(rows, passes)), _prefetch_level(form, passes)
     if form.by_columns:  # a column takes registers for its sums, its planes and its scale
-        spare = registers - 1 - form.kernel.temporaries - mr * bool(form.bias)
+        spare = registers - 1 - form.kernel.temporaries
         spare -= mr * target().is_arm  # where A is loaded two vectors at a time
         each = mr + planes + (0 if not form.group else 2 if mr == 2 else 1)
-        count = max(min(spare // each, COLUMNS), 2)
-        is_light = form.strip or (form.stored.size >= 4 and passes == 1)
-        return Tile(mr, count, passes, 0, is_needed or not is_light)
+        only_waits = level == mr == 1 and form.stored.is_float  # then fewer streams are faster
+        return Tile(mr, 2 if only_waits else max(min(spare // each, COLUMNS), 2), passes, 0, level)
     count = 1 << max(min(registers // 2 // mr, 8) // planes, 1).bit_length() - 1
     if form.strip:
-        return Tile(mr, count, passes, GRANULE if form.group else 64, True)
+        return Tile(mr, count, passes, GRANULE if form.group else 64, level)
     if form.group:
-        return Tile(mr, count, passes, 2 * _STREAMS, True)
+        return Tile(mr, count, passes, 2 * _STREAMS, level)
     if mr == 1 and form.stored.is_float:
-        return Tile(mr, max(LINE // form.size(form.step), 2), passes, _STREAMS // 2, is_needed)
-    return Tile(mr, count, passes, _STREAMS, is_needed)
+        return Tile(mr, max(LINE // form.size(form.step), 2), passes, _STREAMS // 2, level)
+    return Tile(mr, count, passes, _STREAMS, level)
+
+
+def prefetch_distance(form: Format, tile: Tile) -> int:
+    """In bytes along a stream."""
+    if tile.prefetches != 1:
+        return _AHEAD * tile.passes
+    return _NEAR_AHEAD * (2 if form.by_columns and tile.width == 2 else 1)
 
 
 def choose_blocks(form: Format, tile: Tile, shape: Shape, batches: int, workers: int) -> Blocks:

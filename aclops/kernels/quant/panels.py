@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
@@ -174,8 +173,7 @@ def _in_rows(plan: Plan, factors: View) -> View:
     if factors.strides[1] == 1:
         return factors
     once = unbroadcast(factors)
-    with plan.once() if plan.is_constant(factors) else nullcontext():
-        return dense(plan, once.expand((once.shape[0], factors.shape[1]))).expand(factors.shape)
+    return dense(plan, once.expand((once.shape[0], factors.shape[1]))).expand(factors.shape)
 
 
 def _plane(view: View | None, axis: int = 0) -> Plane:
