@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.arrays import DIRT, Guarded, Maker, assert_close, assert_same_bits
+from support.images import fenced
 from support.phases import assert_refused, phase_one, run, status_of
 
 import aclops
@@ -29,7 +30,7 @@ def described(array, label, storage, data):
 def blocked(weight, transposed=False):
     """As torch_npu describes it. The padding is NaN, which must not be used."""
     stored = np.array(weight.mT if transposed else weight, order="C")
-    data = fractal(stored)
+    data = fenced(fractal(stored))
     return described(stored.mT if transposed else stored, NZ, data.shape, data)
 
 

@@ -23,13 +23,15 @@ from support.arrays import (
     to_torch,
 )  # fmt: skip
 from support.dots import STAND_INS
+from support.images import fenced
 from support.phases import phase_one
 from support.plans import run_steps
 from test_products import layouts, random_convolution
 
 import aclops
 from aclops.calls import python_api
-from aclops.codegen.target import target
+from aclops.codegen.target import lanes_of, target
+from aclops.core.dtypes import FLOAT32
 from aclops.kernels.conv.engine import add_convolution
 from aclops.kernels.conv.layout import Window
 from aclops.kernels.gemm import microkernels
@@ -77,13 +79,13 @@ def on_any_threads(work):
 def factors(make, shape, order, *bounds):
     """The depth is odd, and more than one chunk."""
     m, k, n = shape
-    return make((m, k), *bounds), np.array(make((k, n), *bounds), order=order)
+    return fenced(make((m, k), *bounds)), fenced(np.array(make((k, n), *bounds), order=order))
 
 
 @pytest.mark.parametrize("name", INTEGER)
 @pytest.mark.parametrize("order", "CF")
 def test_int8_products_are_exact(use, name, order):
-    int_mm, (a, b) = use(name)("int_mm"), factors(Maker("int8"), (30, 1603, 83), order, -128, 127)
+    int_mm, (a, b) = use(name)("int_mm"), factors(Maker("int8"), (70, 1603, 83), order, -128, 127)
     a[0], a[1], b[:, 0], b[:, 1] = -128, 127, -128, 127  # pairs of these would saturate int16
     got, names = step_names(lambda: int_mm(a, b))
     assert name in names
@@ -92,11 +94,45 @@ def test_int8_products_are_exact(use, name, order):
 
 @pytest.mark.parametrize("order", "CF")
 def test_bfloat16_products_round_once(use, order):
-    mm, (a, b) = use("vdpbf16ps")("mm"), factors(Maker("bfloat16"), (30, 1603, 83), order, -1, 1)
+    mm, (a, b) = use("vdpbf16ps")("mm"), factors(Maker("bfloat16"), (70, 1603, 83), order, -1, 1)
     a[1, -1], b[-1, 1] = np.inf, np.nan  # beside the zeros that fill the last word
     got, names = step_names(lambda: on_any_threads(lambda: mm(a, b)))
     assert "vdpbf16ps" in names
     assert_close(got, in_float64(torch.mm, a, b).astype(a.dtype), ulps=ROUNDED_ONCE)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bfloat16", *(pytest.param(name, marks=slow) for name in ("int8", "float32"))]
+)
+def test_a_few_rows_leave_the_columns_of_weights_unpacked(use, dtype):
+    fresh, make = use("vpdpbusd" if dtype == "int8" else "vdpbf16ps"), Maker(dtype)
+    rows = min(19, 4 * lanes_of(FLOAT32))
+    a, b = factors(make, (rows, 1603, 83), "F", *((-128, 127) if dtype == "int8" else (-1, 1)))
+    want = in_float64(torch.mm, a, b)
+    if dtype == "int8":
+        assert_same_bits(on_any_threads(lambda: fresh("int_mm")(a, b)), want.astype(np.int32))
+        return
+    bias = make((83,))
+    got = on_any_threads(lambda: fresh("addmm")(bias, a, b))
+    assert_close(got, (want + bias.astype(float)).astype(a.dtype), 2, ulps=ROUNDED_ONCE)
+
+
+@slow
+@pytest.mark.skipif(not target().has_dot("avx512bf16"), reason="this CPU lacks the instruction")
+def test_the_stand_in_for_vdpbf16ps_has_its_bits(use):
+    rng, dtype = np.random.default_rng(0), Maker("bfloat16").dtype
+    a, b = (
+        (rng.standard_normal(shape) * 2.0 ** rng.integers(-70, -58, shape)).astype(dtype)
+        for shape in ((70, 40), (40, 83))
+    )  # many terms and sums are subnormal
+    a[0], b[:, 0] = 2.0**-128, 2.0**100
+    results = np.empty((2, 70, 83), np.float32)
+    use("vdpbf16ps")("mm")(a, b, out=results[0])
+    ((*row, kernel),) = microkernels.TABLE
+    microkernels.TABLE[0] = *row, kernel._replace(add=STAND_INS.get(kernel.add, kernel.add))
+    python_api.function(find("mm"))(a, b, out=results[1])
+    assert_same_bits(*results)
+    assert results[0, 0, 0] == 0 and results[0].any()
 
 
 def test_vdpbf16ps_flushes_only_subnormals(use):

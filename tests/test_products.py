@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from support.arrays import Guarded, Maker, assert_close, assert_same_bits, to_numpy, to_torch
+from support.images import fenced
 from support.phases import assert_refused, phase_one, status_of
 from test_operators import OPERATORS
 
@@ -36,7 +37,7 @@ def permuted(rng, array):
 def layouts(rng, number):
     guard = Guarded(number, strided=number % 3 == 2)
     if number % 3 == 1:
-        return guard, lambda array: permuted(rng, array)
+        return guard, lambda array: fenced(permuted(rng, array), at_end=number != 4)
     return guard, guard.copy
 
 

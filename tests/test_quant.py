@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.arrays import Guarded, Maker, assert_close, assert_same_bits
+from support.images import fenced
 from support.phases import assert_refused, phase_one, run, status_of
 from test_fractal import NZ, fractal
 
@@ -18,7 +19,7 @@ def int4_tensor(values, by_columns):
     strides = [1, len(values)] if by_columns else [values.shape[1], 1]
     storage = [6 + values.size]
     return acl.aclCreateTensor(
-        values.shape, acl.ACL_INT4, strides, 6, acl.ACL_FORMAT_ND, storage, data
+        values.shape, acl.ACL_INT4, strides, 6, acl.ACL_FORMAT_ND, storage, fenced(data)
     )
 
 
@@ -28,7 +29,7 @@ def blocked_tensor(values, bits, by_columns):
     data = fractal(lines if bits == 8 else lines[:, ::2] & 15 | lines[:, 1::2] << 4, 32, 0x77)
     strides = [1, len(values)] if by_columns else [values.shape[1], 1]
     storage, code = [*data.shape[:-1], 256 // bits], acl.ACL_INT8 if bits == 8 else acl.ACL_INT4
-    return acl.aclCreateTensor(values.shape, code, strides, 0, NZ, storage, data)
+    return acl.aclCreateTensor(values.shape, code, strides, 0, NZ, storage, fenced(data))
 
 
 def check_product(
@@ -36,7 +37,7 @@ def check_product(
 ):
     make, guard, top = Maker(dtype, rows + depth), Guarded(depth), 1 << bits - 1
     values = make((depth, columns), -top, top - 1, dtype="int8")
-    weight = np.array(values, order="F" if by_columns else "C")
+    weight = fenced(np.array(values, order="F" if by_columns else "C"))
     weight = weight if bits == 8 else int4_tensor(values, by_columns)
     weight = blocked_tensor(values, bits, by_columns) if is_blocked else weight
     x, bias = make((rows, depth), -1, 1), make((columns,))
@@ -47,10 +48,10 @@ def check_product(
     want = x.astype(float) @ (shifted * scale.astype(float)[spread]) + bias.astype(float)
 
     outputs = [guard.like(want.astype(x.dtype)) for _ in range(2)]
-    factors = guard.copy(scale), guard.copy(offset) if has_offset else None
-    for threads, out in zip((1, 3), outputs, strict=True):
+    for threads, out, place in zip((1, 3), outputs, (fenced, guard.copy), strict=True):
         aclops.set_num_threads(threads)
-        run(NAME, guard.copy(x), weight, *factors, None, None, bias, group, out)
+        factors = place(scale), place(offset) if has_offset else None
+        run(NAME, place(x), weight, *factors, None, None, bias, group, out)
     assert_close(outputs[0], want.astype(x.dtype))
     assert_same_bits(*outputs)
     guard.check()
@@ -96,10 +97,17 @@ def test_random_products_of_few_rows(seed):
 @pytest.mark.parametrize("seed", range(60))
 def test_random_products(seed):
     pick = np.random.default_rng(seed).choice
-    bits, dtype = int(pick([4, 8])), str(pick(["float16", "float32", "float64"]))
+    bits, dtype = int(pick([4, 8])), str(pick(["float16", "bfloat16", "float32", "float64"]))
     sizes = [int(pick([1, 3, 16, 75, 256, 1300, 4500][:n])) * (8 // bits) for n in (7, 6)]
     rows, group = int(pick([1, 2, 4, 12, 13, 300])), int(pick([0, 1, 5, 16, 64, 700])) * (8 // bits)
     check_product(rows, *sizes, group, bits, *pick([False, True], 2), dtype)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("by_columns", [False, True])
+@pytest.mark.parametrize(("bits", "depth", "columns"), [(8, 1603, 83), (4, 1602, 86), (8, 3, 1)])
+def test_unscaled_words_of_bfloat16(bits, depth, columns, by_columns):
+    check_product(19, depth, columns, 0, bits, by_columns, False, "bfloat16")
 
 
 @pytest.mark.parametrize("rows", [1, 64])

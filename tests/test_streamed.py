@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.arrays import ROUNDED_ONCE, Guarded, Maker, assert_close, assert_same_bits
+from support.images import fenced
 from test_microkernels import INTEGER, on_any_threads, step_names, use  # noqa: F401
 from test_operators import OPERATORS
 
@@ -36,7 +37,7 @@ def test_random_products(seed):
         batch, guard = [2] * int(rng.integers(2)), Guarded(number, strided=number >= 2)
         x, bias = make((*batch, rows, depth), -1, 1), make((*batch, rows, columns))
         w = make((*batch, columns, depth + 3), -1, 1, dtype=right)[..., :depth].mT
-        w = w if number % 2 else w.copy()
+        w = w if number == 3 else fenced(w.mT.copy()).mT if number == 1 else fenced(w.copy())
         operator = aclops.baddbmm if batch else aclops.addmm
         given, want = [guard.copy(bias), guard.copy(x), w], product(x, w) + bias.astype(float)
         got, names = step_names(
@@ -58,7 +59,18 @@ def test_int8_is_exact(use, name, order):  # noqa: F811
     make = Maker("int8")
     a, b = make((3, 1603), -128, 127), np.array(make((1603, 83), -128, 127), order=order)
     a[0], a[1], b[:, 0], b[:, 1] = -128, 127, -128, 127
-    got, names = step_names(lambda: use(name)("int_mm")(a, b))
+    got, names = step_names(lambda: use(name)("int_mm")(fenced(a), fenced(b)))
+    assert "streamed" in names
+    assert_same_bits(got, product(a, b).astype(np.int32))
+
+
+@slow
+@pytest.mark.parametrize("name", INTEGER)
+@pytest.mark.parametrize("shape", [(1, 70_001, 19), (7, 4099, 301), (13, 2049, 67), (16, 65, 3001)])
+def test_int8_in_chunks_splits_and_passes(use, name, shape):  # noqa: F811
+    (m, k, n), make, int_mm = shape, Maker("int8"), use(name)("int_mm")
+    a, b = fenced(make((m, k), -128, 127)), fenced(make((n, k), -128, 127)).T
+    got, names = step_names(lambda: on_any_threads(lambda: int_mm(a, b)))
     assert "streamed" in names
     assert_same_bits(got, product(a, b).astype(np.int32))
 
