@@ -8,6 +8,7 @@ from pathlib import Path
 
 import aclops
 from aclops.bench.case import all_cases
+from aclops.bench.targets import TARGETS
 from aclops.cli.main import main
 
 ROOT = Path(__file__).parents[1]
@@ -75,3 +76,4 @@ def test_benchmark_cases_are_distinct_and_have_peers():
     cases = [case for suite in all_cases().values() for case in suite]
     assert len({case.name for case in cases}) == len(cases)
     assert all((case.torch or case.numpy or case.prepared) for case in cases)
+    assert all(sum(map(target.covers, cases)) >= 5 for target in TARGETS.values())

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import csv
+import itertools
 import math
 import re
 import statistics
@@ -19,9 +20,10 @@ import numpy as np
 import torch
 
 import aclops
-from aclops.bench import llama, overheads, pytorch
+from aclops.bench import footprint, llama, overheads, pytorch
 from aclops.bench.case import all_cases
 from aclops.bench.compare import measure, race
+from aclops.bench.targets import TARGETS
 from aclops.calls.operands import leaves
 from aclops.cli.bench import duration
 from aclops.codegen.control import Var, loop
@@ -110,6 +112,23 @@ def suite_row(name, timings):
     return name, len(ratios), mean, losses, f"{worst.ratio:.2f}, {worst.case.name}"
 
 
+def target_table(timings):
+    rows = [
+        (*suite_row(name, [t for t in timings if target.covers(t.case)]), target.ratio)
+        for name, target in TARGETS.items()
+    ]
+    return table(["Work", "Cases", "Geometric mean", "Under 0.9", "Lowest", "Target"], rows)
+
+
+def footprint_table():
+    columns = list(itertools.product(footprint.SHAPES, (False, True)))
+    rows = [
+        (kind, *(f"{footprint.largest_share(kind, s, is_constant=c):.2f}" for s, c in columns))
+        for kind in footprint.WEIGHTS
+    ]
+    return table(["Product", *(f"{k} x {n}{', constant' * c}" for (k, n), c in columns)], rows)
+
+
 def chart(suites):
     """A dot for each case, on a logarithmic axis. It has its own background, for any theme."""
 
@@ -166,6 +185,8 @@ def main():
         "machine": f"The run: {target().cpu} with {8 * target().vector_bytes}-bit vectors, "
         f"{threads} threads, PyTorch {torch.__version__}, NumPy {np.__version__}.",
         "suites": table(["Suite", "Cases", "Geometric mean", "Under 0.9", "Lowest"], summary),
+        "targets": target_table(everything),
+        "footprint": footprint_table(),
         "engines": table(["Engine", "Case", "1 thread", "2 threads"], engines),
         "costs": costs,
         "pytorch": cost_table(pytorch.rows(ROUNDS, with_inductor=options.inductor)),

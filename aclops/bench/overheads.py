@@ -14,7 +14,7 @@ import numpy as np
 
 import aclops
 from aclops import acl
-from aclops.bench import checking, decoder, from_c, networks, new_shapes, prompts
+from aclops.bench import all_reduce, checking, decoder, from_c, networks, new_shapes, prompts
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.compare import race
 from aclops.mindspore import ops
@@ -208,6 +208,7 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
     yield from _graph_rows(torch, rounds)
     yield decoder.against_reading(rounds)
     yield from decoder.against_llama_cpp(rounds)
+    yield from all_reduce.rows()
     yield from checking.rows(rounds)
     for name in networks.NETWORKS:
         ours, by_peer = building_seconds(name), building_seconds(name, by_peer=True)

@@ -1,7 +1,7 @@
 """A compiled decoder of 30 layers: on a new prompt length, and against the speed of memory."""
 
-from aclops.bench.decoder import against_reading
-from aclops.bench.prompts import new_lengths
+from aclops.bench.decoder import PROMPT, against_reading
+from aclops.bench.prompts import new_lengths, prompter
 
 
 class NewPromptLength:
@@ -15,6 +15,15 @@ class NewPromptLength:
         return costs[2]
 
     track_seconds.unit, track_added_memory.unit = "seconds", "bytes"
+
+
+class Prompt:
+    def setup(self) -> None:
+        self.run = prompter()
+        self.run(PROMPT)
+
+    def time_known_length(self) -> None:
+        self.run(PROMPT)
 
 
 class DecodingStep:

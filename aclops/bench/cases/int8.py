@@ -66,6 +66,8 @@ CASES = [
     _case(1024, 1024, 1024, "NN"),
     _case(333, 777, 555, "NN"),
     _case(32, 1024, 2048, "NT"),
+    _case(3, 4001, 4099, "NT"),
+    _case(13, 1001, 1003, "NN"),
     *(_case(m, 1024, 2048, "NT", is_constant=True) for m in (1, 16, 256)),
     _case(101, 1001, 1003, "NN", is_constant=True),
 ]

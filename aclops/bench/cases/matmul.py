@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+import aclops
 from aclops import acl, aclnn
-from aclops.bench.case import Case, empty, has_bfloat16, normal
+from aclops.bench.case import Case, CompiledCase, empty, has_bfloat16, normal
 from aclops.calls.convert import to_dtype
 
 
@@ -69,6 +70,32 @@ def _in_fractal_nz(m: int, k: int, n: int, how: str) -> Case:
     return _FractalCase(**fields)
 
 
+def _prepacked(torch: Any, x: Any, weight: Any, _: Any) -> Callable[[], Any]:
+    """In oneDNN's own layout, where it has bfloat16."""
+    if not has_bfloat16(torch):
+        is_fast = len(x) <= 16
+        return partial(torch.mm, x, weight.T) if is_fast else _widened(torch, x, weight, None)
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, len(x))
+    return partial(torch.ops.mkldnn._linear_pointwise, x, packed, None, "none", [], "")
+
+
+def _widened(torch: Any, x: Any, weight: Any, _: Any) -> Callable[[], Any]:
+    return partial(torch.nn.functional.linear, x.float(), weight.float())
+
+
+def _linear(m: int, k: int, n: int) -> Case:
+    """With constant weights, which each side may pack or widen once."""
+
+    def arguments() -> tuple[Any, ...]:
+        return normal((m, k), "bfloat16"), normal((n, k), "bfloat16", 1), empty((m, n), "bfloat16")
+
+    return CompiledCase(
+        f"linear bfloat16 {m}x{k}x{n} constant", "", arguments,
+        function=lambda x, weight: aclops.linear(x, weight), constants=(1,),
+        prepared=(_widened, _prepacked), flops=2 * m * k * n,
+    )  # fmt: skip
+
+
 CASES = [
     *(_case(n, n, n) for n in (256, 512, 1024, 2048)),
     _case(333, 777, 555),
@@ -90,6 +117,9 @@ CASES = [
     _case(128, 64, 128, "NT", batch=48),
     *(_case(m, 1024, 2048, "NT", "bfloat16") for m in (9, 16, 64, 256)),
     *(_case(m, 1001, 1003, "NN", "bfloat16") for m in (13, 101)),
+    _case(37, 1001, 1003, "NT", "bfloat16"),
+    *(_linear(m, 1024, 2048) for m in (1, 16, 256)),
+    *(_linear(m, 1001, 1003) for m in (5, 101)),
     _case(333, 777, 555, "TN", "bfloat16"),
     _case(128, 64, 128, "NT", "bfloat16", batch=48),
     *(_case(1024, 1024, 1024, dtype=dtype) for dtype in ("float16", "bfloat16")),
