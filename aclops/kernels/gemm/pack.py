@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from aclops.codegen.dsl import (
     HALVES, INT8, INT64, UINT8, DType, Plan, Ptr, Struct, Table, Value, Var, View, address_of,
-    assign, either, greater, index, iota, lanes_of, lesser, loop, new_table, routine, shuffle,
-    struct_at, traced, vectors, when, where,
+    assign, either, first_lanes, greater, index, iota, lanes_of, lesser, loop, new_table, routine,
+    shuffle, struct_at, target, traced, vectors, when, where,
 )  # fmt: skip
 from aclops.kernels.iter.adapters import Grid, move_each, move_transposed
 from aclops.kernels.iter.tiling import Cursor, TileBody
@@ -88,6 +88,13 @@ def _copy_rows(to: Grid, source: Grid, rows: Value, columns: Value, run: int) ->
     is_one_run = (columns * old == source.row_stride) & (columns * new == to.row_stride)
     rows, columns = where(is_one_run, 1, rows), where(is_one_run, rows * columns, columns)
     whole = columns - columns % run
+    if target().has_masks:  # such as the pixels of an RGB image
+        few = min(lanes, 16 // source.dtype.size)  # a longer vector would often span two lines
+        with when(columns <= few):
+            mask = first_lanes(columns, few)
+            for row in loop(0, rows):
+                to.at(row, 0).store(source.at(row, 0).load(few, mask), mask)
+        rows = where(columns <= few, 0, rows)
     for is_tile in either(columns == run):
         for row in loop(0, rows):
             for i in [index(0)] if is_tile else loop(0, whole, run):

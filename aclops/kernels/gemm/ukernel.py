@@ -154,13 +154,15 @@ class _Sums:
         bias = constant(0x01010101 * self.kernel.zero, INT32, self.lanes)
         found = local(MAX_SPAN + nr, INT32)
         for left in loop(0, width, nr):
-            self.clear(1)
-            for k in loop(0, depth):
-                right = self.words(panels, left * depth + k * nr)
-                for total, other in zip(self.sums[0], right, strict=True):
-                    total.value = self.kernel.add(total.value, bias, other)
-            for v, total in enumerate(self.sums[0]):
-                (found + (left + v * self.lanes)).store(-total.value)
+            self.clear(2)  # even and odd steps, as one chain would wait for the instruction
+            for first, stop, count in ((0, depth & -2, 2), (depth & -2, depth, 1)):
+                for k in loop(first, stop, count):
+                    for n, totals in enumerate(self.sums[:count]):
+                        right = self.words(panels, left * depth + (k + n) * nr)
+                        for total, other in zip(totals, right, strict=True):
+                            total.value = self.kernel.add(total.value, bias, other)
+            for v, (even, odd) in enumerate(zip(*self.sums, strict=True)):
+                (found + (left + v * self.lanes)).store(-(even.value + odd.value))
         return found
 
     def down(self, height: Value) -> Iterator[list[Value]]:
