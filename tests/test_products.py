@@ -60,6 +60,16 @@ def test_random_products(seed):
         guard.check()
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_transposed_convolution_to_few_planes(dtype):
+    make = Maker(dtype)
+    given = make((2, 9, 5, 45), -1, 1), make((9, 2, 5, 3), -1, 1)
+    settings = None, [2, 2], [2, 1], [1, 1], True, [1, 0], 1
+    (want,) = exactly(torch.convolution, make.dtype, *given, *settings)
+    assert_close(aclops.convolution(*map(fenced, given), *settings, out=fenced(want * 0)), want, 2)
+
+
 def random_convolution(rng, make):
     axes, groups = int(rng.integers(1, 4)), int(rng.choice([1, 1, 1, 2, 3, 23]))
     cin, cout = (int(2 ** rng.uniform(0, 1.2 if groups > 2 else 7 - axes / 2)) for _ in range(2))

@@ -35,6 +35,10 @@ class Target:
         return self.triple.startswith(("aarch64", "arm64"))
 
     @property
+    def is_zen(self) -> bool:
+        return self.cpu.startswith("znver")
+
+    @property
     def has_masks(self) -> bool:
         """Whether a partial load or store of any type is one instruction."""
         return self.has("avx512bw") and self.has("avx512vl")
@@ -61,12 +65,12 @@ class Target:
     @property
     def follows_streams(self) -> bool:
         """Whether it reads a few long rows at once fastest without prefetch instructions."""
-        return self.cpu.startswith("znver")
+        return self.is_zen
 
     @property
     def prefetches_near(self) -> bool:
         """Whether prefetching streams into the L1 cache beats even that, as on Zen 5."""
-        return self.follows_streams and self.has_masks
+        return self.is_zen and self.has_masks
 
     @property
     def vector_bytes(self) -> int:

@@ -80,7 +80,8 @@ def is_depthwise(weight: View) -> bool:
 def is_planar(out: View, x: View, weight: View) -> bool:
     """Whether vectors should run along the rows of an image, as a group has too few outputs."""
     lanes, width = lanes_of(x.dtype if x.dtype.is_float else INT32), out.shape[-1]
-    if x.strides[-1] != 1 or out.strides[-1] != 1 or 2 * width < 3 * lanes:
+    steps = (1,) if is_depthwise(weight) else (1, 2)  # 2 in a phase of a transposed convolution
+    if x.strides[-1] != 1 or out.strides[-1] not in steps or 2 * width < 3 * lanes:
         return False
     if is_depthwise(weight) and weight.shape[-6] >= lanes:
         return math.prod(out.shape[-3:]) >= _PLANE_POSITIONS

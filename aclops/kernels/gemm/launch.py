@@ -178,7 +178,7 @@ def launch_blocked(
         coded=work.coded and work.coded(kr, nr), pack_right=to_b, out_pitch=out_pitch,
         ukernels=ukernels, finishing=finishing, pitches=pitches, transpose=transpose, store=store,
         list_left=x_lines, list_right=b_lines, list_out=None if pitches else c_lines,
-        c=panel(plan, not out_pitch, rows, width if keeps_sums else span, size),
+        c=panel(plan, not out_pitch, rows, width if keeps_sums else span * (not pitches), size),
         c_step=rows * size * keeps_sums, by_row=by_row, by_step=by_step,
         b=panel(plan, bool(to_b or work.coded), depth + SLACK, span, size),
         transposed=transpose and panel(plan, rows * size + 128, span),

@@ -48,9 +48,9 @@ def _channels(count: Value, lanes: int, short: bool) -> Iterable[tuple[Value, Va
 
 
 def _gathered(plane: Ptr, pixels: Ptr, lanes: int) -> Value:
-    """Only AVX-512 gathers faster than single loads on every maker's cores."""
+    """Only Intel's AVX-512 gathers faster than single loads."""
     dtype = plane.dtype
-    if target().has_masks and dtype not in HALVES:
+    if target().has_masks and not target().is_zen and dtype not in HALVES:
         return gather(plane.address + pixels.load(lanes).to(INT64) * dtype.size, dtype)
     stored = at(plane, dtype.raw if dtype in HALVES else dtype)
     found = constant(0, stored.dtype, lanes)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from aclops.codegen.dsl import (
     BOOL, FLOAT64, INT64, UINT8, Fault, In, InAddress, Out, OutAddress, Plan, Ptr, Struct, Value,
     Var, View, at, constant, copy_bytes, either, fold, index, lanes_of, lesser, loop, maximum,
-    minimum, muladd, sqrt, stop_if, traced_kernel, vectors, when, where, zero_bytes,
+    minimum, muladd, sqrt, stop_if, target, traced_kernel, vectors, when, where, zero_bytes,
 )  # fmt: skip
 from aclops.codegen.math.power import pow
 from aclops.codegen.structs import loaded
@@ -53,7 +53,7 @@ def _reduce_bags(
 ) -> None:  # fmt: skip
     """The offsets are valid."""
     sizes, lanes, dtype, index_type = loaded(sizes), unrolled.lanes, table.dtype, indices.dtype
-    columns, count = sizes.columns, sizes.indices
+    columns, count, level = sizes.columns, sizes.indices, 1 if target().prefetches_near else 2
 
     def element(row: Value, i: Value) -> Ptr:
         return table + row * sizes.row_stride + (i * sizes.column_stride if strided else i)
@@ -71,7 +71,7 @@ def _reduce_bags(
                 stop_if(~below(row, sizes.rows), fault, row, sizes.rows)
                 if prefetches:
                     for line in range(0, len(block) * lanes * dtype.size + 63, 64):
-                        (at(element(later, block[0][0]), UINT8) + line).prefetch(2)
+                        (at(element(later, block[0][0]), UINT8) + line).prefetch(level)
                 is_used = row != sizes.padding if padded else constant(True, BOOL)
                 size.value -= (~is_used).to(INT64)
                 with when(is_used):
@@ -201,13 +201,13 @@ def _copy_or_clear(
     indices: In, start: In, out: OutAddress,
 ) -> None:  # fmt: skip
     for k in loop(begin, end):
-        number, target = index(indices[k]), at(out + k * size, UINT8)
+        number, to = index(indices[k]), at(out + k * size, UINT8)
         row = number - start[0]
         for is_here in either((number >= start[0]) & (row >= 0) & (row < rows)):
             if is_here:
-                copy_bytes(target, at(table + row * pitch, UINT8), size)
+                copy_bytes(to, at(table + row * pitch, UINT8), size)
             else:
-                zero_bytes(target, size)
+                zero_bytes(to, size)
 
 
 def lookup_shard(plan: Plan, out: View, table: View, indices: View, start: View) -> None:
