@@ -1,5 +1,7 @@
 """The kernels under products and convolutions, on random shapes and layouts."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -122,8 +124,8 @@ def test_any_thread_count_gives_the_same_bits(shape, transposed):
 
 def test_a_long_sum_stays_accurate():
     a, b = np.full((20, 1 << 18), 0.1, np.float32), np.ones((1 << 18, 20), np.float32)
-    for rows in (1, 20):
-        assert_close(aclops.mm(a[:rows], b), np.full((rows, 20), a[0, 0] * 2**18), 2)
+    for rows, right in itertools.product((1, 6, 20), (b, np.asfortranarray(b))):
+        assert_close(aclops.mm(a[:rows], right), np.full((rows, 20), a[0, 0] * 2**18), 2)
 
 
 def test_the_workspace_holds_no_unfolded_input():

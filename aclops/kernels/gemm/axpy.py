@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    Ptr, Value, Var, at, index, lesser, local, loop, muladd, routine, when, where,
+    Ptr, Value, Var, at, constant, index, lesser, local, loop, muladd, routine, when, where,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
 from aclops.kernels.gemm.formats import LINE, Format, prefetch
@@ -24,11 +24,18 @@ class _Turn(NamedTuple):
     left: Callable[[Value], Ptr]  # the factors of a row of A
 
 
+def spare_rows(form: Format, tile: Tile) -> int:
+    """Zeros below C, where a chunk is summed first: a few terms at a time would lose accuracy."""
+    is_needed = form.sums.is_float and not (form.by_columns or form.strip)
+    return tile.rows * tile.passes * is_needed
+
+
 class _Axpy:
     def __init__(
         self, c: Cursor, a: Cursor, b: Block, height: Value, width: Value, form: Format, tile: Tile
     ) -> None:
-        self.out, self.a, self.b = grid(c, form.sums), grid(a, form.left), loaded(b)
+        self.c, self.a, self.b = grid(c, form.sums), grid(a, form.left), loaded(b)
+        self.spare = spare_rows(form, tile)
         self.height, self.width, self.form, self.tile = height, width, form, tile
         self.coming, self.column = Var(0), Var(0)
 
@@ -112,9 +119,18 @@ class _Axpy:
             scales = factors(b.scales) if form.group else []
             for r, totals in enumerate(sums):
                 for n, planes in enumerate(totals):
-                    line = self.out.at(top + r, 0) + places[n]
+                    line = self.c.at(self.spare + top + r, 0) + places[n]
                     old, part = line.load(form.step), form.in_order([p.value for p in planes])
                     line.store(muladd(part, scales[n], old) if scales else part + old)
+
+    def carry(self) -> None:
+        """Adds the spare rows to C, and clears them."""
+        lanes = self.form.lanes
+        for row in loop(0, self.height):
+            for left in loop(0, self.width, lanes):
+                total, part = self.c.at(row, left), self.c.at(self.spare + row, left)
+                total.store(total.load(lanes) + part.load(lanes))
+                part.store(constant(0, self.form.sums, lanes))
 
 
 @routine
@@ -132,3 +148,5 @@ def axpy_ukernel(
         for turn in work.turns(depth):
             for columns in work.tiles():
                 work.add(turn, *columns)
+    if work.spare:
+        work.carry()

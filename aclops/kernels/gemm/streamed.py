@@ -13,7 +13,7 @@ from aclops.codegen.dsl import (
 from aclops.core.plan import Streams
 from aclops.core.sizes import apply
 from aclops.kernels.elementwise.copy import dense, unbroadcast
-from aclops.kernels.gemm.axpy import axpy_ukernel
+from aclops.kernels.gemm.axpy import axpy_ukernel, spare_rows
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import byte_strides
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
@@ -184,7 +184,7 @@ def multiply(plan: Plan, out: View, a: View, weights: Weights, epilogue: Epilogu
             strides.append([b.across, 0, *rest] if k == 1 else [0, down * mc, *rest])
             address = Written(view) if view is sums else b.whole if k == 1 else view
             matrices.append(_Matrix(address=address, row_stride=down, column_stride=across))
-        c_bytes = tile.rows * tile.passes * pitch
+        c_bytes = (tile.rows * tile.passes + spare_rows(form, tile)) * pitch
         job = _Streamed(
             items=iter_space(blocks, strides), rows=rows, all_columns=columns, columns=spread,
             depth=depth, mc=mc, nc=nc, kc=kc, size=size, pitch=pitch, b=block, b_step=b.down,
