@@ -29,7 +29,7 @@ demo: .venvs/demo/ready
 
 test: .venvs/test/ready
 	.venvs/test/bin/python -m pytest -q -n auto --maxprocesses 8 $(ARGS)
-	.venvs/test/bin/python -m pytest -q -n auto --maxprocesses 8 tests/npu $(ARGS)
+	.venvs/test/bin/python -m pytest -q -n auto --maxprocesses 8 --dist loadfile tests/npu $(ARGS)
 
 test-exhaustive:
 	$(MAKE) test ARGS="--exhaustive $(ARGS)"
