@@ -42,6 +42,11 @@ def test_the_conv_tbc_backward_example(kit, tmp_path):
         torch.testing.assert_close(shown[f"grad {label}"], given.grad)
 
 
+def test_the_habits_of_sample_programs(kit, tmp_path):
+    done = run(build(kit, PROGRAMS / "habits.cpp", tmp_path))
+    assert (done.stdout, done.stderr) == ("5 7 5 12 12 17 17 12 12 ", "")
+
+
 def test_each_kind_of_call_and_refusal(kit, tmp_path):
     assert run(build(kit, PROGRAMS / "calls.c", tmp_path, "-pthread")).stderr == ""
 
