@@ -23,14 +23,16 @@ class Shape(NamedTuple):
 SMOLLM2_135M = Shape(30, 576, 1536, 9, 3, 49152, is_tied=True)
 
 
-def write(path: Path, shape: Shape, kind: str) -> None:
-    """`kind` is that of all matrices: F32, F16, Q8_0 or Q4_0."""
+def write(path: Path, shape: Shape, kind: str, *, is_widened: bool = False) -> None:
+    """`kind` is that of all matrices: F32, F16, Q8_0 or Q4_0. Widened, they are stored as F32."""
     import gguf
 
     rng, raw_type = np.random.default_rng(0), gguf.GGMLQuantizationType[kind]
     # Quantising is slow, so the matrices are drawn from a stock of blocks.
     values = rng.standard_normal((_BLOCKS, _BLOCK)) / shape.width**0.5
     stock = gguf.quantize(values.astype(np.float32), raw_type)
+    if is_widened:
+        stock, raw_type = gguf.dequantize(stock, raw_type), gguf.GGMLQuantizationType.F32
     writer = gguf.GGUFWriter(path, "llama")
 
     def matrix(name: str, rows: int, columns: int) -> None:

@@ -12,9 +12,9 @@ from aclops.bench.llama import Model
 SHAPE = gguf_model.Shape(
     layers=2, width=128, hidden=352, heads=4, shared_heads=2, words=500, is_tied=False
 )
-# Each side rounds in its own places: the cache to 16 bits, and the CPU's activations to 8 when
-# the weights are quantised.
-TOLERANCES = {"F32": 3e-3, "F16": 3e-3, "Q8_0": 3e-2, "Q4_0": 3e-2}
+# Against the CPU with the same values in float32, and against the CPU with the same file. The second
+# is mostly the CPU's error: it sums attention in 16 bits, and quantises activations to 8.
+TOLERANCES = {"F32": (2e-3, 8e-3), "F16": (2e-3, 8e-3), "Q8_0": (5e-3, 8e-2), "Q4_0": (5e-3, 8e-2)}
 
 
 @pytest.fixture(scope="module", params=TOLERANCES)
@@ -34,11 +34,18 @@ def conversation(path, **settings):
         return np.array([model.logits(rng.integers(SHAPE.words, size=n).tolist()) for n in lengths])
 
 
+@pytest.fixture(scope="module")
+def exact(path):
+    gguf_model.write(wide := path.with_stem("wide"), SHAPE, path.stem, is_widened=True)
+    return conversation(wide, is_offloaded=False, flash=False)
+
+
 @pytest.mark.parametrize("flash", [None, True, False])
-def test_the_logits_of_prompts_and_single_tokens(path, flash):
-    got, want = (conversation(path, is_offloaded=side, flash=flash) for side in (True, False))
-    errors = np.linalg.norm(got - want, axis=1) / np.linalg.norm(want, axis=1)
-    assert errors.max() < TOLERANCES[path.stem]
+def test_the_logits_of_prompts_and_single_tokens(path, exact, flash):
+    got, cpu = (conversation(path, is_offloaded=side, flash=flash) for side in (True, False))
+    for want, tolerance in zip((exact, cpu), TOLERANCES[path.stem], strict=True):
+        errors = np.linalg.norm(got - want, axis=1) / np.linalg.norm(want, axis=1)
+        assert errors.max() < tolerance
 
 
 def test_aclops_does_all_products_of_one_side_and_nothing_for_the_other(path):
