@@ -1,16 +1,26 @@
 """The two phases of an operator, which remember their calls.
 
 A client that decodes repeats a thousand small calls for each token, and its weights push Python out
-of the caches between them. So a repeated call gets no executor of its own unless it needs one.
+of the caches between them. So a repeated call gets no executor of its own unless it needs one, and
+shim/known.c runs a short one by itself.
 """
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from aclops import aclnn
 from aclops.calls import fractal
+from aclops.codegen.bridge import bridge
+from aclops.codegen.pool import Code
+from aclops.codegen.structs import kind_of
+from aclops.codegen.threads import driver_name
+from aclops.core import frame
+from aclops.core.plan import ALIGNMENT, round_up
 from aclops.core.status import AclError
 from aclops.executor.context import stream_or_default
 from aclops.executor.device import HAS_SEVERAL, bytes_from, check_on
@@ -22,29 +32,56 @@ from aclops.executor.stream import Stream
 from aclops.sdk.descriptors import forget, planned, remember
 from aclops.sdk.handles import deferred, new_number, object_of, objects
 
+_HOLDS_GIL, _ = kind_of(Code).fields["holds_gil"]
+_WORDS = struct.Struct("10Q")
 
-class _Known:
-    """A planned call. It keeps its arguments, since its key may have their addresses."""
 
-    __slots__ = ("arguments", "frees", "last", "make", "memory", "model", "size")
+class _Known(bytearray):
+    """A planned call. It keeps its arguments, since its key may have their addresses.
+
+    Its bytes are the struct `Known` of shim/known.c.
+    """
+
+    __slots__ = ("arguments", "frees", "last", "lent", "make", "memory", "model", "stream", "words")
 
     def __init__(self, executor: Executor, arguments: Sequence[Any]) -> None:
+        super().__init__(_WORDS.pack(executor._frees, executor._size, *[0] * 8))
         self.model, self.arguments = executor, arguments
-        self.make, self.frees, self.size = executor._copy, executor._frees, executor._size
+        self.make, self.frees = executor._copy, executor._frees
         self.last: tuple[Any, ...] = ()  # the phase two and the workspace that it last accepted
         self.memory: Any = None  # of that workspace
+        self.lent: tuple[int, ...] = ()
+
+    def lend(self, launch: object, stream: Stream, workspace: int, size: int, handle: int) -> None:
+        """Lets the shim repeat that launch."""
+        if (given := (id(launch), id(stream), workspace, size, handle)) == self.lent:
+            return
+        words, address = np.frombuffer(self.model._frame[:], np.int64), bridge().address
+        words[frame.ZERO], words[frame.SELF] = 0, address(words)
+        words[frame.WORKSPACE] = round_up(workspace, ALIGNMENT) if size else 0
+        places = map(address, (self.model._program.code, words, words[frame.FAULT :]))
+        packed = _WORDS.pack(self.frees, self.model._size, *given, *places)
+        self[:], self.lent, self.stream, self.words = packed, given, stream, words
+
+    def fail(self) -> None:
+        """After the shim has met a fault."""
+        found, model = bytearray(self.words), self.model
+        self.words[frame.FAULT : frame.COUNTS] = 0
+        self.stream._fail(model._program.failure(found)._within(model._call.name))
 
 
-def _again(key: bytes | None) -> Any:
-    known = planned.get(key)
-    if known is None or known.frees != frees.count or observers:
-        return None
-    deferred[number := new_number()] = known
-    return known.size, number, 0
+def _last_check(stream: Stream) -> Callable[[], bool] | None:
+    """None for a busy stream. The shim makes the call, which here could let another thread in."""
+    is_running = stream._turn.locked
+    is_busy = stream._queue or stream._failure or stream._capture or not stream._live
+    return None if is_busy else is_running
+
+
+SHARED = planned, deferred, new_number, frees, "count", observers, _last_check
 
 
 def planner(name: str) -> Callable[..., Any]:
-    """shim/dispatch.c makes the keys, and tries `again` first."""
+    """shim/known.c makes the keys, and looks them up first."""
     phase_one, changes = getattr(aclnn, name), name in fractal.WRAPPERS
 
     def plan(key: bytes | None, *arguments: Any) -> Any:
@@ -62,12 +99,14 @@ def planner(name: str) -> Callable[..., Any]:
             objects[number] = executor
         return size, number, 0
 
-    plan.again = _again  # type: ignore[attr-defined]
+    plan.phase = 1  # type: ignore[attr-defined]
     return plan
 
 
 def launcher(name: str) -> Callable[..., Any]:
     phase_two, find = getattr(aclnn, name), objects.get
+    # The shim checks no peer access, and needs the GIL throughout, which Numba's driver gives up.
+    may_lend = not HAS_SEVERAL and driver_name() == "pool"
 
     def launch(workspace: int, size: int, number: int, handle: int) -> Any:
         try:
@@ -84,6 +123,8 @@ def launcher(name: str) -> Callable[..., Any]:
                     model._call, program, model._frame[:], workspace
                 ):
                     deferred.pop(number, None)
+                    if may_lend and handle and program.code[_HOLDS_GIL]:
+                        known.lend(launch, stream, workspace, size, handle)
                     return 0
             executor = find(number) or object_of(number, "executor")
             status = phase_two(workspace or None, size, executor, stream)
@@ -96,4 +137,5 @@ def launcher(name: str) -> Callable[..., Any]:
             return failed(error, name)
         return status
 
+    launch.phase = 2  # type: ignore[attr-defined]
     return launch

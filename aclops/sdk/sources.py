@@ -90,7 +90,7 @@ def _stub(library: Library, call: Prototype) -> str:
     return (
         f"{_joined(call.result, call.name)}({parameters or 'void'}) {{\n"
         f'    static Entry entry = {{"{library.module}", "{call.name}", "{letters}", '
-        f"'{result}', {library.late(call.name)}, {failure}, NULL, NULL}};\n"
+        f"'{result}', {library.late(call.name)}, {failure}, NULL, 0}};\n"
         f"    {body}\n}}\n"
     )
 

@@ -1,7 +1,9 @@
 """The library in a Python that is running already."""
 
+import cProfile
 import ctypes
 import inspect
+import pstats
 import subprocess
 import sys
 
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 from support.kit import ROOT, run
 
+import aclops
 from aclops import acl, aclnn, hccl, lite
 from aclops.sdk import descriptors, handles, library
 
@@ -99,6 +102,28 @@ def test_it_shares_the_heap_and_keeps_nothing(c):
     assert c.aclDestroyTensor(x) == c.aclrtFree(POINTER(address)) == 0
     assert set(handles.objects) == before and not descriptors.interned and not descriptors.planned
     assert not handles.deferred
+
+
+def test_a_repeated_call_needs_no_adapter_but_heeds_what_python_does(c):
+    address, stream, size, executor = acl.aclrtMalloc(8, 0)[0], POINTER(), POINTER(), POINTER()
+    one, none, outs = POINTER(1), POINTER(), (ctypes.byref(size), ctypes.byref(executor))
+    shape = ctypes.byref(ctypes.c_int64(2))
+    x = POINTER(c.aclCreateTensor(shape, one, 0, none, none, 2, none, none, POINTER(address)))
+    assert c.aclrtCreateStream(ctypes.byref(stream)) == 0
+
+    def cos():
+        status = c.aclnnInplaceCosGetWorkspaceSize(x, *outs)
+        return status or c.aclnnInplaceCos(None, size, executor, stream)
+
+    assert not any(cos() for _ in range(3))
+    with cProfile.Profile() as calls:
+        assert cos() == 0
+    assert not {"plan", "launch"} & {name for *_, name in pstats.Stats(calls).stats}
+    with aclops.profile() as profile:
+        assert cos() == c.aclrtSynchronizeStream(stream) == 0
+    assert [event.name for event in profile.events if event.kind == "launch"] == ["aclnnInplaceCos"]
+    assert cos() == acl.aclrtFree(address) == 0 and cos() == 161002
+    assert c.aclDestroyTensor(x) == c.aclrtDestroyStream(stream) == 0
 
 
 def test_streams_that_end_with_their_context_are_forgotten(c):

@@ -41,8 +41,6 @@ int native_callers(const void **addresses, int most) {
     return count;
 }
 
-static bool is_out(char letter) { return letter <= '8' || letter == 'f' || letter == 'F'; }
-
 static PyObject *to_python(char letter, Word word) {
     switch (letter) {
     case 'i': return py.PyLong_FromLongLong(word.i);
@@ -99,50 +97,15 @@ static Word refuse(const Entry *entry, int position) {
     return result;
 }
 
-bool key_add(Key *key, const void *start, size_t bytes) {
-    if (bytes > MAX_KEY - key->size) return false;
-    memcpy(key->bytes + key->size, start, bytes);
-    key->size += bytes;
-    return true;
-}
-
-/* The call and the contents of its arguments, as bytes. None if they are too long, or bad. */
-static PyObject *key_of(const Entry *entry, const Word *arguments) {
-    Key key;
-    key.size = 0;
-    bool is_good = key_add(&key, &entry, sizeof entry);
-    for (int k = 0; is_good && entry->parameters[k]; k++) {
-        char letter = entry->parameters[k];
-        Word word = arguments[k];
-        if (is_out(letter))
-            is_good = word.p;
-        else if (letter == 'D')
-            is_good = key_add_descriptor(&key, word.u);
-        else if (letter == 's')
-            is_good = key_add(&key, &(bool){word.p}, 1) &&
-                      (!word.p || key_add(&key, word.p, strlen(word.p) + 1));
-        else
-            is_good = letter != 'C' && key_add(&key, &word, sizeof word);
-    }
-    if (is_good) return py.PyBytes_FromStringAndSize(key.bytes, key.size);
-    return py.Py_IncRef(py.none), py.none;
-}
-
-/* An adapter with `again` remembers its calls. That gets the key alone, and answers if it knows
- * the call, so no argument is converted. Otherwise the adapter gets the key before the others. */
-static PyObject *call_again(const Entry *entry, PyObject *key) {
-    PyObject *answer = py.PyObject_Vectorcall(entry->again, &key, 1, NULL);
-    if (answer != py.none) return answer;
-    py.Py_DecRef(answer);
-    return NULL;
-}
-
 static bool make_adapter(Entry *entry) {
     PyObject *made = py.PyObject_CallMethod(py.host, "adapter", "sss", entry->library, entry->name,
                                             entry->parameters);
     if (!made) return false;
-    entry->again = py.PyObject_GetAttrString(made, "again");
+    PyObject *phase = py.PyObject_GetAttrString(made, "phase");
     py.PyErr_Clear();
+    entry->phase = phase ? py.PyLong_AsUnsignedLongLongMask(phase) : 0;
+    py.Py_DecRef(phase);
+    if (entry->phase && !connect_to_phases()) return false;
     entry->adapter = made;
     return true;
 }
@@ -153,11 +116,13 @@ static Word call_adapter(Entry *entry, const Word *arguments) {
     if (!entry->adapter && !make_adapter(entry)) return result;
     PyObject *values[1 + MAX_PARAMETERS], *answer = NULL;
     int count = 0;
-    if (entry->again) {
+    bool is_done = entry->phase == 2 && launch_known(entry, arguments);
+    if (entry->phase == 1) { /* its adapter gets the key before the others */
         if (!(values[count++] = key_of(entry, arguments))) return result;
-        answer = call_again(entry, values[0]);
+        is_done = plan_known(entry, arguments, values[0]);
     }
-    if (!answer && !py.PyErr_Occurred()) {
+    if (!is_done && !py.PyErr_Occurred()) {
+        hand_over_executor();
         int k;
         for (k = 0; entry->parameters[k]; k++) {
             if (is_out(entry->parameters[k])) {

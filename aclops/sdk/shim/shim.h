@@ -44,8 +44,10 @@ typedef struct {
     Late late;
     int64_t failure;   /* its result if Python cannot answer */
     PyObject *adapter; /* made on first use */
-    PyObject *again;   /* its attribute of that name, if it has one: see call_again */
+    int phase;         /* of an operator, or 0 */
 } Entry;
+
+static inline bool is_out(char letter) { return letter <= '8' || letter == 'f' || letter == 'F'; }
 
 /* The environment that built the kit. The generated file defines it. */
 typedef struct {
@@ -80,6 +82,7 @@ size_t scalar_size(int data_type); /* generated too; 0 if a scalar cannot have t
     X(void, PyOS_AfterFork_Child, (void))                                            \
     X(PyObject *, PyImport_ImportModule, (const char *))                             \
     X(int, PySys_SetObject, (const char *, PyObject *))                              \
+    X(PyObject *, PyObject_GetAttr, (PyObject *, PyObject *))                        \
     X(PyObject *, PyObject_GetAttrString, (PyObject *, const char *))                \
     X(PyObject *, PyObject_CallMethod, (PyObject *, const char *, const char *, ...)) \
     X(PyObject *, PyObject_Vectorcall, (PyObject *, PyObject **, size_t, PyObject *)) \
@@ -98,11 +101,14 @@ size_t scalar_size(int data_type); /* generated too; 0 if a scalar cannot have t
     X(double, PyFloat_AsDouble, (PyObject *))                                        \
     X(PyObject *, PyBytes_FromStringAndSize, (const char *, ptrdiff_t))              \
     X(char *, PyBytes_AsString, (PyObject *))                                        \
+    X(char *, PyByteArray_AsString, (PyObject *))                                    \
     X(PyObject *, PyUnicode_DecodeFSDefault, (const char *))                         \
     X(const char *, PyUnicode_AsUTF8AndSize, (PyObject *, ptrdiff_t *))              \
     X(PyObject *, PyTuple_GetItem, (PyObject *, ptrdiff_t))                          \
     X(PyObject *, PyList_New, (ptrdiff_t))                                           \
     X(int, PyList_Append, (PyObject *, PyObject *))                                  \
+    X(ptrdiff_t, PyList_Size, (PyObject *))                                          \
+    X(int, PyDict_SetItem, (PyObject *, PyObject *, PyObject *))                     \
     X(PyObject *, PyDict_GetItem, (PyObject *, PyObject *))
 
 typedef struct {
@@ -134,6 +140,8 @@ Word dispatch(Entry *entry, const Word *arguments, const void *caller);
 int native_callers(const void **addresses, int most);
 void set_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* known.c. These need the GIL. */
+
 /* What tells one call from another. */
 typedef struct {
     size_t size;
@@ -141,6 +149,13 @@ typedef struct {
 } Key;
 
 bool key_add(Key *key, const void *start, size_t bytes); /* says whether they fit */
+/* The call and the contents of its arguments, as bytes. None if they are too long, or bad. */
+PyObject *key_of(const Entry *entry, const Word *arguments);
+bool connect_to_phases(void);
+/* These two say whether they have served the call. */
+bool plan_known(const Entry *entry, const Word *arguments, PyObject *key);
+bool launch_known(const Entry *entry, const Word *arguments);
+void hand_over_executor(void); /* before any adapter, which may be given it */
 
 /* descriptors.c. These need the GIL. */
 

@@ -109,6 +109,49 @@ static void known_calls(void) {
     FAILS(aclnnInplaceNeg(NULL, 0, executor, stream), 107000, "freed");
 }
 
+static void *negate_often(void *memory) {
+    aclTensor *x = vector(memory, 1 << 16, ACL_FLOAT);
+    for (int k = 0; k < 500; k++) RUN(aclnnInplaceNeg, stream, x);
+    return NULL;
+}
+
+/* From its third launch on, the library runs a short call without Python. */
+static void calls_without_python(void) {
+    int64_t *index = uploaded(&(int64_t){1}, 8);
+    float *out = FLOATS(0);
+    aclTensor *x = vector(FLOATS(5, 6), 2, ACL_FLOAT), *y = vector(out, 1, ACL_FLOAT);
+    aclTensor *at = vector(index, 1, ACL_INT64);
+#define SELECTION OK(aclnnIndexSelectGetWorkspaceSize(x, 0, at, y, &size, &executor))
+#define SELECT(on) (SELECTION, aclnnIndexSelect(NULL, 0, executor, on))
+    for (*index = 0; *index < 2; ++*index)
+        for (int k = 0; k < 3; k++) EXPECT(!SELECT(stream) && *out == 5 + *index);
+    OK(SELECT(stream));
+    FAILS(aclrtSynchronizeStream(stream), 507035, "aclnnIndexSelect");
+    *index = 0;
+    OK(SELECT(stream) || aclrtSynchronizeStream(stream));
+    SAME(out, float, 5);
+    FAILS(aclnnIndexSelect(NULL, 0, executor, stream), 107017, "spent");
+
+    SELECTION;
+    aclOpExecutor *earlier = executor;
+    OK(SELECT(stream) || aclnnIndexSelect(NULL, 0, earlier, stream));
+
+    aclrtStream brief;
+    OK(aclrtCreateStream(&brief) || SELECT(brief) || SELECT(brief) || aclrtDestroyStream(brief));
+    FAILS(SELECT(brief), 107017, "destroyed");
+
+    /* Launches on one stream never overlap, whichever way each is run. */
+    static float ones[1 << 20];
+    for (int k = 0; k < 1 << 20; k++) ones[k] = 1;
+    void *memory = uploaded(ones, sizeof ones);
+    aclTensor *all = vector(memory, 1 << 20, ACL_FLOAT);
+    pthread_t other;
+    OK(pthread_create(&other, NULL, negate_often, memory));
+    for (int k = 0; k < 50; k++) RUN(aclnnInplaceNeg, stream, all);
+    OK(pthread_join(other, NULL));
+    EXPECT(!memcmp(memory, ones, sizeof ones));
+}
+
 static void sources_that_are_reused(void) {
     char *device = uploaded("......", 7), source[] = "ab", relay[] = "??";
     is_open = false;
@@ -320,6 +363,7 @@ int main(void) {
     arguments();
     repeats();
     known_calls();
+    calls_without_python();
     sources_that_are_reused();
     descriptors_that_change();
     refusals();
