@@ -87,6 +87,15 @@ def test_random_padded_batches(seed):
     check(aclops.fused_infer_attention_score, attention.fused, seed, arguments, options, 1)
 
 
+@pytest.mark.parametrize(("group", "queries", "keys"), [(1, 1, 97), (2, 4, 230), (4, 1, 5)])
+def test_decoding_where_the_heads_of_a_position_fill_a_page(group, queries, keys):
+    make, heads = Maker("float32"), 44 * group
+    shapes = (queries, heads), (keys, 44), (keys, 44)
+    arguments = (*(make((2, *shape, 24), -1, 1) for shape in shapes), heads, "BSND")
+    options = {"pse_shift": make((1, heads, queries, keys), -3, 3), "softmax_lse_flag": True}
+    check(aclops.fused_infer_attention_score, attention.fused, 1, arguments, options, 1)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_gradients(seed):
     make, arguments, options = problem(seed, padded=False)

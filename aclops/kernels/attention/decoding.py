@@ -1,7 +1,8 @@
 """Flash decoding, as in `incre_flash_attention`: few queries stream the KV cache where it lies.
 
 An item's rows are the queries of a team of heads. A crew is those of them that share their keys.
-There are several if the heads of a position lie together, so that memory is read in order.
+There are several if the heads of a position lie together and fill a page, so that memory is read in
+order. Their short turns cost more than a narrower stride does.
 """
 
 from __future__ import annotations
@@ -152,7 +153,8 @@ def _shares(problem: Attention) -> tuple[int, int, int, int]:
     crew, crews = _divisor(problem.group, _MOST_ROWS), 1
     block = even_share(queries, _MOST_ROWS // crew)
     is_alike = problem.key.shape[-3] == problem.value.shape[-3]
-    if crew == problem.group and is_alike and problem.key.strides[-3] == size:
+    is_wide = problem.key.strides[-2] * problem.key.dtype.size >= _TEAM_BYTES
+    if crew == problem.group and is_alike and is_wide and problem.key.strides[-3] == size:
         most = _TEAM_BYTES // max(size * problem.key.dtype.size, 64)
         crews = _divisor(problem.heads // crew, most)
     items = math.prod(problem.blocks(block)) * problem.heads // (crews * crew)

@@ -193,8 +193,9 @@ def dots_ukernel(
             dots = _Dots(form, rows, columns, b, places)
             for k in dots.runs(start, depth if form.strip else lesser(start + _CHUNK, depth)):
                 if tile.prefetches and form.strip:
+                    coming = columns[0] + form.offset(k, b.strip_pitch) + b.ahead
                     for skip in range(0, tile.width * form.size(form.strip), LINE):
-                        prefetch(columns[0] + form.offset(k, b.strip_pitch) + b.ahead + skip)
+                        prefetch(coming + skip, tile.prefetches)
                 elif tile.prefetches:  # the passes share it, so that memory never idles
                     for column in columns:
                         prefetch(column + fetched.value, tile.prefetches)

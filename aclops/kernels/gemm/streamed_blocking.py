@@ -50,8 +50,10 @@ def choose_format(weights: Weights, left: DType, sums: DType, rows: int) -> Form
 
 
 def _prefetch_level(form: Format, passes: int) -> int:
+    if form.strip and form.by_columns and target().follows_streams:
+        return 1 if target().prefetches_near else 0
     if form.strip:
-        return 0 if form.by_columns and target().follows_streams else 2
+        return 2
     if form.group and not form.by_columns:  # its rows are too many streams for the hardware
         return 2
     if target().prefetches_near:
@@ -68,7 +70,8 @@ def choose_tile(form: Format, rows: int) -> Tile:
         spare = registers - 1 - form.kernel.temporaries
         spare -= mr * target().is_arm  # where A is loaded two vectors at a time
         each = mr + planes + (0 if not form.group else 2 if mr == 2 else 1)
-        only_waits = level == mr == 1 and form.stored.is_float  # then fewer streams are faster
+        # Then fewer streams are faster.
+        only_waits = level == mr == 1 and form.stored.is_float and not form.strip
         return Tile(mr, 2 if only_waits else max(min(spare // each, COLUMNS), 2), passes, 0, level)
     count = 1 << max(min(registers // 2 // mr, 8) // planes, 1).bit_length() - 1
     if form.strip:
@@ -82,7 +85,7 @@ def choose_tile(form: Format, rows: int) -> Tile:
 
 def prefetch_distance(form: Format, tile: Tile) -> int:
     """In bytes along a stream."""
-    if tile.prefetches != 1:
+    if tile.prefetches != 1 or form.strip:
         return _AHEAD * tile.passes
     return _NEAR_AHEAD * (2 if form.by_columns and tile.width == 2 else 1)
 
