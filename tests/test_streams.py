@@ -14,6 +14,7 @@ import aclops
 from aclops import acl, aclnn
 from aclops.executor.context import Context
 from aclops.executor.device import Device, devices, locate
+from aclops.executor.tasks import Record
 
 
 def launch(name, stream, *arguments):
@@ -160,6 +161,38 @@ def test_a_long_queue_runs_each_launch_once_and_in_order(stream, stops, faulty):
     assert total[0] == len(odd)
     wanted = {k: 1 + sum(j < k for j in odd) for k in ran if not k % 2}
     assert {k: mark[0] for k, mark in enumerate(marks) if mark[0] and k != faulty} == wanted
+
+
+def test_a_caller_who_is_far_ahead_waits_unless_the_stream_is_held(stream, monkeypatch):
+    monkeypatch.setattr("aclops.executor.stream.MAX_QUEUED", 4)
+    x, lengths = np.zeros(1 << 20, np.float32), []
+    with held(stream):
+        for _ in range(10):
+            aclops.add(x, 1.0, out=x, stream=stream)
+        assert not x.any()
+    stream.synchronize()
+    for _ in range(50):
+        aclops.add(x, 1.0, out=x, stream=stream)
+        lengths.append(sum(not task.done for task in list(stream._queue)))
+    stream.synchronize()
+    assert max(lengths) <= 4 and (x == 60).all()
+
+
+def test_work_starts_though_the_thread_fell_asleep_while_it_was_queued(stream):
+    class Delayed(Record):
+        """As under a debugger, the caller stops in the middle of queueing."""
+
+        @property
+        def is_brief(self):
+            while threading.current_thread() is caller and (stream._looks or stream._is_watched):
+                time.sleep(0.001)
+            return True
+
+    caller = threading.current_thread()
+    for task in Record(), Delayed(), Record():
+        stream._submit(task)
+        task.pause(60)
+        assert task.done
 
 
 def test_a_host_function_cannot_wait_for_itself(stream):

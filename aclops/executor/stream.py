@@ -31,6 +31,8 @@ from aclops.executor.tasks import POLL_SECONDS, Launch, Task, run_together
 _LOOK_SECONDS, _LOOKS = 0.001, 50
 # A look takes a core too, so they get rarer for as long as they find the caller doing the work.
 _RAREST_LOOK_SECONDS = 0.008
+# A caller who is this many tasks ahead waits, or a loop that never synchronises would fill memory.
+MAX_QUEUED = 1024
 
 _registry = threading.Lock()
 
@@ -61,7 +63,8 @@ class Stream(Handle):
         self._queue: deque[Task] = deque()  # a task stays at the head while it runs
         self._turn = threading.Lock()  # held by whoever runs a task
         self._bell: SimpleQueue[Stream | None] | None = None
-        self._looks = 0
+        self._looks = 0  # those that are left
+        self._is_watched = False  # whether the thread will look again. Only it may say so
 
     def __repr__(self) -> str:
         state = f"{len(self._queue)} queued" if self._live else "destroyed"
@@ -105,6 +108,8 @@ class Stream(Handle):
             self._submit(Launch(call, program, frame, workspace, memory), is_small=program.is_small)
         else:
             self._enqueue(Launch(call, program, frame, workspace, memory))
+            if len(self._queue) > MAX_QUEUED:
+                self._wait_for_room()
 
     def _run_if_idle(self, call: Any, program: Program, frame: bytearray, workspace: int) -> bool:
         """For a program without locks, whose leases have just been checked."""
@@ -138,11 +143,19 @@ class Stream(Handle):
             # Nothing stops the owner from freeing that memory under a running kernel.
             if task.leases and all(queued.is_bounded for queued in list(self._queue)):
                 self._reach(task, None)
+            self._wait_for_room()
+
+    def _wait_for_room(self) -> None:
+        """Never behind a task that may be waiting for the caller."""
+        while len(self._queue) > MAX_QUEUED:
+            if (head := self._head()) is None or head.done or not head.is_bounded:
+                return
+            self._reach(head, None)
 
     def _enqueue(self, task: Task) -> None:
         bell = self._bell or self._start()
         self._queue.append(task)
-        if self._looks and task.is_brief:
+        if self._is_watched and task.is_brief:
             self._looks = _LOOKS
         else:
             bell.put(self)
@@ -244,11 +257,17 @@ class Stream(Handle):
             task.finish()
 
 
+def _looks_again(stream: Stream) -> bool:
+    """Either this sees a new task, or its caller sees that the bell must be rung."""
+    stream._is_watched = stream._looks > 0
+    return stream._is_watched or bool(stream._queue)
+
+
 def _serve(bell: SimpleQueue[Stream | None]) -> None:
     """A stream's thread. Between jobs it does not hold the stream, and ends when that goes."""
     while (stream := bell.get()) is not None:
         stream._looks, interval = _LOOKS, _LOOK_SECONDS
-        while stream._looks or stream._queue:
+        while _looks_again(stream):
             if stream._queue and not stream._turn.locked():
                 stream._advance(brief_only=False)
                 stream._looks, interval = _LOOKS, _LOOK_SECONDS
