@@ -3,6 +3,7 @@
 import gc
 import weakref
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -138,6 +139,16 @@ def test_growing_lengths_are_right_and_seldom_planned(name, planned):
         arguments = list(make(n))
         assert_close(function(*arguments), reference(*as_torch(arguments)).numpy(), 10)
     assert len(planned) < 25
+
+
+def test_a_class_whose_new_shapes_are_rare_is_recorded_late(planned):
+    rare, counts = fresh("add"), []
+    for n in range(20, 40):
+        planned.clear()
+        assert (rare(np.ones((n, 8), np.float32), 1.0) == 2).all()
+        counts.append(len(planned))
+        list(islice(replay._new_shapes, replay._SOON))
+    assert counts[:13] == [1] * 12 + [2] and counts[13:].count(0) > 4
 
 
 def replaying(name, make):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -28,6 +28,10 @@ from aclops.ops.declare import Form
 _MAX_RECORDINGS, _MAX_NUMBERS = 32, 512
 # Recording pays only if replays follow, so a class must earn it. The unit is a plain planning.
 _CREDIT, _PRICE, _FOR_PLANNING, _FOR_REPLAY = 40, 5, 0.125, 1
+# A decoder's next token comes within so many new shapes of any class, and the next prompt does not.
+# A class that misses less often is recorded once its plannings have cost as much as that would.
+_SOON, _PATIENCE = 256, 12
+_new_shapes = count()
 
 
 def _with_numbers(value: Any, numbers: Any) -> Any:
@@ -156,13 +160,17 @@ class CallClass:
         self._twin = None if in_place else CallClass(form, in_place=True)
         self._recordings: list[_Recorded] = []  # the latest first
         self._constant: dict[str, int | None] = {}  # each number, until it has differed
+        self._misses, self._latest_miss = 0, -_SOON  # since the last recording; among new shapes
 
     def call(self, numbers: Any, values: tuple[Any, ...], workers: int = 0) -> Any:
         """`values` are the converted arguments, and then `out`."""
+        now = next(_new_shapes)
         for recorded in self._recordings:
             if parts := recorded.replay(numbers):
                 self._credit += _FOR_REPLAY
                 return ReplayedCall(recorded, numbers, parts)
+        is_due = self._misses >= _PATIENCE or now - self._latest_miss < _SOON
+        self._misses, self._latest_miss = self._misses + 1, now
         with planning(self._form.name):
             values = values if self._twin else _with_numbers(values, numbers)
             plain = PlannedCall(self._form, values, workers)
@@ -171,10 +179,11 @@ class CallClass:
             if self._credit >= _PRICE and is_few and not plain.is_counted:
                 # Whatever cannot work with sizes is planned plainly, and fails there if it must.
                 with suppress(Exception):
-                    self._record(plain, numbers, values)
+                    self._record(plain, numbers, values, is_due=is_due)
         return plain
 
-    def _record(self, plain: PlannedCall, numbers: Any, values: Any) -> None:
+    def _record(self, plain: PlannedCall, numbers: Any, values: Any, *, is_due: bool) -> None:
+        """Unless it is due, this only notes which numbers have differed."""
         recording, variables = Recording(), dict[int, Size]()
 
         def size(path: str, number: int | None, known: Mapping[int, Any] = {}) -> Any:
@@ -189,8 +198,8 @@ class CallClass:
 
         with recording.opened():
             given = _symbolic(values, numbers, "numbers", size)
-        if variables:
-            self._credit -= _PRICE
+        if variables and is_due:
+            self._credit, self._misses = self._credit - _PRICE, 0
             plain.program(not self._twin)  # first: it compiles, and no cache comes to hold a size
             with recording.opened():
                 replay = _replay(plain, values, given, recording, not self._twin)
