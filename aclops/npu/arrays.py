@@ -40,9 +40,10 @@ def _over(tensor: Any, memory: Any, offset: int) -> Array:
 
 
 def _host_array(tensor: Any) -> Array:
-    """`numpy()` would make the tensor unresizable for good. The array does not keep it alive."""
+    """`numpy()` would make the tensor unresizable for good."""
     storage = tensor.untyped_storage()
-    memory = (ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())
+    memory: Any = (ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())
+    memory.owner = storage  # a queued copy outlives a wait that Ctrl-C ends
     return _over(tensor, memory, tensor.storage_offset() * tensor.itemsize)
 
 

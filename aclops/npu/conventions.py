@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch._prims_common import suggest_memory_format
 
-from aclops.core.view import Shape
+from aclops.core.view import Shape, dense_strides
 
 
 def _tensors(operands: tuple[Any, ...]) -> list[Any]:
@@ -41,6 +41,14 @@ def _is_row_major(shape: Shape, layouts: tuple[tuple[Shape, Shape], ...]) -> boo
         for place, outer in enumerate(axes)
         for inner in axes[place + 1 :]
     )
+
+
+@lru_cache(1024)
+def dense_order(shape: Shape, strides: Shape) -> Shape | None:
+    """The axes from the slowest to the fastest, unless the layout has gaps or repeats."""
+    order = tuple(sorted(range(len(shape)), key=lambda axis: -strides[axis]))
+    steps = zip(shape, strides, dense_strides(shape, order), strict=True)
+    return order if all(n == 1 or stride == dense for n, stride, dense in steps) else None
 
 
 def laid_out(result: Any, *operands: Any) -> Any:

@@ -36,8 +36,9 @@ _ONE = ("View", "Updated", "Operand", "IntOrView")
 _MANY = ("Views", "UpdatedViews", "OptionalViews", "Operands")
 
 
-def launch(call: Any, operands: Sequence[Any], stream: Stream) -> None:
-    """Both phases, with a workspace that the stream's later work may reuse."""
+def launch(call: Any, operands: Sequence[Any], stream: Stream | None) -> None:
+    """Both phases, by default on the current stream, whose later work may reuse the workspace."""
+    stream = stream or current_stream(thread.device)
     program, frame = call.bind(operands)
     if not program.workspace:
         stream._launch(call, program, frame, 0, (operands, None))
@@ -98,9 +99,6 @@ def _invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
     if call.is_counted:
         return _waiting_invoker(form, call, out)
 
-    def invoke_for_none(operands: tuple[Any, ...], _: None) -> None:
-        launch(call, operands, current_stream(thread.device))
-
     def invoke_for_one(operands: tuple[Any, ...], _: None) -> Any:
         stream = current_stream(thread.device)
         tensor = allocate(stream, count, word, shape, strides)
@@ -114,7 +112,7 @@ def _invoker(form: Form, call: Any, out: Any) -> Callable[..., Any]:
         return pack(made)
 
     if out is not None or not form.operator.returns:
-        return invoke_for_none
+        return partial(launch, call)
     layouts = [_result_layout(*allocator) for allocator in call.allocators]
     if len(layouts) == 1 and form.operator.returns == "out":
         count, word, shape, strides = layouts[0]

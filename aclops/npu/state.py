@@ -27,6 +27,8 @@ class _Thread(threading.local):
 
 
 chosen = _Thread()
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_has_function_modes = torch._C._is_torch_function_mode_enabled
 # By thread, while it compiles a graph. Its new tensors have no memory, and `F` records its calls.
 traces: dict[int, Any] = {}
 
@@ -62,22 +64,26 @@ captured_draws: WeakKeyDictionary[Any, dict[int, Any]] = WeakKeyDictionary()
 
 def _refuse_in_a_trace(what: str) -> None:
     """A launch would not repeat it. The compiler then runs that operator eagerly."""
-    if traces and threading.get_ident() in traces:
+    if threading.get_ident() in traces:
         raise RuntimeError(f"{what} cannot be compiled")
 
 
 def next_seed(generator: Any) -> int:
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-        if chosen.seed is None:
-            with torch.inference_mode(False):
-                chosen.seed = torch.empty((), dtype=torch.int64, device="cpu")
-        seed: int = chosen.seed.random_(generator=generator).item()
+    """No mode of the user's sees the draw. Hiding it costs more than making it."""
+    if chosen.seed is None or _dispatch_modes() or _has_function_modes():
+        with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+            if chosen.seed is None:
+                with torch.inference_mode(False):
+                    chosen.seed = torch.empty((), dtype=torch.int64, device="cpu")
+            return int(chosen.seed.random_(generator=generator).item())
+    seed: int = chosen.seed.random_(generator=generator).item()
     return seed
 
 
 def draw_seed(generator: Any) -> int:
     """For one call. A capture gets a mark, in whose place each replay puts a seed."""
-    _refuse_in_a_trace("drawing a seed")
+    if traces:
+        _refuse_in_a_trace("drawing a seed")
     generator = generator or generators[thread.device.number]
     if (capture := current_stream(thread.device)._capture) is None:
         return next_seed(generator)
@@ -121,7 +127,8 @@ def set_stream(stream: Stream) -> None:
 
 def synchronize(stream: Stream, *, for_device: bool = False) -> None:
     """Raises a failure of the queued work as PyTorch would."""
-    _refuse_in_a_trace("waiting for the stream")
+    if traces:
+        _refuse_in_a_trace("waiting for the stream")
     try:
         stream._settle() if for_device else stream.synchronize()
     except AclError as error:

@@ -68,7 +68,7 @@ class _Context(Struct):
     array_type: int
     tensor_type: int
     keys: int  # the dispatch keys that a tensor must have
-    blocks: int  # a dict, or 0 if the array need not keep its memory
+    blocks: int  # a dict, or 0 if the array keeps the tensor itself
     bytes_name: int
     dtypes: Annotated[Table[int], _SCALAR_TYPES]
     item_sizes: Annotated[Table[int], _SCALAR_TYPES]
@@ -132,6 +132,9 @@ def _view(_: Value, items: Ptr, given: Value) -> Any:
     require((last.value + 1) * item_size <= storage[_BYTES])
 
     base = Var(0)
+    with when(context.blocks == 0):
+        ir.call("void", "Py_IncRef", items[2].typed)
+        base.value = items[2]
     with when(context.blocks != 0):
         with when((address := _new_integer(storage[_DATA])) != 0):
             base.value = _find(context.blocks, address)
@@ -155,7 +158,7 @@ def viewer(
     """Gives `view(otherwise, value, *rest)`, for the tensors that have this dispatch key.
 
     `otherwise(value, *rest)` gets all but plain ones with elements, whose storage holds them and
-    starts one of the `blocks`. An array keeps that block's `bytes` alive.
+    starts one of the `blocks`. An array keeps that block's `bytes` alive, or else the tensor.
     """
     capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
     signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_char_p)

@@ -4,13 +4,18 @@ import gc
 import random
 import sys
 import threading
+from contextlib import suppress
 
 import numpy as np
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
 from aclops.npu.arrays import DTYPES, host_array, plain_array
+from aclops.npu.state import next_seed
 
 
 def test_an_array_has_the_elements_of_any_view():
@@ -45,6 +50,26 @@ def test_an_array_holds_its_memory_and_then_lets_go():
     assert (sys.getrefcount(memory), sys.getrefcount(dtype)) == before
 
 
+@pytest.mark.parametrize("part", [lambda t: t, torch.conj])
+def test_a_copy_whose_wait_is_interrupted_keeps_its_host_memory(part, stalled, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    x = torch.ones(4, dtype=torch.complex64).npu()
+    for copy in (lambda host: host.copy_(part(x))), (lambda host: part(x).copy_(host)):
+        host = torch.zeros(4, dtype=x.dtype)
+        storage = StorageWeakRef(host.untyped_storage())
+        with stalled(torch.npu.current_stream()), monkeypatch.context() as patch:
+            patch.setattr("aclops.npu.state.synchronize", interrupt)
+            with suppress(KeyboardInterrupt):
+                copy(part(host))
+            del host
+            assert not storage.expired()
+        torch.npu.synchronize()
+        torch.npu.current_stream().npu_stream._advance(brief_only=True)  # its thread has let go
+        assert storage.expired()
+
+
 def test_views_run_no_python():
     x, calls = torch.ones(4, 4).npu(), []
     sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
@@ -74,6 +99,14 @@ def test_item_waits_for_the_stream(stalled):
         lambda x: torch.mul(x[0], x[:1], out=x[0] * 0),
         lambda x: torch.lt(x, x[0], out=x * 0),
         lambda x: torch.mul(x.half(), x.half(), out=x * 0),
+        lambda x: torch.mm(x.round(), x.round().t(), out=x[:, :3] * 0),
+        lambda x: torch.mm(x[:1].round(), x.round().t(), out=x[0, :3] * 0),
+        lambda x: torch.bmm(x.round()[None], x.round().t()[None], out=x[None, :, :3] * 0),
+        lambda x: x.t().clone(),
+        lambda x: x.t()[:, None].half(),
+        lambda x: x.t()[::2].clone(),
+        lambda x: (x * 1).t().zero_(),
+        lambda x: (x * 1)[0].expand(2, 4).zero_(),
         lambda x: torch.zeros_like(x.t()),
         lambda x: torch.ones_like(x, dtype=torch.int64),
         lambda x: torch.ones_like(x.t(), memory_format=torch.contiguous_format),
@@ -104,6 +137,23 @@ def test_a_seed_can_be_drawn_in_inference_mode_and_then_outside():
     fresh.start()
     fresh.join()
     assert draws == [torch.empty(3, device="npu").uniform_(generator=seeded()).tolist()] * 2
+
+
+def test_no_mode_sees_the_draw_of_a_seed():
+    seen = []
+
+    class Watching(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **kwargs or {})
+
+    plain = next_seed(seeded())
+    generator, other = seeded(), seeded()
+    with Watching():
+        assert next_seed(generator) == plain
+    with FakeTensorMode():
+        assert next_seed(other) == plain
+    assert torch.Tensor.random_ not in seen
 
 
 def seeded():

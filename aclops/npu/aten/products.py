@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from aclops.core.status import invalid
 from aclops.npu.adapters import check_one_dtype, masked_results
-from aclops.npu.binding import binds
+from aclops.npu.binding import binds, overload, writers
 from aclops.npu.conventions import as_images
 from aclops.npu.functions import F
 
@@ -28,6 +29,23 @@ def _bmm(self: Any, mat2: Any) -> Any:
     if self.shape[:1] != mat2.shape[:1]:
         raise invalid(f"self {tuple(self.shape)} and mat2 {tuple(mat2.shape)} differ in batch")
     return F.bmm(self, mat2)
+
+
+def _product_writer(name: str, rank: int) -> Any:
+    def write(out: Any, self: Any, mat2: Any) -> Any:
+        shape, left, right = out.shape, self.shape, mat2.shape
+        fits = len(shape) == len(left) == len(right) == rank and shape[:-1] == left[:-1]
+        fits = fits and shape[-1] == right[-1] and shape[:-2] == right[:-2]
+        if not (fits and out.dtype is self.dtype is mat2.dtype):
+            return None
+        getattr(F, name)(self, mat2, out=out)
+        return out
+
+    return write
+
+
+writers[overload("mm")] = partial(_product_writer, "mm", 2)
+writers[overload("bmm")] = partial(_product_writer, "bmm", 3)
 
 
 @binds("mv")

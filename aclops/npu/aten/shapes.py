@@ -12,6 +12,7 @@ from aclops.npu import memory
 from aclops.npu.arrays import DTYPES
 from aclops.npu.aten.creation import stays_plain
 from aclops.npu.binding import binds
+from aclops.npu.conventions import dense_order
 from aclops.npu.declared import bind_as
 from aclops.npu.functions import F
 
@@ -43,9 +44,10 @@ def _copy(self: Any, dtype: Any, memory_format: Any) -> Any:
         return None
     if self.is_contiguous():
         return F.cast(self, dtype)
-    if memory_format != torch.contiguous_format:
+    shape, strides = self.shape, () if memory_format == torch.contiguous_format else self.stride()
+    if strides and dense_order(shape, strides) is None:
         return None
-    F.copy(out := memory.empty(thread.device, self.shape, (), dtype), self, out=out)
+    F.copy(out := memory.empty(thread.device, shape, strides, dtype), self, out=out)
     return out
 
 

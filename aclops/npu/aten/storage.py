@@ -112,7 +112,7 @@ def _upload(target: Any, source: Any, non_blocking: bool) -> None:
     stream = state.current_stream(device)
     is_replayed = _is_replayed(stream, source, non_blocking)
     if is_snapshot := not is_replayed and (non_blocking or not source.ndim):
-        values = values.copy()  # nothing keeps the source alive
+        values = values.copy()  # the caller may change it at once
     _copy_on(device, device_array(target), values)
     if not (is_replayed or is_snapshot):
         state.synchronize(stream)
@@ -188,7 +188,8 @@ def _copy_from_and_resize(source: Any, target: Any) -> Any:
 @_kernel("_local_scalar_dense")
 def _item(self: Any) -> Any:
     if not observers and self.numel() == 1 and (array := plain_array(self)) is not None:
-        state.synchronize(state.current_stream(state.device_of(self.device)))
+        device = state.device_of(self.device) if HAS_SEVERAL else thread.device
+        state.synchronize(state.current_stream(device))
         return array.item()
     return copy_from(self, torch.empty(self.shape, dtype=self.dtype, device="cpu")).item()
 

@@ -11,6 +11,7 @@ from torch.fx.node import map_arg
 
 from aclops.core.view import MAX_RANK, Shape, dense_strides
 from aclops.npu.arrays import DTYPES
+from aclops.npu.conventions import dense_order
 from aclops.npu.fallback import is_ours
 
 Values = dict[Any, Any]  # by node
@@ -23,13 +24,6 @@ def is_pick(node: Any) -> bool:
     return (
         node.target is getitem and node.args[0].op == "call_function" and not is_pick(node.args[0])
     )
-
-
-def dense_order(shape: Shape, strides: Shape) -> Shape | None:
-    """The axes from the slowest to the fastest, unless the layout has gaps or repeats."""
-    order = tuple(sorted(range(len(shape)), key=lambda axis: -strides[axis]))
-    steps = zip(shape, strides, dense_strides(shape, order), strict=True)
-    return order if all(n == 1 or stride == dense for n, stride, dense in steps) else None
 
 
 def _assumed_order(value: Any) -> Shape | None:

@@ -24,8 +24,9 @@ from aclops.graph.sandbox.effects import Template
 from aclops.graph.tracer import Tracer, trace
 from aclops.npu import memory, state
 from aclops.npu.arrays import array_of
-from aclops.npu.compiler.operations import Operation, Values, dense_order
+from aclops.npu.compiler.operations import Operation, Values
 from aclops.npu.compiler.tracing import Trace, storage_key
+from aclops.npu.conventions import dense_order
 from aclops.npu.functions import launch
 
 NAME, MAX_LAUNCHES = "torch.compile", 16
