@@ -104,6 +104,12 @@ def cost_table(rows):
     return table(["What", "Time", "As a multiple"], cells)
 
 
+def memory_table():
+    steps = f"After {pytorch.WARM_STEPS} steps", f"After {pytorch.MORE_STEPS:,} more"
+    cells = [(n, f"{a / 1e6:.1f} MB", f"{b / 1e6:.1f} MB") for n, a, b in pytorch.memory_rows()]
+    return table(["Resident memory", *steps], cells)
+
+
 def suite_row(name, timings):
     worst, ratios = min(timings, key=lambda t: t.ratio), [t.ratio for t in timings]
     mean, losses = f"{statistics.geometric_mean(ratios):.2f}", sum(r < 0.9 for r in ratios)
@@ -169,6 +175,7 @@ def main():
         "engines": table(["Engine", "Case", "1 thread", "2 threads"], engines),
         "costs": costs,
         "pytorch": cost_table(pytorch.rows(ROUNDS, with_inductor=options.inductor)),
+        "pytorch memory": memory_table(),
     }
     publish(sections)
     (DOCS / "performance.svg").write_text(chart(suites))
@@ -183,5 +190,5 @@ def main():
 if __name__ == "__main__":
     if sys.argv[1:] != ["llama.cpp"]:
         main()
-    if sys.argv[1:] or llama.is_available():
+    if sys.argv[1:] == ["llama.cpp"] or llama.is_available():
         publish_llama()

@@ -94,4 +94,9 @@ def run(options: argparse.Namespace) -> int:
                 f"{name:48} {duration(ours):>10}",
                 f"{ours / theirs:6.2f} x {peer} ({duration(theirs)})",
             )
+        for name, before, after in pytorch.memory_rows() if extra == "npu" else ():
+            print(
+                f"{name}: {before / 1e6:.1f} MB resident after {pytorch.WARM_STEPS} steps,",
+                f"{after / 1e6:.1f} MB after {pytorch.MORE_STEPS:,} more",
+            )
     return 0 if correct else 1
