@@ -25,11 +25,12 @@ from aclops.core.sizes import Recording, Size, value_of
 from aclops.executor.program import Program
 from aclops.ops.declare import Form
 
-_MAX_RECORDINGS, _MAX_NUMBERS = 32, 512
+_MAX_RECORDINGS, _MAX_NUMBERS = 64, 512
 # Recording pays only if replays follow, so a class must earn it. The unit is a plain planning.
 _CREDIT, _PRICE, _FOR_PLANNING, _FOR_REPLAY = 40, 5, 0.125, 1
 # A decoder's next token comes within so many new shapes of any class, and the next prompt does not.
-# A class that misses less often is recorded once its plannings have cost as much as that would.
+# A class that misses less often, or has no room left, is recorded once its plannings have cost as
+# much as that would.
 _SOON, _PATIENCE = 256, 12
 _new_shapes = count()
 
@@ -169,7 +170,8 @@ class CallClass:
             if parts := recorded.replay(numbers):
                 self._credit += _FOR_REPLAY
                 return ReplayedCall(recorded, numbers, parts)
-        is_due = self._misses >= _PATIENCE or now - self._latest_miss < _SOON
+        has_room = len(self._recordings) < _MAX_RECORDINGS
+        is_due = self._misses >= _PATIENCE or (has_room and now - self._latest_miss < _SOON)
         self._misses, self._latest_miss = self._misses + 1, now
         with planning(self._form.name):
             values = values if self._twin else _with_numbers(values, numbers)

@@ -35,9 +35,6 @@ def _distinct(tensor: Any) -> list[Any]:
 
 @binds("zero_")
 def zero_(self: Any) -> Any:
-    if (array := plain_array(self)) is not None and array.flags.forc:
-        F.zeros_like(array, out=array)
-        return self
     for target in _distinct(self):
         F.zeros_like(target, out=target)
     return self
