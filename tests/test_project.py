@@ -1,12 +1,16 @@
 """The command line, the demo and the generated files."""
 
+import json
 import re
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import aclops
+from aclops.bench import pytorch
 from aclops.bench.case import all_cases
 from aclops.cli.main import main
 
@@ -69,6 +73,23 @@ def test_the_benchmark_checks_results(capsys, monkeypatch):
     assert main(command) == 1
     assert "WRONG" in capsys.readouterr().out
     assert main(["bench", "no such case"]) == 2
+
+
+@pytest.mark.parametrize("token", [7, 8])
+def test_pytorch_programs_must_agree_between_devices(token, monkeypatch):
+    def started(program, side, rounds):
+        turn = ["case", 1 + side.is_compiled, [7]] if side.device == "npu" else ["case", 4, [token]]
+        script = f"for _ in 1, 2: read, sent = input(), print({json.dumps(turn)!r}, flush=True)"
+        command = [sys.executable, "-S", "-c", f"{script}\ninput()"]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    monkeypatch.setattr(pytorch, "_started", started)
+    if token == 7:
+        last = [("npu: case", 1, "eager cpu", 4), ("npu, compiled: case", 2, "eager cpu", 4)]
+        assert list(pytorch.rows(1)) == last[:1] + last * 2
+    else:
+        with pytest.raises(RuntimeError, match="other results"):
+            list(pytorch.rows(1))
 
 
 def test_benchmark_cases_are_distinct_and_have_peers():

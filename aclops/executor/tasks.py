@@ -120,8 +120,8 @@ class Launch(Task):
 
 
 def run_together(tasks: Iterable[Task]) -> list[Task]:
-    """Runs the brief launches at the start in one native call, and gives them. As a frame runs
-    once, their `run` then only reports a fault.
+    """Runs the brief launches at the start in one native call, and gives them. They are done,
+    unless one had a fault. As a frame runs once, their `run` then reports it, or does the rest.
 
     Python between two launches would wait for the GIL, and find its code gone from the caches.
     """
@@ -135,8 +135,9 @@ def run_together(tasks: Iterable[Task]) -> list[Task]:
         batch.append(task)
         kept.append(memory)  # a forced destroy may drop it from another thread
         triples += task.program.code, task.frame, task.address
-    if len(batch) > 1:
-        bridge().run(*triples)
+    if len(batch) > 1 and not bridge().run(*triples):
+        for task in batch:
+            task.done = True
     return batch
 
 
