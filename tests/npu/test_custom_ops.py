@@ -171,6 +171,33 @@ OTHERS = [
         call=lambda f, x, y: f(x, y, 0.5, 0, 1)[1:],
     ),
     case("npu_linear", (LOGITS, r(8, 8), BETA), functional.linear),
+    inference("npu_linear_backward", (LOGITS.T, r(8, 3), r(4, 3)), lambda g, x, w: (g @ w, g.T @ x)),
+    inference("npu_attn_softmax_", (PSE,), lambda x: x.softmax(-1)),
+    inference(
+        "npu_attn_softmax_backward_", (PSE, Q, V),
+        lambda x, g, v: gradient_of(lambda x: x.softmax(-1) @ v, x, g),
+        call=lambda f, x, g, v: f(x.softmax(-1), g, v),
+    ),
+    inference(
+        "npu_binary_cross_entropy_with_logits_backward", (Y, X, X.cos().abs()),
+        lambda g, x, target: g * (x.sigmoid() - target), None, None, 0,
+    ),
+    inference(
+        "npu_add_rms_norm_v2", (X, Y, GAMMA), lambda x, y, g: (*rms(x + y, g)[::-1], x + y),
+        call=lambda f, x, y, g: (f(x, y, g), x, y),
+    ),
+    case(
+        "npu_add_rms_norm_v2_functional", (X, Y, GAMMA),
+        lambda x, y, g: (*rms(x + y, g)[::-1], x + y),
+    ),
+    case(
+        "npu_fusion_attention_v3", (r(4, 2, 8), r(4, 2, 8), r(4, 2, 8)), attend_packed, 2, "TND",
+        actual_seq_qlen=torch.tensor([1, 4]), actual_seq_kvlen=torch.tensor([1, 4]),
+    ),
+    inference(
+        "npu_fusion_attention_grad_v3", (Q, K, V, Q.cos()),
+        lambda q, k, v, g: gradient_of(lambda q: attend(q, k, v), q, g), 2, "BNSD",
+    ),
     case("npu_bmmV2", (X, Y.mT), torch.bmm, []),
     case(
         "npu_conv2d", (IMAGE, FILTER, r(4)), lambda *given: functional.conv2d(*given, 2, 1),
@@ -315,6 +342,13 @@ def test_dropout_and_its_gradient_share_a_mask():
         x.grad.tolist() == out.tolist() == torch_npu.npu_dropout_do_mask(x, mask, 0.75)[0].tolist()
     )
     assert torch_npu.npu_dropout_gen_mask([1000], 0.75).shape == mask.shape
+
+
+@pytest.mark.exhaustive
+def test_exponential_draws_have_their_rate():
+    x = torch.zeros(10_000).npu()
+    assert torch_npu.npu_sim_exponential_(x, 4.0) is x
+    assert x.mean().item() == pytest.approx(0.25, abs=0.02)
 
 
 @pytest.mark.exhaustive

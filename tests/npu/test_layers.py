@@ -235,6 +235,27 @@ def test_convolutions_named_after_the_cpu_s_kernels():
     torch.testing.assert_close(found.cpu(), torch.conv_transpose2d(x[0], weight, stride=2))
 
 
+@slow
+def test_dilated_and_depthwise_convolutions_by_their_own_names():
+    aten, x, weight = torch.ops.aten, torch.randn(1, 2, 5, 5), torch.randn(2, 2, 2, 2)
+    assert_agrees(lambda x, w: aten.slow_conv_dilated2d(x, w, (2, 2), dilation=2), x, weight)
+    assert_agrees(lambda x, w: aten.thnn_conv2d(x, w, (2, 2)), x, weight)
+    weight = weight.view(4, 1, 2, 2)
+    found = aten._conv_depthwise2d(x.npu(), weight.npu(), (2, 2), None, (1, 1), (1, 0), (1, 1))
+    torch.testing.assert_close(found.cpu(), torch.conv2d(x, weight, padding=(1, 0), groups=2))
+
+
+@slow
+def test_16_bit_factors_may_give_their_float32_sums():
+    a, b = torch.randn(2, 2, 8, 8).bfloat16()
+    exact, a, b = a.float() @ b.float(), a.npu(), b.npu()
+    torch.testing.assert_close(torch.bmm(a, b, torch.float32).cpu(), exact)
+    found = torch.addmm(exact[0].npu(), a[0], b[0], torch.float32, beta=2)
+    torch.testing.assert_close(found.cpu(), 3 * exact[0])
+    with pytest.raises(RuntimeError, match="out_dtype"):
+        torch.mm(a[0], b[0], torch.float16)
+
+
 @pytest.mark.parametrize("norm_first", [False, pytest.param(True, marks=slow)])
 def test_the_fast_path_of_encoders_is_the_cpus(norm_first):
     assert torch.backends.mha.get_fastpath_enabled()

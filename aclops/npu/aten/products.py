@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+
 from aclops.core.status import invalid
 from aclops.npu.adapters import check_one_dtype, masked_results
 from aclops.npu.binding import binds
@@ -59,6 +61,24 @@ for _name in ("addmm", "addmv", "baddbmm", "addbmm"):
     _bind_sum_of_product(_name)
 
 
+def _bind_with_dtype(name: str) -> None:
+    """As on CUDA, 16-bit factors may give their float32 sums. The CPU has no such kernel."""
+
+    @binds(f"{name}.dtype")
+    def product(*arguments: Any, **factors: Any) -> Any:
+        *addend, left, right, dtype = arguments
+        check_one_dtype(left, right)
+        if dtype is not left.dtype and (dtype is not torch.float32 or left.itemsize != 2):
+            raise RuntimeError(f"out_dtype is {dtype}, but must be {left.dtype}, or float32 for 16 bits")
+        out = left.new_empty((*left.shape[:-1], *right.shape[-1:]), dtype=dtype)
+        getattr(F, name)(*addend, left, right, **factors, out=out)
+        return out
+
+
+for _name in ("mm", "bmm", "addmm", "baddbmm"):
+    _bind_with_dtype(_name)
+
+
 @binds("_addmm_activation")
 def _addmm_activation(
     self: Any, mat1: Any, mat2: Any, *, use_gelu: bool = False, **factors: Any
@@ -81,12 +101,27 @@ def _nnpack_convolution(
     return _convolution(input, weight, bias, stride, padding, (1, 1), False, (0, 0), 1)
 
 
-@binds("_slow_conv2d_forward", "slow_conv3d_forward")
-def _slow(input: Any, weight: Any, kernel_size: Any, bias: Any, stride: Any, padding: Any) -> Any:
+def _check_kernel_size(weight: Any, kernel_size: Any) -> None:
     if tuple(kernel_size) != weight.shape[2:]:
-        raise invalid(f"kernel_size is {kernel_size}, but weight has shape {weight.shape}")
+        raise RuntimeError(f"kernel_size is {kernel_size}, but weight has shape {weight.shape}")
+
+
+@binds("_slow_conv2d_forward", "slow_conv3d_forward", "slow_conv_dilated2d", "slow_conv_dilated3d")
+def _slow(
+    input: Any, weight: Any, kernel_size: Any, bias: Any = None, stride: Any = (1,),
+    padding: Any = (0,), dilation: Any = (1,),
+) -> Any:  # fmt: skip
+    _check_kernel_size(weight, kernel_size)
+    if input.ndim < weight.ndim:
+        return _slow(input[None], weight, kernel_size, bias, stride, padding, dilation)[0]
     groups = max(1, input.shape[1] // max(1, weight.shape[1])) if weight.ndim == 5 else 1
-    return _convolution(input, weight, bias, stride, padding, (1,), False, (0,), groups)
+    return _convolution(input, weight, bias, stride, padding, dilation, False, (0,), groups)
+
+
+@binds("_conv_depthwise2d")
+def _depthwise(input: Any, weight: Any, kernel_size: Any, *settings: Any) -> Any:
+    _check_kernel_size(weight, kernel_size)
+    return _convolution(input, weight, *settings, False, (0,), input.shape[1])
 
 
 @binds("slow_conv_transpose2d", "slow_conv_transpose3d")
@@ -94,8 +129,7 @@ def _slow_transposed(
     input: Any, weight: Any, kernel_size: Any, bias: Any = None, stride: Any = (1,),
     padding: Any = (0,), output_padding: Any = (0,), dilation: Any = (1,),
 ) -> Any:  # fmt: skip
-    if tuple(kernel_size) != weight.shape[2:]:
-        raise RuntimeError(f"kernel_size is {kernel_size}, but weight has shape {weight.shape}")
+    _check_kernel_size(weight, kernel_size)
     if input.ndim < weight.ndim:
         settings = kernel_size, bias, stride, padding, output_padding, dilation
         return _slow_transposed(input[None], weight, *settings)[0]
@@ -110,3 +144,12 @@ def _convolution_backward(grad: Any, input: Any, weight: Any, _: Any, *rest: Any
         grad = grad.new_zeros((len(grad), outputs, *grad.shape[2:]))
     arguments = grad, input, weight, grad.shape[1:2], *settings
     return masked_results(F.convolution_backward, output_mask, *arguments)
+
+
+@binds("_slow_conv2d_backward.output_mask")
+def _slow_backward(
+    grad: Any, input: Any, weight: Any, kernel_size: Any, stride: Any, padding: Any, mask: Any
+) -> Any:
+    _check_kernel_size(weight, kernel_size)
+    settings = stride, padding, (1,), False, (0,), 1, mask
+    return _convolution_backward(grad, input, weight, None, *settings)

@@ -120,3 +120,17 @@ def _scaled_masked_softmax_backward(
 ) -> Any:
     mask = mask.new_ones(y.shape[-2:]).triu(1) if fixed_triu_mask else mask
     return (aten._softmax_backward_data(y_grad, y, -1, y.dtype) * scale).masked_fill(mask, 0)
+
+
+@composite("npu_attn_softmax_(Tensor(a!) self) -> Tensor(a!)")
+def _softmax_in_place(self: Any) -> Any:
+    return self.copy_(self.softmax(-1))
+
+
+@composite(
+    """npu_attn_softmax_backward_(Tensor(a!) self, Tensor grad_output, Tensor values)
+    -> Tensor(a!)"""
+)
+def _softmax_backward_in_place(self: Any, grad_output: Any, values: Any) -> Any:
+    """The gradient of the logits replaces the weights. `grad_output` is that of `self @ values`."""
+    return self.copy_(aten._softmax_backward_data(grad_output @ values.mT, self, -1, self.dtype))

@@ -19,6 +19,10 @@ _BAND = """float keep_prob=1., int pre_tockens=2147483647, int next_tockens=2147
 _REST = """int[]? prefix=None, int[]? actual_seq_qlen=None, int[]? actual_seq_kvlen=None,
     int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False, str softmax_layout="",
     Tensor? sink=None"""
+_REST_V3 = _REST.replace("int[]? actual", "Tensor? actual")
+_GRAD_INPUTS = f"""Tensor query, Tensor key, Tensor value, Tensor dy, int head_num,
+    str input_layout, *, {_MASKS}, Tensor? softmax_max=None, Tensor? softmax_sum=None,
+    Tensor? softmax_in=None, Tensor? attention_in=None, float scale_value=1., {_BAND}"""
 # The axes that a statistic has before its last.
 _STATISTICS = {
     "BSH": "BNS", "SBH": "BNS", "BSND": "BNS", "SBND": "BNS", "BNSD": "BNS", "TND": "TN",
@@ -71,10 +75,8 @@ def _fusion_attention(
 
 
 @kernel(
-    f"""npu_fusion_attention_grad(Tensor query, Tensor key, Tensor value, Tensor dy, int head_num,
-    str input_layout, *, {_MASKS}, Tensor? softmax_max=None, Tensor? softmax_sum=None,
-    Tensor? softmax_in=None, Tensor? attention_in=None, float scale_value=1., {_BAND}, int seed=0,
-    int offset=0, int numels=0, {_REST}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)""",
+    f"""npu_fusion_attention_grad({_GRAD_INPUTS}, int seed=0, int offset=0, int numels=0, {_REST})
+    -> (Tensor, Tensor, Tensor, Tensor, Tensor)""",
     lambda query, key, value, pse: like(
         query, key, value, query.new_empty(0) if pse is None else pse, query.new_empty(0)
     ),
@@ -96,6 +98,30 @@ def _fusion_attention_grad(
         actual_seq_kvlen=actual_seq_kvlen or None, sparse_mode=sparse_mode, implicit_mask=False,
     )  # fmt: skip
     return *found[:3], query.new_empty(0) if pse is None else found[3], query.new_empty(0)
+
+
+def _with_lists(given: dict[str, Any]) -> dict[str, Any]:
+    """The third version has the sequences' ends in tensors."""
+    ends = [name for name in ("actual_seq_qlen", "actual_seq_kvlen") if given[name] is not None]
+    return given | {name: given[name].tolist() for name in ends}
+
+
+@composite(
+    f"""npu_fusion_attention_v3(Tensor query, Tensor key, Tensor value, int head_num,
+    str input_layout, {_MASKS}, float scale=1., {_BAND}, {_REST_V3})
+    -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"""
+)
+def _fusion_attention_v3(**given: Any) -> Any:
+    *results, seed, offset, _ = ops.npu_fusion_attention(**_with_lists(given))
+    return *results, *(results[0].new_full((1,), n, dtype=torch.int64) for n in (seed, offset))
+
+
+@composite(
+    f"""npu_fusion_attention_grad_v3({_GRAD_INPUTS}, Tensor? seed=None, Tensor? offset=None,
+    {_REST_V3}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"""
+)
+def _fusion_attention_grad_v3(seed: Any, offset: Any, **given: Any) -> Any:
+    return ops.npu_fusion_attention_grad(**_with_lists(given))
 
 
 @composite(

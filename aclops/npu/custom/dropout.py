@@ -1,4 +1,4 @@
-"""Dropout with a mask of one bit for each element."""
+"""Random draws, and dropout with a mask of one bit for each element."""
 
 from __future__ import annotations
 
@@ -59,3 +59,11 @@ def _with_add_softmax(self: Any, x1: Any, alpha: float, prob: float, dim: int) -
 @composite("dropout_with_byte_mask(Tensor self, float p, bool train) -> Tensor")
 def _with_byte_mask(self: Any, p: float, train: bool) -> Any:
     return torch.dropout(self, p, train)
+
+
+@composite(
+    """npu_sim_exponential_(Tensor(a!) self, float lambd=1, *, Generator? generator=None)
+    -> Tensor(a!)"""
+)
+def _exponential(self: Any, lambd: float, generator: Any) -> Any:
+    return self.exponential_(lambd, generator=generator)

@@ -75,6 +75,19 @@ def _softmax_cross_entropy_backward(grad: Any, self: Any, labels: Any) -> Any:
     return F.mul(F.softmax_cross_entropy_with_logits(self, labels)[1], grad.unsqueeze(-1))
 
 
+@kernel(
+    """npu_binary_cross_entropy_with_logits_backward(Tensor grad_output, Tensor self, Tensor target,
+    Tensor? weight_opt, Tensor? pos_weight_opt, int reduction) -> Tensor""",
+    lambda self: like(self),
+)
+def _binary_cross_entropy_backward(
+    grad_output: Any, self: Any, target: Any, weight_opt: Any, pos_weight_opt: Any, reduction: int
+) -> Any:
+    return F.binary_cross_entropy_with_logits_backward(
+        grad_output, self, target, weight_opt, pos_weight_opt, reduction
+    )
+
+
 @composite(
     """npu_fused_linear_online_max_sum(Tensor input, Tensor weight, Tensor target,
     int vocab_start_index, int vocab_end_index, bool return_logits=False)

@@ -66,6 +66,26 @@ def _add_rms_norm(x1: Any, x2: Any, gamma: Any, epsilon: float) -> Any:
 
 
 @kernel(
+    """npu_add_rms_norm_v2(Tensor(a!) x1, Tensor(b!) x2, Tensor gamma, float epsilon=1e-06)
+    -> Tensor""",
+    lambda x1, gamma: _statistic(x1, gamma),
+)
+def _add_rms_norm_in_place(x1: Any, x2: Any, gamma: Any, epsilon: float) -> Any:
+    """The norm replaces `x1`, and the sum `x2`."""
+    F.add_rms_norm(x1, x2, gamma, epsilon, out=(x1, rstd := _statistic(x1, gamma), x2))
+    return rstd
+
+
+@composite(
+    """npu_add_rms_norm_v2_functional(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06)
+    -> (Tensor, Tensor, Tensor)"""
+)
+def _add_rms_norm_rstd_first(x1: Any, x2: Any, gamma: Any, epsilon: float) -> Any:
+    out, rstd, total = ops.npu_add_rms_norm(x1, x2, gamma, epsilon)
+    return rstd, out, total
+
+
+@kernel(
     """npu_add_layer_norm(Tensor x1, Tensor x2, Tensor gamma, Tensor beta, float epsilon=1e-05,
     bool additional_output=False) -> (Tensor, Tensor, Tensor, Tensor)""",
     lambda x1, gamma: (like(x1), _statistic(x1, gamma), _statistic(x1, gamma), like(x1)),

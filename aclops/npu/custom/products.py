@@ -18,6 +18,11 @@ def _linear(input: Any, weight: Any, bias: Any) -> Any:
     return torch.nn.functional.linear(input, weight, bias)
 
 
+@composite("npu_linear_backward(Tensor grad, Tensor input, Tensor weight) -> (Tensor, Tensor)")
+def _linear_backward(grad: Any, input: Any, weight: Any) -> Any:
+    return grad.mm(weight), grad.t().mm(input)
+
+
 @composite("npu_bmmV2(Tensor self, Tensor mat2, int[] output_sizes) -> Tensor")
 def _bmm(self: Any, mat2: Any, output_sizes: Any) -> Any:
     return (self @ mat2).reshape(output_sizes) if output_sizes else self @ mat2

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 _SEED = 0
+_CHUNK = 1 << 15  # elements, whose copies in float64 stay in the cache
 _NUMERIC = (torch.Tensor, np.ndarray, np.generic)
 
 
@@ -27,18 +28,25 @@ def _dtype(value: Any) -> str:
     return str(getattr(value, "dtype", None) or np.asarray(value).dtype).removeprefix("torch.")
 
 
+def _are_apart(x: Any, y: Any, atol: float, rtol: float) -> Any:
+    if not (unequal := x != y).any():
+        return unequal
+    a, b = (each.astype(np.result_type(x, y, np.float64)) for each in (x, y))
+    return unequal & (~np.isclose(b, a, rtol, atol, equal_nan=True) | (a == b))  # ints past 2^53
+
+
 def _difference(x: Any, y: Any, atol: float, rtol: float) -> str:
     """Empty if there is none. NaN equals NaN."""
     x, y = _array(x), _array(y)
     if x.shape != y.shape:
         return f"the shapes are {x.shape} and {y.shape}"
-    if not (unequal := x != y).any():
-        return ""
-    a, b = (each[unequal].astype(np.result_type(x, y, np.float64)) for each in (x, y))
-    wrong = ~np.isclose(b, a, rtol, atol, equal_nan=True) | (a == b)  # integers past 2^53
+    a, b, wrong = x.ravel(), y.ravel(), np.empty(x.size, bool)
+    for start in range(0, x.size, _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        wrong[chunk] = _are_apart(a[chunk], b[chunk], atol, rtol)
     if not wrong.any():
         return ""
-    first = tuple(np.argwhere(unequal)[wrong.argmax()].tolist())
+    first = tuple(map(int, np.unravel_index(wrong.argmax(), x.shape)))
     return (
         f"{wrong.sum()} of {x.size} elements differ by more than {atol} + {rtol} of their size, "
         f"first at {first}: {x[first]} and {y[first]}"
