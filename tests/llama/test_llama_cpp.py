@@ -12,8 +12,8 @@ from aclops.bench.llama import Model
 SHAPE = gguf_model.Shape(
     layers=2, width=128, hidden=352, heads=4, shared_heads=2, words=500, is_tied=False
 )
-# Against the CPU with the same values in float32, and against the CPU with the same file. The second
-# is mostly the CPU's error: it sums attention in 16 bits, and quantises activations to 8.
+# Against the CPU with the same values in float32, and with the same file. The second is mostly the
+# CPU's error: it sums attention in 16 bits, and quantises activations to 8.
 TOLERANCES = {"F32": (2e-3, 8e-3), "F16": (2e-3, 8e-3), "Q8_0": (5e-3, 8e-2), "Q4_0": (5e-3, 8e-2)}
 
 

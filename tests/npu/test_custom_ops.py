@@ -171,7 +171,9 @@ OTHERS = [
         call=lambda f, x, y: f(x, y, 0.5, 0, 1)[1:],
     ),
     case("npu_linear", (LOGITS, r(8, 8), BETA), functional.linear),
-    inference("npu_linear_backward", (LOGITS.T, r(8, 3), r(4, 3)), lambda g, x, w: (g @ w, g.T @ x)),
+    inference(
+        "npu_linear_backward", (LOGITS.T, r(8, 3), r(4, 3)), lambda g, x, w: (g @ w, g.T @ x),
+    ),
     inference("npu_attn_softmax_", (PSE,), lambda x: x.softmax(-1)),
     inference(
         "npu_attn_softmax_backward_", (PSE, Q, V),

@@ -91,9 +91,9 @@ def _copy_rows(to: Grid, source: Grid, rows: Value, columns: Value, run: int) ->
     if target().has_masks:  # such as the pixels of an RGB image
         few = min(lanes, 16 // source.dtype.size)  # a longer vector would often span two lines
         with when(columns <= few):
-            mask = first_lanes(columns, few)
+            used = first_lanes(columns, few)
             for row in loop(0, rows):
-                to.at(row, 0).store(source.at(row, 0).load(few, mask), mask)
+                to.at(row, 0).store(source.at(row, 0).load(few, used), used)
         rows = where(columns <= few, 0, rows)
     for is_tile in either(columns == run):
         for row in loop(0, rows):

@@ -87,7 +87,7 @@ def _bind_with_dtype(name: str) -> None:
         *addend, left, right, dtype = arguments
         check_one_dtype(left, right)
         if dtype is not left.dtype and (dtype is not torch.float32 or left.itemsize != 2):
-            raise RuntimeError(f"out_dtype is {dtype}, but must be {left.dtype}, or float32 for 16 bits")
+            raise RuntimeError(f"out_dtype is {dtype}: use {left.dtype}, or float32 for 16 bits")
         out = left.new_empty((*left.shape[:-1], *right.shape[-1:]), dtype=dtype)
         getattr(F, name)(*addend, left, right, **factors, out=out)
         return out
