@@ -59,6 +59,7 @@ test-llama: .venvs/test-llama/graph-$(ACL_GRAPH)
 	$(@D)/bin/python -m aclops sdk $(@D)/kit
 	CMAKE_ARGS="-DGGML_CANN=on -DCANN_INSTALL_DIR=$(abspath $(@D))/kit -DSOC_TYPE=Ascend910B -DUSE_ACL_GRAPH=$*" \
 		$(@D)/bin/python -m pip install --quiet --no-cache-dir --force-reinstall llama-cpp-python==0.3.36 --no-deps
+	cd $(@D)/lib/*/site-packages && cp lib/libggml-cann.so.0 llama_cpp/lib
 	touch $@
 
 # Executes them, and leaves each as a page in build/notebooks.
