@@ -705,8 +705,8 @@ def trace(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | N
 def triangular_solve(input: _t.Tensor, A: _t.Tensor, upper: _b.bool = True, transpose: _b.bool = False, unitriangular: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """X with `A @ X = input` for a triangle of A, and a copy of A. The batches broadcast.
 
-    A zero on the diagonal is an error at the synchronise, where PyTorch gives infinities. See
-    `inverse` for the limits."""
+    A zero on the diagonal is an error at the synchronise, where PyTorch gives infinities. Up to
+    128 rows need no LAPACK. See `inverse` for the limits."""
 def binary_cross_entropy(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, *, reduction: str | int = 'mean', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The cross-entropy of probabilities. One that is not from 0 to 1 fails at synchronise."""
 def binary_cross_entropy_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

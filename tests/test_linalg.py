@@ -1,6 +1,7 @@
 """What the specs of the factorisations leave out: free signs, bad data, and LAPACK's process."""
 
 import ctypes
+import itertools
 import subprocess
 import sys
 from contextlib import suppress
@@ -57,7 +58,7 @@ def test_orthogonal_factors_of_extreme_matrices(scale, shape):
         np.testing.assert_allclose(product, a, atol=1e-5 * scale)
 
 
-@pytest.mark.parametrize("n", [3, 50])
+@pytest.mark.parametrize("n", [3, 50, 130])
 @pytest.mark.parametrize("words", FAULTS)
 def test_a_fault_names_the_matrix(words, n):
     a = identities(22, n)
@@ -109,6 +110,19 @@ def test_without_scipy_the_message_names_the_extra(monkeypatch):
     np.testing.assert_array_equal(aclops.inverse(identities(1, 16)), identities(1, 16))
     with pytest.raises(aclops.AclError, match=r"aclops\[linalg\]"):
         aclops.inverse(identities(1, 17))
+
+
+@pytest.mark.parametrize(("n", "columns"), [(17, 1), (63, 130), (128, 67), (129, 1), (129, 5)])
+def test_only_large_triangular_systems_need_scipy(monkeypatch, n, columns):
+    if n <= 128:
+        monkeypatch.setitem(sys.modules, "scipy.linalg.cython_lapack", None)
+    a = Maker("f")((3, n, n), -1, 1) / n + 2 * identities(3, n)
+    b = Maker("f")((3, n, columns), -1, 1)
+    for upper, transpose in itertools.product([False, True], repeat=2):
+        triangle = (np.triu if upper else np.tril)(a).astype("d")
+        want = np.linalg.solve(triangle.mT if transpose else triangle, b)
+        got = aclops.triangular_solve(b, a, upper, transpose)[0]
+        np.testing.assert_allclose(got, want, atol=1e-6)
 
 
 def test_the_thread_count_of_the_blas_is_restored():

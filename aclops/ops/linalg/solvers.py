@@ -16,9 +16,8 @@ from aclops.kernels.elementwise.copy import copy, dense_output, number, zero
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.gemm.matmul import transposed
 from aclops.kernels.iter.expression import fail_where, positions
-from aclops.kernels.linalg import methods
+from aclops.kernels.linalg import methods, small, trsm
 from aclops.kernels.linalg.lapack import Batch
-from aclops.kernels.linalg.small import Group
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import product, together, total
 from aclops.ops.checks import require, same_dtype
@@ -51,7 +50,7 @@ def inverse(input: View) -> Node:
     def lower(plan: Plan, out: View) -> None:
         with written(plan, out, by_lapack=not is_small) as a:
             if is_small:
-                group = Group(plan, input.dtype)
+                group = small.Group(plan, input.dtype)
                 panels = group.panel(n, n, read(plan, input)), group.panel(n, n, target=a)
                 group.run(methods.invert, *panels, fault=fault)
                 return
@@ -86,7 +85,7 @@ def slogdet(input: View) -> Node:
         with dense_output(plan, sign) as signs, dense_output(plan, logabsdet) as logs:
             outputs = [signs.reshape((count,)), logs.reshape((count,))]
             if is_small:
-                group = Group(plan, dtype)
+                group = small.Group(plan, dtype)
                 a = group.panel(n, n, read(plan, input))
                 group.run(
                     methods.log_determinant, a, *(group.panel(1, 1, None, v) for v in outputs)
@@ -118,7 +117,7 @@ def cholesky(input: View, upper: bool = False) -> Node:
     def lower(plan: Plan, out: View) -> None:
         with written(plan, out, by_lapack=not is_small) as a:
             if is_small:
-                group = Group(plan, input.dtype)
+                group = small.Group(plan, input.dtype)
                 panel = group.panel(n, n, read(plan, input), a)
                 group.run(methods.cholesky, transposed(panel) if upper else panel, fault=fault)
                 return
@@ -148,8 +147,8 @@ def triangular_solve(
 ) -> Node:
     """X with `A @ X = input` for a triangle of A, and a copy of A. The batches broadcast.
 
-    A zero on the diagonal is an error at the synchronise, where PyTorch gives infinities. See
-    `inverse` for the limits.
+    A zero on the diagonal is an error at the synchronise, where PyTorch gives infinities. Up to
+    128 rows need no LAPACK. See `inverse` for the limits.
     """
     batches.check_matrices(input)
     batches.check_matrices(A, square=True)
@@ -158,15 +157,20 @@ def triangular_solve(
     require(A.shape[-1] == n, f"{A.name} {A.shape} and {input.name} {input.shape} differ in rows")
     shape = broadcast(*(view.strided(view.shape[:-2], view.strides[:-2]) for view in (input, A)))
     left, right = A.expand((*shape, n, n)), input.expand((*shape, n, k))
-    is_small, fault = not k or batches.is_small(left, k), batches.failure(A, "is singular")
+    by_lapack = n > trsm.MAX_ORDER and bool(k) and not batches.is_small(left, k)
+    fault = batches.failure(A, "is singular")
 
     def solve_small(plan: Plan, a: View, x: View) -> None:
-        group = Group(plan, input.dtype)
+        group = small.Group(plan, input.dtype)
         a, b = group.panel(n, n, a), group.panel(n, k, read(plan, right), x)
         a = transposed(a) if transpose else a
         if upper == transpose:
             a, b = a.flip(0).flip(1), b.flip(0)
         group.run(lambda *rest: methods.substitute(*rest, unit=unitriangular), a, b, fault=fault)
+
+    def solve_in_strips(plan: Plan, a: View, x: View) -> None:
+        a, b = transposed(a) if transpose else a, read(plan, right)
+        trsm.solve(plan, x, a, b, upper=upper != transpose, unit=unitriangular, fault=fault)
 
     def solve_large(plan: Plan, a: View, x: View) -> None:
         batch = Batch(plan, count_of(a), a.dtype)
@@ -185,9 +189,11 @@ def triangular_solve(
     def lower(plan: Plan, solution: View, clone: View) -> None:
         copy(plan, clone, left)
         if solution.size:
-            a = (read if is_small else batches.copied)(plan, clone if clone.is_contiguous else left)
-            with written(plan, solution, by_lapack=not is_small) as x:
-                (solve_small if is_small else solve_large)(plan, a, x)
+            source = clone if clone.is_contiguous else left
+            a = (batches.copied if by_lapack else read)(plan, source)
+            own = solve_small if small.suits(count_of(left), n, max(n, k)) else solve_in_strips
+            with written(plan, solution, by_lapack=by_lapack) as x:
+                (solve_large if by_lapack else own)(plan, a, x)
 
     return Node([Result(right.shape, input.dtype), Result(left.shape, input.dtype)], lower)
 
