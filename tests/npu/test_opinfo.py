@@ -1,10 +1,11 @@
 """PyTorch's own samples of its operators give the same on npu as on the CPU.
 
 A sample that reaches an operator without a kernel is passed over. One whose arguments a kernel
-refuses fails.
+refuses fails, except for the integers of FLOATS_ONLY.
 """
 
 import random
+import re
 import warnings
 
 import pytest
@@ -21,11 +22,16 @@ TOLERANCES = {torch.bfloat16: 4e-2, torch.float16: 5e-3, torch.float32: 2e-4, to
 BOUND = {op.overloadpacket.__name__ for op in kernels}
 # Which of several equal elements these point to is not specified.
 TIES = ("topk", "kthvalue", "median", "nanmedian", "mode")
+# Products, convolutions and pools of integers go through the fallback.
+FLOATS_ONLY = (
+    r"(mm|mv|dot|linear)$|matmul|einsum|inner|(conv|conv_transpose|pool)\dd"
+    r"|local_response_norm|native_dropout_backward"
+)
 # They are for other devices or layouts, read outside their input, or need a tensor on the CPU.
 NOT_COMPARED = ("jiterator", "sparse", "torch_ops", "as_strided_partial", "tensor_split")
 # In bfloat16 the CPU rounds their partial sums, quotients, coordinates or statistics. We do not.
 ROUNDED_EARLY = (
-    "addbmm", "conv_transpose", "grid_sample", "nll_loss", "native_group_norm",
+    "addbmm", "conv_transpose", "grid_sample", "functional_nll_loss", "native_group_norm",
     "native_layer_norm", "native_batch_norm", "_batch_norm_with_update",
     "div_trunc_rounding", "histc", "_unsafe_masked_index_put_accumulate",
 )  # fmt: skip
@@ -150,6 +156,8 @@ class Case:
             arguments = on(device, self.sample)
             if device == "cpu" and self.is_widened:
                 arguments = widened(arguments)
+            if device == "cpu" and self.info.name in ("sort", "argsort") and len(arguments[0]) == 1:
+                arguments[1]["stable"] = True  # as ours always is
             results = variant(self.info, *arguments, self)
         wait()
         return results
@@ -208,7 +216,9 @@ def variants(info, sample, dtype):
         yield gradients
 
 
-def check_samples(info, dtype, most=None):
+def check_samples(request, info, dtype, most=None):
+    if not dtype.is_floating_point and re.search(FLOATS_ONLY, info.name):
+        request.getfixturevalue("fallback_allowed")
     torch.manual_seed(0)
     wanted = info.supports_autograd and dtype is torch.float32
     samples = list(info.sample_inputs("cpu", dtype, requires_grad=wanted, set_seed=False))
@@ -246,14 +256,14 @@ QUICK = random.Random(0).sample(cases(i for i in INFOS if i.name in BOUND), QUIC
 
 
 @pytest.mark.parametrize(("info", "dtype"), QUICK)
-def test_some_samples(info, dtype):
-    check_samples(info, dtype, QUICK_SAMPLES)
+def test_some_samples(request, info, dtype):
+    check_samples(request, info, dtype, QUICK_SAMPLES)
 
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(("info", "dtype"), cases(INFOS))
-def test_all_samples(info, dtype):
-    check_samples(info, dtype)
+def test_all_samples(request, info, dtype):
+    check_samples(request, info, dtype)
 
 
 def error_of(info, sample, device):
