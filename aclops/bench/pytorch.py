@@ -76,7 +76,7 @@ def _generation(torch: Any, device: str, rounds: int, is_compiled: bool) -> Iter
         model.forward = torch.compile(model.forward)
     texts = [torch.arange(8)[None].to(device)]
     settings = {"max_new_tokens": _NEW_TOKENS, "min_new_tokens": _NEW_TOKENS, "pad_token_id": 0}
-    for _ in range(4):
+    for _ in range(5):
         generate = lambda: texts.append(model.generate(texts[-1], **settings))  # noqa: E731
         seconds = _seconds(torch, device, generate)
         yield Turn(f"distilgpt2's shapes, {_NEW_TOKENS} tokens", seconds, texts[-1][0].tolist())
@@ -121,9 +121,9 @@ def _memory(torch: Any, device: str, rounds: int, is_compiled: bool) -> Iterator
 
 
 _PROGRAMS = {"small": _small, "generation": _generation, "training": _training, "memory": _memory}
-# The first turn compiles. Those of generation differ in their work, so the best would mislead.
+# Generation compiles in its first two turns. The others differ, so the best would mislead.
 _SUMMARIES: dict[str, Callable[[list[float]], float]] = {
-    "small": min, "generation": lambda times: statistics.median(times[1:]), "training": min,
+    "small": min, "generation": lambda times: statistics.median(times[2:]), "training": min,
 }  # fmt: skip
 
 
