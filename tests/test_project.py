@@ -80,7 +80,7 @@ def test_the_benchmark_checks_results(capsys, monkeypatch):
 def test_pytorch_programs_must_agree_between_devices(token, monkeypatch):
     def started(program, side, rounds):
         turn = ["case", 1 + side.is_compiled, [7]] if side.device == "npu" else ["case", 4, [token]]
-        script = f"for _ in 1, 2: read, sent = input(), print({json.dumps(turn)!r}, flush=True)"
+        script = f"for _ in 1, 2, 3: input(), print({json.dumps(turn)!r}, flush=True)"
         command = [sys.executable, "-S", "-c", f"{script}\ninput()"]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 

@@ -1,5 +1,6 @@
 """These tests run in a process of their own, since the device changes PyTorch for all of it."""
 
+import gc
 import threading
 from contextlib import contextmanager
 
@@ -18,6 +19,12 @@ def no_fallback(monkeypatch):
 @pytest.fixture
 def fallback_allowed(monkeypatch):
     monkeypatch.delenv("ACLOPS_TORCH_FALLBACK")
+
+
+@pytest.fixture
+def no_garbage():
+    """For a test that counts memory, in which earlier tests' tensors must not die."""
+    gc.collect()
 
 
 @pytest.fixture

@@ -84,7 +84,7 @@ def test_seeds_and_states():
     assert torch.rand(4, device="npu").tolist() == first
 
 
-def test_memory_statistics():
+def test_memory_statistics(no_garbage):
     torch.npu.empty_cache()
     torch.npu.reset_peak_memory_stats()
     allocated, reserved = torch.npu.memory_allocated(), torch.npu.memory_reserved()
@@ -109,7 +109,7 @@ def test_a_fraction_limits_the_memory():
     assert torch.npu.memory_stats()["num_ooms"] == 1
 
 
-def test_a_graph_replays_on_new_contents_in_memory_of_its_own():
+def test_a_graph_replays_on_new_contents_in_memory_of_its_own(no_garbage):
     x, graph, stream = torch.zeros(700, device="npu"), torch.npu.NPUGraph(), torch.npu.Stream()
     with torch.npu.graph(graph, stream=stream):
         assert torch.npu.is_current_stream_capturing()

@@ -165,7 +165,7 @@ def test_copies_that_do_not_block(stalled):
     assert torch.equal(back, VALUES)
 
 
-def test_record_stream_defers_reuse(stalled):
+def test_record_stream_defers_reuse(stalled, no_garbage):
     torch.npu.empty_cache()
     x, side = torch.full((3000,), 1.0, device="npu"), torch.npu.Stream()
     address = x.data_ptr()
@@ -199,7 +199,7 @@ def test_the_generic_stream_and_event_work(stalled):
     assert torch.Stream("cpu").device.type == torch.Event("cpu").device.type == "cpu"
 
 
-def test_the_accelerator_counts_memory():
+def test_the_accelerator_counts_memory(no_garbage):
     before = torch.accelerator.memory_allocated()
     x = torch.empty(1024, device=torch.accelerator.current_accelerator())
     assert torch.accelerator.memory_allocated() == before + x.nbytes

@@ -17,12 +17,12 @@ _VECTORS = 4
 @traced_kernel
 def _substitute(
     begin: Value, end: Value, x: Out, a: In, b: In, solved: Out, n: Value, columns: Value,
-    strips: Value, down: Value, across: Value, pitch: Value, fault: Fault, *, count: int,
-    unit: bool,
+    down: Value, across: Value, pitch: Value, fault: Fault, *, count: int, unit: bool,
 ) -> None:  # fmt: skip
     """An item is a strip of `count` vectors of one system. Each subtracts two rows at a time."""
     lanes = lanes_of(solved.dtype)
     width, skips = count * lanes, range(0, count * lanes, lanes)
+    strips = (columns + (width - 1)) // width
     for item in loop(begin, end):
         system, left = item // strips, item % strips * width
         masks = [first_lanes(greater(lesser(columns - left - s, lanes), 0), lanes) for s in skips]
@@ -60,5 +60,5 @@ def solve(plan: Plan, x: View, a: View, b: View, *, upper: bool, unit: bool, fau
         _substitute, systems * strips, n * (10 + n * count / 8),
         x=x, a=a, b=b, solved=plan.scratch((n, count * lanes), x.dtype.compute, per_worker=True),
         n=n, columns=columns, down=a.strides[1], across=a.strides[2], pitch=x.strides[1],
-        strips=strips, fault=fault, count=count, unit=unit, name="substitute",
+        fault=fault, count=count, unit=unit, name="substitute",
     )  # fmt: skip
