@@ -6,9 +6,10 @@ It serves the orders of chunked linear attention, which then needs no LAPACK.
 from __future__ import annotations
 
 from aclops.codegen.dsl import (
-    Fault, In, Out, Plan, Value, Var, View, ceil_div, first_lanes, greater, lanes_of, lesser, loop,
-    muladd, stop_if, traced_kernel,
+    Fault, In, Out, Plan, Value, Var, View, ceil_div, lanes_of, lesser, loop, muladd, stop_if,
+    traced_kernel,
 )  # fmt: skip
+from aclops.kernels.gemm.formats import up_to
 
 MAX_ORDER = 128  # its solved rows stay in the L1 cache
 _VECTORS = 4
@@ -25,7 +26,7 @@ def _substitute(
     strips = (columns + (width - 1)) // width
     for item in loop(begin, end):
         system, left = item // strips, item % strips * width
-        masks = [first_lanes(greater(lesser(columns - left - s, lanes), 0), lanes) for s in skips]
+        masks = [up_to(columns - left - s, lanes) for s in skips]
         for top in loop(0, n, 2):
             rows = top, lesser(top + 1, n - 1)  # an odd order solves its last row twice
             places = [system * n * columns + i * pitch + left for i in rows]
