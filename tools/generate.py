@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 import c_reference
+import left_out
 import mindspore_files
 
 from aclops import acl, aclnn, hccl, lite
@@ -42,18 +43,6 @@ and broadcasting follow PyTorch on the CPU, unless an entry says otherwise. So d
 the entries that are marked differentiable; `aclops.grad` refuses the others, and complex tensors.
 [Porting from C](porting.md) has the rules that all operators share.
 """
-
-
-# Names of the aclnn API that are not provided, by the reason.
-LEFT_OUT = {
-    "The meaning of their mode arguments is not documented.": (
-        "GroupedMatmul GroupedMatmulV4 GroupedMatmulV5 GroupedMatmulWeightNz QuantMatmulV5 "
-        "QuantMatmulWeightNz"
-    ),
-    "The intermediates that they take from the forward pass are not documented.": (
-        "GRUBackward LstmBackward"
-    ),
-}
 
 
 def hint(parameter: Parameter) -> str:
@@ -146,17 +135,8 @@ def reference(operators: list[Operator]) -> str:
                 f"Dtypes: {dtype_line(operator, grouped=True)}."
                 + (f" It is {how}.\n" if (how := gradient_line(operator)) else "\n"),
             ]
-    return "\n".join([*lines, *left_out(operators)])
-
-
-def left_out(operators: list[Operator]) -> list[str]:
-    lines = ["## Not provided\n", "| Operators | Why |", "|---|---|"]
-    provided = {name for operator in operators for name in operator.c_forms}
-    for reason, words in LEFT_OUT.items():
-        names = [f"aclnn{word}" for word in words.split()]
-        assert provided.isdisjoint(names), f"one of {names} is provided"
-        lines += [f"| {', '.join(f'`{name}`' for name in names)} | {reason} |"]
-    return [*lines, ""]
+    provided = [name for operator in operators for name in operator.c_forms]
+    return "\n".join([*lines, *left_out.section(provided)])
 
 
 def generated() -> dict[str, str]:

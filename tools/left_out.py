@@ -1,0 +1,34 @@
+"""The reference's last section: names of the aclnn API that are not provided, by the reason."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+# Grouped products, expert routing and fused collectives.
+_EXPERTS = {
+    "The meaning of their mode arguments is not documented.": (
+        "GroupedMatmul GroupedMatmulV4 GroupedMatmulV5 GroupedMatmulWeightNz"
+    ),
+}
+
+# Attention, caches and rotary embeddings.
+_ATTENTION: dict[str, str] = {}
+
+# Quantisation, and all else.
+_OTHERS = {
+    "The intermediates that they take from the forward pass are not documented.": (
+        "GRUBackward LstmBackward"
+    ),
+}
+
+
+def section(provided: Collection[str]) -> list[str]:
+    """Its lines. Fails for a name that is provided, or that has two reasons."""
+    lines, taken = ["## Not provided\n", "| Operators | Why |", "|---|---|"], set(provided)
+    for reason, words in (*_EXPERTS.items(), *_ATTENTION.items(), *_OTHERS.items()):
+        names = [f"aclnn{word}" for word in words.split()]
+        if wrong := taken.intersection(names):
+            raise ValueError(f"tools/left_out.py: {sorted(wrong)} are provided, or listed twice")
+        taken.update(names)
+        lines += [f"| {', '.join(f'`{name}`' for name in names)} | {reason} |"]
+    return [*lines, ""]
