@@ -1,8 +1,9 @@
 """Checks .ms models against recorded results: `python tools/check_models.py FOLDER`.
 
 Each NAME.ms needs a NAME.npz with inputs `in0`.. and outputs `out0`.., and perhaps a second case,
-`b_in0`.. and `b_out0`... A training model also has `losses`, for so many steps on those inputs,
-and the outputs after them, `trained_out0`... Each model is also exported and checked again.
+`b_in0`.. and `b_out0`.., and its own tolerance, `tol`. A training model also has `losses`, for so
+many steps on those inputs, and the outputs after them, `trained_out0`... Each model is also
+exported and checked again.
 """
 
 from __future__ import annotations
@@ -30,17 +31,20 @@ def series(record: Any, prefix: str) -> list[Any]:
 def error(found: list[Any], wanted: list[Any]) -> float:
     if [np.shape(x) for x in found] != [x.shape for x in wanted]:
         return np.inf
-    pairs = zip(found, wanted, strict=True)
-    return float(np.max([np.abs(x - y).max() / np.abs(y).max() for x, y in pairs]))
+    if [x.dtype.kind for x in found] != [x.dtype.kind for x in wanted]:
+        return np.inf
+    pairs = ((x.astype(float), y.astype(float)) for x, y in zip(found, wanted, strict=True))
+    sizes = ((np.abs(x - y).max(initial=0), np.abs(y).max(initial=0)) for x, y in pairs)
+    return float(np.max([miss and miss / largest for miss, largest in sizes]))
 
 
 def comparisons(path: Path, copy: Path) -> Iterator[tuple[str, float, float]]:
     """What was compared, its error, and the tolerance."""
     model, record = Model(path), np.load(path.with_suffix(".npz"))
-    inputs = series(record, "in")
-    yield "outputs", error(model.predict(*inputs), series(record, "out")), TOLERANCE
+    inputs, tolerance = series(record, "in"), float(record.get("tol", TOLERANCE))
+    yield "outputs", error(model.predict(*inputs), series(record, "out")), tolerance
     if others := series(record, "b_in"):
-        yield "resized", error(model.predict(*others), series(record, "b_out")), TOLERANCE
+        yield "resized", error(model.predict(*others), series(record, "b_out")), tolerance
     if "losses" in record:
         losses = [model.train_step(*inputs)]
         if published := series(record, "published_step1_out"):

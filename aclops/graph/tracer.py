@@ -275,6 +275,13 @@ class Tracer:
             )
         return variable
 
+    def padded(self, tensor: Traced) -> tuple[Traced, Traced]:
+        """A result whose size depends on the data: at its greatest size, and its true length."""
+        variable = self.variable_of(tensor, is_final=True)
+        assert variable.counted
+        whole = Variable(variable.view, variable.storage)
+        return Traced(self, whole), Traced(self, variable.counted[1])
+
     def tensor(self, value: Any, name: str) -> Traced:
         if isinstance(value, Traced):
             return value

@@ -24,6 +24,9 @@ MAX_BYTES = (1 << 31) - 1  # of a file, and of a tensor
 MAX_WORKSPACE = 8 << 30
 MAX_NODES, MAX_TENSORS = 20_000, 100_000
 MAX_OPERANDS, MAX_LINKS = 4096, 100_000  # inputs and outputs: of one node, and of all
+MAX_CALLS, MAX_DEPTH = 200_000, 100  # of subgraphs in one run, and of those that have not returned
+MAX_NEW_PLANS = 2048  # that the loops of one run ask for
+MAX_ITEMS = 1 << 16  # of a tensor list
 MAX_KNOWN = 4096  # elements of a tensor that holds a shape, or that one is computed from
 
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from aclops.executor.files import write_whole
 from aclops.lite import roles
-from aclops.lite.errors import ERROR, failure, need
+from aclops.lite.errors import ERROR, failure, need, unsupported
 from aclops.lite.file import weights, writer
-from aclops.lite.file.records import FLOAT16, FLOAT32, QUANT_WEIGHT, Graph
+from aclops.lite.file.records import FLOAT16, FLOAT32, QUANT_WEIGHT, Graph, Subgraph
 from aclops.lite.network import Network
 from aclops.lite.operators import OPERATORS
 from aclops.lite.operators.updates import OPTIMIZERS
@@ -60,11 +60,14 @@ def _part(network: Network, inference_only: bool, names: Sequence[str]) -> Graph
     """A copy that has only the tensors in use, in their order."""
     graph = network.graph if inference_only else _with_rates(network)
     nodes, outputs = graph.nodes, graph.outputs
-    if inference_only:
+    if graph.subgraphs and names:
+        raise unsupported("an export of named tensors from a model with control flow")
+    if inference_only and not graph.subgraphs:
         outputs = _named(graph, names) or list(network.outputs(False))
         nodes = roles.needed(nodes, outputs)
     used = {*outputs, *(k for node in nodes for k in (*node.inputs, *node.outputs))}
-    used.update(() if inference_only else graph.inputs)
+    used.update(() if inference_only and not graph.subgraphs else graph.inputs)
+    used.update(k for part in graph.subgraphs for k in (*part.inputs, *part.outputs))
     places = {number: place for place, number in enumerate(sorted(used))}
 
     def moved(numbers: Sequence[int]) -> list[int]:
@@ -74,6 +77,7 @@ def _part(network: Network, inference_only: bool, names: Sequence[str]) -> Graph
         [graph.tensors[number] for number in places],
         [replace(n, inputs=moved(n.inputs), outputs=moved(n.outputs)) for n in nodes],
         moved(graph.inputs), moved(outputs), graph.name, framework=graph.framework,
+        subgraphs=[Subgraph(s.name, moved(s.inputs), moved(s.outputs)) for s in graph.subgraphs],
     )  # fmt: skip
 
 

@@ -1,33 +1,25 @@
-"""What a model runs in one mode: as one compiled graph, or node by node."""
+"""What a model runs in one mode: one compiled graph, or segments and the calls between them."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from aclops.codegen.threads import get_num_threads
 from aclops.core.dtypes import Array
 from aclops.core.view import Shape
-from aclops.graph.constants import Store
-from aclops.lite import roles
-from aclops.lite.errors import MAX_KNOWN, check_size, need
-from aclops.lite.file.records import DTYPES, FLOAT32, Graph, Node
-from aclops.lite.launch import Launch, blanks
-from aclops.lite.operators import OPERATORS, Role
-from aclops.lite.translation import Scope
+from aclops.lite import roles, schedule
+from aclops.lite.errors import ERROR, MAX_CALLS, MAX_DEPTH, MAX_NEW_PLANS, failure, need
+from aclops.lite.file.records import DTYPES, FLOAT32, Graph, Node, Subgraph
+from aclops.lite.operators import OPERATORS
+from aclops.lite.operators.control import Closure
+from aclops.lite.segment import Compiler, Plan, Segment
+from aclops.lite.translation import in_python
 
-_MAX_PLANS = 32  # sets of input shapes that stay planned
-
-Layout = tuple[Shape, np.dtype[Any]]
-
-
-class Plan(NamedTuple):
-    launch: Launch
-    layouts: dict[int, Layout]  # of the tensors that nodes make
-    rounds: bool  # whether it may use Winograd's method
+Values = dict[int, Any]  # arrays, tensor lists and closures
 
 
 class Watcher(Protocol):
@@ -37,8 +29,15 @@ class Watcher(Protocol):
     ) -> None: ...
 
 
-def _are_finite(arrays: Iterable[Array]) -> bool:
-    return all(np.isfinite(x).all() for x in arrays if x.dtype.kind == "f")
+class _Step(NamedTuple):
+    work: Segment | Node
+    results: Sequence[int]
+    dead: Sequence[int]  # what no later step reads
+
+
+def _shown(values: Sequence[Any]) -> list[Array]:
+    """A watcher sees an empty array for what is no tensor, or has no size yet."""
+    return [x if type(x) is np.ndarray else np.empty(0, FLOAT32) for x in values]
 
 
 class Job:
@@ -52,118 +51,33 @@ class Job:
         changing: Collection[int], is_half: Callable[[Node], bool], threads: int,
     ) -> None:  # fmt: skip
         self._graph, self.nodes, self.outputs = graph, roles.updates_last(nodes), outputs
-        self._training, self._threads, self._store = training, threads, Store()
-        self._changing = {*changing, *(roles.written(graph, nodes) if training else ())}
-        known = self._known = roles.known(nodes)
-        self._is_half = lambda node: known.isdisjoint(node.outputs) and is_half(node)
-        # Shapes that depend on data rule one graph out.
-        self.is_planned = known.isdisjoint([*graph.inputs, *self._changing])
-        used = {*outputs, *(number for node in nodes for number in node.inputs)}
-        self.inputs = [number for number in graph.inputs if number in used]
-        read = (k for node in nodes if not self._makes_shape(node) for k in roles.operands_of(node))
-        self._constants = self._values([*read, *outputs])
-        self._cast = {node.outputs[0] for node in nodes if node.type == "Cast"}
-        self._arrays = list(self._constants.values())
-        self._plans: dict[Hashable, Plan] = {}  # from the least to the most recently used
-        self._latest: Hashable = None
-        self._steps: dict[Node, tuple[object, Launch]] = {}
-
-    def _makes_shape(self, node: Node) -> bool:
-        return not OPERATORS[node.type].shape_only and not self._known.isdisjoint(node.outputs)
-
-    def _values(self, numbers: Sequence[int]) -> dict[int, Array]:
-        pairs = ((k, self._graph.tensors[k].value) for k in numbers)
-        return {k: value for k, value in pairs if value is not None}
-
-    def _launch(
-        self, function: Callable[[Scope], Any], arrays: dict[int, Array], known: dict[int, Array],
-        may_round: bool,
-    ) -> Launch:  # fmt: skip
-        def traced(operands: list[Any]) -> Any:
-            values, rounds = (
-                dict(zip(arrays, operands, strict=True)),
-                may_round and not self._training,
-            )
-            return function(
-                Scope(self._graph, values, known, self._training, self._is_half, rounds)
-            )
-
-        fixed = self._values(list(arrays)).keys() - self._changing
-        named = {f"{self._graph.label(k)} ({k})": array for k, array in arrays.items()}
-        constants = [at for at, k in enumerate(arrays) if k in fixed]
-        return Launch(traced, named, constants, self._threads, self._store)
-
-    def _output_dtype(self, number: int, found: np.dtype[Any]) -> np.dtype[Any]:
-        """Floats are given as the file declares them, however they were computed."""
-        if found.kind != "f" or number in self._cast:
-            return found
-        declared = DTYPES.get(self._graph.tensors[number].data_type, FLOAT32)
-        return declared if declared.kind == "f" else FLOAT32
-
-    def plan(self, shapes: Sequence[Shape], may_round: bool = True) -> Plan:
-        """For the shapes of `inputs`. It packs the weights."""
-        key = self._threads or get_num_threads(), may_round, *shapes
-        if key != self._latest:
-            self._plans[key] = (
-                self._plans.pop(key) if key in self._plans else self._planned(shapes, may_round)
-            )
-            self._plans = dict(list(self._plans.items())[-_MAX_PLANS:])
-            self._latest = key
-        return self._plans[key]
-
-    def _planned(self, shapes: Sequence[Shape], may_round: bool) -> Plan:
-        dtypes = [DTYPES[self._graph.tensors[number].data_type] for number in self.inputs]
-        for number, shape, dtype in zip(self.inputs, shapes, dtypes, strict=True):
-            check_size(self._graph.label(number), shape, dtype.itemsize)
-        inputs = blanks(list(zip(shapes, dtypes, strict=True)))
-        layouts: dict[int, Layout] = {}
-        rounds = False
-
-        def whole(scope: Scope) -> list[Any]:
-            nonlocal rounds
-            first_update = next((n for n in self.nodes if roles.role(n) is Role.UPDATE), None)
-            for node in self.nodes:
-                if node is first_update and self._training:
-                    scope.detach()
-                results = (
-                    self._folded(node, scope) if self._makes_shape(node) else scope.record(node)
-                )
-                layouts.update(
-                    zip(node.outputs, ((r.shape, r.dtype) for r in results), strict=False)
-                )
-            rounds = scope.rounds
-            found = ((number, scope.stored(number)) for number in self.outputs)
-            return [x.astype(self._output_dtype(k, x.dtype), copy=False) for k, x in found]
-
-        arrays = dict(zip(self.inputs, inputs, strict=True)) | self._constants
-        launch = self._launch(whole, arrays, {}, may_round)
-        return Plan(launch, layouts, rounds)
-
-    def _folded(self, node: Node, scope: Scope) -> list[Array]:
-        values = {number: scope.known(number) for number in node.inputs}
-        launch, arrays = self._step(node, values)
-        is_small = all(np.prod(shape, dtype=float) <= MAX_KNOWN for shape, _ in launch.layouts)
-        need(is_small, f"{node} makes a shape from more than {MAX_KNOWN} elements")
-        results = launch.run(arrays)
-        scope.values.update(zip(node.outputs, results, strict=False))
-        return results
-
-    def _step(
-        self, node: Node, values: dict[int, Array], may_round: bool = False
-    ) -> tuple[Launch, list[Array]]:
-        """A launch of the node alone, and its arrays."""
-        arrays = {number: values[number] for number in roles.operands_of(node)}
-        known = {number: values[number] for number in roles.known_of(node)}
-        key = (
-            self._threads or get_num_threads(),
-            may_round,
-            [(values[k].shape, values[k].dtype) for k in node.inputs],
-            [value.flat[:MAX_KNOWN].tobytes() for value in known.values()],
+        changing = {*changing, *roles.written(graph, nodes if training else ())}
+        known = roles.known(nodes)
+        self._compiler = Compiler(
+            graph, training, changing, lambda n: known.isdisjoint(n.outputs) and is_half(n), threads
         )
-        if node not in self._steps or self._steps[node][0] != key:
-            launch = self._launch(lambda scope: scope.record(node), arrays, known, may_round)
-            self._steps[node] = key, launch
-        return self._steps[node][1], list(arrays.values())
+        used = {*outputs, *(number for node in nodes for number in node.inputs)}
+        self.inputs = [k for k in graph.inputs if k in used or graph.subgraphs]
+        self._dtypes = [DTYPES[graph.tensors[number].data_type] for number in self.inputs]
+        self._subgraphs = graph.subgraphs or [Subgraph("", self.inputs, outputs)]
+        self._parts: list[list[Node]] = [[] for _ in self._subgraphs]
+        for node in self.nodes:
+            self._parts[node.subgraph].append(node)
+        schedule.check_calls(graph, self._parts)
+        self.is_planned = (
+            not graph.subgraphs
+            and known.isdisjoint([*graph.inputs, *changing])
+            and not any(
+                OPERATORS[n.type].in_python or OPERATORS[n.type].is_counted(n) for n in nodes
+            )
+        )
+        self._whole = Segment(self._compiler, self.nodes * self.is_planned, outputs, self.inputs)
+        self._programs: dict[tuple[int, bool], tuple[list[_Step], Node | None]] = {}
+        self._bodies: dict[Node, Callable[..., Sequence[Any]]] = {}
+
+    def plan(self, shapes: Sequence[Shape]) -> Plan:
+        """For the shapes of `inputs`, if it `is_planned`. It packs the weights."""
+        return self._whole.plan(list(zip(shapes, self._dtypes, strict=True)))
 
     def run(
         self,
@@ -173,62 +87,130 @@ class Job:
     ) -> list[Array]:
         """The outputs: in `outs` if there is a plan and no watcher, and else in new arrays."""
         if self.is_planned and watcher is None:
-            return self._run_whole(inputs, outs)
-        values = dict(zip(self.inputs, inputs, strict=True))
-        last_uses = {k: node for node in self.nodes for k in (*node.outputs, *node.inputs)}
-        for node in self.nodes:
-            self._run_node(node, values, watcher)
-            for number in {*node.inputs, *node.outputs}.difference(self.outputs):
-                if last_uses[number] is node:
-                    values.pop(number, None)
-        found = self._present(self.outputs, values)
-        return [
-            x.astype(self._output_dtype(k, x.dtype))
-            for k, x in ((k, found[k]) for k in self.outputs)
-        ]
-
-    def _run_whole(self, inputs: list[Array], outs: Sequence[Array] | None) -> list[Array]:
-        """Winograd's method would spread a NaN or an infinity to its neighbours, as NaNs."""
-        shapes, arrays = [x.shape for x in inputs], inputs + self._arrays
-        plan = self.plan(shapes)
-        if not plan.rounds:
-            return plan.launch.run(arrays, outs)
-        can_repeat = not any(np.may_share_memory(x, y) for x in inputs for y in outs or ())
-        if (
-            can_repeat
-            and _are_finite(inputs)
-            and _are_finite(found := plan.launch.run(arrays, outs))
-        ):
-            return found
-        return self.plan(shapes, may_round=False).launch.run(arrays, outs)
-
-    def _present(self, numbers: Sequence[int], values: dict[int, Array]) -> dict[int, Array]:
-        found = self._values(numbers) | {k: values[k] for k in numbers if k in values}
-        for number in set(numbers) - found.keys():
-            need(False, f"{self._graph.label(number)} is an output that no operator has")
-        return found
-
-    def _checked_step(self, node: Node, values: dict[int, Array]) -> tuple[Launch, list[Array]]:
-        has_weight = OPERATORS[node.type].weight is not None and not self._training
-        made = (x for k, x in values.items() if self._graph.tensors[k].value is None)
-        return self._step(node, values, has_weight and _are_finite(made))
-
-    def _run_node(self, node: Node, values: dict[int, Array], watcher: Watcher | None) -> None:
-        given = self._present(node.inputs, values)
-        launch, arrays = self._checked_step(node, given)
-        inputs, outs = [given[k] for k in node.inputs], [np.zeros(*x) for x in launch.layouts]
-        if watcher:
-            watcher.before(node, inputs, outs)
-            launch, arrays = self._checked_step(node, self._present(node.inputs, values))
-        start = time.perf_counter()
-        launch.run(arrays, outs)
-        if watcher:
-            watcher.after(node, inputs, outs, time.perf_counter() - start)
-        values.update(zip(node.outputs, outs, strict=False))
+            return self._whole.run(inputs, (), outs)
+        return _Run(self, watcher).outputs(inputs)
 
     def release(self, number: int) -> None:
-        """For the rest of a run node by node: a constant may change from now on."""
-        self._changing.add(number)
-        self._steps = {
-            node: step for node, step in self._steps.items() if number not in node.inputs
-        }
+        self._compiler.release(number)
+
+    def _program(self, number: int, is_fused: bool) -> tuple[list[_Step], Node | None]:
+        """The steps of a subgraph, and the call that ends it."""
+        if (number, is_fused) in self._programs:
+            return self._programs[number, is_fused]
+        nodes, outputs = self._parts[number], self._subgraphs[number].outputs
+        tail = schedule.tail_call(nodes, outputs)
+        nodes = [node for node in nodes if node is not tail]
+        groups = [[node] for node in nodes]
+        if is_fused:
+            stages = schedule.stages(self._graph, nodes, self._compiler.changing)
+            cut = ([[n] for n in stage] if k % 2 else [stage] for k, stage in enumerate(stages))
+            groups = [group for stage in cut for group in stage if group]
+        wanted, steps = {*self.outputs, *(tail.inputs if tail else outputs)}, []
+        for group in reversed(groups):
+            work: Any = group[0]
+            made, results = [k for node in group for k in node.outputs], work.outputs
+            if is_fused and not OPERATORS[work.type].in_python:
+                results = [k for k in made if k in wanted]
+                work = Segment(self._compiler, group, results)
+            read = {k for node in group for k in node.inputs}
+            steps.append(_Step(work, results, [*{*read, *results} - wanted]))
+            wanted |= read
+        self._programs[number, is_fused] = steps[::-1], tail
+        return steps[::-1], tail
+
+
+class _Run:
+    """One run of a job that is not a single graph. A loop is a chain of tail calls."""
+
+    def __init__(self, job: Job, watcher: Watcher | None) -> None:
+        self._job, self._graph, self._watcher = job, job._graph, watcher
+        self._calls, self._most_plans = 0, job._compiler.plans_made + len(job.nodes) + MAX_NEW_PLANS
+        self._latest: Values = {}  # of the job's outputs, which any subgraph may make
+
+    def outputs(self, inputs: list[Array]) -> list[Array]:
+        numbers, found = self._job.outputs, []
+        given = dict(zip(self._job.inputs, inputs, strict=True))
+        main = Closure(0, self._read(self._job._subgraphs[0].inputs, given))
+        results = self._call(main, 0)
+        is_named = all(
+            k in self._latest or self._graph.tensors[k].value is not None for k in numbers
+        )
+        if is_named or len(results) != len(numbers):
+            results = self._read(numbers, self._latest)
+        for number, x in zip(numbers, results, strict=True):
+            need(type(x) is np.ndarray, f"the output {self._graph.label(number)} is not a tensor")
+            found.append(x.astype(self._job._compiler.output_dtype(number, x.dtype)))
+        return found
+
+    def _read(self, numbers: Sequence[int], values: Values) -> list[Any]:
+        tensors, found = self._graph.tensors, []
+        for number in numbers:
+            found.append(value := values.get(number, tensors[number].value))
+            if value is None:
+                label = self._graph.label(number)
+                raise failure(ERROR, f"{label} is an output that no operator has")
+        return found
+
+    def _enter(self, closure: Closure, depth: int) -> Values:
+        subgraph, given = self._job._subgraphs[closure.subgraph], closure.arguments
+        self._calls += 1
+        if self._calls > MAX_CALLS:
+            problem = f"is called without end: a run may make {MAX_CALLS} calls"
+        elif self._job._compiler.plans_made > self._most_plans:
+            problem = f"is called without end: a run may plan {MAX_NEW_PLANS} new shapes"
+        elif depth > MAX_DEPTH:
+            problem = f"calls itself without end: calls may nest {MAX_DEPTH} deep"
+        elif len(given) != len(subgraph.inputs):
+            problem = f"takes {len(subgraph.inputs)} inputs, but is called with {len(given)}"
+        else:
+            return dict(zip(subgraph.inputs, given, strict=True))
+        raise failure(ERROR, f"{subgraph} {problem}")
+
+    def _call(self, closure: Closure, depth: int) -> list[Any]:
+        while True:
+            values = self._enter(closure, depth)
+            steps, tail = self._job._program(closure.subgraph, self._watcher is None)
+            for work, numbers, dead in steps:
+                if isinstance(work, Segment):
+                    results: Sequence[Any] = work.run_on(values)
+                else:
+                    results = self._node(work, values)
+                    if work.type == "Call":
+                        results = self._call(results[0], depth + 1)
+                        if len(results) != len(numbers):
+                            counts = f"{len(numbers)} outputs, but gets {len(results)}"
+                            raise failure(ERROR, f"{work} has {counts}")
+                values.update(zip(numbers, results, strict=False))
+                for number in dead:
+                    values.pop(number, None)
+            self._latest.update((k, values[k]) for k in self._job.outputs if k in values)
+            if tail is None:
+                return self._read(self._job._subgraphs[closure.subgraph].outputs, values)
+            closure = self._node(tail, values)[0]
+
+    def _node(self, node: Node, values: Values) -> Sequence[Any]:
+        operands, bodies = self._read(node.inputs, values), self._job._bodies
+        if OPERATORS[node.type].in_python:
+            body = bodies.get(node) or bodies.setdefault(node, in_python(node))
+            if self._watcher is None:
+                return body(*operands)
+            return self._watched(self._watcher, node, operands, None, partial(body, *operands))
+        assert self._watcher
+        alone = self._job._compiler.alone  # asked again, as the watcher may release a constant
+        plan = alone(node).plan_for(values)
+        outs = None if plan.counted else [np.zeros(*layout) for layout in plan.launch.layouts]
+        return self._watched(
+            self._watcher, node, operands, outs, lambda: alone(node).run_on(values, outs)
+        )
+
+    @staticmethod
+    def _watched(
+        watcher: Watcher, node: Node, operands: Sequence[Any], outs: Sequence[Array] | None,
+        run: Callable[[], Sequence[Any]],
+    ) -> Sequence[Any]:  # fmt: skip
+        inputs = _shown(operands)
+        watcher.before(node, inputs, _shown([None] * len(node.outputs)) if outs is None else outs)
+        start = time.perf_counter()
+        results = run()
+        watcher.after(node, inputs, _shown(results), time.perf_counter() - start)
+        return results

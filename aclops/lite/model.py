@@ -18,9 +18,10 @@ from aclops.lite import arguments, export, roles
 from aclops.lite.errors import ERROR, INPUT_TENSOR_ERROR, PARAM_INVALID, failure, need
 from aclops.lite.file import reader
 from aclops.lite.file.records import DTYPES, FLOAT32, Graph
-from aclops.lite.job import Plan, Watcher
+from aclops.lite.job import Watcher
 from aclops.lite.network import Network, Settings
 from aclops.lite.operators import Role
+from aclops.lite.segment import Plan
 
 _DENSE = 0x101  # NumPy's flags for C-contiguous and aligned
 

@@ -15,12 +15,13 @@ from aclops.core.dtypes import Array
 from aclops.core.status import AclError
 from aclops.core.view import Shape
 from aclops.lite import affinity, progress, roles
-from aclops.lite.errors import REENTRANT_ERROR, need, translated
+from aclops.lite.errors import REENTRANT_ERROR, need, translated, unsupported
 from aclops.lite.file.records import FLOAT32, Graph, Node
-from aclops.lite.job import Job, Plan, Watcher
+from aclops.lite.job import Job, Watcher
 from aclops.lite.operators import Role
 from aclops.lite.operators.updates import OPTIMIZERS
 from aclops.lite.optimizers import Optimizers
+from aclops.lite.segment import Plan
 
 _EVALUATE, _TRAIN, _UPDATE = range(3)
 
@@ -55,7 +56,9 @@ class Network:
         self.optimizers = Optimizers(graph)
         self.optimizers.resume(saved)
         for_training = any(roles.is_for_training(node, names) for node in graph.nodes)
-        self.can_train = settings.trains and for_training
+        if graph.subgraphs and self.optimizers.nodes:
+            raise unsupported("a training model with control flow")
+        self.can_train = settings.trains and for_training and not graph.subgraphs
         is_split = self.can_train or bool(self.optimizers.nodes)
         self._evaluated = roles.evaluation_outputs(graph, names) if is_split else graph.outputs
         self._forward = roles.needed(graph.nodes, self._evaluated) if is_split else graph.nodes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,30 @@ from aclops.core.status import AclError
 from aclops.core.tracing import F, current
 from aclops.lite.errors import ERROR, MAX_KNOWN, check_size, failure, need, translated
 from aclops.lite.file.records import FLOAT16, FLOAT32, Graph, Node
-from aclops.lite.operators import OPERATORS, Site
+from aclops.lite.operators import OPERATORS, Counted, Site
 
 _LARGEST_HALF = 65504.0
+
+
+def in_python(node: Node) -> Callable[..., Sequence[Any]]:
+    """From the values of a node's inputs to its results."""
+    operator, site = OPERATORS[node.type], Site(node, False, _no_trace, _no_trace, _no_trace)
+
+    def run(*operands: Any) -> Sequence[Any]:
+        try:
+            result = operator.body(site, *operands)
+            if site.unread:
+                operator.check_unread(node, site)
+                site.unread.clear()
+        except AclError as error:
+            raise error._within(str(node)) from None
+        return (result,)
+
+    return run
+
+
+def _no_trace(*_: Any) -> Any:
+    raise NotImplementedError("an operator that runs in Python has no traced tensors")
 
 
 class Scope:
@@ -31,6 +52,7 @@ class Scope:
         self._known, self._may_round, self.rounds = known, may_round, False
         self._graph, self.values, self._training, self._is_half = graph, values, training, is_half
         self._halves: dict[int, Any] = {}
+        self.counts: dict[int, Counted] = {}
 
     def _constant(self, number: int) -> Array | None:
         return self._graph.tensors[number].value
@@ -76,8 +98,10 @@ class Scope:
             made = operator.body(site, *operands)
             operator.check_unread(node, site)
             results = list(made if isinstance(made, tuple) else [made])[: len(node.outputs)]
-            for result in results:
-                check_size("its result", result.shape, result.itemsize)
+            for k, result in enumerate(results):
+                if isinstance(result, Counted):
+                    self.counts[node.outputs[k]], results[k] = result, result.tensor
+                check_size("its result", results[k].shape, results[k].itemsize)
         except AclError as error:
             raise translated(error)._within(str(node)) from None
         except ValueError as error:  # from what is shared with the MindSpore primitives

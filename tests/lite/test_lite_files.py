@@ -109,7 +109,7 @@ def changed(path, value):
         ("allTensors.0.dataType", 12, NOT_SUPPORT, "data type 12"),
         ("outputIndex", [7], ERROR, "tensor 7"),
         ("obfuscate", True, NOT_SUPPORT, "obfuscated"),
-        ("subGraph", [{}, {}], NOT_SUPPORT, "control flow"),
+        ("subGraph", [{}, {}], ERROR, "nothing makes the output"),
         (
             "nodes",
             [{"primitive": {"value_type": 8}, "inputIndex": [0] * 4000}] * 26,

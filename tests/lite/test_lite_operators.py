@@ -102,8 +102,9 @@ def test_a_scalar_has_no_axis():
 
 
 def test_no_operator_lacks_a_case():
+    compiled = {name for name, operator in OPERATORS.items() if not operator.in_python}
     trained = {"Accumulate", "Adam", "ApplyMomentum", "Assign", "SGD"}
-    assert {entry.values[0] for entry in CASES} == OPERATORS.keys() - trained
+    assert {entry.values[0] for entry in CASES} == compiled - trained
 
 
 def test_a_residual_block_is_one_step_for_each_convolution():

@@ -14,9 +14,9 @@ from aclops.lite.api.convention import Handle
 from aclops.lite.api.storage import TensorHandle, Weight
 from aclops.lite.errors import ERROR, INPUT_TENSOR_ERROR, PARAM_INVALID, check_size, failure, need
 from aclops.lite.file.records import DTYPES, TYPE_NUMBERS, Node
-from aclops.lite.job import Plan
 from aclops.lite.model import Model
 from aclops.lite.network import Network
+from aclops.lite.segment import Plan
 
 
 class OH_AI_CallBackParam(NamedTuple):

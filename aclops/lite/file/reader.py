@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,15 @@ from aclops.lite.errors import (
 )
 from aclops.lite.file import weights
 from aclops.lite.file.parser import Parser
-from aclops.lite.file.records import DTYPES, QUANT_WEIGHT, TYPE_NUMBERS, Graph, Node, Tensor
+from aclops.lite.file.records import (
+    DTYPES,
+    QUANT_WEIGHT,
+    TYPE_NUMBERS,
+    Graph,
+    Node,
+    Subgraph,
+    Tensor,
+)
 from aclops.lite.file.schema import IDENTIFIER, OPERATORS, UNKNOWN, defaults
 
 _MAX_ATTRIBUTE = MAX_OPERANDS  # entries of a list
@@ -98,23 +107,49 @@ def _is_constant(table: dict[str, Any]) -> bool:
     return len(table["data"]) > 0 or 0 in table["dims"]
 
 
+def _divide(graph: Graph, tables: Sequence[dict[str, Any]]) -> None:
+    """Gives the graph its subgraphs, and the nodes in their order."""
+    nodes, taken, links = list[Node](), set[int](), 0
+    for place, table in enumerate(tables):
+        part = Subgraph(table["name"] or str(place), (), ())
+        part.inputs, part.outputs = (
+            _numbers(f"{part}: {key}", table[key], graph.tensors)
+            for key in ("inputIndices", "outputIndices")
+        )
+        links += len(part.inputs) + len(part.outputs)
+        need(links <= MAX_LINKS, f"the subgraphs have over {MAX_LINKS} inputs and outputs")
+        graph.subgraphs.append(part)
+        for k in _listed(f"{part}: nodeIndices", table["nodeIndices"], count := len(graph.nodes)):
+            need(k < count, f"{part} has node {k}, but the file has {count} nodes")
+            need(k not in taken, f"{graph.nodes[k]} is listed twice in the subgraphs")
+            taken.add(k)
+            nodes.append(replace(graph.nodes[k], subgraph=place))
+    graph.nodes = nodes
+
+
 def _constants(graph: Graph, tables: Sequence[dict[str, Any]]) -> list[int]:
-    """Checks that each tensor is made once, and before it is read."""
+    """Checks that each tensor is made once, and before it is read in its own subgraph."""
     made: set[int] = set()
     for number in (*graph.inputs, *(k for node in graph.nodes for k in node.outputs)):
         need(number not in made, f"{graph.label(number)} is an input or a result twice over")
         made.add(number)
-    constants = [k for k, table in enumerate(tables) if k not in made and _is_constant(table)]
-    ready = {*graph.inputs, *constants}
+    parts = graph.subgraphs or [Subgraph("", graph.inputs, ())]
+    for number in set(parts[0].inputs).difference(graph.inputs):
+        raise failure(ERROR, f"{parts[0]} takes {graph.label(number)}, which is not an input")
+    ready = [set(part.inputs) for part in parts]
+    made = made.union(*ready)
+    constants = {k for k, table in enumerate(tables) if k not in made and _is_constant(table)}
     for node in graph.nodes:
-        for number in set(node.inputs) - ready:
+        for number in set(node.inputs) - ready[node.subgraph] - constants:
             early = " before it is made: the nodes form a cycle, or are out of order"
             why = early if number in made else ", which has no data, and which nothing makes"
             raise failure(ERROR, f"{node} reads {graph.label(number)}{why}")
-        ready.update(node.outputs)
-    for number in set(graph.outputs) - ready:
+        for number in ready[node.subgraph].intersection(node.outputs):
+            raise failure(ERROR, f"{graph.label(number)} is an input or a result twice over")
+        ready[node.subgraph].update(node.outputs)
+    for number in set(graph.outputs) - made - constants:
         raise failure(ERROR, f"nothing makes the output {graph.label(number)}")
-    return constants
+    return sorted(constants)
 
 
 def _decode(graph: Graph, tables: Sequence[dict[str, Any]], budget: int) -> None:
@@ -150,8 +185,6 @@ def read(data: Any) -> Graph:
     root = Parser(data).root()
     if root["obfuscate"]:
         raise unsupported("an obfuscated model")
-    if len(root["subGraph"]) > 1:
-        raise unsupported("control flow, with its several subgraphs,")
     tables, main = root["allTensors"], [*root["subGraph"], defaults("SubGraph")][0]
     graph = Graph(name=root["name"] or "", version=root["version"] or "", framework=root["fmkType"])
     for table in tables:
@@ -169,6 +202,9 @@ def read(data: Any) -> Graph:
         for end in ("input", "output")
     )
     need(graph.outputs, "the model has no outputs")
+    has_calls = any(node.type == "PartialFusion" for node in graph.nodes)
+    if root["subGraph"][0 if has_calls else 1 :]:
+        _divide(graph, root["subGraph"])
     for number in graph.inputs:
         tensor, label = graph.tensors[number], graph.label(number)
         if tensor.data_type not in DTYPES:

@@ -40,9 +40,20 @@ class Node:
     outputs: Sequence[int]
     attributes: dict[str, Any] = field(default_factory=dict)
     quant_type: int = 0
+    subgraph: int = 0
 
     def __str__(self) -> str:
         return f"node {self.name[:200]!r} ({self.type})"
+
+
+@dataclass(eq=False)
+class Subgraph:
+    name: str
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+
+    def __str__(self) -> str:
+        return f"subgraph {self.name[:200]!r}"
 
 
 @dataclass(eq=False)
@@ -57,6 +68,8 @@ class Graph:
     # It decides along which axis weights are quantised.
     version: str = "MindSpore Lite 2.0.0"
     framework: int = 3
+    # Only with control flow. A run begins with the first, and any may make the outputs.
+    subgraphs: list[Subgraph] = field(default_factory=list)
 
     def label(self, number: int) -> str:
         return f"tensor {self.tensors[number].name[:200] or number!r}"
@@ -82,10 +95,11 @@ class Graph:
     ) -> Any:
         """Adds a node, and gives its output, or a list of several.
 
-        An input that is not an int becomes a constant.
+        An input that is not an int becomes a constant. The node belongs to the last subgraph.
         """
         name = name or f"{operator}{len(self.nodes)}"
         numbers = [given if type(given) is int else self.constant(given) for given in inputs]
         outputs = [self.add(Tensor(f"{name}:{k}" if k else name)) for k in range(results)]
-        self.nodes.append(Node(name, operator, numbers, outputs, attributes))
+        part = max(len(self.subgraphs) - 1, 0)
+        self.nodes.append(Node(name, operator, numbers, outputs, attributes, subgraph=part))
         return outputs[0] if results == 1 else outputs

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from aclops.lite.errors import MAX_BYTES, need
-from aclops.lite.file.records import Graph, Node, Tensor
+from aclops.lite.file.records import Graph, Node, Subgraph, Tensor
 from aclops.lite.file.schema import IDENTIFIER, OPERATORS, QUANT_PARAM, TABLES, Field
 
 _CONSTANT, _VARIABLE = 0, 2
@@ -114,14 +114,26 @@ def _node(node: Node) -> dict[str, Any]:
     }
 
 
+def _subgraphs(graph: Graph) -> list[dict[str, Any]]:
+    parts = graph.subgraphs or [Subgraph("subgraph_0", graph.inputs, graph.outputs)]
+    nodes = [list[int]() for _ in parts]
+    tensors = [{*part.inputs, *part.outputs} for part in parts]
+    for number, node in enumerate(graph.nodes):
+        nodes[node.subgraph].append(number)
+        tensors[node.subgraph].update(node.inputs, node.outputs)
+    return [
+        {
+            "name": part.name,
+            "inputIndices": part.inputs,
+            "outputIndices": part.outputs,
+            "nodeIndices": numbers,
+            "tensorIndices": sorted(used) if graph.subgraphs else range(len(graph.tensors)),
+        }
+        for part, numbers, used in zip(parts, nodes, tensors, strict=True)
+    ]
+
+
 def root_table(graph: Graph) -> dict[str, Any]:
-    whole = {
-        "name": "subgraph_0",
-        "inputIndices": graph.inputs,
-        "outputIndices": graph.outputs,
-        "nodeIndices": range(len(graph.nodes)),
-        "tensorIndices": range(len(graph.tensors)),
-    }
     return {
         "name": graph.name,
         "version": graph.version or None,
@@ -130,7 +142,7 @@ def root_table(graph: Graph) -> dict[str, Any]:
         "outputIndex": graph.outputs,
         "nodes": [_node(node) for node in graph.nodes],
         "allTensors": [_tensor(tensor) for tensor in graph.tensors],
-        "subGraph": [whole],
+        "subGraph": _subgraphs(graph),
     }
 
 

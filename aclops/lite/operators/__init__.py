@@ -1,9 +1,11 @@
 """What each operator of a .ms file means, in calls on traced tensors."""
 
-from aclops.lite.operators import elementwise, gradients, layers, resize, shapes, updates, windows
-from aclops.lite.operators.declare import OPERATORS, Operator, Role, Site
+import pkgutil
+from importlib import import_module
 
-__all__ = [
-    "OPERATORS", "Operator", "Role", "Site", "elementwise", "gradients", "layers", "resize",
-    "shapes", "updates", "windows",
-]  # fmt: skip
+from aclops.lite.operators.declare import OPERATORS, Counted, Operator, Role, Site
+
+__all__ = ["OPERATORS", "Counted", "Operator", "Role", "Site"]
+
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

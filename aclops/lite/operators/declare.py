@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,6 +22,15 @@ class Role(Enum):
     LOSS = auto()
     GRADIENT = auto()
     UPDATE = auto()
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A result whose length depends on the data. Past `count`, the tensor holds anything."""
+
+    tensor: Any
+    count: Any
+    axis: int = 0
 
 
 class Site:
@@ -58,11 +68,13 @@ class Operator(NamedTuple):
     most: int
     known: Sequence[int]  # operands whose values the plan depends on: they come as arrays
     updates: Sequence[int]  # constants that it overwrites in training mode
-    choices: dict[str, Sequence[int]]  # the values that attributes may have
+    choices: dict[str, Sequence[Any]]  # the values that attributes may have
     ignores: Sequence[str]  # attributes that mean nothing where the body does not read them
     role: Role
     weight: int | None  # the operand that is worth quantising
     shape_only: bool  # it does not read its operands' elements
+    in_python: bool  # its body gets values, when the model runs
+    is_counted: Callable[[Node], bool]  # whether it gives a `Counted`
 
     def check(self, node: Node) -> None:
         count = len(node.inputs)
@@ -91,7 +103,8 @@ _SHARED_CHOICES = {"activation_type": (0, 1, 2, 3, 9, 10, 12, 13, 18, 19), "pad_
 def operator(
     *names: str, known: Sequence[int] = (), updates: Sequence[int] = (), ignores: str = "",
     role: Role = Role.FORWARD, weight: int | None = None, shape_only: bool = False,
-    **choices: Sequence[int],
+    in_python: bool = False, counted: bool | Callable[[Node], bool] = False,
+    **choices: Sequence[Any],
 ) -> Callable[[Body], Body]:  # fmt: skip
     """The body returns a tensor or a tuple. Any `activation_type` is its own to apply."""
 
@@ -103,7 +116,8 @@ def operator(
         # Files often have the wrong format, and Lite computes with the channels last.
         made = Operator(
             body, least, most, known, updates, {**_SHARED_CHOICES, **choices},
-            ("format", *ignores.split()), role, weight, shape_only,
+            ("format", *ignores.split()), role, weight, shape_only, in_python,
+            counted if callable(counted) else lambda _: counted,
         )  # fmt: skip
         OPERATORS.update(dict.fromkeys(names, made))
         return body
