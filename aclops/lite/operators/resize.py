@@ -13,7 +13,7 @@ from aclops.core.view import Shape
 from aclops.lite.errors import check_size, need, unsupported
 from aclops.lite.operators.declare import Site, integer, integers, operator
 from aclops.lite.operators.windows import planes
-from aclops.mindspore.nn.windows import TO_NHWC
+from aclops.ops.conventions import TO_NHWC
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ASYMMETRIC, _ALIGNED, _CENTRED = range(3)

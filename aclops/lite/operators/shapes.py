@@ -12,9 +12,8 @@ from aclops.core.dtypes import Array
 from aclops.core.tracing import F, current
 from aclops.lite.errors import check_size, need
 from aclops.lite.operators.declare import Role, Site, axis_in, integer, integers, operator
-from aclops.mindspore.framework.layouts import strided_key
-from aclops.mindspore.nn.windows import TO_NCHW, TO_NHWC
 from aclops.ops.checks import axes_of
+from aclops.ops.conventions import TO_NCHW, TO_NHWC, strided_key
 
 _MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
 

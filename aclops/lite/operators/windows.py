@@ -13,7 +13,7 @@ from aclops.core.view import Shape
 from aclops.lite.errors import check_size, need
 from aclops.lite.operators.declare import Role, Site, integers, operator
 from aclops.lite.operators.elementwise import activated, biased
-from aclops.mindspore.nn.windows import TO_NCHW, TO_NHWC, same_padding, spans_of
+from aclops.ops.conventions import TO_NCHW, TO_NHWC, same_padding, spans_of
 
 _SAME, _VALID = 1, 2
 _NO_PADDING = (0, 0), (0, 0)

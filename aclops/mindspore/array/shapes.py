@@ -9,8 +9,9 @@ import numpy as np
 
 import aclops
 from aclops.mindspore.framework import attributes as check
-from aclops.mindspore.framework.layouts import axis_within, copied, integers, strided_key, tensors
+from aclops.mindspore.framework.layouts import axis_within, copied, integers, tensors
 from aclops.mindspore.framework.primitive import Builtin, Composite, attribute, define
+from aclops.ops.conventions import strided_key
 
 SECTION = "Array"
 

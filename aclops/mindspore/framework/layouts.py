@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 import aclops
-from aclops.core.view import Shape
 from aclops.mindspore.framework import attributes as check
 
 _NOTHING = bytes(16)
@@ -63,20 +61,6 @@ def axis_within(value: Any, rank: int, name: str = "axis") -> int:
         raise check.wrong_value(name, value, f"from {-rank} to {rank - 1}")
     axis: int = value % rank
     return axis
-
-
-@lru_cache(256)
-def strided_key(masks: Shape, begin: Shape, end: Shape, strides: Shape) -> tuple[Any, ...]:
-    """NumPy's key for a strided slice. The masks are begin, end, ellipsis, new axis and shrink."""
-    if not len(begin) == len(end) == len(strides) or 0 in strides:
-        raise ValueError("begin, end and strides must have one length, and no stride may be 0")
-    key: list[Any] = []
-    for k, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
-        no_start, no_stop, is_rest, is_new, shrinks = (mask >> k & 1 for mask in masks)
-        taken = slice(None if no_start else start, None if no_stop else stop, step)
-        key.append(... if is_rest else None if is_new else start if shrinks else taken)
-    # With an ellipsis, NumPy gives a 0-d array in place of a scalar.
-    return tuple(key) if ... in key else (*key, ...)
 
 
 def tensors(values: Any, name: str) -> Any:

@@ -21,7 +21,7 @@ from aclops.mindspore.framework.attributes import (
     wrong_value,
 )
 from aclops.mindspore.framework.primitive import Builtin, attribute
-from aclops.mindspore.nn.windows import TO_NCHW, TO_NHWC
+from aclops.ops.conventions import TO_NCHW, TO_NHWC
 
 SECTION = "Neural network"
 _FRACTION, _PAIRS = within(number, 0, 1, "(]"), several(several(natural, 2))

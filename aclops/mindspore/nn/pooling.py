@@ -17,14 +17,8 @@ from aclops.mindspore.framework.attributes import (
     wrong_value,
 )
 from aclops.mindspore.framework.primitive import Builtin, attribute
-from aclops.mindspore.nn.windows import (
-    TO_NCHW,
-    TO_NHWC,
-    only_when_padding,
-    pairs,
-    same_padding,
-    spatial,
-)
+from aclops.mindspore.nn.windows import only_when_padding, pairs, spatial
+from aclops.ops.conventions import TO_NCHW, TO_NHWC, same_padding
 
 SECTION = "Neural network"
 _PAD_MODE = one_of("valid", "same", "pad")
