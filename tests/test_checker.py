@@ -1,7 +1,9 @@
 """Each hazard, as a faulty program and its corrected twin."""
 
+import ctypes
 import inspect
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -291,6 +293,111 @@ def executor_leaked(fixed):
     aclnn.aclnnCos(None, size, executor, None)
     aclops.plan(aclops.cos, X)
     acl.aclFinalize()  # <-
+
+
+@twins("leak", "aclrtCreateStream", "aclFinalize")
+def stream_leaked(fixed):
+    made, _ = acl.aclrtCreateStream()  # <-
+    fixed and acl.aclrtDestroyStream(made)
+    context, _ = acl.aclrtCreateContext(0)
+    aclops.Stream(), acl.aclrtCreateStream()  # Python ends the first, and its context the second
+    acl.aclrtDestroyContext(context)
+    acl.aclFinalize()  # <-
+
+
+@twins("leak", "aclrtCreateEvent", "aclFinalize")
+def event_leaked(fixed):
+    event, _ = acl.aclrtCreateEventWithFlag(8)  # <-
+    fixed and acl.aclrtDestroyEvent(event)
+    acl.aclFinalize()  # <-
+
+
+@twins("changed", "aclrtMemcpyAsync")
+def staging_buffer_refilled(fixed):
+    ptr, staging = malloc(128), X.copy()
+    for k in range(2):
+        staging += 1
+        acl.aclrtMemcpyAsync(ptr + 64 * k, 64, staging, 64, H2D, None)  # <-
+        fixed and sync(None)
+    sync(None)
+
+
+@twins("changed", "aclrtMemcpyAsync")
+def pinned_buffer_changed(fixed):
+    ptr, (pinned, _) = malloc(64), acl.aclrtMallocHost(128)
+    acl.aclrtMemcpyAsync(ptr, 64, pinned, 64, H2D, None)  # <-
+    (ctypes.c_uint8 * 128).from_address(pinned)[63 + fixed] ^= 1
+
+
+@twins("changed", "cos")
+def strided_input_changed(fixed):
+    x, a = np.zeros((6, 8), np.float32), aclops.Stream()
+    aclops.cos(x[::-2, 1:5], stream=a)  # <-
+    x[2 if fixed else 3, 4] = 1
+
+
+@twins("changed", "cos")
+def input_changed_after_a_poll(fixed):
+    x, a = X.copy(), aclops.Stream()
+    y = aclops.cos(x, stream=a)  # <-
+    acl.aclrtStreamQuery(a)
+    while np.isnan(y).any():
+        time.sleep(0.001)
+    fixed and sync(a)
+    x[3] = 7
+
+
+@twins("changed", "cos (replayed)")
+def input_of_a_replay_changed(fixed):
+    x, a = X.copy(), aclops.Stream()
+    graph = captured(a, lambda: aclops.exp(aclops.cos(x, stream=a), stream=a))
+    x += 1
+    acl.aclmdlRIExecuteAsync(graph, a)  # <-
+    fixed and sync(a)
+    x += 1
+
+
+@twins("constant", "scaled", "scaled")
+def constant_written(fixed):
+    def scaled(x, weights):
+        return x * (weights["w"] + 1)
+
+    compiled, w = aclops.compile(scaled, constants=1), X.copy()
+    compiled(X, {"w": w})  # <-
+    w[3] += 1
+    compiled(X, {"w": w[:] if fixed else w})  # <-
+
+
+@twins("constant", "product", "product")
+def constant_written_by_queued_work(fixed):
+    def product(x, w):
+        return x * w
+
+    a, x, w = aclops.Stream(), X.copy(), X.copy()
+    executor = aclops.plan(aclops.compile(product, constants=1), x, w)
+    executor.run(a)  # <-
+    aclops.exp(X, out=x if fixed else w, stream=a)
+    executor.run(a)  # <-
+
+
+@twins("nan", "log", "layers", nan=True)
+def nan_inside_a_compiled_function(fixed):
+    def layers(x):
+        masked = aclops.where(x > 0.5, aclops.sqrt(x - 0.5), 0.0)
+        x -= 0.25 - fixed  # a second run of this line would make NaNs of the one above
+        y = aclops.log(x + 0.125)  # <-
+        return aclops.tanh(y) * masked
+
+    aclops.compile(layers)(X.copy())  # <-
+
+
+@twins("nan", "div (in the gradient)", "the gradient of loss", nan=True)
+def nan_in_a_gradient(fixed):
+    def loss(x):
+        y = aclops.sqrt(x + fixed)  # <-
+        return (y * x).sum()
+
+    aclops.grad(loss)(X)  # <-
 
 
 @twins("nan", "div", nan=True)

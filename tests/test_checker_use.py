@@ -101,6 +101,50 @@ def test_a_forked_child_goes_on_checking(stream):
     assert os.waitpid(child, 0)[1] == 0 and np.allclose(y, np.cos(X))
 
 
+CHANGES = {
+    "signs": lambda x: np.negative(x, out=x),
+    "shuffle": lambda x: np.random.default_rng(0).shuffle(x),
+    "first": lambda x: x.__setitem__((0, 0), -1),
+    "last": lambda x: x.__setitem__((-1, -1), -1),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_any_change_of_a_large_input_is_found(change, stream):
+    x = np.arange(130 * 1024, dtype=np.float32).reshape(130, -1)
+    with pytest.raises(aclops.HazardError, match="changed: cos reads input"), aclops.check():
+        aclops.cos(x, stream=stream)
+        CHANGES[change](x)
+
+
+def test_host_functions_and_queued_work_may_change_an_input(stream):
+    x = np.zeros_like(X)
+    with aclops.check():
+        first = aclops.cos(x, stream=stream)
+        acl.aclrtLaunchHostFunc(stream, x.fill, 1)
+        second = aclops.cos(x, stream=stream)
+        stream.synchronize()
+        third = aclops.cos(x, stream=stream)
+        aclops.add(x, x, out=x, stream=stream)
+        fourth = aclops.cos(x, stream=stream)
+        until(lambda: not acl.aclrtStreamQuery(stream)[0])
+    assert np.allclose([first, second, third, fourth], np.cos([[0], [1], [1], [2]]))
+
+
+def test_a_nan_is_placed_across_a_python_step_and_nothing_runs_twice(capsys):
+    @aclops.compile
+    def steps(x):
+        x -= 0.5
+        y = aclops.sqrt(x + 0.5)
+        print(y)
+        return aclops.log(x) + y
+
+    wanted = r"log, inside steps.*NaN: 8 of 16"
+    with pytest.raises(aclops.HazardError, match=wanted), aclops.check(nan=True):
+        steps(x := X.copy())
+    assert np.array_equal(x, X - 0.5) and capsys.readouterr().out.count("[") == 1
+
+
 def early_read(stream):
     aclops.cos(aclops.cos(X, stream=stream))
 

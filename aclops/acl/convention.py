@@ -50,14 +50,14 @@ def value_or(neutral: T) -> Callable[[Callable[P, T]], Callable[P, T]]:
     return lambda body: _c_call(body, lambda x: x, lambda _: neutral)
 
 
-def _made(handle: T) -> T:
+def made(handle: T) -> T:
     if observers:
         tell("made", handle)
     return handle
 
 
 def handle_or_none(body: Callable[P, T]) -> Callable[P, T | None]:
-    return _c_call(body, _made, lambda _: None)  # type: ignore[no-any-return]
+    return _c_call(body, made, lambda _: None)  # type: ignore[no-any-return]
 
 
 def member(value: Any, enumeration: type[Member], name: str) -> Member:

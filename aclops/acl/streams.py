@@ -13,6 +13,7 @@ from aclops.acl.convention import (
     as_seconds,
     check_flags,
     live,
+    made,
     member,
     status_only,
     with_status,
@@ -58,7 +59,7 @@ class _Reset(Record):
 def _new_stream() -> Stream:
     stream = Stream()
     context.current()._streams.add(stream)
-    return stream
+    return made(stream)
 
 
 @with_status(None)
@@ -128,27 +129,28 @@ def aclrtSetStreamFailureMode(stream: Stream | None, mode: int) -> None:
 @with_status(None)
 def aclrtCreateEvent() -> Event:
     """Every event can be waited for and timed."""
-    return Event()
+    return made(Event())
 
 
 @with_status(None)
 def aclrtCreateEventWithFlag(flags: int) -> Event:
     """The flags ask for abilities that every event has here."""
     check_flags(flags, _EVENT_FLAGS)
-    return Event()
+    return made(Event())
 
 
 @with_status(None)
 def aclrtCreateEventExWithFlag(flags: int) -> Event:
     """The same as aclrtCreateEventWithFlag."""
     check_flags(flags, _EVENT_FLAGS)
-    return Event()
+    return made(Event())
 
 
 @status_only
 def aclrtDestroyEvent(event: Event) -> None:
     """Waits that are already queued still work."""
     live(event, Event, "event")._live = False
+    tell("ended", event)
 
 
 @status_only

@@ -74,7 +74,7 @@ def _planned(call: Any, program: Program) -> list[tuple[int, Use]]:
     """Operands' numbers, with uses that count from their addresses, in the order of the steps."""
     tensors = {frame.slot_of(k): (k, view) for k, view in call._tensors.items() if view.size}
     is_graph = isinstance(call, GraphCall)
-    readers = call.readers if is_graph else [(call.name, set(tensors))]
+    readers = [(c.name, c.reads) for c in call.calls] if is_graph else [(call.name, set(tensors))]
     selective = {slot for name, slots in readers if name not in _reading_all() for slot in slots}
     inputs = call.inputs()
     outputs = {slot: view.name for slot, (k, view) in tensors.items() if k not in inputs}
@@ -93,9 +93,13 @@ def _planned(call: Any, program: Program) -> list[tuple[int, Use]]:
     return [(number, use) for (number, _, _), use in found.items()]
 
 
-def _whole(array: Array, writes: bool, name: str) -> tuple[Use, Array]:
+def region_of(array: Array) -> Region:
     axes = zip(array.shape, array.strides, strict=True)
-    return Use(strided(bridge().address(array), array.itemsize, axes), writes, name), array
+    return strided(bridge().address(array), array.itemsize, axes)
+
+
+def _whole(array: Array, writes: bool, name: str) -> tuple[Use, Array]:
+    return Use(region_of(array), writes, name), array
 
 
 def planned_uses(launch: Launch) -> list[tuple[int, Use]]:

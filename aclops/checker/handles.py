@@ -1,13 +1,15 @@
-"""The allocations, descriptors and executors that have been made and not ended."""
+"""The allocations, descriptors, executors, streams and events that have been made and not ended."""
 
 from __future__ import annotations
 
 from collections import Counter
 
+from aclops.acl.streams import Event
 from aclops.checker.reports import Findings, Operation, here
 from aclops.executor.descriptors import Descriptor
 from aclops.executor.executor import Executor
 from aclops.executor.memory import Allocation
+from aclops.executor.stream import Stream
 from aclops.executor.virtual import Mapping, Physical, Reservation
 
 Origin = tuple[str, Operation]  # what is wrong if it stays, and the call that made it
@@ -36,26 +38,34 @@ def _origin(handle: object) -> Origin | None:
     if isinstance(handle, Descriptor):
         kind = type(handle).__name__
         return f"an acl{kind} descriptor was not destroyed", here(f"aclCreate{kind}")
+    if isinstance(handle, Stream):
+        return "a stream was not destroyed", here("aclrtCreateStream")
+    if isinstance(handle, Event):
+        return "an event was not destroyed", here("aclrtCreateEvent")
     if isinstance(handle, Executor) and (name := phase_one_of(handle)):
         return "an executor was neither spent by a launch nor destroyed", here(name)
     return None
 
 
 class Handles:
-    """It keeps none of them alive. One that Python has collected is still a leak in C."""
+    """One that Python has collected is still a leak in C."""
 
     def __init__(self) -> None:
         self._live: dict[int, Origin] = {}
         self._collected: Counter[Origin] = Counter()
+        self._streams: dict[int, Stream] = {}  # only these are kept, for their contexts to end
 
     def add(self, handle: object) -> None:
         if earlier := self._live.pop(id(handle), None):
             self._collected[earlier] += 1
         if origin := _origin(handle):
             self._live[id(handle)] = origin
+        if isinstance(handle, Stream):
+            self._streams[id(handle)] = handle
 
     def remove(self, handle: object) -> None:
         self._live.pop(id(handle), None)
+        self._streams.pop(id(handle), None)
 
     def report(self, findings: Findings, end: Operation) -> None:
         leaks = self._collected + Counter(self._live.values())

@@ -36,8 +36,9 @@ def _first_clashes(order: Order, uses: Footprint, point: Point | None) -> list[t
 
 def check_queued(
     findings: Findings, order: Order, operation: Operation, uses: Footprint, point: Point
-) -> None:
-    for use, (other, earlier, _, _) in _first_clashes(order, uses, point):
+) -> bool:
+    """Gives whether it clashes."""
+    for use, (other, earlier, _, _) in (clashes := _first_clashes(order, uses, point)):
         if use.name == other.name == WORKSPACE:
             kind, what = "workspace", f"{earlier.name} and {operation.name} share a workspace"
         else:
@@ -49,18 +50,20 @@ def check_queued(
         findings.add(kind, message, earlier, operation)
     for use, array in uses:
         order.add(Access(use, operation, point, lifeline(array)))
+    return bool(clashes)
 
 
 def check_on_host(
     findings: Findings, order: Order, operation: Operation, uses: Footprint, point: Point | None
-) -> None:
+) -> bool:
     """`point` is that of the host function that makes the call, if any."""
-    for use, (other, earlier, _, _) in _first_clashes(order, uses, point):
+    for use, (other, earlier, _, _) in (clashes := _first_clashes(order, uses, point)):
         message = (
             f"{_does(earlier, other)} and {_does(operation, use)} in the same memory, "
             "with no synchronise between them"
         )
         findings.add("unsynchronised", message, earlier, operation)
+    return bool(clashes)
 
 
 def check_free(

@@ -119,6 +119,13 @@ class Order:
             if not lane.accesses:
                 self._busy.pop(lane, None)
 
+    def is_written(self, region: Region) -> bool:
+        """Whether unfinished work writes any of it."""
+        near = (access for lane in list(self._busy) for access in lane.near(region))
+        return any(
+            a.use.writes and a.owner() is not None and region.meets(a.use.region) for a in near
+        )
+
     def clashes(self, use: Use, point: Point | None) -> Iterator[Access]:
         """The accesses that nothing orders with a use at that point, or for None, on the host."""
         for lane in list(self._busy):

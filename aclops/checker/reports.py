@@ -12,6 +12,7 @@ from functools import lru_cache
 from types import FrameType
 
 from aclops.checker import native
+from aclops.graph.lines import Site
 
 MAX_HAZARDS = 100  # distinct ones. A last entry counts the rest.
 _CALLERS = 3
@@ -140,3 +141,11 @@ def here(name: str) -> Operation:
         lines = native.callers(_CALLERS + 1)
     (file, line), *callers = lines or [("<unknown>", 0)]
     return Operation(name, file, line, tuple(callers))
+
+
+def traced_at(name: str, site: Site) -> Operation | None:
+    """A call inside a compiled function. None if only aclops's own code led to it."""
+    if not (lines := [line for line in site.lines if _origin(line[0]) in ("user", "library")]):
+        return None
+    name = f"{name} (in the gradient)" if site.is_backward else name
+    return Operation(name, *lines[0], tuple(lines[1 : _CALLERS + 1]))

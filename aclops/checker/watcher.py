@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +13,12 @@ import numpy as np
 from aclops.acl.device import is_initialised
 from aclops.calls.operands import number_of
 from aclops.checker import finite, memory, strict
+from aclops.checker.constants import Constants
 from aclops.checker.footprints import footprint
 from aclops.checker.handles import Handles, phase_one_of
 from aclops.checker.holding import Held
 from aclops.checker.order import Order, Point
+from aclops.checker.readings import Readings
 from aclops.checker.reports import Findings, Operation, here
 from aclops.executor.executor import Executor
 from aclops.executor.memory import Allocation, first_freed
@@ -44,11 +46,16 @@ def _spoil_new_outputs(executor: Any) -> None:
 
 
 class Watcher(Observer):
+    guards_host = True
+
     def __init__(self, findings: Findings) -> None:
         self.checks = [findings]  # the last one stays when it ends, for work that is still running
         self.is_open = True
         self.order, self.held = Order(), Held(LOCK)
         self._contents, self._handles, self._thread = memory.Contents(), Handles(), _Thread()
+        self._readings, self._constants = Readings(self.order), Constants()
+        self._inspector = finite.Inspector()
+        self._waiters = 0  # the threads that are in a synchronise
         self._captures: weakref.WeakKeyDictionary[Any, Order] = weakref.WeakKeyDictionary()
         self._operations: weakref.WeakKeyDictionary[Task, Operation] = weakref.WeakKeyDictionary()
         self._callbacks: weakref.WeakSet[Task] = weakref.WeakSet()  # that have not finished
@@ -79,7 +86,9 @@ class Watcher(Observer):
         if stream is None:
             with LOCK:
                 findings, operation, uses = self.checks[-1], self._note(task), footprint(task)
-                memory.check_on_host(findings, self.order, operation, uses, self._thread.point)
+                if memory.check_on_host(findings, self.order, operation, uses, self._thread.point):
+                    self._readings.excuse(uses)
+                self._constants.add(task, task, operation)
                 self._contents.report(findings, operation, self._contents.apply(uses))
 
     def recorded(self, task: Task, stream: Stream) -> None:
@@ -111,15 +120,21 @@ class Watcher(Observer):
 
     def _check_queued(self, task: Task, point: Point) -> None:
         findings = self.checks[-1]
+        # A host function that it follows may yet write what it reads.
+        pending = (self.order.points[call] for call in self._callbacks if not call.done)
+        is_in_doubt = bool(self._callbacks) and any(map(point.follows, pending))
         for piece, operation in self._pieces(task, self._note(task)):
             uses = footprint(piece)
             if piece is not task and first_freed(piece.arrays()):
                 findings.add("freed", f"{operation.name} uses memory that was freed", operation)
-            memory.check_queued(findings, self.order, operation, uses, point)
+            elif not is_in_doubt:
+                self._readings.add(findings, task, operation, uses, point)
+            self._constants.add(task, piece, operation)
+            if memory.check_queued(findings, self.order, operation, uses, point):
+                self._readings.excuse(uses)
             if not (early := self._contents.apply(uses)):
                 continue
-            pending = (self.order.points[call] for call in self._callbacks if not call.done)
-            if any(map(point.follows, pending)):  # a host function may yet write it
+            if is_in_doubt:
                 self._doubts.setdefault(task, []).append((findings, operation, early))
             else:
                 self._contents.report(findings, operation, early)
@@ -129,6 +144,8 @@ class Watcher(Observer):
             for findings, operation, reads in self._doubts.pop(task, ()):
                 missing = [read for read in reads if self._contents.lacks(*read)]
                 self._contents.report(findings, operation, missing)
+            self._readings.verify(task, is_awaited=self._waiters > 0)
+            self._constants.verify(self.checks[-1], task)
         findings = self.checks[-1]
         if task.name in CALLBACKS:
             self._run_callback(task, proceed)
@@ -146,19 +163,16 @@ class Watcher(Observer):
                 proceed()
             finally:
                 self._thread.replay = replay
-        elif made := finite.run_and_inspect(task, proceed):
+        elif found := self._inspector.run(task, operation, proceed):
             with LOCK:
                 if not findings.has("nan"):
-                    findings.add(
-                        "nan", f"{operation.name} is the first to produce {made}", operation
-                    )
+                    findings.add("nan", found[0], *found[1])
 
     def _run_callback(self, task: Task, proceed: Proceed) -> None:
         """It can tell any thread that the work before it is done, so the host has learnt that."""
         with LOCK:
             point = self.order.points.get(task.follows[0] if task.follows else task)
-            if point:
-                self.order.finish(point.past)
+        self._learn(point, True)
         outer, self._thread.point = self._thread.point, point
         self._thread.depth += 1
         try:
@@ -175,11 +189,19 @@ class Watcher(Observer):
     def _learn(self, point: Point | None, is_done: bool) -> bool:
         if point and is_done:
             with LOCK:
-                self.order.finish(point.past)
+                past = point.past
+                self._readings.finish(past)
+                self.order.finish(past)
         return is_done
 
     def wait(self, stream: Stream, last: Task | None, proceed: Callable[[], bool]) -> bool:
-        return self._learn(self._release(stream, last)[0], proceed())
+        with LOCK:
+            self._waiters += 1
+        try:
+            return self._learn(self._release(stream, last)[0], proceed())
+        finally:
+            with LOCK:
+                self._waiters -= 1
 
     def poll(self, stream: Stream, last: Task | None, proceed: Callable[[], bool]) -> bool:
         """The poll that starts the work always finds it unfinished."""
@@ -215,6 +237,10 @@ class Watcher(Observer):
             self._handles.remove(block)
             self._contents.remove(block)
             memory.pooled.add(block)
+
+    def declared(self, call: Any, operands: Sequence[Any], given: Sequence[Any]) -> None:
+        with LOCK:
+            self._constants.declare(call, operands, given)
 
     def rebound(self, executor: Any) -> None:
         if self.checks[-1].strict and phase_one_of(executor):

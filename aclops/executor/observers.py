@@ -34,6 +34,7 @@ Proceed = Callable[[], None]
 class Observer:
     by_stage = False
     by_part = False  # asks for a replay's parts alone, and leaves each launch whole
+    guards_host = False  # wants queued copies to read the program's own buffers, not snapshots
 
     def submitted(self, task: Task, stream: Stream | None) -> None:
         """The task has passed its checks, and has not started."""
@@ -68,10 +69,13 @@ class Observer:
         """The work that has not started is being dropped."""
 
     def made(self, handle: object) -> None:
-        """An Allocation, a Descriptor or an Executor is new."""
+        """An Allocation, a Descriptor, an Executor, a Recording, a stream or an event is new."""
 
     def pooled(self, block: Any) -> None:
         """A new Allocation is a caching allocator's, and will hold one tensor after another."""
+
+    def declared(self, call: Any, operands: Sequence[Any], given: Sequence[Any]) -> None:
+        """A compiled function with constants is called. `given` has the caller's own objects."""
 
     def rebound(self, executor: Any) -> None:
         """One of its tensors has moved."""

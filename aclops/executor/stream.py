@@ -247,6 +247,7 @@ class Stream(Handle):
     def _end(self) -> None:
         """Destroys it, with its thread."""
         self._live = False
+        tell("ended", self)
         if self._bell is not None:
             self._bell.put(None)
 

@@ -130,6 +130,11 @@ class Graphs:
             outcome = Exporter(tracer).outcome(returned, has_outs=outs is not None)
             kind = HostedCall if tracer.requests else GraphCall
             call = kind(self._owner, tracer, len(given), outcome, outs, self._store)
+            call.declared = {
+                k: view.name
+                for k, view in call._tensors.items()
+                if k < len(given) and view.size and view.slot in tracer.constants
+            }
             guards, sources = tracer.sandbox.guards, tracer.given.sources
             for number in tracer.pinned.intersection(tracer.sandbox.late):
                 guards.equal(*tracer.sandbox.late[number])

@@ -20,6 +20,7 @@ from aclops.core.plan import Piece, Plan
 from aclops.core.status import bad_parameter, invalid
 from aclops.core.view import View
 from aclops.executor.foreign import public
+from aclops.executor.observers import observers, tell
 from aclops.executor.program import Program
 from aclops.executor.stream import Stream
 from aclops.graph import tasks
@@ -97,6 +98,8 @@ class GraphCall(BoundCall):
         ]
         self._sizes = {slot: storage.size for slot, storage in tracer.storages.items()}
         self._lay_out_constants(tracer, store)
+        self.store = store
+        self.declared: dict[int, str] = {}  # the names of the operands that `constants=` lists
         super().__init__(
             given.operands, tracer.recorder.checks, self._tensor_places(tracer, arguments)
         )
@@ -181,7 +184,9 @@ class GraphCall(BoundCall):
         plan.constants += self._cells.values()
         written = {layout.slot_of(number) for number in tracer.given.operands.written}
         calls = tasks.live_calls(tracer.recorder.calls, written | set(self._claimed))
-        self.readers = [(call.name, call.reads) for call in calls]
+        # For the checker. A traced number would keep the tracer alive.
+        self.calls = [call._replace(numbers=()) if call.numbers else call for call in calls]
+        self.storages = tracer.storages
         segments = {task: call.segment for call in calls for task in plan.tasks_of(call)}
         constants = set(tracer.constants)
         once, always = tasks.split_constant(list(segments), constants, self._claimed)
@@ -263,6 +268,8 @@ class GraphCall(BoundCall):
         self, values: list[Any], given: Sequence[Any], outs: Sequence[Array] | None
     ) -> list[Any]:
         """All the operands, from the converted arguments and the tail."""
+        if observers and self.declared:
+            tell("declared", self, values, given)
         for number, recipe in self._recipes:
             values[number] = recipe(values)
         values += outs or ()

@@ -35,6 +35,10 @@ class _Memory:
         }  # fmt: skip
 
 
+def array_in(owner: Array, view: View) -> Array:
+    return np.asarray(_Memory(owner, view)).view(view.dtype.numpy)
+
+
 def values_of(tracer: Any, variable: Variable) -> Array | None:
     """A read-only array with its strides, or None if the values are not known."""
     slot, values = variable.storage.slot, list(tracer.given.values)
@@ -67,4 +71,4 @@ def values_of(tracer: Any, variable: Variable) -> Array | None:
     plan.stages = relocated(plan.stages, moves)
     run_now(Program(plan), bridge().bind(tracer.given.operands.table(), *values))
     owner = memory[slot] if slot in memory else values[number_of(variable.view)]
-    return np.asarray(_Memory(owner, variable.view)).view(variable.view.dtype.numpy)
+    return array_in(owner, variable.view)

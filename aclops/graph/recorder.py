@@ -14,6 +14,7 @@ from aclops.core.overlap import overlap, overlaps_itself
 from aclops.core.status import invalid, out_of_memory
 from aclops.core.view import MAX_RANK, View, dense_strides
 from aclops.graph.arithmetic import Number
+from aclops.graph.lines import Site, site
 from aclops.graph.records import FIRST_VIRTUAL, Call, Variable
 from aclops.graph.shortcuts import Retrace
 from aclops.graph.tensor import Traced
@@ -31,6 +32,7 @@ class Recorder:
         self.tracer = tracer
         self.calls: list[Call] = []
         self.checks: list[Check] = []
+        self.pulling: Site | None = None  # of the call whose gradient is being recorded
 
     def _new(self, result: Result, name: str) -> Variable:
         strides = dense_strides(result.shape, result.order)
@@ -107,7 +109,7 @@ class Recorder:
                 {variable.storage.slot for variable in (*variables_in(outputs), *changed)}, counts,
                 [variable.view for variable in inputs],
                 [leaf for leaf in flat if type(leaf) is Number],
-                len(self.tracer.requests),
+                len(self.tracer.requests), self.pulling or site(),
             )
         )  # fmt: skip
         return list(outputs)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from aclops.core.dtypes import DType
 from aclops.core.node import Node
 from aclops.core.view import View
+from aclops.graph.lines import Site
 
 # Slots from here on are not words of the frame. They are placed when the graph is laid out.
 FIRST_VIRTUAL = 1 << 40
@@ -82,6 +83,7 @@ class Call(NamedTuple):
     inputs: Sequence[View] = ()
     numbers: Sequence[Any] = ()  # the traced numbers that it reads
     segment: int = 0  # the Python steps before it
+    site: Site = Site()
 
 
 class Request(NamedTuple):
@@ -100,3 +102,4 @@ class Link(NamedTuple):
     inputs: Sequence[Variable]
     outputs: Sequence[Variable]
     pull: Callable[[Sequence[Any], Sequence[bool]], Sequence[Any]]
+    site: Site

@@ -12,6 +12,7 @@ from aclops.calls.results import packed
 from aclops.core.nested import leaves, mapped
 from aclops.core.status import invalid
 from aclops.core.tracing import F
+from aclops.graph.lines import site
 from aclops.graph.records import Link, Variable
 from aclops.graph.tensor import Traced
 from aclops.ops.checks import require
@@ -84,7 +85,7 @@ class Tape:
             return
         if spoilers := [v.storage.spoiled_by for v in inputs if v.storage.spoiled_by]:
             inputs, pull = [], partial(_lost, spoilers[0])
-        self._links.append(Link(inputs, outputs, pull))
+        self._links.append(Link(inputs, outputs, pull, self._tracer.recorder.pulling or site()))
         self._active.update(outputs)
 
     def detour(self, operator: Operator, arguments: dict[str, Any], late: Collection[str]) -> Any:
@@ -149,7 +150,10 @@ class Tape:
         if name := result._variable.storage.spoiled_by:
             _lost(name)
         found = {result._variable: self._tracer.full(result.shape, result.dtype, 1)}
-        for inputs, outputs, pull in reversed(links):
+        recorder = self._tracer.recorder
+        outer = recorder.pulling
+        for inputs, outputs, pull, forward in reversed(links):
+            recorder.pulling = forward._replace(is_backward=True)
             arrived = [_rounded(found.pop(variable, None), variable) for variable in outputs]
             if all(gradient is None for gradient in arrived):
                 continue
@@ -160,6 +164,7 @@ class Tape:
                     if variable in found:  # 16-bit parts are added in float32
                         part = _rounded(found[variable], variable, wide=True) + part
                     found[variable] = part
+        recorder.pulling = outer
         return [_rounded(found.get(source), source) for source in sources]
 
 

@@ -59,6 +59,19 @@ def test_a_missing_record_stream(records):
     assert found == ([] if records else [(True, ["x.tanh()", 'torch.zeros(900, device="npu")'])])
 
 
+@pytest.mark.parametrize("waits", [False, True])
+def test_pinned_memory_that_changes_under_a_copy(waits):
+    def program():
+        batch = torch.ones(4).pin_memory()
+        batch.to("npu", non_blocking=True)
+        if waits:
+            torch.npu.synchronize()
+        batch.zero_()
+
+    found = [(each.kind, lines_of(each)) for each in hazards_of(program)]
+    assert found == ([] if waits else [("changed", ['batch.to("npu", non_blocking=True)'])])
+
+
 def test_correct_training_is_silent():
     def program():
         model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Dropout(), nn.Linear(4, 4)).npu()

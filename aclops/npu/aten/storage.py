@@ -112,7 +112,9 @@ def _upload(target: Any, source: Any, non_blocking: bool) -> None:
     stream = state.current_stream(device)
     is_replayed = _is_replayed(stream, source, non_blocking)
     if is_snapshot := not is_replayed and (non_blocking or not source.ndim):
-        values = values.copy()  # the caller may change it at once
+        is_guarded = non_blocking and any(each.guards_host for each in observers)
+        if not (is_guarded and source.is_pinned()):  # an NPU reads pinned memory later
+            values = values.copy()  # the caller may change it at once
     _copy_on(device, device_array(target), values)
     if not (is_replayed or is_snapshot):
         state.synchronize(stream)
