@@ -1056,6 +1056,49 @@ def max_unpool2d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, str
     Of values with one index, the last stays. An index outside its plane is an error at synchronise."""
 def max_unpool3d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), output_size: _t.Ints | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`max_unpool2d` over the last three axes."""
+def ascend_anti_quant(x: _t.Tensor, scale: _t.Tensor, offset: _t.Tensor | None = None, dst_type: _t.DType | None = None, sqrt_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`(x + offset) * scale`, as FLOAT16 by default. INT32 holds eight 4-bit values.
+
+    `sqrt_mode` is refused: its meaning is not documented."""
+def ascend_quant(x: _t.Tensor, scale: _t.Tensor, offset: _t.Tensor | None = None, sqrt_mode: _b.bool = False, round_mode: _b.str = 'round', dst_type: _t.DType | None = None, axis: _b.int = -1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`x * scale + offset`, rounded and saturated to one of the formats of `dynamic_quant`.
+
+    Vectors lie along `axis`. Integers round by "rint" or "round", which both send ties to even,
+    or by "floor", "ceil" or "trunc". `sqrt_mode` is refused: its meaning is not documented."""
+def clipped_swiglu(x: _t.Tensor, group_index: _t.Tensor | None = None, dim: _b.int = -1, alpha: _b.float = 1.702, limit: _b.float = 7.0, bias: _b.float = 1.0, interleaved: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`a * sigmoid(alpha * a) * (b + bias)`, with `a` at most `limit`, and `b` so in size.
+
+    `a` is the first half along `dim`, or if `interleaved` the even entries of the last axis.
+    `group_index` counts the rows of each group, and later rows get zeros."""
+def dequant_bias(x: _t.Tensor, weight_scale: _t.Tensor, activation_scale: _t.Tensor | None = None, bias: _t.Tensor | None = None, output_dtype: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """What `quant_matmul` makes of its int32 sums `x`, as FLOAT16 by default."""
+def dequant_swiglu_quant(x: _t.Tensor, weight_scale: _t.Tensor | None = None, activation_scale: _t.Tensor | None = None, bias: _t.Tensor | None = None, quant_scale: _t.Tensor | None = None, quant_offset: _t.Tensor | None = None, group_index: _t.Tensor | None = None, activate_left: _b.bool = False, quant_mode: _b.str = 'static', dst_type: _t.DType | None = None, round_mode: _b.str = 'rint', activate_dim: _b.int = -1, swiglu_mode: _b.int = 0, clamp_limit: _b.float = 7.0, glu_alpha: _b.float = 1.702, glu_bias: _b.float = 1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Dequantises the sums of a product, applies SwiGLU along the rows, and quantises again.
+
+    An INT32 `x` stands for `x * weight_scale * activation_scale`. An INT32 bias is added before
+    that, and a float one after. A float `x` takes none of the three. SiLU goes to the second half
+    of a row, or with `activate_left` to the first. The `swiglu_mode` 1 is `clipped_swiglu`, whose
+    gates are always the even columns. `activate_dim` must be the last axis.
+
+    The mode "dynamic" is `dynamic_quant` with `quant_scale` to smooth. "static" rounds
+    `value / quant_scale + quant_offset`, and its `scale` is 0. `group_index` counts the rows of
+    each group, and the factors of columns may have a row for each. Later rows get zeros."""
+def dynamic_quant(x: _t.Tensor, smooth_scales: _t.Tensor | None = None, group_index: _t.Tensor | None = None, dst_type: _t.DType | None = None, is_symmetrical: _b.bool = True, quant_mode: _b.str = 'pertoken', dst_type_max: _b.float = 0.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Quantises `x * smooth_scales`, so that it is about `(y - offset) * scale`.
+
+    `dst_type` is INT8, which is the default, INT4, a float8, or INT32 for eight 4-bit values in
+    each element. The scale takes the greatest size to the greatest level. Unless `is_symmetrical`,
+    there is an offset too, and the data's range becomes the format's. Data with no range get a
+    scale of 0.
+
+    | `quant_mode` | A scale for | `smooth_scales` |
+    |---|---|---|
+    | "pertoken" | each row | a row, or one for each group |
+    | "perchannel" | each column of each matrix | one for each row of a matrix |
+    | "pertensor" | all | a row |
+
+    `group_index` has the end of each group of rows. Rows after the last get zeros.
+    `dst_type_max` is refused: its meaning is not documented."""
 def fake_quant_per_channel_affine_cachemask(input: _t.Tensor, scale: _t.Tensor, zero_point: _t.Tensor, axis: _b.int, quant_min: _b.int, quant_max: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`fake_quantize_per_channel_affine`, and where it did not clamp."""
 def fake_quant_per_tensor_affine_cachemask(input: _t.Tensor, scale: _t.Tensor, zero_point: _t.Tensor, fake_quant_enabled: _b.float, quant_min: _b.int, quant_max: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
@@ -1070,12 +1113,58 @@ def fake_quantize_per_tensor_affine(input: _t.Tensor, scale: _t.Tensor | _t.Scal
     """`(clamp(round(input / scale) + zero_point, quant_min, quant_max) - zero_point) * scale`.
 
     The bounds fit int32. A tensor's zero point outside them is an error at the synchronise."""
+def fused_quant_matmul(x1: _t.Tensor, x2: _t.Tensor, x2_scale: _t.Tensor, x1_scale: _t.Tensor, bias: _t.Tensor | None = None, dtype: _t.DType | None = None, fused_op_type: _b.str = 'gelu_erf', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`gelu` of `quant_matmul`, in the form "gelu_erf" or "gelu_tanh"."""
+def gelu_quant(input: _t.Tensor, input_scale: _t.Tensor | None = None, input_offset: _t.Tensor | None = None, approximate: _b.str = 'none', quant_mode: _b.str = 'dynamic', round_mode: _b.str = 'rint', dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Quantises `gelu(input) * input_scale`, as `dynamic_quant` does for each token.
+
+    The mode "static" only adds `input_offset` and rounds, and has no `out_scale`."""
+def group_quant(x: _t.Tensor, scale: _t.Tensor, group_index: _t.Tensor, offset: _t.Tensor | None = None, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`ascend_quant` of a matrix, with a row of `scale` for each group of rows, and one offset.
+
+    `group_index` has the end of each group. Rows after the last get zeros."""
+def quant_matmul(x1: _t.Tensor, x2: _t.Tensor, x2_scale: _t.Tensor, x1_scale: _t.Tensor | None = None, bias: _t.Tensor | None = None, dtype: _t.DType | None = None, *, x2_offset: _t.Tensor | None = None, y_offset: _t.Tensor | None = None, transpose_x1: _b.bool = False, transpose_x2: _b.bool = False, group_size: _b.int = 0, y_scale: _t.Tensor | None = None, x1_offset: _t.Tensor | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`(x1 @ x2) * x2_scale * x1_scale + bias`, for quantised matrices or batches of them.
+
+    An INT32 bias is added before the scales. `dtype` is a float, FLOAT by default; or INT8, which
+    rounds and saturates; or INT32 for the sums and the bias, with no use for `x2_scale`. A scale
+    may be the words of `trans_quant_param`. INT32 factors have eight 4-bit values in an element.
+    Those of `x1` lie along K, and those of `x2` along K or N. An integer `x2` may be in FRACTAL_NZ.
+
+    | Scales for | `x1_scale` | `x2_scale` |
+    |---|---|---|
+    | tokens and channels | one, or (M,) | one, or (N,) |
+    | groups of 4-bit integers, from which `x2_offset` is subtracted | the same | (K / k, N) |
+    | blocks | (M / m, K / k) | (K / k, N / n) |
+    | MX blocks, in E8M0 as from `dynamic_mx_quant` | (M, K / 64, 2) | (K / 64, N, 2) |
+
+    `group_size` is `m << 32 | n << 16 | k`, where 0 means what the shapes give. For INT8 times
+    4 bits, `x1 - 8` is multiplied, and `y_offset` is added before `x1_scale`. Small floats and
+    blocks are decoded into the workspace first. `y_scale`, `x1_offset`, and other uses of
+    `x2_offset` are refused: their meaning is not documented."""
+def quant_matmul_add_(y: _t.Tensor, x1: _t.Tensor, x2: _t.Tensor, x2_scale: _t.Tensor, x1_scale: _t.Tensor | None = None, transpose_x1: _b.bool = False, transpose_x2: _b.bool = False, group_size: _b.int = 0, *, stream: Stream | None = None) -> _t.Results:
+    """Adds `quant_matmul` to `y`."""
+def quant_matmul_reduce_sum(x1: _t.Tensor, x2: _t.Tensor, x2_scale: _t.Tensor, x1_scale: _t.Tensor, dtype: _t.DType | None = None, *, transpose_x1: _b.bool = False, transpose_x2: _b.bool = False, group_size: _b.int = -1, dims: _t.Ints = (0,), keep_dims: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The sum of a batch of `quant_matmul`. `x2` may be plain, or in FRACTAL_NZ.
+
+    `dims` must be the batch axis, 0, and `group_size` must be -1 or 0, for no groups."""
 def quantize(input: _t.Tensor, scales: _t.Tensor, zero_points: _t.Tensor | None, dtype: _t.DType, axis: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`round(input / scales) + zero_points`, clamped to INT8, UINT8 or INT32. NaN gives the least.
 
     These are the integers of PyTorch's quantised tensors. The scales and the zero points each have
     one element, or one for each index of `axis`."""
-def weight_quant_batch_matmul_v2(x: _t.Tensor, weight: _t.Tensor, antiquant_scale: _t.Tensor, antiquant_offset: _t.Tensor | None = None, quant_scale: _t.Tensor | None = None, quant_offset: _t.Tensor | None = None, bias: _t.Tensor | None = None, antiquant_group_size: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+def swi_glu_quant(x: _t.Tensor, smooth_scales: _t.Tensor | None = None, offsets: _t.Tensor | None = None, group_index: _t.Tensor | None = None, activate_left: _b.bool = False, quant_mode: _b.str = 'static', group_list_type: _b.int = 0, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """SwiGLU along the rows, times `smooth_scales`, as INT8 or as INT4 in pairs.
+
+    The mode "static" adds the `offsets`, and its `scale` is 0. "dynamic" has no use for them. It
+    multiplies each row by `scale`, which is thus the inverse of that of `dynamic_quant`.
+    `group_index` has the end of each group of rows, or its count if `group_list_type` is 1. The
+    factors may have a row for each group. Rows after the last get zeros."""
+def trans_quant_param(scale: _t.Tensor, offset: _t.Tensor | None = None, round_mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Scales as the 64-bit words that `quant_matmul` takes: their upper 19 bits, and bit 46.
+
+    `offset` and the `round_mode` 1 are refused: their effect on the bits is not documented."""
+def weight_quant_batch_matmul_v2(x: _t.Tensor, weight: _t.Tensor, antiquant_scale: _t.Tensor, antiquant_offset: _t.Tensor | None = None, quant_scale: _t.Tensor | None = None, quant_offset: _t.Tensor | None = None, bias: _t.Tensor | None = None, antiquant_group_size: _b.int = 0, inner_precise: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`x @ ((weight + antiquant_offset) * antiquant_scale) + bias`, for x (..., K).
 
     The weights are (K, N), in either orientation, and are not rounded to the dtype of x. They are
@@ -1087,7 +1176,7 @@ def weight_quant_batch_matmul_v2(x: _t.Tensor, weight: _t.Tensor, antiquant_scal
     The scale and the offset broadcast to (1, N), or with a group size to (ceil(K / size), N). The
     size is even where 4-bit values are packed along K. `quant_scale` and `quant_offset` are
     refused: their meaning is not documented. With 4 bits, sizes in x beyond 1e-29 to 1e27 may lose
-    precision or overflow."""
+    precision or overflow. An `inner_precise` of 1 allows less accuracy, and gets the same."""
 def bernoulli(input: _t.Tensor, p: _t.Tensor | _t.Scalar | None = None, *, generator: Generator | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Ones with probability `p`, and zeros, in the shape and dtype of `input`.
 

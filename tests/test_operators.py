@@ -59,9 +59,10 @@ def usual_dtype(name):
 def cases():
     """Each declaration in its usual dtype and one other, chosen by its name; all are opt-in."""
     for name in sorted(SPECS):
-        others = [d.name for d in OPERATORS[name].dtypes if d.name != usual_dtype(name)]
+        dtypes = [d for d in OPERATORS[name].dtypes if d.name in (SPECS[name].only or [d.name])]
+        others = [d.name for d in dtypes if d.name != usual_dtype(name)]
         quick = {usual_dtype(name), *random.Random(name).sample(others, min(1, len(others)))}
-        for dtype in OPERATORS[name].dtypes:
+        for dtype in dtypes:
             marks = () if dtype.name in quick else pytest.mark.exhaustive
             yield pytest.param(name, dtype.name, marks=marks, id=f"{name}-{dtype}")
 
@@ -126,7 +127,7 @@ class Sample:
     def c_arguments(self, form, arguments, outputs):
         """The arguments in a form's order, or None if the form cannot express this sample."""
         declared = self.operator.parameters
-        targets = {parameter.target for parameter in form.parameters}
+        targets = {parameter.target or parameter.dtype_for for parameter in form.parameters}
         for name, value in arguments.items():
             if name not in targets and (flat(value) or value != declared[name].default):
                 return None
@@ -279,7 +280,8 @@ def half_cases():
 @pytest.mark.parametrize("name", list(half_cases()))
 def test_a_wider_output_keeps_its_precision(name):
     for sample in samples(name, "float16"):
-        if sample.want is not None and "dtype" not in sample.arguments:
+        names_dtype = {"dtype", "dst_type", "output_dtype"} & {*sample.arguments}
+        if sample.want is not None and not names_dtype:
             want = sample.python(each(widened, each(np.copy, sample.arguments)))
             out = each(np.zeros_like, each(widened, sample.results))
             got = sample.python(each(np.copy, sample.arguments), out)

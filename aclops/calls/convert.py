@@ -147,21 +147,22 @@ _USUAL_DTYPES: dict[Any, dtypes.DType | None] = {
 }
 
 
-def to_dtype(value: Any, name: str) -> dtypes.DType:
+def to_dtype(value: Any, name: str, *, is_coded: bool = False) -> dtypes.DType:
     """An aclDataType, or whatever names a dtype in NumPy or PyTorch."""
     if isinstance(value, _DTYPE_KINDS) and (usual := _USUAL_DTYPES.get(value)):
         return usual
     if value is None:
         raise null(name)
-    found = None
+    found, known = None, dtypes.OF_TENSORS if is_coded else dtypes.BY_CODE
     if isinstance(value, int | np.integer):
-        found = dtypes.BY_CODE.get(int(value))
+        found = known.get(int(value))
     elif isinstance(value, str) or type(value).__module__ == "torch":
-        found = next((d for d in dtypes.EVERY if d.name == str(value).removeprefix("torch.")), None)
+        word = "int4_pair" if str(value) == "int4" else str(value).removeprefix("torch.")
+        found = next((dtype for dtype in known.values() if dtype.name == word), None)
     if found is None and isinstance(value, str | type | np.dtype):
         with suppress(TypeError, ValueError, SyntaxError):
             found = dtypes.from_numpy(np.dtype(value))
-    if found is None:
+    if found is None or found.code not in known:
         raise invalid(f"{name} is {value!r}, which is not a supported dtype")
     return found
 

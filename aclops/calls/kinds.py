@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -169,6 +169,7 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         "str": Kind(to_str, "str", "{0}", "", "string", "str"),
         "Choice": Kind(to_choice, "str", "{0}", "", "int64_t", "str | int"),
         "DType": Kind(to_dtype, "", "{0}", "", "aclDataType", "DType"),
+        "Code": Kind(partial(to_dtype, is_coded=True), "", "{0}", "", "aclDataType", "DType"),
         "Ints": Kind(ints, "", "{0}", "", "aclIntArray", "Ints"),
         "IntsOrStr": Kind(ints_or_str, "", "{0}", "", "", "Ints | Text"),
         "OptionalInts": Kind(

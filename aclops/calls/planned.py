@@ -67,6 +67,8 @@ class PlannedCall(BoundCall):
         operands.check_ranks(rank_is_free := self._rank_is_free(form))
         node = self._node = operator.infer(**self._arguments)
         given = len(operands.views)
+        if form.is_c:  # an early version may lack the last results of a later one
+            self._outputs += [None] * (len(node.results) - len(self._outputs))
         if not form.is_c:
             self._add_python_outputs(out)
             operands.check_ranks(rank_is_free)
@@ -114,6 +116,8 @@ class PlannedCall(BoundCall):
                 self._places.append((position, None, _UNUSED_ROLES[parameter.kind]))
             if parameter.target:
                 self._arguments[parameter.target] = value
+            if parameter.dtype_for and value is not None:
+                self._arguments[parameter.dtype_for] = value.dtype
             if parameter.is_output:
                 self._outputs.append(value)
             elif parameter.kind.startswith("Updated"):

@@ -66,7 +66,8 @@ def _named(error: AclError | MemoryError, name: str) -> AclError:
 
 def visible_parameters(form: Form) -> list[Parameter]:
     """The parameters of the Python function, with the keywords that the library adds."""
-    parameters = [p for p in form.parameters if p.name not in _STATE]
+    state = _STATE if "seed" in form.operator.parameters else ()
+    parameters = [p for p in form.parameters if p.name not in state]
     added = [("generator", "Generator")] * (len(parameters) < len(form.parameters))
     added += [("out", "Out")] * bool(form.operator.returns) + [("stream", "Stream")]
     return parameters + [Parameter(name, "", kind, True, False, None, True) for name, kind in added]

@@ -74,19 +74,20 @@ class DType:
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         """The NumPy dtype that users see."""
-        if self is INT4:
-            return np.dtype([(self.name, "u1")])
-        if self is BFLOAT16:
+        if self in PAIRS:
+            return self.carrier
+        if self is BFLOAT16 or self in CODED:
             import ml_dtypes  # slow to import, so only on demand
 
-            dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, self.name))
             return dtype
         return np.dtype(self.name)
 
     @cached_property
     def carrier(self) -> np.dtype[Any]:
         """A NumPy dtype that stands for this one inside the library, and costs no import."""
-        return np.dtype([(self.name, "u2")]) if self is BFLOAT16 else self.numpy
+        is_foreign = self is BFLOAT16 or self in CODED
+        return np.dtype([(self.name, f"u{self.size}")]) if is_foreign else self.numpy
 
 
 # Fraction bits and greatest exponent.
@@ -112,8 +113,13 @@ FLOAT32 = DType("float32", "FLOAT", 0, "f", 4)
 FLOAT64 = DType("float64", "DOUBLE", 11, "f", 8)
 COMPLEX64 = DType("complex64", "COMPLEX64", 16, "c", 8)
 COMPLEX128 = DType("complex128", "COMPLEX128", 17, "c", 16)
-# An element is a byte with two values, the first in the low bits. No group below has it.
+# An element is a byte with two values, the first in the low bits.
 INT4 = DType("int4_pair", "INT4", 29, "u", 1)
+FLOAT4_E2M1 = DType("float4_e2m1fn_x2", "FLOAT4_E2M1", 40, "u", 1)
+# Kernels load these as bytes too, and decode them.
+FLOAT8_E5M2 = DType("float8_e5m2", "FLOAT8_E5M2", 35, "u", 1)
+FLOAT8_E4M3 = DType("float8_e4m3fn", "FLOAT8_E4M3FN", 36, "u", 1)
+FLOAT8_E8M0 = DType("float8_e8m0fnu", "FLOAT8_E8M0", 37, "u", 1)
 
 DTypes = tuple[DType, ...]
 
@@ -129,10 +135,16 @@ ORDERED: DTypes = (BOOL, *REALS)
 STANDARD: DTypes = (BOOL, *NUMBERS)
 # PyTorch moves and converts the wide unsigned types, but does little arithmetic on them.
 EVERY: DTypes = (*STANDARD, UINT16, UINT32, UINT64)
+# Only the quantising operators take these.
+PAIRS: DTypes = (INT4, FLOAT4_E2M1)
+FLOAT8S: DTypes = (FLOAT8_E5M2, FLOAT8_E4M3)
+CODED: DTypes = (*PAIRS, *FLOAT8S, FLOAT8_E8M0)
 
 BY_CODE = {dtype.code: dtype for dtype in EVERY}
+OF_TENSORS = BY_CODE | {dtype.code: dtype for dtype in CODED}
 _BY_SIZE = {(dtype.kind, dtype.size): dtype for dtype in EVERY if dtype is not BFLOAT16}
-_BY_CARRIER = {dtype.carrier: dtype for dtype in (*EVERY, INT4)}
+_BY_CARRIER = {dtype.carrier: dtype for dtype in (*EVERY, *CODED)}
+_OF_ML_DTYPES = {dtype.name: dtype for dtype in (BFLOAT16, *FLOAT8S, FLOAT8_E8M0)}
 
 
 def sized(kind: str, size: int) -> DType:
@@ -142,8 +154,8 @@ def sized(kind: str, size: int) -> DType:
 
 def from_numpy(dtype: np.dtype[Any]) -> DType | None:
     """The element type of a NumPy dtype, or None if kernels cannot read it."""
-    if dtype.type.__name__ == "bfloat16" and dtype.isnative:
-        return BFLOAT16
+    if (found := _OF_ML_DTYPES.get(dtype.type.__name__)) and dtype.isnative:
+        return found
     return _BY_CARRIER.get(dtype)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from aclops.core.dtypes import INT4, Array
+from aclops.core.dtypes import PAIRS, Array
 from aclops.display import markup, text
 from aclops.display.markup import BLUE, GREY, WIDTH, Markup, box, label
 from aclops.executor.foreign import public
@@ -83,7 +83,7 @@ def html(tensor: Tensor) -> str:
     if not array.size:
         return markup.page("aclTensor", summary, markup.note("It is empty."))
     summary += ", in device memory" if block and not block.is_host else ", in host memory"
-    if tensor._dtype is INT4:
+    if tensor._dtype in PAIRS:
         return markup.page("aclTensor", summary)
     storage = [_storage(tensor)] if array.ndim and array.size <= _MAX_DRAWN else []
     return markup.page("aclTensor", summary, *_values(public(array)), *storage)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from aclops.core.dtypes import BY_CODE, INT4, Array
+from aclops.core.dtypes import BY_CODE, OF_TENSORS, PAIRS, Array, DType
 from aclops.core.formats import NZ, PLAIN, aclFormat, carrier_of
 from aclops.core.fractal import storage_view
 from aclops.core.handles import Handle
@@ -82,7 +82,7 @@ class Tensor(Descriptor):
     ) -> None:  # fmt: skip
         super().__init__(None)
         self._shape, self._strides, self._data = shape, strides, data
-        self._dtype = INT4 if code == INT4.code else BY_CODE.get(code)
+        self._dtype = OF_TENSORS.get(code)
         self._offset, self._format, self._problem = offset, format_, ""
         # ggml's length for an empty view can be negative.
         self._storage = storage = None if 0 in shape else storage
@@ -95,13 +95,14 @@ class Tensor(Descriptor):
             self._is_blocked, self._given_offset = format_ is NZ, offset
         elif 0 not in shape and (data is None or (type(data) is int and not data)):
             self._problem = "has null data"  # ggml makes some that it never uses
-        elif self._dtype is not INT4:
+        elif self._dtype not in PAIRS:
             capacity = None if storage is None else math.prod(storage)
             self._value = view_in(data, View(0, self._dtype, shape, strides), offset, capacity)
-        elif offset % 2 or not (pairs := _in_pairs(shape, strides)):
+        elif offset % 2 or not (pairs := _in_pairs(shape, strides, self._dtype)):
             self._problem = (
-                f"has dtype INT4, shape {shape}, strides {strides} and offset {offset}, but needs "
-                "an axis of even length with stride 1, and the other strides and the offset even"
+                f"has dtype {self._dtype.acl_name}, shape {shape}, strides {strides} and offset "
+                f"{offset}, but needs an axis of even length with stride 1, and the other strides "
+                "and the offset even"
             )
         else:
             self._offset //= 2
@@ -123,7 +124,7 @@ class Tensor(Descriptor):
     def _as_blocked(self) -> Tensor:
         """The same plain tensor, once its memory has been rewritten in FRACTAL_NZ."""
         assert self._dtype
-        offset = self._offset * (2 if self._dtype is INT4 else 1)
+        offset = self._offset * (2 if self._dtype in PAIRS else 1)
         return Tensor(self._shape, self._dtype.code, self._strides, offset, NZ, None, self._data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -212,13 +213,13 @@ def usual_tensor(
     return made
 
 
-def _in_pairs(shape: Shape, strides: Shape) -> View | None:
+def _in_pairs(shape: Shape, strides: Shape, dtype: DType) -> View | None:
     """A layout of 4-bit values as one of bytes, if it splits none."""
     odd = [axis for axis, n in enumerate(shape) if n != 1 and strides[axis] % 2]
     if len(odd) != 1 or strides[odd[0]] != 1 or shape[odd[0]] % 2:
         return None
     lengths = tuple(n // 2 if axis in odd else n for axis, n in enumerate(shape))
-    return View(0, INT4, lengths, tuple((stride + 1) // 2 for stride in strides))
+    return View(0, dtype, lengths, tuple((stride + 1) // 2 for stride in strides))
 
 
 def view_in(data: Any, view: View, offset: int, capacity: int | None = None) -> Array:

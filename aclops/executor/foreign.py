@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from aclops.core.dtypes import BFLOAT16, Array
+from aclops.core.dtypes import BFLOAT16, FLOAT8_E4M3, FLOAT8_E5M2, FLOAT8_E8M0, Array, from_numpy
 from aclops.core.status import bad_parameter
 from aclops.executor.device import bytes_from
 from aclops.executor.leases import Lease
@@ -18,16 +18,17 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
-# From the DLPack standard: where each kind of capsule has its tensor, that one's type code, two of
+# From the DLPack standard: where each kind of capsule has its tensor, that one's type code, some of
 # the codes, and the flag of a copy.
 _TENSOR_OFFSET = {b"dltensor": 0, b"dltensor_versioned": 32}
-_TYPE_CODE, _UNSIGNED, _BFLOAT = 20, 1, 4
+_TYPE_CODE, _UNSIGNED = 20, 1
+_FOREIGN = {4: BFLOAT16, 10: FLOAT8_E4M3, 12: FLOAT8_E5M2, 14: FLOAT8_E8M0}
 _FLAGS, _IS_COPIED = 24, 2
 _BYTE = np.dtype(np.uint8)
 
 
 class _Export:
-    """Passes a DLPack object on, with bfloat16, which NumPy refuses, labelled as uint16."""
+    """Passes a DLPack object on, with the floats that NumPy refuses labelled as unsigned."""
 
     def __init__(self, source: Any) -> None:
         self.is_copy = False
@@ -45,8 +46,8 @@ class _Export:
         if self.has_flags:
             self.is_copy |= bool(ctypes.c_uint64.from_address(start + _FLAGS).value & _IS_COPIED)
         code = ctypes.c_uint8.from_address(tensor + _TYPE_CODE)
-        self.is_bfloat = code.value == _BFLOAT
-        if self.is_bfloat:
+        self.foreign = _FOREIGN.get(code.value)
+        if self.foreign:
             code.value = _UNSIGNED
 
     def __dlpack__(self, **_: Any) -> Any:
@@ -99,7 +100,7 @@ def as_array(item: Any) -> Array:
             Lease(array, None if export.is_copy else item)
     except Exception as error:
         raise ValueError(f"cannot be used through DLPack: {error}") from None
-    return array.view(BFLOAT16.carrier) if export.is_bfloat else array
+    return array.view(export.foreign.carrier) if export.foreign else array
 
 
 def public(array: Array) -> Array:
@@ -107,7 +108,8 @@ def public(array: Array) -> Array:
     if (metadata := array.dtype.metadata) and "blocked" in metadata:
         dtype: np.dtype[Any] = metadata["blocked"].dtype.numpy
         return array.view(dtype)
-    return array.view(BFLOAT16.numpy) if array.dtype == BFLOAT16.carrier else array
+    known = from_numpy(array.dtype) if array.dtype.names else None
+    return array.view(known.numpy) if known else array
 
 
 def _host_array(item: Any, name: str) -> Array:

@@ -20,13 +20,16 @@ from aclops.npu.viewing import viewer
 DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.EVERY}
 _NUMPY = {theirs: ours.numpy for theirs, ours in DTYPES.items()}
 TORCH_DTYPES = {ours: theirs for theirs, ours in _NUMPY.items()}
+# Only the quantising operators take these. Their results are bytes, for the caller to view.
+_CODED = {getattr(torch, d.name): d.carrier for d in dtypes.CODED if d is not dtypes.INT4}
+TORCH_DTYPES |= {dtype.numpy: torch.uint8 for dtype in dtypes.CODED}
 _Tensor, _ndarray = torch.Tensor, np.ndarray
 _NOT_TENSORS = {int, float, bool, np.ndarray, type(None)}  # `isinstance` is slow to refuse them
 on_device, _on_host = viewer("PrivateUse1", _NUMPY, blocks), viewer("CPU", _NUMPY, None)
 
 
 def _over(tensor: Any, memory: Any, offset: int) -> Array:
-    if (dtype := _NUMPY.get(tensor.dtype)) is None:
+    if (dtype := _NUMPY.get(tensor.dtype, _CODED.get(tensor.dtype))) is None:
         raise invalid(f"a tensor has dtype {tensor.dtype}, which is not supported")
     if not tensor.numel():
         return np.empty(tensor.size(), dtype)  # a lazy parameter refuses `shape`

@@ -363,8 +363,26 @@ MODULES = {
         fake_quant_per_tensor_affine_cachemask aclnnFakeQuantPerTensorAffineCachemask
         fake_quantize_per_channel_affine fake_quantize_per_tensor_affine quantize aclnnQuantize
     """,
+    "quant.dynamic": """
+        dynamic_quant aclnnDynamicQuant aclnnDynamicQuantV3 aclnnDynamicQuantV4 aclnnDynamicQuantV2
+    """,
+    "quant.gated": """
+        clipped_swiglu aclnnClippedSwiglu dequant_swiglu_quant aclnnDequantSwigluQuant
+        aclnnDequantSwigluQuantV2 gelu_quant aclnnGeluQuant swi_glu_quant aclnnSwiGluQuantV2
+    """,
+    "quant.products": """
+        fused_quant_matmul aclnnFusedQuantMatmul aclnnFusedQuantMatmulWeightNz quant_matmul
+        aclnnQuantMatmulV5 quant_matmul_add_ aclnnQuantBatchMatmulInplaceAdd quant_matmul_reduce_sum
+        aclnnQuantMatmulReduceSumWeightNz aclnnQuantMatmulWeightNz
+    """,
+    "quant.static": """
+        ascend_anti_quant aclnnAscendAntiQuant ascend_quant aclnnAscendQuant aclnnAscendQuantV3
+        dequant_bias aclnnDequantBias group_quant aclnnGroupQuant trans_quant_param
+        aclnnTransQuantParamV2 aclnnTransQuantParamV3
+    """,
     "quant.weights": """
         aclnnWeightQuantBatchMatmulNz weight_quant_batch_matmul_v2 aclnnWeightQuantBatchMatmulV2
+        aclnnWeightQuantBatchMatmulV3
     """,
     "random.candidates": """
         sample_candidates aclnnSampleCandidates

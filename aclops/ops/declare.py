@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
-from aclops.core.dtypes import EVERY, DTypes
+from aclops.core.dtypes import EVERY, DType, DTypes
 from aclops.core.formats import NZ, PLAIN, aclFormat
 from aclops.core.literals import literal
 from aclops.core.node import Node
@@ -39,6 +39,7 @@ LateInts: TypeAlias = View  # an aclIntArray as an int64 vector: only its length
 # These, like int, float, bool and str, are part of the plan:
 Number: TypeAlias = Any  # an aclScalar's value: a bool, int, float or complex
 Choice: TypeAlias = int | str  # an option that C numbers and Python names
+Code: TypeAlias = DType  # which may also be one of 4 bits or an 8-bit float
 Ints: TypeAlias = tuple[int, ...]
 IntsOrStr: TypeAlias = Any
 OptionalInts: TypeAlias = tuple[int | None, ...]
@@ -61,6 +62,7 @@ class Parameter(NamedTuple):
     default: Any = REQUIRED
     keyword_only: bool = False
     c_type: str = ""  # if it is not the usual one for its kind
+    dtype_for: str = ""  # of an output: the parameter of `infer` that gets its dtype
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,8 @@ class Operator:
         match = _ENTRY.fullmatch(text)
         assert match, f"{self.name}: cannot read {text!r}"
         c_type, name, target, kind, optional = match.groups()
+        if target and kind == "Out":
+            return Parameter(name, "", kind, bool(optional), True, dtype_for=target)
         if not target and name in ("self", "selfRef"):
             target = next(iter(self.parameters)) if kind not in ("Out", "Outs") else ""
         target = target or re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
@@ -189,6 +193,7 @@ def operator(
     `target` is the parameter of `infer`, by default the name in snake case, and the first one for
     `self`. `selfRef` is the first output too. `out`, and any entry of kind `Out` or `Outs`, is an
     output. `?` allows a null. Parameters that a prototype leaves out keep their defaults.
+    An output with a target, as in `y=dtype: Out`, gives that parameter its dtype.
     In C a real is a `double` and an integer an `int64_t`, unless `float` or `int` starts its entry.
     `cubeMathType` is always an `int8_t`, and `seed` and `offset` are `uint64_t`.
     The kinds `UnusedView`, `UnusedOut`, `UnusedInts` and `UnusedInt` are for entries whose meaning

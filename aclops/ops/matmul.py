@@ -29,7 +29,7 @@ from aclops.ops.gradients import alike, gradient, is_constant, scaled, wide_grad
 from aclops.ops.pointwise import pointwise
 
 
-def _shape(a: View, b: View) -> Shape:
+def product_shape(a: View, b: View) -> Shape:
     """Checks a product of vectors, matrices or batches, and gives its shape."""
     for view in (a, b):
         require(view.ndim, f"{view.name} has rank 0, but must have rank 1 or more")
@@ -46,7 +46,7 @@ def _product(
     transposed: bool = False,
 ) -> Node:  # fmt: skip
     b, strips = as_matrix(weight, transposed=transposed)
-    shape = _shape(a, b)
+    shape = product_shape(a, b)
     dtype = product_type(a, b, *(source for source in epilogue.sources if not source.is_scalar))
     may_round(cube_math_type)  # it is always exact
     for source in epilogue.sources:
@@ -125,7 +125,7 @@ def int_mm(input: View, mat2: View) -> Node:
     def lower(plan: Plan, out: View) -> None:
         plan.add(Product(out, [input, mat2], PLAIN, steps))
 
-    return Node([Result(_shape(input, mat2), INT32)], lower, converts=True)
+    return Node([Result(product_shape(input, mat2), INT32)], lower, converts=True)
 
 
 @operator("BatchMatMul(self, mat2, out, cubeMathType)", dtypes=FLOATS, blocked="mat2")
@@ -201,7 +201,7 @@ def addbmm(
     """`beta * input + alpha *` the sum of a batch's products."""
     _batches(batch1, batch2)
     may_round(cube_math_type)
-    shape, epilogue = _shape(batch1, batch2)[1:], _blending(input, beta, alpha)
+    shape, epilogue = product_shape(batch1, batch2)[1:], _blending(input, beta, alpha)
     check_expands(input, shape)
 
     def lower(plan: Plan, out: View) -> None:

@@ -21,6 +21,7 @@ PLAIN = {
     "Choice": ["", "?", *INTEGERS],
     "IntsOrStr": ["", "same", "valid"],
     "DType": [-1, *map(np_dtype, DTYPES)],
+    "Code": [-1, 29, 36, 37, 40, *map(np_dtype, DTYPES)],
 }
 ENTRIES = {
     **dict.fromkeys(("Ints", "IntsOrStr", "OptionalInts", "LateInts", "UnusedInts"), INTEGERS),

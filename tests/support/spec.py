@@ -30,6 +30,7 @@ class Spec:
     gradient_ulps: Ulps
     widens: bool
     any_output: bool
+    only: tuple
 
 
 def spec(
@@ -42,6 +43,7 @@ def spec(
     gradient_ulps=ROUNDED_ONCE,
     widens=True,
     any_output=False,
+    only=(),
 ):
     """Gives a declaration the generic tests.
 
@@ -53,11 +55,14 @@ def spec(
     `slack` scales the tolerance of 32 and 64-bit floats, and 0 asks for equal values in any dtype.
     `ulps` and `gradient_ulps` bound 16-bit results and gradients, against the reference in float64
     on the same inputs. `widens=False` is for a reference whose meaning depends on the dtype.
-    `any_output` is for operators that take their dtype from the output.
+    `any_output` is for operators that take their dtype from the output. `only` names the
+    dtypes to test, if some are formats that have tests of their own.
     """
     assert name not in SPECS
     reference = reference or getattr(torch, name, None) or getattr(torch.nn.functional, name)
-    SPECS[name] = Spec(name, samples, reference, slack, ulps, gradient_ulps, widens, any_output)
+    SPECS[name] = Spec(
+        name, samples, reference, slack, ulps, gradient_ulps, widens, any_output, only
+    )
 
 
 def one_tensor(low=-9, high=9):

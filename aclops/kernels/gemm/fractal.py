@@ -91,7 +91,7 @@ def multiply_strips(
         plain(plan, out, a, b, epilogue)
     elif strips.axis == -2:
         if left:
-            sums = plan.scratch(out.shape, out.dtype.compute)
+            sums = plan.scratch(out.shape, epilogue.sums(out))
             plain(plan, sums, rest(a), strips.rest(b), PLAIN)
             epilogue = epilogue.after_bias(sums)
         reaches = [Reach(), Reach(), Reach(row), Reach(step - 1), Reach(step)]

@@ -25,10 +25,10 @@ _SCALAR_TYPES = """uint8 int8 int16 int32 int64 float16 float32 float64 complex3
     complex128 bool qint8 quint8 qint32 bfloat16 quint4x2 quint2x4 bits1x8 bits2x4 bits4x2 bits8
     bits16 float8_e5m2 float8_e4m3fn float8_e5m2fnuz float8_e4m3fnuz uint16 uint32 uint64"""
 _DTYPES = dict(enumerate(getattr(torch, name) for name in _SCALAR_TYPES.split()))
-# torch_npu numbers these itself. Programs name them on import, but no operator takes them yet.
+# torch_npu numbers these itself: 256 more than their aclDataType.
 EXTRA_DTYPES = {
-    "int4": 285, "hifloat8": 290, "float8_e8m0fnu": 293, "float4_e2m1fn_x2": 296,
-    "float4_e1m2fn_x2": 297,
+    "int4": 285, "hifloat8": 290, "float8_e5m2": 291, "float8_e4m3fn": 292, "float8_e8m0fnu": 293,
+    "float4_e2m1fn_x2": 296, "float4_e1m2fn_x2": 297,
 }  # fmt: skip
 _library = torch.library.Library("npu", "FRAGMENT")
 

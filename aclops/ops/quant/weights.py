@@ -35,7 +35,7 @@ def _runs_down(x: View, weight: View, strips: Strips | None) -> bool:
     return is_down
 
 
-def _as_bytes(plan: Plan, weight: View, is_down: bool) -> View:
+def weight_bytes(plan: Plan, weight: View, is_down: bool) -> View:
     lines = weight.move(0, 1) if is_down else weight
     lines = lines if lines.strides[1] == 1 else dense(plan, lines)
     (count, length), size = lines.shape, lines.dtype.size
@@ -47,6 +47,8 @@ def _as_bytes(plan: Plan, weight: View, is_down: bool) -> View:
 @operator(
     "WeightQuantBatchMatmulV2(x, weight, antiquant_scale, antiquant_offset?, quant_scale?, "
     "quant_offset?, bias?, int antiquant_group_size, out)",
+    "WeightQuantBatchMatmulV3(x, weight, antiquant_scale, antiquant_offset?, quant_scale?, "
+    "quant_offset?, bias?, int antiquant_group_size, inner_precise, out)",
     dtypes=FLOATS,
     others=_OTHERS,
     blocked="weight",
@@ -54,7 +56,7 @@ def _as_bytes(plan: Plan, weight: View, is_down: bool) -> View:
 def weight_quant_batch_matmul_v2(
     x: View, weight: View, antiquant_scale: View, antiquant_offset: View | None = None,
     quant_scale: View | None = None, quant_offset: View | None = None, bias: View | None = None,
-    antiquant_group_size: int = 0,
+    antiquant_group_size: int = 0, inner_precise: int = 0,
 ) -> Node:  # fmt: skip
     """`x @ ((weight + antiquant_offset) * antiquant_scale) + bias`, for x (..., K).
 
@@ -67,8 +69,9 @@ def weight_quant_batch_matmul_v2(
     The scale and the offset broadcast to (1, N), or with a group size to (ceil(K / size), N). The
     size is even where 4-bit values are packed along K. `quant_scale` and `quant_offset` are
     refused: their meaning is not documented. With 4 bits, sizes in x beyond 1e-29 to 1e27 may lose
-    precision or overflow.
+    precision or overflow. An `inner_precise` of 1 allows less accuracy, and gets the same.
     """
+    require(inner_precise in (0, 1), f"inner_precise is {inner_precise}, but must be 0 or 1")
     for view in filter(None, (quant_scale, quant_offset)):
         require(False, f"{view.name} is set, but must be null: its meaning is not documented")
     require(x.ndim, f"{x.name} has rank 0, but must have rank 1 or more")
@@ -99,7 +102,7 @@ def weight_quant_batch_matmul_v2(
             PLAIN.after_bias(added).fill(plan, out)
             return
         weights = Weights(
-            _as_bytes(plan, weight, is_down), is_down,
+            weight_bytes(plan, weight, is_down), is_down,
             strips and strips._replace(width=strips.width * weight.dtype.size),
             antiquant_scale.expand(groups), antiquant_offset and antiquant_offset.expand(groups),
             group if group < depth else 0,

@@ -1,0 +1,102 @@
+"""Operators of `torch.ops.npu` whose fake kernels come from the declarations that they call."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+import aclops
+from aclops.calls.operands import Layout
+from aclops.core import dtypes
+from aclops.core.nested import mapped
+from aclops.npu.arrays import TORCH_DTYPES
+from aclops.npu.custom.define import Function, dtype_of, kernel, require
+from aclops.npu.functions import F
+
+_BY_NAME = {dtype.name: dtype for dtype in dtypes.OF_TENSORS.values()}
+_BY_NAME |= {"qint8": dtypes.INT8, "quint8": dtypes.UINT8, "qint32": dtypes.INT32}
+_BY_NAME["quint4x2"] = dtypes.INT32  # eight values in each
+_OWN_NUMBERS = 256
+
+
+def _ours(dtype: Any) -> dtypes.DType:
+    found = _BY_NAME.get(str(dtype).removeprefix("torch."))
+    require(found, f"the dtype {dtype} is not supported")
+    assert found
+    return found
+
+
+def code_of(dtype: Any, default: Any = torch.int8) -> int:
+    """The aclDataType for a dtype, or for its number in PyTorch or torch_npu."""
+    dtype = default if dtype is None else dtype
+    if not isinstance(dtype, int) or dtype < _OWN_NUMBERS:
+        return _ours(dtype_of(dtype) if isinstance(dtype, int) else dtype).code
+    code = dtype - _OWN_NUMBERS
+    require(code in dtypes.OF_TENSORS, f"the dtype numbered {dtype} is not supported")
+    return dtypes.INT32.code if code == dtypes.INT4.code else code
+
+
+def viewed_as(tensor: Any, dtype: Any) -> Any:
+    """torch_npu passes the small floats as bytes, with their dtype beside them."""
+    if tensor is None or dtype is None:
+        return tensor
+    theirs = getattr(torch, dtypes.OF_TENSORS[code_of(dtype)].name)
+    fits = tensor.itemsize == theirs.itemsize
+    require(fits, f"a tensor of {tensor.dtype} cannot be taken as one of {theirs}")
+    return tensor.view(theirs)
+
+
+def typed(codes: Any, code: int) -> Any:
+    """A result in its format. Those of float4 and E8M0 stay bytes, as in torch_npu."""
+    dtype = dtypes.OF_TENSORS[code]
+    return codes.view(getattr(torch, dtype.name)) if dtype in dtypes.FLOAT8S else codes
+
+
+def _blank(tensor: Any) -> Any:
+    dtype = _ours(tensor.dtype).numpy
+    steps = [int(stride) * dtype.itemsize for stride in tensor.stride()]
+    memory = np.empty(1, dtype).view(f"V{dtype.itemsize}")
+    return np.lib.stride_tricks.as_strided(memory, tuple(map(int, tensor.shape)), steps).view(dtype)
+
+
+def _fake_tensor(layout: Layout) -> Any:
+    strides = [stride // layout.dtype.itemsize for stride in layout.strides]
+    return torch.empty_strided(
+        layout.shape, strides, dtype=TORCH_DTYPES[layout.dtype], device="meta"
+    )
+
+
+class _Inference:
+    """Stands for `F`, and computes nothing."""
+
+    def __getattr__(self, name: str) -> Function:
+        def infer(*args: Any, **kwargs: Any) -> Any:
+            given = mapped(_blank, args, torch.Tensor)
+            named = {key: mapped(_blank, value, torch.Tensor) for key, value in kwargs.items()}
+            found = aclops.infer(getattr(aclops, name), *given, **named)
+            return mapped(_fake_tensor, tuple(found) if isinstance(found, tuple) else found, Layout)
+
+        return infer
+
+
+def inferred(schema: str, **settings: Any) -> Callable[[Function], Function]:
+    """As `kernel`, for a function whose first parameter gets `F`. It is its own fake kernel.
+
+    Inference needs true sizes, so `torch.compile` specialises on those of the arguments.
+    """
+
+    def decorate(function: Function) -> Function:
+        wanted = list(inspect.signature(function).parameters)[1:]
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        real, fake = partial(function, F), partial(function, _Inference())
+        signature = inspect.Signature([inspect.Parameter(name, keyword) for name in wanted])
+        real.__signature__ = fake.__signature__ = signature  # type: ignore[attr-defined]
+        kernel(schema, fake, **settings)(real)
+        return function
+
+    return decorate
