@@ -21,7 +21,7 @@ NUMBA_TESTS = tests/test_numba.py tests/test_custom.py \
 	tests/test_processes.py::test_another_release_of_numba_does_not_get_these_kernels
 
 .PHONY: demo test test-exhaustive test-older-numba test-newer-torch test-models notebooks
-.PHONY: test-llama lint bench asv asv-machine bench-compare
+.PHONY: test-llama test-aarch64 lint bench asv asv-machine bench-compare
 .PRECIOUS: .venvs/%/ready
 
 demo: .venvs/demo/ready
@@ -60,6 +60,14 @@ test-llama: .venvs/test-llama/graph-$(ACL_GRAPH)
 	CMAKE_ARGS="-DGGML_CANN=on -DCANN_INSTALL_DIR=$(abspath $(@D))/kit -DSOC_TYPE=Ascend910B -DUSE_ACL_GRAPH=$*" \
 		$(@D)/bin/python -m pip install --quiet --no-cache-dir --force-reinstall llama-cpp-python==0.3.36 --no-deps
 	cd $(@D)/lib/*/site-packages && cp lib/libggml-cann.so.0 llama_cpp/lib
+	touch $@
+
+# Under QEMU, from Debian's packages. These tests need no PyTorch, so they skip tests/conftest.py.
+test-aarch64: .venvs/test-aarch64/ready
+	.venvs/$@/bin/python -m pytest -q --noconftest tests/aarch64 $(ARGS)
+
+.venvs/test-aarch64/ready: pyproject.toml tools/aarch64.sh
+	PYTHON=$(PYTHON) tools/aarch64.sh $(@D) test-aarch64
 	touch $@
 
 # Executes them, and leaves each as a page in build/notebooks.

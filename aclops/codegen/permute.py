@@ -6,10 +6,21 @@ from aclops.codegen import ir
 from aclops.codegen.pointer import Ptr
 from aclops.codegen.target import target
 from aclops.codegen.value import Value, constant, suffix
-from aclops.codegen.vector import lane, mask_bits, shuffle
+from aclops.codegen.vector import lane, listed, mask_bits, shuffle
 from aclops.core.dtypes import INT32, UINT8
 
 _X86_PERMUTES = {8: "llvm.x86.avx2.permd", 16: "llvm.x86.avx512.permvar.si.512"}
+
+
+def table_lookup(registers: list[Value], numbers: Value) -> Value:
+    """Arm: the lanes of up to four registers that `numbers` lists, modulo their count."""
+    dtype, lanes, count = registers[0].dtype, registers[0].lanes, len(registers)
+    starts = ((numbers & (count * lanes - 1)).to(dtype.raw) * dtype.size).bits(UINT8)
+    places = shuffle(starts, starts, (k - k % dtype.size for k in range(16)))
+    places |= listed((k % dtype.size for k in range(16)), UINT8)
+    operands = (x.bits(UINT8).typed for x in (*registers, places))
+    found = ir.call(places.type, f"llvm.aarch64.neon.tbl{count}.v16i8", *operands)
+    return Value(UINT8, 16, found).bits(dtype)
 
 
 def permute(x: Value, numbers: Value) -> Value:
@@ -18,6 +29,8 @@ def permute(x: Value, numbers: Value) -> Value:
         return Value(
             INT32, x.lanes, ir.call(x.type, _X86_PERMUTES[x.lanes], x.typed, numbers.typed)
         )
+    if target().is_arm and x.lanes == 4:
+        return table_lookup([x], numbers)
     moved = x
     for k in range(x.lanes):
         moved = moved.like(f"insertelement {moved}, {lane(x, lane(numbers, k))}, i32 {k}")

@@ -44,6 +44,11 @@ class Target:
         return self.has("avx512bw") and self.has("avx512vl")
 
     @property
+    def has_permutes(self) -> bool:
+        """Whether one instruction moves lanes to places that are known only at run time."""
+        return self.is_arm or self.vector_bytes > 16
+
+    @property
     def has_fma(self) -> bool:
         return self.is_arm or self.has("fma")
 

@@ -21,7 +21,7 @@ from aclops.kernels.indexing.lookup import counter, unravel
 
 def _packing_lanes(dtype: DType) -> int:
     """How many elements one shuffle packs: 1 where there is none. Narrow ones are widened."""
-    return lanes_of(_widened(dtype)) if target().has("avx2") and not dtype.is_complex else 1
+    return lanes_of(_widened(dtype)) if target().has_permutes and not dtype.is_complex else 1
 
 
 def _spreading_lanes(dtype: DType) -> int:

@@ -1,10 +1,10 @@
-"""Variable lane permutes (vpermi2, vpermd), for the horizontal pass of pooling and resizing."""
+"""Variable lane permutes (vpermi2, vpermd, tbl), for the horizontal pass of pooling and resizing."""
 
 from __future__ import annotations
 
 from aclops.codegen import ir
 from aclops.codegen.dsl import INT32, INT64, Value, lane, shuffle, target, where
-from aclops.codegen.permute import permute
+from aclops.codegen.permute import permute, table_lookup
 from aclops.core.dtypes import sized
 
 
@@ -24,6 +24,8 @@ def lookup(registers: list[Value], numbers: Value) -> Value:
             parts = (low | (low + 1) << 32).bits(INT32)
         moved = [permute(register.bits(INT32), parts).bits(a.dtype) for register in registers]
         return where(numbers & lanes == 0, moved[0], moved[-1])
+    if target().is_arm and lanes * whole.size == 16:
+        return table_lookup(registers, numbers)
     both, numbers = shuffle(a, b, range(2 * lanes)), numbers & (2 * lanes - 1)
     for k in range(lanes):
         a = a.like(f"insertelement {a}, {lane(both, lane(numbers, k))}, i32 {k}")

@@ -51,7 +51,7 @@ def pattern_of(axis: WindowAxis, table: WindowTable, work: DType) -> Pattern | N
             return Pattern(lanes, stride, before, most, range(before, int(ends[-1] - origins[-1])))
     grows = axis.fold in (Fold.PICK, Fold.WEIGHTED) and most == 1 and lanes == widest
     is_near = grows and (stops[lanes - 1 :] - starts[: count - lanes + 1]).max() <= lanes
-    if is_near and target().vector_bytes > 16:  # shorter vectors have no quick permute
+    if is_near and target().has_permutes:
         return Pattern(lanes, 0, 0, most, range(fewest))
     return None
 
