@@ -40,7 +40,7 @@ def sdot(total: Value, a: Value, b: Value) -> Value:
     return _dot("aarch64.neon.sdot.v4i32.v16i8", "i8", 4, total, a, b)
 
 
-def _in_turn(x: Value) -> Value:
+def in_turn(x: Value) -> Value:
     """Keeps what comes before and after apart. Else LLVM gathers the multiplications of an
     unrolled loop, and runs out of registers."""
     if not (target().is_x86 or (target().is_arm and x.lanes == 4)):
@@ -51,7 +51,7 @@ def _in_turn(x: Value) -> Value:
 def pmaddwd(total: Value, a: Value, b: Value) -> Value:
     """Any x86: pairs of int16. Unlike `pmaddubsw` on bytes, it cannot saturate."""
     name, factors = f"llvm.x86.{_PMADDWD[total.lanes]}", (x.bits(INT16).typed for x in (a, b))
-    return _in_turn(total + Value(INT32, total.lanes, ir.call(total.type, name, *factors)))
+    return in_turn(total + Value(INT32, total.lanes, ir.call(total.type, name, *factors)))
 
 
 def dot_int16(total: Value, a: Value, b: Value) -> Value:
@@ -59,5 +59,5 @@ def dot_int16(total: Value, a: Value, b: Value) -> Value:
     a, b = a.bits(INT16), b.bits(INT16)
     for first in (0, 1):
         x, y = (shuffle(v, v, range(first, v.lanes, 2)).to(INT32) for v in (a, b))
-        total = _in_turn(total + x * y)
+        total = in_turn(total + x * y)
     return total

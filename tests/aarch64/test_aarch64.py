@@ -90,7 +90,8 @@ def test_float32_products_have_the_same_bits_on_any_threads(path):
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
 def test_16_bit_floats_convert_as_in_numpy(dtype):
     every = np.arange(1 << 16, dtype=np.uint16).view(dtype)
-    wide = every.astype(np.float32)
+    with np.errstate(all="ignore"):
+        wide = every.astype(np.float32)
     np.testing.assert_array_equal(aclops.cast(every, np.float32), wide)
     with np.errstate(all="ignore"):
         ties = np.concatenate([wide, wide[:-1] / 2 + wide[1:] / 2, wide * 1.001])

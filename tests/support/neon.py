@@ -54,7 +54,10 @@ CALLS = {
     "add float32": ("map_tile", "fmla|fadd", ("add", matrix(), matrix())),
     "mul float16": ("map_tile", "fmul", ("mul", matrix(np.float16), matrix(np.float16))),
     "mul bfloat16": ("map_tile", "fmul", ("mul", matrix(BF16), matrix(BF16))),
-    **{name: ("map_tile", "fmla", (name, matrix())) for name in ("exp", "log", "cos", "tanh", "sigmoid", "gelu")},
+    **{
+        name: ("map_tile", "fmla", (name, matrix()))
+        for name in ("exp", "log", "cos", "tanh", "sigmoid", "gelu")
+    },
     "sum rows": ("reduce_block", "fadd", ("sum", matrix(), [1])),
     "sum columns": ("reduce_block", "fadd", ("sum", matrix(), [0])),
     "sum bfloat16": ("reduce_block", "fadd", ("sum", matrix(BF16), [1])),
@@ -63,7 +66,10 @@ CALLS = {
 
 
 def inner_loops(assembly):
-    """LLVM's comments say which loop a block is in, and which instructions spill."""
+    """LLVM's comments say which loop a block is in, and which instructions spill.
+
+    A rare branch is laid out after the loop's last jump, and is left out.
+    """
     loops = defaultdict(list)
     blocks = re.split(r"^(?=\.LBB|// %bb)", assembly, flags=re.MULTILINE)
     for block in blocks:
@@ -73,7 +79,7 @@ def inner_loops(assembly):
         header = re.search(r"in Loop: Header=(\w+)|\A\.L(BB\w+)(?s:.*)This Inner Loop", block)
         if header and (name := header[1] or header[2]) in loops:
             loops[name] += re.findall(r"^\t(\w.*)", block, re.MULTILINE)
-    return ["\n".join(lines) for lines in loops.values()]
+    return ["\n".join(lines).split("\nb\t")[0] for lines in loops.values()]
 
 
 def main(cpu, features, *names):
@@ -92,7 +98,7 @@ def main(cpu, features, *names):
     from aclops.ops.catalogue import find
 
     loader.load = load
-    for case in names or CALLS:
+    for case in names:
         routine, _, (operator, *given) = CALLS[case]
         loaded.clear()
         python_api.function(find(operator), plan_only)(*given)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from aclops.codegen.dots import pmaddwd
+from aclops.codegen.dots import in_turn, pmaddwd
 from aclops.codegen.dsl import (
     INT8, INT32, UINT8, UINT16, UINT32, DType, Value, Var, View, at, constant, first_lanes, greater,
     interleave, lanes_of, lesser, shuffle, target,
@@ -118,7 +118,8 @@ class Format(NamedTuple):
         return self.parted(left, 1) if self.by_columns else [left]
 
     def add(self, total: Value, weights: Value, left: Value) -> Value:
-        return (pmaddwd if self._halves_lanes else self.kernel.add)(total, weights, left)
+        total = (pmaddwd if self._halves_lanes else self.kernel.add)(total, weights, left)
+        return in_turn(total) if target().is_arm else total
 
     def zeros(self, count: int) -> list[Var]:
         return [Var(constant(0, self.sums, self.lanes)) for _ in range(count)]

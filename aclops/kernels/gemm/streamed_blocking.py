@@ -70,10 +70,14 @@ def choose_tile(form: Format, rows: int) -> Tile:
         spare = registers - 1 - form.kernel.temporaries
         spare -= mr * target().is_arm  # where A is loaded two vectors at a time
         each = mr + planes + (0 if not form.group else 2 if mr == 2 else 1)
+        each += 5 * bool(form.group and target().is_arm)  # which widens in several steps
         # Then fewer streams are faster.
         only_waits = level == mr == 1 and form.stored.is_float and not form.strip
         return Tile(mr, 2 if only_waits else max(min(spare // each, COLUMNS), 2), passes, 0, level)
-    count = 1 << max(min(registers // 2 // mr, 8) // planes, 1).bit_length() - 1
+    vectors = min(registers // 2 // mr, 8)
+    if target().is_arm:  # which takes no operand from memory, so A's factors need registers too
+        vectors = min(registers // 4 // mr or 2, 4 if form.group else 8)
+    count = 1 << max(vectors // planes, 1).bit_length() - 1
     if form.strip:
         return Tile(mr, count, passes, GRANULE if form.group else 64, level)
     if form.group:

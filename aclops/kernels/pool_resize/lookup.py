@@ -1,4 +1,4 @@
-"""Variable lane permutes (vpermi2, vpermd, tbl), for the horizontal pass of pooling and resizing."""
+"""Variable lane permutes (vpermi2, vpermd, tbl), for the rows of pooling and resizing."""
 
 from __future__ import annotations
 
