@@ -131,6 +131,9 @@ class Sample:
         for name, value in arguments.items():
             if name not in targets and (flat(value) or value != declared[name].default):
                 return None
+        if order := [p.result for p in form.parameters if p.result]:
+            named = dict(zip(self.operator.returns.split(", "), outputs, strict=False))
+            outputs = [named.get(name) for name in order]
         values, outputs = [], iter(outputs)
         for parameter in form.parameters:
             out = next(outputs, None) if parameter.is_output else None
@@ -167,7 +170,7 @@ class Sample:
                 )
                 values = self.c_arguments(form, arguments, outputs)
                 written = [v for p, v in zip(form.parameters, values, strict=True) if p.is_output]
-                yield form, values, arguments, written
+                yield form, values, arguments, form.by_result(written)
 
     def has_python_call(self):
         return self.operator.python_form and "seed" not in self.operator.parameters

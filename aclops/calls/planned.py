@@ -64,6 +64,7 @@ class PlannedCall(BoundCall):
         self._updated: list[Any] = []
         self._outputs: list[Any] = []
         self._read(form, values)
+        self._outputs = form.by_result(self._outputs)
         operands.check_ranks(rank_is_free := self._rank_is_free(form))
         node = self._node = operator.infer(**self._arguments)
         given = len(operands.views)
@@ -128,7 +129,7 @@ class PlannedCall(BoundCall):
 
     def _output_names(self, form: Form) -> list[str]:
         if form.is_c:
-            return [parameter.name for parameter in form.parameters if parameter.is_output]
+            return form.by_result([p.name for p in form.parameters if p.is_output])
         return result_names(self._operator)
 
     def _add_python_outputs(self, out: Any) -> None:

@@ -63,6 +63,7 @@ class Parameter(NamedTuple):
     keyword_only: bool = False
     c_type: str = ""  # if it is not the usual one for its kind
     dtype_for: str = ""  # of an output: the parameter of `infer` that gets its dtype
+    result: str = ""  # the one that an output takes, if the outputs are not in their order
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,14 @@ class Form:
     @property
     def is_c(self) -> bool:
         return self.name.startswith("aclnn")
+
+    def by_result(self, outputs: Sequence[Any]) -> list[Any]:
+        """From one item for each output, to one for each result. A form may leave some out."""
+        names = [parameter.result for parameter in self.parameters if parameter.is_output]
+        if not any(names):
+            return list(outputs)
+        named = dict(zip(names, outputs, strict=True))
+        return [named.get(name) for name in self.operator.returns.split(", ")]
 
 
 @dataclass(eq=False)
@@ -135,8 +144,10 @@ class Operator:
         match = _ENTRY.fullmatch(text)
         assert match, f"{self.name}: cannot read {text!r}"
         c_type, name, target, kind, optional = match.groups()
-        if target and kind == "Out":
+        if target in self.parameters and kind == "Out":
             return Parameter(name, "", kind, bool(optional), True, dtype_for=target)
+        if target and kind == "Out":
+            return Parameter(name, "", kind, bool(optional), True, result=target)
         if not target and name in ("self", "selfRef"):
             target = next(iter(self.parameters)) if kind not in ("Out", "Outs") else ""
         target = target or re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
@@ -193,7 +204,8 @@ def operator(
     `target` is the parameter of `infer`, by default the name in snake case, and the first one for
     `self`. `selfRef` is the first output too. `out`, and any entry of kind `Out` or `Outs`, is an
     output. `?` allows a null. Parameters that a prototype leaves out keep their defaults.
-    An output with a target, as in `y=dtype: Out`, gives that parameter its dtype.
+    An output whose target is a parameter, as in `y=dtype: Out`, gives it its dtype.
+    Outputs take the results in order, unless each names its own, as in `dq=grad_query: Out`.
     In C a real is a `double` and an integer an `int64_t`, unless `float` or `int` starts its entry.
     `cubeMathType` is always an `int8_t`, and `seed` and `offset` are `uint64_t`.
     The kinds `UnusedView`, `UnusedOut`, `UnusedInts` and `UnusedInt` are for entries whose meaning

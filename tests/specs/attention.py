@@ -6,6 +6,8 @@ from support import attention
 from support.arrays import Ulps, each, to_numpy, to_torch
 from support.spec import call, spec
 
+TABLE = np.array([[4, 0, 2], [5, 1, -1]], np.int32)
+
 
 def tensors(make, layout, batch, heads, key_heads, queries, keys, size, value_size=None):
     shapes = [
@@ -29,6 +31,14 @@ def scored(make):
         actual_seq_qlen=[21, 21, 60], actual_seq_kvlen=[30, 35, 75], **stock,
     )  # fmt: skip
     yield call(*tensors(make, "BSND", 0, 2, 2, 3, 3, 24), scale=1.0)
+    ends = {"actual_seq_qlen": [21, 21, 60], "actual_seq_kvlen": [30, 35, 75]}
+    ropes = {"query_rope": make((60, 2, 8), -1, 1), "key_rope": make((75, 1, 8), -1, 1)}
+    for layout in "", "same_as_input":
+        yield call(
+            *tensors(make, "TND", 1, 2, 1, 60, 75, 24), scale=0.2, softmax_layout=layout,
+            pse=make((1, 2, 39, 40), -2, 2), sink=make((2,), -1, 3), **ends, **ropes,
+            drop_mask=make((560,), 0, 255, dtype="uint8"), keep_prob=0.75,
+        )  # fmt: skip
 
 
 def differentiated(make):
@@ -65,12 +75,37 @@ def tokens(make):
     yield call(
         *tensors(make, "BSH", 2, 2, 1, 1, 9, 24), atten_mask=make((2, 9), 0, 2, dtype="uint8")
     )
+    yield call(
+        make((2, 1, 96), -1, 1), *([make((6, 16, 48), -99, 99, dtype="int8")] for _ in range(2)),
+        4, "BSH", scale=0.3, num_key_value_heads=2, actual_seq_lengths=[40, 17], block_size=16,
+        block_table=TABLE, antiquant_scale=make((2, 48), 0.005, 0.01),
+        antiquant_offset=make((2, 48), -3, 3),
+    )  # fmt: skip
 
 
 def fused(make):
     bias = make((1, 2, 33, 40), -2, 2)
     yield call(*cached(make, "BSND", 1, 2, 1, 33, 40, 24), scale=0.3, pse_shift=bias)
     yield call(*cached(make, "BSND", 1, 2, 1, 1, 40, 24), scale=0.3, softmax_lse_flag=True)
+    yield call(
+        make((35, 4, 24), -1, 1), *([make((6, 2, 16, 24), -1, 1)] for _ in range(2)), 4, "TND",
+        scale=0.3, num_key_value_heads=2, block_table=TABLE, block_size=16, sparse_mode=3,
+        actual_seq_lengths=[33, 35], actual_seq_lengths_kv=[40, 17], softmax_lse_flag=True,
+        query_rope=make((35, 4, 8), -1, 1), key_rope=make((6, 2, 16, 8), -1, 1),
+        learnable_sink=make((4,), -1, 3),
+    )  # fmt: skip
+
+
+def decoded(make):
+    caches = (make((6, 16, 2, 24), -1, 1) for _ in range(2))
+    yield call(make((2, 4, 24), -1, 1), *caches, TABLE, np.array([40, 17], np.int32), 0.3)
+
+
+def paged(query, key_cache, value_cache, block_table, context_lens, scale):
+    return attention.inferred(
+        query[:, None], key_cache.swapaxes(1, 2), value_cache.swapaxes(1, 2), 4, "BSND",
+        scale=scale, block_table=block_table, actual_seq_lengths_kv=context_lens.tolist(),
+    )[:, 0]  # fmt: skip
 
 
 def next_token(*arguments, actual_seq_lengths=None, **options):
@@ -168,6 +203,7 @@ spec(
 spec("prompt_flash_attention", prompts, attention.inferred)
 spec("incre_flash_attention", tokens, next_token)
 spec("fused_infer_attention_score", fused, attention.fused)
+spec("paged_attention", decoded, paged)
 spec(
     "scaled_dot_product_attention",
     products,

@@ -49,6 +49,11 @@ class Operand(Struct):
     row_stride: Value
     column_stride: Value
     packer: Packer  # none if the operand is absent, or is used in place
+    # Of a paged cache, whose `size` is that of a strip.
+    block_stride: Any = 0
+    strips: Any = 1
+    strip_stride: Any = 0
+    offsets: InAddress = ABSENT  # to add to the rows, once they are packed
 
 
 class Slab(NamedTuple):
@@ -85,12 +90,13 @@ class Positions(Struct):
     step: Value  # of the lengths
     room: Value
     most: Value  # that the bias and the mask cover
+    packed: Value
 
     def given(self, sequence: Value) -> Value:
         return index(at(self.lengths, INT64)[sequence * self.step])
 
-    def extent(self, sequence: Value, packed: Value) -> Extent:
-        start, stop = Var(0), Var(self.room)
+    def extent(self, sequence: Value) -> Extent:
+        start, stop, packed = Var(0), Var(self.room), self.packed
         with when(is_set(self.lengths)):
             with when((packed != 0) & (sequence > 0)):
                 start.value = clamp(self.given(sequence - 1), 0, self.room)
@@ -126,7 +132,6 @@ class Arguments(Struct):
     before: Value
     after: Value
     from_end: Value
-    packed: Value
     statistics_in_blocks: Value
     out: Operand
     top: Operand = ABSENT
@@ -161,8 +166,8 @@ class Arguments(Struct):
         seek(self.batch, place, number)
         for k in loop(0, self.operands):
             self._offsets[k] = offset_of(self.batch, place, k)
-        self.queries = self.all_queries.extent(sequence, self.packed)
-        self.keys = self.all_keys.extent(sequence, self.packed)
+        self.sequence = sequence
+        self.queries, self.keys = self.all_queries.extent(sequence), self.all_keys.extent(sequence)
         shift = where(self.from_end != 0, self.keys.length - self.queries.length, 0)
         self.low, self.high = shift - self.before, shift + self.after
 
@@ -171,7 +176,7 @@ class Arguments(Struct):
         self.enter(index(0))
         extents = []
         for side in self.all_queries, self.all_keys:
-            last = side.extent(side.used(self.sequences) - 1, self.packed)
+            last = side.extent(side.used(self.sequences) - 1)
             end = last.start + last.room
             extents.append(Extent(end, index(0), side.room - end))
         self.queries, self.keys = extents
@@ -182,7 +187,7 @@ class Arguments(Struct):
         Gives its first query, its number of queries, and how many of them are in the sequence.
         """
         low, high, first = Var(0), Var(1), Var(0)
-        with when(self.packed != 0):
+        with when(self.all_queries.packed != 0):
             high.value = self.all_queries.used(self.sequences)
         with repeat_while(lambda: high.value - low.value > 1):
             middle = (low.value + high.value) >> 1

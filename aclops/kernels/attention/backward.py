@@ -9,13 +9,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    DType, Plan, Value, Var, View, ceil_div, greater, lanes_of, lesser, loop, muladd, round_up,
-    traced_kernel, when, where, zero_bytes,
+    DType, Fault, Plan, Value, Var, View, ceil_div, greater, lanes_of, lesser, loop, muladd,
+    round_up, traced_kernel, when, where, zero_bytes,
 )  # fmt: skip
 from aclops.kernels.attention.arguments import Buffer, Operand
 from aclops.kernels.attention.bias_gradient import (
     BiasGradientArguments, bias_gradient, store_slopes,
 )  # fmt: skip
+from aclops.kernels.attention.dropout import drop, first_bit
 from aclops.kernels.attention.launch import AS_COLUMNS, AS_ROWS, Launch, pitch_of
 from aclops.kernels.attention.padding import fill_padding
 from aclops.kernels.attention.panels import (
@@ -23,7 +24,7 @@ from aclops.kernels.attention.panels import (
 )  # fmt: skip
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import (
-    RaggedProduct, exponential, finite, ragged_product, reciprocal, shifted, transposed,
+    RaggedProduct, add_scores, exponential, finite, ragged_product, reciprocal, shifted, transposed,
 )  # fmt: skip
 from aclops.kernels.elementwise.copy import zero
 from aclops.kernels.gemm.epilogue import PLAIN
@@ -109,7 +110,9 @@ def _visit(panel: Panel[_Backward], start: Value, rows: Value) -> Value:
         first.value, stop.value, own = skip, skip + count, shifted(slopes, skip)
         a, b = shifted(args.value_rows, skip), panel.matrix(args.gradient_panels, args.value_size)
         panel.multiply(own, a, b, count, args.value_size, adds=False)
+        drop(panel, own, start + skip, count)
         _differentiate(panel, shifted(weights, skip), own, count)
+        drop(panel, shifted(weights, skip), start + skip, count)
         a = transposed(shifted(args.key_rows, skip))
         panel.multiply(panel.matrix(args.query_sums, args.key_size), a, own, args.key_size, count)
         store_slopes(panel, own, start + skip, count)
@@ -150,11 +153,14 @@ def _block(args: _Backward, width: int, head: Value, top: Value) -> None:
 
 
 @traced_kernel
-def _backward(begin: Value, end: Value, args: _Backward, *, dtype: DType, width: int) -> None:
+def _backward(
+    begin: Value, end: Value, args: _Backward, fault: Fault, *, dtype: DType, width: int
+) -> None:
     args, lanes = args.load(dtype), lanes_of(dtype)
+    args.fault = fault
     for head, number in args.items(begin, end, 2):
         args.enter(number)
-        keys, values = args.key_sums, args.value_sums
+        keys, values, args.first_bit = args.key_sums, args.value_sums, first_bit(args)
         for sums in (keys, values):
             zero_bytes(sums.at(0, 0), args.keys.room * sums.row_stride)
         blocks = (args.queries.room + args.block - 1) // args.block
@@ -170,7 +176,10 @@ def _backward(begin: Value, end: Value, args: _Backward, *, dtype: DType, width:
 def attend_backward(
     plan: Plan, problem: Attention, gradient: View, out: View, statistics: Statistics, to: Gradients
 ) -> None:
-    """`out` and the statistics are those of `attend`. Keys and values have the same heads."""
+    """`out` and the statistics are those of `attend`. Keys and values have the same heads.
+
+    They are not paged, and the key has no separate rotary part.
+    """
     tile, compute, (key_size, value_size) = panel_tile(problem), problem.compute, problem.sizes
     queries, heads = problem.typical[0], problem.sequences * problem.key.shape[-3]
     if not (value_size and queries and heads):
@@ -204,7 +213,7 @@ def attend_backward(
         launch.writes(AS_ROWS, grad_key=sums[0], grad_value=sums[1])
         launch.run(
             _backward, _Backward, (problem.key.shape[-3], splits * problem.sequences), nanoseconds,
-            name="gradients of attention", width=tile.columns,
+            name="gradients of attention", fault=add_scores(launch), width=tile.columns,
             products=[key_size] * 3 + [value_size] * 2,
         )  # fmt: skip
         for output, part in zip(outputs, sums, strict=True) if splits > 1 else ():

@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator
 
 from aclops.codegen.dsl import (
-    DType, Plan, Value, Var, View, ceil_div, constant, fold, greater, lanes_of, lesser, loop,
+    DType, Fault, Plan, Value, Var, View, ceil_div, constant, fold, greater, lanes_of, lesser, loop,
     traced_kernel, when, where, zero_bytes,
 )  # fmt: skip
 from aclops.codegen.math.floats import clamp
@@ -19,7 +19,7 @@ from aclops.kernels.attention.arguments import Buffer, Operand, is_set
 from aclops.kernels.attention.launch import AS_ROWS, Launch, pitch_of
 from aclops.kernels.attention.problem import Attention, Statistics
 from aclops.kernels.attention.scores import (
-    RaggedProduct, ScoreArguments, combiner, exponential, finite, lanes_below, multiply,
+    RaggedProduct, ScoreArguments, add_scores, exponential, finite, lanes_below, multiply,
     ragged_product, shifted, transposed,
 )  # fmt: skip
 from aclops.kernels.attention.split_keys import RowArguments, Rows, add_rows, in_splits, scale_row
@@ -41,12 +41,13 @@ class _Decode(ScoreArguments, RowArguments):
     crew: Value
     turn: Value
     dots: GemmUkernel
+    rope_dots: GemmUkernel
     value_product: RaggedProduct
     query_rows: Buffer
 
 
 def suits(problem: Attention) -> bool:
-    return problem.typical[0] <= _FEW
+    return problem.typical[0] <= _FEW and not problem.drop_mask
 
 
 def _weigh(rows: Rows, scores: Grid, row: Value, count: Value, first: Value, stop: Value) -> None:
@@ -75,22 +76,22 @@ def _weigh(rows: Rows, scores: Grid, row: Value, count: Value, first: Value, sto
 def _turns(
     args: _Decode, operand: Operand, packed: Grid, first: Value, start: Value, count: Value
 ) -> Iterator[tuple[Value, Value, Value, Grid]]:
-    """A loop over the keys or the values of a block, which are packed only if they are strided.
+    """A loop over the keys or the values of a block, which are packed only if they must be.
 
     `first` is their head for the first crew. Gives a crew's place in the team, the first key of its
     turn, their number, and their matrix.
     """
     is_packed = is_set(operand.packer.body)
-    for skip in loop(0, count, args.turn):
-        length, head = lesser(count - skip, args.turn), Var(first)
+    for run in args.runs(start, count, args.turn):
+        head = Var(first)
         for place in loop(0, args.team, args.crew):
-            slab = args.by_key(operand, head.value, start + skip)
-            head.value += 1
+            slab = args.by_run(operand, head.value, run)
             with when(is_packed):
-                slab.read(packed, length)
+                args.read_run(operand, head.value, run, packed)
+            head.value += 1
             pairs = zip(packed[:3], slab.grid[:3], strict=True)
             address, down, across = (where(is_packed, a, b) for a, b in pairs)
-            yield place, skip, length, Grid(address, down, across, args.dtype)
+            yield place, run.skip, run.length, Grid(address, down, across, args.dtype)
 
 
 def _decode_block(args: _Decode, number: Value, leader: Value, block: Value) -> None:
@@ -102,6 +103,10 @@ def _decode_block(args: _Decode, number: Value, leader: Value, block: Value) -> 
     for row in loop(0, rows.count):
         factor = where(row % stored < valid, args.scale, 0)
         scale_row(shifted(queries, row), args.key_size, factor)
+    for k in loop(0, where(is_set(args.sink.address) & (number < args.sequences), heads, 0)):
+        firsts = args.first_statistics(leader + k)
+        for row in loop(k * stored, k * stored + valid):
+            rows.tops[row], rows.totals[row] = firsts
 
     first, stop = args.seen(top, valid)
     share = greater(stop - first, 0) + args.splits - 1
@@ -123,7 +128,12 @@ def _decode_block(args: _Decode, number: Value, leader: Value, block: Value) -> 
             for k, j, n, b in _turns(args, args.key, args.key_rows, key_head, start, count):
                 c, a = shifted(scores, k * stored, j), shifted(queries, k * stored)
                 b = transposed(b)
-                multiply(args.dots, c, a, b, height, n, args.key_size, adds=has_bias, ahead=ahead)
+                multiply(args.dots, c, a, b, height, n, args.rope_start, adds=has_bias, ahead=ahead)
+            rest = args.key_size - args.rope_start
+            ropes = where(rest > 0, count, 0)
+            for k, j, n, b in _turns(args, args.key_rope, args.key_rows, key_head, start, ropes):
+                c, a = shifted(scores, k * stored, j), shifted(queries, k * stored, args.rope_start)
+                multiply(args.rope_dots, c, a, transposed(b), height, n, rest)
             for query in loop(0, stored):
                 low = clamp(top + query + args.low - start, 0, count)
                 high = clamp(top + query + args.high + 1 - start, 0, count)
@@ -137,10 +147,11 @@ def _decode_block(args: _Decode, number: Value, leader: Value, block: Value) -> 
 
 
 @traced_kernel
-def _decode(begin: Value, end: Value, args: _Decode, *, dtype: DType) -> None:
+def _decode(begin: Value, end: Value, args: _Decode, fault: Fault, *, dtype: DType) -> None:
     args = args.load(dtype)
+    args.fault, apart = fault, where(args.all_queries.packed != 0, args.sequences, 1)
     for block, team, number in args.items(begin, end, 3):
-        _decode_block(args, number, team * args.team, block)
+        _decode_block(args, number * apart, team * args.team, block)
 
 
 def _divisor(number: int, most: int) -> int:
@@ -157,9 +168,21 @@ def _shares(problem: Attention) -> tuple[int, int, int, int]:
     if crew == problem.group and is_alike and is_wide and problem.key.strides[-3] == size:
         most = _TEAM_BYTES // max(size * problem.key.dtype.size, 64)
         crews = _divisor(problem.heads // crew, most)
-    items = math.prod(problem.blocks(block)) * problem.heads // (crews * crew)
+    items = problem.sequences * ceil_div(queries, block) * problem.heads // (crews * crew)
     splits = min(ceil_div(_ITEMS, items), keys // max(_SPLIT_KEYS // crews, _KEY_BLOCK))
-    return crews * crew, crew, block, 1 if problem.packed else max(splits, 1)
+    return crews * crew, crew, block, 1 if problem.statistics_in_blocks else max(splits, 1)
+
+
+def _read_cached(launch: Launch, name: str, view: View | None) -> tuple[DType, bool]:
+    """Gives the dtype that the microkernel meets, and whether the rows are packed first."""
+    problem = launch.problem
+    packs = view is not None and not (
+        view.strides[-1] == 1
+        and view.shape[-1] == problem.size_of(view)
+        and view.dtype.compute is problem.compute
+    )
+    launch.reads_cached(AS_ROWS if packs else None, **{name: view})
+    return view.dtype if view and not packs else problem.compute, packs
 
 
 def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics | None) -> None:
@@ -167,20 +190,22 @@ def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics 
     team, crew, block, splits = _shares(problem)
     rows, (batches, blocks) = team * block, problem.blocks(block)
     launch, height = Launch(plan, problem, splits), crew * block
-    packs_keys, packs_values = (view.strides[-1] != 1 for view in (problem.key, problem.value))
-    tile = best_tile(height, max(value_size, 1), compute if packs_values else problem.value.dtype)
-    dots = best_gemv(height, compute if packs_keys else problem.key.dtype)
+    key_type, packs_keys = _read_cached(launch, "key", problem.key)
+    rope_type, packs_ropes = _read_cached(launch, "key_rope", problem.key_rope)
+    value_type, packs_values = _read_cached(launch, "value", problem.value)
+    tile = best_tile(height, max(value_size, 1), value_type)
     vectors = (problem.scores + problem.rows) * (key_size + value_size + 24) / lanes_of(compute)
     launch.reads(AS_ROWS, query=problem.query, bias=problem.bias, mask=problem.mask)
-    launch.reads(AS_ROWS if packs_keys else None, key=problem.key)
-    launch.reads(AS_ROWS if packs_values else None, value=problem.value)
     launch.set(team=team, crew=crew, block=block, turn=_TURN if crew < team else _KEY_BLOCK)
-    launch.set(dots=dots, value_product=ragged_product(tile, value_size), combine=combiner(problem))
+    launch.set(dots=best_gemv(height, key_type), value_product=ragged_product(tile, value_size))
+    launch.set(rope_dots=problem.key_rope and best_gemv(height, rope_type))
     with in_splits(plan, problem, out, statistics, splits) as targets:
         add_rows(launch, *targets, rows)
-        launch.buffers(launch.key_pitch, query_rows=rows, key_rows=packs_keys * _KEY_BLOCK)
+        launch.buffers(launch.key_pitch, query_rows=rows)
+        launch.buffers(launch.key_pitch, key_rows=(packs_keys or packs_ropes) * _KEY_BLOCK)
         launch.buffers(launch.value_pitch, value_rows=packs_values * _KEY_BLOCK)
         launch.buffers(pitch_of(_KEY_BLOCK, compute), scores=rows, flags=rows)
         grid = blocks, problem.heads // team, splits * batches
         nanoseconds = vectors * (0.7 + 2 / height) * CYCLE_NANOSECONDS
-        launch.run(_decode, _Decode, grid, nanoseconds, name="attention of few queries")
+        name, fault = "attention of few queries", add_scores(launch)
+        launch.run(_decode, _Decode, grid, nanoseconds, name=name, fault=fault)

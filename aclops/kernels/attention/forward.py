@@ -7,16 +7,19 @@ from functools import reduce
 from operator import add
 
 from aclops.codegen.dsl import (
-    DType, Plan, Value, Var, View, any_lane, greater, lanes_of, loop, muladd, round_up, shuffle,
-    traced_kernel, when, where,
+    DType, Fault, Plan, Value, Var, View, any_lane, greater, lanes_of, loop, muladd, round_up,
+    shuffle, traced_kernel, when, where,
 )  # fmt: skip
 from aclops.kernels.attention.arguments import Buffer
+from aclops.kernels.attention.dropout import drop, first_bit
 from aclops.kernels.attention.launch import AS_COLUMNS, Launch
 from aclops.kernels.attention.panels import (
     Panel, PanelArguments, add_panels, key_block_of, key_blocks, panel_tile, panels, score_kernel,
 )  # fmt: skip
 from aclops.kernels.attention.problem import Attention, Statistics
-from aclops.kernels.attention.scores import exponential, finite, reciprocal, shifted, transposed
+from aclops.kernels.attention.scores import (
+    add_scores, exponential, finite, reciprocal, shifted, transposed,
+)  # fmt: skip
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.iter.adapters import Grid
 
@@ -74,16 +77,20 @@ def _finish(panel: Panel[_Forward]) -> None:
 
 
 @traced_kernel
-def _attend(begin: Value, end: Value, args: _Forward, *, dtype: DType, width: int) -> None:
+def _attend(
+    begin: Value, end: Value, args: _Forward, fault: Fault, *, dtype: DType, width: int
+) -> None:
     args = args.load(dtype)
+    args.fault = fault
     for block, head, number in args.items(begin, end, 3):
         # The last blocks of a causal head take longest, so they go first.
         top, stored, valid = args.enter_block(number, args.blocks - 1 - block, args.block)
+        args.first_bit, firsts = first_bit(args), args.first_statistics(head)
         for panel in panels(args, width, head, top, stored):
             panel.read_queries()
             state, sums = panel.matrix(args.state, 2), panel.matrix(args.sums, args.value_size)
-            state.at(_TOP, 0).store(panel.uniform(-math.inf))
-            state.at(_TOTAL, 0).store(panel.uniform(0))
+            for row, first in zip((_TOP, _TOTAL), firsts, strict=True):
+                state.at(row, 0).store(first.spread(width))
             panel.clear(sums, 0, args.value_size)
         for start in key_blocks(args, head, top, valid):
             for panel in panels(args, width, head, top, valid):
@@ -91,6 +98,7 @@ def _attend(begin: Value, end: Value, args: _Forward, *, dtype: DType, width: in
                 with panel.scores(tile, start) as (skip, count):
                     weights, sums = shifted(tile, skip), panel.matrix(args.sums, args.value_size)
                     _weigh(panel, weights, count, sums)
+                    drop(panel, weights, start + skip, count)
                     left = transposed(shifted(args.value_rows, skip))
                     panel.multiply(sums, left, weights, args.value_size, count)
         for panel in panels(args, width, head, top, stored):
@@ -110,5 +118,7 @@ def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics 
     launch.set(blocks=blocks)
     count = block // tile.columns
     launch.buffers(pitch, sums=count * problem.sizes[1], state=count * 2)
-    grid = blocks, problem.heads, batches
-    launch.run(_attend, _Forward, grid, nanoseconds, name="attention", width=tile.columns)
+    launch.run(
+        _attend, _Forward, (blocks, problem.heads, batches), nanoseconds, name="attention",
+        fault=add_scores(launch), width=tile.columns,
+    )  # fmt: skip

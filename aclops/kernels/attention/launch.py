@@ -23,18 +23,19 @@ def pitch_of(length: int, dtype: DType) -> int:
     return ceil_div(length * dtype.size, 64) // 2 * 128 + 64
 
 
-def _positions(problem: Attention, view: View, lengths: View | None, axis: int) -> Positions:
-    room, step = view.shape[-2], lengths.strides[0] if lengths else 0
+def _positions(problem: Attention, room: int, lengths: View | None, axis: int) -> Positions:
+    step, packed = lengths.strides[0] if lengths else 0, (problem.packed, problem.packs_keys)[axis]
     most = min([room, *(pair.shape[axis] for pair in (problem.bias, problem.mask) if pair)])
-    return Positions(lengths=lengths, step=step, room=room, most=most)
+    return Positions(lengths=lengths, step=step, room=room, most=most, packed=packed)
 
 
 class Launch:
     """Collects the fields of one step. An operand may have an axis of `splits` before its batch."""
 
     def __init__(self, plan: Plan, problem: Attention, splits: int = 1) -> None:
-        self._plan, self.problem, self._batch = plan, problem, (splits, *problem.batch)
+        self.plan, self.problem, self._batch = plan, problem, (splits, *problem.batch)
         self._strides: list[list[int]] = []
+        self._caches: list[View] = []
         self._scratch_bytes, (key_size, value_size) = 0, problem.sizes
         self.key_pitch, self.value_pitch = (pitch_of(n, problem.compute) for n in problem.sizes)
         scale = problem.scale or plan.constant(math.pow(max(key_size, 1), -0.5), FLOAT64)
@@ -43,10 +44,10 @@ class Launch:
             sequences=problem.sequences, heads=problem.heads, splits=splits, scale_address=scale,
             key_group=problem.heads // problem.key.shape[-3], key_size=key_size,
             value_group=problem.heads // problem.value.shape[-3], value_size=value_size,
-            all_queries=_positions(problem, problem.query, problem.query_lengths, -2),
-            all_keys=_positions(problem, problem.key, problem.key_lengths, -1),
+            all_queries=_positions(problem, problem.query.shape[-2], problem.query_lengths, -2),
+            all_keys=_positions(problem, problem.keys, problem.key_lengths, -1),
             from_end=problem.from_end, statistics_in_blocks=problem.statistics_in_blocks,
-            before=max(min(problem.before, UNLIMITED), -UNLIMITED), packed=problem.packed,
+            before=max(min(problem.before, UNLIMITED), -UNLIMITED),
             after=max(min(problem.after, UNLIMITED), -UNLIMITED),
         )  # fmt: skip
 
@@ -63,15 +64,30 @@ class Launch:
         """Operands that are packed into buffers of this layout, or without one used in place."""
         self._fields |= {k: v and self._operand(v, layout, False) for k, v in views.items()}
 
-    def reads_words(self, layout: Sequence[int], **views: View) -> None:
-        """Likewise, but the neighbours in a contiguous row move as one float, unconverted."""
-        compute = self.problem.compute
+    def reads_cached(self, layout: Sequence[int] | None, **views: View | None) -> None:
+        """Likewise for keys and values, which may be paged."""
+        problem = self.problem
+        offsets = {"key": problem.key_offset, "value": problem.value_offset}
         for name, view in views.items():
-            self._fields[name] = operand = self._operand(view, None, False)
-            vars(operand).update(
-                size=view.shape[-1] * view.dtype.size // compute.size, column_stride=compute.size,
-                packer=packer(compute, AS_ROWS, compute, layout),
-            )  # fmt: skip
+            pages = view if problem.block_table else None
+            self.reads(layout, **{name: pages.select(0, 0).select(0, 0) if pages else view})
+            if offsets.get(name):
+                self._fields[name].offsets = offsets[name]
+            if pages:
+                self._caches.append(pages)
+                strip_stride, block_stride = (n * pages.dtype.size for n in pages.strides[:2])
+                vars(self._fields[name]).update(
+                    address=pages.narrow(1, 0, 0), strips=pages.shape[0],
+                    strip_stride=strip_stride, block_stride=block_stride,
+                )  # fmt: skip
+
+    def in_words(self, layout: Sequence[int], name: str, dtype: DType) -> None:
+        """Makes the neighbours in an operand's contiguous rows move as one float, unconverted."""
+        compute, operand = self.problem.compute, self._fields[name]
+        vars(operand).update(
+            size=operand.size * dtype.size // compute.size, column_stride=compute.size,
+            packer=packer(compute, AS_ROWS, compute, layout),
+        )  # fmt: skip
 
     def writes(self, layout: Sequence[int] | None, **views: View | None) -> None:
         self._fields |= {k: v and self._operand(v, layout, True) for k, v in views.items()}
@@ -100,7 +116,7 @@ class Launch:
 
         `products` has the length of each product that a score is in, by default `problem.sizes`.
         """
-        plan, problem, items = self._plan, self.problem, math.prod(grid)
+        plan, problem, items = self.plan, self.problem, math.prod(grid)
         assert len(self._strides) <= MAX_OPERANDS
         args = cls(
             **self._fields, grid=iter_space(grid), operands=len(self._strides),
@@ -109,5 +125,6 @@ class Launch:
         )  # fmt: skip
         plan.launch(
             kernel, items, 30 + nanoseconds / max(items, 1), args=args, dtype=problem.compute,
-            flops=2 * problem.scores * sum(products or problem.sizes), name=name, **settings,
+            flops=2 * problem.scores * sum(products or problem.sizes), name=name,
+            reached=self._caches, **settings,
         )  # fmt: skip

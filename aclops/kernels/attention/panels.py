@@ -10,17 +10,18 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from aclops.codegen.dsl import (
     DType, Table, Value, constant, greater, index, lanes_of, lesser, loop, target, when, where,
     zero_bytes,
 )  # fmt: skip
 from aclops.kernels.attention.arguments import Buffer, Operand, Slab, is_set
+from aclops.kernels.attention.dropout import Dropout, add_dropout
 from aclops.kernels.attention.launch import AS_COLUMNS, AS_ROWS, Launch
 from aclops.kernels.attention.problem import Attention
 from aclops.kernels.attention.scores import (
-    ScoreArguments, combiner, lanes_below, multiply, shifted, transposed,
+    ScoreArguments, lanes_below, multiply, shifted, transposed,
 )  # fmt: skip
 from aclops.kernels.gemm.microkernels import Microkernel, microkernel_for
 from aclops.kernels.gemm.ukernel import CYCLE_NANOSECONDS, GemmUkernel, RegisterTile, best_tile
@@ -38,6 +39,10 @@ class PanelArguments(ScoreArguments):
     in_words: Value  # the queries and the keys are a microkernel's words, which `key_size` counts
     query_panels: Buffer
     state: Buffer
+    dropout: Dropout
+
+    if TYPE_CHECKING:  # not a field
+        first_bit: Value
 
 
 P = TypeVar("P", bound=PanelArguments)
@@ -63,6 +68,8 @@ def key_block_of(problem: Attention, score_bytes: int) -> int:
 def score_kernel(problem: Attention) -> Microkernel | None:
     """One that takes the queries and the keys in words. The weights are too fine for it."""
     query, key = problem.query, problem.key
+    if key.dtype.kind != "f" or problem.key_rope or key.shape[-1] != problem.sizes[0]:
+        return None
     kernel = microkernel_for(query.dtype, key.dtype, problem.compute)
     fits = kernel.kr > 1 and query.strides[-1] == key.strides[-1] == 1
     return kernel if fits and problem.sizes[0] % kernel.kr == 0 else None
@@ -80,16 +87,16 @@ def add_panels(
     half = _tile(max(tile.vectors // 2, 1), compute)
     modes: list[dict[str, Microkernel]] = [{}, {"kernel": kernel} if kernel else {}]
     products = [t.ukernels(t.columns, **mode)[0] for mode in modes for t in (tile, half)]
+    launch.reads(None if kernel else AS_COLUMNS, query=problem.query)
+    launch.reads_cached(None if kernel else AS_ROWS, key=problem.key, key_rope=problem.key_rope)
     if kernel:
-        launch.reads_words(AS_COLUMNS, query=problem.query)
-        launch.reads_words(AS_ROWS, key=problem.key)
+        launch.in_words(AS_COLUMNS, "query", problem.query.dtype)
+        launch.in_words(AS_ROWS, "key", problem.key.dtype)
         launch.set(key_size=problem.sizes[0] // kernel.kr)
-    else:
-        launch.reads(AS_COLUMNS, query=problem.query)
-        launch.reads(AS_ROWS, key=problem.key)
     launch.reads(AS_COLUMNS, bias=problem.bias, mask=problem.mask)
-    launch.reads(AS_ROWS, value=problem.value)
-    launch.set(block=block, key_block=key_block, combine=combiner(problem))
+    launch.reads_cached(AS_ROWS, value=problem.value)
+    launch.set(block=block, key_block=key_block)
+    add_dropout(launch)
     launch.set(products=products, half=half.columns, in_words=bool(kernel))
     queries = block // tile.columns * problem.sizes[0]
     launch.buffers(tile.columns * compute.size, query_panels=queries)
@@ -203,6 +210,11 @@ def key_blocks(args: PanelArguments, head: Value, top: Value, rows: Value) -> It
     first, stop = args.seen(top, rows)
     for start in loop(first - first % args.key_block, stop, args.key_block):
         count = lesser(stop - start, args.key_block)
-        args.by_key(args.key, head // args.key_group, start).read(args.key_rows, count)
-        args.by_key(args.value, head // args.value_group, start).read(args.value_rows, count)
+        for run in args.runs(start, count, count):
+            for operand, group, to in (
+                (args.key, args.key_group, args.key_rows),
+                (args.key_rope, args.key_group, shifted(args.key_rows, 0, args.rope_start)),
+                (args.value, args.value_group, args.value_rows),
+            ):
+                args.read_run(operand, head // group, run, shifted(to, run.skip))
         yield start

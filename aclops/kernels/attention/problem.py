@@ -31,6 +31,10 @@ class Attention:
 
     The lengths are int64 vectors with an entry for each sequence. They are read at launch, and
     clamped to the tensors, so one plan serves every step of decoding into a cache.
+
+    With a `block_table` of [sequences, blocks], the keys and the values are caches of
+    [strips, blocks, heads, block size, size of a strip], whose strips join to form a head.
+    Their lengths then count the keys of each sequence, even if the queries are packed.
     """
 
     query: View
@@ -54,6 +58,16 @@ class Attention:
     # Whether the statistics are one dense [heads, length] block after another, for each packed
     # sequence. Their views then have the stride of a row for both the heads and the positions.
     statistics_in_blocks: bool = False
+    block_table: View | None = None
+    key_rope: View | None = None  # like the key, and continues each of its rows
+    # Contiguous [heads, size] of the compute type, which is added to the rows of an INT8 cache.
+    key_offset: View | None = None
+    value_offset: View | None = None
+    sink: View | None = None  # for each query head, the score of one more key, whose value is 0
+    # Contiguous bytes, with a bit for each score that is set if its weight is kept. It has one
+    # dense [heads, queries, keys] block after another, for each sequence.
+    drop_mask: View | None = None
+    keep_prob: float = 1.0
 
     @property
     def compute(self) -> DType:
@@ -79,13 +93,27 @@ class Attention:
     @property
     def sizes(self) -> tuple[int, int]:
         """Of a key and of a value."""
-        return self.key.shape[-1], self.value.shape[-1]
+        rope = self.size_of(self.key_rope) if self.key_rope else 0
+        return self.size_of(self.key) + rope, self.size_of(self.value)
+
+    def size_of(self, cached: View) -> int:
+        return cached.shape[-1] * (cached.shape[0] if self.block_table else 1)
+
+    @property
+    def keys(self) -> int:
+        """The positions that there is room for."""
+        return self.key.shape[-2] * (self.block_table.shape[1] if self.block_table else 1)
+
+    @property
+    def packs_keys(self) -> bool:
+        return self.packed and not self.block_table
 
     @property
     def typical(self) -> tuple[int, int]:
         """The queries and the keys of a sequence, as far as they are known before the launch."""
         share = self.sequences if self.packed else 1
-        return ceil_div(self.query.shape[-2], share), ceil_div(self.key.shape[-2], share)
+        keys = self.keys if self.block_table else ceil_div(self.keys, share)
+        return ceil_div(self.query.shape[-2], share), keys
 
     @property
     def rows(self) -> int:

@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aclops.codegen.dsl import (
-    BOOL, FLOAT64, INT32, DType, Fn, Routine, Struct, Value, Var, any_lane, at, constant, index,
-    iota, lanes_of, lesser, loop, routine, when, where,
+    BOOL, FLOAT64, INT32, DType, Fault, Fn, Routine, Struct, Value, Var, any_lane, at, constant,
+    first_lanes, index, iota, lanes_of, lesser, local, loop, routine, when, where,
 )  # fmt: skip
 from aclops.codegen.math.exponential import exp2_moderate
 from aclops.codegen.math.floats import EXPONENT_BIAS
-from aclops.kernels.attention.arguments import Arguments, Buffer, Operand, cursor_of, is_set
+from aclops.kernels.attention.arguments import Arguments, Buffer, Operand, Slab, cursor_of, is_set
+from aclops.kernels.attention.launch import AS_ROWS, Launch
+from aclops.kernels.attention.pages import BlockTable, Run, block_table
 from aclops.kernels.attention.problem import Attention
 from aclops.kernels.gemm.ukernel import GemmUkernel, RegisterTile
+from aclops.kernels.indexing.lookup import out_of_range
 from aclops.kernels.iter.adapters import Grid
 from aclops.kernels.iter.tiling import Cursor
 
@@ -29,15 +32,52 @@ class ScoreArguments(Arguments):
 
     query: Operand
     key: Operand
+    key_rope: Operand
     value: Operand
     bias: Operand
     mask: Operand
+    sink: Operand
+    table: BlockTable
     combine: _Combine  # none without a bias or a mask
     block: Value  # of queries
     key_rows: Buffer
     value_rows: Buffer
     scores: Buffer
     flags: Buffer  # the mask's twin of `scores`
+
+    if TYPE_CHECKING:  # not a field
+        fault: Fault
+
+    def runs(self, start: Value, count: Value, most: Value) -> Iterator[Run]:
+        return self.table.runs(self.sequence, start, count, most, self.fault)
+
+    def by_run(self, operand: Operand, head: Value, run: Run) -> Slab:
+        grid = self.by_key(operand, head, run.row).grid
+        return Slab(grid._replace(address=grid.address + run.block * operand.block_stride), operand)
+
+    def read_run(self, operand: Operand, head: Value, run: Run, to: Grid) -> None:
+        grid = self.by_run(operand, head, run).grid
+        for k in loop(0, operand.strips):
+            strip = grid._replace(address=grid.address + k * operand.strip_stride)
+            Slab(strip, operand).read(shifted(to, 0, k * operand.size), run.length)
+        size, lanes = operand.strips * operand.size, lanes_of(self.dtype)
+        for i in loop(0, where(is_set(operand.offsets), size, 0), lanes):
+            inside = first_lanes(lesser(size - i, lanes), lanes)
+            offsets = (at(operand.offsets, self.dtype) + (head * size + i)).load(lanes, inside)
+            for row in loop(0, run.length):
+                to.at(row, i).store(to.at(row, i).load(lanes) + offsets)
+
+    @property
+    def rope_start(self) -> Value:
+        """The place in a row of the key where its rotary part starts."""
+        return index(self.key.size * self.key.strips)
+
+    def first_statistics(self, head: Value) -> tuple[Value, Value]:
+        """A query's greatest score and its total before any key: those of its head's sink."""
+        cell = local(1, self.dtype)
+        cell[0], size = -math.inf, self.dtype.size
+        self.by_pair(self.sink, head, 0).read(Grid(cell.address, size, size, self.dtype), index(1))
+        return cell[0], (cell[0] != -math.inf).to(self.dtype)
 
     def read_bias(
         self, to: Grid, head: Value, top: Value, first: Value, rows: Value, columns: Value
@@ -55,6 +95,14 @@ class ScoreArguments(Arguments):
             is_live.value = self.combine(cursor_of(scores), twin, rows, columns, self.scale_address)
         with when(is_live.value != 0):
             yield
+
+
+def add_scores(launch: Launch) -> str:
+    """Sets the fields that all paths fill alike. Gives the message of their fault."""
+    problem, sink = launch.problem, launch.problem.sink
+    launch.reads(AS_ROWS, sink=sink and sink.unsqueeze(1).unsqueeze(1))
+    launch.set(table=block_table(problem), combine=_combiner(problem))
+    return out_of_range(problem.block_table, "the cache's blocks") if problem.block_table else ""
 
 
 def exponential(x: Value) -> Value:
@@ -147,7 +195,7 @@ def _combine(
     return is_live.value
 
 
-def combiner(problem: Attention) -> Routine | None:
+def _combiner(problem: Attention) -> Routine | None:
     if not (problem.bias or problem.mask):
         return None
     keeps = problem.mask_keeps if problem.mask else None

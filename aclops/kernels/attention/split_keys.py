@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from aclops.codegen.dsl import (
     DType, Plan, Value, View, greater, index, lanes_of, loop, muladd, traced_kernel, when, where,
@@ -93,13 +94,19 @@ def in_splits(
     if splits == 1:
         yield out, statistics
         return
+    batch = problem.batch
+    if problem.packed:  # the merge treats them as one sequence
+        out, query = (view.narrow(0, 0, 1) for view in (out, problem.query))
+        statistics = statistics and Statistics(*(view.narrow(0, 0, 1) for view in statistics))
+        problem = replace(problem, query=query, packed=False, query_lengths=None, key_lengths=None)
     compute, size, axis = problem.compute, problem.sizes[1], out.ndim - 1
     room, lead = pitch_of(size, compute) // compute.size, out.shape[:-1]
     # The splits of a query lie side by side.
     outs, tops, totals = (plan.scratch((*lead, splits * n), compute) for n in (room, 1, 1))
 
     def by_split(view: View, step: int, length: int) -> View:
-        return view.split(axis, splits, step).narrow(axis + 1, 0, length).move(axis, 0)
+        view = view.split(axis, splits, step).narrow(axis + 1, 0, length).move(axis, 0)
+        return view.expand((splits, *batch, *view.shape[-3:]))
 
     yield by_split(outs, room, size), Statistics(by_split(tops, 1, 1), by_split(totals, 1, 1))
     launch, grid = Launch(plan, problem), (out.shape[-2], problem.heads, problem.sequences)

@@ -29,9 +29,10 @@ def by_pair(view: View, problem: Attention) -> View:
 def expanded(view: View | None, problem: Attention, *, may_be_padded: bool) -> View | None:
     if view is None:
         return None
-    full, own = [*problem.query.shape[:3], problem.key.shape[2]], by_pair(view, problem)
+    full, own = [*problem.query.shape[:3], problem.keys], by_pair(view, problem)
     for axis in (2, 3):
-        if problem.packed and own.shape[axis] != 1:
+        is_ragged = problem.packed or (problem.block_table and axis == 3)
+        if is_ragged and own.shape[axis] != 1:
             full[axis] = own.shape[axis]
         elif may_be_padded and own.shape[axis] > full[axis]:
             own = own.narrow(axis, 0, full[axis])
