@@ -2,6 +2,8 @@
 
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
@@ -192,3 +194,66 @@ def test_replays_on_two_streams_take_turns(stream):
     assert not any(acl.aclmdlRIExecuteAsync(graph, s) for _ in range(50) for s in (stream, other))
     stream.synchronize(), other.synchronize()
     assert (total == 100 * x).all()
+
+
+def with_a_group(stream, event, x):
+    """x = (x + 1) * 2 + 100, whose product is the group."""
+    groups = []
+
+    def work():
+        aclops.add(x, 1, out=x, stream=stream)
+        assert acl.aclrtStreamWaitEvent(stream, event) == acl.aclrtResetEvent(event, stream) == 0
+        assert acl.aclmdlRICaptureTaskGrpBegin(stream) == 0
+        aclops.mul(x, 2, out=x, stream=stream)
+        groups.append(acl.aclmdlRICaptureTaskGrpEnd(stream)[0])
+        aclops.add(x, 100, out=x, stream=stream)
+
+    return captured(stream, work), groups[0]
+
+
+@pytest.mark.parametrize("is_checked", [False, True])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_replay_waits_for_the_update_of_its_group(stream, is_checked, is_nested):
+    event, side = acl.aclrtCreateEventWithFlag(acl.ACL_EVENT_EXTERNAL)[0], aclops.Stream()
+    x = np.zeros(4, np.float32)
+    with aclops.check() if is_checked else nullcontext():
+        graph, group = with_a_group(stream, event, x)
+        if is_nested:
+            graph = captured(stream, partial(acl.aclmdlRIExecuteAsync, graph, stream))
+        assert acl.aclrtRecordEvent(event, side) == replay(graph, stream) == 0
+        assert x[0] == 102
+        for factor in 3, 5:
+            x[:] = 1
+            assert acl.aclmdlRIExecuteAsync(graph, stream) == 0
+            assert acl.aclrtSynchronizeStreamWithTimeout(stream, 5) == 507046
+            assert acl.aclmdlRICaptureTaskUpdateBegin(side, group) == 0
+            aclops.mul(x, factor, out=x, stream=side)
+            assert acl.aclmdlRICaptureTaskUpdateEnd(side) == acl.aclrtRecordEvent(event, side) == 0
+            stream.synchronize()
+            assert x[0] == 2 * factor + 100
+
+
+def test_task_groups_refuse_calls_out_of_turn(stream):
+    def refused(status, words):
+        assert status
+        assert words in acl.aclGetRecentErrMsg()
+
+    event = acl.aclrtCreateEventWithFlag(acl.ACL_EVENT_EXTERNAL)[0]
+    refused(acl.aclmdlRICaptureTaskGrpBegin(stream), "not capturing")
+    graph, group = with_a_group(stream, event, np.zeros(4, np.float32))
+
+    def work():
+        refused(acl.aclmdlRICaptureTaskGrpEnd(stream)[1], "no task group")
+        refused(acl.aclmdlRICaptureTaskUpdateBegin(stream, group), "capturing already")
+        refused(acl.aclmdlRICaptureTaskUpdateEnd(stream), "no update")
+        assert acl.aclmdlRICaptureTaskGrpBegin(stream) == 0
+        refused(acl.aclmdlRICaptureTaskGrpBegin(stream), "another group")
+        refused(acl.aclrtStreamWaitEvent(stream, event), "an external event")
+        early = acl.aclmdlRICaptureTaskGrpEnd(stream)[0]
+        refused(acl.aclmdlRICaptureTaskUpdateBegin(None, early), "still being captured")
+
+    captured(stream, work)
+    assert acl.aclmdlRICaptureTaskUpdateBegin(stream, group) == 0
+    refused(acl.aclmdlRICaptureEnd(stream)[1], "no capture")
+    assert acl.aclmdlRICaptureTaskUpdateEnd(stream) == acl.aclmdlRIDestroy(graph) == 0
+    refused(acl.aclmdlRICaptureTaskUpdateBegin(stream, group), "destroyed")

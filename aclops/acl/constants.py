@@ -101,6 +101,7 @@ class aclrtEventFlag(IntFlag):
     ACL_EVENT_SYNC = 1
     ACL_EVENT_CAPTURE_STREAM_PROGRESS = 2
     ACL_EVENT_TIME_LINE = 8
+    ACL_EVENT_EXTERNAL = 0x20  # clients show only its name
 
 
 class aclrtStreamFlag(IntFlag):

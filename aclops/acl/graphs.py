@@ -5,7 +5,7 @@ from __future__ import annotations
 from aclops.acl.constants import aclmdlRICaptureMode, aclmdlRICaptureStatus
 from aclops.acl.convention import SUCCESS, live, member, status_only, with_status
 from aclops.core.status import AclError, aclError, bad_parameter
-from aclops.executor.capture import RELAXED, Recording, this_thread
+from aclops.executor.capture import RELAXED, Recording, TaskGroup, this_thread
 from aclops.executor.context import stream_or_default
 from aclops.executor.errors import failed
 from aclops.executor.stream import Stream
@@ -29,7 +29,7 @@ def aclmdlRICaptureEnd(stream: Stream | None) -> Recording:
     """Ends the capture, also for the streams that joined it by waiting for one of its events."""
     stream = stream_or_default(stream)
     recording: Recording | None = stream._capture
-    if recording is None or recording._origin is not stream:
+    if recording is None or recording._origin is not stream or recording._replaces:
         raise bad_parameter("no capture began on this stream")
     recording._finish()
     return recording
@@ -62,6 +62,45 @@ def aclmdlRIExecuteAsync(graph: Recording, stream: Stream | None) -> None:
 @status_only
 def aclmdlRIDestroy(graph: Recording) -> None:
     """Replays that are queued still run."""
-    if live(graph, Recording, "graph")._program is None:
+    if live(graph, Recording, "graph")._sections is None:
         raise bad_parameter("the graph is still being captured")
     graph._destroy()
+
+
+def _capture_of(stream: Stream | None) -> Recording:
+    recording: Recording | None = stream_or_default(stream)._capture
+    if recording is None:
+        raise bad_parameter("the stream is not capturing")
+    return recording
+
+
+@status_only
+def aclmdlRICaptureTaskGrpBegin(stream: Stream | None) -> None:
+    """The launches, copies and fills that are captured next form a group, which can be updated."""
+    _capture_of(stream)._begin_group()
+
+
+@with_status(None)
+def aclmdlRICaptureTaskGrpEnd(stream: Stream | None) -> TaskGroup:
+    """The group lives as long as its graph."""
+    return _capture_of(stream)._end_group()
+
+
+@status_only
+def aclmdlRICaptureTaskUpdateBegin(stream: Stream | None, group: TaskGroup) -> None:
+    """The stream records the group's new work, and runs none of it."""
+    stream = stream_or_default(stream)
+    if live(group, TaskGroup, "group")._span is None:
+        raise bad_parameter("the group's graph is still being captured")
+    if stream._capture is not None:
+        raise bad_parameter("the stream is capturing already")
+    stream._capture = Recording(stream, True, group)
+
+
+@status_only
+def aclmdlRICaptureTaskUpdateEnd(stream: Stream | None) -> None:
+    """Once the stream gets here, replays that reach the group run the new work."""
+    recording = _capture_of(stream)
+    if recording._replaces is None or recording._origin is not stream_or_default(stream):
+        raise bad_parameter("no update began on this stream")
+    recording._finish_update()

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import threading
+
 from aclops.acl.constants import (
+    aclrtEventFlag,
     aclrtEventRecordedStatus,
     aclrtStreamFailureMode,
     aclrtStreamFlag,
@@ -26,18 +29,35 @@ from aclops.executor.context import stream_or_default
 from aclops.executor.errors import as_size, failed
 from aclops.executor.observers import observers, tell
 from aclops.executor.stream import Stream, capturing, checked
-from aclops.executor.tasks import Record, Wait
+from aclops.executor.tasks import FlagWait, Record, Signal, Task, Wait
 
 _STREAM_FLAGS = int(aclrtStreamFlag.ACL_STREAM_FAST_LAUNCH | aclrtStreamFlag.ACL_STREAM_FAST_SYNC)
-_EVENT_FLAGS = 0xF  # clients send 0x0E, which has a bit without a known name
+_EXTERNAL = int(aclrtEventFlag.ACL_EVENT_EXTERNAL)
+_EVENT_FLAGS = 0xF | _EXTERNAL  # clients send 0x0E, which has a bit without a known name
 
 
 class Event(Handle):
-    """It stands for its latest record. One that has none counts as complete."""
+    """It stands for its latest record. One that has none counts as complete.
 
-    def __init__(self) -> None:
+    An external one is a flag instead: a record raises it, a reset lowers it, and a wait lasts until
+    it is up. A capture records all three, so a replay can wait for a stream outside its graph.
+    """
+
+    def __init__(self, flags: int = 0) -> None:
         self._live = True
         self._record: tuple[Stream, Record] | None = None
+        self._flag = threading.Event() if flags & _EXTERNAL else None
+
+    def _latest(self) -> list[Task]:
+        return [self._record[1]] if self._record else []
+
+    def _signal(self, stream: Stream, *, raises: bool) -> bool:
+        """Says whether the event is external."""
+        if self._flag is not None:
+            stream._submit(signal := Signal(self._flag, raises=raises), is_small=True)
+            if stream._capture is None:
+                self._record = (stream, signal) if raises else None
+        return self._flag is not None
 
     def __repr__(self) -> str:
         return f"<aclrtEvent{'' if self._live else ' destroyed'}>"
@@ -134,16 +154,17 @@ def aclrtCreateEvent() -> Event:
 
 @with_status(None)
 def aclrtCreateEventWithFlag(flags: int) -> Event:
-    """The flags ask for abilities that every event has here."""
+    """A wait for an EXTERNAL event lasts until a record, which may come later, and even from
+    outside its graph. The other flags ask for abilities that every event has here."""
     check_flags(flags, _EVENT_FLAGS)
-    return made(Event())
+    return made(Event(flags))
 
 
 @with_status(None)
 def aclrtCreateEventExWithFlag(flags: int) -> Event:
     """The same as aclrtCreateEventWithFlag."""
     check_flags(flags, _EVENT_FLAGS)
-    return made(Event())
+    return made(Event(flags))
 
 
 @status_only
@@ -158,6 +179,8 @@ def aclrtRecordEvent(event: Event, stream: Stream | None) -> None:
     """The event completes when the work queued before it has."""
     live(event, Event, "event")
     stream, record = stream_or_default(stream), Record()
+    if event._signal(stream, raises=True):
+        return
     if stream._capture is None:
         stream._submit(record, is_small=True)
     else:
@@ -170,7 +193,7 @@ def aclrtRecordEvent(event: Event, stream: Stream | None) -> None:
 def aclrtResetEvent(event: Event, stream: Stream | None) -> None:
     """The event forgets its record when the stream gets here. Queued waits still wait for it."""
     reset, stream = _Reset(live(event, Event, "event")), stream_or_default(stream)
-    if stream._capture is None:
+    if not event._signal(stream, raises=False) and stream._capture is None:
         stream._submit(reset, is_small=True)
 
 
@@ -181,6 +204,9 @@ def aclrtStreamWaitEvent(stream: Stream | None, event: Event) -> None:
     If a capture holds that, the stream joins the capture, which replays all in the order it came.
     """
     stream, recorded = stream_or_default(stream), live(event, Event, "event")._record
+    if event._flag is not None:
+        stream._submit(FlagWait(event._flag, event._latest))
+        return
     capture = recorded and recorded[1].capture
     if capture and capture._streams and stream._capture is not capture:
         if stream._capture is not None:

@@ -24,7 +24,7 @@ from aclops.executor.executor import Executor
 from aclops.executor.memory import Allocation, first_freed
 from aclops.executor.observers import Observer, Proceed
 from aclops.executor.stream import Stream
-from aclops.executor.tasks import Launch, Record, Replay, Task, Wait
+from aclops.executor.tasks import Launch, Record, Replay, Signal, Task, Wait
 from aclops.executor.virtual import Mapping
 
 LOCK = threading.RLock()
@@ -114,7 +114,7 @@ class Watcher(Observer):
             if task.name in CALLBACKS:
                 self._callbacks.add(task)
                 self.held.release_soon(point)
-            elif task.is_collective:  # other ranks are waiting for it
+            elif task.is_collective or isinstance(task, Signal):  # others may be waiting for it
                 self.held.release(point.past)
             return True
 

@@ -1,10 +1,14 @@
-"""Work that a stream recorded in place of running it, and its replay as one native call."""
+"""Work that a stream recorded in place of running it, and its replay.
+
+That is one native call for each *span*: the launches and copies between external events, or those
+of a task group.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +31,7 @@ from aclops.executor.locks import LaunchLock
 from aclops.executor.memory import Allocation, allocation_of, first_freed, frees
 from aclops.executor.program import SMALL, Program
 from aclops.executor.stream import Stream, capturing, live_streams
-from aclops.executor.tasks import Launch, Replay, Task, Transfer
+from aclops.executor.tasks import FlagWait, Launch, Replay, Signal, Task, Transfer
 from aclops.kernels.elementwise.map import BYTE_COST
 
 _copy, _fill = c_function("memmove", INT64), c_function("memset", INT64)
@@ -109,12 +113,74 @@ def _inputs(task: Any) -> list[Any]:
     return [task.memory[0][number] for number in task.call.inputs()]
 
 
+class _Span(NamedTuple):
+    recording: Recording
+    program: Program
+    parts: list[Task]
+
+    def again(self) -> Replay:
+        return Replay(*self)
+
+
+class TaskGroup(Handle):
+    """A span of a graph that an update can replace. It is also the C handle."""
+
+    def __init__(self, graph: Recording) -> None:
+        self._live, self._graph = True, graph
+        self._start = self._stop = len(graph._parts)
+        self._span: _Span | None = None  # known once the capture ends
+
+    def __repr__(self) -> str:
+        return f"<aclrtTaskGrp{'' if self._live else ' of a destroyed graph'}>"
+
+    def again(self) -> _GroupReplay:
+        assert self._span
+        return _GroupReplay(self, self._span)
+
+
+class _GroupReplay(Replay):
+    """It runs what the group has when the stream gets here, so an update may follow its launch."""
+
+    def __init__(self, group: TaskGroup, span: _Span) -> None:
+        super().__init__(*span)
+        self._group, self._is_settled, self.is_brief = group, False, False
+
+    def _settle(self) -> None:
+        if not self._is_settled and self.memory and (span := self._group._span):
+            self.call, self.program, self.memory = span.recording, span.program, (span.parts, None)
+        self._is_settled = True
+
+    def run(self) -> None:
+        self._settle()
+        super().run()
+
+    def run_in_pieces(self, stream: Any) -> None:
+        self._settle()
+        super().run_in_pieces(stream)
+
+    def again(self) -> _GroupReplay:
+        return self._group.again()
+
+
+class _Update(Task):
+    name = "aclmdlRICaptureTaskUpdateEnd"
+    is_brief = is_bounded = is_marker = True
+
+    def __init__(self, group: TaskGroup, span: _Span) -> None:
+        super().__init__()
+        self._group, self._span = group, span
+
+    def run(self) -> None:
+        self._group._span = self._span
+
+
 class Recording(Handle):
     """It keeps all the memory that its work uses. It is also the C handle of a graph."""
 
     name = "the graph"
 
-    def __init__(self, origin: Any, is_relaxed: bool) -> None:
+    def __init__(self, origin: Any, is_relaxed: bool, replaces: TaskGroup | None = None) -> None:
+        """With `replaces`, it is an update of that group."""
         self._bars = None if is_relaxed else threading.current_thread()  # from waiting for all
         self._live, self._origin = True, origin
         self._streams = [origin]  # those that record into it
@@ -123,14 +189,22 @@ class Recording(Handle):
         self._tensors: list[Any] = []
         self._lent: list[Any] = []  # the arrays whose owner may move them
         self._own: set[Allocation | None] = set()  # freed before the capture ended
-        self._nanoseconds, self._frees = 0.0, -1
-        self._program: Program | None = None
+        self._nanoseconds: list[float] = []  # of each entry
+        self._frees, self._replaces = -1, replaces
+        self._cuts: list[tuple[int, int, Any]] = []  # what stands for each range of the entries
+        self._open_group: TaskGroup | None = None
+        self._groups: list[TaskGroup] = []
+        self._sections: list[Any] | None = None  # each makes a task of a replay `again`
 
     def __repr__(self) -> str:
         state = "" if self._live else ", destroyed"
         return f"<aclmdlRI of {len(self._entries)} launches and copies{state}>"
 
     def _add(self, task: Task) -> None:
+        if isinstance(task, Signal | FlagWait | _GroupReplay):
+            self._refuse_in_group("an external event or another group")
+            self._cuts.append((len(self._parts), len(self._parts), task))
+            return
         if isinstance(task, Launch):
             self._add_launch(task)
         elif isinstance(task, Transfer):
@@ -140,12 +214,28 @@ class Recording(Handle):
         self._parts.append(task)
         self._lent += [array for array in task.arrays() if leases_of([array])]
 
+    def _refuse_in_group(self, what: str) -> None:
+        if self._open_group or self._replaces:
+            raise bad_parameter(f"a task group cannot hold {what}")
+
+    def _begin_group(self) -> None:
+        self._refuse_in_group("another group")
+        self._open_group = TaskGroup(self)
+
+    def _end_group(self) -> TaskGroup:
+        if (group := self._open_group) is None:
+            raise bad_parameter("no task group has begun")
+        self._open_group, group._stop = None, len(self._parts)
+        self._cuts.append((group._start, group._stop, group))
+        self._groups.append(group)
+        return group
+
     def _add_launch(self, launch: Launch) -> None:
         state, address = np.frombuffer(launch.frame, np.int64), bridge().address
         state[frame.ZERO], state[frame.SELF] = 0, address(state)
         state[frame.WORKSPACE] = round_up(launch.address, ALIGNMENT)
         self._entries.append(_Entry(program=address(launch.program.code), frame=address(state)))
-        self._nanoseconds += 50 + launch.program.nanoseconds
+        self._nanoseconds.append(50 + launch.program.nanoseconds)
         self._tensors += launch.call._tensors if isinstance(launch, Replay) else launch.arrays()
 
     def _add_transfer(self, task: Transfer) -> None:
@@ -155,25 +245,52 @@ class Recording(Handle):
             given |= {"rows": len(target), "target_pitch": target.strides[0]}
             given |= {"source_pitch": source.strides[0]}
         self._entries.append(_Entry(target=address(target), size=target.shape[-1], **given))
-        self._nanoseconds += 2 * target.size * BYTE_COST
+        self._nanoseconds.append(2 * target.size * BYTE_COST)
         self._tensors += target, source
 
+    def _span(self, start: int, stop: int) -> _Span:
+        plan, parts = Plan(1), self._parts[start:stop]
+        plan.launch(replay, 1, sum(self._nanoseconds[start:stop]), entries=self._entries[start:stop])
+        return _Span(self, _Replay(plan, parts), parts)
+
     def _finish(self) -> None:
+        """A group that is still open is plain work, since nobody has its handle."""
         for stream in self._streams:
             stream._capture = None
         self._own = {b for b in map(allocation_of, self._tensors) if b and not b.live}
-        plan = Plan(1)
-        plan.launch(replay, 1, self._nanoseconds, entries=self._entries)
-        self._program, self._streams, self._origin = _Replay(plan, self._parts), [], None
+        for group in self._groups:
+            group._span = self._span(group._start, group._stop)
+        sections, done = list[Any](), 0
+        for start, stop, cut in self._cuts:
+            sections += [self._span(done, start), cut] if start > done else [cut]
+            done = stop
+        if done < len(self._parts) or not sections:
+            sections.append(self._span(done, len(self._parts)))
+        self._sections, self._streams, self._origin = sections, [], None
+
+    def _finish_update(self) -> None:
+        """The group changes when the stream gets there."""
+        stream = self._origin
+        self._finish()
+        assert self._replaces and self._sections
+        stream._submit(_Update(self._replaces, self._sections[0]), is_small=True)
 
     def _replay(self, stream: Any) -> None:
-        if self._program is None:
+        if self._sections is None:
             raise bad_parameter("the graph is still being captured")
+        self._check_memory()
+        for group in self._groups:
+            if group._span:
+                group._span.recording._check_memory()
+        for section in self._sections:
+            is_small = section.program.is_small if type(section) is _Span else type(section) is Signal
+            stream._submit(section.again(), is_small=is_small)
+
+    def _check_memory(self) -> None:
         if self._frees != (count := frees.count):
             if first_freed(self._tensors) and (freed := self._missing()):
                 raise bad_parameter(f"recorded memory at {freed.start:#x} was freed")
             self._frees = count
-        stream._submit(Replay(self, self._program, self._parts), is_small=self._program.is_small)
 
     def _missing(self) -> Allocation | None:
         """Memory that was unmapped, or freed although it held an input.
@@ -193,5 +310,7 @@ class Recording(Handle):
 
     def _destroy(self) -> None:
         """Queued replays hold the memory themselves."""
-        self._live, self._program, self._parts, self._tensors = False, None, [], []
-        self._lent, self._own = [], set()
+        for group in self._groups:
+            group._live = False
+        self._live, self._sections, self._parts, self._tensors = False, None, [], []
+        self._lent, self._own, self._cuts, self._groups = [], set(), [], []

@@ -231,3 +231,34 @@ class Wait(Task):
     def run(self) -> None:
         while not (self._record.done or self.done):
             self._record.pause()
+
+
+class Signal(Record):
+    """Raises or lowers the flag of an external event."""
+
+    def __init__(self, flag: threading.Event, *, raises: bool) -> None:
+        super().__init__()
+        self.name = "aclrtRecordEvent" if raises else "aclrtResetEvent"
+        self._flag, self._raises = flag, raises
+
+    def run(self) -> None:
+        super().run()
+        self._flag.set() if self._raises else self._flag.clear()
+
+    def again(self) -> Signal:
+        return Signal(self._flag, raises=self._raises)
+
+
+class FlagWait(Wait):
+    """Holds its stream until an external event's flag is up. The record may be yet to come."""
+
+    def __init__(self, flag: threading.Event, latest: Callable[[], Sequence[Task]]) -> None:
+        """`latest` gives the last record that was queued, if any."""
+        self._flag, self._latest, self.follows = flag, latest, latest()
+
+    def run(self) -> None:
+        while not (self.done or self._flag.wait(POLL_SECONDS)):
+            pass
+
+    def again(self) -> FlagWait:
+        return FlagWait(self._flag, self._latest)

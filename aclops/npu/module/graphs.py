@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from aclops.acl import graphs as acl
 from aclops.core import frame
 from aclops.core.status import AclError
-from aclops.executor.capture import Recording
+from aclops.executor.capture import Recording, TaskGroup
 from aclops.executor.stream import Stream as Queue
 from aclops.executor.tasks import Launch, Task
 from aclops.npu import memory, state
 from aclops.npu.module import streams, utils
 
-__all__ = ["NPUGraph", "graph", "graph_pool_handle"]
+__all__ = [
+    "NPUGraph", "graph", "graph_pool_handle", "graph_task_group_begin", "graph_task_group_end",
+    "graph_task_update_begin", "graph_task_update_end",
+]  # fmt: skip
 _MODES = ("global", "thread_local", "relaxed")
 _pool_numbers = itertools.count(1)
 Word = tuple[Any, int]  # a frame, and a place in it
@@ -24,6 +28,28 @@ Word = tuple[Any, int]  # a frame, and a place in it
 def graph_pool_handle() -> tuple[int, int]:
     """Graphs that are given the same one share their memory."""
     return 0, next(_pool_numbers)
+
+
+def graph_task_group_begin(stream: Any) -> None:
+    """What the stream captures next can be replaced later."""
+    state.succeed(acl.aclmdlRICaptureTaskGrpBegin(streams.queue_of(stream)))
+
+
+def graph_task_group_end(stream: Any) -> Any:
+    """Gives the group's handle."""
+    return state.succeed(*acl.aclmdlRICaptureTaskGrpEnd(streams.queue_of(stream)))
+
+
+def graph_task_update_begin(stream: Any, handle: TaskGroup) -> None:
+    """The stream's next work replaces that of the group, and does not run now."""
+    queue = streams.queue_of(stream)
+    state.succeed(acl.aclmdlRICaptureTaskUpdateBegin(queue, handle))
+    # The graph's own idle blocks may hold its intermediates. Updates run in turn, so they share.
+    memory.pools[queue._capture] = memory.pools.get(handle._graph), "updates"
+
+
+def graph_task_update_end(stream: Any) -> None:
+    state.succeed(acl.aclmdlRICaptureTaskUpdateEnd(streams.queue_of(stream)))
 
 
 class _Reseed(Task):
@@ -127,7 +153,7 @@ class graph:
         auto_dispatch_capture: bool = False, capture_error_mode: str = "global",
     ) -> None:  # fmt: skip
         if auto_dispatch_capture:
-            raise NotImplementedError("aclops cannot update a graph's operators after its capture")
+            raise NotImplementedError("auto_dispatch_capture is not supported: use task groups")
         side = graph.default_capture_stream
         if stream is None and (side is None or side.device_index != utils.current_device()):
             side = graph.default_capture_stream = streams.Stream()

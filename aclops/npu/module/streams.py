@@ -10,6 +10,7 @@ import torch
 
 from aclops.acl import callbacks
 from aclops.acl import streams as acl
+from aclops.acl.constants import aclrtEventFlag
 from aclops.executor import context
 from aclops.executor.device import Device, devices
 from aclops.executor.stream import Stream as Queue
@@ -19,7 +20,7 @@ from aclops.npu.module.absent import without_effect
 from aclops.npu.state import succeed
 
 __all__ = [
-    "Event", "Stream", "StreamContext", "_launch_host_func", "_subscribe_report",
+    "Event", "ExternalEvent", "Stream", "StreamContext", "_launch_host_func", "_subscribe_report",
     "_unsubscribe_report", "current_stream", "default_stream", "is_current_stream_capturing",
     "set_stream", "stream",
 ]  # fmt: skip
@@ -172,6 +173,17 @@ class Event(torch._C.Event):  # type: ignore[misc]
         if not (self._is_timed and end_event._is_timed):
             raise ValueError("Both events must be created with argument 'enable_timing=True'")
         return float(succeed(*acl.aclrtEventElapsedTime(self.npu_event, end_event.npu_event)))
+
+
+class ExternalEvent(Event):
+    """A flag. A wait lasts until `record` raises it, even in a graph, and `reset` lowers it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.npu_event = acl.Event(aclrtEventFlag.ACL_EVENT_EXTERNAL)
+
+    def reset(self, stream: Any = None) -> None:
+        succeed(acl.aclrtResetEvent(self.npu_event, queue_of(stream)))
 
 
 def current_stream(device: Any = None) -> Stream:

@@ -3,6 +3,7 @@
 ENUM(aclmdlRICaptureMode);
 ENUM(aclmdlRICaptureStatus);
 HANDLE(aclmdlRI);
+HANDLE(aclrtTaskGrp);
 
 aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode);
 aclError aclmdlRICaptureEnd(aclrtStream stream, OUT aclmdlRI *graph);
@@ -10,3 +11,7 @@ aclError aclmdlRICaptureGetInfo(aclrtStream stream, OUT aclmdlRICaptureStatus *s
 aclError aclmdlRICaptureThreadExchangeMode(aclmdlRICaptureMode *mode);
 aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream);
 aclError aclmdlRIDestroy(aclmdlRI graph);
+aclError aclmdlRICaptureTaskGrpBegin(aclrtStream stream);
+aclError aclmdlRICaptureTaskGrpEnd(aclrtStream stream, OUT aclrtTaskGrp *group);
+aclError aclmdlRICaptureTaskUpdateBegin(aclrtStream stream, aclrtTaskGrp group);
+aclError aclmdlRICaptureTaskUpdateEnd(aclrtStream stream);
