@@ -120,13 +120,19 @@ def threshold(input: _t.Tensor, threshold: _t.Scalar, value: _t.Scalar, *, out: 
     """`value` where `input` is at most `threshold`, else `input`."""
 def threshold_backward(grad_output: _t.Tensor, input: _t.Tensor, threshold: _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `threshold`, and with a threshold of 0 that of `relu`."""
-def apply_rotary_pos_emb(query: _t.Tensor, key: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, layout: _b.int = 1, *, stream: Stream | None = None) -> _t.Results:
-    """Applies mode 0 of `rotary_position_embedding` to the query and to the key, in place.
+def apply_rotary_pos_emb(query: _t.Tensor, key: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, layout: _b.int = 1, rotary_mode: _b.str = 'half', *, stream: Stream | None = None) -> _t.Results:
+    """Applies `rotary_position_embedding` to the query and to the key, in place.
 
+    `rotary_mode` is "half" or "interleave", for its modes 0 and 1.
     `layout` is 1 for BSND or BSH, 2 for SBND, 3 for BNSD and 4 for TND. `cos` and `sin` broadcast
     to both tensors. If they have no axis for the heads, one is put where the layout has it. With
     BSH their last axis gives the size of a head."""
-def flash_attention_score(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, pse: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_qlen: _t.Ints | None = None, actual_seq_kvlen: _t.Ints | None = None, keep_prob: _b.float = 1.0, inner_precise: _b.int = 0, scale_pse: _b.bool = True, implicit_mask: _b.bool = True, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+def attention_update(lse: _t.Tensors, local_out: _t.Tensors, update_type: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Attention over all the keys, from each part's result and its log(sum(exp(scores))).
+
+    Each `lse` is shaped like its `local_out` without the last axis, and is -inf where the part has
+    no key. With `update_type` 1 there is also the `lse` of the whole."""
+def flash_attention_score(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, pse: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_qlen: _t.Ints | None = None, actual_seq_kvlen: _t.Ints | None = None, keep_prob: _b.float = 1.0, inner_precise: _b.int = 0, scale_pse: _b.bool = True, implicit_mask: _b.bool = True, drop_mask: _t.Tensor | None = None, query_rope: _t.Tensor | None = None, key_rope: _t.Tensor | None = None, sink: _t.Tensor | None = None, pse_type: _b.int = 1, softmax_layout: _b.str = '', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`softmax(scale * (query @ key.T + pse)) @ value`, with the statistics for its gradient.
 
     `input_layout` is BSH, SBH, BSND, SBND, BNSD or TND: B is the batch, S the positions, N the
@@ -157,21 +163,31 @@ def flash_attention_score(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, nu
 
     `softmax_max` has each query's greatest score, and `softmax_sum` the sum of
     exp(score - greatest). They are float32 [B, N, S, 8], with each value 8 times. With TND their
-    shape is [T, N, 8], but they hold one block of [N, length, 8] for each sequence in turn. The
-    workspace does not grow with the sequences. Every `inner_precise` from 0 to 3 gives full
-    accuracy. The limit is 2^44 scores. `drop_mask`, `padding_mask`, `prefix` and `softmax_out` are
-    not supported and must be null or empty, and so `keep_prob` must be 1. Nor is a `pse` that is
+    shape is [T, N, 8], but they hold one block of [N, length, 8] for each sequence in turn,
+    unless `softmax_layout` is "same_as_input". Every `inner_precise` from 0 to 3 gives full
+    accuracy. The limit is 2^44 scores, and the workspace holds none of them.
+
+    `query_rope` and `key_rope` continue the heads of the query and the key. `sink` has a score for
+    each query head, which joins every softmax and its statistics.
+
+    A `keep_prob` below 1 needs a `drop_mask`, as `dropout_gen_mask` makes it for
+    [B, N, queries, keys]. With TND it covers [N, queries, keys] of each sequence in turn. The seed
+    and the offset of the fourth version only describe that mask.
+
+    `padding_mask`, `prefix`, `softmax_out`, the start indices and the scales of float8 are not
+    supported and must be null or empty. Nor is a `pse_type` other than 1, or a `pse` that is
     compressed to its last 1024 rows."""
-def flash_attention_score_grad(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, grad_out: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, softmax_max: _t.Tensor | None = None, softmax_sum: _t.Tensor | None = None, attention_in: _t.Tensor | None = None, pse: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_qlen: _t.Ints | None = None, actual_seq_kvlen: _t.Ints | None = None, keep_prob: _b.float = 1.0, inner_precise: _b.int = 0, scale_pse: _b.bool = True, implicit_mask: _b.bool = True, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+def flash_attention_score_grad(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, grad_out: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, softmax_max: _t.Tensor | None = None, softmax_sum: _t.Tensor | None = None, attention_in: _t.Tensor | None = None, pse: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_qlen: _t.Ints | None = None, actual_seq_kvlen: _t.Ints | None = None, keep_prob: _b.float = 1.0, inner_precise: _b.int = 0, scale_pse: _b.bool = True, implicit_mask: _b.bool = True, drop_mask: _t.Tensor | None = None, query_rope: _t.Tensor | None = None, key_rope: _t.Tensor | None = None, sink: _t.Tensor | None = None, pse_type: _b.int = 1, softmax_layout: _b.str = '', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `flash_attention_score`, whose arguments it shares.
 
     `softmax_max`, `softmax_sum` and `attention_in` are that operator's results. They are computed
     again if one is missing, and for float64, where float32 statistics are too coarse.
 
-    There is a `grad_pse` only with a `pse`, and C may pass a null or an empty vector to go without.
+    There is a `grad_pse` only with a `pse`, and likewise for the rotary parts and the sink. C may
+    pass a null or an empty vector to go without one of those.
     The workspace grows in proportion to the sequences, plus a `grad_pse` for each head of each
     sequence if they share it. `softmax_in` is not supported, and must be null or empty."""
-def fused_infer_attention_score(query: _t.Tensor, key: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_lengths: _t.Ints | None = None, actual_seq_lengths_kv: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, softmax_lse_flag: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+def fused_infer_attention_score(query: _t.Tensor, key: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_lengths: _t.Ints | None = None, actual_seq_lengths_kv: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, softmax_lse_flag: _b.bool = False, block_table: _t.Tensor | None = None, block_size: _b.int = 0, antiquant_scale: _t.Tensor | None = None, antiquant_offset: _t.Tensor | None = None, key_antiquant_scale: _t.Tensor | None = None, key_antiquant_offset: _t.Tensor | None = None, value_antiquant_scale: _t.Tensor | None = None, value_antiquant_offset: _t.Tensor | None = None, query_rope: _t.Tensor | None = None, key_rope: _t.Tensor | None = None, key_rope_antiquant_scale: _t.Tensor | None = None, learnable_sink: _t.Tensor | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`prompt_flash_attention`, where the key and the value are each a tensor or a list of one.
 
     With one query, unless the sequences are packed, it is `incre_flash_attention`: as on an NPU,
@@ -181,15 +197,37 @@ def fused_infer_attention_score(query: _t.Tensor, key: _t.Tensors | _t.Scalars |
     NTD_TND and TND_NTD, the second name is that of the result.
 
     With `softmax_lse_flag` it also gives each query's log(sum(exp(scores))), as float32
-    [B, N, S, 1] or [T, N, 1]; that is -inf for a query that sees no key. The arguments for
-    quantisation, paging, padding and shared prefixes are not supported, and must be null or 0.
-    Only `block_size` may have any value."""
-def incre_flash_attention(query: _t.Tensor, key: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, actual_seq_lengths: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    [B, N, S, 1] or [T, N, 1]; that is -inf for a query that sees no key.
+
+    With a `block_table`, key j of sequence b is row `j % block_size` of the cache's block
+    `block_table[b, j // block_size]`. A cache is [blocks, block_size, N * D],
+    [blocks, N, block_size, D] or [blocks, N, D / d, block_size, d], and is read where it lies.
+    `actual_seq_lengths_kv` is then required, and counts each sequence's keys even with TND. A block
+    that is needed and out of range fails at synchronise. `block_size` may be 0 to take it from the
+    shapes, and any number without a table.
+
+    An INT8 cache stands for `(cache + offset) * scale`. Each factor has one element, or N * D.
+    `antiquant_scale` and `antiquant_offset` hold those of the key and the value along a first axis.
+
+    `query_rope` and `key_rope` continue the heads of the query and the key, as in multi-head latent
+    attention. `learnable_sink` has a score for each query head, which joins every softmax.
+
+    Padding sizes, shared prefixes, start indices, `pse_type`, factors for each token, and a
+    quantised query or result are not supported: their tensors must be null, and their modes 0."""
+def incre_flash_attention(query: _t.Tensor, key: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, value: _t.Tensors | _t.Scalars | _t.Tensor | _t.Scalar, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, actual_seq_lengths: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, block_table: _t.Tensor | None = None, block_size: _b.int = 0, antiquant_scale: _t.Tensor | None = None, antiquant_offset: _t.Tensor | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`prompt_flash_attention` for one new token, where `actual_seq_lengths` counts the keys.
 
-    The key and the value are each a tensor or a list of one. They may be a cache of any capacity.
-    The tensors for quantisation, paging and padding are not supported, and must be null.
-    `block_size` belongs to paging, so it may have any value."""
+    The key and the value are each a tensor or a list of one. They may be a cache of any capacity,
+    which may be paged and quantised as in `fused_infer_attention_score`. `kv_padding_size`, and the
+    tensors for a quantised query or result, are not supported and must be null."""
+def interleave_rope(input: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Puts the even elements of each row before the odd ones, and turns the halves that result."""
+def paged_attention(query: _t.Tensor, key_cache: _t.Tensor, value_cache: _t.Tensor, block_table: _t.Tensor, context_lens: _t.Tensor, scale: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Attention of one new token for each sequence, [B, N, D], over its paged cache.
+
+    The caches are [blocks, block_size, heads, D], with a table as in `fused_infer_attention_score`.
+    `context_lens` is a tensor that counts each sequence's keys. It is read when the work runs, so a
+    captured graph follows it."""
 def prompt_flash_attention(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, num_heads: _b.int, input_layout: _b.str, *, pse_shift: _t.Tensor | None = None, atten_mask: _t.Tensor | None = None, scale: _b.float | None = None, sparse_mode: _b.int = 0, pre_tokens: _b.int = 2147483647, next_tokens: _b.int = 2147483647, actual_seq_lengths: _t.Ints | None = None, actual_seq_lengths_kv: _t.Ints | None = None, num_key_value_heads: _b.int = 0, inner_precise: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`softmax(scale * query @ key.T + pse_shift) @ value`, for padded sequences.
 
@@ -203,11 +241,26 @@ def prompt_flash_attention(query: _t.Tensor, key: _t.Tensor, value: _t.Tensor, n
     shapes.
 
     The tensors for quantisation and `padding_mask` are not supported, and must be null."""
-def rotary_position_embedding(input: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+def ring_attention_update(prev_attn_out: _t.Tensor, prev_softmax_max: _t.Tensor, prev_softmax_sum: _t.Tensor, cur_attn_out: _t.Tensor, cur_softmax_max: _t.Tensor, cur_softmax_sum: _t.Tensor, actual_seq_qlen: _t.Tensor | None = None, input_layout: _b.str = 'SBH', input_softmax_layout: _b.str = '', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Merges two results of `flash_attention_score` for the same queries, with their statistics.
+
+    With SBH the statistics are [B, N, S, 8]. With TND they are [T, N, 8] in that order, which
+    `input_softmax_layout="TND"` must confirm. So the result does not depend on `actual_seq_qlen`."""
+def rope_with_sin_cos_cache(positions: _t.Tensor, query: _t.Tensor, key: _t.Tensor, cos_sin_cache: _t.Tensor, head_size: _b.int, is_neox_style: _b.bool = True, mrope_section: _t.Ints | None = None, cache_mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Turns the heads of the query and the key, [T, N * D] or [T, N, D], by each token's position.
+
+    A row of `cos_sin_cache` has R / 2 cosines and then the sines. The first R elements of a head
+    are turned, and the others kept. `is_neox_style` pairs the halves of those, and not neighbours.
+    A position outside the cache fails at synchronise.
+
+    `positions` is [T], or [axes, T] with an `mrope_section` that shares the R / 2 angles among the
+    axes. They get runs of them, or with `cache_mode` 1 three axes take turns."""
+def rotary_position_embedding(input: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, mode: _b.int = 0, *, rotate: _t.Tensor | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input * cos + rot(input) * sin`, where `rot` makes (-b, a) of each pair (a, b).
 
     Mode 0 pairs the first half of the last axis with the second, and mode 1 pairs neighbours. Modes
-    2 and 3 have no documented formula, and are refused. `cos` and `sin` broadcast on other axes."""
+    2 and 3 have no documented formula, and are refused. `cos` and `sin` broadcast on other axes.
+    With a square matrix `rotate`, `rot(input)` is `input @ rotate` in either mode."""
 def rotary_position_embedding_grad(grad_output: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, input: _t.Tensor | None = None, mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `rotary_position_embedding`.
 
@@ -293,6 +346,76 @@ def sub(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, alpha: _t
     """`input - alpha * other`."""
 def xlogy(input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input * log(other)`, but 0 where `input` is 0 and `other` is not NaN."""
+def dequant_rope_quant_kvcache(x: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, k_cache: _t.Tensor, v_cache: _t.Tensor, indices: _t.Tensor, scale_k: _t.Tensor, scale_v: _t.Tensor, size_splits: _t.Ints, *, offset_k: _t.Tensor | None = None, offset_v: _t.Tensor | None = None, weight_scale: _t.Tensor | None = None, activation_scale: _t.Tensor | None = None, quant_mode: _b.str = 'static', input_layout: _b.str = 'BSND', kv_output: _b.bool = False, cache_mode: _b.str = 'contiguous', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Cuts `x` into query, key and value, turns the first two, and fills two INT8 caches.
+
+    `x` is [B, S, H], or [B, H] for one token each, and `size_splits` cuts H. INT32 is first
+    multiplied by `weight_scale`, of [H], and by any `activation_scale`, with one for each token.
+    `cos` and `sin` are [B, S, 1, D] or [B, D], and pair the halves of a head.
+
+    The caches are [B, positions, N, D]. They get `row * scale + offset`, rounded, from the
+    positions `indices` on. The result is the query, [B, S, N, D] or [B, N, D], and with `kv_output`
+    also the key and the value. `bias`, and other modes and layouts than the defaults, have no
+    documented meaning and are refused."""
+def gather_pa_kv_cache(key_cache: _t.Tensor, value_cache: _t.Tensor, block_tables: _t.Tensor, seq_lens: _t.Tensor, key: _t.Tensor, value: _t.Tensor, seq_offset: _t.Tensor | None = None, cache_mode: _b.str = 'Norm', is_seq_lens_cumsum: _b.bool = False, *, stream: Stream | None = None) -> _t.Results:
+    """Copies sequences out of paged caches, one after another, into `key` and `value`.
+
+    The layouts are those of `scatter_pa_cache`. `seq_lens` has each sequence's tokens, or with
+    `is_seq_lens_cumsum` a 0 and then their running sums. A sequence starts with the block that
+    holds its position `seq_offset`. Tokens that do not fit are left out, and rows that remain are
+    left alone. A block that is out of range, or past the table, fails at synchronise."""
+def kv_rms_norm_rope_cache(kv: _t.Tensor, gamma: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, index: _t.Tensor, k_cache: _t.Tensor, ckv_cache: _t.Tensor, *, k_rope_scale: _t.Tensor | None = None, c_kv_scale: _t.Tensor | None = None, v: _t.Tensor | None = None, epsilon: _b.float = 1e-05, cache_mode: _b.str = 'PA', is_output_kv: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Fills the two caches of multi-head latent attention from `kv`, which is [B, N, S, D].
+
+    The first elements of a row, as many as `gamma` has, are RMS-normalised into `ckv_cache`. The
+    others go through `interleave_rope` into `k_cache`. With `v`, the whole row is normalised, its
+    first elements are turned, and `ckv_cache` gets `v`. `is_output_kv` also gives both as results.
+
+    The caches are [blocks, block_size, N, size]. An INT8 one gets `row * scale`, rounded.
+
+    | `cache_mode` | `index` has | A block holds |
+    |---|---|---|
+    | PA, PA_BNSD | a slot for each token | rows |
+    | PA_NZ | likewise | strips of 32 bytes, as [N * size / d, block_size, d] |
+    | PA_BLK_BNSD, PA_BLK_NZ | a slot in each block that a sequence fills | rows; strips |
+
+    Slots are as in `scatter_pa_cache`. The mode "Norm" and the offsets have no documented meaning,
+    and are refused."""
+def qkv_rms_norm_rope_cache(qkv: _t.Tensor, q_gamma: _t.Tensor, k_gamma: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, index: _t.Tensor, q_out: _t.Tensor, k_cache: _t.Tensor, v_cache: _t.Tensor, qkv_size: _t.Ints, head_nums: _t.Ints, *, k_scale: _t.Tensor | None = None, v_scale: _t.Tensor | None = None, k_offset: _t.Tensor | None = None, v_offset: _t.Tensor | None = None, epsilon: _b.float = 1e-06, cache_mode: _b.str = 'PA_NZ', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Cuts `qkv` into heads, normalises and turns the query's and the key's, and fills the caches.
+
+    `qkv_size` is [B, S, heads, D], `qkv` is [B * S, heads * D], and `head_nums` counts the heads of
+    the query, the key and the value. `cos` and `sin` are [B * S, D], and pair the halves of a head.
+
+    The query goes to `q_out`. The key and the value go to the slots `index`, as in
+    `scatter_pa_cache`; an INT8 cache gets `row / scale + offset`, rounded. The results are all
+    three before quantisation, and C may pass nulls for them."""
+def quant_scatter(input: _t.Tensor, indices: _t.Tensor, updates: _t.Tensor, quant_scales: _t.Tensor, quant_zero_points: _t.Tensor | None = None, axis: _b.int = -2, quant_axis: _b.int = -1, reduction: _b.int = 1, round_mode: _b.str = 'rint', *, stream: Stream | None = None) -> _t.Results:
+    """`scatter_update` of `updates / quant_scales + quant_zero_points`, rounded to INT8.
+
+    The factors have one element, or one for each place on `quant_axis`, which must be the last.
+    `reduction` must be 1, which replaces, and `round_mode` "rint"."""
+def scatter_list(tensors: _t.Tensors, indices: _t.Tensor, updates: _t.Tensor, mask: _t.Tensor | None = None, reduce: _b.str = 'update', axis: _b.int = -2, *, stream: Stream | None = None) -> _t.Results:
+    """`scatter_update` with a tensor for each sequence. Those where `mask` is 0 are left alone.
+
+    `axis` must count from the end, and `reduce` be "update"."""
+def scatter_pa_cache(key: _t.Tensor, key_cache: _t.Tensor, slot_mapping: _t.Tensor, cache_mode: _b.str | None = 'Norm', *, stream: Stream | None = None) -> _t.Results:
+    """Stores each token of `key`, which is [T, N, D] or [T, N * D], in its slot of a paged cache.
+
+    Slot s is row `s % block_size` of block `s // block_size`. A negative slot skips its token, and
+    one past the cache fails at synchronise. If slots repeat, the last token stays.
+
+    In mode "Norm" the cache is [blocks, block_size, N, D] or [blocks, block_size, N * D]. In mode
+    "PA_NZ" it is [blocks, N * D / d, block_size, d] or [blocks, N, D / d, block_size, d], in a
+    plain format. The tensors for compression are not supported, and must be null."""
+def scatter_pa_kv_cache(key: _t.Tensor, value: _t.Tensor, key_cache: _t.Tensor, value_cache: _t.Tensor, slot_mapping: _t.Tensor, cache_mode: _b.str | None = 'Norm', scatter_mode: _b.str | None = 'None', *, stream: Stream | None = None) -> _t.Results:
+    """`scatter_pa_cache` for the keys and the values.
+
+    `scatter_mode` must be "None". `strides` and `offsets` belong to the other modes."""
+def scatter_update(input: _t.Tensor, indices: _t.Tensor, updates: _t.Tensor, axis: _b.int = -2, *, stream: Stream | None = None) -> _t.Results:
+    """Stores `updates[b]` in `input[b]`, from position `indices[b]` on along `axis`, in place.
+
+    A run that does not fit fails at synchronise."""
 def eq(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input == other`."""
 def equal(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

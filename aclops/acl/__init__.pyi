@@ -68,6 +68,10 @@ from aclops.acl.device import aclrtSynchronizeDeviceWithTimeout as aclrtSynchron
 from aclops.acl.graphs import aclmdlRICaptureBegin as aclmdlRICaptureBegin
 from aclops.acl.graphs import aclmdlRICaptureEnd as aclmdlRICaptureEnd
 from aclops.acl.graphs import aclmdlRICaptureGetInfo as aclmdlRICaptureGetInfo
+from aclops.acl.graphs import aclmdlRICaptureTaskGrpBegin as aclmdlRICaptureTaskGrpBegin
+from aclops.acl.graphs import aclmdlRICaptureTaskGrpEnd as aclmdlRICaptureTaskGrpEnd
+from aclops.acl.graphs import aclmdlRICaptureTaskUpdateBegin as aclmdlRICaptureTaskUpdateBegin
+from aclops.acl.graphs import aclmdlRICaptureTaskUpdateEnd as aclmdlRICaptureTaskUpdateEnd
 from aclops.acl.graphs import aclmdlRICaptureThreadExchangeMode as aclmdlRICaptureThreadExchangeMode
 from aclops.acl.graphs import aclmdlRIDestroy as aclmdlRIDestroy
 from aclops.acl.graphs import aclmdlRIExecuteAsync as aclmdlRIExecuteAsync
@@ -154,6 +158,7 @@ ACL_ERROR_RT_THREAD_SUBSCRIBE: aclError
 ACL_ERROR_RT_VECTOR_CORE_EXCEPTION: aclError
 ACL_ERROR_RT_WAIT_TIMEOUT: aclError
 ACL_EVENT_CAPTURE_STREAM_PROGRESS: aclrtEventFlag
+ACL_EVENT_EXTERNAL: aclrtEventFlag
 ACL_EVENT_RECORDED_STATUS_COMPLETE: aclrtEventRecordedStatus
 ACL_EVENT_RECORDED_STATUS_NOT_READY: aclrtEventRecordedStatus
 ACL_EVENT_SYNC: aclrtEventFlag

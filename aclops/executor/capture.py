@@ -250,7 +250,9 @@ class Recording(Handle):
 
     def _span(self, start: int, stop: int) -> _Span:
         plan, parts = Plan(1), self._parts[start:stop]
-        plan.launch(replay, 1, sum(self._nanoseconds[start:stop]), entries=self._entries[start:stop])
+        plan.launch(
+            replay, 1, sum(self._nanoseconds[start:stop]), entries=self._entries[start:stop]
+        )
         return _Span(self, _Replay(plan, parts), parts)
 
     def _finish(self) -> None:
@@ -283,7 +285,9 @@ class Recording(Handle):
             if group._span:
                 group._span.recording._check_memory()
         for section in self._sections:
-            is_small = section.program.is_small if type(section) is _Span else type(section) is Signal
+            is_small = (
+                section.program.is_small if type(section) is _Span else type(section) is Signal
+            )
             stream._submit(section.again(), is_small=is_small)
 
     def _check_memory(self) -> None:

@@ -156,8 +156,8 @@ def _converter(kind: str, convert: Callable[[Any, str], Any]) -> Callable[[Any, 
 
 
 def draw(generator: Any) -> tuple[int, int]:
-    """A seed and an offset for one call."""
-    return state.draw_seed(generator), 0
+    """A seed and an offset for one call. A number is a seed that has been drawn already."""
+    return generator if type(generator) is int else state.draw_seed(generator), 0
 
 
 @cache

@@ -36,18 +36,32 @@ MODULES = {
         transform_bias_rescale_qkv aclnnTransformBiasRescaleQkv
     """,
     "attention.inference": """
-        fused_infer_attention_score aclnnFusedInferAttentionScoreV2 incre_flash_attention
-        aclnnIncreFlashAttentionV4 prompt_flash_attention aclnnPromptFlashAttentionV3
-        aclnnPromptFlashAttention
+        fused_infer_attention_score aclnnFusedInferAttentionScoreV2 aclnnFusedInferAttentionScoreV3
+        aclnnFusedInferAttentionScoreV4 aclnnFusedInferAttentionScoreV5 incre_flash_attention
+        aclnnIncreFlashAttentionV4 paged_attention prompt_flash_attention
+        aclnnPromptFlashAttentionV3 aclnnPromptFlashAttention
     """,
     "attention.rotary": """
-        apply_rotary_pos_emb aclnnApplyRotaryPosEmb rotary_position_embedding
-        aclnnRotaryPositionEmbedding rotary_position_embedding_grad aclnnRotaryPositionEmbeddingGrad
+        apply_rotary_pos_emb aclnnApplyRotaryPosEmb aclnnApplyRotaryPosEmbV2 interleave_rope
+        aclnnInterleaveRope rotary_position_embedding aclnnRotaryPositionEmbedding
+        aclnnRotaryPositionEmbeddingV2 rotary_position_embedding_grad
+        aclnnRotaryPositionEmbeddingGrad
+    """,
+    "attention.rotary_table": """
+        rope_with_sin_cos_cache aclnnRopeWithSinCosCache aclnnRopeWithSinCosCacheV2
     """,
     "attention.training": """
-        flash_attention_score aclnnFlashAttentionScore aclnnFlashAttentionVarLenScore
-        flash_attention_score_grad aclnnFlashAttentionScoreGrad
-        aclnnFlashAttentionUnpaddingScoreGrad
+        flash_attention_score aclnnFlashAttentionScore aclnnFlashAttentionScoreV2
+        aclnnFlashAttentionScoreV3 aclnnFlashAttentionScoreV4 aclnnFlashAttentionVarLenScore
+        aclnnFlashAttentionVarLenScoreV2 aclnnFlashAttentionVarLenScoreV3
+        aclnnFlashAttentionVarLenScoreV4 aclnnFlashAttentionVarLenScoreV5 flash_attention_score_grad
+        aclnnFlashAttentionScoreGrad aclnnFlashAttentionScoreGradV2 aclnnFlashAttentionScoreGradV3
+        aclnnFlashAttentionScoreGradV4 aclnnFlashAttentionUnpaddingScoreGrad
+        aclnnFlashAttentionUnpaddingScoreGradV2 aclnnFlashAttentionUnpaddingScoreGradV3
+        aclnnFlashAttentionUnpaddingScoreGradV4 aclnnFlashAttentionUnpaddingScoreGradV5
+    """,
+    "attention.update": """
+        attention_update aclnnAttentionUpdate ring_attention_update aclnnRingAttentionUpdateV2
     """,
     "binary.arithmetic": """
         add aclnnAdd aclnnAdds aclnnAddV3 aclnnInplaceAdd aclnnInplaceAdds add_relu aclnnAddRelu
@@ -81,6 +95,19 @@ MODULES = {
         aclnnInplaceFmodTensor aclnnInplaceFmodScalar gcd aclnnGcd remainder
         aclnnRemainderTensorTensor aclnnRemainderTensorScalar aclnnRemainderScalarTensor
         aclnnInplaceRemainderTensorTensor aclnnInplaceRemainderTensorScalar
+    """,
+    "cache.contiguous": """
+        quant_scatter aclnnInplaceQuantScatter aclnnInplaceQuantScatterV2 scatter_list
+        aclnnScatterList scatter_update aclnnInplaceScatterUpdate
+    """,
+    "cache.fused": """
+        dequant_rope_quant_kvcache aclnnDequantRopeQuantKvcache kv_rms_norm_rope_cache
+        aclnnKvRmsNormRopeCache aclnnKvRmsNormRopeCacheV2 qkv_rms_norm_rope_cache
+        aclnnQkvRmsNormRopeCache
+    """,
+    "cache.paged": """
+        gather_pa_kv_cache aclnnGatherPaKvCache scatter_pa_cache aclnnScatterPaCache
+        scatter_pa_kv_cache aclnnScatterPaKvCache
     """,
     "compare": """
         eq aclnnEqTensor aclnnEqScalar aclnnInplaceEqTensor aclnnInplaceEqScalar equal aclnnEqual ge

@@ -399,10 +399,10 @@ def test_refusals_name_their_cause():
     q = Q.npu()
     with pytest.raises(AttributeError, match=r"does not provide torch_npu\.npu_mla_prolog"):
         torch_npu.npu_mla_prolog  # noqa: B018
-    with pytest.raises(NotImplementedError, match="block_table"):
-        torch_npu.npu_incre_flash_attention(q, q, q, block_table=q)
+    with pytest.raises(NotImplementedError, match="kv_padding_size"):
+        torch_npu.npu_incre_flash_attention(q, q, q, kv_padding_size=q)
     with pytest.raises(RuntimeError, match="keep_prob"):
-        torch_npu.npu_fusion_attention(q, q, q, 2, "BNSD", keep_prob=0.5)
+        torch_npu.npu_fusion_attention(q, q, q, 2, "BNSD", keep_prob=1.5)
     with pytest.raises(RuntimeError, match="must be even"):
         torch_npu.npu_swiglu(X.npu(), 1)
     with pytest.raises(NotImplementedError, match="CPU"):

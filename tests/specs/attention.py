@@ -150,7 +150,9 @@ def projections(make):
     yield call(make((2, 5, 12)), make((12,)), 3)
 
 
-def turned(input, cos, sin, mode=0):
+def turned(input, cos, sin, mode=0, rotate=None):
+    if rotate is not None:
+        return input * cos + input @ rotate.to(input.dtype) * sin
     pairs = input.unflatten(-1, (-1, 2) if mode else (2, -1))
     a, b = pairs.unbind(mode - 2)
     return input * cos + torch.stack((-b, a), mode - 2).flatten(-2) * sin
@@ -179,17 +181,18 @@ def queries_and_keys(make):
         (3, (2, 4, 5, 38), (2, 2, 5, 38), (2, 5, 38)), (4, (5, 4, 38), (5, 2, 38), (5, 38)),
     ):  # fmt: skip
         yield call(*(make(shape, -1, 1) for shape in (query, key, angle, angle)), layout)
+    yield call(*(make((5, n, 38), -1, 1) for n in (4, 2, 1, 1)), 4, "interleave")
 
 
-def both_turned(query, key, cos, sin, layout):
-    if cos.ndim < 4:
+def both_turned(query, key, cos, sin, layout, rotary_mode="half"):
+    if cos.ndim < 4 - (layout == 4):
         cos, sin = (x.unsqueeze(-3 if layout == 3 else -2) for x in (cos, sin))
     shapes = [
         (*x.shape[:2], math.prod(x.shape[2:]) // 38, 38) if layout == 1 else x.shape
         for x in (query, key)
     ]
     return tuple(
-        turned(x.reshape(shape), cos, sin).reshape(x.shape)
+        turned(x.reshape(shape), cos, sin, int(rotary_mode != "half")).reshape(x.shape)
         for x, shape in zip((query, key), shapes, strict=True)
     )
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT32, INT64, Fault, InAddress, Struct, Value, Var, at, either, index, lesser, repeat_while,
-    report, when, where,
+    INT32, INT64, Fault, InAddress, OutAddress, Plan, Shape, Struct, Value, Var, View, at, either,
+    index, lesser, loop, repeat_while, report, stop_if, traced_kernel, when, where,
 )  # fmt: skip
 from aclops.kernels.attention.arguments import is_set
-from aclops.kernels.attention.problem import Attention
-from aclops.kernels.indexing.lookup import below
+from aclops.kernels.indexing.lookup import below, out_of_range
 
 
 class Run(NamedTuple):
@@ -59,11 +58,61 @@ class BlockTable(Struct):
             done.value = skip + length
 
 
-def block_table(problem: Attention) -> BlockTable | None:
-    if (table := problem.block_table) is None:
-        return None
+def block_table(table: View, blocks: int, block_size: int) -> tuple[BlockTable, str]:
+    """Also gives the message of its fault."""
     down, across = (stride * table.dtype.size for stride in table.strides)
-    return BlockTable(
-        address=table, row_stride=down, stride=across, is_wide=table.dtype is INT64,
-        blocks=problem.key.shape[1], block_size=problem.key.shape[-2],
+    found = BlockTable(
+        address=table, row_stride=down, stride=across, is_wide=table.dtype is INT64, blocks=blocks,
+        block_size=block_size,
+    )  # fmt: skip
+    return found, out_of_range(table, "the cache's blocks")
+
+
+class _Sequences(Struct):
+    count: Value
+    lengths: InAddress
+    are_ends: Value  # after a first 0
+    starts: InAddress
+    room: Value  # the positions that a row of the table covers
+
+
+@traced_kernel
+def _list_slots(
+    begin: Value, end: Value, out: OutAddress, most: Value, table: BlockTable,
+    sequences: _Sequences, bad_block: Fault, bad_range: Fault,
+) -> None:  # fmt: skip
+    slots, lengths, done = at(out, INT64), at(sequences.lengths, INT64), Var(0)
+    for k in loop(0, sequences.count):
+        length = lengths[k + sequences.are_ends] - sequences.are_ends * lengths[k]
+        start = Var(0)
+        with when(is_set(sequences.starts)):
+            start.value = at(sequences.starts, INT64)[k]
+        stop_if((length < 0) | (start.value < 0), bad_range, start.value, length)
+        first = start.value - start.value % table.block_size
+        stop_if((length > 0) & (length > sequences.room - first), bad_range, start.value, length)
+        count = lesser(length, most - done.value)
+        for run in table.runs(k, first, count, count, bad_block):
+            for i in loop(0, run.length):
+                slots[done.value + run.skip + i] = run.block * table.block_size + run.row + i
+        done.value += count
+    for i in loop(done.value, most):
+        slots[i] = -1
+
+
+def list_slots(
+    plan: Plan, out: View, table: View, cache: Shape, lengths: View, starts: View | None,
+    are_ends: bool,
+) -> None:  # fmt: skip
+    """Those of each sequence in turn, and then -1. The vectors are contiguous int64.
+
+    `cache` has the number of blocks and their size. A start is rounded down to its block.
+    """
+    (count, width), (found, bad_block) = table.shape, block_table(table, *cache)
+    sequences = _Sequences(
+        count=count, lengths=lengths, are_ends=are_ends, starts=starts, room=width * cache[1]
+    )
+    plan.launch(
+        _list_slots, 1, out.size + 10 * count, out=out, most=out.size, table=found,
+        sequences=sequences, bad_block=bad_block,
+        bad_range=f"a sequence has {{1}} tokens from position {{0}}, outside {table.name}",
     )  # fmt: skip

@@ -18,7 +18,6 @@ from aclops.kernels.attention.launch import AS_ROWS, Launch
 from aclops.kernels.attention.pages import BlockTable, Run, block_table
 from aclops.kernels.attention.problem import Attention
 from aclops.kernels.gemm.ukernel import GemmUkernel, RegisterTile
-from aclops.kernels.indexing.lookup import out_of_range
 from aclops.kernels.iter.adapters import Grid
 from aclops.kernels.iter.tiling import Cursor
 
@@ -101,8 +100,11 @@ def add_scores(launch: Launch) -> str:
     """Sets the fields that all paths fill alike. Gives the message of their fault."""
     problem, sink = launch.problem, launch.problem.sink
     launch.reads(AS_ROWS, sink=sink and sink.unsqueeze(1).unsqueeze(1))
-    launch.set(table=block_table(problem), combine=_combiner(problem))
-    return out_of_range(problem.block_table, "the cache's blocks") if problem.block_table else ""
+    table, fault = None, ""
+    if problem.block_table:
+        table, fault = block_table(problem.block_table, problem.key.shape[1], problem.key.shape[3])
+    launch.set(table=table, combine=_combiner(problem))
+    return fault
 
 
 def exponential(x: Value) -> Value:

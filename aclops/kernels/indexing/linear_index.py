@@ -106,6 +106,28 @@ def by_coordinates(
     )
 
 
+def _slot_offset(
+    slot: Value, bound: Value, block_size: Value, origin: Value, down: Value, across: Value
+) -> Value:
+    slot = slot.to(INT64)
+    fail_where(slot >= bound, slot, bound)
+    block, row = unravel(slot, [block_size])
+    return where(slot < 0, -1, origin + block * down + row * across)
+
+
+def by_slots(plan: Plan, cache: View, slots: View) -> Lookup:
+    """The slices with these row-major numbers on the first two axes. Negative ones are skipped."""
+    line, strides, origin = _joined(cache, (0, 1), 0)
+    numbers = math.prod(cache.shape[:2]), cache.shape[1], origin, *strides
+    offsets, fault = (
+        plan.scratch(slots.shape, INT64),
+        out_of_range(slots, f"the slots of {cache.name}"),
+    )
+    sources: list[View | Position] = [slots, *map(integer, numbers)]
+    map_elements(plan, _slot_offset, [offsets], sources, work=12, fault=fault, name="offsets")
+    return replace(slices(line, 0, offsets, ""), has_holes=line.size != cache.size)
+
+
 def _common_count(length: Value, *counts: Value) -> Value:
     for count in counts:
         length = where(length == 1, count, length)

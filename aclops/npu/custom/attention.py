@@ -1,127 +1,182 @@
-"""Attention for training, and its gradient.
+"""Attention for training, and its gradient. All versions come to one pair of kernels.
 
-`gen_mask_parallel` and `sync` say how to schedule a dropout mask, and `seed`, `offset` and `numels`
-describe one. There is none, as `keep_prob` must be 1.
+`gen_mask_parallel` and `sync` say how to schedule a dropout mask, which here is made on the stream.
+`numels` is its size, which the tensors give too.
 """
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import torch
 
-from aclops.npu.custom.define import choice, composite, kernel, like, named, ops
+from aclops.npu.custom.define import choice, composite, kernel, like, named, ops, optional, require
 from aclops.npu.functions import F
 
-_MASKS = "Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None"
+_QKV, _HEADS = "Tensor query, Tensor key, Tensor value", "int head_num, str input_layout"
+_MASKS, _ROPES = optional("pse padding_mask atten_mask"), optional("query_rope key_rope")
+_SAVED = optional("softmax_max softmax_sum softmax_in attention_in")
 _BAND = """float keep_prob=1., int pre_tockens=2147483647, int next_tockens=2147483647,
     int inner_precise=0"""
-_REST = """int[]? prefix=None, int[]? actual_seq_qlen=None, int[]? actual_seq_kvlen=None,
-    int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False, str softmax_layout="",
-    Tensor? sink=None"""
+_BAND_V2 = _BAND.replace("tockens", "tokens")
+_LISTS = """int[]? prefix=None, int[]? actual_seq_qlen=None, int[]? actual_seq_kvlen=None,
+    int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False"""
+_SINK = 'str softmax_layout="", Tensor? sink=None'
+_REST = f"{_LISTS}, {_SINK}"
+_REST_V2 = f"{_LISTS}, int pse_type=1, int[]? q_start_idx=None, int[]? kv_start_idx=None, {_SINK}"
 _REST_V3 = _REST.replace("int[]? actual", "Tensor? actual")
-_GRAD_INPUTS = f"""Tensor query, Tensor key, Tensor value, Tensor dy, int head_num,
-    str input_layout, *, {_MASKS}, Tensor? softmax_max=None, Tensor? softmax_sum=None,
-    Tensor? softmax_in=None, Tensor? attention_in=None, float scale_value=1., {_BAND}"""
+_OWN_MASK = "Tensor? dropout_mask=None, int seed=0, int offset=0"
+_RESULTS = "(Tensor, Tensor, Tensor, Tensor, int, int, int)"
+_GRAD_INPUTS = f"{_QKV}, Tensor dy, {_HEADS}, *, {_MASKS}, {_SAVED}"
+_SEEDS = "int seed=0, int offset=0, int numels=0"
+# The kernels take what `aclops.flash_attention_score` does.
+_SHARED = f"""int num_heads, str input_layout, {optional("pse atten_mask drop_mask sink")},
+    {_ROPES}, float scale=1., {_BAND_V2}, int[]? actual_seq_qlen=None,
+    int[]? actual_seq_kvlen=None, int sparse_mode=0, int pse_type=1, str softmax_layout=''"""
+_DIFFERENTIABLE = "query key value pse query_rope key_rope sink"
+_RENAMED = {
+    "head_num": "num_heads", "scale_value": "scale", "pre_tockens": "pre_tokens",
+    "next_tockens": "next_tokens", "dy": "grad_out", "dropout_mask": "drop_mask",
+}  # fmt: skip
 # The axes that a statistic has before its last.
 _STATISTICS = {
     "BSH": "BNS", "SBH": "BNS", "BSND": "BNS", "SBND": "BNS", "BNSD": "BNS", "TND": "TN",
 }  # fmt: skip
 
 
-def _fake(query: Any, key: Any, value: Any, head_num: int, input_layout: str) -> Any:
-    layout = input_layout.upper()
-    lengths = dict(zip(layout, query.shape, strict=True), N=head_num)
-    shape = [*(lengths[axis] for axis in choice("input_layout", layout, _STATISTICS)), 8]
+def _lengths(tensor: Any, heads: int, layout: str) -> dict[str, Any]:
+    choice("input_layout", layout, _STATISTICS)
+    require(tensor.ndim == len(layout), f"{layout} does not fit the shape {tuple(tensor.shape)}")
+    return dict(zip(layout, tensor.shape, strict=True), N=heads)
+
+
+def _fake(query: Any, key: Any, value: Any, num_heads: int, input_layout: str) -> Any:
+    lengths = _lengths(query, num_heads, input_layout)
+    shape = [*(lengths[axis] for axis in _STATISTICS[input_layout]), 8]
     statistic = query.new_empty(shape, dtype=torch.float32)
     out = query.new_empty((*query.shape[:-1], query.shape[-1] * value.shape[-1] // key.shape[-1]))
-    return out, statistic, like(statistic), query.new_empty(0), 0, 0, 0
+    return out, statistic, like(statistic)
 
 
 def _gradients(
-    grad: Any, results: Any, query: Any, key: Any, value: Any, head_num: int, input_layout: str,
-    *, pse: Any, atten_mask: Any, scale: float, pre_tockens: int, next_tockens: int,
-    actual_seq_qlen: Any, actual_seq_kvlen: Any, sparse_mode: int,
+    grad: Any, results: Any, query: Any, key: Any, value: Any, num_heads: int, input_layout: str,
+    *, pse: Any, atten_mask: Any, drop_mask: Any, sink: Any, query_rope: Any, key_rope: Any,
+    scale: float, keep_prob: float, pre_tokens: int, next_tokens: int, actual_seq_qlen: Any,
+    actual_seq_kvlen: Any, sparse_mode: int, softmax_layout: str,
 ) -> Any:  # fmt: skip
-    found = ops.npu_fusion_attention_grad(
-        query, key, value, grad, head_num, input_layout, pse=pse, atten_mask=atten_mask,
-        softmax_max=results[1], softmax_sum=results[2], attention_in=results[0], scale_value=scale,
-        pre_tockens=pre_tockens, next_tockens=next_tockens, actual_seq_qlen=actual_seq_qlen,
-        actual_seq_kvlen=actual_seq_kvlen, sparse_mode=sparse_mode,
-    )  # fmt: skip
-    return named("query key value pse", found)
+    given = dict(locals())
+    saved = named("attention_in softmax_max softmax_sum", given.pop("results"))
+    saved["grad_out"] = given.pop("grad")
+    return named(_DIFFERENTIABLE, ops._flash_attention_score_grad(**given, **saved))
+
+
+@kernel(f"_flash_attention_score({_QKV}, {_SHARED}) -> (Tensor, Tensor, Tensor)", _fake, _gradients)
+def _score(**given: Any) -> Any:
+    top, total, out = F.flash_attention_score(**given, implicit_mask=False)
+    return out, top, total
+
+
+def _fake_gradients(**given: Any) -> Any:
+    tensors = map(given.get, _DIFFERENTIABLE.split())
+    return like(*(given["query"].new_empty(0) if x is None else x for x in tensors))
 
 
 @kernel(
-    f"""npu_fusion_attention(Tensor query, Tensor key, Tensor value, int head_num,
-    str input_layout, {_MASKS}, float scale=1., {_BAND}, {_REST}, Tensor? dropout_mask=None,
-    int seed=0, int offset=0) -> (Tensor, Tensor, Tensor, Tensor, int, int, int)""",
-    _fake,
-    _gradients,
+    f"""_flash_attention_score_grad({_QKV}, Tensor grad_out, {_SHARED},
+    {optional("softmax_max softmax_sum attention_in")})
+    -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)""",
+    _fake_gradients,
 )
-def _fusion_attention(
-    query: Any, key: Any, value: Any, head_num: int, input_layout: str, *, pse: Any,
-    atten_mask: Any, scale: float, keep_prob: float, pre_tockens: int, next_tockens: int,
-    inner_precise: int, actual_seq_qlen: Any, actual_seq_kvlen: Any, sparse_mode: int,
-    gen_mask_parallel: bool, sync: bool,
-) -> Any:  # fmt: skip
-    top, total, out = F.flash_attention_score(
-        query, key, value, head_num, input_layout.upper(), pse=pse, atten_mask=atten_mask,
-        scale=scale, keep_prob=keep_prob, pre_tokens=pre_tockens, next_tokens=next_tockens,
-        inner_precise=inner_precise, actual_seq_qlen=actual_seq_qlen or None,
-        actual_seq_kvlen=actual_seq_kvlen or None, sparse_mode=sparse_mode, implicit_mask=False,
-    )  # fmt: skip
-    return out, top, total, query.new_empty(0), 0, 0, 0
+def _score_grad(**given: Any) -> Any:
+    found, query = F.flash_attention_score_grad(**given, implicit_mask=False), given["query"]
+    tensors = (getattr(found, f"grad_{name}", None) for name in _DIFFERENTIABLE.split())
+    return tuple(query.new_empty(0) if x is None else x for x in tensors)
 
 
-@kernel(
-    f"""npu_fusion_attention_grad({_GRAD_INPUTS}, int seed=0, int offset=0, int numels=0, {_REST})
-    -> (Tensor, Tensor, Tensor, Tensor, Tensor)""",
-    lambda query, key, value, pse: like(
-        query, key, value, query.new_empty(0) if pse is None else pse, query.new_empty(0)
-    ),
-)
-def _fusion_attention_grad(
-    query: Any, key: Any, value: Any, dy: Any, head_num: int, input_layout: str, *, pse: Any,
-    atten_mask: Any, softmax_max: Any, softmax_sum: Any, softmax_in: Any, attention_in: Any,
-    scale_value: float, keep_prob: float, pre_tockens: int, next_tockens: int, inner_precise: int,
-    actual_seq_qlen: Any, actual_seq_kvlen: Any, sparse_mode: int, gen_mask_parallel: bool,
-    sync: bool,
-) -> Any:  # fmt: skip
-    if softmax_in is not None and softmax_in.numel():
-        raise NotImplementedError("softmax_in must be empty, as npu_fusion_attention returns it")
-    found = F.flash_attention_score_grad(
-        query, key, value, dy, head_num, input_layout.upper(), softmax_max=softmax_max,
-        softmax_sum=softmax_sum, attention_in=attention_in, pse=pse, atten_mask=atten_mask,
-        scale=scale_value, keep_prob=keep_prob, pre_tokens=pre_tockens, next_tokens=next_tockens,
-        inner_precise=inner_precise, actual_seq_qlen=actual_seq_qlen or None,
-        actual_seq_kvlen=actual_seq_kvlen or None, sparse_mode=sparse_mode, implicit_mask=False,
-    )  # fmt: skip
-    return *found[:3], query.new_empty(0) if pse is None else found[3], query.new_empty(0)
+def _shared(given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of any version, as the kernels take them."""
+    for name in "padding_mask", "prefix", "q_start_idx", "kv_start_idx", "softmax_in":
+        value = given.pop(name, None)
+        if value.numel() if torch.is_tensor(value) else value:
+            raise NotImplementedError(f"aclops does not support {name} of npu_fusion_attention")
+    for name in "actual_seq_qlen", "actual_seq_kvlen":
+        given[name] = (
+            given[name].tolist() if torch.is_tensor(given[name]) else given[name]
+        ) or None
+    layouts = {"": "", "TND": "same_as_input"}
+    given["softmax_layout"] = choice("softmax_layout", given["softmax_layout"], layouts)
+    given["input_layout"] = given["input_layout"].upper()
+    unused = "gen_mask_parallel", "sync", "numels"
+    return {_RENAMED.get(name, name): value for name, value in given.items() if name not in unused}
 
 
-def _with_lists(given: dict[str, Any]) -> dict[str, Any]:
-    """The third version has the sequences' ends in tensors."""
-    ends = [name for name in ("actual_seq_qlen", "actual_seq_kvlen") if given[name] is not None]
-    return given | {name: given[name].tolist() for name in ends}
+def _scores(given: dict[str, Any]) -> Any:
+    """How many a dropout mask must cover."""
+    keep, heads, layout = given["keep_prob"], given["num_heads"], given["input_layout"]
+    require(0 < keep <= 1, f"keep_prob is {keep}, but must be above 0 and at most 1")
+    queries, keys = (_lengths(given[name], heads, layout) for name in ("query", "key"))
+    if layout != "TND":
+        return queries["B"] * heads * queries["S"] * keys["S"]
+    ends = (pairwise([0, *(given[f"actual_seq_{n}len"] or ())]) for n in ("q", "kv"))
+    return heads * sum(max(b - a, 0) * max(d - c, 0) for (a, b), (c, d) in zip(*ends, strict=False))
+
+
+def _fusion_attention(seed: int = 0, offset: int = 0, **given: Any) -> Any:
+    """`seed` and `offset` describe the caller's own mask."""
+    given = _shared(given)
+    count = _scores(given) if given["keep_prob"] != 1 else 0
+    if count and given.get("drop_mask") is None:
+        drawn = ops._npu_dropout_draw_mask(given["query"].detach(), [count], 1 - given["keep_prob"])
+        given["drop_mask"], seed, offset = drawn
+    results = ops._flash_attention_score(**given)
+    return *results, results[0].new_empty(0), seed, offset, count
+
+
+def _fusion_attention_grad(seed: Any, offset: Any, **given: Any) -> Any:
+    given = _shared(given)
+    if given["keep_prob"] != 1:
+        require(seed is not None and offset is not None, "keep_prob needs the seed and the offset")
+        mask = [_scores(given)], 1 - given["keep_prob"], int(seed), int(offset)
+        given["drop_mask"] = ops._npu_dropout_gen_mask(given["query"].detach(), *mask)
+    return ops._flash_attention_score_grad(**given)
+
+
+def _without_ropes(**given: Any) -> Any:
+    found = _fusion_attention_grad(**given)
+    return *found[:4], found[6]
 
 
 @composite(
-    f"""npu_fusion_attention_v3(Tensor query, Tensor key, Tensor value, int head_num,
-    str input_layout, {_MASKS}, float scale=1., {_BAND}, {_REST_V3})
+    f"""npu_fusion_attention_v3({_QKV}, {_HEADS}, {_MASKS}, float scale=1., {_BAND}, {_REST_V3})
     -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"""
 )
 def _fusion_attention_v3(**given: Any) -> Any:
-    *results, seed, offset, _ = ops.npu_fusion_attention(**_with_lists(given))
-    return *results, *(results[0].new_full((1,), n, dtype=torch.int64) for n in (seed, offset))
+    """The seed and the offset are on the CPU, where a capture can read them."""
+    *results, seed, offset, _ = _fusion_attention(**given)
+    return *results, *(torch.full((1,), n, dtype=torch.int64, device="cpu") for n in (seed, offset))
 
 
-@composite(
-    f"""npu_fusion_attention_grad_v3({_GRAD_INPUTS}, Tensor? seed=None, Tensor? offset=None,
-    {_REST_V3}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"""
-)
-def _fusion_attention_grad_v3(seed: Any, offset: Any, **given: Any) -> Any:
-    return ops.npu_fusion_attention_grad(**_with_lists(given))
+composite(
+    f"""npu_fusion_attention({_QKV}, {_HEADS}, {_MASKS}, float scale=1., {_BAND}, {_REST},
+    {_OWN_MASK}) -> {_RESULTS}"""
+)(_fusion_attention)
+composite(
+    f"""npu_fusion_attention_v2({_QKV}, {_HEADS}, *, {_MASKS}, {_ROPES}, float scale=1., {_BAND_V2},
+    {_REST_V2}, {_OWN_MASK}) -> {_RESULTS}"""
+)(_fusion_attention)
+composite(
+    f"""npu_fusion_attention_grad({_GRAD_INPUTS}, float scale_value=1., {_BAND}, {_SEEDS}, {_REST})
+    -> (Tensor, Tensor, Tensor, Tensor, Tensor)"""
+)(_without_ropes)
+composite(
+    f"""npu_fusion_attention_grad_v2({_GRAD_INPUTS}, {_ROPES}, float scale_value=1., {_BAND_V2},
+    {_SEEDS}, {_REST_V2}) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"""
+)(_fusion_attention_grad)
+composite(
+    f"""npu_fusion_attention_grad_v3({_GRAD_INPUTS}, float scale_value=1., {_BAND},
+    {optional("seed offset")}, {_REST_V3}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"""
+)(_without_ropes)
 
 
 @composite(

@@ -236,6 +236,11 @@ def public(name: str) -> Any:
     return _WithOut(packet) if "out" in packet.overloads() else packet
 
 
+def optional(names: str) -> str:
+    """The entries of a schema for these tensors."""
+    return ", ".join(f"Tensor? {name}=None" for name in names.split())
+
+
 def like(*tensors: Any) -> Any:
     """Fake results with these tensors' shapes and dtypes."""
     made = tuple(tensor.new_empty(tensor.shape) for tensor in tensors)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from functools import lru_cache
 from typing import Any
 
 import torch
 
+from aclops.npu import state
 from aclops.npu.custom.define import composite, kernel, like, ops, require
 from aclops.npu.functions import F
 
@@ -28,6 +31,42 @@ def _dropout(self: Any, p: float) -> Any:
 )
 def _dropout_backward(grad_output: Any, mask: Any, p: float) -> Any:
     return F.dropout_do_mask(grad_output, mask, p)
+
+
+@lru_cache(64)
+def _first_draw(seed: int) -> int:
+    return state.next_seed(torch.Generator().manual_seed(seed))
+
+
+def _signed(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
+
+
+def _fake_mask(self: Any, size: Any) -> Any:
+    return self.new_empty((math.prod(size) + 127) // 128 * 16, dtype=torch.uint8)
+
+
+@kernel(
+    """_npu_dropout_gen_mask.Tensor(Tensor self, int[] size, float p, int seed, int offset, *,
+    bool? parallel=True, bool? sync=None) -> Tensor""",
+    _fake_mask,
+    differentiable=(),
+)
+def _mask_of_seed(self: Any, size: Any, p: float, seed: int, offset: int, **_schedule: Any) -> Any:
+    """With offset 0, the mask is the one that is drawn first after `manual_seed(seed)`."""
+    return F.dropout_gen_mask(tuple(size), p, generator=(_first_draw(seed) + offset) % 2**63)
+
+
+@kernel(
+    "_npu_dropout_draw_mask(Tensor self, SymInt[] size, float p) -> (Tensor, int, int)",
+    lambda self, size: (_fake_mask(self, size), 0, 0),
+    differentiable=(),
+    tags=(torch.Tag.nondeterministic_seeded,),
+)
+def _new_mask(self: Any, size: Any, p: float) -> Any:
+    """Also gives the seed and the offset that make it again. Only aclops has this."""
+    seed, drawn = _signed(state.generators[self.device.index].initial_seed()), state.draw_seed(None)
+    return F.dropout_gen_mask(tuple(size), p, generator=drawn), seed, drawn - _first_draw(seed)
 
 
 @composite("npu_dropout_do_mask(Tensor self, Tensor mask, float p) -> (Tensor, Tensor)")

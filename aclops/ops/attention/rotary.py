@@ -20,8 +20,11 @@ from aclops.kernels.reduce.reducers import total
 from aclops.ops.checks import check_expands, check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Updated, operator
 from aclops.ops.gradients import F, gradient
+from aclops.ops.matmul import matmul
+from aclops.ops.outputs import lower_converting
 
 Turn: TypeAlias = Callable[..., tuple[Value, Value]]
+MODES = "half", "interleave"
 _HALF, _INTERLEAVE = range(2)
 _LAYOUTS = {1: "BSND", 2: "SBND", 3: "BNSD", 4: "TND"}
 
@@ -45,20 +48,24 @@ def _turn_back(
     return _turn(a, b, cos_a, cos_b, -sin_b, -sin_a)
 
 
-def _check(x: View, cos: View, sin: View, mode: int) -> None:
-    require(
-        mode in (_HALF, _INTERLEAVE), f"mode is {mode}, but only 0 and 1 have a documented meaning"
-    )
+def check_angles(x: View, cos: View, sin: View) -> None:
     require(
         x.ndim and x.shape[-1] % 2 == 0,
         f"{x.name} has shape {x.shape}, but its last axis must have an even length",
     )
-    same_dtype(x, cos, sin)
     check_shape(sin, cos.shape)
     check_expands(cos, x.shape)
     require(
         cos.shape[-1:] == x.shape[-1:], f"cos {cos.shape} and {x.name} {x.shape} must end alike"
     )
+
+
+def _check(x: View, cos: View, sin: View, mode: int) -> None:
+    require(
+        mode in (_HALF, _INTERLEAVE), f"mode is {mode}, but only 0 and 1 have a documented meaning"
+    )
+    same_dtype(x, cos, sin)
+    check_angles(x, cos, sin)
 
 
 def _joined(view: View) -> View | None:
@@ -97,14 +104,50 @@ def _rotate(plan: Plan, turn: Turn, mode: int, out: View, *sources: View) -> Non
     map_elements(plan, turn, _pairs(out, mode), halves, work=4, name="rotate")
 
 
-@operator("RotaryPositionEmbedding(self, cos, sin, mode, out)", dtypes=FLOATS)
-def rotary_position_embedding(input: View, cos: View, sin: View, mode: int = 0) -> Node:
+def rotate(plan: Plan, mode: int, out: View, *sources: View) -> None:
+    """`sources` are the input, the cosines and the sines, all with the dtype of `out`."""
+    _rotate(plan, _turn, mode, out, *sources)
+
+
+def rotate_halves(plan: Plan, out: View, x: View, cos: View, sin: View, interleaved: bool) -> None:
+    """For any dtypes. With `interleaved`, the pairs are neighbours in `x`, which is not `out`."""
+    sources = *_pairs(x, int(interleaved)), *_pairs(cos, _HALF), *_pairs(sin, _HALF)
+    map_elements(plan, _turn, _pairs(out, _HALF), sources, work=4, name="rotate")
+
+
+def _blend(x: Value, rotated: Value, cos: Value, sin: Value) -> Value:
+    return muladd(x, cos, rotated * sin)
+
+
+def _by_matrix(input: View, cos: View, sin: View, matrix: View) -> Node:
+    check_shape(matrix, input.shape[-1:] * 2)
+    same_dtype(input, matrix)
+
+    def lower(plan: Plan, out: View) -> None:
+        rotated = plan.scratch(input.shape, input.dtype.compute)
+        lower_converting(plan, matmul(input, matrix), [rotated])
+        map_elements(plan, _blend, [out], [input, rotated, cos, sin], work=2, name="rotate")
+
+    return Node([Result(input.shape, input.dtype)], lower, in_place=[input], widens=True)
+
+
+@operator(
+    "RotaryPositionEmbedding(self, cos, sin, mode, out)",
+    "RotaryPositionEmbeddingV2(self, cos, sin, mode, rotate?, out)",
+    dtypes=FLOATS,
+)
+def rotary_position_embedding(
+    input: View, cos: View, sin: View, mode: int = 0, *, rotate: View | None = None
+) -> Node:
     """`input * cos + rot(input) * sin`, where `rot` makes (-b, a) of each pair (a, b).
 
     Mode 0 pairs the first half of the last axis with the second, and mode 1 pairs neighbours. Modes
     2 and 3 have no documented formula, and are refused. `cos` and `sin` broadcast on other axes.
+    With a square matrix `rotate`, `rot(input)` is `input @ rotate` in either mode.
     """
     _check(input, cos, sin, mode)
+    if rotate:
+        return _by_matrix(input, cos, sin, rotate)
 
     def lower(plan: Plan, out: View) -> None:
         _rotate(plan, _turn, mode, out, input, cos, sin)
@@ -150,19 +193,35 @@ def rotary_position_embedding_grad(
     return Node([Result(view.shape, view.dtype) for view in (input, cos, sin)], lower)
 
 
+@operator("InterleaveRope(self, cos, sin, out)", dtypes=FLOATS)
+def interleave_rope(input: View, cos: View, sin: View) -> Node:
+    """Puts the even elements of each row before the odd ones, and turns the halves that result."""
+    _check(input, cos, sin, _HALF)
+
+    def lower(plan: Plan, out: View) -> None:
+        rotate_halves(plan, out, input, cos, sin, interleaved=True)
+
+    return Node([Result(input.shape, input.dtype)], lower, widens=True)
+
+
 @operator(
-    "ApplyRotaryPosEmb(queryRef=query, keyRef=key, cos, sin, layout)", dtypes=FLOATS, returns=""
+    "ApplyRotaryPosEmb(queryRef=query, keyRef=key, cos, sin, layout)",
+    "ApplyRotaryPosEmbV2(queryRef=query, keyRef=key, cos, sin, layout, rotary_mode)",
+    dtypes=FLOATS,
+    returns="",
 )
 def apply_rotary_pos_emb(
-    query: Updated, key: Updated, cos: View, sin: View, layout: int = 1
+    query: Updated, key: Updated, cos: View, sin: View, layout: int = 1, rotary_mode: str = "half"
 ) -> Node:
-    """Applies mode 0 of `rotary_position_embedding` to the query and to the key, in place.
+    """Applies `rotary_position_embedding` to the query and to the key, in place.
 
+    `rotary_mode` is "half" or "interleave", for its modes 0 and 1.
     `layout` is 1 for BSND or BSH, 2 for SBND, 3 for BNSD and 4 for TND. `cos` and `sin` broadcast
     to both tensors. If they have no axis for the heads, one is put where the layout has it. With
     BSH their last axis gives the size of a head.
     """
     require(layout in _LAYOUTS, f"layout is {layout}, but must be from 1 to 4")
+    require(rotary_mode in MODES, f"rotary_mode is {rotary_mode!r}, but must be one of {MODES}")
     name = _LAYOUTS[layout]
     check_rank(cos, *range(len(name) - 1 - (layout == 1), len(name) + 1))
     check_shape(sin, cos.shape)
@@ -180,12 +239,15 @@ def apply_rotary_pos_emb(
     def lower(plan: Plan) -> None:
         with plan.together():
             for view in turned:
-                _rotate(plan, _turn, _HALF, view, view, cos, sin)
+                rotate(plan, MODES.index(rotary_mode), view, view, cos, sin)
 
     return Node([], lower)
 
 
-def _gradients(g: Any, input: Any, cos: Any, sin: Any, mode: int, wanted: Any) -> dict[str, Any]:
+def _gradients(
+    g: Any, input: Any, cos: Any, sin: Any, mode: int, rotate: Any, wanted: Any
+) -> dict[str, Any]:
+    require(rotate is None, "rotary_position_embedding has no gradient rule with rotate")
     if wanted == {"input"}:
         return {"input": F.rotary_position_embedding_grad(g, cos, sin, None, mode)}
     found = F.rotary_position_embedding_grad(g, cos, sin, input, mode)

@@ -1,0 +1,1 @@
+"""The operators that fill and read KV caches."""
