@@ -545,6 +545,148 @@ def einsum(equation: _b.str, operands: _t.Tensors, *, out: _t.Outputs | None = N
     They have one dtype, or mix 16 and 32-bit floats and give float32.
     Pairs are contracted in a greedy order: floats as matrix products, and other dtypes as
     reductions. There may be 64 operands, and a partial result may have 8 axes longer than 1."""
+def grouped_matmul(x: _t.Tensors, weight: _t.Tensors, bias: _t.Tensors | None = None, scale: _t.Tensors | None = None, offset: _t.Tensors | None = None, antiquant_scale: _t.Tensors | None = None, antiquant_offset: _t.Tensors | None = None, per_token_scale: _t.Tensors | None = None, group_list: _t.Tensor | None = None, split_item: _b.int = 0, group_type: _b.int = -1, group_list_type: _b.int = 0, tuning_config: _t.Ints | None = None, output_dtype: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
+    """A product for each group. All but `group_list` are lists, and so is the result.
+
+    With `group_type` 0, `group_list` cuts the rows of one x (M, K) into groups, as running sums, or
+    for `group_list_type` 1 as counts. It is read at launch, and rows of no group give zeros. The
+    weights and each of their factors are one tensor with a first axis for the groups, or a tensor
+    for each. With `group_type` 2 the list cuts K, of x and of one weight (K, N), and the result is
+    (groups, M, N). Both need a `split_item` of 2 or 3, which asks for one output. Without the list,
+    each x has its own weight, and a `split_item` of 0 or 1 gives each its own output.
+
+    | x | weight | Result |
+    |---|---|---|
+    | float | the same | `x @ weight + bias` |
+    | float | INT8, 4 bits | `x @ ((weight + antiquant_offset) * antiquant_scale) + bias` |
+    | INT8 | INT8 | `(x @ weight + bias) * scale * per_token_scale`; a float bias is added last |
+    | INT8 | 4 bits | `((x - 8) @ (weight * scale) + bias + x.sum(1) * offset) * per_token_scale` |
+
+    4-bit weights are packed as for `weight_quant_batch_matmul_v2`, and any may be in FRACTAL_NZ.
+    A factor of quantised weights may have a row for each equal part of K, unless x and weight are
+    both INT8. A scale may be the words of `trans_quant_param`. The output of INT8 factors is INT32
+    without a scale; with one it is a float, or INT8, rounded and clamped. By default it has the
+    scale's dtype, or INT8 for such words. `tuning_config` is a hint that changes nothing."""
+def grouped_matmul_add(x: _t.Tensor, weight: _t.Tensor, group_list: _t.Tensor, y: _t.Tensor, transpose_x: _b.bool = True, transpose_weight: _b.bool = False, group_type: _b.int = 2, group_list_type: _b.int = 0, *, stream: Stream | None = None) -> _t.Results:
+    """Adds `x[group].T @ weight[group]` to each matrix of y, as the gradient of experts needs.
+
+    `group_list` cuts the rows of x (K, M) and of weight (K, N). y is (groups, M, N) or
+    (groups * M, N). The other settings must have their defaults, except `group_list_type`."""
+def grouped_matmul_finalize_routing(x: _t.Tensor, weight: _t.Tensor, group_list: _t.Tensor, scale: _t.Tensor, logit: _t.Tensor, row_index: _t.Tensor, *, bias: _t.Tensor | None = None, offset: _t.Tensor | None = None, pertoken_scale: _t.Tensor | None = None, shared_input: _t.Tensor | None = None, shared_input_weight: _b.float = 1.0, shared_input_offset: _b.int = 0, output_bs: _b.int = 0, group_list_type: _b.int = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Adds each row of a `grouped_matmul`, times its `logit`, to the row that `row_index` gives.
+
+    x is INT8, and only 4-bit weights take `bias` and `offset`. The result is float32, with
+    `output_bs` rows, or as many as x. `shared_input` times its weight is added to those from
+    `shared_input_offset` on. Rows of no group add nothing, whatever their index."""
+def grouped_matmul_swiglu_quant(x: _t.Tensor, weight: _t.Tensors, weight_scale: _t.Tensors, x_scale: _t.Tensor, group_list: _t.Tensor, weight_assist_matrix: _t.Tensors | None = None, dequant_mode: _b.int = 0, group_list_type: _b.int = 0, tuning_config: _t.Ints | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`dynamic_quant(silu(left) * right)`, for the halves of the rows of a `grouped_matmul`.
+
+    x is INT8. The weights are INT8, or have 4 bits and `weight_assist_matrix` as their bias. Their
+    scales are for columns, or with `dequant_mode` 1 for parts of K too. Nothing is rounded to 16
+    bits, and rows of no group get zeros. `tuning_config` is a hint that changes nothing."""
+def moe_compute_expert_tokens(sorted_experts: _t.Tensor, num_experts: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """For each expert, how many entries of a sorted vector are that one or less."""
+def moe_finalize_routing(expanded_x: _t.Tensor, expanded_row_idx: _t.Tensor, x1: _t.Tensor | None = None, x2: _t.Tensor | None = None, bias: _t.Tensor | None = None, scales: _t.Tensor | None = None, expert_idx: _t.Tensor | None = None, drop_pad_mode: _b.int = 0, k: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """For each token, `x1 + x2 + sum(scales * (row + bias[expert_idx]))` over its k choices.
+
+    `scales` and `expert_idx` are (tokens, k), and the first decides k. `expanded_row_idx` has the
+    row of `expanded_x` for each choice, or -1 for zeros. With a `drop_pad_mode` of 0 or 1 it is
+    (k, tokens), flattened, as `moe_init_routing` gives it. With 2 or 3 it is (tokens, k), as the
+    later versions give it. In modes 1 and 3, `expanded_x` is (experts, capacity, H)."""
+def moe_gating_top_k(x: _t.Tensor, k: _b.int, bias: _t.Tensor | None = None, k_group: _b.int = 1, group_count: _b.int = 1, group_select_mode: _b.int = 0, norm_type: _b.int = 0, out_flag: _b.bool = False, routed_scaling_factor: _b.float = 1.0, eps: _b.float = 1e-20, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Each row's `k` best experts within its `k_group` best groups, and their weights.
+
+    The scores are the softmax of x, or for `norm_type` 1 its sigmoid; `out_flag` returns them too.
+    Experts rank by score plus `bias`, and the first wins a tie. A group ranks by its best expert,
+    or for `group_select_mode` 1 by the sum of its best two. The weights are the chosen scores times
+    `routed_scaling_factor`. Those of a sigmoid are first divided by their sum plus `eps`."""
+def moe_gating_top_k_backward(x_norm: _t.Tensor, grad_y: _t.Tensor, expert_idx: _t.Tensor, norm_type: _b.int = 0, routed_scaling_factor: _b.float = 1.0, eps: _b.float = 1e-20, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `moe_gating_top_k` for x, from its scores. It has the dtype of `grad_y`."""
+def moe_gating_top_k_softmax(x: _t.Tensor, finished: _t.Tensor | None = None, k: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`moe_gating_top_k_softmax_v2`, with the `row_idx` that `moe_init_routing` takes.
+
+    That is `j * tokens + token` for a token's jth expert."""
+def moe_gating_top_k_softmax_v2(x: _t.Tensor, finished: _t.Tensor | None = None, k: _b.int = 1, renorm: _b.int = 0, output_softmax: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The `k` greatest entries of each row's softmax, and their experts. The first wins a tie.
+
+    With `renorm` 1, the softmax is that of the `k` greatest entries. Otherwise `output_softmax`
+    adds all of it, in float32. In a row that is `finished`, each expert is the number of experts."""
+def moe_init_routing(x: _t.Tensor, row_idx: _t.Tensor, expert_idx: _t.Tensor, active_num: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Sorts the entries of `expert_idx` (tokens, k) stably, and gives each a row of x.
+
+    `row_idx` numbers the entries, and an entry takes row `row_idx % tokens`. The results are the
+    first `active_num * k` of those rows, the place of each number, and the sorted experts."""
+def moe_init_routing_quant_v2(x: _t.Tensor, expert_idx: _t.Tensor, scale: _t.Tensor | None = None, offset: _t.Tensor | None = None, *, expert_num: _b.int, active_num: _b.int = 0, expert_capacity: _b.int = 0, drop_pad_mode: _b.int = 0, expert_tokens_count_or_cumsum_flag: _b.int = 0, expert_tokens_before_capacity_flag: _b.bool = False, quant_mode: _b.int = 1, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`moe_init_routing_v2`, with the quantisation of `moe_init_routing_v3`."""
+def moe_init_routing_v2(x: _t.Tensor, expert_idx: _t.Tensor, *, expert_num: _b.int, active_num: _b.int = 0, expert_capacity: _b.int = 0, drop_pad_mode: _b.int = 0, expert_tokens_count_or_cumsum_flag: _b.int = 0, expert_tokens_before_capacity_flag: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`moe_init_routing_v3` for all the experts, with counts in INT32.
+
+    Without a capacity, a count flag of 1 adds their running sums, and 2 the counts. With one, the
+    other flag adds the counts before it."""
+def moe_init_routing_v3(x: _t.Tensor, expert_idx: _t.Tensor, scale: _t.Tensor | None = None, offset: _t.Tensor | None = None, *, active_num: _b.int = -1, expert_capacity: _b.int = -1, expert_num: _b.int = -1, drop_pad_mode: _b.int = 0, expert_tokens_num_type: _b.int = 0, expert_tokens_num_flag: _b.bool = False, quant_mode: _b.int = -1, active_expert_range: _t.Ints | None = None, row_idx_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """A row of x for each entry of `expert_idx` (tokens, k), sorted stably by expert.
+
+    Entries outside `active_expert_range`, by default 0 to `expert_num`, are dropped, and the rows
+    that remain are zeros. A positive `active_num` limits the rows. With `drop_pad_mode` 1 they are
+    (expert_num, expert_capacity, H), and an expert drops what it has no room for.
+
+    `expanded_row_idx` has the row of each entry, in row-major order, or -1. For `row_idx_type` 1
+    it has the entry of each row. `expert_tokens_num_flag` adds the tokens of the experts in the
+    range. Its type is 0 for running sums, 1 for counts, and 2 for pairs of an expert and a count
+    that is not 0, followed by zeros. With a capacity, types 0 and 1 give the counts before it.
+
+    | `quant_mode` | Rows | `expanded_scale` |
+    |---|---|---|
+    | -1 | as they are | the token's entry of `scale`, if that is set |
+    | 0 | INT8, from `x * scale + offset` for two numbers | none |
+    | 1 | INT8, from x times any `scale` (1 or experts, H), as `dynamic_quant` does | theirs |"""
+def moe_token_permute(tokens: _t.Tensor, indices: _t.Tensor, num_out_tokens: _b.int = 0, padded_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """A copy of a token for each of its experts, sorted stably by expert, and each copy's row.
+
+    `indices` is (tokens,) or (tokens, k). A positive `num_out_tokens` keeps so many rows, and a
+    negative one drops so many. `padded_mode` is refused."""
+def moe_token_permute_grad(grad: _t.Tensor, sorted_indices: _t.Tensor, num_topk: _b.int, padded_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `moe_token_permute`: the sum of each token's rows."""
+def moe_token_permute_with_routing_map(tokens: _t.Tensor, routing_map: _t.Tensor, probs: _t.Tensor | None = None, *, num_out_tokens: _b.int, drop_and_pad: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """A copy of a token, and of its entry of `probs`, for each flag, sorted stably by expert.
+
+    Each token must have `num_out_tokens // tokens` flags, and `sorted_indices` has their rows.
+    With `drop_and_pad`, each expert has `num_out_tokens // experts` rows: its first tokens, and
+    then others. `sorted_indices` then has the token of each row."""
+def moe_token_permute_with_routing_map_grad(grad: _t.Tensor, probs_grad: _t.Tensor | None, sorted_indices: _t.Tensor, routing_map: _t.Tensor | None, experts_num: _b.int, tokens_num: _b.int, drop_and_pad: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `moe_token_permute_with_routing_map`."""
+def moe_token_unpermute(permuted_tokens: _t.Tensor, sorted_indices: _t.Tensor, probs: _t.Tensor | None = None, padded_mode: _b.bool = False, restore_shape: _t.Ints | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The rows that `sorted_indices` lists. With `probs` (tokens, k), their sums by those weights.
+
+    An entry of -1, or of a row that `num_out_tokens` dropped, stands for zeros. `padded_mode` is
+    refused, and only it would use `restore_shape`."""
+def moe_token_unpermute_grad(permuted_tokens: _t.Tensor | None, grad: _t.Tensor, sorted_indices: _t.Tensor, probs: _t.Tensor | None = None, padded_mode: _b.bool = False, restore_shape: _t.Ints | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `moe_token_unpermute`.
+
+    Without `probs`, `permuted_tokens` may be null if it has a row for each index."""
+def moe_token_unpermute_with_routing_map(permuted_tokens: _t.Tensor, sorted_indices: _t.Tensor, restore_shape: _t.Ints, routing_map: _t.Tensor | None = None, probs: _t.Tensor | None = None, drop_and_pad: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The sum of each token's rows, by any weights in `probs` (tokens, experts).
+
+    It undoes `moe_token_permute_with_routing_map`. `out_index` lists the rows in the order of their
+    tokens, and `permute_token_id` those tokens. `permute_probs` has the weights, in the order of
+    `sorted_indices`."""
+def moe_token_unpermute_with_routing_map_grad(grad: _t.Tensor, out_index: _t.Tensor, permute_token_id: _t.Tensor, restore_shape: _t.Ints, routing_map: _t.Tensor | None = None, permuted_tokens: _t.Tensor | None = None, probs: _t.Tensor | None = None, drop_and_pad: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `moe_token_unpermute_with_routing_map`.
+
+    Only `drop_and_pad` needs the values of `permute_token_id`."""
+def moe_update_expert(expert_ids: _t.Tensor, eplb_table: _t.Tensor, expert_scales: _t.Tensor | None = None, pruning_threshold: _t.Tensor | None = None, active_mask: _t.Tensor | None = None, local_rank_id: _b.int = -1, world_size: _b.int = -1, balance_mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Replaces each entry of `expert_ids` (tokens, k) by one of that expert's replicas.
+
+    An expert's row of the table has their number, and then lists them. The ranks share them in
+    runs of `ceil(world_size / number)`; or for `balance_mode` 1 the tokens take them in turn. The
+    mask keeps the choices of active tokens, unless their scale is below `pruning_threshold` (k,)
+    times the sum of the token's scales."""
+def quant_grouped_matmul_dequant(x: _t.Tensor, weight: _t.Tensor, weight_scale: _t.Tensor, group_list: _t.Tensor, x_scale: _t.Tensor | None = None, smooth_scale: _t.Tensor | None = None, quant_mode: _b.str = 'pertoken', transpose_weight: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Quantises `x * smooth_scale` to INT8, and gives its `grouped_matmul` in the dtype of x.
+
+    The weights are (groups, N, K), and `group_list` has running sums. `x_scale` has an entry for
+    each row in the mode "pertoken", where by default `dynamic_quant` finds it, and just one in the
+    mode "pertensor". `transpose_weight` must be true."""
 def foreach_abs(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:
     """`abs` for each tensor of a list."""
 def foreach_acos(input: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _b.tuple[_t.Array, ...]:

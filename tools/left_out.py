@@ -6,8 +6,9 @@ from collections.abc import Collection
 
 # Grouped products, expert routing and fused collectives.
 _EXPERTS = {
-    "The meaning of their mode arguments is not documented.": (
-        "GroupedMatmul GroupedMatmulV4 GroupedMatmulV5 GroupedMatmulWeightNz"
+    "No public reference gives their results.": "MoeGatingTopKV2 MoeReRouting",
+    "Clients call it only with 8-bit floats, and no public reference gives its result.": (
+        "QuantGroupedMatmulInplaceAdd"
     ),
 }
 

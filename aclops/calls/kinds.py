@@ -158,6 +158,9 @@ def kinds(formats: frozenset[aclFormat]) -> dict[str, Kind]:
         "Scalars": Kind(scalars, "", "layout({0})", "*{0}", "aclScalarList", "Scalars"),
         "LateInts": Kind(late_ints, "", "layout({0})", "{0}", "aclIntArray", "Ints"),
         **dict.fromkeys(("UnusedView", "UnusedOut"), unused(tensor, "aclTensor", "Tensor")),
+        **dict.fromkeys(
+            ("UnusedViews", "UnusedOuts"), unused(many.convert, "aclTensorList", "Tensors")
+        ),
         "UnusedInts": unused(ints, "aclIntArray", "Ints"),
         "UnusedInt": unused(to_int, "int64_t", "int"),
         # repr tells 0.0 from -0.0 and 1 from 1.0, and makes NaN equal to itself.

@@ -35,6 +35,7 @@ _TENSOR_KINDS = (
     "IntOrView",
 )  # by their first letters
 _UNUSED_ROLES = {"UnusedView": "inputs", "UnusedOut": "outputs"}
+_UNUSED_ROLES |= {f"{kind}s": role for kind, role in _UNUSED_ROLES.items()}
 
 
 def _is_declined(output: View | None, result: Result | list[Result]) -> bool:

@@ -153,6 +153,43 @@ MODULES = {
     "einsum.contraction": """
         einsum aclnnEinsum
     """,
+    "experts.balancing": """
+        moe_update_expert aclnnMoeUpdateExpert
+    """,
+    "experts.fused": """
+        grouped_matmul_finalize_routing aclnnGroupedMatmulFinalizeRoutingV2
+        aclnnGroupedMatmulFinalizeRoutingV3 aclnnGroupedMatmulFinalizeRoutingWeightNz
+        aclnnGroupedMatmulFinalizeRoutingWeightNzV2 grouped_matmul_swiglu_quant
+        aclnnGroupedMatmulSwigluQuantV2 aclnnGroupedMatmulSwigluQuantWeightNZ
+        aclnnGroupedMatmulSwigluQuantWeightNzV2 quant_grouped_matmul_dequant
+        aclnnQuantGroupedMatmulDequant aclnnQuantGroupedMatmulDequantWeightNZ
+    """,
+    "experts.gating": """
+        moe_gating_top_k aclnnMoeGatingTopK moe_gating_top_k_backward aclnnMoeGatingTopKBackward
+        moe_gating_top_k_softmax aclnnMoeGatingTopKSoftmax moe_gating_top_k_softmax_v2
+        aclnnMoeGatingTopKSoftmaxV2
+    """,
+    "experts.grouped": """
+        grouped_matmul aclnnGroupedMatmulV4 aclnnGroupedMatmulV5 aclnnGroupedMatmul
+        grouped_matmul_add aclnnGroupedMatmulAdd aclnnGroupedMatmulAddV2 aclnnGroupedMatmulWeightNz
+    """,
+    "experts.maps": """
+        moe_token_permute_with_routing_map aclnnMoeTokenPermuteWithRoutingMap
+        moe_token_permute_with_routing_map_grad aclnnMoeTokenPermuteWithRoutingMapGrad
+        moe_token_unpermute_with_routing_map aclnnMoeTokenUnpermuteWithRoutingMap
+        moe_token_unpermute_with_routing_map_grad aclnnMoeTokenUnpermuteWithRoutingMapGrad
+    """,
+    "experts.permutation": """
+        moe_token_permute aclnnMoeTokenPermute moe_token_permute_grad aclnnMoeTokenPermuteGrad
+        moe_token_unpermute aclnnMoeTokenUnpermute moe_token_unpermute_grad
+        aclnnMoeTokenUnpermuteGrad
+    """,
+    "experts.routing": """
+        moe_compute_expert_tokens aclnnMoeComputeExpertTokens moe_finalize_routing
+        aclnnMoeFinalizeRouting aclnnMoeFinalizeRoutingV2 aclnnMoeFinalizeRoutingV4 moe_init_routing
+        aclnnMoeInitRouting moe_init_routing_quant_v2 aclnnMoeInitRoutingQuantV2 moe_init_routing_v2
+        aclnnMoeInitRoutingV2 moe_init_routing_v3 aclnnMoeInitRoutingV3
+    """,
     "foreach.binary": """
         foreach_add aclnnForeachAddList aclnnForeachAddListV2 aclnnForeachAddScalar
         aclnnForeachAddScalarV2 aclnnForeachAddScalarList foreach_addcdiv aclnnForeachAddcdivScalar

@@ -208,7 +208,7 @@ def operator(
     Outputs take the results in order, unless each names its own, as in `dq=grad_query: Out`.
     In C a real is a `double` and an integer an `int64_t`, unless `float` or `int` starts its entry.
     `cubeMathType` is always an `int8_t`, and `seed` and `offset` are `uint64_t`.
-    The kinds `UnusedView`, `UnusedOut`, `UnusedInts` and `UnusedInt` are for entries whose meaning
+    The kinds `UnusedView`, `UnusedOut`, `UnusedInt` and their plurals are for entries whose meaning
     is not documented. They have no target, and must be null, empty or 0. Any other entry with a
     kind and no target may have any value: it only qualifies one of those.
 

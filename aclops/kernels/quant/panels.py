@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
@@ -180,12 +181,26 @@ def _plane(view: View | None, axis: int = 0) -> Plane:
     return Plane(address=view, pitch=view.strides[axis] * view.dtype.size if view else 0)
 
 
+def coded_weights(weights: Weights, dtype: DType, depth: int, kr: int, nr: int) -> Coded:
+    """For factors with contiguous rows. Only a KR of 2 does without scales."""
+    data, by_columns, _, scales, offsets, group = weights
+    bits, factors = 8 // weights.per_byte, (v.dtype if v else None for v in (scales, offsets))
+    form = _Form(dtype, bits, next(factors), next(factors), kr, nr)
+    return Coded(
+        decode=_decode_columns(form=form, is_aligned=group % (32 // bits) == 0) if by_columns
+        else _decode_rows(form=form),
+        list_lines=_list_weights(shift=weights.per_byte - 1, by_columns=by_columns),
+        data=_plane(data, by_columns), scales=_plane(scales), offsets=_plane(offsets),
+        group=group or depth, depth=depth,
+    )  # fmt: skip
+
+
 def dequantising_product(
     plan: Plan, out: View, x: View, weights: Weights, bias: View | None
 ) -> None:
     """out = x @ weights + bias. Where a column has one scale and no offset, the integers can meet
     a bfloat16 x as they are, and the scale applies to the sums."""
-    (depth, columns), bits = (x.shape[1], out.shape[1]), 8 // weights.per_byte
+    depth, columns = x.shape[1], out.shape[1]
     assert weights.scales
     is_bare = weights.offsets is None and not weights.group
     shape = View(frame.ZERO, BFLOAT16 if is_bare else FLOAT32, (depth, columns), (0, 0))
@@ -195,17 +210,7 @@ def dequantising_product(
     if is_bare:
         epilogue = epilogue.after_scale(scales)
 
-    def coded(kr: int, nr: int) -> Coded:
-        scaled, shifted = None if is_bare else scales.dtype, offsets.dtype if offsets else None
-        form, by_columns = _Form(x.dtype.compute, bits, scaled, shifted, kr, nr), weights.by_columns
-        is_aligned = weights.group % (32 // bits) == 0
-        return Coded(
-            decode=_decode_columns(form=form, is_aligned=is_aligned) if by_columns
-            else _decode_rows(form=form),
-            list_lines=_list_weights(shift=weights.per_byte - 1, by_columns=by_columns),
-            data=_plane(weights.data, by_columns), scales=_plane(scales),
-            offsets=_plane(offsets), group=weights.group or depth, depth=depth,
-        )  # fmt: skip
-
+    weights = weights._replace(scales=None if is_bare else scales, offsets=offsets)
+    coded = partial(coded_weights, weights, x.dtype.compute, depth)
     epilogue = epilogue.viewed(lambda view: view.expand(out.shape))
     contract(plan, as_contraction(out, x, shape, epilogue, coded), "quantised product")

@@ -125,7 +125,8 @@ def _recorder(definition: _Definition, gradient: Function | None, outputs: Any) 
         context.kept, context.saved = kept, list(saved)
         context.save_for_backward(*saved.values(), *_tensors(results) * ("results" in wanted))
         context.set_materialize_grads(False)
-        context.layouts = {k: (results[k].shape, results[k].dtype) for k in outputs}
+        made = {k: results[k] for k in outputs}  # an optional one may be absent
+        context.layouts = {k: t if t is None else (t.shape, t.dtype) for k, t in made.items()}
         context.mark_non_differentiable(
             *_tensors([result for k, result in enumerate(results) if k not in outputs])
         )
@@ -137,8 +138,8 @@ def _recorder(definition: _Definition, gradient: Function | None, outputs: Any) 
         if not (given := _tensors(grads)):
             return (None,) * len(definition.defaults)
         grads = tuple(
-            given[0].new_zeros(shape, dtype=dtype) if grads[k] is None else grads[k]
-            for k, (shape, dtype) in context.layouts.items()
+            given[0].new_zeros(own[0], dtype=own[1]) if own and grads[k] is None else grads[k]
+            for k, own in context.layouts.items()
         )
         tensors = context.saved_tensors
         known = context.kept | dict(zip(context.saved, tensors, strict=False))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map_only
 
 import aclops
 from aclops.calls.operands import Layout
@@ -76,8 +77,7 @@ class _Inference:
 
     def __getattr__(self, name: str) -> Function:
         def infer(*args: Any, **kwargs: Any) -> Any:
-            given = mapped(_blank, args, torch.Tensor)
-            named = {key: mapped(_blank, value, torch.Tensor) for key, value in kwargs.items()}
+            given, named = tree_map_only(torch.Tensor, _blank, (args, kwargs))
             found = aclops.infer(getattr(aclops, name), *given, **named)
             return mapped(_fake_tensor, tuple(found) if isinstance(found, tuple) else found, Layout)
 

@@ -1,0 +1,1 @@
+"""Expert routing: choosing experts, sorting tokens by them, and summing their outputs."""
