@@ -57,5 +57,5 @@ def __dir__() -> object:
 
 if _environ.get("ACLOPS_PROFILE"):
     _import("aclops.measure.program").profile_program(_environ["ACLOPS_PROFILE"])
-if _environ.get("ACLOPS_CHECK", "") not in ("", "0"):
-    _import("aclops.checker.session").check_program(_environ["ACLOPS_CHECK"])
+if _environ.get("ACLOPS_CHECK", "") not in ("", "0") or _environ.get("ACLOPS_CHIP"):
+    _import("aclops.checker.session").check_program()

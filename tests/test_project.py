@@ -46,7 +46,7 @@ def test_every_listed_name_resolves_and_has_help():
 
 
 def test_the_demo(capsys):
-    with aclops.check(strict=True, nan=True):
+    with aclops.check(strict=True, nan=True, chip="Ascend910B"):
         runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
     assert "Recovered the filter" in capsys.readouterr().out
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 import c_reference
+import chip_reference
 import left_out
 import mindspore_files
 
@@ -149,6 +150,7 @@ def generated() -> dict[str, str]:
         "aclops/hccl/__init__.pyi": runtime_stub(hccl),
         "aclops/lite/__init__.pyi": runtime_stub(lite),
         "docs/operators.md": reference(operators),
+        "docs/chip-rules.md": chip_reference.page(),
         "docs/c-calls.md": c_reference.page(),
         **mindspore_files.generated(),
     }

@@ -131,8 +131,8 @@ def aclrtResetDevice(deviceId: int) -> None:
 
 
 def aclrtGetSocName() -> str:
-    """A name that no NPU has."""
-    return "aclops-cpu"
+    """A name that no NPU has, or that of [the chip that is checked for](chips.md)."""
+    return Device.chip.name
 
 
 @with_status(aclrtRunMode.ACL_HOST)

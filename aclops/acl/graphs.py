@@ -17,11 +17,11 @@ def aclmdlRICaptureBegin(stream: Stream | None, mode: int) -> None:
 
     Unless the mode is RELAXED, this thread cannot synchronise the device meanwhile.
     """
-    is_relaxed = member(mode, aclmdlRICaptureMode, "mode") == RELAXED
+    mode = member(mode, aclmdlRICaptureMode, "mode")
     stream = stream_or_default(stream)
     if stream._capture is not None:
         raise bad_parameter("the stream is capturing already")
-    stream._capture = Recording(stream, is_relaxed)
+    stream._capture = Recording(stream, mode)
 
 
 @with_status(None)
@@ -94,7 +94,7 @@ def aclmdlRICaptureTaskUpdateBegin(stream: Stream | None, group: TaskGroup) -> N
         raise bad_parameter("the group's graph is still being captured")
     if stream._capture is not None:
         raise bad_parameter("the stream is capturing already")
-    stream._capture = Recording(stream, True, group)
+    stream._capture = Recording(stream, RELAXED, group)
 
 
 @status_only

@@ -14,17 +14,18 @@ from aclops.executor.context import stream_or_default
 from aclops.executor.device import locate, thread
 from aclops.executor.errors import as_integer, as_size
 from aclops.executor.foreign import as_bytes
-from aclops.executor.memory import available, capacity
-from aclops.executor.observers import perform
+from aclops.executor.observers import observers, perform, tell
 from aclops.executor.stream import Stream
 from aclops.executor.tasks import Transfer
 
 _SMALL_BYTES = 1 << 19  # on an idle stream, this much is moved at once
 
 
-def _allocate(size: Any, *, is_host: bool) -> int:
+def _allocate(name: str, size: Any, *, is_host: bool) -> int:
     if not as_size(size, "size"):
         raise bad_parameter("size is 0")
+    if observers and not is_host:
+        tell("demanded", name, thread.device, int(size))
     return thread.device.heap.allocate(int(size), is_host=is_host)
 
 
@@ -37,20 +38,20 @@ def _free(ptr: Any, *, is_host: bool) -> None:
 def aclrtMalloc(size: int, policy: int) -> int:
     """The address of `size` uninitialised bytes, aligned to 512. The system picks the page size."""
     member(policy, aclrtMemMallocPolicy, "policy")
-    return _allocate(size, is_host=False)
+    return _allocate("aclrtMalloc", size, is_host=False)
 
 
 @with_status(0)
 def aclrtMallocAlign32(size: int, policy: int) -> int:
     """Like aclrtMalloc, with the size rounded up to a multiple of 32."""
     member(policy, aclrtMemMallocPolicy, "policy")
-    return _allocate(as_size(size, "size") + 31 & -32, is_host=False)
+    return _allocate("aclrtMallocAlign32", as_size(size, "size") + 31 & -32, is_host=False)
 
 
 @with_status(0)
 def aclrtMallocHost(size: int) -> int:
     """The address of `size` uninitialised bytes of host memory."""
-    return _allocate(size, is_host=True)
+    return _allocate("aclrtMallocHost", size, is_host=True)
 
 
 @status_only
@@ -67,9 +68,12 @@ def aclrtFreeHost(ptr: int) -> None:
 
 @pair_with_status
 def aclrtGetMemInfo(attr: int) -> tuple[int, int]:
-    """The bytes that can still be allocated, and the total. The devices share both."""
+    """The bytes that can still be allocated, and the total. The devices share both.
+
+    With [a chip](chips.md) they are that chip's, for the current device.
+    """
     member(attr, aclrtMemAttr, "attr")
-    return available(), capacity()
+    return thread.device.memory_info()
 
 
 def _span(item: Any, name: str, count: int, *, writable: bool) -> Array:
@@ -91,7 +95,7 @@ def _target(item: Any, name: str, most: Any, count: Any) -> Array:
 def _copy(name: str, dst: Any, dstMax: Any, src: Any, count: Any, kind: Any) -> Transfer:
     member(kind, aclrtMemcpyKind, "kind")
     target = _target(dst, "dst", dstMax, count)
-    return Transfer(name, target, _span(src, "src", target.size, writable=False))
+    return Transfer(name, target, _span(src, "src", target.size, writable=False), kind)
 
 
 def _rows(item: Any, name: str, pitch: Any, width: int, height: int, *, writable: bool) -> Array:
@@ -114,7 +118,7 @@ def _copy_rows(
     source = _rows(src, "src", spitch, *shape, writable=False)
     if np.shares_memory(target, source):
         raise bad_parameter("the rows of dst and src overlap")
-    return Transfer(name, target, source)
+    return Transfer(name, target, source, kind)
 
 
 def _fill(name: str, ptr: Any, maxCount: Any, value: Any, count: Any) -> Transfer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -69,7 +70,44 @@ def sides(name: str) -> dict[str, Callable[[], None]]:
     return {"checked": aclops.check(nan=nan)(program), "unchecked": program}
 
 
+def _new_lengths() -> Callable[[], None]:
+    """Each launch has a shape that the rules have not yet been applied to."""
+    x, stream, lengths = normal(4096), aclops.Stream(), itertools.cycle(range(2, 4096))
+
+    def program() -> None:
+        for length in itertools.islice(lengths, LAUNCHES):
+            aclops.cos(x[:length], stream=stream)
+            stream.synchronize()
+
+    return program
+
+
+def _copies() -> Callable[[], None]:
+    x, stream = normal(32), aclops.Stream()
+
+    def program() -> None:
+        ptr, _ = acl.aclrtMalloc(x.nbytes, acl.ACL_MEM_MALLOC_HUGE_FIRST)
+        for _ in range(LAUNCHES):
+            acl.aclrtMemcpyAsync(ptr, x.nbytes, x, x.nbytes, acl.ACL_MEMCPY_HOST_TO_DEVICE, stream)
+            stream.synchronize()
+        acl.aclrtFree(ptr)
+
+    return program
+
+
+# Small calls, beside which a profile costs most.
+WITH_CHIP = {"cos 32": partial(_cos, 32), "new lengths": _new_lengths, "copies 32": _copies}
+
+
+def chip_sides(name: str) -> dict[str, Callable[[], None]]:
+    program = WITH_CHIP[name]()
+    return {"chip": aclops.check(chip="Ascend910B")(program), "checked": aclops.check()(program)}
+
+
 def rows(rounds: int) -> Iterator[tuple[str, float, str, float]]:
     for name in PROGRAMS:
         checked, unchecked = race(sides(name), rounds).values()
         yield f"check: {name}", checked, "unchecked", unchecked
+    for name in WITH_CHIP:
+        with_chip, checked = race(chip_sides(name), rounds).values()
+        yield f"check: {name}, Ascend910B", with_chip, "no chip", checked

@@ -147,7 +147,7 @@ class ReplayedCall:
     name, results, outputs, _outputs, _counted = _planned(
         "_like.name", "_like.results", "_like.outputs", "_like._outputs", "_like._counted"
     )
-    (inputs,) = _planned("_like.inputs")
+    inputs, _plain = _planned("_like.inputs", "_program.call")
     touches, redirect, fresh, _places, _operands, _tensors, _spans = _planned(
         *map("_program.call.{}".format, (
             "touches", "redirect", "fresh", "_places", "_operands", "_tensors", "_spans",

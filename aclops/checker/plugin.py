@@ -1,4 +1,4 @@
-"""`pytest --aclops-check`. Without its options it loads nothing more, and hooks into no test."""
+"""`pytest --aclops-check` and `--aclops-chip`. Without them it loads nothing, and hooks no test."""
 
 from __future__ import annotations
 
@@ -16,22 +16,38 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         ("-nan", "the same, and those in which an operator produces NaN or inf"),
     ):
         group.addoption(f"--aclops-check{suffix}", action="store_true", help=text)
+    for suffix, value, text in (
+        ("", "CHIP", "the same, and those with a call that this chip would refuse"),
+        ("-accept", "RULES", "names of rules not to report, with commas between them"),
+        ("-rules", "FILE", "a TOML file with more rules"),
+    ):
+        action = "append" if suffix == "-accept" else "store"
+        group.addoption(f"--aclops-chip{suffix}", action=action, metavar=value, help=text)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     strict, nan = config.getoption("--aclops-check-strict"), config.getoption("--aclops-check-nan")
-    if strict or nan or config.getoption("--aclops-check"):
-        config.pluginmanager.register(_Checking(strict, nan), "aclops-checking")
+    chip, accept, rules = (config.getoption(f"--aclops-chip{s}") for s in ("", "-accept", "-rules"))
+    has_profile = (chip, accept, rules) != (None, None, None)
+    if strict or nan or has_profile or config.getoption("--aclops-check"):
+        checking = _Checking(strict, nan, chip, accept or (), rules)
+        config.pluginmanager.register(checking, "aclops-checking")
 
 
 class _Checking:
     """One check spans the run, so that what a fixture makes is known in all the tests."""
 
-    def __init__(self, strict: bool, nan: bool) -> None:
+    def __init__(self, strict: bool, nan: bool, chip: Any, accept: Any, rules: Any) -> None:
         from aclops.checker import reports, session
+        from aclops.core.status import AclError
 
+        try:
+            profile = session.profile_for(chip, accept, rules)
+        except AclError as error:
+            raise pytest.UsageError(f"--aclops-chip: {error.message}") from None
+        session.show(profile)  # a test module may ask for the chip's name as it is imported
         self._session, self._error = session, reports.HazardError
-        self._findings = reports.Findings(strict, nan)
+        self._findings = reports.Findings(strict, nan, profile)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, Any, Any]:

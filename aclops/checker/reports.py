@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import FrameType
+from typing import Any
 
 from aclops.checker import native
 from aclops.graph.lines import Site
@@ -56,11 +57,14 @@ class Hazard:
     message: str
     operations: tuple[Operation, ...]
     count: int = 1  # how often these same lines did it
+    rule: str = ""  # for `unportable`: the name by which it can be accepted
+    certainty: str = ""  # and "known" or "likely"
 
     def __str__(self) -> str:
         times = f" ({self.count} times)" if self.count > 1 else ""
         lines = [f"  {line}" for call in self.operations for line in str(call).split("\n")]
-        return "\n".join([f"{self.kind}: {self.message}{times}", *lines])
+        first, *rest = self.message.split("\n")
+        return "\n".join([f"{self.kind}: {first}{times}", *rest, *lines])
 
 
 class HazardError(RuntimeError):
@@ -83,19 +87,26 @@ class Findings:
 
     strict: bool
     nan: bool
+    profile: Any = None  # of the chip
     announce: Callable[[Hazard], None] | None = None
     hazards: list[Hazard] = field(default_factory=list)
     _known: dict[Hashable, Hazard] = field(default_factory=dict)
 
-    def add(self, kind: str, message: str, *operations: Operation, count: int = 1) -> None:
+    def add(
+        self, kind: str, message: str, *operations: Operation, count: int = 1, rule: str = "",
+        certainty: str = "",
+    ) -> None:  # fmt: skip
         if native.sources:
             operations = tuple(operation._located() for operation in operations)
-        if (kind, operations) not in self._known and len(self._known) >= MAX_HAZARDS:
+        known = self._known.get((kind, operations, rule))
+        if not known and len(self._known) >= MAX_HAZARDS:
             kind, message, operations = "more", f"only {MAX_HAZARDS} hazards are listed", ()
-        if known := self._known.get((kind, operations)):
+            known, rule, certainty = self._known.get((kind, operations, "")), "", ""
+        if known:
             known.count += count
             return
-        hazard = self._known[kind, operations] = Hazard(kind, message, operations, count)
+        hazard = Hazard(kind, message, operations, count, rule, certainty)
+        self._known[kind, operations, rule] = hazard
         self.hazards.append(hazard)
         if self.announce:
             self.announce(hazard)

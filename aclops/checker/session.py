@@ -7,12 +7,14 @@ import ctypes
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from aclops.checker.chips.profile import Profile, select
 from aclops.checker.reports import Findings, Hazard, HazardError
 from aclops.checker.watcher import CALLBACKS, LOCK, Watcher
 from aclops.core.status import AclError, invalid
+from aclops.executor.device import Chip, Device
 from aclops.executor.observers import observers
 from aclops.executor.stream import live_streams
 
@@ -25,6 +27,17 @@ def _watcher() -> Watcher | None:
     return next((observer for observer in observers if isinstance(observer, Watcher)), None)
 
 
+def profile_for(chip: object, accept: object = (), rules: object = None) -> Profile | None:
+    """For a check that is about to begin."""
+    watcher = _watcher()
+    return select(chip, accept, rules, watcher.checks[-1].profile if watcher else None)
+
+
+def show(profile: Profile | None) -> None:
+    """Has the devices give that chip's name and size."""
+    Device.chip = profile.chip if profile else Chip()
+
+
 def begin(findings: Findings) -> None:
     with LOCK:
         if watcher := _watcher():
@@ -32,6 +45,7 @@ def begin(findings: Findings) -> None:
         else:
             observers.insert(0, watcher := Watcher(findings))  # outside of what a profiler times
         watcher.by_stage = findings.nan
+        show(findings.profile)
 
 
 def settle() -> None:
@@ -60,21 +74,29 @@ def end(findings: Findings, *, waits: bool = True) -> None:
             if len(watcher.checks) > 1:
                 watcher.checks.remove(findings)
                 watcher.by_stage = watcher.checks[-1].nan
+                show(watcher.checks[-1].profile)
             else:
                 watcher.is_open = False
                 watcher.held.release_all()
                 observers.remove(watcher)
+                show(None)
 
 
 @contextmanager
-def check(*, strict: bool = False, nan: bool = False) -> Iterator[list[Hazard]]:
+def check(
+    *, strict: bool = False, nan: bool = False, chip: str | None = None,
+    accept: str | Sequence[str] = (), rules: str | os.PathLike[str] | None = None,
+) -> Iterator[list[Hazard]]:  # fmt: skip
     """Checks the use of streams and memory in a `with` block, and raises HazardError at its end.
 
     Queued work is held back until something waits for it or polls it. `strict` also reports what
     only aclops accepts in the C API, and `nan` the first operator that produces NaN or inf. The
     block's `as` target is the list of the hazards so far.
+
+    `chip`, such as "Ascend910B", also reports the calls that this chip would refuse, except by the
+    rules that `accept` names. `rules` is a TOML file with more rules.
     """
-    findings = Findings(bool(strict), bool(nan))
+    findings = Findings(bool(strict), bool(nan), profile_for(chip, accept, rules))
     begin(findings)
     try:
         yield findings.hazards
@@ -104,15 +126,18 @@ def _at_exit(findings: Findings) -> None:
         print(f"aclops.check: {count} hazard{'s' * (count != 1)}", file=sys.stderr)
         for hazard in findings.hazards:
             calls = (f"{call.name} at {call.file}:{call.line}" for call in hazard.operations)
-            print(f"  {hazard.kind} ({hazard.count}): {', '.join(calls)}", file=sys.stderr)
+            kind = f"{hazard.kind} {hazard.rule}".strip()
+            print(f"  {kind} ({hazard.count}): {', '.join(calls)}", file=sys.stderr)
 
 
-def check_program(setting: str) -> None:
-    """For ACLOPS_CHECK. Hazards are printed as they are found, and make the exit status 1."""
+def check_program() -> None:
+    """For the environment. Hazards are printed as they are found, and make the exit status 1."""
+    setting = os.environ.get("ACLOPS_CHECK") or "0"
     words = {word.strip() for word in setting.split(",")}
-    if not words <= {"1", *_OPTIONS}:
+    if setting != "0" and not words <= {"1", *_OPTIONS}:
         raise invalid(f"ACLOPS_CHECK is {setting!r}, but must be 0, 1, strict, nan or strict,nan")
-    findings = Findings("strict" in words, "nan" in words, _print)
+    profile = profile_for(os.environ.get("ACLOPS_CHIP") or None)
+    findings = Findings("strict" in words, "nan" in words, profile, _print)
     begin(findings)
     atexit.register(_at_exit, findings)
 

@@ -13,6 +13,7 @@ import numpy as np
 from aclops.acl.device import is_initialised
 from aclops.calls.operands import number_of
 from aclops.checker import finite, memory, strict
+from aclops.checker.chips.portability import Portability
 from aclops.checker.constants import Constants
 from aclops.checker.footprints import footprint
 from aclops.checker.handles import Handles, phase_one_of
@@ -20,6 +21,7 @@ from aclops.checker.holding import Held
 from aclops.checker.order import Order, Point
 from aclops.checker.readings import Readings
 from aclops.checker.reports import Findings, Operation, here
+from aclops.executor.capture import Recording
 from aclops.executor.executor import Executor
 from aclops.executor.memory import Allocation, first_freed
 from aclops.executor.observers import Observer, Proceed
@@ -54,7 +56,7 @@ class Watcher(Observer):
         self.order, self.held = Order(), Held(LOCK)
         self._contents, self._handles, self._thread = memory.Contents(), Handles(), _Thread()
         self._readings, self._constants = Readings(self.order), Constants()
-        self._inspector = finite.Inspector()
+        self._inspector, self._portability = finite.Inspector(), Portability()
         self._waiters = 0  # the threads that are in a synchronise
         self._captures: weakref.WeakKeyDictionary[Any, Order] = weakref.WeakKeyDictionary()
         self._operations: weakref.WeakKeyDictionary[Task, Operation] = weakref.WeakKeyDictionary()
@@ -73,9 +75,13 @@ class Watcher(Observer):
         captured = (known.file, known.line) if known else None
         return replace(replay, name=f"{part.name} (replayed)", captured=captured)
 
-    def _note(self, task: Task) -> Operation:
+    def _note(self, task: Task, *, captured: bool = False) -> Operation:
         operation, findings = here(task.name), self.checks[-1]
         self._operations[task] = operation
+        if findings.profile:
+            for piece, call in self._pieces(task, operation):
+                if not call.captured:  # else its capture had the report
+                    self._portability.submitted(findings, piece, call, captured)
         if findings.strict and isinstance(task, Launch):
             strict.check_workspace(findings, task, operation)
             if task.name.startswith("aclnn"):
@@ -96,7 +102,7 @@ class Watcher(Observer):
         with LOCK:
             order = self._captures.setdefault(stream._capture, Order())
             point = order.place(task, stream)
-            for piece, operation in self._pieces(task, self._note(task)):
+            for piece, operation in self._pieces(task, self._note(task, captured=True)):
                 memory.check_queued(self.checks[-1], order, operation, footprint(piece), point)
 
     def holds(self, task: Task, stream: Stream) -> bool:
@@ -230,6 +236,20 @@ class Watcher(Observer):
                 if self.checks[-1].strict and (name := phase_one_of(handle)):
                     self.called(name)
                     strict.check_tensors(self.checks[-1], handle, here(name))
+                if self.checks[-1].profile and (name := phase_one_of(handle)):
+                    self._portability.planned(self.checks[-1], handle, name)
+            elif isinstance(handle, Recording) and self.checks[-1].profile:
+                self._portability.began(self.checks[-1], handle)
+
+    def demanded(self, name: str, device: Any, size: int) -> None:
+        if (findings := self.checks[-1]).profile:
+            with LOCK:
+                self._portability.demanded(findings, name, device, size)
+
+    def blocks(self, name: str) -> None:
+        if (findings := self.checks[-1]).profile:
+            with LOCK:
+                self._portability.called(findings, name, {})
 
     def pooled(self, block: Allocation) -> None:
         """It is no leak. PyTorch copies empty tensors freely, so reading it early is no bug."""
@@ -260,6 +280,8 @@ class Watcher(Observer):
 
     def called(self, name: str) -> None:
         with LOCK:
+            if self.checks[-1].profile and name.startswith(("aclrt", "aclmdl")):
+                self._portability.called(self.checks[-1], name)
             if name == "aclFinalize":
                 self._handles.report(self.checks[-1], here(name))
             elif name == "aclInit" and not is_initialised():

@@ -29,13 +29,14 @@ from aclops.executor.device import Device
 from aclops.executor.leases import leases_of
 from aclops.executor.locks import LaunchLock
 from aclops.executor.memory import Allocation, allocation_of, first_freed, frees
+from aclops.executor.observers import tell
 from aclops.executor.program import SMALL, Program
 from aclops.executor.stream import Stream, capturing, live_streams
 from aclops.executor.tasks import FlagWait, Launch, Replay, Signal, Task, Transfer
 from aclops.kernels.elementwise.map import BYTE_COST
 
 _copy, _fill = c_function("memmove", INT64), c_function("memset", INT64)
-RELAXED = 2  # the capture mode that forbids nothing
+GLOBAL, RELAXED = 0, 2  # the capture modes that bind every thread, and none
 
 
 class _Thread(threading.local):
@@ -49,7 +50,8 @@ def streams_to_wait_for(device: Device) -> list[Stream]:
     """All of them. A thread that is capturing would expect its recorded work to have run."""
     streams = live_streams([device])
     captures = [capture for stream in streams if (capture := stream._capture) is not None]
-    if this_thread.mode != RELAXED and any(c._bars is threading.current_thread() for c in captures):
+    is_bound = any(c._mode != RELAXED and c._is_of_this_thread() for c in captures)
+    if is_bound and this_thread.mode != RELAXED:
         raise capturing()
     return streams
 
@@ -179,9 +181,9 @@ class Recording(Handle):
 
     name = "the graph"
 
-    def __init__(self, origin: Any, is_relaxed: bool, replaces: TaskGroup | None = None) -> None:
+    def __init__(self, origin: Any, mode: int, replaces: TaskGroup | None = None) -> None:
         """With `replaces`, it is an update of that group."""
-        self._bars = None if is_relaxed else threading.current_thread()  # from waiting for all
+        self._mode, self._thread = mode, threading.current_thread()
         self._live, self._origin = True, origin
         self._streams = [origin]  # those that record into it
         self._entries: list[_Entry] = []
@@ -195,6 +197,10 @@ class Recording(Handle):
         self._open_group: TaskGroup | None = None
         self._groups: list[TaskGroup] = []
         self._sections: list[Any] | None = None  # each makes a task of a replay `again`
+        tell("made", self)
+
+    def _is_of_this_thread(self) -> bool:
+        return self._thread is threading.current_thread()
 
     def __repr__(self) -> str:
         state = "" if self._live else ", destroyed"

@@ -5,20 +5,37 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from aclops.core import launcher
 from aclops.core.dtypes import Array
 from aclops.core.status import AclError, aclError, bad_parameter
-from aclops.executor.memory import Allocation, Heap, allocation_of
+from aclops.executor.memory import Allocation, Heap, allocation_of, available, capacity
+
+
+class Chip(NamedTuple):
+    """What every device says that it is."""
+
+    name: str = "aclops-cpu"
+    memory: int = 0  # of each device, or 0 if they share the machine's
+    soc_version: int = 220  # that of the Ascend 910B, whose operators ours follow
+    has_bfloat16: bool = True
 
 
 class Device:
+    chip = Chip()  # the checker sets another, for a profile
+
     def __init__(self, number: int) -> None:
         self.number, self.heap = number, Heap(self)
         self.peers: set[Device] = set()  # whose memory its operators may use
         self.contexts: list[Any] = []  # the live ones; the first is the device's own
         self.streams: weakref.WeakSet[Any] = weakref.WeakSet()  # also those of no context
+
+    def memory_info(self) -> tuple[int, int]:
+        """The free and the total bytes."""
+        if total := self.chip.memory:
+            return max(total - self.heap.used + self.heap.on_host, 0), total
+        return available(), capacity()
 
 
 devices = [Device(number) for number in range(launcher.device_count())]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from bisect import bisect_right, insort
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -75,7 +75,8 @@ class Heap:
     """The live allocations of a device."""
 
     def __init__(self, device: Any) -> None:
-        self._device, self.used = device, 0
+        self._device, self.used, self.on_host = device, 0, 0  # the first count includes the second
+        self.cached: Callable[[], int] = int  # the bytes that a caching allocator could give back
         self._starts: list[int] = []
         self._blocks: dict[int, tuple[Allocation, Array]] = {}
         self._lock = threading.RLock()
@@ -86,12 +87,17 @@ class Heap:
             after_in_child=self._lock.release,
         )
 
+    def needed(self) -> int:
+        """The bytes of device memory that the program holds."""
+        return self.used - self.on_host - self.cached()
+
     def allocate(self, size: int, *, is_host: bool) -> int:
         with self._lock:
             block = Allocation(self._device, size, available(), is_host)
             self._blocks[block.start] = block, np.asarray(block)
             insort(self._starts, block.start)
             self.used += size
+            self.on_host += size * is_host
         if observers:
             tell("made", block)
         return block.start
@@ -109,6 +115,7 @@ class Heap:
             del self._starts[bisect_right(self._starts, address) - 1], self._blocks[address]
             block.live = False
             self.used -= block.size
+            self.on_host -= block.size * is_host
             frees.count += 1
         if observers:
             tell("ended", block)

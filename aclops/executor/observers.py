@@ -71,6 +71,12 @@ class Observer:
     def made(self, handle: object) -> None:
         """An Allocation, a Descriptor, an Executor, a Recording, a stream or an event is new."""
 
+    def demanded(self, name: str, device: Any, size: int) -> None:
+        """That call asks for more bytes of a device's memory, which it may not get."""
+
+    def blocks(self, name: str) -> None:
+        """On an NPU, the work that comes next would be that blocking call of the runtime."""
+
     def pooled(self, block: Any) -> None:
         """A new Allocation is a caching allocator's, and will hold one tensor after another."""
 

@@ -176,9 +176,12 @@ class Transfer(Task):
 
     is_bounded = True
 
-    def __init__(self, name: str, target: Array, source: Array | int) -> None:
+    def __init__(
+        self, name: str, target: Array, source: Array | int, kind: int | None = None
+    ) -> None:
         super().__init__()
         self.name, self.target, self.source = name, target, source
+        self.kind = kind  # the direction that the caller named, which only a chip heeds
 
     def run(self) -> None:
         self.target[...] = self.source

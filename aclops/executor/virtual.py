@@ -59,6 +59,7 @@ class Physical(Handle):
     """Shared pages, which the system can show at a second address. It is also the C handle."""
 
     def __init__(self, device: Device, size: int) -> None:
+        tell("demanded", "aclrtMallocPhysical", device, size)
         with _lock:
             _sweep()
             if size > (room := available()):

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import mul
 from threading import get_ident
 from typing import Any
@@ -18,7 +18,7 @@ import torch
 from aclops.core.status import AclError, out_of_memory
 from aclops.core.view import Shape
 from aclops.executor.device import Device, devices
-from aclops.executor.observers import tell
+from aclops.executor.observers import observers, tell
 from aclops.executor.stream import Stream, live_streams
 from aclops.executor.tasks import Record
 from aclops.npu import dlpack
@@ -43,7 +43,13 @@ class Usage:
     failures: int = 0
 
 
+def _cached(usage: Usage) -> int:
+    return usage.reserved - usage.allocated
+
+
 usages = [Usage() for _ in devices]
+for _device, _usage in zip(devices, usages, strict=True):
+    _device.heap.cached = partial(_cached, _usage)
 _NO_MEMORY = [dlpack.new_header(0, device.number) for device in devices]
 
 
@@ -149,6 +155,8 @@ def take(stream: Stream, count: int) -> Block:
     while header := pop_released(RELEASED):
         _by_header[header].give_back()
     size = used = (count + _GRAIN - 1) & -_GRAIN
+    if observers:
+        tell("demanded", "aclrtMalloc", stream._device, used)
     if size > _FINE:  # four sizes to an octave, so that a growing tensor leaves few behind
         step = 1 << size.bit_length() - 3
         size = (size + step - 1) & -step

@@ -11,7 +11,7 @@ import torch
 from aclops.core.status import AclError
 from aclops.core.view import MAX_RANK, dense_strides
 from aclops.executor.device import HAS_SEVERAL, Device, thread
-from aclops.executor.observers import observers
+from aclops.executor.observers import observers, tell
 from aclops.executor.stream import Stream
 from aclops.npu import memory, state
 from aclops.npu.arrays import DTYPES, device_array, host_array, plain_array
@@ -111,6 +111,8 @@ def _upload(target: Any, source: Any, non_blocking: bool) -> None:
     device, values = state.device_of(target.device), host_array(source)
     stream = state.current_stream(device)
     is_replayed = _is_replayed(stream, source, non_blocking)
+    if observers and not non_blocking:
+        tell("blocks", "aclrtMemcpy")
     if is_snapshot := not is_replayed and (non_blocking or not source.ndim):
         is_guarded = non_blocking and any(each.guards_host for each in observers)
         if not (is_guarded and source.is_pinned()):  # an NPU reads pinned memory later

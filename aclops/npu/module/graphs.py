@@ -99,7 +99,7 @@ class NPUGraph:
         if queue._capture is not None:
             raise RuntimeError("the current stream is capturing already")
         pool = graph_pool_handle() if pool is None else tuple(pool)
-        recording = Recording(queue, capture_error_mode == "relaxed")
+        recording = Recording(queue, _MODES.index(capture_error_mode))
         memory.pools[recording], state.captured_draws[recording] = pool, {}
         self._recording = queue._capture = recording
 

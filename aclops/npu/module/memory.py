@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from aclops.executor.device import devices
-from aclops.executor.memory import capacity
 from aclops.npu import memory, state
 from aclops.npu.memory import empty_cache
 
@@ -67,7 +65,7 @@ def set_per_process_memory_fraction(fraction: float, device: Any = None) -> None
     """Past that part of the total, the allocator raises OutOfMemoryError."""
     if not 0 <= fraction <= 1:
         raise ValueError(f"fraction is {fraction}, but must be from 0 to 1")
-    _usage(device).limit = fraction * capacity()
+    _usage(device).limit = fraction * mem_get_info(device)[1]
 
 
 memory_cached, max_memory_cached = memory_reserved, max_memory_reserved
@@ -119,6 +117,5 @@ def memory_snapshot() -> list[dict[str, Any]]:
 
 
 def mem_get_info(device: Any = None) -> tuple[int, int]:
-    """The free and the total bytes. All devices share the machine's memory."""
-    state.device_of(device)
-    return capacity() - sum(each.heap.used for each in devices), capacity()
+    """The free and the total bytes. Without a chip's profile, devices share the machine's."""
+    return state.device_of(device).memory_info()

@@ -13,8 +13,7 @@ from aclops.acl.device import aclrtGetSocName
 from aclops.codegen.threads import get_num_threads
 from aclops.core.status import AclError
 from aclops.executor.capture import streams_to_wait_for
-from aclops.executor.device import devices, thread
-from aclops.executor.memory import capacity
+from aclops.executor.device import Device, devices, thread
 from aclops.npu import state
 
 __all__ = [
@@ -126,7 +125,7 @@ def synchronize(device: Any = None) -> None:
 @dataclass(frozen=True)
 class DeviceProperties:
     name: str
-    total_memory: int  # all devices share it
+    total_memory: int  # all devices share it, unless a chip is checked for
     multi_processor_count: int  # each count is that of the threads that run a kernel
     cube_core_num: int
     vector_core_num: int
@@ -134,9 +133,9 @@ class DeviceProperties:
 
 
 def get_device_properties(device: Any = None) -> DeviceProperties:
-    number, cores = state.device_of(device).number, get_num_threads()
-    uuid = f"{os.uname().nodename}-npu-{number}"
-    return DeviceProperties(aclrtGetSocName(), capacity(), cores, cores, cores, uuid)
+    chosen, cores = state.device_of(device), get_num_threads()
+    uuid = f"{os.uname().nodename}-npu-{chosen.number}"
+    return DeviceProperties(aclrtGetSocName(), chosen.memory_info()[1], cores, cores, cores, uuid)
 
 
 def get_device_name(device: Any = None) -> str:
@@ -144,8 +143,8 @@ def get_device_name(device: Any = None) -> str:
 
 
 def get_soc_version() -> int:
-    """The number of the Ascend 910B, whose operators the device's follow."""
-    return 220
+    """That of the chip that is checked for, or else of the Ascend 910B."""
+    return Device.chip.soc_version
 
 
 def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
@@ -158,11 +157,11 @@ def can_device_access_peer(device_id: Any, peer_device_id: Any) -> bool:
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    return True
+    return Device.chip.has_bfloat16
 
 
 def get_amp_supported_dtype() -> list[Any]:
-    return [torch.float16, torch.bfloat16]
+    return [torch.float16, *[torch.bfloat16] * is_bf16_supported()]
 
 
 def is_support_inf_nan() -> bool:

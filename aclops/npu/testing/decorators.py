@@ -9,14 +9,15 @@ from collections.abc import Callable
 from functools import partialmethod
 from typing import Any, TypeAlias
 
-from aclops.executor.device import devices
+from aclops.executor.device import Device, devices
 
 Decorator: TypeAlias = Callable[[Any], Any]
-_CHIP = "Ascend910B"  # whose operators the device's follow
+_FAMILIES = {220: "Ascend910B", 200: "Ascend310P"}  # by SoC version
 
 
 def SupportedDevices(supported_devices: Any) -> Decorator:
-    return unittest.skipUnless(_CHIP in supported_devices, f"only for {supported_devices}")
+    is_listed = _FAMILIES[Device.chip.soc_version] in supported_devices
+    return unittest.skipUnless(is_listed, f"only for {supported_devices}")
 
 
 def SkipIfNotGteCANNVersion(version: str, module: str = "CANN") -> Decorator:

@@ -53,8 +53,8 @@ static void take_lock(void) { pthread_mutex_lock(&lock); }
 static void give_lock(void) { pthread_mutex_unlock(&lock); }
 
 __attribute__((constructor)) static void set_up(void) {
-    const char *setting = getenv("ACLOPS_CHECK");
-    is_checked = setting && *setting && strcmp(setting, "0");
+    const char *setting = getenv("ACLOPS_CHECK"), *chip = getenv("ACLOPS_CHIP");
+    is_checked = (setting && *setting && strcmp(setting, "0")) || (chip && *chip);
     pthread_atfork(take_lock, give_lock, give_lock);
 }
 
