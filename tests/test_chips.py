@@ -313,6 +313,8 @@ def test_a_compiled_function_has_its_inner_line_though_traced_before():
 def test_mindspore_primitives():
     with found() as hazards:
         ops.Exp()(X.astype("f4"))
+        mean, counts = ops.ReduceMean(), np.arange(4, dtype="i4")  # it works in float64 here
+        mean(counts), aclops.compile(lambda x: mean(x))(counts)
         ops.Exp()(X)
     assert [(h.rule, line_of(h.operations[0])) for h in hazards] == [("float64", "ops.Exp()(X)")]
 

@@ -121,7 +121,7 @@ class Findings:
 
 
 @lru_cache(1024)
-def _origin(file: str) -> str:
+def origin_of(file: str) -> str:
     if file.startswith((_PACKAGE, "<aclops ")) or f"-packages{os.sep}torch{os.sep}" in file:
         return "adapter"
     if f"-packages{os.sep}" in file:
@@ -136,10 +136,10 @@ def here(name: str) -> Operation:
     """
     lines: list[Line] = []
     frame: FrameType | None = sys._getframe(1)
-    while frame and (len(lines) <= _CALLERS or _origin(lines[-1][0]) != "user"):
+    while frame and (len(lines) <= _CALLERS or origin_of(lines[-1][0]) != "user"):
         code = frame.f_code
-        origin = _origin(code.co_filename)
-        if lines and origin in ("library", "python") and _origin(lines[-1][0]) == "user":
+        origin = origin_of(code.co_filename)
+        if lines and origin in ("library", "python") and origin_of(lines[-1][0]) == "user":
             break
         if origin in ("user", "library"):
             lines.append((code.co_filename, frame.f_lineno))
@@ -147,7 +147,7 @@ def here(name: str) -> Operation:
                 break
         frame = frame.f_back
     if lines[_CALLERS + 1 :]:
-        lines[_CALLERS:] = [lines[-1 if _origin(lines[-1][0]) == "user" else _CALLERS]]
+        lines[_CALLERS:] = [lines[-1 if origin_of(lines[-1][0]) == "user" else _CALLERS]]
     if native.sources and not lines:
         lines = native.callers(_CALLERS + 1)
     (file, line), *callers = lines or [("<unknown>", 0)]
@@ -156,7 +156,7 @@ def here(name: str) -> Operation:
 
 def traced_at(name: str, site: Site) -> Operation | None:
     """A call inside a compiled function. None if only aclops's own code led to it."""
-    if not (lines := [line for line in site.lines if _origin(line[0]) in ("user", "library")]):
+    if not (lines := [line for line in site.lines if origin_of(line[0]) in ("user", "library")]):
         return None
     name = f"{name} (in the gradient)" if site.is_backward else name
     return Operation(name, *lines[0], tuple(lines[1 : _CALLERS + 1]))

@@ -251,6 +251,11 @@ class Watcher(Observer):
             with LOCK:
                 self._portability.called(findings, name, {})
 
+    def substituted(self, name: str, arguments: dict[str, Any]) -> None:
+        if (findings := self.checks[-1]).profile:
+            with LOCK:
+                self._portability.substituted(findings, name, arguments)
+
     def pooled(self, block: Allocation) -> None:
         """It is no leak. PyTorch copies empty tensors freely, so reading it early is no bug."""
         with LOCK:

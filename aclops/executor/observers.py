@@ -22,13 +22,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from types import CodeType
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from aclops.executor.stream import Stream
     from aclops.executor.tasks import Launch, Task
 
 Proceed = Callable[[], None]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Observer:
@@ -77,6 +79,9 @@ class Observer:
     def blocks(self, name: str) -> None:
         """On an NPU, the work that comes next would be that blocking call of the runtime."""
 
+    def substituted(self, name: str, arguments: dict[str, Any]) -> None:
+        """An NPU would run that operator on these views, and a front end does without it."""
+
     def pooled(self, block: Any) -> None:
         """A new Allocation is a caching allocator's, and will hold one tensor after another."""
 
@@ -94,6 +99,16 @@ class Observer:
 
 
 observers: list[Observer] = []
+stand_ins: set[CodeType] = set()
+
+
+def stands_in(function: Function) -> Function:
+    """For a front end's own way to what is one operator on an NPU, such as through float64.
+
+    The checker applies no chip's rules to the calls that it makes.
+    """
+    stand_ins.add(function.__code__)
+    return function
 
 
 def tell(event: str, *arguments: Any) -> None:

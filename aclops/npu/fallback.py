@@ -12,8 +12,11 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 from aclops.core.status import AclError, aclError
+from aclops.core.view import View
 from aclops.executor.device import thread
+from aclops.executor.observers import observers, tell
 from aclops.npu import state
+from aclops.npu.arrays import DTYPES
 
 counts: Counter[str] = Counter()  # the calls that ran on the CPU, by operator
 _NUMBERS = int, float, complex
@@ -50,6 +53,26 @@ def given_arguments(op: Any, args: Any, kwargs: Any) -> list[tuple[Any, Any]]:
         *zip(entries, args, strict=False),
         *((a, kwargs[a.name]) for a in entries if a.name in kwargs),
     ]
+
+
+def _as_view(item: Any) -> Any:
+    if type(item) not in (torch.Tensor, torch.nn.Parameter) or item.layout != torch.strided:
+        return None if isinstance(item, torch.Tensor) else item
+    dtype = None if item.is_nested else DTYPES.get(item.dtype)
+    return dtype and View(0, dtype, tuple(item.shape), item.stride())
+
+
+def substitute(op: Any, args: Any, kwargs: Any) -> None:
+    """Tells the checker of a call that is one operator on an NPU, but none here."""
+    if observers:
+        given = given_arguments(op, args, kwargs)
+        views = {
+            "input" if entry.name == "self" else entry.name: (
+                tuple(map(_as_view, value)) if isinstance(value, list) else _as_view(value)
+            )
+            for entry, value in given
+        }
+        tell("substituted", op.overloadpacket.__name__.strip("_"), views)
 
 
 @cache
@@ -139,5 +162,6 @@ def after_refusal(op: Any, error: AclError, args: Any, kwargs: Any) -> Any:
     except (RuntimeError, IndexError, TypeError, ValueError) as theirs:
         kind = DimensionError if type(theirs) is IndexError else type(theirs)
         raise kind(f"{error}\nOn the CPU: {theirs}") from None
+    substitute(op, args, kwargs)
     _admit(op, f"has no kernel for npu with these arguments ({error.message})")
     return call.finish()

@@ -43,6 +43,14 @@ def test_dtypes():
     assert rules_of(program, P)[2:] in (["cast-bfloat16"], ["converting-copy-bfloat16"])
 
 
+@pytest.mark.filterwarnings("ignore:.*runs on the CPU")
+def test_what_counts_is_the_users_operator_and_not_our_way_to_it(monkeypatch):
+    monkeypatch.setenv("ACLOPS_TORCH_FALLBACK", "warn")
+    assert not found(lambda: torch.histc(ones(4, dtype=torch.int32), 2, 0, 2))
+    table = ones(2, 2, dtype=torch.complex64)
+    assert rules_of(lambda: table @ table) == ["complex"]
+
+
 def test_what_torch_npu_works_around_is_not_reported():
     x, mask = ones(2, 2, 16, 16).requires_grad_(), ones(2, 1, 1, 16, dtype=torch.bool)
     for chip in (A, P):

@@ -104,6 +104,11 @@ def test_the_checker_names_the_lines_of_a_c_program(process):
     assert "aclTensor descriptor was not destroyed" in report
     assert f"called from {place('/* leaks */')}" in report
     assert run(process, "tidy", status=7, ACLOPS_CHECK="strict").stderr == ""
+    done = run(process, "unportable", status=1, ACLOPS_CHIP="Ascend310P")
+    assert done.stdout == "Ascend310P\n" and "3 hazards\n  unportable float64 (1)" in done.stderr
+    assert f"aclnnInplaceExpGetWorkspaceSize at {place('/* wide */')}" in done.stderr
+    assert "unportable copy-kind (1)" in done.stderr
+    assert f"changed (1): aclrtMemcpyAsync at {place('/* uploads */')}" in done.stderr
 
 
 def test_without_addr2line_the_checker_gives_offsets(process, tmp_path):

@@ -6,17 +6,20 @@ import os
 import sys
 import weakref
 from collections.abc import Mapping
+from functools import cache
 from types import FrameType
 from typing import Any
 
 from aclops.checker import native
 from aclops.checker.chips import facts
 from aclops.checker.chips.profile import Profile, Refusal, Verdict
-from aclops.checker.reports import Findings, Operation, here
+from aclops.checker.reports import Findings, Operation, here, origin_of
 from aclops.executor.capture import Recording
 from aclops.executor.device import Device
+from aclops.executor.observers import stand_ins
 from aclops.executor.program import Program
 from aclops.executor.tasks import Launch, Task, Transfer
+from aclops.ops import catalogue
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _DEVICE = f"{_PACKAGE}npu{os.sep}"
@@ -26,13 +29,23 @@ _LATER = ("aclrtMemcpy", "aclrtMemset", "aclmdlRICaptureBegin")
 
 
 def _caller(name: str) -> str:
-    """On a chip, torch_npu works around some refusals. It passes its own functions on unchanged."""
+    """Empty in a stand-in. On a chip, torch_npu works around refusals of PyTorch's operators, but
+    passes its own functions on as they are."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and (file := frame.f_code.co_filename).startswith((_PACKAGE, "<aclops ")):
-        if file.startswith(_DEVICE) and file != _FUNCTIONS:
-            return "torch_npu" if file.startswith(_CUSTOM) else "torch"
+    found = ""
+    while frame and origin_of(file := frame.f_code.co_filename) == "adapter":
+        if frame.f_code in stand_ins:
+            return ""
+        if not found and file.startswith(_DEVICE) and file != _FUNCTIONS:
+            found = "torch_npu" if file.startswith(_CUSTOM) else "torch"
         frame = frame.f_back
-    return "c" if name.startswith("acl") or native.callers(1) else "python"
+    return found or ("c" if name.startswith("acl") or native.callers(1) else "python")
+
+
+@cache
+def _names_of(name: str) -> frozenset[str]:
+    form = catalogue.find(name)
+    return facts.names_of_form(form) if form else frozenset([name])
 
 
 def _message(chip: str, name: str, refusal: Refusal) -> str:
@@ -89,6 +102,11 @@ class Portability:
                     c: [r for r in rs if r not in told.get(c, ())] for c, rs in verdict.items()
                 }
             self._report(findings, verdict, task.name, operation)
+
+    def substituted(self, findings: Findings, name: str, arguments: Mapping[str, Any]) -> None:
+        names = _names_of(name)
+        verdict = findings.profile.judge(names, arguments, facts.tensors_of(arguments, ()))
+        self._report(findings, verdict, name)
 
     def called(
         self, findings: Findings, name: str, known: Mapping[str, Any] | None = None,

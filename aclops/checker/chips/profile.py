@@ -107,7 +107,7 @@ class Profile:
         found: dict[str, dict[Hashable, Refusal]] = {}
         for call in graph.calls:
             infer, *values = call.inferred_from
-            if operator := operators.get(infer):
+            if (operator := operators.get(infer)) and not call.site.stands_in:
                 arguments = dict(zip(operator.parameters, values, strict=False))
                 verdict = self._of_call(facts.names_of(operator), arguments, call.outputs, captured)
                 for caller, refusals in verdict.items():

@@ -10,6 +10,7 @@ import numpy as np
 
 import aclops
 from aclops.core.dtypes import FLOATS, INT32, INT64, REALS
+from aclops.executor.observers import stands_in
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.layouts import axis_within, blank, lengths
 from aclops.mindspore.framework.primitive import Builtin, Composite, attribute, define
@@ -58,6 +59,7 @@ class Eye(Builtin):
 class LinSpace(Builtin):
     """`num` evenly spaced values between two 0-d tensors, both included."""
 
+    @stands_in
     def _compute(self, start: Any, stop: Any, num: Any) -> Any:
         start, stop = check.tensor(start, "start", FLOATS, 0), check.tensor(stop, "stop", FLOATS, 0)
         num, dtype = check.positive(num, "num"), start.dtype

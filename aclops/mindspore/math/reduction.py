@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import aclops
+from aclops.executor.observers import stands_in
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.primitive import Builtin, Composite, attribute
 from aclops.mindspore.framework.unsigned import by_bits, by_order, is_wide, keys
@@ -114,6 +115,10 @@ class ReduceMean(_Reduce):
     def _compute(self, x: Any, axis: Any = ()) -> Any:
         if check.tensor(x, "x").dtype.kind not in "iu":
             return aclops.mean(x, _axes(axis), self.keep_dims)
+        return self._of_integers(x, axis)
+
+    @stands_in
+    def _of_integers(self, x: Any, axis: Any) -> Any:
         wide = aclops.cast(x, np.float64) if is_wide(x) else x
         return aclops.cast(
             aclops.mean(wide, _axes(axis), self.keep_dims, dtype=np.float64), x.dtype

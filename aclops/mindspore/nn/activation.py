@@ -8,6 +8,7 @@ from typing import Any
 
 import aclops
 from aclops.core.dtypes import FLOATS
+from aclops.executor.observers import stands_in
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.primitive import Builtin, Composite, attribute, define
 from aclops.mindspore.framework.promotion import in_float32, unless_natural
@@ -30,11 +31,16 @@ def _softsign(input_x: Any) -> Any:
     return aclops.cast(wide / (1 + abs(wide)), input_x.dtype)
 
 
+@stands_in
+def _through_float64(function: Callable[..., Any], x: Any) -> Any:
+    return aclops.cast(function(aclops.cast(x, "float64")), x.dtype)
+
+
 def _truncated(function: Callable[..., Any], x: Any) -> Any:
     """Integers go through float64."""
     if check.tensor(x, "input_x").dtype.kind != "i":
         return function(x)
-    return aclops.cast(function(aclops.cast(x, "float64")), x.dtype)
+    return _through_float64(function, x)
 
 
 def _selu(x: Any) -> Any:

@@ -9,6 +9,7 @@ import torch
 
 from aclops.core.status import invalid
 from aclops.executor.device import thread
+from aclops.executor.observers import stands_in
 from aclops.npu import memory
 from aclops.npu.arrays import plain_array
 from aclops.npu.aten.storage import empty
@@ -129,6 +130,7 @@ def _arange_out(*bounds: Any, out: Any) -> Any:
 
 
 @binds("range.out")
+@stands_in
 def _range_out(start: Any, end: Any, step: Any = 1, *, out: Any) -> Any:
     if not step or not 0 <= (steps := (end - start) / step) < 2**63:
         raise invalid(f"a step of {step} does not lead from {start} to {end}")

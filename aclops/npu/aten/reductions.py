@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from aclops.executor.observers import stands_in
 from aclops.npu.adapters import waited_for
 from aclops.npu.binding import binds, write
 from aclops.npu.functions import F
@@ -81,11 +82,16 @@ def _unique_dim_consecutive(self: Any, dim: int, *options: bool) -> Any:
     return tuple(F.unique_consecutive(self, True, True, dim))
 
 
+@stands_in
+def _integer_histc(self: Any, *settings: Any) -> Any:
+    return _histc(self.double(), *settings).to(self.dtype)
+
+
 @binds("histc")
 def _histc(self: Any, bins: int = 100, min: Any = 0, max: Any = 0) -> Any:
     """The CPU refuses integers, but mixtures of experts pass them on every other device."""
     if not (self.is_floating_point() or self.is_complex() or self.dtype is torch.bool):
-        return _histc(self.double(), bins, min, max).to(self.dtype)
+        return _integer_histc(self, bins, min, max)
     settings = self, bins, min, max
     return waited_for(F.histc, *settings) if min == max else F.histc(*settings)
 

@@ -11,15 +11,24 @@ from aclops.executor.device import thread
 from aclops.npu import memory
 from aclops.npu.arrays import DTYPES
 from aclops.npu.aten.creation import stays_plain
-from aclops.npu.binding import binds
+from aclops.npu.binding import binds, overload
+from aclops.npu.composites import decomposed, widens
 from aclops.npu.conventions import dense_order
 from aclops.npu.declared import bind_as
+from aclops.npu.fallback import substitute
 from aclops.npu.functions import F
 
 _KEEP_ROW_MAJOR = (None, torch.preserve_format, torch.contiguous_format)
 _REAL = {dtype for dtype in DTYPES if not dtype.is_complex}
 
 bind_as("unfold_grad", "unfold_backward")
+
+
+@widens("repeat_interleave.self_int")
+def _repeat_evenly(*args: Any, **kwargs: Any) -> Any:
+    """PyTorch makes it of views and a copy, which a chip's rules for the operator would miss."""
+    substitute(op := overload("repeat_interleave.self_int"), args, kwargs)
+    return decomposed(op, *args, **kwargs)
 
 
 @binds("repeat_interleave.Tensor")

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from aclops.executor.observers import stands_in
 from aclops.npu.custom.define import composite, ops, require
 
 _WINDOW = """int[2] kernel_size, int[] stride, int[] padding, int[4] dilation=[1,1,1,1],
@@ -47,6 +48,7 @@ def _by_group(images: Any, groups: int) -> Any:
     f"""npu_deformable_conv2d(Tensor input, Tensor weight, Tensor offset, Tensor? bias, {_WINDOW})
     -> (Tensor, Tensor)"""
 )
+@stands_in
 def _forward(
     input: Any, weight: Any, offset: Any, bias: Any, kernel_size: Any, stride: Any, padding: Any,
     dilation: Any, groups: int, deformable_groups: int,
@@ -61,6 +63,7 @@ def _forward(
     f"""npu_deformable_conv2dbk(Tensor input, Tensor grad_output, Tensor offset_out, Tensor weight,
     Tensor offset, {_WINDOW}) -> (Tensor, Tensor, Tensor, Tensor)"""
 )
+@stands_in
 def _backward(
     input: Any, grad_output: Any, offset_out: Any, weight: Any, offset: Any, **window: Any
 ) -> Any:

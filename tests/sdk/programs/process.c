@@ -151,6 +151,24 @@ static void race(void) {
     OK(aclrtSynchronizeStream(stream) || aclrtFree(memory) || aclFinalize());
 }
 
+static void unportable(void) {
+    double host[2] = {0}, *pinned;
+    uint64_t size;
+    aclOpExecutor *executor;
+    OK(aclInit(NULL) || aclrtSetDevice(0) || aclrtCreateStream(&stream));
+    puts(aclrtGetSocName());
+    tensor = vector(memory = uploaded(host, 16), 2, ACL_DOUBLE);
+    OK(aclnnInplaceExpGetWorkspaceSize(tensor, &size, &executor)); /* wide */
+    OK(aclnnInplaceExp(NULL, size, executor, stream) || aclrtSynchronizeStream(stream));
+    OK(aclrtMallocHost((void **)&pinned, 16));
+    pinned[0] = pinned[1] = 0;
+    OK(aclrtMemcpyAsync(memory, 16, pinned, 16, ACL_MEMCPY_HOST_TO_DEVICE, stream)); /* uploads */
+    OK(aclrtMemcpyAsync(memory, 16, host, 16, ACL_MEMCPY_HOST_TO_DEVICE, stream));
+    OK(aclrtMemcpyAsync(memory, 16, uploaded(host, 16), 16, ACL_MEMCPY_HOST_TO_DEVICE, stream));
+    pinned[1] = host[1] = 1;
+    OK(aclrtSynchronizeStream(stream));
+}
+
 static void tidy(void) {
     OK(aclInit(NULL) || aclrtSetDevice(0));
     check_cos(NULL);
@@ -170,6 +188,7 @@ int main(int argc, char **argv) {
     SITUATION(settings);
     SITUATION(forks);
     SITUATION(race);
+    SITUATION(unportable);
     SITUATION(tidy);
     return 7;
 }
