@@ -238,8 +238,8 @@ class Watcher(Observer):
                     strict.check_tensors(self.checks[-1], handle, here(name))
                 if self.checks[-1].profile and (name := phase_one_of(handle)):
                     self._portability.planned(self.checks[-1], handle, name)
-            elif isinstance(handle, Recording) and self.checks[-1].profile:
-                self._portability.began(self.checks[-1], handle)
+            elif isinstance(handle, Recording):
+                self._portability.began(handle)
 
     def demanded(self, name: str, device: Any, size: int) -> None:
         if (findings := self.checks[-1]).profile:

@@ -17,7 +17,7 @@ from aclops.ops.declare import Form, Operator, declared
 
 OF_ATTENTION = "batch", "queries", "keys", "heads", "key_heads", "head_size", "value_size"
 OF_OPERATORS = "out", "captured"
-OF_RUNTIME = "capture", "kind", "direction", "default_stream", "peak", "memory"
+OF_RUNTIME = "capture", "kind", "direction", "peak", "memory"
 
 
 def _spellings(c_name: str) -> set[str]:

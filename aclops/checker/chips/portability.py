@@ -25,7 +25,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _DEVICE = f"{_PACKAGE}npu{os.sep}"
 _FUNCTIONS, _CUSTOM = f"{_DEVICE}functions.py", f"{_DEVICE}custom{os.sep}"
 # Their rules are applied when more is known than the name.
-_LATER = ("aclrtMemcpy", "aclrtMemset", "aclmdlRICaptureBegin")
+_LATER = ("aclrtMemcpy", "aclrtMemset")
 
 
 def _caller(name: str) -> str:
@@ -116,15 +116,12 @@ class Portability:
         profile: Profile = findings.profile
         if (known is None and name.startswith(_LATER)) or not profile.rules_for((name,)):
             return
-        unfinished = (each for each in self._recordings if each._origin is not None)
+        unfinished = (each for each in self._recordings if each._origin and each._origin._live)
         capture = facts.capture_in_force(unfinished) if self._recordings else None
         if verdict := profile.judge((name,), {"capture": capture, **(known or {})}):
             self._report(findings, verdict, name, operation)
 
-    def began(self, findings: Findings, recording: Recording) -> None:
-        stream = recording._origin
-        is_default = any(stream is context._default for context in stream._device.contexts)
-        self.called(findings, "aclmdlRICaptureBegin", {"default_stream": is_default})
+    def began(self, recording: Recording) -> None:
         self._recordings.add(recording)
 
     def demanded(self, findings: Findings, name: str, device: Device, size: int) -> None:
