@@ -504,6 +504,11 @@ def ones_like(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream
     """Ones."""
 def zeros_like(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Zeros."""
+def batched_nms(boxes: _t.Tensor, scores: _t.Tensor, max_boxes: _b.int, iou_threshold: _b.float, score_threshold: _b.float = ..., *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Non-maximum suppression of (B, N, 4) boxes, for each class of the (B, C, N) scores.
+
+    It gives (B, C, max_boxes) numbers of boxes, from the best score down, and then -1. Only scores
+    above `score_threshold` take part, and the first of equal ones wins. See `nms_mask`."""
 def box_decode(anchors: _t.Tensor, deltas: _t.Tensor, max_shape: _t.Floats, means: _t.Floats = (0.0, 0.0, 0.0, 0.0), stds: _t.Floats = (1.0, 1.0, 1.0, 1.0), ratio_clip: _b.float = 0.016, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The inverse of `box_encode`, with coordinates clipped from 0 to `max_shape`, (height, width).
 
@@ -539,6 +544,10 @@ def roi_align(input: _t.Tensor, boxes: _t.Tensor, output_size: _t.Ints, spatial_
     is at least one pixel wide and high."""
 def roi_align_backward(grad_output: _t.Tensor, boxes: _t.Tensor, input_size: _t.Ints, spatial_scale: _b.float, sampling_ratio: _b.int, aligned: _b.bool, inclusive: _b.bool, round_down: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `roi_align` for its images."""
+def roi_pool(input: _t.Tensor, boxes: _t.Tensor, output_size: _t.Ints, spatial_scale: _b.float = 1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """As `roi_align`, but each output is the greatest of the whole pixels that its cell touches.
+
+    The scaled corners are rounded, and a box holds both. A cell outside the image gives 0."""
 def einsum(equation: _b.str, operands: _t.Tensors, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Sums products of the operands, in Einstein's notation. They come as one list.
 

@@ -143,12 +143,12 @@ MODULES = {
         arange aclnnArange linspace aclnnLinspace logspace aclnnLogSpace aclnnRange
     """,
     "detection.boxes": """
-        box_decode aclnnBoxDecode box_encode aclnnBoxEncode box_iou aclnnBoxIou nms_mask
-        aclnnNmsMask
+        batched_nms aclnnBatchedNms box_decode aclnnBoxDecode box_encode aclnnBoxEncode box_iou
+        aclnnBoxIou nms_mask aclnnNmsMask
     """,
     "detection.regions": """
         crop_and_resize aclnnCropRegions aclnnCropRegionsBackward roi_align aclnnRegionAlign
-        roi_align_backward aclnnRegionAlignBackward
+        roi_align_backward aclnnRegionAlignBackward roi_pool aclnnRegionMaxPool
     """,
     "einsum.contraction": """
         einsum aclnnEinsum

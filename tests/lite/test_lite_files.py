@@ -97,7 +97,7 @@ def changed(path, value):
         ("nodes.0.inputIndex", [0, 0], ERROR, "node 'product' (MatMulFusion)"),
         ("nodes.0.outputIndex", [0], ERROR, "twice"),
         ("nodes.0.primitive", None, ERROR, "no operator"),
-        ("nodes.0.primitive", {"value_type": 87}, NOT_SUPPORT, "LSTM"),
+        ("nodes.0.primitive", {"value_type": 73}, NOT_SUPPORT, "HashtableLookup"),
         ("nodes.0.primitive", {"value_type": 191}, NOT_SUPPORT, "Custom"),
         ("nodes.0.primitive", {"value_type": 250}, NOT_SUPPORT, "number 250"),
         ("nodes.0.quantType", 5, NOT_SUPPORT, "int8"),

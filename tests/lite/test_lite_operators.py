@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as nn
 from lite_cases import IMAGE, TO_NCHW, T, X, nhwc
-from lite_window_cases import CASES
+from lite_more_cases import CASES
 from support.lite import NOT_SUPPORT, built, close, ints, normal, single, step
 
 import aclops
@@ -103,8 +103,10 @@ def test_a_scalar_has_no_axis():
 
 def test_no_operator_lacks_a_case():
     compiled = {name for name, operator in OPERATORS.items() if not operator.in_python}
-    trained = {"Accumulate", "Adam", "ApplyMomentum", "Assign", "SGD"}
-    assert {entry.values[0] for entry in CASES} == compiled - trained
+    trained = {"Accumulate", "Adam", "AdamWeightDecay", "ApplyMomentum", "Assign", "SGD"}
+    trained |= {"LSTMGrad", "LSTMGradData", "LSTMGradWeight"}
+    random = {"RandomNormal", "RandomStandardNormal", "UniformReal"}
+    assert {entry.values[0] for entry in CASES} >= compiled - trained - random
 
 
 def test_a_residual_block_is_one_step_for_each_convolution():

@@ -216,3 +216,53 @@ def volume_samples(make):
 
 
 spec("volume_patches", volume_samples, volume_patches, slack=0)
+
+
+def best_boxes(boxes, scores, max_boxes, iou_threshold, score_threshold=-math.inf):
+    found = torch.full((*scores.shape[:2], max_boxes), -1)
+    for image, kind in np.ndindex(scores.shape[:2]):
+        values, order = scores[image, kind].double().sort(descending=True, stable=True)
+        order = order[values > score_threshold]
+        kept = order[greedy(boxes[image, order], iou_threshold)][:max_boxes]
+        found[image, kind, : len(kept)] = kept
+    return found
+
+
+def batched_nms_samples(make):
+    for images, classes, count, *settings in [
+        (2, 3, 70, 9, 0.31), (1, 2, 21, 30, 0.11, 0.25), (1, 1, 0, 2, 0.5), (2, 1, 3, 0, 0.5),
+    ]:  # fmt: skip
+        boxes = some_boxes(make, images * count).reshape(images, count, 4)
+        yield call(boxes, make((images, classes, count)), *settings)
+
+
+spec("batched_nms", batched_nms_samples, best_boxes)
+
+
+def pooled_boxes(x, boxes, size, spatial_scale=1.0):
+    def cells(low, high, count):
+        low, high = (int(n * spatial_scale + math.copysign(0.5, n)) for n in (low, high))
+        step = max(high - low + 1, 1) / count
+        ends = ((math.floor(k * step), math.ceil((k + 1) * step)) for k in range(count))
+        return enumerate(slice(max(low + a, 0), max(low + b, 0)) for a, b in ends)
+
+    found = x.new_zeros(len(boxes), x.shape[1], *size)
+    for k, (image, x1, y1, x2, y2) in enumerate(boxes.tolist()):
+        for i, down in cells(y1, y2, size[0]):
+            for j, across in cells(x1, x2, size[1]):
+                if (cell := x[int(image), :, down, across]).numel():
+                    found[k, :, i, j] = cell.amax((1, 2))
+    return found
+
+
+def roi_pool_samples(make):
+    for shape, count, size, scale in [
+        ((2, 11, 7, 9), 9, (2, 4), 0.5),
+        ((1, 1, 2, 2), 0, (1, 1), 1),
+    ]:
+        boxes = make((count, 5), -4, 22)
+        boxes[:, 0] = np.arange(count) % shape[0]
+        yield call(make(shape), boxes, size, scale)
+
+
+spec("roi_pool", roi_pool_samples, pooled_boxes)

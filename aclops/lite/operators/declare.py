@@ -137,5 +137,10 @@ def integers(value: Array, name: str) -> tuple[int, ...]:
 
 
 def integer(value: Array, name: str) -> int:
-    need(value.size == 1, f"{name} has {value.size} elements, but must have 1")
+    scalar(value, name)
     return integers(value, name)[0]
+
+
+def scalar(value: Array, name: str) -> Any:
+    need(value.size == 1, f"{name} has {value.size} elements, but must have 1")
+    return value.item()

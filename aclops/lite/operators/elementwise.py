@@ -90,7 +90,7 @@ def _square(x: Any) -> Any:
     return x * x
 
 
-for _name in "Abs Ceil Cos Erf Floor Log Neg Reciprocal Rsqrt Sin Sqrt".split():  # noqa: SIM905
+for _name in "Abs Ceil Cos Erf Floor IsFinite Log Log1p Neg Reciprocal Rsqrt Sin Sqrt".split():  # noqa: SIM905
     _unary(_name, getattr(F, _name.lower()))
 _unary("Round", _rounded)
 _unary("LogicalNot", _logical(F.logical_not))
@@ -101,6 +101,7 @@ _unary("Square", _square)
 for _name, _function in {
     "AddFusion": F.add, "SubFusion": F.sub, "MulFusion": F.mul, "DivFusion": _quotient,
     "RealDiv": _quotient, "FloorDiv": _floor_quotient, "FloorMod": _floor_remainder,
+    "Mod": F.fmod,
     "Maximum": F.maximum, "Minimum": F.minimum, "SquaredDifference": lambda a, b: _square(a - b),
     "Equal": F.eq, "NotEqual": F.ne, "Less": F.lt, "LessEqual": F.le, "Greater": F.gt,
     "GreaterEqual": F.ge, "LogicalAnd": _logical(F.logical_and),
@@ -179,9 +180,28 @@ def _prelu(_: Site, x: Any, slope: Any) -> Any:
     return F.where(x > 0, x, x * slope)
 
 
-@operator("Select", "Where")
-def _select(_: Site, condition: Any, a: Any, b: Any) -> Any:
-    return F.where(condition.astype(np.bool_, copy=False), a, b)
+@operator("Select")
+def _select(at: Site, condition: Any, first: Any, second: Any, *others: Any) -> Any:
+    """The choices for true come first, one for each output."""
+    choices, count = (first, second, *others), at.results
+    need(len(choices) == 2 * count, f"it has {len(choices)} choices for {count} outputs")
+    holds = condition.astype(np.bool_, copy=False)
+    holds = holds.reshape(()) if holds.size == 1 else holds
+    return tuple(
+        F.where(holds, a, b) for a, b in zip(choices[:count], choices[count:], strict=True)
+    )
+
+
+@operator("Clip", ignores="min max")
+def _clip(at: Site, x: Any, low: Any = None, high: Any = None) -> Any:
+    """A bound that is an input takes the attribute's place."""
+    low, high = at.min if low is None else low, at.max if high is None else high
+    wide = x if x.dtype.kind == "f" else x.astype(np.float64)
+    return F.clamp_max(F.clamp_min(wide, low), high).astype(x.dtype, copy=False)
+
+
+operator("LeakyRelu")(lambda at, x: F.leaky_relu(x, at.negative_slope))
+operator("Elu")(lambda at, x: F.elu(x, at.alpha))
 
 
 @operator("Cast", known=[1])

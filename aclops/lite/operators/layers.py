@@ -14,6 +14,8 @@ from aclops.lite.errors import need
 from aclops.lite.operators.declare import Role, Site, axis_in, integer, integers, operator
 from aclops.lite.operators.elementwise import activated, biased, per_channel, with_addend
 
+_LEAST_SQUARES = 1e-6
+
 
 @operator("MatMulFusion", weight=1)
 def _matmul(at: Site, a: Any, b: Any, bias: Any = None) -> Any:
@@ -72,9 +74,14 @@ def _layer_norm(at: Site, x: Any, gamma: Any = None, beta: Any = None) -> Any:
         for given in (gamma, beta)
     )
     if all(given is None or given.shape == normed for given in (gamma, beta)):
-        return F.layer_norm(x, normed, gamma, beta, at.epsilon)
-    y = F.layer_norm(x, normed, None, None, at.epsilon) * gamma
-    return y if beta is None else y + beta
+        y = F.layer_norm(x, normed, gamma, beta, at.epsilon)
+    else:
+        y = F.layer_norm(x, normed, None, None, at.epsilon) * gamma
+        y = y if beta is None else y + beta
+    if at.results == 1:
+        return y
+    variance, mean = F.var_mean(x, tuple(range(-len(normed), 0)), correction=0)
+    return y, mean, variance
 
 
 @operator("Softmax")
@@ -141,3 +148,52 @@ operator("ArgMinFusion", ignores=_EITHER)(lambda at, x: _extremes(at, x, False))
 @operator("UnsortedSegmentSum", known=[2])
 def _segment_sum(_: Site, x: Any, ids: Any, count: Array) -> Any:
     return F.unsorted_segment_reduce(x, ids, integer(count, "the count"))
+
+
+@operator("All", known=[1])
+def _all(at: Site, x: Any, listed: Array) -> Any:
+    return F.all(x, integers(listed, "the axes") or tuple(range(x.ndim)), bool(at.keep_dims))
+
+
+@operator("CumSum", known=[1])
+def _cumsum(at: Site, x: Any, axis: Array) -> Any:
+    along = axis_in(x, integer(axis, "the axis"), "the axis")
+    rows = np.flip(x, along) if at.reverse else x
+    if at.exclusive and x.size:
+        rows = F.constant_pad_nd(rows, (0, 0) * (x.ndim - 1 - along) + (1, -1))
+    sums = F.cumsum(rows, along, dtype=x.dtype)
+    return np.flip(sums, along) if at.reverse else sums
+
+
+@operator("InstanceNorm")
+def _instance_norm(at: Site, x: Any, scale: Any, offset: Any) -> Any:
+    """An image has its channels last, but a sequence second."""
+    first = x if x.ndim == 3 else channels_second(x)
+    y = F.group_norm(first, first.shape[1], scale.reshape(-1), offset.reshape(-1), at.epsilon)
+    return y if x.ndim == 3 else channels_last(y)
+
+
+@operator("GroupNormFusion", ignores="affine")
+def _group_norm(at: Site, x: Any, scale: Any, offset: Any) -> Any:
+    """Unlike other layers, it has its channels second."""
+    return F.group_norm(x, at.num_groups, scale.reshape(-1), offset.reshape(-1), at.epsilon)
+
+
+@operator("LRN", ignores="norm_region", norm_region=(None, "", "ACROSS_CHANNELS"))
+def _local_response_norm(at: Site, x: Any) -> Any:
+    """`alpha` scales the sum of the squares, not their mean."""
+    size = 2 * at.depth_radius + 1
+    y = F.local_response_norm(channels_second(x), size, at.alpha * size, at.beta, at.bias)
+    return channels_last(y)
+
+
+@operator("L2NormalizeFusion")
+def _l2_normalize(at: Site, x: Any) -> Any:
+    wide = x.astype(np.float32, copy=False)
+    squares = F.sum(wide * wide, tuple(at.axis or range(x.ndim)), True)
+    return activated(at, wide * F.rsqrt(F.clamp_min(squares, max(at.epsilon, _LEAST_SQUARES))))
+
+
+@operator("GLU")
+def _glu(at: Site, x: Any) -> Any:
+    return F.glu(x, at.axis)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from aclops.core.dtypes import Array
-from aclops.core.tracing import F
+from aclops.core.tracing import F, current
 from aclops.core.view import Shape
 from aclops.lite.errors import check_size, need, unsupported
-from aclops.lite.operators.declare import Site, integer, integers, operator
+from aclops.lite.operators.declare import Role, Site, integer, integers, operator
 from aclops.lite.operators.windows import planes
 from aclops.ops.conventions import TO_NHWC
 
@@ -107,3 +107,16 @@ def _resize(at: Site, x: Any, target: Array | None = None) -> Any:
         need(at.method == _NEAREST or x.dtype.kind == "f", f"the input is {x.dtype}, not a float")
         return _along(at, _along(at, x, 2, size[1]), 1, size[0])
     return y.transpose(TO_NHWC)
+
+
+@operator("ResizeGrad", role=Role.GRADIENT, method=(_LINEAR, _NEAREST))
+def _resize_gradient(at: Site, dy: Any, original: Any) -> Any:
+    """The second input is the image from before, or a constant with its height and width."""
+    image, listed = planes(dy, "dy"), at.constant(1)
+    is_size = listed is not None and listed.size == 2 and listed.ndim == 1
+    size = integers(np.asarray(listed), "the size") if is_size else planes(original).shape[2:]
+    check_size("the result", shape := (*image.shape[:2], *size), dy.itemsize)
+    like = F.expand(current().zeros((shape[1], 1, 1), dy.dtype), shape)
+    method = "bilinear" if at.method == _LINEAR else "nearest"
+    dx = F.resize_image_backward(image, like, image.shape[2:], method, at.align_corners)
+    return dx.transpose(TO_NHWC)

@@ -69,10 +69,11 @@ def _stack(at: Site, first: Any, *others: Any) -> Any:
     return F.stack([first, *others], at.axis)
 
 
-@operator("Split")
-def _split(at: Site, x: Any) -> Any:
+@operator("Split", known=[1])
+def _split(at: Site, x: Any, listed: Array | None = None) -> Any:
     axis = axis_in(x, at.axis)
     length, sizes = x.shape[axis], list(at.size_splits)
+    sizes = sizes if listed is None else list(integers(listed, "the sizes"))
     need(at.output_num in (0, at.results), f"output_num is {at.output_num}, not {at.results}")
     sizes = sizes or [-(-length // at.results)] * (at.results - 1) + [-1]
     if sizes.count(-1) == 1:
@@ -177,3 +178,54 @@ def _fill(_: Site, value: Any, shape: Array) -> Any:
     lengths = integers(shape, "the shape")
     check_size("the result", lengths, value.itemsize)
     return F.expand(value.reshape(()), lengths)
+
+
+operator("FillV2", known=[0])(lambda at, shape, value: _fill(at, value, shape))
+
+
+@operator("Rank", shape_only=True)
+def _rank(_: Site, x: Any) -> Array:
+    return np.array([x.ndim], np.int32)
+
+
+@operator("Size", shape_only=True)
+def _size(_: Site, x: Any) -> Array:
+    return np.array(x.size, np.int32)
+
+
+@operator("Depend")
+def _depend(_: Site, x: Any, *_earlier: Any) -> Any:
+    return x
+
+
+@operator("BroadcastTo", known=[1], ignores="shape")
+def _broadcast_to(at: Site, x: Any, shape: Array | None = None) -> Any:
+    """As in ONNX, the input may be the longer one. A length of -1 is the input's."""
+    lengths = tuple(at.shape) if shape is None else integers(shape, "the shape")
+    rank = max(len(lengths), x.ndim)
+    given, own = ((1,) * (rank - len(each)) + each for each in (lengths, x.shape))
+    wanted = [m if n in (1, -1) else n for n, m in zip(given, own, strict=True)]
+    check_size("the result", wanted, x.itemsize)
+    return F.expand(x, wanted)
+
+
+@operator("Unstack")
+def _unstack(at: Site, x: Any) -> Any:
+    axis = axis_in(x, at.axis)
+    need(
+        x.shape[axis] == at.results, f"it has {at.results} outputs for a length of {x.shape[axis]}"
+    )
+    return tuple(x[(*[slice(None)] * axis, k, ...)] for k in range(at.results))
+
+
+@operator("ReverseV2", known=[1])
+def _reverse(at: Site, x: Any, axes: Array | None = None) -> Any:
+    return np.flip(x, tuple(at.axis) or (() if axes is None else integers(axes, "the axes")))
+
+
+def _diagonal(given: Array | None) -> int:
+    return 0 if given is None else integer(given, "the diagonal")
+
+
+operator("Tril", known=[1])(lambda _, x, k=None: F.tril(x, _diagonal(k)))
+operator("Triu", known=[1])(lambda _, x, k=None: F.triu(x, _diagonal(k)))

@@ -18,7 +18,12 @@ class Positions(NamedTuple):
     gradient: int
 
 
-OPTIMIZERS = {"SGD": Positions(2, 1), "ApplyMomentum": Positions(2, 3), "Adam": Positions(5, 9)}
+OPTIMIZERS = {
+    "SGD": Positions(2, 1),
+    "ApplyMomentum": Positions(2, 3),
+    "Adam": Positions(5, 9),
+    "AdamWeightDecay": Positions(3, 8),
+}
 # No file has this operator. A virtual batch uses it to add up gradients.
 ACCUMULATE = "Accumulate"
 
@@ -98,3 +103,17 @@ def _adam(
     v += (1 - beta2) * (g * g - v)
     direction = beta1 * m + (1 - beta1) * g if at.use_nesterov else m
     w -= rate * F.sqrt(1 - power2) / (1 - power1) * direction / (F.sqrt(v) + eps)
+
+
+@operator("AdamWeightDecay", updates=[0, 1, 2], role=Role.UPDATE, ignores="use_locking")
+@_optimizer
+def _adam_weight_decay(
+    at: Site, w: Any, m: Any, v: Any, rate: Any, beta1: Any, beta2: Any, eps: Any, decay: Any,
+    g: Any,
+) -> None:  # fmt: skip
+    """It does not correct the moments' bias."""
+    w, m, v, g = _flat(at.target(0), at.target(1), at.target(2), g)
+    rate, beta1, beta2, eps, decay = _numbers(rate, beta1, beta2, eps, decay)
+    m += (1 - beta1) * (g - m)
+    v += (1 - beta2) * (g * g - v)
+    w -= rate * (m / (F.sqrt(v) + eps) + decay * w)

@@ -170,3 +170,23 @@ def _avg_pool_gradient(at: Site, x: Any, _: Any, dy: Any) -> Any:
     x = planes(x)
     dx = F.asymmetric_avg_pool_backward(planes(dy, "dy"), x, *_window(at, x), False, True)
     return dx.transpose(TO_NHWC)
+
+
+@operator("AdderFusion", ignores=_DESCRIPTIVE, group=(0, 1))
+def _adder(at: Site, x: Any, weight: Any, bias: Any = None) -> Any:
+    """A convolution whose terms are negated distances in place of products."""
+    x, weight = planes(x), planes(weight, "the weight")
+    strides, before, after, gaps, *_ = _geometry(at, x.shape, weight.shape)
+    padded = F.constant_pad_nd(x, (before[1], after[1], before[0], after[0]))
+    patches = F.unfold(padded, weight.shape[2:], gaps, (0, 0), strides).mT
+    rows = (padded.shape[2] - spans_of(weight.shape[2:], gaps)[0]) // strides[0] + 1
+    y = -F.cdist(patches, weight.reshape(len(weight), patches.shape[2]), 1.0)
+    return activated(at, biased(y.reshape(len(x), rows, y.shape[1] // rows, len(weight)), bias))
+
+
+@operator("DeConv2DGradFilter", role=Role.GRADIENT, ignores=_DESCRIPTIVE)
+def _transposed_filter_gradient(at: Site, dy: Any, x: Any) -> Any:
+    """That of the convolution from dy to x, but as (out / group, height, width, in)."""
+    image, channels = planes(dy, "dy"), planes(x).shape[1]
+    shape = channels, image.shape[1] // max(at.group, 1), *_pair(at, "kernel_size")
+    return _gradient(at, x, image, _blank(np.array(shape), dy), 1).swapaxes(0, 3)

@@ -8,15 +8,15 @@ from aclops.codegen.math.exponential import exp
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.value import Value
 from aclops.codegen.vector import maximum, minimum
-from aclops.core.dtypes import BOOL, FLOATS
+from aclops.core.dtypes import BOOL, FLOATS, INT64
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import dense, number
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.iter.expression import Expression
-from aclops.kernels.vision.nms import iou, nms
-from aclops.ops.checks import check_shape, require, same_dtype
+from aclops.kernels.vision.nms import iou, nms, select_boxes
+from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Floats, operator
 
 _MEANS, _STDS = (0.0,) * 4, (1.0,) * 4
@@ -138,3 +138,26 @@ def nms_mask(boxes: View, iou_threshold: float) -> Node:
     """
     result = Result((check_boxes(boxes),), BOOL)
     return Node([result], lambda plan, out: nms(plan, out, boxes, iou_threshold))
+
+
+@operator("BatchedNms(boxes, scores, maxBoxes, iouThreshold, scoreThreshold, out)", dtypes=FLOATS)
+def batched_nms(
+    boxes: View, scores: View, max_boxes: int, iou_threshold: float,
+    score_threshold: float = -math.inf,
+) -> Node:  # fmt: skip
+    """Non-maximum suppression of (B, N, 4) boxes, for each class of the (B, C, N) scores.
+
+    It gives (B, C, max_boxes) numbers of boxes, from the best score down, and then -1. Only scores
+    above `score_threshold` take part, and the first of equal ones wins. See `nms_mask`.
+    """
+    check_rank(scores, 3)
+    check_shape(boxes, (scores.shape[0], scores.shape[2], 4))
+    same_dtype(boxes, scores)
+    require(max_boxes >= 0, f"max_boxes is {max_boxes}, but must not be negative")
+    require(scores.shape[2] < 1 << 31, "there are 2^31 boxes or more")
+
+    def lower(plan: Plan, out: View) -> None:
+        if out.size:
+            select_boxes(plan, out, boxes, scores, iou_threshold, score_threshold)
+
+    return Node([Result((*scores.shape[:2], max_boxes), INT64)], lower)

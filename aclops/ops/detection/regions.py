@@ -10,6 +10,7 @@ from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import Shape, View
 from aclops.kernels.vision.roi_align import ALIGN, CROPS, Method, roi_backward, roi_forward
+from aclops.kernels.vision.roi_pool import pool_boxes
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
 from aclops.ops.declare import Choice, Ints, operator
 from aclops.ops.detection.boxes import check_boxes
@@ -153,3 +154,22 @@ gradient(
         g, boxes, box_index, input.shape, method
     ),
 )
+
+
+@operator("RegionMaxPool(self, boxes, outputSize, spatialScale, out)", dtypes=FLOATS)
+def roi_pool(input: View, boxes: View, output_size: Ints, spatial_scale: float = 1.0) -> Node:
+    """As `roi_align`, but each output is the greatest of the whole pixels that its cell touches.
+
+    The scaled corners are rounded, and a box holds both. A cell outside the image gives 0.
+    """
+    _check_images(input.shape, "the shape of input", 2)
+    same_dtype(input, boxes)
+    require(math.isfinite(spatial_scale), f"spatial_scale is {spatial_scale}, but must be finite")
+    shape = check_boxes(boxes, 5), input.shape[1], *per_axis("output_size", output_size, 2)
+
+    def lower(plan: Plan, out: View) -> None:
+        if out.size:
+            cells, images = out.permute(_CHANNELS_LAST), input.permute(_CHANNELS_LAST)
+            pool_boxes(plan, cells, images, boxes, spatial_scale)
+
+    return Node([Result(shape, input.dtype)], lower)
