@@ -6,10 +6,11 @@
 from __future__ import annotations
 
 from aclops.codegen import ir
+from aclops.codegen.pointer import Ptr, at
 from aclops.codegen.target import target
 from aclops.codegen.value import Value, vector_type
 from aclops.codegen.vector import shuffle
-from aclops.core.dtypes import INT16, INT32
+from aclops.core.dtypes import FLOAT32, INT16, INT32
 
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 
@@ -46,6 +47,13 @@ def in_turn(x: Value) -> Value:
     if not (target().is_x86 or (target().is_arm and x.lanes == 4)):
         return x
     return x.like(f'call {x.type} asm sideeffect "", "={"v" if target().is_x86 else "w"},0"({x})')
+
+
+def broadcast_word(word: Ptr, lanes: int) -> Value:
+    """An int32 in all lanes. Zen 3 spends a vector pipe on that, unless it is loaded as a float."""
+    if word.dtype is not INT32 or not (target().is_x86 and target().has("avx2") and lanes == 8):
+        return word.load(1).spread(lanes)
+    return in_turn(at(word, FLOAT32).load(1).spread(lanes)).bits(INT32)
 
 
 def pmaddwd(total: Value, a: Value, b: Value) -> Value:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from aclops.codegen.value import Value, intrinsic
+from aclops.codegen import ir
+from aclops.codegen.value import Value, constant, intrinsic, suffix
+from aclops.core.dtypes import INT32
 
 
 def _whole(name: str, x: Value) -> Value:
@@ -24,3 +26,10 @@ def trunc(x: Value) -> Value:
 def rint(x: Value) -> Value:
     """The nearest, with ties to even."""
     return _whole("rint", x)
+
+
+def nearest_int32(x: Value) -> Value:
+    """`rint` of a float that is in range, as an int32. That is one instruction on x86."""
+    result = constant(0, INT32, x.lanes)
+    name = f"llvm.lrint.{suffix(result)}.{suffix(x)}"
+    return Value(INT32, x.lanes, ir.call(result.type, name, x.typed))

@@ -2,7 +2,7 @@
 
 A tile is a few neighbours in a row of the output, and they share the pixels that they load. A table
 has the address of each pixel, or that of a row of zeros for the padding. The zeros that a
-transposed convolution puts between the pixels are skipped.
+transposed convolution puts between the pixels are skipped. int8 is summed in float32, exactly.
 """
 
 from __future__ import annotations
@@ -13,22 +13,26 @@ from functools import partial
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT64, DType, In, Plan, Ptr, Shape, Table, Value, Var, View, at, greater, iota, lanes_of,
-    lesser, local, loop, muladd, new, round_up, traced_kernel, vectors, where,
+    FLOAT32, INT32, INT64, DType, In, Out, Plan, Ptr, Shape, Table, Value, Var, View, at, constant,
+    greater, iota, lanes_of, lesser, local, loop, muladd, new, round_up, traced_kernel, vectors,
+    where,
 )  # fmt: skip
 from aclops.codegen.structs import loaded
+from aclops.kernels.conv.layout import are_repeated, operand
 from aclops.kernels.elementwise.copy import dense
 from aclops.kernels.gemm.blocking import even_share
 from aclops.kernels.gemm.boxes import Region, region_of
 from aclops.kernels.gemm.epilogue import Epilogue, Finish
 from aclops.kernels.gemm.pack import aim
 from aclops.kernels.gemm.patches import Reach
-from aclops.kernels.iter.cursors import CACHE_LINE, Operand
+from aclops.kernels.iter.cursors import CACHE_LINE
 from aclops.kernels.iter.tiling import Cursor
 
 MAX_TAPS, MAX_TILE, _MAX_STEP, _MAX_CHANNELS = 7, 8, 2, 8192
 _PITCH = 24  # room for the pixels in a row of a tile's window, in whole vectors
 TAP_NANOSECONDS = 0.25  # for a vector
+# Sums of int8 start from this float. Its bits then differ from these by their value, up to 2^22.
+_BASE, _BASE_BITS = 1.5 * 2**23, 0x4B400000
 
 
 class Across(NamedTuple):
@@ -104,8 +108,26 @@ def channel_vectors(
     return vectors(count, lanes) if ragged else ((c, None) for c in loop(0, count, lanes))
 
 
+def _compute(dtype: DType) -> DType:
+    return dtype.compute if dtype.is_float else FLOAT32
+
+
 def load_channels(dtype: DType, first: Value, mask: Value | None, pixel: Value) -> Value:
-    return (at(pixel, dtype) + first).load(lanes_of(dtype), mask)
+    return (at(pixel, dtype) + first).load(lanes_of(_compute(dtype)), mask).to(_compute(dtype))
+
+
+@traced_kernel
+def _pack_integers(
+    begin: Value, end: Value, weight: In, bias: In | None, weights: Out, starts: Out,
+    channels: Value, taps: Value, zero_point: Value,
+) -> None:  # fmt: skip
+    """An item is a channel. Its start takes away the base, and what the zero point adds."""
+    for c in loop(begin, end):
+        start = Var(constant(-_BASE_BITS, INT32) + (0 if bias is None else bias[c]))
+        for tap in loop(0, taps):
+            weights[tap * channels + c] = factor = weight[c * taps + tap].to(INT32)
+            start.value -= factor * zero_point.to(INT32)
+        starts[c] = start.value
 
 
 @traced_kernel
@@ -113,22 +135,25 @@ def _depthwise(
     begin: Value, end: Value, x: Region, x_shape: Table[int], operands: Table[Region],
     shape: Table[int], tap_rows: Value, down: Reach, left: Value, weights: In, bias: In, zeros: In,
     *, dtype: DType, tile: int, across: Across, ragged: bool, finish: Finish,
+    repeated: Sequence[bool],
 ) -> None:  # fmt: skip
     """An item is a row of the output, the last operand."""
     height, width, channels, down = shape[1], shape[2], shape[3], loaded(down)
-    lanes, taps, cursor = lanes_of(dtype), across.taps, new(Cursor)
+    lanes, taps, cursor = lanes_of(_compute(dtype)), across.taps, new(Cursor)
     for item in loop(begin, end):
         image, y, cursors = item // height, item % height, []
         for k, access in enumerate(finish.accesses):
             by_image, by_row, by_pixel = (operands[k].strides[axis] for axis in range(3))
-            base = operands[k].address + image * by_image + y * by_row
-            cursors.append(Operand(aim(cursor, base, by_pixel, 0), access))
-        pixels, ahead = Pixels(x, x_shape, down, tap_rows, (image, y), zeros), Ahead(base + by_row)
+            row = operands[k].address + image * by_image + y * by_row
+            cursors.append(operand(aim(cursor, row, by_pixel, 0), access, repeated[k]))
+        pixels, ahead = Pixels(x, x_shape, down, tap_rows, (image, y), zeros), Ahead(row + by_row)
         for first in loop(0, width, tile):
             pixels.aim(left + first * across.step, across, tile)
             numbers = [lesser(first + n, width - 1) for n in range(tile)]
             for c, mask in channel_vectors(channels, lanes, ragged):
-                sums = [Var((bias + c).load(lanes, mask)) for _ in numbers]
+                start = (bias + c).load(lanes, mask)
+                base = start if dtype.is_float else constant(_BASE, FLOAT32, lanes)
+                sums = [Var(base) for _ in numbers]
                 ahead.advance(tile * lanes * finish.accesses[-1].dtype.size)
                 load = partial(load_channels, dtype, c, mask)
                 for i in loop(0, pixels.count):
@@ -137,14 +162,15 @@ def _depthwise(
                     for pixel, n, t in pixels.products(i, across, tile, load, lanes * dtype.size):
                         sums[n].value = muladd(pixel, factors[t], sums[n].value)
                 # The tile's last places may lie past the row, and its last true one goes over them.
-                parts = [(n, c, s.value, mask) for n, s in zip(numbers, sums, strict=True)]
+                found = (s.value if dtype.is_float else s.value.bits(INT32) + start for s in sums)
+                parts = [(n, c, x, mask) for n, x in zip(numbers, found, strict=True)]
                 finish.store(cursors, parts[::-1])
 
 
 def fits(x: View, taps: Shape, reaches: Sequence[Reach]) -> bool:
     """Whether `Pixels` can read an image (N, H, W, C). `taps` and `reaches` are for H and W."""
     return (
-        x.strides[-1] == 1 and lanes_of(x.dtype) <= x.shape[-1] <= _MAX_CHANNELS
+        x.strides[-1] == 1 and lanes_of(_compute(x.dtype)) <= x.shape[-1] <= _MAX_CHANNELS
         and max(taps) <= MAX_TAPS and all(r.spacing <= 2 for r in reaches)
         and reaches[1].step <= _MAX_STEP and abs(reaches[1].dilation) == 1
     )  # fmt: skip
@@ -156,13 +182,36 @@ def suits(out: View, x: View, weight: View, reaches: Sequence[Reach], epilogue: 
     return fits(x, weight.shape[:2], reaches) and is_finished
 
 
+def _packed(
+    plan: Plan, weight: View, bias: View | None, compute: DType, zero_point: int, is_constant: bool
+) -> tuple[View, View | None]:
+    """The filter as (H, W, C), and what the sums start from."""
+    if weight.dtype.is_float:
+        with plan.once() if plan.is_constant(weight) else nullcontext():
+            weight = dense(plan, weight, compute)
+        return weight, bias and dense(plan, bias, compute)
+    channels = weight.shape[2]
+    with plan.once() if is_constant else nullcontext():
+        weights, starts = plan.scratch(weight.shape, compute), plan.scratch((channels,), INT32)
+        plan.launch(
+            _pack_integers, channels, weight.size / channels, weight=dense(plan, weight.move(2, 0)),
+            bias=bias and dense(plan, bias), weights=weights, starts=starts, channels=channels,
+            taps=weight.size // channels, zero_point=zero_point, name=f"pack {weight.name}",
+        )  # fmt: skip
+    return weights, starts
+
+
 def add_depthwise(
     plan: Plan, out: View, x: View, weight: View, bias: View | None,
-    reaches: Sequence[Reach], epilogue: Epilogue,
+    reaches: Sequence[Reach], epilogue: Epilogue, zero_point: int = 0, is_constant: bool = False,
 ) -> None:  # fmt: skip
-    """For what `suits` accepts. The bias has an element for each channel."""
+    """For what `suits` accepts. The bias has an element for each channel.
+
+    An int8 input counts from `zero_point`, and its filter is from -255 to 255. `is_constant` says
+    whether that and the bias are.
+    """
     (count, height, width, channels), (down, across) = out.shape, reaches
-    compute, (tap_rows, taps, _), left = x.dtype.compute, weight.shape, across.origin
+    compute, (tap_rows, taps, _), left = _compute(x.dtype), weight.shape, across.origin
     if across.dilation < 0:
         weight, left = weight.flip(1), left - (taps - 1)
     products, spacing = tap_rows * taps / (down.spacing * across.spacing), int(across.spacing)
@@ -170,15 +219,14 @@ def add_depthwise(
     tile = round_up(int(even_share(width, MAX_TILE)), spacing)
     along = Across(int(taps), across.step, spacing, int(-left % spacing))
     with plan.scope():
-        with plan.once() if plan.is_constant(weight) else nullcontext():
-            weight = dense(plan, weight, compute)
-        zeros = plan.constant([0] * channels, compute)
+        weight, bias = _packed(plan, weight, bias, compute, zero_point, is_constant)
+        zeros = plan.constant([zero_point] * channels, compute if x.dtype.is_float else x.dtype)
         plan.launch(
             _depthwise, count * height, cost, x=region_of(x), down=down, left=left,
             shape=out.shape, x_shape=x.shape, tap_rows=tap_rows,
             operands=[*map(region_of, epilogue.sources), region_of(out, is_written=True)],
-            weights=weight, bias=dense(plan, bias, compute) if bias else zeros, zeros=zeros,
-            dtype=x.dtype, tile=tile, across=along,
+            weights=weight, bias=bias or zeros, zeros=zeros,
+            dtype=x.dtype, tile=tile, across=along, repeated=are_repeated(epilogue),
             ragged=bool(channels % lanes_of(compute)), finish=epilogue.in_registers(out.dtype),
             name="depthwise convolution", flops=2 * out.size * products,
         )  # fmt: skip

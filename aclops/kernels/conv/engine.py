@@ -12,6 +12,7 @@ from aclops.kernels.conv.layout import (
     Output, Window, across_groups, by_group, by_plane, channels_last, filter_by_group, is_depthwise,
     is_planar, padded,
 )  # fmt: skip
+from aclops.kernels.conv.nhwc import engine as nhwc
 from aclops.kernels.conv.planes import add_planes_gradient
 from aclops.kernels.conv.transposed import correlate_transposed
 from aclops.kernels.elementwise.copy import zero
@@ -39,6 +40,10 @@ def add_convolution(
         if not (out.size and x.size and weight.size):
             whole.fill(plan)
             return
+        if len(windows) == 2 and not transposed and plan.is_constant(weight):
+            problem = nhwc.problem_of(plan, out, x, weight, bias, windows, groups, epilogue)
+            if nhwc.add_for_inference(plan, problem, may_round):
+                return
         (correlate_transposed if transposed else correlate)(
             plan, whole.viewed(lambda view: by_group(view, groups)), by_group(x, groups),
             filter_by_group(weight, groups), padded(windows), may_round,

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
-from aclops.codegen.dsl import INT32, Plan, View, lanes_of
+from aclops.codegen.dsl import INT32, Plan, View, index, lanes_of
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.patches import Reach
+from aclops.kernels.iter.cursors import Access, Operand
 
 # A smaller plane is too little work for an item.
 _PLANE_POSITIONS = 512
@@ -104,3 +106,15 @@ def across_groups(x: View, weight: View, out: Output) -> tuple[View, View, Outpu
     weight, x = swapped(weight, -6, -5), swapped(x, -6, -4)
     x = x.expand((*weight.shape[:-5], *x.shape[-5:]))
     return x, weight, out.viewed(lambda view: swapped(view, -6, -4))
+
+
+def are_repeated(epilogue: Epilogue) -> tuple[bool, ...]:
+    """For its sources and its output: whether it varies with the channel at most."""
+    return *(not any(source.strides[:-1]) for source in epilogue.sources), False
+
+
+def operand(cursor: Any, access: Access, is_repeated: bool) -> Operand:
+    """One that `is_repeated` in each row is read once for a tile."""
+    stride = index(0) if is_repeated else cursor.row_stride
+    fields = SimpleNamespace(address=cursor.address, row_stride=stride, column_stride=index(0))
+    return Operand(fields, access)

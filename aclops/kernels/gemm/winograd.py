@@ -18,7 +18,7 @@ from aclops.kernels.iter.tiling import Cursor
 TAPS, OUTPUTS, PRODUCTS = 3, 4, 6
 
 # Interpolation at 0, 1, -1, 2, -2 and infinity.
-_INPUT = (
+INPUT = (
     (4, 0, -5, 0, 1, 0),
     (0, -4, -4, 1, 1, 0),
     (0, 4, -4, -1, 1, 0),
@@ -26,7 +26,7 @@ _INPUT = (
     (0, 2, -1, -2, 1, 0),
     (0, 4, 0, -5, 0, 1),
 )
-_FILTER = (
+FILTER = (
     (1 / 4, 0, 0),
     (-1 / 6, -1 / 6, -1 / 6),
     (-1 / 6, 1 / 6, -1 / 6),
@@ -34,7 +34,7 @@ _FILTER = (
     (1 / 24, -1 / 12, 1 / 6),
     (0, 0, 1),
 )
-_OUTPUT = (
+OUTPUT = (
     (1, 1, 1, 1, 1, 0),
     (0, 1, -1, 2, -2, 0),
     (0, 1, 1, 4, 4, 0),
@@ -78,8 +78,8 @@ def transform(
 
 
 def transforms(*, is_mirrored: bool, **panels: View | int) -> Winograd:
-    taps = tuple(row[::-1] for row in _FILTER) if is_mirrored else _FILTER
-    to_v, to_u, from_m = (transform(matrix=matrix) for matrix in (_INPUT, taps, _OUTPUT))
+    taps = tuple(row[::-1] for row in FILTER) if is_mirrored else FILTER
+    to_v, to_u, from_m = (transform(matrix=matrix) for matrix in (INPUT, taps, OUTPUT))
     return Winograd(to_v=to_v, to_u=to_u, from_m=from_m, **panels)
 
 
