@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from aclops.core.dtypes import Array
 from aclops.executor.files import write_whole
 from aclops.lite import roles
 from aclops.lite.errors import ERROR, failure, need, unsupported
 from aclops.lite.file import weights, writer
-from aclops.lite.file.records import FLOAT16, FLOAT32, QUANT_WEIGHT, Graph, Subgraph
+from aclops.lite.file.records import FLOAT16, FLOAT32, QUANT_WEIGHT, Graph, Subgraph, Tensor
+from aclops.lite.int8 import calibration
 from aclops.lite.network import Network
 from aclops.lite.operators import OPERATORS
 from aclops.lite.operators.updates import OPTIMIZERS
@@ -65,8 +67,13 @@ def _part(network: Network, inference_only: bool, names: Sequence[str]) -> Graph
     if inference_only and not graph.subgraphs:
         outputs = _named(graph, names) or list(network.outputs(False))
         nodes = roles.needed(nodes, outputs)
+    return _in_use(replace(graph, nodes=nodes, outputs=outputs), keeps_inputs=not inference_only)
+
+
+def _in_use(graph: Graph, *, keeps_inputs: bool) -> Graph:
+    nodes, outputs = graph.nodes, graph.outputs
     used = {*outputs, *(k for node in nodes for k in (*node.inputs, *node.outputs))}
-    used.update(() if inference_only and not graph.subgraphs else graph.inputs)
+    used.update(graph.inputs if keeps_inputs or graph.subgraphs else ())
     used.update(k for part in graph.subgraphs for k in (*part.inputs, *part.outputs))
     places = {number: place for place, number in enumerate(sorted(used))}
 
@@ -111,6 +118,17 @@ def model_bytes(
             saved.loss_names = None if loss_names == roles.LOSS_NAMES else loss_names
             saved.add_to(graph)
         return writer.write(graph)
+
+
+def int8_bytes(
+    network: Network, names: Sequence[str], samples: Iterable[Mapping[Tensor, Array]]
+) -> bytes:
+    """The inference graph, quantised for the values that these inputs lead to."""
+    with network.exclusive():
+        if network.graph.subgraphs:
+            raise unsupported("full quantisation of a model with control flow")
+        graph = calibration.in_int8(_part(network, True, names), samples, network.settings.threads)
+        return writer.write(_in_use(graph, keeps_inputs=True))
 
 
 def micro_bytes(network: Network, half: bool, changeable: Collection[str]) -> bytes:

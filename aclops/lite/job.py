@@ -14,6 +14,7 @@ from aclops.core.view import Shape
 from aclops.lite import roles, schedule
 from aclops.lite.errors import ERROR, MAX_CALLS, MAX_DEPTH, MAX_NEW_PLANS, failure, need
 from aclops.lite.file.records import DTYPES, FLOAT32, Graph, Node, Subgraph
+from aclops.lite.int8.nodes import with_measured_levels
 from aclops.lite.operators import OPERATORS
 from aclops.lite.operators.control import Closure
 from aclops.lite.segment import Compiler, Plan, Segment
@@ -50,6 +51,7 @@ class Job:
         self, graph: Graph, nodes: Sequence[Node], outputs: Sequence[int], *, training: bool,
         changing: Collection[int], is_half: Callable[[Node], bool], threads: int,
     ) -> None:  # fmt: skip
+        nodes = with_measured_levels(graph, nodes)
         self._graph, self.nodes, self.outputs = graph, roles.updates_last(nodes), outputs
         changing = {*changing, *roles.written(graph, nodes if training else ())}
         known = roles.known(nodes)

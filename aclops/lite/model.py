@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from aclops.executor.foreign import as_array, public
 from aclops.lite import arguments, export, roles
 from aclops.lite.errors import ERROR, INPUT_TENSOR_ERROR, PARAM_INVALID, failure, need
 from aclops.lite.file import reader
-from aclops.lite.file.records import DTYPES, FLOAT32, Graph
+from aclops.lite.file.records import DTYPES, FLOAT32, Graph, Tensor
 from aclops.lite.job import Watcher
 from aclops.lite.network import Network, Settings
 from aclops.lite.operators import Role
@@ -168,11 +168,9 @@ class Model:
     def learning_rate(self, rate: float) -> None:
         self._network.set_rate(arguments.real(rate, "the learning rate"))
 
-    def _run(
-        self, training: bool, arrays: Sequence[Any], watcher: Watcher | None = None
-    ) -> list[Array]:
-        network = self._network
-        graph, needed = network.graph, network.job(training).inputs
+    def _arrays(self, needed: Sequence[int], arrays: Sequence[Any]) -> list[Array]:
+        """Those of the `needed` inputs. The caller may give all."""
+        graph = self._network.graph
         if len(arrays) not in (len(graph.inputs), len(needed)):
             names = ", ".join(graph.tensors[number].name for number in graph.inputs)
             count = len(graph.inputs)
@@ -185,6 +183,13 @@ class Model:
             x, dtype = given[number], self._dtypes[number]
             is_ready = type(x) is np.ndarray and x.dtype == dtype and x.flags.num & _DENSE == _DENSE
             inputs.append(x if is_ready else _converted(x, dtype, graph.label(number)))
+        return inputs
+
+    def _run(
+        self, training: bool, arrays: Sequence[Any], watcher: Watcher | None = None
+    ) -> list[Array]:
+        network = self._network
+        inputs = self._arrays(needed := network.job(training).inputs, arrays)
         results = network.run(training, inputs, None, watcher)
         for number, x in zip(needed, inputs, strict=True):
             network.shapes[number] = x.shape
@@ -205,15 +210,30 @@ class Model:
         loss = self._run(True, arrays)[0]
         return float(loss.item() if loss.size == 1 else loss.mean())
 
+    def _samples(self, given: Any) -> Iterator[dict[Tensor, Array]]:
+        is_series = isinstance(given, Iterable) and not hasattr(given, "shape")
+        need(is_series, "calibration must be a list or an iterator of inputs", PARAM_INVALID)
+        tensors, needed = self._network.graph.tensors, self._network.job(False).inputs
+        for sample in given:
+            arrays = self._arrays(needed, sample if isinstance(sample, tuple | list) else [sample])
+            yield {tensors[number]: x for number, x in zip(needed, arrays, strict=True)}
+
     def export(
         self, path: Any, *, inference_only: bool = False, quantize: bool = False,
-        outputs: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None, calibration: Iterable[Any] | None = None,
     ) -> None:  # fmt: skip
         """Writes a .ms file with the present weights and training state, atomically.
 
         `inference_only` keeps what `predict` runs, and `outputs` what the named tensors need.
         `quantize` stores the weights of products, convolutions and lookups as int8.
+        `calibration` makes an inference model that computes in int8. It has typical inputs: each
+        is an array, or a tuple of what `predict` takes.
         """
         path, names = arguments.path(path, "path"), arguments.texts(outputs, "outputs")
+        if calibration is not None:
+            export.save(path, export.int8_bytes(self._network, names, self._samples(calibration)))
+            return
+        is_flag = not isinstance(quantize, str)
+        need(is_flag, "quantize is a flag: give calibration for full quantisation", PARAM_INVALID)
         is_cut = bool(inference_only or names)
         export.save(path, export.model_bytes(self._network, is_cut, bool(quantize), names))

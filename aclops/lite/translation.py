@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from aclops.core.status import AclError
 from aclops.core.tracing import F, current
 from aclops.lite.errors import ERROR, MAX_KNOWN, check_size, failure, need, translated
 from aclops.lite.file.records import FLOAT16, FLOAT32, Graph, Node
+from aclops.lite.int8 import nodes as int8
 from aclops.lite.operators import OPERATORS, Counted, Site
 
 _LARGEST_HALF = 65504.0
@@ -88,14 +90,16 @@ class Scope:
 
     def record(self, node: Node) -> list[Any]:
         """Its results, of which a file may name more than there are."""
-        operator, is_half = OPERATORS[node.type], self._is_half(node)
+        operator, is_quantised = OPERATORS[node.type], int8.is_quantised(self._graph, node)
+        body = partial(int8.results, self._graph, node) if is_quantised else operator.body
+        is_half = self._is_half(node) and not is_quantised
         try:
             operands = [
                 self.known(number) if position in operator.known else self._operand(number, is_half)
                 for position, number in enumerate(node.inputs)
             ]
             site = Site(node, self._training, self.stored, self._constant, self._take_rounding)
-            made = operator.body(site, *operands)
+            made = body(site, *operands)
             operator.check_unread(node, site)
             results = list(made if isinstance(made, tuple) else [made])[: len(node.outputs)]
             for k, result in enumerate(results):

@@ -36,7 +36,7 @@ def test_recorded_results(monkeypatch, capsys):
     tool = runpy.run_path(str(Path(__file__).parents[2] / "tools/check_models.py"))
     monkeypatch.setattr(sys, "argv", ["check_models.py", str(DATA)])
     assert tool["main"]() == 0
-    assert "6 of 6 models" in capsys.readouterr().out
+    assert "10 of 10 models" in capsys.readouterr().out
     assert not tool["error"]([np.array([1, np.nan])], [np.ones(2)]) <= 1
 
 
@@ -100,7 +100,7 @@ def changed(path, value):
         ("nodes.0.primitive", {"value_type": 73}, NOT_SUPPORT, "HashtableLookup"),
         ("nodes.0.primitive", {"value_type": 191}, NOT_SUPPORT, "Custom"),
         ("nodes.0.primitive", {"value_type": 250}, NOT_SUPPORT, "number 250"),
-        ("nodes.0.quantType", 5, NOT_SUPPORT, "int8"),
+        ("nodes.0.quantType", 7, NOT_SUPPORT, "quantType 7"),
         ("nodes.1.primitive.value.activation_type", 11, NOT_SUPPORT, "activation_type 11"),
         ("allTensors.1.data", None, ERROR, "nothing makes"),
         ("allTensors.1.dims", [-6, -4], ERROR, "negative"),

@@ -106,7 +106,8 @@ def test_no_operator_lacks_a_case():
     trained = {"Accumulate", "Adam", "AdamWeightDecay", "ApplyMomentum", "Assign", "SGD"}
     trained |= {"LSTMGrad", "LSTMGradData", "LSTMGradWeight"}
     random = {"RandomNormal", "RandomStandardNormal", "UniformReal"}
-    assert {entry.values[0] for entry in CASES} >= compiled - trained - random
+    quantising = {"DynamicQuant", "QuantDTypeCast"}  # test_lite_int8.py has them
+    assert {entry.values[0] for entry in CASES} >= compiled - trained - random - quantising
 
 
 def test_a_residual_block_is_one_step_for_each_convolution():

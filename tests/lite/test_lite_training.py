@@ -239,7 +239,9 @@ def test_exports_for_inference():
     close(Model(exported(model, 0, True, ["hidden"])).predict(BATCH[0])[0], hidden)
     export = lite.OH_AI_ExportModelBuffer
     refused(export(model, MINDIR, 0, True, ["none"])[1], ERROR, "'none'")
-    refused(export(model, MINDIR, lite.OH_AI_FULL_QUANT, True, None)[1], NOT_SUPPORT, "int8")
+    refused(export(model, MINDIR, lite.OH_AI_FULL_QUANT, False, None)[1], NOT_SUPPORT, "trainable")
+    full = Model(exported(model, lite.OH_AI_FULL_QUANT, True))
+    close(full.predict(BATCH[0])[0], hidden @ weight(model, "w"), 0.03)
     assert export(model, lite.OH_AI_MODELTYPE_INVALID, 0, True, None) == (None, PARAM_INVALID)
 
 

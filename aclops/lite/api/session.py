@@ -13,7 +13,7 @@ from aclops.core.view import Shape
 from aclops.lite.api.convention import Handle
 from aclops.lite.api.storage import TensorHandle, Weight
 from aclops.lite.errors import ERROR, INPUT_TENSOR_ERROR, PARAM_INVALID, check_size, failure, need
-from aclops.lite.file.records import DTYPES, TYPE_NUMBERS, Node
+from aclops.lite.file.records import DTYPES, TYPE_NUMBERS, Node, Tensor
 from aclops.lite.model import Model
 from aclops.lite.network import Network
 from aclops.lite.segment import Plan
@@ -81,6 +81,11 @@ class Session:
         raise failure(
             INPUT_TENSOR_ERROR, f"the input {graph.label(number)} {problem or 'has no data'}"
         )
+
+    def samples(self) -> dict[Tensor, Array]:
+        """The data of the inputs that have some."""
+        filled = ((k, tensor) for k, tensor in self.inputs.items() if tensor._memory is not None)
+        return {self.network.graph.tensors[k]: self._data(k, tensor) for k, tensor in filled}
 
     def run(self, inputs: dict[int, TensorHandle], before: Any, after: Any) -> None:
         network, training, outputs = self.network, self.training, self.outputs

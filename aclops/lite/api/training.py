@@ -122,7 +122,10 @@ def _exported(model: Any, model_type: Any, quantization: Any, is_cut: Any, names
     check_model_type(model_type)
     kind = arguments.integer(quantization, "quantization_type")
     if kind == OH_AI_QuantizationType.OH_AI_FULL_QUANT:
-        raise unsupported("full int8 quantisation")
+        if network.can_train and not arguments.flag(is_cut, "export_inference_only"):
+            raise unsupported("a trainable export with full int8 quantisation")
+        names = arguments.texts(names, "output_tensor_name")
+        return export.int8_bytes(network, names, [_session(model).samples()])
     return export.model_bytes(
         network, arguments.flag(is_cut, "export_inference_only"),
         kind == OH_AI_QuantizationType.OH_AI_WEIGHT_QUANT,
@@ -137,7 +140,8 @@ def OH_AI_ExportModel(
 ) -> None:  # fmt: skip
     """Writes a .ms file with the present weights, atomically.
 
-    An inference export keeps what the named tensors need, or else the evaluation outputs.
+    An inference export keeps what the named tensors need, or else the evaluation outputs. Full
+    quantisation takes its ranges from the data that the model's inputs hold.
     """
     options = quantization_type, export_inference_only, output_tensor_name
     data = _exported(model, model_type, *options)

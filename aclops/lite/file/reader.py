@@ -27,6 +27,7 @@ from aclops.lite.file import weights
 from aclops.lite.file.parser import Parser
 from aclops.lite.file.records import (
     DTYPES,
+    QUANT_DYNAMIC,
     QUANT_WEIGHT,
     TYPE_NUMBERS,
     Graph,
@@ -93,8 +94,8 @@ def _node(table: dict[str, Any], tensors: Sequence[Any]) -> Node:
         _numbers(f"{where}: {key}", table[key], tensors) for key in ("inputIndex", "outputIndex")
     )
     node = Node(name, operator, next(ends), next(ends), attributes, table["quantType"])
-    if node.quant_type and node.quant_type not in _WEIGHTS_ONLY:
-        raise unsupported(f"{node}: full int8 quantisation (quantType {node.quant_type})")
+    if not 0 <= node.quant_type <= QUANT_DYNAMIC:
+        raise unsupported(f"{node}: quantType {node.quant_type}")
     return node
 
 
@@ -152,10 +153,21 @@ def _constants(graph: Graph, tables: Sequence[dict[str, Any]]) -> list[int]:
     return sorted(constants)
 
 
+def _takes_floats(node: Node) -> bool:
+    """Whether its quantised weights are decoded to floats."""
+    is_product = node.type in ("MatMulFusion", "DynamicQuant")
+    return node.quant_type in _WEIGHTS_ONLY or (node.quant_type == QUANT_DYNAMIC and not is_product)
+
+
 def _decode(graph: Graph, tables: Sequence[dict[str, Any]], budget: int) -> None:
     constants = _constants(graph, tables)
     users = {k: node for node in reversed(graph.nodes) if node.quant_type for k in node.inputs}
-    quantised = {k for k in constants if k in users and weights.is_quantised(tables[k])}
+    quantised = {
+        k
+        for k in constants
+        if k in users and weights.is_quantised(tables[k])
+        if _takes_floats(users[k]) or weights.is_packed(tables[k])
+    }
     number = 0
     try:
         for number in constants:
@@ -171,7 +183,11 @@ def _decode(graph: Graph, tables: Sequence[dict[str, Any]], budget: int) -> None
             tensor.data_type = TYPE_NUMBERS[tensor.value.dtype]
     except AclError as error:
         raise error._within(graph.label(number)) from None
-    for node in graph.nodes:
+    for number, table in enumerate(tables):
+        tensor = graph.tensors[number]
+        if len(table["quantParams"]) and (tensor.value is None or tensor.value.dtype.kind != "f"):
+            tensor.quantisation = table["quantParams"]
+    for node in filter(_takes_floats, graph.nodes):
         node.quant_type = 0
 
 

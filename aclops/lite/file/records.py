@@ -14,9 +14,9 @@ _CODES = "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8"
 _NUMBERS = 30, 32, 33, 34, 35, 37, 38, 39, 40, 42, 43, 44
 DTYPES: dict[int, np.dtype[Any]] = dict(zip(_NUMBERS, map(np.dtype, _CODES.split()), strict=True))
 TYPE_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
-FLOAT16, FLOAT32 = DTYPES[42], DTYPES[43]
+INT8, UINT8, FLOAT16, FLOAT32 = DTYPES[32], DTYPES[37], DTYPES[42], DTYPES[43]
 NHWC = 1
-QUANT_WEIGHT = 4
+QUANT_WEIGHT, QUANT_ALL, QUANT_DYNAMIC = 4, 5, 6
 
 
 @dataclass(eq=False)
@@ -30,6 +30,8 @@ class Tensor:
     format: int = NHWC
     # Further fields of the table, for the writer. The reader has decoded what they describe.
     stored: dict[str, Any] = field(default_factory=dict)
+    quantisation: Array | None = None  # its `QUANT_PARAM` records, unless it was decoded to floats
+    measured: int = 0  # of a DynamicQuant's result: the tensor that a job keeps its scales in
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ import numpy as np
 from aclops.core.dtypes import Array
 from aclops.lite.errors import check_size, need, unsupported
 from aclops.lite.file import packing
-from aclops.lite.file.records import DTYPES, FLOAT16, FLOAT32, TYPE_NUMBERS, Graph, Node, Tensor
+from aclops.lite.file.records import DTYPES, FLOAT16, FLOAT32, Graph, Node, Tensor
 from aclops.lite.file.schema import quant_params
 
 _PLAIN, _INDEXED, _SPARSE, _ENTROPY, _BIT_PACKED, _ENTROPY_INTEGERS = range(6)
@@ -40,6 +40,15 @@ def is_quantised(table: dict[str, Any]) -> bool:
     """Whether a tensor needs its parameters, provided that its node has quantised weights."""
     is_narrow = table["dataType"] in (_INT8, _INT16) and len(table["quantParams"]) > 0
     return is_narrow or table["weightQuantCompressType"] not in (_PLAIN, _ENTROPY)
+
+
+def is_packed(table: dict[str, Any]) -> bool:
+    """Whether its integers are not those that a kernel for int8 could take."""
+    is_narrow = table["dataType"] == _INT8 and len(table["quantParams"]) > 0
+    has_bytes = not is_narrow or table["quantParams"]["numBits"][0] == 8
+    return (
+        not has_bytes or table["dataType"] == _INT16 or table["weightQuantCompressType"] != _PLAIN
+    )
 
 
 def decoded_size(table: dict[str, Any]) -> int:
@@ -118,16 +127,14 @@ def decoded(table: dict[str, Any], axis: int | None) -> Array:
         return _plain(table) if axis is None else _dequantised(table, axis)
 
 
-def quantised(tensor: Tensor, value: Array, axis: int) -> Tensor:
-    """As int8, with a symmetric scale for each channel."""
+def quantised(tensor: Tensor, value: Array, axis: int, least: Any = 0) -> Tensor:
+    """As int8, with a symmetric scale for each channel, which is at least `least`."""
     others = tuple(k for k in range(value.ndim) if k != axis % value.ndim)
     scales = np.abs(value).max(others, keepdims=True).astype(np.float64) / 127
     need(np.isfinite(scales).all(), f"the weight {tensor.name!r} has a NaN or an infinity")
+    scales = np.maximum(scales.ravel(), least).reshape(scales.shape)
     params, scales = quant_params(scales.size), np.where(scales > 0, scales, 1)
     params["scale"], params["inited"] = scales.ravel(), True
     params["min"], params["max"] = -127 * params["scale"], 127 * params["scale"]
     integers = np.rint(value / scales).astype(np.int8)
-    stored = {"quantParams": params}
-    return Tensor(
-        tensor.name, TYPE_NUMBERS[integers.dtype], value.shape, integers, tensor.format, stored
-    )
+    return Tensor(tensor.name, _INT8, value.shape, integers, tensor.format, quantisation=params)

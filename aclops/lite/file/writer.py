@@ -101,6 +101,7 @@ def _tensor(tensor: Tensor) -> dict[str, Any]:
         "dims": tensor.shape,
         "format": tensor.format,
         "data": None if value is None else np.ravel(value).view(np.uint8),
+        "quantParams": tensor.quantisation,
     } | tensor.stored
 
 

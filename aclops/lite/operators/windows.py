@@ -47,7 +47,7 @@ def _padding(
     return tuple(listed[::2]), tuple(listed[1::2])
 
 
-def _geometry(at: Site, x: Shape, weight: Shape) -> tuple[Any, ...]:
+def convolution_settings(at: Site, x: Shape, weight: Shape) -> tuple[Any, ...]:
     """The settings of `asymmetric_convolution`."""
     strides, gaps = _pair(at, "stride"), _pair(at, "dilation")
     before, after = _padding(at, at.pad_list, x, spans_of(weight[2:], gaps), strides)
@@ -57,7 +57,7 @@ def _geometry(at: Site, x: Shape, weight: Shape) -> tuple[Any, ...]:
 @operator("Conv2DFusion", weight=1, ignores=_DESCRIPTIVE)
 def _convolution(at: Site, x: Any, weight: Any, bias: Any = None) -> Any:
     x, weight = planes(x), planes(weight, "the weight")
-    settings = _geometry(at, x.shape, weight.shape)
+    settings = convolution_settings(at, x.shape, weight.shape)
     rounds = _WINOGRAD_TAPS in weight.shape[2:] and len(weight) >= _WINOGRAD_CHANNELS
     y = F.asymmetric_convolution(
         x, weight, *settings, cube_math_type=int(rounds and at.may_round())
@@ -91,7 +91,7 @@ def _blank(shape: Array, like: Any) -> Any:
 
 
 def _gradient(at: Site, dy: Any, x: Any, weight: Any, which: int) -> Any:
-    settings, mask = _geometry(at, x.shape, weight.shape), (which == 0, which == 1)
+    settings, mask = convolution_settings(at, x.shape, weight.shape), (which == 0, which == 1)
     found = F.asymmetric_convolution_backward(planes(dy, "dy"), x, weight, *settings, mask)
     return activated(at, found.transpose(TO_NHWC))
 
@@ -106,7 +106,7 @@ def _filter_gradient(at: Site, dy: Any, x: Any, shape: Array) -> Any:
     return _gradient(at, dy, planes(x), _blank(shape, dy), 1)
 
 
-def _window(at: Site, x: Any) -> tuple[Shape, Shape, Shape, Shape]:
+def pool_window(at: Site, x: Any) -> tuple[Shape, Shape, Shape, Shape]:
     """The kernel, the strides and the padding, which reaches to the end of the last window.
 
     Lite has at least one window, and on rounding up keeps one that begins after the input.
@@ -135,7 +135,7 @@ def _has_empty_window(x: Any, *window: Shape) -> bool:
 def _max_pool(at: Site, x: Any) -> Any:
     image = planes(x)
     whole = image.shape[2:], (1, 1), *_NO_PADDING
-    kernel, strides, before, after = whole if at.get("global") else _window(at, image)
+    kernel, strides, before, after = whole if at.get("global") else pool_window(at, image)
     if any(pad >= size for pad, size in zip(before + after, kernel * 2, strict=True)):
         # A window with nothing in it gives the lowest float.
         need(x.dtype.kind == "f", f"the input is {x.dtype}, not a float")
@@ -150,7 +150,7 @@ def _max_pool(at: Site, x: Any) -> Any:
 @operator("AvgPoolFusion", ignores="kernel_size", round_mode=(0, 1))
 def _avg_pool(at: Site, x: Any) -> Any:
     x = planes(x)
-    window = _window(at, x)
+    window = pool_window(at, x)
     y = F.asymmetric_avg_pool(x, *window, False, False)
     need(not _has_empty_window(x, *window), "a window lies outside the input, and has no mean")
     return activated(at, y.transpose(TO_NHWC))
@@ -159,8 +159,8 @@ def _avg_pool(at: Site, x: Any) -> Any:
 @operator("MaxPoolGrad", role=Role.GRADIENT)
 def _max_pool_gradient(at: Site, x: Any, _: Any, dy: Any) -> Any:
     x = planes(x)
-    places = F.asymmetric_max_pool(x, *_window(at, x), False, True)[1]
-    dx = F.asymmetric_max_pool_backward(planes(dy, "dy"), x, places, *_window(at, x))
+    places = F.asymmetric_max_pool(x, *pool_window(at, x), False, True)[1]
+    dx = F.asymmetric_max_pool_backward(planes(dy, "dy"), x, places, *pool_window(at, x))
     return dx.transpose(TO_NHWC)
 
 
@@ -168,7 +168,7 @@ def _max_pool_gradient(at: Site, x: Any, _: Any, dy: Any) -> Any:
 def _avg_pool_gradient(at: Site, x: Any, _: Any, dy: Any) -> Any:
     """It divides by the whole window, although the pool leaves the padding out."""
     x = planes(x)
-    dx = F.asymmetric_avg_pool_backward(planes(dy, "dy"), x, *_window(at, x), False, True)
+    dx = F.asymmetric_avg_pool_backward(planes(dy, "dy"), x, *pool_window(at, x), False, True)
     return dx.transpose(TO_NHWC)
 
 
