@@ -36,7 +36,7 @@ class Case:
     torch: Callable[..., Any] | None = None
     numpy: Callable[..., Any] | None = None
     prepared: Prepare | tuple[Prepare, ...] = ()
-    peer: str = ""  # the name of the one prepared peer, if that is not PyTorch
+    peer: str = ""  # the names of the prepared peers, between commas, if they are not PyTorch
     # Like `torch`, but it only gives the right results. By default the first peer does.
     judge: Callable[..., Any] | None = None
     # The error allowed, relative to the largest output. By default it follows the dtype.

@@ -99,7 +99,7 @@ def measure(torch: Any, case: Case, rounds: int = 5) -> Timing:
     if case.torch:
         sides["torch"] = partial(case.torch, torch, *given["torch"])
     for k, prepare in enumerate(filter(None, leaves(case.prepared)), 1):
-        name = case.peer or "torch" + "*" * k
+        name = case.peer.split(", ")[k - 1] if case.peer else "torch" + "*" * k
         sides[name], given[name] = prepare(torch, *given["torch"]), given["torch"]
     if case.numpy:
         given["numpy"] = list(case.arguments())

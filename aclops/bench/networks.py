@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import math
+import tempfile
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +15,7 @@ from aclops.bench.case import normal
 from aclops.core.dtypes import Array
 from aclops.lite.file.records import Graph
 from aclops.lite.file.writer import write
+from aclops.lite.model import Model
 
 IMAGE = (1, 224, 224, 3)
 CLASSES = 1000
@@ -107,48 +112,104 @@ def as_lite(layers: list[Layer]) -> bytes:
     return write(graph)
 
 
-def as_onnx(layers: list[Layer]) -> bytes:
-    """It takes channels first, as onnxruntime prefers."""
-    from onnx import TensorProto, helper, numpy_helper
+def in_int8(model: bytes, sample: Array) -> bytes:
+    """Exported with full quantisation."""
+    with tempfile.TemporaryDirectory() as folder:
+        Model(model).export(path := Path(folder, "int8.ms"), calibration=[sample])
+        return path.read_bytes()
 
-    nodes: list[Any] = []
-    constants: dict[str, Any] = {"zero": np.float32(0), "six": np.float32(6)}
 
-    def node(kind: str, inputs: list[str], output: str = "", **attributes: Any) -> str:
-        output = output or f"part{len(nodes)}"
-        nodes.append(helper.make_node(kind, inputs, [output], **attributes))
+def in_pytorch(torch: Any, layers: list[Layer], image: Any) -> list[Any]:
+    """All the values, with their channels first."""
+    functional, values = torch.nn.functional, [image.permute(0, 3, 1, 2)]
+    for layer in layers:
+        x, weights = values[layer.inputs[0]], map(torch.from_numpy, layer.weights)
+        if layer.kind == "conv":
+            y = functional.conv2d(x, *weights, layer.stride, layer.taps // 2, 1, layer.groups)
+        elif layer.kind == "max_pool":
+            y = functional.max_pool2d(x, layer.taps, layer.stride, layer.taps // 2)
+        elif layer.kind == "dense":
+            y = functional.linear(x, *weights)
+        else:
+            y = x + values[layer.inputs[1]] if layer.kind == "add" else x.mean((2, 3))
+        values.append(getattr(functional, layer.activation)(y) if layer.activation else y)
+    return values
+
+
+class OnnxGraph:
+    def __init__(self) -> None:
+        self._onnx, self._nodes, self._constants = import_module("onnx"), list[Any](), list[Any]()
+
+    def node(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """An input that is not a name becomes a constant."""
+        names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
+        output = f"value{len(self._nodes)}"
+        self._nodes.append(self._onnx.helper.make_node(kind, names, [output], **attributes))
         return output
 
-    for number, layer in enumerate(layers, 1):
-        weights = {f"weight{number}.{k}": array for k, array in enumerate(layer.weights)}
-        constants |= weights
-        inputs, output = [*(f"value{k}" for k in layer.inputs), *weights], f"value{number}"
-        first, taps = "" if layer.activation else output, layer.taps
-        window = {
-            "kernel_shape": [taps] * 2,
-            "pads": [taps // 2] * 4,
-            "strides": [layer.stride] * 2,
-        }
-        if layer.kind == "mean":
-            first = node("Flatten", [node("GlobalAveragePool", inputs)], first)
-        else:
-            kind, attributes = {
-                "conv": ("Conv", {**window, "group": layer.groups}),
-                "max_pool": ("MaxPool", window),
-                "add": ("Add", {}),
-                "dense": ("Gemm", {"transB": 1}),
-            }[layer.kind]
-            first = node(kind, inputs, first, **attributes)  # type: ignore[arg-type]
-        if layer.activation == "relu":
-            node("Relu", [first], output)
-        elif layer.activation:
-            node("Clip", [first, "zero", "six"], output)
+    def _constant(self, value: Any) -> str:
+        name = f"constant{len(self._constants)}"
+        self._constants.append(self._onnx.numpy_helper.from_array(np.asarray(value), name))
+        return name
 
+    def serialised(self, shape: Sequence[int], output: str) -> bytes:
+        """Its one input is "x"."""
+        helper, real = self._onnx.helper, self._onnx.TensorProto.FLOAT
+        x, y = (
+            helper.make_tensor_value_info(n, real, s) for n, s in (("x", shape), (output, None))
+        )
+        graph = helper.make_graph(self._nodes, "network", [x], [y], self._constants)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+        return bytes(model.SerializeToString())
+
+
+def _int8_weights(graph: OnnxGraph, weight: Array, bias: Array, step: Any) -> list[str]:
+    scales = np.abs(weight).reshape(len(weight), -1).max(1) / np.float32(127)
+    integers = np.rint(weight.T / scales).T.astype(np.int8), np.rint(bias / scales / step)
+    return [
+        graph.node("DequantizeLinear", x, scale, np.zeros(len(x), x.dtype), axis=0)
+        for x, scale in ((integers[0], scales), (integers[1].astype(np.int32), scales * step))
+    ]
+
+
+def as_onnx(layers: list[Layer], samples: Sequence[Any] = ()) -> bytes:
+    """With channels first, as the peers prefer. A sample of each value makes it int8.
+
+    That has unsigned activations and signed weights, which is the peers' fastest form.
+    """
+    graph, steps = OnnxGraph(), list[Any]()
+
+    def rounded(x: str, like: int) -> str:
+        if not samples:
+            return x
+        low, high = min(float(samples[like].min()), 0), max(float(samples[like].max()), 0)
+        steps.append(np.float32((high - low) / 255))
+        levels = steps[-1], np.uint8(round(-low / steps[-1]))
+        return graph.node("DequantizeLinear", graph.node("QuantizeLinear", x, *levels), *levels)
+
+    values = [rounded("x", 0)]
+    for number, layer in enumerate(layers, 1):
+        inputs, taps, first = [values[k] for k in layer.inputs], layer.taps, layer.inputs[0]
+        weights: Any = layer.weights
+        weights = _int8_weights(graph, *weights, steps[first]) if samples and weights else weights
+        window = {"kernel_shape": [taps] * 2, "pads": [taps // 2] * 4}
+        window["strides"] = [layer.stride] * 2
+        kind, attributes = {
+            "conv": ("Conv", {**window, "group": layer.groups}),
+            "max_pool": ("MaxPool", window),
+            "add": ("Add", {}),
+            "mean": ("GlobalAveragePool", {}),
+            "dense": ("Gemm", {"transB": 1}),
+        }[layer.kind]
+        y = graph.node(kind, *inputs, *weights, **attributes)  # type: ignore[arg-type]
+        if layer.activation == "relu":
+            y = graph.node("Relu", y)
+        elif layer.activation:
+            y = graph.node("Clip", y, np.float32(0), np.float32(6))
+        y = rounded(y, first if layer.kind == "max_pool" else number)
+        if layer.kind == "mean":
+            y = rounded(graph.node("Flatten", y), number)
+            del steps[number:-1]
+        values.append(y)
     batch, height, width, channels = IMAGE
-    ends = ("value0", (batch, channels, height, width)), (output, (batch, CLASSES))
-    image, logits = (helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in ends)
-    used = {name for made in nodes for name in made.input}
-    tensors = [numpy_helper.from_array(np.asarray(constants[n]), n) for n in constants if n in used]
-    graph = helper.make_graph(nodes, "network", [image], [logits], tensors)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-    return bytes(model.SerializeToString())
+    return graph.serialised((batch, channels, height, width), values[-1])

@@ -160,7 +160,8 @@ def building_seconds(name: str, *, by_peer: bool = False) -> float:
         file.write((networks.as_onnx if by_peer else networks.as_lite)(layers))
         file.flush()
         code = f"import aclops; aclops.lite.Model({file.name!r}).outputs"
-        peer = f"import onnxruntime; onnxruntime.InferenceSession({file.name!r})"
+        peer = "import os; os.environ['ORT_DISABLE_TELEMETRY'] = '1'; import onnxruntime; "
+        peer += f"onnxruntime.InferenceSession({file.name!r})"
         return min(process_seconds(peer if by_peer else code) for _ in range(3))
 
 

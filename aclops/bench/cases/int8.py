@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import aclops
+from aclops.bench import runtimes
 from aclops.bench.case import Case, CompiledCase, empty
 
 
@@ -23,7 +24,7 @@ def _unsigned(values: Any) -> Any:
 
 def _session(torch: Any, a: Any, b: Any, *, is_constant: bool) -> Callable[[], Any]:
     """Unsigned operands have 128 added."""
-    onnx, runtime = import_module("onnx"), import_module("onnxruntime")
+    onnx = import_module("onnx")
     given, constants = {"a": a, "b": b}, {"a0": np.array(128, np.uint8)}
     constants["b0"] = np.array(128 * (b.dtype == np.uint8), b.dtype)
     constants |= {"b": given.pop("b")} if is_constant else {}
@@ -35,9 +36,7 @@ def _session(torch: Any, a: Any, b: Any, *, is_constant: bool) -> Callable[[], A
         [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()],
     )  # fmt: skip
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    return partial(runtime.InferenceSession(model.SerializeToString(), options).run, None, given)
+    return runtimes.onnxruntime(model.SerializeToString(), torch.get_num_threads(), given)
 
 
 def _by_onnxruntime(is_constant: bool, torch: Any, a: Any, b: Any, _: Any) -> Callable[[], Any]:

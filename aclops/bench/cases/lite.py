@@ -1,51 +1,62 @@
-"""Lite models against onnxruntime, with the same weights. Each side has its own layout."""
+"""Lite models against onnxruntime and OpenVINO, with the same weights and the same precision.
+
+Each side has its own layout. Without VNNI the peers' int8 sums may saturate, and ours do not.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import aclops
+from aclops.bench import runtimes
 from aclops.bench.case import Case, empty, normal
-from aclops.bench.networks import CLASSES, IMAGE, NETWORKS, as_lite, as_onnx
+from aclops.bench.networks import CLASSES, IMAGE, NETWORKS, as_lite, as_onnx, in_int8, in_pytorch
+
+_PEERS = runtimes.onnxruntime, runtimes.openvino
+_PEER_NAMES = "onnxruntime, OpenVINO"
+_INT8_TOLERANCE = 0.05  # from the float32 network
 
 
 @dataclass(frozen=True)
 class _Prediction(Case):
-    """`operator` names the network. The arguments are the image and the output."""
+    """The arguments are the input and the output. `model` gives the file, from that input."""
+
+    model: Callable[[Any], bytes] = bytes
 
     def outputs(self, arguments: Sequence[Any]) -> list[Any]:
         return [arguments[1]]
 
     def runner(self, arguments: Sequence[Any]) -> tuple[Callable[[], None], int]:
-        (image, out), model = arguments, aclops.lite.Model(as_lite(NETWORKS[self.operator]()))
+        (x, out), model = arguments, aclops.lite.Model(self.model(arguments[0]))
 
         def run() -> None:
-            out[...] = model.predict(image)[0]
+            out[...] = model.predict(x)[0]
 
         plan = model._plan()
         assert plan is not None
         return run, plan.launch._program.workspace
 
 
-def _by_onnxruntime(name: str, torch: Any, image: Any, _: Any) -> Callable[[], Any]:
-    runtime = import_module("onnxruntime")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = runtime.InferenceSession(as_onnx(NETWORKS[name]()), options)
-    return partial(session.run, None, {"value0": image.permute(0, 3, 1, 2).contiguous().numpy()})
+def _classifier(name: str, is_int8: bool) -> Case:
+    def model(image: Any) -> bytes:
+        floats = as_lite(NETWORKS[name]())
+        return in_int8(floats, image) if is_int8 else floats
+
+    def prepared(peer: Any, torch: Any, image: Any, _: Any) -> Any:
+        layers, x = NETWORKS[name](), image.permute(0, 3, 1, 2).contiguous().numpy()
+        samples = in_pytorch(torch, layers, image) if is_int8 else ()
+        return peer(as_onnx(layers, samples), torch.get_num_threads(), {"x": x})
+
+    return _Prediction(
+        f"{name} {'int8' if is_int8 else 'float32'} at 224x224", name,
+        lambda: (normal(IMAGE), empty((1, CLASSES))), model=model,
+        prepared=tuple(partial(prepared, peer) for peer in _PEERS), peer=_PEER_NAMES,
+        judge=lambda torch, image, _: in_pytorch(torch, NETWORKS[name](), image)[-1],
+        tolerance=_INT8_TOLERANCE if is_int8 else None,
+    )  # fmt: skip
 
 
-CASES: list[Case] = [
-    _Prediction(
-        f"{name} at 224x224",
-        name,
-        lambda: (normal(IMAGE), empty((1, CLASSES))),
-        prepared=partial(_by_onnxruntime, name),
-        peer="onnxruntime",
-    )
-    for name in NETWORKS
-]
+CASES: list[Case] = [_classifier(name, is_int8) for is_int8 in (False, True) for name in NETWORKS]
