@@ -1397,6 +1397,15 @@ def group_quant(x: _t.Tensor, scale: _t.Tensor, group_index: _t.Tensor, offset: 
     """`ascend_quant` of a matrix, with a row of `scale` for each group of rows, and one offset.
 
     `group_index` has the end of each group. Rows after the last get zeros."""
+def int_conv2d(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None = None, stride: _t.Ints = (1,), padding: _t.Ints = (0,), padding_after: _t.Ints | None = None, dilation: _t.Ints = (1,), groups: _b.int = 1, zero_point: _b.int = 0, weight_zero_point: _t.Ints = (0,), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The exact int32 `conv2d` of `input - zero_point` and `weight - weight_zero_point`.
+
+    Both are int8, and best have their channels last, as the result has. The weight has one zero
+    point, or one for each output channel. `padding_after` is for the far ends, if it differs. Sums
+    wrap. In a compiled function, what is done to the result happens before it is stored. A line of
+    the result may span 2^28 elements of the padded input."""
+def int_matmul(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`int_mm` for batches of matrices, which broadcast."""
 def quant_matmul(x1: _t.Tensor, x2: _t.Tensor, x2_scale: _t.Tensor, x1_scale: _t.Tensor | None = None, bias: _t.Tensor | None = None, dtype: _t.DType | None = None, *, x2_offset: _t.Tensor | None = None, y_offset: _t.Tensor | None = None, transpose_x1: _b.bool = False, transpose_x2: _b.bool = False, group_size: _b.int = 0, y_scale: _t.Tensor | None = None, x1_offset: _t.Tensor | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`(x1 @ x2) * x2_scale * x1_scale + bias`, for quantised matrices or batches of them.
 
@@ -1427,6 +1436,13 @@ def quantize(input: _t.Tensor, scales: _t.Tensor, zero_points: _t.Tensor | None,
 
     These are the integers of PyTorch's quantised tensors. The scales and the zero points each have
     one element, or one for each index of `axis`."""
+def requantize(input: _t.Tensor, scale: _t.Tensor, offset: _t.Tensor, nudge: _t.Tensor | None = None, low: _b.int = -128, high: _b.int = 127, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`clamp(round(input * scale + offset), low, high)` as int8, computed in float32.
+
+    `nudge` is added before rounding, with the sign of `input`. Ties go to the even integer, and NaN
+    gives `low`."""
+def rescale(input: _t.Tensor, scale: _t.Tensor, zero_point: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`(input - zero_point) * scale` in float32, for integers that stand for real numbers."""
 def swi_glu_quant(x: _t.Tensor, smooth_scales: _t.Tensor | None = None, offsets: _t.Tensor | None = None, group_index: _t.Tensor | None = None, activate_left: _b.bool = False, quant_mode: _b.str = 'static', group_list_type: _b.int = 0, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """SwiGLU along the rows, times `smooth_scales`, as INT8 or as INT4 in pairs.
 

@@ -434,6 +434,9 @@ MODULES = {
         clipped_swiglu aclnnClippedSwiglu dequant_swiglu_quant aclnnDequantSwigluQuant
         aclnnDequantSwigluQuantV2 gelu_quant aclnnGeluQuant swi_glu_quant aclnnSwiGluQuantV2
     """,
+    "quant.integer": """
+        int_conv2d int_matmul requantize rescale
+    """,
     "quant.products": """
         fused_quant_matmul aclnnFusedQuantMatmul aclnnFusedQuantMatmulWeightNz quant_matmul
         aclnnQuantMatmulV5 quant_matmul_add_ aclnnQuantBatchMatmulInplaceAdd quant_matmul_reduce_sum

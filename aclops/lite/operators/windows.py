@@ -176,7 +176,7 @@ def _avg_pool_gradient(at: Site, x: Any, _: Any, dy: Any) -> Any:
 def _adder(at: Site, x: Any, weight: Any, bias: Any = None) -> Any:
     """A convolution whose terms are negated distances in place of products."""
     x, weight = planes(x), planes(weight, "the weight")
-    strides, before, after, gaps, *_ = _geometry(at, x.shape, weight.shape)
+    strides, before, after, gaps, *_ = convolution_settings(at, x.shape, weight.shape)
     padded = F.constant_pad_nd(x, (before[1], after[1], before[0], after[0]))
     patches = F.unfold(padded, weight.shape[2:], gaps, (0, 0), strides).mT
     rows = (padded.shape[2] - spans_of(weight.shape[2:], gaps)[0]) // strides[0] + 1
