@@ -5,6 +5,8 @@ THREADS ?= 2
 BENCH ?= .
 ACL_GRAPH ?= off
 
+export BENCH
+PATTERN = pattern=$$(.venvs/asv/bin/python tools/asv_pattern.py "$$BENCH")
 ASV = cd asv_bench && ACLOPS_NUM_THREADS=$(THREADS) ../.venvs/asv/bin/asv
 
 # Together, these tests compile each of the Numba kernels.
@@ -85,14 +87,14 @@ bench: .venvs/bench/ready
 
 # Measures the last commit and builds the site in asv_bench/.asv/html.
 asv: asv-machine
-	$(ASV) run --show-stderr --bench '$(BENCH)' $(ARGS) 'HEAD^!'
+	$(PATTERN) && $(ASV) run --show-stderr --bench "$$pattern" $(ARGS) 'HEAD^!'
 	$(ASV) publish
 
 # Fails if the last commit is more than 1.2 times slower than BASE. Each benchmark compiles its
 # kernels in its set-up, so the timed part has a warm cache.
 bench-compare: asv-machine
-	$(ASV) continuous --factor 1.2 --interleave-rounds --split --show-stderr \
-		--bench '$(BENCH)' $(ARGS) '$(BASE)' HEAD
+	$(PATTERN) && $(ASV) continuous --factor 1.2 --interleave-rounds --split --show-stderr \
+		--bench "$$pattern" $(ARGS) '$(BASE)' HEAD
 
 asv-machine: .venvs/asv/ready
 	$(ASV) machine --yes > /dev/null

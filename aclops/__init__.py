@@ -25,10 +25,12 @@ _HOMES = {
     "get_num_threads": "codegen.threads",
     "grad": "graph.grad",
     "infer": "calls.inference",
+    "manual_seed": "calls.generator",
     "plan": "calls.python_api",
     "profile": "measure.profiler",
     "set_num_threads": "codegen.threads",
     "static": "graph.sandbox.trust",
+    "to_torch": "calls.to_torch",
     "value_and_grad": "graph.grad",
 }
 _MODULES = ("acl", "aclnn", "dropin", "hccl", "lite")
@@ -36,15 +38,21 @@ _MODULES = ("acl", "aclnn", "dropin", "hccl", "lite")
 
 def _load(name: str) -> object:
     if name == "__all__":
-        names = " ".join(_import("aclops.ops._registry").MODULES.values()).split()
+        index = _import("aclops.ops._registry")
+        names = " ".join([*index.MODULES.values(), index.COMPOSITES]).split()
         return sorted([*_HOMES, *_MODULES, *(n for n in names if not n.startswith("aclnn"))])
     if name in _MODULES:
         return _import(f"aclops.{name}")
     if name in _HOMES:
         return getattr(_import(f"aclops.{_HOMES[name]}"), name)
-    if not name.startswith(("_", "aclnn")) and (form := _import("aclops.ops.catalogue").find(name)):
+    if name.startswith("_"):
+        raise AttributeError(f"module 'aclops' has no attribute {name!r}")
+    if name in _import("aclops.ops._registry").COMPOSITES.split():
+        first = _import("aclops.composite.catalogue").ALIASES.get(name)
+        return __getattr__(first) if first else _import("aclops.graph.composites").function(name)
+    if not name.startswith("aclnn") and (form := _import("aclops.ops.catalogue").find(name)):
         return _import("aclops.calls.python_api").function(form)
-    raise AttributeError(f"module 'aclops' has no attribute {name!r}")
+    raise _import("aclops.core.names").absent(__name__, name, __dir__)
 
 
 def __getattr__(name: str) -> object:

@@ -18,10 +18,12 @@ from aclops.graph.custom import custom_kernel as custom_kernel
 from aclops.codegen.threads import get_num_threads as get_num_threads
 from aclops.graph.grad import grad as grad
 from aclops.calls.inference import infer as infer
+from aclops.calls.generator import manual_seed as manual_seed
 from aclops.calls.python_api import plan as plan
 from aclops.measure.profiler import profile as profile
 from aclops.codegen.threads import set_num_threads as set_num_threads
 from aclops.graph.sandbox.trust import static as static
+from aclops.calls.to_torch import to_torch as to_torch
 from aclops.graph.grad import value_and_grad as value_and_grad
 
 __version__: _b.str
@@ -1830,3 +1832,264 @@ def tanh(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | No
     """The hyperbolic tangent."""
 def trunc(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Rounds towards zero."""
+def zeros(*size: _t.Argument, dtype: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Of float32, by default. """
+def empty(*size: _t.Argument, dtype: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The same as `zeros`. """
+def ones(*size: _t.Argument, dtype: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Of float32, by default. """
+def full(size: _t.Argument, fill_value: _t.Argument, *, dtype: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """By default of bool, int64, float32 or complex64, as the number is. """
+def empty_like(input: _t.Argument, *, dtype: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Zeros of its shape. """
+def full_like(input: _t.Argument, fill_value: _t.Argument, *, dtype: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """One number, in its shape. """
+def rand(*size: _t.Argument, dtype: _t.Argument = None, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Uniform in [0, 1). """
+def rand_like(input: _t.Argument, *, dtype: _t.Argument = None, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Uniform in [0, 1), in its shape. """
+def randn(*size: _t.Argument, dtype: _t.Argument = None, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """From the standard normal distribution. """
+def randn_like(input: _t.Argument, *, dtype: _t.Argument = None, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """From the standard normal distribution, in its shape. """
+def randint(low: _t.Argument = None, high: _t.Argument = None, size: _t.Argument = None, *, dtype: _t.Argument = None, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Integers in [low, high), of int64 by default. `randint(high, size)` starts from 0. """
+def reshape(input: _t.Argument, shape: _t.Argument) -> _t.Results:
+    """With another shape, in which one length may be -1. A copy if the strides allow no view. """
+def flatten(input: _t.Argument, start_dim: _t.Argument = 0, end_dim: _t.Argument = -1) -> _t.Results:
+    """With the axes from `start_dim` to `end_dim` merged, as by `reshape`. """
+def ravel(input: _t.Argument) -> _t.Results:
+    """With one axis, as by `reshape`. """
+def unflatten(input: _t.Argument, dim: _t.Argument, sizes: _t.Argument) -> _t.Results:
+    """With one axis cut into several. """
+def squeeze(input: _t.Argument, dim: _t.Argument = None) -> _t.Results:
+    """Without the axes of length 1: all of them, or those among `dim`. """
+def unsqueeze(input: _t.Argument, dim: _t.Argument) -> _t.Results:
+    """With a new axis of length 1. """
+def transpose(input: _t.Argument, dim0: _t.Argument, dim1: _t.Argument) -> _t.Results:
+    """With two axes swapped. """
+def t(input: _t.Argument) -> _t.Results:
+    """The transpose of a matrix. A vector or a number stays as it is. """
+def movedim(input: _t.Argument, source: _t.Argument, destination: _t.Argument) -> _t.Results:
+    """With the axes `source` at the places `destination`. """
+def narrow(input: _t.Argument, dim: _t.Argument, start: _t.Argument, length: _t.Argument) -> _t.Results:
+    """A range of one axis. """
+def select(input: _t.Argument, dim: _t.Argument, index: _t.Argument) -> _t.Results:
+    """One place on an axis, without that axis. """
+def unbind(input: _t.Argument, dim: _t.Argument = 0) -> _t.Results:
+    """Each place on an axis. """
+def chunk(input: _t.Argument, chunks: _t.Argument, dim: _t.Argument = 0) -> _t.Results:
+    """At most so many parts, all of one length but the last. """
+def tensor_split(input: _t.Argument, indices_or_sections: _t.Argument, dim: _t.Argument = 0) -> _t.Results:
+    """Parts that start at those indices, or so many of near-equal length. """
+def hsplit(input: _t.Argument, indices_or_sections: _t.Argument) -> _t.Results:
+    """`tensor_split` of the columns, into equal parts. """
+def vsplit(input: _t.Argument, indices_or_sections: _t.Argument) -> _t.Results:
+    """`tensor_split` of the rows, into equal parts. """
+def dsplit(input: _t.Argument, indices_or_sections: _t.Argument) -> _t.Results:
+    """`tensor_split` of the third axis, into equal parts. """
+def broadcast_to(input: _t.Argument, size: _t.Argument) -> _t.Results:
+    """Repeated along new axes and those of length 1, read-only. -1 keeps a length. """
+def broadcast_tensors(*tensors: _t.Argument) -> _t.Results:
+    """All with their common shape, read-only. """
+def meshgrid(*tensors: _t.Argument, indexing: _t.Argument = 'ij') -> _t.Results:
+    """Each vector along its own axis of a grid, read-only. "xy" swaps the first two axes. """
+def atleast_1d(input: _t.Argument) -> _t.Results:
+    """With one axis or more. """
+def atleast_2d(input: _t.Argument) -> _t.Results:
+    """With two axes or more. A vector becomes a row. """
+def atleast_3d(input: _t.Argument) -> _t.Results:
+    """With three axes or more. A matrix gets a last one. """
+def detach(input: _t.Argument) -> _t.Results:
+    """The same values, through which no gradient flows. """
+def numel(input: _t.Argument) -> _t.Results:
+    """The number of elements. """
+def square(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The second power. """
+def positive(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """A copy of a tensor of numbers. """
+def isnan(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Whether each is NaN. """
+def isinf(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Whether each is infinite, or has an infinite part. """
+def isreal(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Whether each has no imaginary part. """
+def sgn(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The sign, which for a complex number has its angle. """
+def deg2rad(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Degrees as radians. """
+def rad2deg(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Radians as degrees. """
+def i0(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The modified Bessel function of the first kind and of order 0. """
+def copysign(input: _t.Argument, other: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The size of one with the sign of the other. """
+def float_power(input: _t.Argument, exponent: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """A power, in double precision. """
+def fmax(input: _t.Argument, other: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The greater one, or that which is not NaN. """
+def fmin(input: _t.Argument, other: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The lesser one, or that which is not NaN. """
+def heaviside(input: _t.Argument, values: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """0 below 0, 1 above it, and `values` at it. """
+def hypot(input: _t.Argument, other: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The root of the sum of two squares, which do not overflow. """
+def ldexp(input: _t.Argument, other: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """`input` times 2 to the power of `other`. """
+def lcm(input: _t.Argument, other: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The least common multiple of integers. """
+def relu6(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Clamped from 0 to 6. """
+def selu(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The ELU that keeps a mean of 0 and a variance of 1. """
+def softsign(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """x / (1 + |x|). """
+def tanhshrink(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """x - tanh(x). """
+def softmin(input: _t.Argument, dim: _t.Argument, dtype: _t.Argument = None, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The softmax of the negated input. """
+def rrelu(input: _t.Argument, lower: _t.Argument = 0.125, upper: _t.Argument = 0.3333333333333333, training: _t.Argument = False, *, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """A leaky ReLU with slopes that are uniform in training, and otherwise their mean. """
+def gumbel_softmax(logits: _t.Argument, tau: _t.Argument = 1, hard: _t.Argument = False, dim: _t.Argument = -1, *, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """A sample of a category. With `hard` it is one-hot, but has the gradient of the soft one. """
+def normalize(input: _t.Argument, p: _t.Argument = 2.0, dim: _t.Argument = 1, eps: _t.Argument = 1e-12, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Divided by its p-norm along `dim`, or by `eps` if that is greater. """
+def cosine_similarity(x1: _t.Argument, x2: _t.Argument, dim: _t.Argument = 1, eps: _t.Argument = 1e-08, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The dot product of the two, once each is normalised. """
+def pairwise_distance(x1: _t.Argument, x2: _t.Argument, p: _t.Argument = 2.0, eps: _t.Argument = 1e-06, keepdim: _t.Argument = False, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The p-norm of `x1 - x2 + eps` along the last axis. """
+def instance_norm(input: _t.Argument, running_mean: _t.Argument = None, running_var: _t.Argument = None, weight: _t.Argument = None, bias: _t.Argument = None, use_input_stats: _t.Argument = True, momentum: _t.Argument = 0.1, eps: _t.Argument = 1e-05, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Normalises each channel of each sample, and updates any running statistics in place. """
+def dropout1d(input: _t.Argument, p: _t.Argument = 0.5, training: _t.Argument = True, *, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Dropout of whole channels, which have one axis. """
+def dropout2d(input: _t.Argument, p: _t.Argument = 0.5, training: _t.Argument = True, *, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Dropout of whole channels. As in PyTorch, a tensor of 3 axes is a batch of sequences. """
+def dropout3d(input: _t.Argument, p: _t.Argument = 0.5, training: _t.Argument = True, *, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Dropout of whole channels, which have three axes. """
+def alpha_dropout(input: _t.Argument, p: _t.Argument = 0.5, training: _t.Argument = False, *, generator: _t.Argument = None, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The dropout that keeps the mean and the variance of `selu`. """
+def lp_pool1d(input: _t.Argument, norm_type: _t.Argument, kernel_size: _t.Argument, stride: _t.Argument = None, ceil_mode: _t.Argument = False, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The p-th root of each window's sum of p-th powers. """
+def lp_pool2d(input: _t.Argument, norm_type: _t.Argument, kernel_size: _t.Argument, stride: _t.Argument = None, ceil_mode: _t.Argument = False, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """`lp_pool1d` over two axes. """
+def lp_pool3d(input: _t.Argument, norm_type: _t.Argument, kernel_size: _t.Argument, stride: _t.Argument = None, ceil_mode: _t.Argument = False, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """`lp_pool1d` over three axes. """
+def outer(input: _t.Argument, vec2: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The product of each element of one vector with each of another. """
+def tensordot(a: _t.Argument, b: _t.Argument, dims: _t.Argument = 2, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Sums over the last `dims` axes of `a` and the first of `b`, or over two lists of axes. """
+def inner(input: _t.Argument, other: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Sums over the last axis of both. """
+def vdot(input: _t.Argument, other: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The dot product, with the first vector conjugated. """
+def kron(input: _t.Argument, other: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The Kronecker product, of up to 4 axes. """
+def matrix_power(input: _t.Argument, n: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """A power of square matrices. A negative one is of the inverse. """
+def det(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The determinant, by way of its logarithm. """
+def logdet(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The logarithm of the determinant of real matrices: NaN where that is negative. """
+def bilinear(input1: _t.Argument, input2: _t.Argument, weight: _t.Argument, bias: _t.Argument = None, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """`input1 @ weight[k] @ input2 + bias[k]`, for each k. """
+def huber_loss(input: _t.Argument, target: _t.Argument, reduction: _t.Argument = 'mean', delta: _t.Argument = 1.0, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Half the squared error up to `delta`, and a straight line beyond. """
+def hinge_embedding_loss(input: _t.Argument, target: _t.Argument, margin: _t.Argument = 1.0, *, reduction: _t.Argument = 'mean', out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The distance where the target is 1, and what it lacks of `margin` where that is -1. """
+def margin_ranking_loss(input1: _t.Argument, input2: _t.Argument, target: _t.Argument, margin: _t.Argument = 0, *, reduction: _t.Argument = 'mean', out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """What `target * (input1 - input2)` lacks of `margin`. """
+def cosine_embedding_loss(input1: _t.Argument, input2: _t.Argument, target: _t.Argument, margin: _t.Argument = 0, *, reduction: _t.Argument = 'mean', out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """1 less the cosine where the target is 1, and its excess over `margin` where that is -1. """
+def triplet_margin_loss(anchor: _t.Argument, positive: _t.Argument, negative: _t.Argument, margin: _t.Argument = 1.0, p: _t.Argument = 2, eps: _t.Argument = 1e-06, swap: _t.Argument = False, *, reduction: _t.Argument = 'mean', out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """What the negative's distance lacks of the positive's plus `margin`. """
+def poisson_nll_loss(input: _t.Argument, target: _t.Argument, log_input: _t.Argument = True, full: _t.Argument = False, *, eps: _t.Argument = 1e-08, reduction: _t.Argument = 'mean', out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The negative log-likelihood of counts. `full` adds Stirling's term for their factorial. """
+def gaussian_nll_loss(input: _t.Argument, target: _t.Argument, var: _t.Argument, full: _t.Argument = False, eps: _t.Argument = 1e-06, reduction: _t.Argument = 'mean', *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The negative log-likelihood under a normal distribution. A negative variance gives NaN. """
+def multilabel_soft_margin_loss(input: _t.Argument, target: _t.Argument, weight: _t.Argument = None, *, reduction: _t.Argument = 'mean', out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The binary cross-entropy of logits, averaged over the classes. """
+def multi_margin_loss(input: _t.Argument, target: _t.Argument, p: _t.Argument = 1, margin: _t.Argument = 1.0, weight: _t.Argument = None, *, reduction: _t.Argument = 'mean', out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """What the target's lead over each other class lacks of `margin`, averaged over the classes. """
+def clone(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """A copy, with the same order of axes in memory. """
+def hstack(tensors: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Side by side. """
+def vstack(tensors: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """One below the other. """
+def dstack(tensors: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Along the third axis. """
+def column_stack(tensors: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Side by side, with each vector as a column. """
+def block_diag(*tensors: _t.Argument, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """A matrix with these along its diagonal. """
+def tile(input: _t.Argument, dims: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Repeated so many times along each of its last axes. """
+def flipud(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """With the rows reversed. """
+def fliplr(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """With the columns reversed. """
+def rot90(input: _t.Argument, k: _t.Argument = 1, dims: _t.Argument = (0, 1), *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Turned `k` quarters, from the first of two axes towards the second. """
+def diagonal(input: _t.Argument, offset: _t.Argument = 0, dim1: _t.Argument = 0, dim2: _t.Argument = 1, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """A copy of the diagonal of two axes, as the last axis. """
+def diag_embed(input: _t.Argument, offset: _t.Argument = 0, dim1: _t.Argument = -2, dim2: _t.Argument = -1, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Matrices of zeros, with the last axis on a diagonal. """
+def diagflat(input: _t.Argument, offset: _t.Argument = 0, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """A matrix of zeros, with all the elements on a diagonal. """
+def pixel_shuffle(input: _t.Argument, upscale_factor: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Moves squares of channels into the height and the width. """
+def pixel_unshuffle(input: _t.Argument, downscale_factor: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The reverse of `pixel_shuffle`. """
+def allclose(input: _t.Argument, other: _t.Argument, rtol: _t.Argument = 1e-05, atol: _t.Argument = 1e-08, equal_nan: _t.Argument = False, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Whether `isclose` holds for all. """
+def count_nonzero(input: _t.Argument, dim: _t.Argument = None, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """How many are not 0. """
+def nanmean(input: _t.Argument, dim: _t.Argument = None, keepdim: _t.Argument = False, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The mean of those that are not NaN. """
+def dist(input: _t.Argument, other: _t.Argument, p: _t.Argument = 2, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The p-norm of the difference. """
+def msort(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """Sorted along the first axis. """
+def diff(input: _t.Argument, n: _t.Argument = 1, dim: _t.Argument = -1, prepend: _t.Argument = None, append: _t.Argument = None, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The n-th differences of neighbours. """
+def trapezoid(y: _t.Argument, x: _t.Argument = None, *, dx: _t.Argument = None, dim: _t.Argument = -1, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The integral by the trapezoidal rule, at the points `x` or in steps of `dx`. """
+def cumulative_trapezoid(y: _t.Argument, x: _t.Argument = None, *, dx: _t.Argument = None, dim: _t.Argument = -1, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """`trapezoid` up to each point after the first. """
+def cov(input: _t.Argument, *, correction: _t.Argument = 1, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The covariances of the rows. """
+def corrcoef(input: _t.Argument, *, out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The correlations of the rows of a real matrix. """
+def quantile(input: _t.Argument, q: _t.Argument, dim: _t.Argument = None, keepdim: _t.Argument = False, *, interpolation: _t.Argument = 'linear', out: _t.Argument = None, stream: _t.Argument = None) -> _t.Results:
+    """The value below which a share `q` lies. A list of shares gives a first axis. """
+arccos = acos
+arccosh = acosh
+arcsin = asin
+arcsinh = asinh
+arctan = atan
+arctan2 = atan2
+arctanh = atanh
+absolute = abs
+argwhere = nonzero
+clip = clamp
+concat = cat
+concatenate = cat
+conj_physical = conj
+divide = div
+fix = trunc
+ger = outer
+greater = gt
+greater_equal = ge
+less = lt
+less_equal = le
+moveaxis = movedim
+multiply = mul
+negative = neg
+not_equal = ne
+row_stack = vstack
+stop_gradient = detach
+subtract = sub
+swapaxes = transpose
+swapdims = transpose
+trapz = trapezoid
+true_divide = div

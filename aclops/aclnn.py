@@ -8,6 +8,7 @@ from importlib import import_module as _import
 
 from aclops.calls import c_api as _c_api
 from aclops.calls import fractal as _fractal
+from aclops.core.names import absent as _absent
 from aclops.ops import _registry as _index
 from aclops.ops import catalogue as _catalogue
 
@@ -33,7 +34,7 @@ def __getattr__(name: str) -> object:
         return _fractal.CALLS[name]
     form = _catalogue.find(name.removesuffix(_SUFFIX)) if name.startswith("aclnn") else None
     if form is None:
-        raise AttributeError(f"module 'aclops.aclnn' has no attribute {name!r}")
+        raise _absent(__name__, name, __dir__)
     made = _c_api.phase_one(form) if name.endswith(_SUFFIX) else _c_api.phase_two(name)
     if name in _fractal.WRAPPERS:
         made = _fractal.WRAPPERS[name](made)

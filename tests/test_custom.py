@@ -140,7 +140,7 @@ def test_failures_are_named():
         out[0] = open(x)  # noqa: SIM115
 
     for call, words in [
-        (lambda: picky(np.float32([-1]), True), "picky raised an exception"),
+        (lambda: picky(np.float32([-1]), True), "picky raised ValueError: negative"),
         (lambda: picky(np.float32([1]), False), "not a pair"),
         (lambda: untyped(np.float32([1])), "Numba cannot compile"),
         (lambda: softsign(make((2,)), make((3,))), "broadcast"),
@@ -183,7 +183,7 @@ def test_a_kernel_keeps_the_options_of_its_numba_decorator():
 
     x = np.float32([2, 0, 1])[:2]
     assert inverse(x, 1) == np.inf
-    with pytest.raises(aclops.AclError, match="raised an exception"):
+    with pytest.raises(aclops.AclError, match="raised IndexError"):
         inverse(x, 2)
 
 
@@ -203,7 +203,7 @@ def test_a_kernel_cannot_write_outside_its_outputs():
 
     declare = partial(aclops.custom_kernel, lambda labels: ((4,), np.float32))
     memory = np.zeros(16, np.float32)
-    with pytest.raises(aclops.AclError, match="index out of range") as caught:
+    with pytest.raises(aclops.AclError, match="index is out of bounds") as caught:
         declare()(count)(np.int64([0, 1, 9]), out=memory[:4])
     assert caught.value.status == 507035 and not memory[4:].any()
     declare(boundscheck=False)(count)(np.int64([9]), out=memory[:4])
@@ -225,3 +225,38 @@ def test_a_kernel_never_computes_with_a_stale_global():
     assert operator(x) == -outer(x) == 9
     with pytest.raises(aclops.AclError, match="global array of a custom kernel has changed"):
         executor.run()
+
+
+def test_a_kernel_takes_optional_tensors_and_tuples():
+    def slopes(g, parts, shape, bias):
+        return (g, g * shape[0]), bias if bias is None else g
+
+    @aclops.custom_kernel(
+        lambda parts, shape, bias=None: (parts[0].shape, "float32"), gradient=slopes
+    )
+    def mix(parts, shape, bias, out):
+        for i in range(len(out)):
+            out[i] = parts[0][i] + parts[1][i] * shape[0] + shape[1]
+            if bias is not None:
+                out[i] += bias[i]
+
+    a, b = np.arange(6, dtype=np.float32).reshape(2, 3)
+    assert (mix((a, b), (2, 0.5)) == a + 2 * b + 0.5).all()
+    assert (mix([a, b], (3, 0.5), b) == a + 4 * b + 0.5).all()
+    assert (aclops.grad(lambda b: mix((a, b), (2, 0.5)).sum())(b) == 2).all()
+
+
+def test_a_kernels_exception_keeps_its_text():
+    @aclops.custom_kernel(lambda x, n: (x.shape, x.dtype))
+    def fussy(x, n, out):
+        if n < 0:
+            raise ValueError("n is {negative}")
+        if n > 99:
+            raise OverflowError(f"n is {n}", 7, x[1])
+        out[n] = 0
+
+    texts = "ValueError: n is {negative}", "OverflowError: n is 100, 7, 1.0", "IndexError: index is"
+    for n, text in [*zip((-1, 100, 50), texts, strict=True)] * 2:
+        with pytest.raises(aclops.AclError) as raised, aclops.profile():
+            fussy(np.arange(3.0), n)
+        assert raised.value.status == 507035 and f"fussy raised {text}" in str(raised.value)

@@ -195,7 +195,7 @@ def test_numpy_functions_and_methods(function):
         (lambda x, n: x[::0], "step"),
         (lambda x, n: x.reshape(1.5), "not an integer"),
         (lambda x, n: aclops.cos(x, out=np.broadcast_to(np.zeros(3, "f4"), 3)), "read-only"),
-        (lambda x, n: x.unsqueeze(0), "no attribute 'unsqueeze'"),
+        (lambda x, n: x.unsqeeze(0), "no attribute 'unsqeeze'"),
         (lambda x, n: x * (1 / (n - 1)), "ZeroDivisionError"),
         (lambda x: x, "TypeError"),
     ],

@@ -12,6 +12,7 @@ from types import ModuleType
 
 import c_reference
 import chip_reference
+import composites
 import left_out
 import mindspore_files
 
@@ -19,6 +20,7 @@ from aclops import acl, aclnn, hccl, lite
 from aclops.calls import fractal, python_api
 from aclops.calls.kinds import kinds
 from aclops.cli.describe import call_line, documentation, dtype_line, gradient_line
+from aclops.composite.catalogue import ALIASES, COMPOSITES
 from aclops.core.formats import PLAIN
 from aclops.ops import catalogue
 from aclops.ops.declare import REQUIRED, Form, Operator, Parameter
@@ -79,6 +81,8 @@ def python_stub(forms: list[Form]) -> str:
         parameters = python_api.signature(form, typed)
         lines += [f"def {form.name}({parameters}) -> {returned(form.operator)}:"]
         lines += [docstring(documentation(form.operator))]
+    lines += map(composites.stub, COMPOSITES)
+    lines += [f"{alias} = {name}" for alias, name in ALIASES.items()]
     return "\n".join(lines) + "\n"
 
 
@@ -121,7 +125,8 @@ def index(operators: list[Operator]) -> str:
             " ".join(names), 100, initial_indent=" " * 8, subsequent_indent=" " * 8
         )
         lines += [f'    "{module}": """', *wrapped, '    """,']
-    return "\n".join([*lines, "}", ""])
+    names = textwrap.wrap(" ".join(sorted([*COMPOSITES, *ALIASES])), 100)
+    return "\n".join([*lines, "}", 'COMPOSITES = """', *names, '"""', ""])
 
 
 def reference(operators: list[Operator]) -> str:
@@ -137,7 +142,7 @@ def reference(operators: list[Operator]) -> str:
                 + (f" It is {how}.\n" if (how := gradient_line(operator)) else "\n"),
             ]
     provided = [name for operator in operators for name in operator.c_forms]
-    return "\n".join([*lines, *left_out.section(provided)])
+    return "\n".join([*lines, *composites.section(), *left_out.section(provided)])
 
 
 def generated() -> dict[str, str]:

@@ -18,6 +18,7 @@ from aclops.acl import (
 from aclops.core import exports as _exports
 from aclops.core import formats as _formats
 from aclops.core import status as _status
+from aclops.core.names import absent as _absent
 
 _PUBLIC = _exports.c_names(
     "acl", callbacks, constants, descriptors, device, graphs, memory, numbers, streams, virtual,
@@ -29,3 +30,7 @@ __all__ = sorted(_PUBLIC)
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def __getattr__(name: str) -> object:
+    raise _absent(__name__, name, __dir__)

@@ -31,5 +31,6 @@ DType: TypeAlias = Any
 Memory: TypeAlias = Any
 Handle: TypeAlias = Any
 Results: TypeAlias = Any
+Argument: TypeAlias = Any
 Status: TypeAlias = aclError
 Planned: TypeAlias = tuple[int, Executor | None, aclError]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from aclops.calls.convert import all_arrays, to_tensor
-from aclops.calls.generator import draw
+from aclops.calls.generator import Draws, draw
 from aclops.calls.source import Source
 from aclops.codegen.bridge import bridge
 from aclops.core.nested import leaves
@@ -134,5 +134,7 @@ def plan(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> E
         raise invalid(f"plan: {function!r} is not an operator of aclops or a compiled function")
     if "stream" in keywords:
         raise invalid("plan: give the stream to the executor's run()")
-    executor: Executor = function(*arguments, **keywords, stream=PLAN_ONLY)
+    with Draws() as draws:
+        executor: Executor = function(*arguments, **keywords, stream=PLAN_ONLY)
+    executor._draw = draws.drawn if draws.wanted else None
     return executor

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -59,6 +60,18 @@ class Origin(NamedTuple):
     name: str
     inputs: Sequence[View]
     outputs: Sequence[View]
+    lines: tuple[tuple[str, int], ...] = ()  # of the user's code, each with its file
+    labels: Mapping[int, str] = {}  # by slot: an argument's name, or the operator that made it
+
+    @property
+    def line(self) -> str:
+        places = dict.fromkeys(f"{os.path.basename(file)}:{number}" for file, number in self.lines)
+        return " ".join(places)
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        found = (self.labels.get(view.slot) for view in self.inputs if not view.is_scalar)
+        return tuple(dict.fromkeys(filter(None, found)))
 
 
 class Piece(NamedTuple):

@@ -49,7 +49,7 @@ class AclError(Exception):
 
     def _within(self, caller: str) -> AclError:
         """The same failure, with the name of the call in front."""
-        return AclError(self.status, f"{caller}: {self.message}")
+        return AclError(self.status, f"{caller}: {self.message.removeprefix(f'{caller}: ')}")
 
 
 def invalid(message: str) -> AclError:

@@ -11,7 +11,7 @@ from aclops.executor.program import Program
 if TYPE_CHECKING:
     from aclops.executor.executor import Call, Executor
 
-_HEADINGS = ">#", ">Stage", "Step", ">Threads", ">Moves", "Tensors", "Kernels"
+_HEADINGS = ">#", ">Stage", "Step", ">Threads", ">Moves", "Tensors", "Kernels", "Reads", "Line"
 
 
 def plan_parts(program: Program, call: Call) -> list[Markup]:
@@ -20,11 +20,12 @@ def plan_parts(program: Program, call: Call) -> list[Markup]:
     rows: list[tuple[object, ...]] = []
     for number, (stage, threads) in enumerate(zip(program.stages, program.workers, strict=True), 1):
         for step in stage:
-            name, shapes, moved, _ = steps.facts([step], operands)
+            name, shapes, moved, _, line, reads = steps.facts([step], operands)
             names = (code.name.strip("_") for code in reversed(assembly.functions(step)))
             kernels = ", ".join(dict.fromkeys(names))
-            rows.append((len(rows), number, name, threads, text.size(moved), shapes, kernels))
-    parts = [markup.table(text.Table(_HEADINGS, rows))] if rows else []
+            facts = name, threads, text.size(moved), shapes, kernels, steps.listed(reads), line
+            rows.append((len(rows), number, *facts))
+    parts = [markup.table(text.Table(_HEADINGS, rows).without_blanks())] if rows else []
     if program.workspace and rows:
         parts.append(workspace.picture(program, [str(row[2]) for row in rows]))
     return parts

@@ -19,6 +19,8 @@ class Facts(NamedTuple):
     shapes: str
     bytes: int
     flops: float
+    line: str
+    arguments: tuple[str, ...]
 
 
 def tensor_type(dtype: object, shape: Iterable[int]) -> str:
@@ -88,4 +90,8 @@ def facts(steps: Sequence[Step], operands: Mapping[int, View]) -> Facts:
     name = ", ".join(dict.fromkeys(map(_name, steps)))
     inputs, outputs = (_side(steps, operands, is_output=side) for side in (False, True))
     flops = math.fsum(step.flops for step in steps)
-    return Facts(name, f"{inputs} -> {outputs}".strip(), sum(map(moved_bytes, steps)), flops)
+    origins = [step.origin for step in steps if step.origin]
+    line = " ".join(dict.fromkeys(origin.line for origin in origins))
+    arguments = tuple(dict.fromkeys(name for origin in origins for name in origin.arguments))
+    shapes = f"{inputs} -> {outputs}".strip()
+    return Facts(name, shapes, sum(map(moved_bytes, steps)), flops, line, arguments)

@@ -46,6 +46,12 @@ class Table(NamedTuple):
     headings: Sequence[str]
     rows: Sequence[Sequence[object]]
 
+    def without_blanks(self) -> Table:
+        """Without the columns that are empty in every row."""
+        kept = [k for k in range(len(self.headings)) if any(row[k] != "" for row in self.rows)]
+        headings, *rows = ([line[k] for k in kept] for line in (self.headings, *self.rows))
+        return Table(list(map(str, headings)), rows)
+
     def __str__(self) -> str:
         lines = [[h.lstrip(">") for h in self.headings]]
         lines += [[printable(cell) for cell in row] for row in self.rows]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
@@ -13,6 +13,7 @@ import numpy as np
 from aclops.codegen.bridge import bridge
 from aclops.core.dtypes import Array
 from aclops.core.handles import Handle
+from aclops.core.plan import Step
 from aclops.core.status import AclError, bad_handle, bad_parameter, invalid
 from aclops.executor.device import HAS_SEVERAL, check_on
 from aclops.executor.foreign import as_bytes
@@ -60,10 +61,12 @@ class StepInfo(NamedTuple):
     threads: int
     reads: tuple[str, ...]
     writes: tuple[str, ...]
+    line: str = ""  # in a compiled function, the file and the line of its operators
 
     def __str__(self) -> str:
         flow = f"{', '.join(self.reads)} -> {', '.join(self.writes)}".strip()
-        return f"{self.stage}. {self.name}: {flow} (items: {self.items}, threads: {self.threads})"
+        facts = f"stage: {self.stage}, items: {self.items}, threads: {self.threads}"
+        return f"{self.name}: {flow} ({facts}) {self.line}".rstrip()
 
 
 def run_now(
@@ -94,7 +97,7 @@ class Executor(Handle):
 
     __module__ = "aclops"
     __slots__ = (
-        "__weakref__", "_arguments", "_call", "_ended", "_frame", "_frees", "_operands",
+        "__weakref__", "_arguments", "_call", "_draw", "_ended", "_frame", "_frees", "_operands",
         "_program", "_repeatable", "_size",
     )  # fmt: skip
 
@@ -104,6 +107,7 @@ class Executor(Handle):
         self._call, self._operands, self._arguments = call, operands, arguments
         self._size, self._repeatable = self._program.workspace, False
         self._ended = ""
+        self._draw: Callable[[Sequence[Any]], Sequence[Any]] | None = None  # fills in random states
         if observers:
             tell("made", self)
 
@@ -112,7 +116,7 @@ class Executor(Handle):
         made = _new(Executor)
         made._frees, made._program, made._frame = self._frees, self._program, self._frame[:]
         made._call, made._operands, made._arguments = self._call, self._operands, self._arguments
-        made._size, made._repeatable, made._ended = self._size, False, ""
+        made._size, made._repeatable, made._ended, made._draw = self._size, False, "", None
         return made
 
     @property
@@ -127,12 +131,15 @@ class Executor(Handle):
         def names(views: Sequence[Any]) -> tuple[str, ...]:
             return tuple(dict.fromkeys(v.name for v in views if v.name not in ("", "constant")))
 
-        stages = zip(self._program.stages, self._program.workers, strict=True)
-        return tuple(
-            StepInfo(k, s.name, s.items, workers, names(s.binding.reads), names(s.binding.writes))
-            for k, (stage, workers) in enumerate(stages, 1)
-            for s in stage
-        )
+        def info(stage: int, step: Step, workers: int) -> StepInfo:
+            reads, origin = names(step.binding.reads), step.origin
+            reads = (origin and origin.arguments) or reads
+            line = origin.line if origin else ""
+            writes = names(step.binding.writes)
+            return StepInfo(stage, step.name, step.items, workers, reads, writes, line)
+
+        stages = enumerate(zip(self._program.stages, self._program.workers, strict=True), 1)
+        return tuple(info(k, step, workers) for k, (stage, workers) in stages for step in stage)
 
     @property
     def outputs(self) -> tuple[Array, ...]:
@@ -143,7 +150,7 @@ class Executor(Handle):
     def __repr__(self) -> str:
         state = self._ended or ("repeatable" if self._repeatable else "single-use")
         head = f"Executor for {self._call.name} ({state}), workspace {self.workspace_size} bytes"
-        return "\n  ".join([head, *map(str, self.steps)])
+        return "\n  ".join([head, *(f"{k}. {step}" for k, step in enumerate(self.steps))])
 
     def _repr_html_(self) -> str:
         return str(import_module("aclops.display.executor").html(self))
@@ -193,6 +200,9 @@ class Executor(Handle):
             self._frees = count
         if leases:
             check_leases(self._operands)
+        if self._draw:
+            self._operands, self._draw = self._draw(self._operands), None
+            self._frame = self._call.bind(self._operands)[1]
         if not self._call.is_prepared:
             self._call.prepare(self._operands, stream)
         frame = self._frame[:] if self._repeatable else self._frame

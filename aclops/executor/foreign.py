@@ -86,7 +86,7 @@ def as_array(item: Any) -> Array:
         is_torch = hasattr(item, "untyped_storage")
         if is_torch and item.is_neg():  # PyTorch would export it without the sign
             raise ValueError("it is a negated view; call resolve_neg()")
-        export = _Export(item)
+        export = _Export(item.detach() if is_torch and item.requires_grad else item)
         array: Array = np.from_dlpack(export)
         if export.is_null and array.size:
             raise ValueError("it has no memory; pass a copy, as from clone()")

@@ -24,7 +24,7 @@ from aclops.graph.sandbox.effects import Exporter
 from aclops.graph.sandbox.guards import Source, fixed, is_same
 from aclops.graph.tensor import Traced
 from aclops.graph.tracer import Tracer, trace
-from aclops.graph.trees import leaves_of
+from aclops.graph.trees import leaves_of, paths
 from aclops.ops.checks import require
 
 # Graphs that one function keeps, and those that differ only in what the function holds.
@@ -168,8 +168,8 @@ class Graphs:
         items, pairs = [*arguments, *keywords.values()], zip(given, values, strict=True)
         leaves = []
         for position, (item, root) in enumerate(zip(items, roots, strict=True)):
-            for _, (leaf, value) in zip(leaves_of(item), pairs, strict=False):
-                traced = tracer.argument(value, root.name, kind=type(leaf))
+            for path, (leaf, value) in zip(paths(item, root.name), pairs, strict=False):
+                traced = tracer.argument(value, path, kind=type(leaf))
                 if position in self.constants and isinstance(traced, Traced):
                     tracer.constants.add(traced._variable.storage.slot)
                 elif position in self.constants and type(traced) is Number:

@@ -182,6 +182,8 @@ class GraphCall(BoundCall):
     def _lowered(self, tracer: Tracer) -> tasks.GraphPlan:
         plan = tasks.GraphPlan(tracer.threads or get_num_threads(), tracer.storages)
         plan.constants += self._cells.values()
+        given = tracer.given.operands.views[: self._first_output]
+        plan.labels = {view.slot: view.name for view in given if view}
         written = {layout.slot_of(number) for number in tracer.given.operands.written}
         calls = tasks.live_calls(tracer.recorder.calls, written | set(self._claimed))
         # For the checker. A traced number would keep the tracer alive.

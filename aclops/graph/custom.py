@@ -17,6 +17,7 @@ from aclops.core.tracing import F, current
 from aclops.core.view import View
 from aclops.graph.arithmetic import is_number, plain_number
 from aclops.graph.compiled import Compiled
+from aclops.graph.records import Variable
 from aclops.graph.tensor import Traced
 from aclops.graph.trees import leaves_of, tree_map
 from aclops.ops.checks import require
@@ -25,24 +26,28 @@ Function = Callable[..., Any]
 
 
 def _operands(
-    function: Function, given: Sequence[Any], keywords: dict[str, Any]
+    function: Function, given: Sequence[Any], keywords: dict[str, Any], *, nests: bool = False
 ) -> tuple[list[Any], dict[str, Any]]:
     """The positional arguments of `function`, however they came, and the keyword-only ones."""
     bound = inspect.signature(function).bind(*given, **keywords)
     bound.apply_defaults()
-    operands = [
-        plain_number(a) if a is None or is_number(a) else current().tensor(a, f"argument {k}")
-        for k, a in enumerate(bound.args)
-    ]
-    return operands, bound.kwargs
+
+    def operand(item: Any, name: str) -> Any:
+        if nests and isinstance(item, tuple | list):
+            return tuple(operand(entry, f"{name}[{k}]") for k, entry in enumerate(item))
+        return (
+            plain_number(item) if item is None or is_number(item) else current().tensor(item, name)
+        )
+
+    return [operand(a, f"argument {k}") for k, a in enumerate(bound.args)], bound.kwargs
 
 
 def _link(
     name: str, gradient: Function | None, given: Sequence[Any], results: Sequence[Traced]
 ) -> None:
     tracer = current()
-    saved = [a._variable if isinstance(a, Traced) else a for a in given]
-    inputs = [a._variable for a in given if isinstance(a, Traced)]
+    saved = tree_map(lambda a: a._variable if isinstance(a, Traced) else a, tuple(given))
+    inputs = [a._variable for a in leaves_of(given) if isinstance(a, Traced)]
     versions = [variable.storage.version for variable in inputs]
     outputs = [result._variable for result in results]
 
@@ -55,6 +60,9 @@ def _link(
         pairs = zip(arrived, views, strict=True)
         grads = [tracer.zeros(v.shape, v.dtype.name) if g is None else g for g, v in pairs]
         found = leaves_of(gradient(*grads, *tracer.handles(tuple(saved))))
+        slots = [a for a in leaves_of(saved) if a is None or type(a) is Variable]
+        if len(found) == len(slots):  # it gives one for an absent tensor too
+            found = [each for each, slot in zip(found, slots, strict=True) if slot is not None]
         require(
             len(found) == len(inputs),
             f"the gradient of {name} gives {len(found)} results, but must give one for each of "
@@ -167,8 +175,8 @@ def custom_kernel(
     """Makes an operator of a function `kernel(*arguments, *outputs)` that Numba can compile.
 
     `outputs(*arguments)` gives the pair of a shape and a dtype, or a list of such. The kernel gets
-    contiguous arrays, with 16-bit floats as float32, and must fill its outputs. With
-    `items(*arguments)`, a count, it is `kernel(begin, end, ...)`, and threads share the range.
+    numbers, None, tuples and contiguous arrays, 16-bit floats as float32, and fills its outputs.
+    With `items(*arguments)`, a count, it is `kernel(begin, end, ...)`, and threads share the range.
     `gradient(*gradients, *arguments)` gives one for each tensor argument.
 
     Inputs are read-only. An index out of range is a fault, unless `boundscheck` is False: the
@@ -186,22 +194,23 @@ def custom_kernel(
 
         @wraps(function)
         def run(*given: Any, **keywords: Any) -> Any:
-            tracer, (operands, rest) = current(), _operands(outputs, given, keywords)
+            tracer, (operands, rest) = current(), _operands(outputs, given, keywords, nests=True)
             require(not rest, f"a kernel's arguments cannot be keyword-only: {', '.join(rest)}")
-            require(all(a is not None for a in operands), "a kernel's argument cannot be None")
             results, is_list = _results(outputs(*operands))
             count = None if items is None else to_int(items(*operands), "the result of items")
             require(count is None or 0 <= count < 1 << 44, f"items gives {count}")
 
             ready = compiled.for_trace()
 
-            def infer(inputs: Sequence[View]) -> Node:
+            def infer(inputs: Sequence[Any]) -> Node:
                 def lower(plan: Plan, *views: View) -> None:
                     ready.add(plan, inputs, views, count)
 
                 return Node(results, lower)
 
-            inputs = tuple(tracer.variable_of(a) if isinstance(a, Traced) else a for a in operands)
+            inputs = tree_map(
+                lambda a: tracer.variable_of(a) if isinstance(a, Traced) else a, tuple(operands)
+            )
             made = tracer.recorder.record(name, infer, {"inputs": inputs}, ["inputs"])
             tensors = tracer.handles(tuple(made))
             _link(name, gradient, operands, tensors)

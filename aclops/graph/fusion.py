@@ -101,6 +101,7 @@ class _Group:
         self.symbols: dict[Any, int] = {}  # of its sources
         self.operations: list[_Operation] = []  # from the last to the first
         self.product: tuple[Product, int] | None = None  # with the symbol of its sums
+        self.lines = task.origin.lines
         self.patterns, self._count = list(task.patterns), 0
         self._add(work.expression, [_spread(s, shape) for s in work.sources], None, work.outputs[0])
 
@@ -158,6 +159,7 @@ class _Group:
         self.outputs = outputs
         self._add(own.expression, [None] * is_product + sources, result, out)
         self.names.append(task.name)
+        self.lines = (*task.origin.lines, *self.lines)
         self.patterns += task.patterns
         if isinstance(work, Product):
             self.product = work, self.operations[-1].arguments[0]
@@ -189,12 +191,13 @@ class _Group:
         inputs = (*([self.product[1]] if self.product else []), *sources)
         expression = _composed(tuple(reversed(self.operations)), inputs, tuple(literals))
         name, operands = "+".join(dict.fromkeys(reversed(self.names))), list(sources.values())
+        origin = self.task.origin._replace(name=name, lines=self.lines)
         if self.product:
             epilogue = Epilogue(expression, operands, self.work)
             product = self.product[0]._replace(out=self.outputs[0], epilogue=epilogue)
-            return open_task(name, product, self.patterns)
+            return open_task(origin, product, self.patterns)
         work = Map(expression, self.outputs, operands, self.work, name=name)
-        return open_task(name, work, self.patterns)
+        return open_task(origin, work, self.patterns)
 
 
 def fused(

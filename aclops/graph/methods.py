@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from aclops.calls.convert import to_int
+from aclops.core.names import suggestion
 from aclops.core.status import AclError, aclError
 from aclops.core.tracing import F, current
-from aclops.graph import numpy_rules
+from aclops.graph import numpy_rules, torch_methods
 from aclops.graph.arithmetic import Arithmetic, is_tensor
 from aclops.graph.numpy_rules import by_user
 from aclops.graph.trees import leaves_of, tree_map
@@ -243,10 +245,18 @@ def numpy_function(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return _dispatch(function.__name__, function, arguments, keywords, as_numpy)
 
 
+def as_in_torch(x: Any, name: str, arguments: Any, keywords: Any) -> Callable[[], Any] | None:
+    """PyTorch's call of a method that NumPy has too, if only PyTorch takes these arguments."""
+    found = torch_methods.is_torch_call(name, arguments, keywords) and torch_methods.method(name)
+    return partial(found, x, *arguments, **keywords) if found else None
+
+
 def _method(name: str) -> Any:
     def method(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if not by_user():
             return _RULES[name](self, *arguments, **keywords)
+        if theirs := as_in_torch(self, name, arguments, keywords):
+            return theirs()
         return _dispatch(name, getattr(np.ndarray, name), (self, *arguments), keywords, True)
 
     return method
@@ -268,13 +278,23 @@ class Methods(Arithmetic):
         self[...] = value
 
     def __getattr__(self, name: str) -> Any:
-        """NumPy's other methods and attributes need the values."""
-        if not name.startswith("_") and hasattr(np.ndarray, name) and by_user():
+        """NumPy's other methods and attributes need the values. PyTorch's are traced."""
+        is_asked = not name.startswith("_") and by_user(even_in_expression=True)
+        if is_asked and hasattr(np.ndarray, name) and not current().is_in_expression:
             what, theirs = f"the attribute {name}", getattr(np.ndarray, name)
             if not callable(theirs):
                 return current().in_numpy(attrgetter(name), [self], {}, what)
-            return lambda *given, **named: current().in_numpy(theirs, [self, *given], named, what)
-        message = f"a traced tensor has no attribute {name!r}: use a function of aclops"
+
+            def call(*given: Any, **named: Any) -> Any:
+                if in_torch := as_in_torch(self, name, given, named):
+                    return in_torch()
+                return current().in_numpy(theirs, [self, *given], named, what)
+
+            return call
+        if is_asked and (found := torch_methods.method(name)):
+            return partial(found, self)
+        near = suggestion(name, [*dir(self), *torch_methods.names()]) if is_asked else ""
+        message = f"a traced tensor has no attribute {name!r}{near}"
         raise _NoAttribute(aclError.ACLNN_ERR_PARAM_INVALID, message)
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:

@@ -20,12 +20,14 @@ _COMPARISONS = np.less, np.less_equal, np.greater, np.greater_equal, np.equal, n
 _ERRORS = TypeError, ValueError, IndexError
 
 
-def by_user() -> bool:
+def by_user(*, even_in_expression: bool = False) -> bool:
     """Whether the user's code called the method that asks this."""
     frame = sys._getframe(2)
     if frame.f_globals.get("__name__") == "aclops.graph.local" and frame.f_back:
         frame = frame.f_back
-    return not (is_library(frame.f_globals.get("__name__")) or current().is_in_expression)
+    if is_library(frame.f_globals.get("__name__")):
+        return False
+    return even_in_expression or not current().is_in_expression
 
 
 def _is_tensor(item: Any) -> bool:

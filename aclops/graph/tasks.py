@@ -62,11 +62,13 @@ class Task:
         return self.origin.name
 
 
-def open_task(name: str, work: Map | Product, patterns: Sequence[Pattern]) -> Task:
+def open_task(origin: Origin, work: Map | Product, patterns: Sequence[Pattern]) -> Task:
+    """The work's own tensors replace those of `origin`."""
     if isinstance(work, Map):
-        origin = Origin(name, [*map(view_of, work.sources), *work.reached], work.outputs)
+        inputs, outputs = [*map(view_of, work.sources), *work.reached], work.outputs
     else:
-        origin = Origin(name, [*work.factors, *work.epilogue.sources], [work.out])
+        inputs, outputs = [*work.factors, *work.epilogue.sources], [work.out]
+    origin = Origin(origin.name, inputs, outputs, *origin[3:])
     return Task(origin, work, slots(origin.inputs), slots(origin.outputs), patterns)
 
 
@@ -90,6 +92,7 @@ class GraphPlan(Plan):
         self._storages, self._start = storages, 0
         self._call: Call | None = None  # while one is being lowered
         self._tasks: list[Task] = []
+        self.labels: dict[int, str] = {}
         self._counts: View | None = None
         self._kinds: dict[Hashable, int] = {}  # of calls. A number is cheaper to hash.
         self._pattern = Pattern(None, ())  # of the call
@@ -125,7 +128,7 @@ class GraphPlan(Plan):
             kind, anchors = self._pattern
             anchors = [*anchors, *((slot, 0) for slot in self._scratch_since(self._start))]
             pattern = Pattern((kind, len(self._tasks)), anchors)
-            self._tasks.append(open_task(self._call.name, work, [pattern]))
+            self._tasks.append(open_task(self._origin(self._call), work, [pattern]))
         else:
             work.lower(self)
 
@@ -141,13 +144,19 @@ class GraphPlan(Plan):
             moves[old.slot] = self._storages.new(old.size, old.dtype).slot, 0
         return relocated(stages, moves, origin), relocated(setup, moves)
 
+    def _origin(self, call: Call) -> Origin:
+        outputs = [view for view in leaves(call.outputs) if view]
+        for view in outputs:
+            self.labels.setdefault(view.slot, call.name)
+        return Origin(call.name, call.inputs, outputs, call.site.lines[:1], self.labels)
+
     def _close_stages(self) -> None:
         """A kernel counts as writing all that its operator may write."""
         if (call := self._call) and self.stages:
             used = set().union(*map(mentioned, self.stages))
             own = {*call.writes, *slots(filter(None, [call.counts]))}
             own.update(self._scratch_since(self._start))
-            origin = _origin(call)
+            origin = self._origin(call)
             if self.stages[0][0].origin is None:
                 self.stages = relocated(self.stages, {}, origin)
             self._tasks.append(Task(origin, self.stages, used, used & own))
@@ -159,7 +168,7 @@ class GraphPlan(Plan):
         self._call, self._tasks, self._counts = call, [], call.counts
         self._pattern, self._start = Pattern(kind, anchors), len(self._storages)
         if kind in self._lowered:
-            self.stages, _ = self._again(kind, anchors, _origin(call))
+            self.stages, _ = self._again(kind, anchors, self._origin(call))
         else:
             lower_converting(self, call.node, call.outputs)
             if not (self._tasks or self._counts):
@@ -205,10 +214,6 @@ class GraphPlan(Plan):
             self.stages, self.setup = saved
         self.setup += setup
         self.stages += stages
-
-
-def _origin(call: Call) -> Origin:
-    return Origin(call.name, call.inputs, [view for view in leaves(call.outputs) if view])
 
 
 def _without_spare(call: Call, needed: set[int]) -> Call:

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from aclops.calls.convert import to_int
+from aclops.composite import views
 from aclops.core.dtypes import Array
 from aclops.core.tracing import F, current
 from aclops.core.view import MAX_RANK, Shape, View
 from aclops.graph import indexing, numpy_rules
 from aclops.graph.arithmetic import apply_ufunc, operand
-from aclops.graph.methods import Methods
+from aclops.graph.methods import Methods, as_in_torch
 from aclops.graph.numpy_rules import by_user
 from aclops.graph.records import Variable
+from aclops.graph.torch_methods import is_called, size_of
 from aclops.ops.checks import axes_of, axis_of, require
 
 
@@ -97,8 +101,8 @@ class Traced(Methods):
         return self._variable.view.ndim
 
     @property
-    def size(self) -> int:
-        return self._view.size
+    def size(self) -> Any:
+        return partial(size_of, self) if is_called(sys._getframe(1)) else self._view.size
 
     @property
     def itemsize(self) -> int:
@@ -110,7 +114,7 @@ class Traced(Methods):
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.itemsize
+        return self._view.size * self.itemsize
 
     def __repr__(self) -> str:
         return f"<traced {self._variable.view.dtype} tensor of shape {self._variable.view.shape}>"
@@ -169,34 +173,42 @@ class Traced(Methods):
             result._variable.storage.handles += 1  # it is never private
         return result
 
-    def flatten(self) -> Traced:
+    def flatten(self, *dims: Any, **named: Any) -> Any:
+        if in_torch := as_in_torch(self, "flatten", dims, named):
+            return in_torch()
+        require([*dims, *named.values()] in ([], ["C"]), 'flatten takes only the order "C"')
         return self.copy().ravel()
 
-    def squeeze(self, axis: Any = None) -> Traced:
+    def squeeze(self, axis: Any = None, *, dim: Any = None) -> Any:
+        if dim is not None:
+            require(axis is None, "axis and dim are both given")
+            return views.squeeze(self, dim)
         ones = [k for k, n in enumerate(self.shape) if n == 1]
         axes = ones if axis is None else axes_of(_integers((axis,)), self.ndim, "axis")
         require(set(axes) <= set(ones), f"axis {axis} of shape {self.shape} is not of length 1")
         return self.reshape([n for k, n in enumerate(self.shape) if k not in axes])
 
-    def transpose(self, *axes: Any) -> Traced:
+    def transpose(self, *axes: Any, **named: Any) -> Any:
+        if named or len(axes) == 2 != self.ndim:
+            return views.transpose(self, *axes, **named)
         axes = () if len(axes) == 1 and axes[0] is None else axes
         order = axes_of(_integers(axes) or range(self.ndim)[::-1], self.ndim, "axes")
         require(len(order) == self.ndim, f"axes is {order}, but must list {self.ndim} axes")
         back = [order.index(axis) for axis in range(self.ndim)]
         return self._viewed(self._view.permute(order), lambda g: g.transpose(back))
 
-    def swapaxes(self, axis1: int, axis2: int) -> Traced:
+    def swapaxes(self, axis1: int, axis2: int) -> Any:
         order = list(range(self.ndim))
         a, b = (axis_of(to_int(axis, "axis"), self.ndim, "axis") for axis in (axis1, axis2))
         order[a], order[b] = b, a
         return self.transpose(order)
 
     @property
-    def T(self) -> Traced:
+    def T(self) -> Any:
         return self.transpose()
 
     @property
-    def mT(self) -> Traced:
+    def mT(self) -> Any:
         return self.swapaxes(-1, -2)
 
     def copy(self) -> Traced:

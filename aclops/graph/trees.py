@@ -27,6 +27,15 @@ def flatten(item: Any, found: list[Any], depth: int = 0) -> Hashable:
     return item.__class__, keys, tuple([flatten(entry, found, depth + 1) for entry in entries])
 
 
+def paths(item: Any, name: str) -> Iterator[str]:
+    """That of each leaf, in the order of `flatten`."""
+    if not isinstance(item, tuple | list | dict):
+        yield name
+        return
+    for key, entry in item.items() if isinstance(item, dict) else enumerate(item):
+        yield from paths(entry, f"{name}[{key!r}]")
+
+
 def rebuild(structure: Any, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)

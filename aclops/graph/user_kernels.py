@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -19,6 +19,8 @@ from aclops.core.plan import Plan
 from aclops.core.status import invalid
 from aclops.core.view import View
 from aclops.graph.frozen import Frozen
+from aclops.graph.kernel_exceptions import Raised, attempt
+from aclops.graph.trees import leaves_of, tree_map
 from aclops.kernels.elementwise.copy import dense, dense_output
 
 _SIGNATURE = types.int64(
@@ -28,7 +30,7 @@ _ELEMENT_COST = 2.0  # a guess, in nanoseconds
 
 
 class _Entry(Fn):
-    """Gives 1 if the kernel raised. `sizes` has the shapes of all the arrays."""
+    """Gives the address of any exception. `sizes` has the shapes of all the arrays."""
 
     def __call__(
         self, begin: int, end: int, addresses: Table[Address], sizes: Table[int]
@@ -39,17 +41,27 @@ class _Entry(Fn):
 def _run_entry(
     begin: int, end: int, entry: _Entry, addresses: Table[Address], sizes: Table[int], fault: Fault
 ) -> None:
-    with when(entry(begin, end, addresses, sizes) != 0):
-        report(fault, begin, end)
+    raised = entry(begin, end, addresses, sizes)
+    with when(raised != 0):
+        report(fault, raised, 0)
 
 
 def _read_only(typing_context: Any, array: Any) -> Any:
     return array.copy(readonly=True)(array), lambda context, builder, signature, values: values[0]
 
 
-def _compile(kernel: Any, name: str, views: Sequence[View], inputs: int, *, has_range: bool) -> Any:
-    """The source holds only numbers and names of ours."""
+def _source(item: Any, arrays: Iterator[str]) -> str:
+    if isinstance(item, tuple):
+        return f"({''.join(f'{_source(entry, arrays)}, ' for entry in item)})"
+    return "None" if item is None else next(arrays)
+
+
+def _compile(
+    kernel: Any, name: str, views: Sequence[View], given: tuple[Any, ...], *, has_range: bool
+) -> Any:
+    """`given` has True for each input among the views. The source holds only names of ours."""
     scope = {"carray": numba.carray, "kernel": kernel, "read_only": extending.intrinsic(_read_only)}
+    scope["attempt"], inputs = attempt, sum(leaf is not None for leaf in leaves_of(given))
     arguments, used = ["begin", "end"] * has_range, 0
     for k, view in enumerate(views):
         scope[f"dtype{k}"] = view.dtype.numpy
@@ -59,13 +71,10 @@ def _compile(kernel: Any, name: str, views: Sequence[View], inputs: int, *, has_
             f"{array}[0]" if view.is_scalar else f"read_only({array})" if k < inputs else array
         )
         used += view.ndim
-    exec(
-        "def entry(begin, end, addresses, sizes):\n"
-        f" try: kernel({', '.join(arguments)})\n"
-        " except Exception: return 1\n"
-        " return 0",
-        scope,
+    call = _source(
+        (*[True, True] * has_range, *given, *[True] * (len(views) - inputs)), iter(arguments)
     )
+    exec(f"def entry(begin, end, addresses, sizes): return attempt(kernel, {call})", scope)
     try:
         with jit_enabled(), compiling(name, is_slow=True):
             return numba.cfunc(_SIGNATURE)(scope["entry"])
@@ -84,25 +93,26 @@ class UserKernel:
         self._entries: dict[Any, Any] = {}
 
     def add(
-        self, plan: Plan, inputs: Sequence[View], outputs: Sequence[View], items: int | None
+        self, plan: Plan, arguments: Sequence[Any], outputs: Sequence[View], items: int | None
     ) -> None:
-        name = self._name
+        """An argument is a view, None, or a tuple of those."""
+        name, inputs = self._name, [view for view in leaves_of(arguments) if view is not None]
+        given = tree_map(lambda view: view and True, tuple(arguments))
         reads = [v if v.is_scalar else dense(plan, v, v.dtype.compute) for v in inputs]
         with ExitStack() as stack:
             writes = [stack.enter_context(dense_output(plan, v, v.dtype.compute)) for v in outputs]
             count, views = 1 if items is None else items, [*reads, *writes]
-            key = tuple((view.dtype, view.ndim, view.is_scalar) for view in views)
+            key = given, *((view.dtype, view.ndim, view.is_scalar) for view in views)
             if key not in self._entries:
                 self._entries[key] = _compile(
-                    self.frozen.function, name, views, len(reads), has_range=items is not None
+                    self.frozen.function, name, views, given, has_range=items is not None
                 )
             plan.constants.append(entry := self._entries[key])  # its code lives as long as the plan
-            message = f"{name} raised an exception, or had an index out of range"
             cost = _ELEMENT_COST * sum(view.size for view in views) / max(count, 1)
             plan.launch(
                 _run_entry, count, cost, name=name,
                 entry=Routine(name, entry.address, prototype_of(_Entry)),
                 addresses=[*reads, *map(Written, writes)],
                 sizes=[length for view in views for length in view.shape],
-                fault=message.replace("{", "{{").replace("}", "}}"),
+                fault=Raised(name),
             )  # fmt: skip

@@ -7,6 +7,7 @@ a world of one. The submodules are internal.
 import atexit as _atexit
 
 from aclops.core import exports as _exports
+from aclops.core.names import absent as _absent
 from aclops.hccl import constants, groups, leaving, moves, pairs, reductions, wire
 
 _atexit.register(leaving.at_exit)
@@ -22,3 +23,7 @@ __all__ = sorted(_PUBLIC)
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def __getattr__(name: str) -> object:
+    raise _absent(__name__, name, __dir__)

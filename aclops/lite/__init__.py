@@ -5,6 +5,7 @@ return statuses, and `aclGetRecentErrMsg()` says what was wrong. The submodules 
 """
 
 from aclops.core.exports import c_names as _c_names
+from aclops.core.names import absent as _absent
 from aclops.lite import constants
 from aclops.lite.api import contexts, devices, models, session, tensors, training
 from aclops.lite.model import Model
@@ -16,3 +17,7 @@ __all__ = sorted([*_names, Model.__name__])
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def __getattr__(name: str) -> object:
+    raise _absent(__name__, name, __dir__)

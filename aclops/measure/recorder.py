@@ -34,6 +34,8 @@ class Event(NamedTuple):
     shapes: str = ""
     bytes: int = 0
     flops: float = 0
+    line: str = ""
+    arguments: tuple[str, ...] = ()
 
 
 class _Outline:

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from aclops.display import text
+from aclops.display.steps import listed
 from aclops.display.text import Table
 from aclops.measure.recorder import Event
 
@@ -34,27 +35,29 @@ def title(event: Event) -> str:
 
 
 def work(events: Sequence[Event], limit: int | None) -> Table:
-    """A row for each step with its shapes and stream, from the longest."""
+    """A row for each step with its shapes, stream and line, from the longest."""
     groups = defaultdict(list)
     for event in events:
         if event.kind in WORK:
-            groups[event.name, event.step, event.stream, event.shapes].append(event)
+            groups[event.name, event.step, event.stream, event.shapes, event.line].append(event)
     totals = {key: math.fsum(event.seconds for event in group) for key, group in groups.items()}
     order, whole = sorted(totals, key=lambda key: -totals[key]), sum(totals.values()) or 1
     rows: list[tuple[object, ...]] = []
     for key in order[:limit]:
-        (name, step, stream, shapes), group, total = key, groups[key], totals[key]
+        (name, step, stream, shapes, line), group, total = key, groups[key], totals[key]
+        reads = listed([*dict.fromkeys(each for event in group for each in event.arguments)])
         amounts = sum(event.bytes for event in group), sum(event.flops for event in group)
         rows.append((
             text.clipped(name, 40), text.clipped(step, 48), stream, f"{len(group):,}",
             text.duration(total), text.duration(total / len(group)), f"{total / whole:.1%}",
             *(text.figure(rate(amount, total)) if amount else "" for amount in amounts), shapes,
+            text.clipped(reads, 60), line,
         ))  # fmt: skip
     if rest := order[len(rows) :]:
         runs, total = sum(len(groups[key]) for key in rest), sum(totals[key] for key in rest)
         figures = f"{runs:,}", text.duration(total), "", f"{total / whole:.1%}"
-        rows.append((f"{len(rest):,} more", "", "", *figures, "", "", ""))
-    return Table((*_HEADINGS, "Tensors"), rows)
+        rows.append((f"{len(rest):,} more", "", "", *figures, *[""] * 5))
+    return Table((*_HEADINGS, "Tensors", "Reads", "Line"), rows).without_blanks()
 
 
 def others(events: Sequence[Event]) -> Table:

@@ -17,6 +17,8 @@ def _details(event: Event) -> dict[str, Any]:
     details = {
         "call": printable(event.name) if event.step else "",
         "tensors": event.shapes,
+        "reads": ", ".join(event.arguments),
+        "line": event.line,
         "bytes": event.bytes,
         "GB/s": round(rate(event.bytes, event.seconds), 3),
         "GFLOP/s": round(rate(event.flops, event.seconds), 3),

@@ -2,6 +2,7 @@
 
 from importlib import import_module as _import
 
+from aclops.core.names import absent as _absent
 from aclops.mindspore import _registry as _index
 
 _HOMES = {name: module for module, names in _index.MODULES.items() for name in names.split()}
@@ -10,7 +11,7 @@ __all__ = sorted(_HOMES)
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise _absent(__name__, name, __dir__)
     return globals().setdefault(name, getattr(_import(f"aclops.mindspore.{_HOMES[name]}"), name))
 
 

@@ -585,3 +585,20 @@ MODULES = {
         conj aclnnConj imag aclnnImag real aclnnReal
     """,
 }
+COMPOSITES = """
+absolute allclose alpha_dropout arccos arccosh arcsin arcsinh arctan arctan2 arctanh argwhere
+atleast_1d atleast_2d atleast_3d bilinear block_diag broadcast_tensors broadcast_to chunk clip clone
+column_stack concat concatenate conj_physical copysign corrcoef cosine_embedding_loss
+cosine_similarity count_nonzero cov cumulative_trapezoid deg2rad det detach diag_embed diagflat
+diagonal diff dist divide dropout1d dropout2d dropout3d dsplit dstack empty empty_like fix flatten
+fliplr flipud float_power fmax fmin full full_like gaussian_nll_loss ger greater greater_equal
+gumbel_softmax heaviside hinge_embedding_loss hsplit hstack huber_loss hypot i0 inner instance_norm
+isinf isnan isreal kron lcm ldexp less less_equal logdet lp_pool1d lp_pool2d lp_pool3d
+margin_ranking_loss matrix_power meshgrid moveaxis movedim msort multi_margin_loss
+multilabel_soft_margin_loss multiply nanmean narrow negative normalize not_equal numel ones outer
+pairwise_distance pixel_shuffle pixel_unshuffle poisson_nll_loss positive quantile rad2deg rand
+rand_like randint randn randn_like ravel relu6 reshape rot90 row_stack rrelu select selu sgn softmin
+softsign square squeeze stop_gradient subtract swapaxes swapdims t tanhshrink tensor_split tensordot
+tile transpose trapezoid trapz triplet_margin_loss true_divide unbind unflatten unsqueeze vdot
+vsplit vstack zeros
+"""

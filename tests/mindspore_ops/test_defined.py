@@ -178,7 +178,7 @@ def test_a_hybrid_kernel():
     assert (c.dtype, kept.dtype) == (np.float32, np.float16)
     planned = aclops.plan(aclops.compile(lambda a, b: ops.Custom(outer)(a, b, 0)[0] + 1), X, Y[:2])
     assert_allclose(planned.run(), wanted + 1, 1e-6)
-    with pytest.raises(ValueError, match=r"For 'outer': .*raised an exception"):
+    with pytest.raises(ValueError, match=r"For 'outer': .*raised \w+Error"):
         outer(X, Y[:2], 1)
     with pytest.raises(ValueError, match="For 'Custom': the result is"):
         ops.Custom(outer, lambda a, b, shift: (a, b))(X, Y[:2], 0)

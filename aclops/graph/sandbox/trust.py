@@ -20,7 +20,7 @@ _IMPURE = {
     "builtins": "breakpoint globals input open print",
     "numpy": "fromfile fromregex genfromtxt load loadtxt memmap save savetxt savez "
     "savez_compressed set_printoptions seterr",
-    "aclops": "Stream check compare plan profile set_num_threads",
+    "aclops": "Stream check compare manual_seed plan profile set_num_threads to_torch",
 }
 _VALUES = (
     type(None), int, float, complex, str, bytes, range, type(...), type(NotImplemented), np.dtype,
