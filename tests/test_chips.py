@@ -106,6 +106,25 @@ def packed(size):
     aclops.fused_infer_attention_score(x, x, x, 1, "TND", **ends)
 
 
+def latent(heads):
+    query, key = ones(1, heads, 1, 512), ones(1, 1, 4, 512)
+    rope = {"query_rope": query[..., :64], "key_rope": key[..., :64]}
+    aclops.fused_infer_attention_score(query, key, key, heads, "BNSD", **rope)
+
+
+def paged(size):
+    cache, pages = ones(1, size, 16), {"block_table": np.zeros((1, 1), "i4"), "block_size": size}
+    aclops.incre_flash_attention(
+        ones(1, 1, 16), cache, cache, 1, "BSH", actual_seq_lengths=[3], **pages
+    )
+
+
+def int8_product(*shape):
+    *rows, depth, columns = shape
+    x, weight = ones(*rows, depth, dtype="i1"), ones(depth, columns, dtype="i1")
+    aclops.quant_matmul(x, weight, ones(1, dtype="f4"))
+
+
 def quantised(group=0, rows=(2,), columns=8, dtype="f2"):
     scale = ones(64 // group if group else 1, columns, dtype=dtype)
     x, weight = ones(*rows, 64, dtype=dtype), ones(64, columns, dtype="i1")
@@ -169,6 +188,24 @@ MORE_CASES = {
     "packed-head-size": lambda bad: packed(512 if bad else 128),
     "inference-value-size": lambda bad: fused(value=32 if bad else 16),
     "inference-head-counts": lambda bad: fused(heads=64 + bad, key_heads=1),
+    "latent-head-count": lambda bad: latent(4 - bad),
+    "page-size": lambda bad: paged(16 - bad),
+    "quant-matmul-columns": lambda bad: int8_product(1, 4, 65535 + bad),
+    "quant-matmul-depth": lambda bad: int8_product(1, 65535 + bad, 4),
+    "quant-matmul-rank": lambda bad: int8_product(*[1] * (5 + bad), 4, 4),
+    "swiglu-quant-width": lambda bad: aclops.swi_glu_quant(
+        ones(1, 8192 + 64 * bad), quant_mode="dynamic"
+    ),
+    "routing-index-dtype": lambda bad: aclops.moe_init_routing(
+        ones(1, 4), *[np.zeros((1, 1), "i8" if bad else "i4")] * 2, 1
+    ),
+    "310 gating-dtype": lambda bad: aclops.moe_gating_top_k_softmax(
+        ones(2, 4, dtype="f4" if bad else "f2")
+    ),
+    "310 gating-tokens": lambda bad: aclops.moe_gating_top_k_softmax(ones(1024 + bad, 4)),
+    "310 routing-alignment": lambda bad: aclops.moe_init_routing_v2(
+        ones(1, 16 - bad), np.zeros((1, 1), "i4"), expert_num=1
+    ),
     "decoding-precision-mode": lambda bad: fused(queries=2 - bad, inner_precise=2),
     "incremental-precision-mode": lambda bad: decoding(inner_precise=1 + bad),
     "310 no-fused-attention": lambda bad: (fused if bad else prompt)(),

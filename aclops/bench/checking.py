@@ -96,7 +96,11 @@ def _copies() -> Callable[[], None]:
 
 
 # Small calls, beside which a profile costs most.
-WITH_CHIP = {"cos 32": partial(_cos, 32), "new lengths": _new_lengths, "copies 32": _copies}
+WITH_CHIP: dict[str, Callable[[], Callable[[], None]]] = {
+    "cos 32": partial(_cos, 32),
+    "new lengths": _new_lengths,
+    "copies 32": _copies,
+}
 
 
 def chip_sides(name: str) -> dict[str, Callable[[], None]]:

@@ -78,7 +78,9 @@ class Watcher(Observer):
     def _note(self, task: Task, *, captured: bool = False) -> Operation:
         operation, findings = here(task.name), self.checks[-1]
         self._operations[task] = operation
-        if findings.profile:
+        if findings.profile and not isinstance(task, Replay):
+            self._portability.submitted(findings, task, operation, captured)
+        elif findings.profile:
             for piece, call in self._pieces(task, operation):
                 if not call.captured:  # else its capture had the report
                     self._portability.submitted(findings, piece, call, captured)
@@ -249,7 +251,7 @@ class Watcher(Observer):
     def blocks(self, name: str) -> None:
         if (findings := self.checks[-1]).profile:
             with LOCK:
-                self._portability.called(findings, name, {})
+                self._portability.called(findings, name, ())
 
     def substituted(self, name: str, arguments: dict[str, Any]) -> None:
         if (findings := self.checks[-1]).profile:

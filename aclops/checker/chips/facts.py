@@ -85,9 +85,16 @@ def capture_in_force(recordings: Iterator[Recording]) -> str | None:
     return found
 
 
-def of_copy(task: Transfer) -> dict[str, Any]:
+def ends_of(task: Transfer) -> tuple[Any, ...]:
+    """For a copy, the kind that was passed, and whether each end is on the host."""
     if task.kind is None or not task.target.size:
-        return {}
-    ends = ("host" if is_on_host(end) else "device" for end in (task.source, task.target))
-    kind = aclrtMemcpyKind(task.kind).name.removeprefix("ACL_MEMCPY_").lower()
-    return {"kind": kind, "direction": "_to_".join(ends)}
+        return ()
+    return task.kind, is_on_host(task.source), is_on_host(task.target)
+
+
+def of_runtime(capture: str | None, kind: int | None = None, *on_host: bool) -> dict[str, Any]:
+    if kind is None:
+        return {"capture": capture}
+    named = aclrtMemcpyKind(kind).name.removeprefix("ACL_MEMCPY_").lower()
+    direction = "_to_".join("host" if is_host else "device" for is_host in on_host)
+    return {"capture": capture, "kind": named, "direction": direction}

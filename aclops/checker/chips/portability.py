@@ -24,6 +24,7 @@ from aclops.ops import catalogue
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _DEVICE = f"{_PACKAGE}npu{os.sep}"
 _FUNCTIONS, _CUSTOM = f"{_DEVICE}functions.py", f"{_DEVICE}custom{os.sep}"
+_SERVING = f"{_CUSTOM}serving.py"  # on a chip these have kernels of their own
 # Their rules are applied when more is known than the name.
 _LATER = ("aclrtMemcpy", "aclrtMemset")
 
@@ -37,7 +38,7 @@ def _caller(name: str) -> str:
         if frame.f_code in stand_ins:
             return ""
         if not found and file.startswith(_DEVICE) and file != _FUNCTIONS:
-            found = "torch_npu" if file.startswith(_CUSTOM) else "torch"
+            found = "torch_npu" if file.startswith(_CUSTOM) and file != _SERVING else "torch"
         frame = frame.f_back
     return found or ("c" if name.startswith("acl") or native.callers(1) else "python")
 
@@ -92,7 +93,7 @@ class Portability:
     ) -> None:
         profile: Profile = findings.profile
         if isinstance(task, Transfer):
-            self.called(findings, task.name, facts.of_copy(task), operation)
+            self.called(findings, task.name, facts.ends_of(task), operation)
         elif isinstance(task, Launch) and (
             verdict := profile.verdict(task.call, task.program, captured)
         ):
@@ -109,16 +110,17 @@ class Portability:
         self._report(findings, verdict, name)
 
     def called(
-        self, findings: Findings, name: str, known: Mapping[str, Any] | None = None,
+        self, findings: Findings, name: str, known: tuple[Any, ...] | None = None,
         operation: Operation | None = None,
     ) -> None:  # fmt: skip
-        """For a call of the runtime."""
-        profile: Profile = findings.profile
-        if (known is None and name.startswith(_LATER)) or not profile.rules_for((name,)):
+        """For a call of the runtime. `known` is what `facts.ends_of` gives."""
+        if known is None and name.startswith(_LATER):
             return
-        unfinished = (each for each in self._recordings if each._origin and each._origin._live)
-        capture = facts.capture_in_force(unfinished) if self._recordings else None
-        if verdict := profile.judge((name,), {"capture": capture, **(known or {})}):
+        capture = None
+        if self._recordings:
+            unfinished = (r for r in self._recordings if r._origin and r._origin._live)
+            capture = facts.capture_in_force(unfinished)
+        if verdict := findings.profile.of_runtime(name, capture, *known or ()):
             self._report(findings, verdict, name, operation)
 
     def began(self, recording: Recording) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Hashable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from aclops.checker.chips import facts
@@ -68,9 +68,10 @@ class Profile:
         chips = {model.like, model.chip.name}
         self._rules = [r for r in table.rules if not (r.chips and chips.isdisjoint(r.chips))]
         self._by_names: dict[Hashable, list[tuple[Rule, frozenset[str]]]] = {}
+        self.of_runtime = cache(self._of_runtime)
         self._verdicts = [weakref.WeakKeyDictionary[Program, Verdict]() for _ in (False, True)]
 
-    def rules_for(self, names: frozenset[str] | tuple[str]) -> list[tuple[Rule, frozenset[str]]]:
+    def _rules_for(self, names: frozenset[str] | tuple[str]) -> list[tuple[Rule, frozenset[str]]]:
         """Each with its dtypes."""
         if (found := self._by_names.get(names)) is None:
             found = self._by_names[names] = [(r, r.dtypes) for r in self._rules if r.covers(names)]
@@ -81,7 +82,7 @@ class Profile:
         tensors: Sequence[tuple[str, View]] = (),
     ) -> Verdict:  # fmt: skip
         matches, present = [], {view.dtype.name for _, view in tensors}
-        for rule, listed in self.rules_for(names):
+        for rule, listed in self._rules_for(names):
             if listed and listed.isdisjoint(present):
                 continue
             chosen = (p for p in tensors[::-1] if not rule.arguments or p[0] in rule.arguments)
@@ -94,6 +95,9 @@ class Profile:
             if kept := [refusal for refusal in found if refusal.rule.name not in self._silent]:
                 verdict[caller] = kept
         return verdict
+
+    def _of_runtime(self, name: str, *known: Any) -> Verdict:
+        return self.judge((name,), facts.of_runtime(*known))
 
     def _of_call(
         self, names: frozenset[str], arguments: Mapping[str, Any], outputs: Any, captured: bool

@@ -149,7 +149,8 @@ def _rule(row: Mapping[str, Any], chips: Collection[str], origin: str) -> Rule:
     except ValueError as error:
         raise invalid(f"when {error}") from None
     operators = tuple(name.removesuffix("GetWorkspaceSize") for name in given["operators"])
-    return Rule(**given | {"name": _name(row), "operators": operators})
+    given |= {"name": _name(row), "operators": operators}
+    return Rule(**given)
 
 
 @cache
