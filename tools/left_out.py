@@ -13,7 +13,24 @@ _EXPERTS = {
 }
 
 # Attention, caches and rotary embeddings.
-_ATTENTION: dict[str, str] = {}
+_ATTENTION = {
+    "Attention over selected keys, and the indexers that select them, are not written.": (
+        "BlockSparseAttention BlockSparseAttentionGrad DenseLightningIndexerGradKLLoss "
+        "DenseLightningIndexerSoftmaxLse KvQuantSparseFlashAttention KvQuantSparseFlashAttentionV2 "
+        "LightningIndexer LightningIndexerGrad NsaCompress NsaCompressAttention "
+        "NsaCompressAttentionInfer NsaCompressGrad NsaCompressWithCache NsaSelectedAttention "
+        "NsaSelectedAttentionGrad NsaSelectedAttentionInfer QuantLightningIndexer "
+        "SparseFlashAttention SparseFlashAttentionGrad SparseFlashAttentionV2 "
+        "SparseLightningIndexerGradKLLoss SparseLightningIndexerGradKLLossV2"
+    ),
+    "Attention on 8-bit queries, and over triples of positions, is not written.": (
+        "FusedFloydAttention FusedFloydAttentionGrad QuantFlashAttentionScore "
+        "QuantFlashAttentionScoreGrad"
+    ),
+    "They are not written. Their products, norms and cache updates exist as separate operators.": (
+        "MlaPrologV2WeightNz MlaPrologV3WeightNz"
+    ),
+}
 
 # Quantisation, and all else.
 _OTHERS = {

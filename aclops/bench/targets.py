@@ -27,6 +27,8 @@ TARGETS = {
     "bfloat16 convolutions": Target("conv( back)? bfloat16", 1.15),
     "int8 times int8": Target("int_mm", 1.0),
     "int8 and int4 weights": Target("weight_quant", 1.15),
+    "paged decoding attention": Target("paged_attention ", 2.0),
+    "paged attention beside our own contiguous": Target("paging ", 1 / 1.15),
     # Hundreds of rows, depth and columns. With fewer, the peers are far from their best.
     "large float32 products": Target(r"matmul float32 \d{3,}x\d{3,}x\d{3,} ", 1.0, _LARGE_FLOPS),
     # In float16 PyTorch is so slow that it would decide the mean.

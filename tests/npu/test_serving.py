@@ -1,5 +1,8 @@
 """The functions of `torch_npu` for serving, called as model servers call them."""
 
+import runpy
+from pathlib import Path
+
 import pytest
 import torch
 import torch_npu
@@ -208,3 +211,17 @@ def test_a_graph_takes_new_lengths_and_no_more_memory():
         assert_close(total.cpu(), QUERY * 2 + decoded(lengths))
         reserved.add(torch.npu.memory_reserved())
     assert len(reserved) == 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"),
+    [(torch.float32, 0.01), pytest.param(torch.float16, 0.05, marks=pytest.mark.exhaustive)],
+)
+def test_the_example_matches_its_plain_model(dtype, tolerance):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/serve_moe.py"))
+    torch.manual_seed(0)
+    model, prompts = example["random_model"](dtype), [[3, 1, 4], list(range(30)), list(range(14))]
+    logits = example["generate"](model, prompts, 5)
+    plain = example["expected"](model, prompts, logits)
+    # A last bit can tip a rounding to int8, so single logits may differ by more.
+    assert (logits - plain).abs().mean() < tolerance * plain.abs().mean()

@@ -99,6 +99,8 @@ def by_position(make):
 
     yield call(*given(32, 5))
     yield call(*given(20, 5), False, [0, 0, 0])
+    positions, query, key, cache, size = given(32, 5)
+    yield call(positions, query, key, cache.astype(np.float32), size, False)
     yield call(*given(32, 3, 5), True, [4, 5, 7])
     yield call(*given(32, 3, 5), False, [7, 5, 4], 1)
 

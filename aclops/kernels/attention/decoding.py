@@ -1,8 +1,8 @@
 """Flash decoding, as in `incre_flash_attention`: few queries stream the KV cache where it lies.
 
 An item's rows are the queries of a team of heads. A crew is those of them that share their keys.
-There are several if the heads of a position lie together and fill a page, so that memory is read in
-order. Their short turns cost more than a narrower stride does.
+There are several if the heads of a position lie together and fill half a page, so that memory is
+read in order. Their short turns cost more than a narrower stride does.
 """
 
 from __future__ import annotations
@@ -31,8 +31,7 @@ from aclops.kernels.iter.adapters import Grid
 _FEW = 6  # queries of a sequence
 _MOST_ROWS = 16  # of a crew
 _KEY_BLOCK = 64
-# Crews take turns after this many keys: no more streams than a set of the L1 cache has ways.
-_TURN, _TEAM_BYTES = 8, 4096
+_WAYS, _TEAM_BYTES = 8, 4096  # of a set of the L1 cache, and from one of its lines to the next
 _ITEMS, _SPLIT_KEYS = 32, 512
 
 
@@ -117,7 +116,7 @@ def _decode_block(args: _Decode, number: Value, leader: Value, block: Value) -> 
     key_head, value_head = leader // args.key_group, leader // args.value_group
     key, value = args.by_key(args.key, key_head, 0), args.by_key(args.value, value_head, 0)
     ahead = value.grid.address - key.grid.address
-    ahead = where(args.crew < heads, args.key.row_stride * _TURN, ahead)
+    ahead = where(args.crew < heads, args.key.row_stride * args.turn, ahead)
     for start in loop(first, stop, _KEY_BLOCK):
         count = lesser(stop - start, _KEY_BLOCK)
         with when((args.key_size == 0) | (valid < stored)):
@@ -164,13 +163,19 @@ def _shares(problem: Attention) -> tuple[int, int, int, int]:
     crew, crews = _divisor(problem.group, _MOST_ROWS), 1
     block = even_share(queries, _MOST_ROWS // crew)
     is_alike = problem.key.shape[-3] == problem.value.shape[-3]
-    is_wide = problem.key.strides[-2] * problem.key.dtype.size >= _TEAM_BYTES
+    is_wide = problem.key.strides[-2] * problem.key.dtype.size >= _TEAM_BYTES // 2
     if crew == problem.group and is_alike and is_wide and problem.key.strides[-3] == size:
         most = _TEAM_BYTES // max(size * problem.key.dtype.size, 64)
         crews = _divisor(problem.heads // crew, most)
     items = problem.sequences * ceil_div(queries, block) * problem.heads // (crews * crew)
     splits = min(ceil_div(_ITEMS, items), keys // max(_SPLIT_KEYS // crews, _KEY_BLOCK))
     return crews * crew, crew, block, 1 if problem.statistics_in_blocks else max(splits, 1)
+
+
+def _turn(problem: Attention) -> int:
+    """The keys after which crews take turns: no more in a set of the cache than it has ways."""
+    sets = _TEAM_BYTES // math.gcd(problem.key.strides[-2] * problem.key.dtype.size, _TEAM_BYTES)
+    return _WAYS * min(sets, 4)
 
 
 def _read_cached(launch: Launch, name: str, view: View | None) -> tuple[DType, bool]:
@@ -196,7 +201,9 @@ def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics 
     tile = best_tile(height, max(value_size, 1), value_type)
     vectors = (problem.scores + problem.rows) * (key_size + value_size + 24) / lanes_of(compute)
     launch.reads(AS_ROWS, query=problem.query, bias=problem.bias, mask=problem.mask)
-    launch.set(team=team, crew=crew, block=block, turn=_TURN if crew < team else _KEY_BLOCK)
+    launch.set(
+        team=team, crew=crew, block=block, turn=_turn(problem) if crew < team else _KEY_BLOCK
+    )
     launch.set(dots=best_gemv(height, key_type), value_product=ragged_product(tile, value_size))
     launch.set(rope_dots=problem.key_rope and best_gemv(height, rope_type))
     with in_splits(plan, problem, out, statistics, splits) as targets:

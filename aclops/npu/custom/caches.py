@@ -12,6 +12,16 @@ def _nothing() -> None:
     """The fake of an operator that only writes its arguments."""
 
 
+def cache_mode_of(cache: Any, tokens: Any) -> str:
+    """An NPU tells strips by the tensor's format. There is none here, so its shape must."""
+    row, held = tokens.shape[1:], cache.shape[2:]
+    return (
+        "Norm"
+        if (row == held if len(row) == len(held) else row.numel() == held.numel())
+        else "PA_NZ"
+    )
+
+
 def _plain(schema: str) -> str:
     """Without the marks of the arguments that are written."""
     return schema.replace("(a!)", "").replace("(b!)", "").replace("(c!)", "")
@@ -57,11 +67,9 @@ def _gather(
     key_cache: Any, value_cache: Any, block_tables: Any, seq_lens: Any, key: Any, value: Any,
     seq_offset: Any, is_seq_lens_cumsum: bool,
 ) -> None:  # fmt: skip
-    """An NPU tells strips by the tensor's format. There is none here, so its shape must."""
-    is_plain = key_cache.shape[2:].numel() == key.shape[1:].numel()
     F.gather_pa_kv_cache(
         key_cache, value_cache, block_tables, seq_lens, key, value, seq_offset,
-        "Norm" if is_plain else "PA_NZ", is_seq_lens_cumsum,
+        cache_mode_of(key_cache, key), is_seq_lens_cumsum,
     )  # fmt: skip
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from aclops.npu.custom.caches import cache_mode_of
 from aclops.npu.custom.define import composite, kernel, ops, require
 from aclops.npu.functions import F
 
@@ -68,7 +69,9 @@ def _latent_attention(mla_vheadsize: int, **given: Any) -> None:
     lambda: None,
 )
 def _cache_both(key: Any, value: Any, key_cache: Any, value_cache: Any, slot_indices: Any) -> None:
-    F.scatter_pa_kv_cache(key, value, key_cache, value_cache, slot_indices)
+    F.scatter_pa_kv_cache(
+        key, value, key_cache, value_cache, slot_indices, cache_mode_of(key_cache, key)
+    )
 
 
 @kernel(

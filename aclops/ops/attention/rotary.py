@@ -95,7 +95,8 @@ def _on_joined(turn: Turn, dtype: DType) -> Expression:
 
 def _rotate(plan: Plan, turn: Turn, mode: int, out: View, *sources: View) -> None:
     joined = list(filter(None, map(_joined, (out, *sources))))
-    if mode == _INTERLEAVE and len(joined) > len(sources):  # saves gathering every other element
+    is_joined = len(joined) > len(sources) and all(view.dtype is out.dtype for view in sources)
+    if mode == _INTERLEAVE and is_joined:  # saves gathering every other element
         map_elements(
             plan, _on_joined(turn, out.dtype), joined[:1], joined[1:], work=12, name="rotate"
         )
@@ -105,12 +106,12 @@ def _rotate(plan: Plan, turn: Turn, mode: int, out: View, *sources: View) -> Non
 
 
 def rotate(plan: Plan, mode: int, out: View, *sources: View) -> None:
-    """`sources` are the input, the cosines and the sines, all with the dtype of `out`."""
+    """`sources` are the input, the cosines and the sines."""
     _rotate(plan, _turn, mode, out, *sources)
 
 
 def rotate_halves(plan: Plan, out: View, x: View, cos: View, sin: View, interleaved: bool) -> None:
-    """For any dtypes. With `interleaved`, the pairs are neighbours in `x`, which is not `out`."""
+    """With `interleaved`, the pairs are neighbours in `x`, which is not `out`."""
     sources = *_pairs(x, int(interleaved)), *_pairs(cos, _HALF), *_pairs(sin, _HALF)
     map_elements(plan, _turn, _pairs(out, _HALF), sources, work=4, name="rotate")
 

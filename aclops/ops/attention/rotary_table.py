@@ -51,7 +51,7 @@ def rope_with_sin_cos_cache(
     require(cache_mode in (0, 1), f"cache_mode is {cache_mode}, but must be 0 or 1")
     check_rank(positions, 1, 2)
     check_rank(cos_sin_cache, 2)
-    same_dtype(query, key, cos_sin_cache)
+    same_dtype(query, key)
     tokens, (half, rest) = positions.shape[-1], divmod(cos_sin_cache.shape[1], 2)
     require(
         not rest and 0 < 2 * half <= head_size,
@@ -77,7 +77,7 @@ def rope_with_sin_cos_cache(
         )
 
     def lower(plan: Plan, query_out: View, key_out: View) -> None:
-        angles = plan.scratch((tokens, 2, 2 * half), query.dtype)
+        angles = plan.scratch((tokens, 2, 2 * half), cos_sin_cache.dtype)
         # Each angle is stored twice, for the two elements that it turns.
         twice = angles.split(2, 2, half) if is_neox_style else angles.split(2, half, 2).move(3, 2)
         table = cos_sin_cache.split(1, 2, 1, half).expand((cos_sin_cache.shape[0], 2, 2, half))
