@@ -20,7 +20,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [str(p.relative_to(ROOT)) for p in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
 GUIDE = "docs/adding-an-operator.md"  # its snippets are files of the source tree
 
-ON_NPU = ["docs/pytorch.md", "docs/torch-npu.md", "docs/serving.md"]  # tests/npu runs their snippets
+ON_NPU = [
+    "docs/pytorch.md",
+    "docs/torch-npu.md",
+    "docs/serving.md",
+]  # tests/npu runs their snippets
 
 
 def snippets(page):

@@ -150,6 +150,8 @@ class _GroupReplay(Replay):
     def _settle(self) -> None:
         if not self._is_settled and self.memory and (span := self._group._span):
             self.call, self.program, self.memory = span.recording, span.program, (span.parts, None)
+            for lease in leases_of(span.recording._lent):
+                lease.check()
         self._is_settled = True
 
     def run(self) -> None:

@@ -46,7 +46,7 @@ class _Batch(NamedTuple):
             buffers = [cache.index_select(axis, table[0]).flatten() for cache in caches]
             # It is fastest with a group's heads as queries.
             queries, outs = (x.view(len(x), 1, self.key_heads, -1, self.size) for x in (query, out))
-            steps = []
+            steps: list[Any] = []
             for k, length in enumerate(self.lengths):
                 blocks = table[k, : -(-length // self.block_size)]
                 shape = caches[0].narrow(axis, 0, len(blocks)).shape

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from aclops.codegen.dsl import (
-    FLOAT64, UINT32, InAddress, Struct, Value, Var, at, gather, iota, lesser, loop, when, where,
+    FLOAT64, UINT32, InAddress, Struct, Value, Var, at, gather, index, iota, lesser, loop, when,
+    where,
 )  # fmt: skip
 from aclops.kernels.attention.arguments import is_set
 from aclops.kernels.attention.launch import Launch
@@ -33,7 +34,7 @@ def first_bit(args: Any) -> Value:
         scores.value = 0
         for k in loop(0, args.sequence):
             scores.value += args.all_queries.extent(k).room * args.all_keys.extent(k).room
-    return scores.value * args.heads
+    return scores.value * index(args.heads)
 
 
 def drop(panel: Any, matrix: Grid, first: Value, count: Value) -> None:

@@ -75,7 +75,8 @@ class ScoreArguments(Arguments):
         """A query's greatest score and its total before any key: those of its head's sink."""
         cell = local(1, self.dtype)
         cell[0], size = -math.inf, self.dtype.size
-        self.by_pair(self.sink, head, 0).read(Grid(cell.address, size, size, self.dtype), index(1))
+        to = Grid(cell.address, size, size, self.dtype)
+        self.by_pair(self.sink, head, index(0)).read(to, index(1))
         return cell[0], (cell[0] != -math.inf).to(self.dtype)
 
     def read_bias(

@@ -92,7 +92,8 @@ def rope_with_sin_cos_cache(
             )
             first = (view.narrow(2, 0, 2 * half) for view in (out, x))
             rotate(plan, int(not is_neox_style), *first, *(angles.narrow(1, k, 1) for k in (0, 1)))
-            copy(plan, *(view.narrow(2, 2 * half, head_size - 2 * half) for view in (out, x)))
+            to, kept = (view.narrow(2, 2 * half, head_size - 2 * half) for view in (out, x))
+            copy(plan, to, kept)
 
     results = [Result(view.shape, view.dtype) for view in (query, key)]
     return Node(results, lower, in_place=[query, key])

@@ -66,10 +66,10 @@ def _covers(bits: int, heads: int, query_ends: Array, key_ends: Array) -> bool:
 def _with_dropout(call: Call, mask: View | None, keep_prob: float) -> Call:
     problem, checks = call.problem, call.checks
     require(0 < keep_prob <= 1, f"keep_prob is {keep_prob}, but must be above 0 and at most 1")
-    if keep_prob == 1 or not problem.rows * problem.keys:
-        return call
     if not (mask and mask.size):
-        raise invalid(f"keep_prob is {keep_prob}, which needs a drop_mask")
+        is_idle = keep_prob == 1 or not problem.rows * problem.keys
+        require(is_idle, f"keep_prob is {keep_prob}, which needs a drop_mask")
+        return call
     message = f"drop_mask has {mask.size} bytes, but needs at least 4, and a bit for each score"
     fits = problem.packed or 8 * mask.size >= problem.rows * problem.keys
     require(fits and mask.size >= 4, message)
@@ -335,7 +335,8 @@ def flash_attention_score_grad(
 
     results = [Result(view.shape, view.dtype) for view in (query, key, value)]
     others = [
-        v and Result(v.shape, v.dtype, optional=True) for v in (pse, query_rope, key_rope, sink)
+        Result(v.shape, v.dtype, optional=True) if v else None
+        for v in (pse, query_rope, key_rope, sink)
     ]
     return Node([*results, *others], lower, widens=True, checks=call.checks)
 

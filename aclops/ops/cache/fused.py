@@ -39,7 +39,8 @@ def _turned(plan: Plan, x: View, cos: View, sin: View, *, interleaved: bool = Fa
     """The first elements of each row, as many as there are angles. Likewise not rounded."""
     out, last, size = plan.scratch(x.shape, x.dtype.compute), x.ndim - 1, cos.shape[-1]
     rotate_halves(plan, out.narrow(last, 0, size), x.narrow(last, 0, size), cos, sin, interleaved)
-    copy(plan, *(view.narrow(last, size, x.shape[-1] - size) for view in (out, x)))
+    to, rest = (view.narrow(last, size, x.shape[-1] - size) for view in (out, x))
+    copy(plan, to, rest)
     return out
 
 
