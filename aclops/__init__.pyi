@@ -34,6 +34,10 @@ def elu(input: _t.Tensor, alpha: _t.Scalar = 1.0, *, scale: _t.Scalar = 1, input
     """`scale` times: `input` above zero, else `alpha * expm1(input * input_scale)`."""
 def elu_backward(grad_output: _t.Tensor, alpha: _t.Scalar, scale: _t.Scalar, input_scale: _t.Scalar, is_result: _b.bool, self_or_result: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `elu`, from its input or from its result."""
+def fast_gelu(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input * sigmoid(1.702 * input)`, which is close to `gelu`."""
+def fast_gelu_backward(grad_output: _t.Tensor, input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `fast_gelu`."""
 def ge_glu_v3(input: _t.Tensor, dim: _b.int = -1, approximate: _b.int = 0, activate_left: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`gelu` of one half along `dim` times the other, and that `gelu` alone.
 
@@ -45,6 +49,8 @@ def gelu(input: _t.Tensor, approximate: _b.str = 'none', *, out: _t.Outputs | No
     """The Gaussian error linear unit. `approximate` is "none" or "tanh"; aclnnGelu is "none"."""
 def gelu_backward(grad_output: _t.Tensor, input: _t.Tensor, approximate: _b.str = 'none', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The gradient of `gelu`."""
+def gelu_mul(input: _t.Tensor, approximate: _b.str = 'none', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`gelu` of the first half of the last axis, times the second."""
 def glu(input: _t.Tensor, dim: _b.int = -1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The first half along `dim`, times the sigmoid of the second."""
 def glu_backward(grad_output: _t.Tensor, input: _t.Tensor, dim: _b.int = -1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -224,6 +230,10 @@ def incre_flash_attention(query: _t.Tensor, key: _t.Tensors | _t.Scalars | _t.Te
     tensors for a quantised query or result, are not supported and must be null."""
 def interleave_rope(input: _t.Tensor, cos: _t.Tensor, sin: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Puts the even elements of each row before the odd ones, and turns the halves that result."""
+def masked_softmax_with_rel_pos_bias(x: _t.Tensor, atten_mask: _t.Tensor | None, relative_pos_bias: _t.Tensor, scale_value: _b.float = 1.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The softmax of `x + atten_mask + relative_pos_bias` along the last axis. The two broadcast.
+
+    `scale_value` must be 1: what it scales is not documented."""
 def paged_attention(query: _t.Tensor, key_cache: _t.Tensor, value_cache: _t.Tensor, block_table: _t.Tensor, context_lens: _t.Tensor, scale: _b.float | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Attention of one new token for each sequence, [B, N, D], over its paged cache.
 
@@ -278,6 +288,8 @@ def scaled_masked_softmax(input: _t.Tensor, mask: _t.Tensor, scale: _b.float = 1
 
     So a row that is all masked is uniform, as on an NPU. The mask broadcasts. `fixed_triu_mask`
     replaces its contents with true above the diagonal."""
+def scaled_masked_softmax_backward(grad_output: _t.Tensor, output: _t.Tensor, mask: _t.Tensor, scale: _b.float = 1.0, fixed_triu_mask: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `scaled_masked_softmax`, from its result."""
 def transform_bias_rescale_qkv(qkv: _t.Tensor, qkv_bias: _t.Tensor, num_heads: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """Adds a bias to [B, S, 3 * N * D], and cuts the sum into three tensors of [B, N, S, D].
 
@@ -536,6 +548,11 @@ def nms_mask(boxes: _t.Tensor, iou_threshold: _b.float, *, out: _t.Outputs | Non
     """Non-maximum suppression of (N, 4) boxes that are sorted from the best to the worst.
 
     It is true for each box whose `box_iou` with no earlier kept box is above the threshold."""
+def padded_iou(bboxes: _t.Tensor, gtboxes: _t.Tensor, mode: _b.str = 'iou', eps: _b.float = 0.01, aligned: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`box_iou` as an NPU has it: `eps` is added to the boxes' sides, but not to those they share.
+
+    The `mode` "iof" divides by the area of the box from `gtboxes`. `aligned` is refused: the shape
+    of its result is not documented."""
 def roi_align(input: _t.Tensor, boxes: _t.Tensor, output_size: _t.Ints, spatial_scale: _b.float = 1.0, sampling_ratio: _b.int = -1, aligned: _b.bool = False, *, inclusive: _b.bool = False, round_down: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Pools (K, 5) boxes of (N, C, H, W) images to (K, C, *output_size), by bilinear samples.
 
@@ -937,6 +954,44 @@ def unsorted_segment_reduce(input: _t.Tensor, segment_ids: _t.Tensor, num_segmen
     from 0, 1, or the dtype's least or greatest finite value."""
 def where(condition: _t.Tensor, input: _t.Tensor | _t.Scalar, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input` where `condition` holds, and `other` elsewhere."""
+def ffn(x: _t.Tensor, weight1: _t.Tensor, weight2: _t.Tensor, activation: _b.str, expert_tokens: _t.Ints | None = None, bias1: _t.Tensor | None = None, bias2: _t.Tensor | None = None, *, scale: _t.Tensor | None = None, offset: _t.Tensor | None = None, deq_scale1: _t.Tensor | None = None, deq_scale2: _t.Tensor | None = None, antiquant_scale1: _t.Tensor | None = None, antiquant_scale2: _t.Tensor | None = None, antiquant_offset1: _t.Tensor | None = None, antiquant_offset2: _t.Tensor | None = None, inner_precise: _b.int = 0, tokens_index_flag: _b.bool = False, dtype: _t.DType | None = None, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`activation(x @ weight1 + bias1) @ weight2 + bias2`.
+
+    The activation is "relu", "gelu", "silu" or "fastgelu".
+
+    Weights of rank 3 have a matrix for each expert, and vectors may then have a row for each.
+    `expert_tokens` counts their rows of `x`, or with `tokens_index_flag` has their ends. Each new
+    list is planned anew.
+
+    INT8 weights are dequantised as in `weight_quant_batch_matmul_v2`. If `x` is INT8 too, each
+    product is a `quant_matmul` with its `deq_scale`, the hidden values go through `ascend_quant`
+    with `scale` and `offset`, and the result is FLOAT16 by default. An `inner_precise` of 1 allows
+    less accuracy, and gets the same."""
+def fused_matmul(x1: _t.Tensor, x2: _t.Tensor, bias: _t.Tensor | None = None, x3: _t.Tensor | None = None, fused_op_type: _b.str = '', *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`x1 @ x2 + bias`, and then an "add" or a "mul" of `x3`, a "gelu_erf" or a "gelu_tanh".
+
+    It is rounded once. "16cast32" only gives the result as FLOAT."""
+def masked_causal_conv1d(x: _t.Tensor, weight: _t.Tensor, mask: _t.Tensor | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """A depthwise convolution of x (S, B, H) along S, whose last tap in (W, H) is the present.
+
+    The result is 0 where the mask (B, S) is false."""
+def masked_causal_conv1d_backward(grad_output: _t.Tensor, x: _t.Tensor, weight: _t.Tensor, mask: _t.Tensor | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `masked_causal_conv1d`."""
+def mhc_post(x: _t.Tensor, h_res: _t.Tensor | None, h_out: _t.Tensor, h_post: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`h_res.mT @ x + outer(h_post, h_out)`, for n streams x (..., n, D).
+
+    A null `h_res` stands for the identity."""
+def mhc_post_backward(grad_y: _t.Tensor, x: _t.Tensor, h_res: _t.Tensor | None, h_out: _t.Tensor, h_post: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `mhc_post`, for the inputs that it has."""
+def transpose_batch_matmul(x1: _t.Tensor, x2: _t.Tensor, perm_x1: _t.Ints = (0, 1, 2), perm_x2: _t.Ints = (0, 1, 2), perm_y: _t.Ints = (1, 0, 2), batch_split_factor: _b.int = 1, *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`bmm` of the permuted factors, as (M, B, N). Nothing is copied for the permutations.
+
+    `perm_x1` may swap the first two axes, and `perm_x2` the last two. With a `batch_split_factor`
+    f above 1, the result is (f, M, B / f * N)."""
+def transpose_quant_batch_matmul(x1: _t.Tensor, x2: _t.Tensor, x1_scale: _t.Tensor, x2_scale: _t.Tensor, dtype: _t.DType, group_size: _b.int = 0, perm_x1: _t.Ints = (1, 0, 2), perm_x2: _t.Ints = (0, 1, 2), perm_y: _t.Ints = (1, 0, 2), batch_split_factor: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`transpose_batch_matmul` of small floats, with the scales of `quant_matmul`.
+
+    MX scales are permuted as their factors are. `batch_split_factor` must be 1."""
 def cdist(x1: _t.Tensor, x2: _t.Tensor, p: _b.float = 2.0, compute_mode: _b.str = 'use_mm_for_euclid_dist_if_necessary', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The p-norm of the difference of each row of x1 and each row of x2. The batches broadcast.
 
@@ -1139,8 +1194,14 @@ def batch_norm_gather_stats_with_counts(input: _t.Tensor, mean: _t.Tensor, invst
     """Joins the statistics of several batches, a row for each, and updates the running ones.
 
     `counts` holds each batch's values per channel. `input` gives only its channels and dtype."""
+def batch_norm_reduce(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Each channel's sum, and its sum of squares. For 16 bits those are float32."""
 def batch_norm_stats(input: _t.Tensor, eps: _b.float, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """Each channel's mean and inverse deviation. For 16 bits they are float32."""
+def deep_norm(x: _t.Tensor, gx: _t.Tensor, beta: _t.Tensor, gamma: _t.Tensor, alpha: _b.float = 0.3, epsilon: _b.float = 1e-06, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`layer_norm` of `alpha * x + gx`, which is not rounded, over the axes of `gamma`."""
+def deep_norm_grad(dy: _t.Tensor, x: _t.Tensor, gx: _t.Tensor, gamma: _t.Tensor, mean: _t.Tensor, rstd: _t.Tensor, alpha: _b.float = 0.3, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `deep_norm`. For 16 bits, those of its parameters are float32."""
 def gemma_rms_norm(input: _t.Tensor, weight: _t.Tensor, eps: _b.float = 1e-06, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`native_rms_norm` that scales by `1 + weight`."""
 def group_norm(input: _t.Tensor, num_groups: _b.int, weight: _t.Tensor | None = None, bias: _t.Tensor | None = None, eps: _b.float = 1e-05, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1151,6 +1212,10 @@ def group_norm_backward(grad_out: _t.Tensor, input: _t.Tensor, mean: _t.Tensor, 
     """The gradients of `group_norm` that `output_mask` asks for."""
 def group_norm_silu(input: _t.Tensor, weight: _t.Tensor | None, bias: _t.Tensor | None, group: _b.int, eps: _b.float = 1e-05, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`silu` of `group_norm`, with the mean and the inverse deviation."""
+def group_norm_swish(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, group: _b.int, eps: _b.float = 1e-05, swish_scale: _b.float = 1.0, activate_swish: _b.bool = True, data_format: _b.str = 'NCHW', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`y * sigmoid(swish_scale * y)` of the `group_norm` y, with its mean and inverse deviation."""
+def group_norm_swish_grad(grad_out: _t.Tensor, input: _t.Tensor, mean: _t.Tensor, rstd: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor, group: _b.int, swish_scale: _b.float = 1.0, weight_needs_grad: _b.bool = True, bias_needs_grad: _b.bool = True, data_format: _b.str = 'NCHW', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The gradients of `group_norm_swish`."""
 def layer_norm(input: _t.Tensor, normalized_shape: _t.Ints, weight: _t.Tensor | None = None, bias: _t.Tensor | None = None, eps: _b.float = 1e-05, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Brings the last axes to mean 0 and variance 1, then scales and shifts each element.
 
@@ -1332,6 +1397,19 @@ def max_unpool2d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, str
     Of values with one index, the last stays. An index outside its plane is an error at synchronise."""
 def max_unpool3d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), output_size: _t.Ints | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`max_unpool2d` over the last three axes."""
+def add_rms_norm_cast(x1: _t.Tensor, x2: _t.Tensor, gamma: _t.Tensor, epsilon: _b.float = 1e-06, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`add_rms_norm` along the last axis, with its result as FLOAT and as the inputs are."""
+def add_rms_norm_dynamic_mx_quant(x1: _t.Tensor, x2: _t.Tensor, gamma: _t.Tensor, beta: _t.Tensor | None = None, epsilon: _b.float = 1e-06, scale_alg: _b.int = 0, round_mode: _b.str = 'rint', dst_type: _t.DType | None = None, output_rstd: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`rms_norm_dynamic_mx_quant` of `x1 + x2`, and that sum."""
+def add_rms_norm_dynamic_quant(x1: _t.Tensor, x2: _t.Tensor, gamma: _t.Tensor, smooth_scale1: _t.Tensor | None = None, smooth_scale2: _t.Tensor | None = None, beta: _t.Tensor | None = None, epsilon: _b.float = 1e-06, output_mask: _t.Bools | None = None, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`dynamic_quant` of `rms_norm(x1 + x2) * gamma + beta`, with each smoothing, and that sum.
+
+    `output_mask` says which of the two are wanted. By default that is the first, and the second
+    if both smoothings are given."""
+def add_rms_norm_quant(x1: _t.Tensor, x2: _t.Tensor, gamma: _t.Tensor, scales1: _t.Tensor, zero_points1: _t.Tensor | None = None, beta: _t.Tensor | None = None, scales2: _t.Tensor | None = None, zero_points2: _t.Tensor | None = None, axis: _b.int = -1, epsilon: _b.float = 1e-06, div_mode: _b.bool = True, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`rms_norm_quant` of `x1 + x2`, and that sum. With `scales2` it is quantised a second time."""
+def anti_mx_quant(x: _t.Tensor, mxscale: _t.Tensor, axis: _b.int = -1, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The values that `dynamic_mx_quant` stands for, in blocks of 32. BF16 is the default."""
 def ascend_anti_quant(x: _t.Tensor, scale: _t.Tensor, offset: _t.Tensor | None = None, dst_type: _t.DType | None = None, sqrt_mode: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`(x + offset) * scale`, as FLOAT16 by default. INT32 holds eight 4-bit values.
 
@@ -1359,6 +1437,22 @@ def dequant_swiglu_quant(x: _t.Tensor, weight_scale: _t.Tensor | None = None, ac
     The mode "dynamic" is `dynamic_quant` with `quant_scale` to smooth. "static" rounds
     `value / quant_scale + quant_offset`, and its `scale` is 0. `group_index` counts the rows of
     each group, and the factors of columns may have a row for each. Later rows get zeros."""
+def dynamic_block_quant(x: _t.Tensor, min_scale: _b.float = 0.0, round_mode: _b.str = 'rint', dst_type: _t.DType | None = None, row_block_size: _b.int = 1, col_block_size: _b.int = 128, dst_type_max: _b.float = 0.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`dynamic_quant` to INT8 or a float8, with a scale for each block of each matrix.
+
+    `min_scale` and `dst_type_max` are refused: their meaning is not documented."""
+def dynamic_mx_quant(x: _t.Tensor, axis: _b.int = -1, round_mode: _b.str = 'rint', dst_type: _t.DType | None = None, block_size: _b.int = 32, scale_alg: _b.int = 0, dst_type_max: _b.float = 0.0, max_low_bound: _b.float = 0.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Quantises blocks along `axis` to a float8, or by default to FLOAT4_E2M1, with E8M0 scales.
+
+    A scale gives the block's greatest size the format's last exponent, and values above the last
+    level saturate. With a float8 and a `scale_alg` of 1, it is the least with which none does. It
+    is NaN for a block that is not finite. Scales come in pairs, on a new last axis, and a last odd
+    one is paired with the byte 0. Two values of 4 bits share a byte along the last axis.
+
+    Only the `round_mode` "rint" is taken, and `dst_type_max` and `max_low_bound` are refused: the
+    meaning of the rest is not documented."""
+def dynamic_mx_quant_with_dual_axis(x: _t.Tensor, round_mode: _b.str = 'rint', dst_type: _t.DType | None = None, scale_alg: _b.int = 0, dst_type_max: _b.float = 0.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`dynamic_mx_quant` along the last axis, and then along the one before."""
 def dynamic_quant(x: _t.Tensor, smooth_scales: _t.Tensor | None = None, group_index: _t.Tensor | None = None, dst_type: _t.DType | None = None, is_symmetrical: _b.bool = True, quant_mode: _b.str = 'pertoken', dst_type_max: _b.float = 0.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """Quantises `x * smooth_scales`, so that it is about `(y - offset) * scale`.
 
@@ -1389,6 +1483,11 @@ def fake_quantize_per_tensor_affine(input: _t.Tensor, scale: _t.Tensor | _t.Scal
     """`(clamp(round(input / scale) + zero_point, quant_min, quant_max) - zero_point) * scale`.
 
     The bounds fit int32. A tensor's zero point outside them is an error at the synchronise."""
+def flat_quant(x: _t.Tensor, kronecker_p1: _t.Tensor, kronecker_p2: _t.Tensor, clip_ratio: _b.float = 1.0, dst_type_max: _b.float = 0.0, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Quantises each `kronecker_p1 @ x[k] @ kronecker_p2` to INT4, or by default to eight in INT32.
+
+    Its scale is its greatest size over `7 * clip_ratio`. `dst_type_max` is refused: its meaning is
+    not documented."""
 def fused_quant_matmul(x1: _t.Tensor, x2: _t.Tensor, x2_scale: _t.Tensor, x1_scale: _t.Tensor, bias: _t.Tensor | None = None, dtype: _t.DType | None = None, fused_op_type: _b.str = 'gelu_erf', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`gelu` of `quant_matmul`, in the form "gelu_erf" or "gelu_tanh"."""
 def gelu_quant(input: _t.Tensor, input_scale: _t.Tensor | None = None, input_offset: _t.Tensor | None = None, approximate: _b.str = 'none', quant_mode: _b.str = 'dynamic', round_mode: _b.str = 'rint', dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
@@ -1445,6 +1544,12 @@ def requantize(input: _t.Tensor, scale: _t.Tensor, offset: _t.Tensor, nudge: _t.
     gives `low`."""
 def rescale(input: _t.Tensor, scale: _t.Tensor, zero_point: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`(input - zero_point) * scale` in float32, for integers that stand for real numbers."""
+def rms_norm_dynamic_mx_quant(x: _t.Tensor, gamma: _t.Tensor, beta: _t.Tensor | None = None, epsilon: _b.float = 1e-06, scale_alg: _b.int = 0, round_mode: _b.str = 'rint', dst_type: _t.DType | None = None, output_rstd: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`dynamic_mx_quant` of `rms_norm(x) * gamma + beta`."""
+def rms_norm_quant(x: _t.Tensor, gamma: _t.Tensor, scale: _t.Tensor, offset: _t.Tensor | None = None, beta: _t.Tensor | None = None, epsilon: _b.float = 1e-06, div_mode: _b.bool = True, output_rstd: _b.bool = False, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Rounds `(rms_norm(x) * gamma + beta) / scale + offset` to a format of `dynamic_quant`.
+
+    Without `div_mode` the scale multiplies."""
 def swi_glu_quant(x: _t.Tensor, smooth_scales: _t.Tensor | None = None, offsets: _t.Tensor | None = None, group_index: _t.Tensor | None = None, activate_left: _b.bool = False, quant_mode: _b.str = 'static', group_list_type: _b.int = 0, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """SwiGLU along the rows, times `smooth_scales`, as INT8 or as INT4 in pairs.
 
@@ -1452,6 +1557,8 @@ def swi_glu_quant(x: _t.Tensor, smooth_scales: _t.Tensor | None = None, offsets:
     multiplies each row by `scale`, which is thus the inverse of that of `dynamic_quant`.
     `group_index` has the end of each group of rows, or its count if `group_list_type` is 1. The
     factors may have a row for each group. Rows after the last get zeros."""
+def swiglu_mx_quant(x: _t.Tensor, activate_dim: _b.int = -1, activate_left: _b.bool = False, swiglu_mode: _b.int = 0, clamp_limit: _b.float = 7.0, glu_alpha: _b.float = 1.702, glu_bias: _b.float = 1.0, axis: _b.int = -1, dst_type: _t.DType | None = None, round_mode: _b.str = 'rint', scale_alg: _b.int = 0, max_dtype_value: _b.float = 0.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`dynamic_mx_quant` of the SwiGLU of `dequant_swiglu_quant`, which is not rounded before."""
 def trans_quant_param(scale: _t.Tensor, offset: _t.Tensor | None = None, round_mode: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Scales as the 64-bit words that `quant_matmul` takes: their upper 19 bits, and bit 46.
 
@@ -1628,6 +1735,8 @@ def chunk_cat(tensors: _t.Tensors, dim: _b.int, num_chunks: _b.int, *, out: _t.O
     """Cuts each tensor into chunks along `dim`, and joins those of each number, flattened.
 
     Zeros fill an axis up to a multiple of `num_chunks`, as in `torch._chunk_cat`."""
+def confusion_transpose(input: _t.Tensor, perm: _t.Ints, shape: _t.Ints, transpose_first: _b.bool, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`input` reshaped and then permuted, or with `transpose_first` in the other order."""
 def constant_pad_nd(input: _t.Tensor, pad: _t.Ints, value: _t.Scalar = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Pads with a number."""
 def copy(input: _t.Tensor, src: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1669,6 +1778,8 @@ def repeat_interleave(input: _t.Tensor, repeats: _t.Tensor | _t.Index | None = N
 
     Without `repeats`, `input` says how often to repeat each of its own positions. With counts in
     a tensor, the call can be queued only if `output_size` is given."""
+def repeat_interleave_grad(grad_output: _t.Tensor, repeats: _t.Tensor, dim: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The gradient of `repeat_interleave`, for a count for each index of `dim`."""
 def replication_pad1d(input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Pads the last axis with copies of the edge."""
 def replication_pad1d_backward(grad_output: _t.Tensor, input: _t.Tensor, padding: _t.Ints, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1691,6 +1802,11 @@ def split_with_sizes(input: _t.Tensor, split_sizes: _t.Ints, dim: _b.int = 0, *,
     """Copies of the parts of `input` that have these lengths along `dim`."""
 def stack(tensors: _t.Tensors, dim: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """Joins tensors of one shape along a new axis."""
+def strided_slice(input: _t.Tensor, begin: _t.Ints, end: _t.Ints, strides: _t.Ints, begin_mask: _b.int = 0, end_mask: _b.int = 0, ellipsis_mask: _b.int = 0, new_axis_mask: _b.int = 0, shrink_axis_mask: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """NumPy's basic indexing, whose entry k is `begin[k]:end[k]:strides[k]`.
+
+    Bit k of a mask leaves out the start or the stop, or makes the entry `...`, `None`, or the
+    index `begin[k]`."""
 def tril(input: _t.Tensor, diagonal: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The lower triangle of each matrix, and zeros above it."""
 def triu(input: _t.Tensor, diagonal: _b.int = 0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1703,6 +1819,11 @@ def unfold_grad(grad_in: _t.Tensor, input_sizes: _t.Ints, dim: _b.int, size: _b.
     """The gradient of `Tensor.unfold(dim, size, step)` for a tensor of shape `input_sizes`."""
 def volume_patches(input: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints = (1,), *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The windows of (N, C, D, H, W) volumes, as channels: place in the window * C + channel."""
+def apply_top_k_top_p(logits: _t.Tensor, p: _t.Tensor | None = None, k: _t.Tensor | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Each row of logits, with -inf for all but its `k` greatest and their equals, and then for its
+    least ones whose probabilities sum to at most `1 - p`. The greatest always stays.
+
+    `p` and `k` have a value for each row. A `k` outside 1 to the width is a fault."""
 def argsort(input: _t.Tensor, dim: _b.int = -1, descending: _b.bool = False, *, stable: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The indices that `sort` gives."""
 def bucketize(input: _t.Tensor | _t.Scalar, boundaries: _t.Tensor, *, out_int32: _b.bool = False, right: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -1717,6 +1838,19 @@ def searchsorted(sorted_sequence: _t.Tensor, input: _t.Tensor | _t.Scalar, *, ou
     """Where each value goes in a sorted last axis. A `sorter` index out of range is a fault."""
 def sort(input: _t.Tensor, dim: _b.int = -1, descending: _b.bool = False, *, stable: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """Sorts along an axis, with NaN as the greatest value. It is stable whatever `stable` says."""
+def top_k_top_p_sample(logits: _t.Tensor, top_k: _t.Tensor, top_p: _t.Tensor, q: _t.Tensor | None = None, min_ps: _t.Tensor | None = None, eps: _b.float = 1e-08, is_need_logits: _b.bool = False, top_k_guess: _b.int = 32, ks_max: _b.int = 1024, input_is_logits: _b.bool = True, is_need_sample_result: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Lists the likeliest tokens of each row, and picks the one with the greatest probability over
+    `abs(q) + eps`. `q` follows the list. Without it, the likeliest is picked.
+
+    `top_k` applies if it is from 1 to `ks_max`, which is rounded up to a multiple of 8 and is at
+    most 1024. Probabilities are the softmax of those tokens, or the input if not `input_is_logits`.
+    A token stays if those before it sum to less than `top_p`, and it is at least `min_ps` times as
+    likely as the first, which always stays. The list is in order of probability, or in that of
+    the tokens if only a `min_ps` below 1 applies.
+
+    `is_need_logits` adds the input, with -inf for the logits of the others, or 0 for their
+    probabilities. `is_need_sample_result` adds the list and its probabilities, padded with zeros.
+    `top_k_guess` is a hint about speed, and changes no result."""
 def topk(input: _t.Tensor, k: _b.int, dim: _b.int = -1, largest: _b.bool = True, sorted: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The `k` largest or smallest elements along an axis.
 

@@ -23,6 +23,7 @@ ELEMENTWISE = [
     if OPERATORS[name].family in ("unary", "binary", "activation")
     and not name.endswith(("_backward", "_grad"))
     and "glu" not in name
+    and name != "gelu_mul"
 ]
 
 

@@ -37,6 +37,34 @@ _OTHERS = {
     "The intermediates that they take from the forward pass are not documented.": (
         "GRUBackward LstmBackward"
     ),
+    "They read or write data whose layout is an NPU's own, and is not documented.": (
+        "HansEncode HansDecode MatmulCompressDequant WeightQuantPreprocess ObfuscationSetupV2 "
+        "ObfuscationCalculateV2 FfnWorkerBatching InplaceFfnWorkerScheduler"
+    ),
+    "They watch for faults of an NPU's hardware, by rules that are not documented.": (
+        "SilentCheck SilentCheckV2"
+    ),
+    "Public tests check only shapes or constant inputs, which does not settle their results.": (
+        "DynamicBlockMxQuant DynamicDualLevelMxQuant GroupedDynamicBlockQuant "
+        "GroupedDynamicBlockQuantV2 GroupedDynamicMxQuant GroupedDynamicMxQuantV2 QuantMax "
+        "GroupedQuantMax SwigluMxQuantWithDualAxis SwigluBackwardMxQuantWithDualAxis"
+    ),
+    "They take 8-bit or 4-bit floats in FRACTAL_NZ, for which that layout is not documented.": (
+        "DualLevelQuantMatmulWeightNz TransposeQuantBatchMatMulWeightNz"
+    ),
+    "Their C forms are not written. Their `torch_npu` functions are made of other operators.": (
+        "CIoU DeformableConv2d DeformableConv2dBackward ROIAlign ROIAlignBackward "
+        "FusedLinearOnlineMaxSum FusedCrossEntropyLossWithMaxSum FusedLinearCrossEntropyLossGrad "
+        "SyncBatchNormGatherStats"
+    ),
+    "The recurrent layers of linear attention are not written.": (
+        "ChunkGatedDeltaRule RecurrentGatedDeltaRule FusedCausalConv1d InplaceFusedCausalConv1d"
+    ),
+    "They are not written.": (
+        "AddLora AdvanceStep AdvanceStepV2 CoalesceSparse DropoutGenMaskV2Tensor MhcPre MhcPreV2 "
+        "MhcPreBackward MhcSinkhorn MhcSinkhornBackward QuantConvolution QuantMatmulDequant "
+        "RmsNormGradQuant RotateQuant SwigluGroupQuant SwigluGroupQuantGrad"
+    ),
 }
 
 

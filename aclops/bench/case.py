@@ -53,7 +53,8 @@ class Case:
         form = find(self.operator)
         assert form is not None
         pairs = zip(form.parameters, arguments, strict=True)
-        return list(leaves([a for p, a in pairs if p.is_output or p.kind.startswith("Updated")]))
+        written = [a for p, a in pairs if p.is_output or p.kind.startswith("Updated")]
+        return [array for array in leaves(written) if array is not None]
 
     def phases(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
         aclnn = import_module("aclops.aclnn")

@@ -2,8 +2,8 @@
 
 MODULES = {
     "activation.gated": """
-        ge_glu_v3 aclnnGeGluV3 ge_glu_v3_backward aclnnGeGluV3Backward glu aclnnGlu glu_backward
-        aclnnGluBackward swi_glu aclnnSwiGlu swi_glu_grad aclnnSwiGluGrad
+        ge_glu_v3 aclnnGeGluV3 ge_glu_v3_backward aclnnGeGluV3Backward gelu_mul aclnnGeluMul glu
+        aclnnGlu glu_backward aclnnGluBackward swi_glu aclnnSwiGlu swi_glu_grad aclnnSwiGluGrad
     """,
     "activation.piecewise": """
         hardshrink aclnnHardshrink hardshrink_backward aclnnHardshrinkBackward hardsigmoid
@@ -20,20 +20,23 @@ MODULES = {
     """,
     "activation.smooth": """
         celu aclnnCelu aclnnInplaceCelu elu aclnnElu aclnnInplaceElu elu_backward aclnnEluBackward
-        gelu aclnnGelu gelu_backward aclnnGeluBackward aclnnGeluBackwardV2 aclnnGeluV2
-        log_sigmoid_backward aclnnLogSigmoidBackward log_sigmoid_forward aclnnLogSigmoidForward
-        logsigmoid mish aclnnMish aclnnInplaceMish mish_backward aclnnMishBackward sigmoid
-        aclnnSigmoid aclnnInplaceSigmoid sigmoid_backward aclnnSigmoidBackward silu aclnnSilu
-        silu_backward aclnnSiluBackward softplus aclnnSoftplus softplus_backward
-        aclnnSoftplusBackward tanh_backward aclnnTanhBackward
+        fast_gelu aclnnFastGelu fast_gelu_backward aclnnFastGeluBackward gelu aclnnGelu
+        gelu_backward aclnnGeluBackward aclnnGeluBackwardV2 aclnnGeluV2 log_sigmoid_backward
+        aclnnLogSigmoidBackward log_sigmoid_forward aclnnLogSigmoidForward logsigmoid mish aclnnMish
+        aclnnInplaceMish mish_backward aclnnMishBackward sigmoid aclnnSigmoid aclnnInplaceSigmoid
+        sigmoid_backward aclnnSigmoidBackward silu aclnnSilu silu_backward aclnnSiluBackward
+        softplus aclnnSoftplus softplus_backward aclnnSoftplusBackward tanh_backward
+        aclnnTanhBackward
     """,
     "activation.softmax": """
         log_softmax aclnnLogSoftmax log_softmax_backward aclnnLogSoftmaxBackward softmax
         aclnnSoftmax softmax_backward aclnnSoftmaxBackward
     """,
     "attention.functional": """
+        masked_softmax_with_rel_pos_bias aclnnMaskedSoftmaxWithRelPosBias
         scaled_dot_product_attention scaled_masked_softmax aclnnScaledMaskedSoftmax
-        transform_bias_rescale_qkv aclnnTransformBiasRescaleQkv
+        scaled_masked_softmax_backward aclnnScaledMaskedSoftmaxBackward transform_bias_rescale_qkv
+        aclnnTransformBiasRescaleQkv
     """,
     "attention.inference": """
         fused_infer_attention_score aclnnFusedInferAttentionScoreV2 aclnnFusedInferAttentionScoreV3
@@ -144,7 +147,7 @@ MODULES = {
     """,
     "detection.boxes": """
         batched_nms aclnnBatchedNms box_decode aclnnBoxDecode box_encode aclnnBoxEncode box_iou
-        aclnnBoxIou nms_mask aclnnNmsMask
+        aclnnBoxIou nms_mask aclnnNmsMask padded_iou aclnnIou
     """,
     "detection.regions": """
         crop_and_resize aclnnCropRegions aclnnCropRegionsBackward roi_align aclnnRegionAlign
@@ -261,15 +264,15 @@ MODULES = {
     """,
     "indexing.coordinates": """
         gather_nd aclnnGatherNd reverse_sequence aclnnReverseSequence scatter_nd
-        aclnnScatterNdReduce unsorted_segment_reduce aclnnUnsortedSegmentReduce
+        aclnnScatterNdReduce aclnnScatterNdUpdate unsorted_segment_reduce aclnnUnsortedSegmentReduce
     """,
     "indexing.embeddings": """
         embedding_bag aclnnEmbeddingBag embedding_dense_backward aclnnEmbeddingDenseBackward
         embedding_renorm_ aclnnEmbeddingRenorm aclnnOneHot one_hot
     """,
     "indexing.gathers": """
-        embedding aclnnEmbedding gather aclnnGather aclnnGatherV2 index_select aclnnIndexSelect take
-        aclnnTake take_along_dim aclnnTakeAlongDim
+        embedding aclnnEmbedding gather aclnnGather aclnnGatherV2 aclnnGatherV3 index_select
+        aclnnIndexSelect take aclnnTake take_along_dim aclnnTakeAlongDim
     """,
     "indexing.masks": """
         masked_fill aclnnInplaceMaskedFillScalar aclnnInplaceMaskedFillTensor masked_scatter
@@ -277,17 +280,29 @@ MODULES = {
         aclnnNonzeroV2 where aclnnSWhere
     """,
     "indexing.scatters": """
-        index_add aclnnIndexAdd index_copy aclnnIndexCopy aclnnInplaceIndexCopy index_fill
-        aclnnIndexFill aclnnInplaceIndexFill aclnnIndexFillTensor aclnnInplaceIndexFillTensor put
-        aclnnInplacePut scatter aclnnScatter aclnnScatterValue aclnnInplaceScatter
-        aclnnInplaceScatterValue scatter_add aclnnScatterAdd scatter_reduce aclnnScatterReduce
-        aclnnInplaceScatterReduce
+        index_add aclnnIndexAdd aclnnIndexAddV2 index_copy aclnnIndexCopy aclnnInplaceIndexCopy
+        index_fill aclnnIndexFill aclnnInplaceIndexFill aclnnIndexFillTensor
+        aclnnInplaceIndexFillTensor put aclnnInplacePut scatter aclnnScatter aclnnScatterValue
+        aclnnInplaceScatter aclnnInplaceScatterValue scatter_add aclnnScatterAdd scatter_reduce
+        aclnnScatterReduce aclnnInplaceScatterReduce
     """,
     "indexing.shards": """
         embedding_lookup aclnnEmbeddingLookup
     """,
     "indexing.sparse": """
         sparse_dense_matmul aclnnSparseDenseMatmul
+    """,
+    "layers.feed_forward": """
+        ffn aclnnFFNV2
+    """,
+    "layers.mixing": """
+        masked_causal_conv1d aclnnMaskedCausalConv1d masked_causal_conv1d_backward
+        aclnnMaskedCausalConv1dBackward mhc_post aclnnMhcPost mhc_post_backward aclnnMhcPostBackward
+    """,
+    "layers.products": """
+        fused_matmul aclnnFusedMatmul transpose_batch_matmul aclnnTransposeBatchMatMul
+        aclnnTransposeBatchMatMulWeightNz transpose_quant_batch_matmul
+        aclnnTransposeQuantBatchMatMul
     """,
     "linalg.distances": """
         aclnnCdist cdist cdist_backward aclnnCdistBackward pdist aclnnPdist
@@ -345,8 +360,12 @@ MODULES = {
     "norm.batch": """
         batch_norm batch_norm_backward aclnnBatchNormBackward native_batch_norm aclnnBatchNorm
     """,
+    "norm.deep": """
+        deep_norm aclnnDeepNorm deep_norm_grad aclnnDeepNormGrad
+    """,
     "norm.group": """
         group_norm group_norm_backward aclnnGroupNormBackward group_norm_silu aclnnGroupNormSilu
+        group_norm_swish aclnnGroupNormSwish group_norm_swish_grad aclnnGroupNormSwishGrad
         native_group_norm aclnnGroupNorm
     """,
     "norm.layer": """
@@ -367,8 +386,8 @@ MODULES = {
     "norm.synchronised": """
         batch_norm_backward_elemt aclnnBatchNormElemtBackward batch_norm_backward_reduce
         aclnnBatchNormReduceBackward batch_norm_elemt aclnnBatchNormElemt
-        batch_norm_gather_stats_with_counts aclnnBatchNormGatherStatsWithCounts batch_norm_stats
-        aclnnBatchNormStats
+        batch_norm_gather_stats_with_counts aclnnBatchNormGatherStatsWithCounts batch_norm_reduce
+        aclnnBatchNormReduce batch_norm_stats aclnnBatchNormStats
     """,
     "optim.adagrad": """
         apply_adagrad aclnnApplyAdagrad apply_adagrad_da aclnnApplyAdagradDa apply_ftrl
@@ -427,6 +446,13 @@ MODULES = {
         fake_quant_per_tensor_affine_cachemask aclnnFakeQuantPerTensorAffineCachemask
         fake_quantize_per_channel_affine fake_quantize_per_tensor_affine quantize aclnnQuantize
     """,
+    "quant.blocks": """
+        anti_mx_quant aclnnAntiMxQuant dynamic_block_quant aclnnDynamicBlockQuant
+        aclnnDynamicBlockQuantV2 dynamic_mx_quant aclnnDynamicMxQuant aclnnDynamicMxQuantV2
+        aclnnDynamicMxQuantV3 dynamic_mx_quant_with_dual_axis aclnnDynamicMxQuantWithDualAxis
+        aclnnDynamicMxQuantWithDualAxisV2 flat_quant aclnnFlatQuant aclnnFlatQuantV2 swiglu_mx_quant
+        aclnnSwigluMxQuant
+    """,
     "quant.dynamic": """
         dynamic_quant aclnnDynamicQuant aclnnDynamicQuantV3 aclnnDynamicQuantV4 aclnnDynamicQuantV2
     """,
@@ -436,6 +462,12 @@ MODULES = {
     """,
     "quant.integer": """
         int_conv2d int_matmul requantize rescale
+    """,
+    "quant.norms": """
+        add_rms_norm_cast aclnnAddRmsNormCast add_rms_norm_dynamic_mx_quant
+        aclnnAddRmsNormDynamicMxQuant add_rms_norm_dynamic_quant aclnnAddRmsNormDynamicQuantV2
+        add_rms_norm_quant aclnnAddRmsNormQuant aclnnAddRmsNormQuantV2 rms_norm_dynamic_mx_quant
+        aclnnRmsNormDynamicMxQuant rms_norm_quant aclnnRmsNormQuant aclnnRmsNormQuantV3
     """,
     "quant.products": """
         fused_quant_matmul aclnnFusedQuantMatmul aclnnFusedQuantMatmulWeightNz quant_matmul
@@ -534,7 +566,11 @@ MODULES = {
     """,
     "shape.repeat_interleave": """
         repeat_interleave aclnnRepeatInterleave aclnnRepeatInterleaveWithDim
-        aclnnRepeatInterleaveInt aclnnRepeatInterleaveIntWithDim aclnnRepeatInterleaveTensor
+        aclnnRepeatInterleaveInt aclnnRepeatInterleaveIntWithDim repeat_interleave_grad
+        aclnnRepeatInterleaveGrad aclnnRepeatInterleaveTensor
+    """,
+    "shape.slicing": """
+        confusion_transpose aclnnConfusionTranspose strided_slice aclnnStridedSlice
     """,
     "shape.unfold": """
         unfold_grad aclnnUnfoldGrad
@@ -548,6 +584,10 @@ MODULES = {
     """,
     "sort.search": """
         bucketize aclnnBucketize searchsorted aclnnSearchSorted aclnnSearchSorteds
+    """,
+    "sort.truncation": """
+        apply_top_k_top_p aclnnApplyTopKTopP top_k_top_p_sample aclnnTopKTopPSample
+        aclnnTopKTopPSampleV2
     """,
     "sort.unique": """
         unique aclnnUnique2 unique_consecutive aclnnUniqueConsecutive aclnnUniqueDim unique_in_order

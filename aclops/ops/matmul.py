@@ -41,7 +41,7 @@ def product_shape(a: View, b: View) -> Shape:
     return (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
 
 
-def _product(
+def product_node(
     a: View, weight: View, cube_math_type: int, epilogue: Epilogue = PLAIN, *,
     transposed: bool = False,
 ) -> Node:  # fmt: skip
@@ -100,14 +100,14 @@ def matmul(input: View, other: View, *, cube_math_type: int = 0) -> Node:
     Every cubeMathType from 0 to 4 gives full accuracy. The second factor of `matmul`, `mm`, `bmm`
     and `addmm`, the matrix of `mv` and the weight of `linear` may be in FRACTAL_NZ.
     """
-    return _product(input, other, cube_math_type)
+    return product_node(input, other, cube_math_type)
 
 
 @operator("Mm(self, mat2, out, cubeMathType)", dtypes=FLOATS, blocked="mat2")
 def mm(input: View, mat2: View, *, cube_math_type: int = 0) -> Node:
     """The product of two matrices."""
     _ranks((input, 2), (mat2, 2))
-    return _product(input, mat2, cube_math_type)
+    return product_node(input, mat2, cube_math_type)
 
 
 @operator(dtypes=(INT8,))
@@ -132,7 +132,7 @@ def int_mm(input: View, mat2: View) -> Node:
 def bmm(input: View, mat2: View, *, cube_math_type: int = 0) -> Node:
     """The products of two batches of matrices. A batch of one broadcasts."""
     _ranks((input, 3), (mat2, 3))
-    return _product(input, mat2, cube_math_type)
+    return product_node(input, mat2, cube_math_type)
 
 
 @operator("Mv(self, vec, out, cubeMathType)", dtypes=FLOATS, blocked="input")
@@ -140,22 +140,22 @@ def mv(input: View, vec: View, *, cube_math_type: int = 0) -> Node:
     """The product of a matrix and a vector."""
     _ranks((input, 2), (vec, 1))
     if input.blocked:
-        return _product(vec, input, cube_math_type, transposed=True)
-    return _product(input, vec, cube_math_type)
+        return product_node(vec, input, cube_math_type, transposed=True)
+    return product_node(input, vec, cube_math_type)
 
 
 @operator("Dot(self, tensor, out)", dtypes=FLOATS)
 def dot(input: View, tensor: View) -> Node:
     """The inner product of two vectors."""
     _ranks((input, 1), (tensor, 1))
-    return _product(input, tensor, 0)
+    return product_node(input, tensor, 0)
 
 
 @operator(dtypes=FLOATS, blocked="weight")
 def linear(input: View, weight: View, bias: View | None = None) -> Node:
     """`input @ weight.T + bias`."""
     check_rank(as_matrix(weight)[0], 1, 2)
-    return _product(input, weight, 0, PLAIN.after_bias(bias), transposed=True)
+    return product_node(input, weight, 0, PLAIN.after_bias(bias), transposed=True)
 
 
 @operator(
@@ -168,7 +168,7 @@ def addmm(
 ) -> Node:  # fmt: skip
     """`beta * input + alpha * mat1 @ mat2`. If beta is 0, a NaN in `input` does not spread."""
     _ranks((mat1, 2), (mat2, 2))
-    return _product(mat1, mat2, cube_math_type, _blending(input, beta, alpha))
+    return product_node(mat1, mat2, cube_math_type, _blending(input, beta, alpha))
 
 
 @operator("Addmv(self, mat, vec, alpha, beta, out, cubeMathType)", dtypes=FLOATS)
@@ -178,7 +178,7 @@ def addmv(
 ) -> Node:  # fmt: skip
     """`beta * input + alpha * mat @ vec`. The C form takes alpha before beta."""
     _ranks((mat, 2), (vec, 1))
-    return _product(mat, vec, cube_math_type, _blending(input, beta, alpha))
+    return product_node(mat, vec, cube_math_type, _blending(input, beta, alpha))
 
 
 @operator(
@@ -190,7 +190,7 @@ def baddbmm(
 ) -> Node:  # fmt: skip
     """`addmm` for each matrix of a batch."""
     _batches(batch1, batch2)
-    return _product(batch1, batch2, cube_math_type, _blending(input, beta, alpha))
+    return product_node(batch1, batch2, cube_math_type, _blending(input, beta, alpha))
 
 
 @operator("Addbmm(self, batch1, batch2, beta, alpha, out, cubeMathType)", dtypes=FLOATS)

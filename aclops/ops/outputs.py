@@ -70,3 +70,11 @@ def widening(infer: Callable[..., Node]) -> Callable[..., Node]:
         return replace(node, lower=lower, widens=True)
 
     return inferred
+
+
+def computed(plan: Plan, node: Node) -> list[View]:
+    """Lowers a node that is a part of another operator, into the workspace."""
+    outputs = [plan.scratch(result.shape, result.dtype) for result in leaves(node.results)]
+    if any(view.size for view in outputs):
+        node.lower(plan, *outputs)
+    return outputs

@@ -44,7 +44,9 @@ ROUNDED_STEPS = Ulps(2, typical=2)  # either side may round what lies between it
 
 
 def np_dtype(name):
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+    return np.dtype(
+        getattr(ml_dtypes, name) if str(name).startswith(("bfloat", "float8")) else name
+    )
 
 
 def is_half(dtype):
@@ -78,6 +80,9 @@ def to_torch(item):
     def convert(array):
         if array.dtype.name == "bfloat16":
             return torch.from_numpy(array.view(np.int16).copy()).view(torch.bfloat16)
+        if array.dtype.name.startswith("float8"):
+            bits = torch.from_numpy(array.view(np.uint8).copy())
+            return bits.view(getattr(torch, array.dtype.name))
         return torch.from_numpy(array.copy())
 
     return each(lambda dtype: getattr(torch, dtype.name), each(convert, item), np.dtype)
@@ -88,6 +93,8 @@ def to_numpy(item):
         tensor = tensor.detach().resolve_conj().resolve_neg()
         if tensor.dtype is torch.bfloat16:
             return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16).copy()
+        if (name := str(tensor.dtype).removeprefix("torch.")).startswith("float8"):
+            return tensor.view(torch.uint8).numpy().view(np_dtype(name)).copy()
         return tensor.numpy().copy()
 
     return each(convert, item, torch.Tensor)
@@ -181,7 +188,7 @@ def assert_close(got, want, slack=1, context="", ulps=ROUNDED_STEPS):
         assert (a.shape, a.dtype) == (b.shape, b.dtype), context
         dtype = a.dtype
         if not is_inexact(dtype) or not slack:
-            wide = np.float32 if dtype.name == "bfloat16" else dtype
+            wide = np.float32 if dtype.name.startswith(("bfloat", "float8")) else dtype
             np.testing.assert_array_equal(a.astype(wide), b.astype(wide), context)
             continue
         wide = np.complex128 if dtype.kind == "c" else np.float64

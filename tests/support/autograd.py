@@ -43,9 +43,12 @@ RESULTS = dict.fromkeys(
     ("ge_glu_v3", "log_sigmoid_forward", "native_batch_norm", "native_group_norm",
      "native_layer_norm", "native_rms_norm", "gemma_rms_norm", "group_norm_silu",
      "nll_loss_forward", "cross_entropy_loss", "ctc_loss_forward", "batch_norm",
-     "rnnt_loss", "sparse_ctc_loss"),
+     "rnnt_loss", "sparse_ctc_loss", "group_norm_swish"),
     (0,),
-) | {"add_layer_norm": (0, 3), "add_rms_norm": (0, 2), "flash_attention_score": (2,)}  # fmt: skip
+) | {
+    "add_layer_norm": (0, 3), "add_rms_norm": (0, 2), "flash_attention_score": (2,),
+    "deep_norm": (2,),
+}  # fmt: skip
 # At probabilities of 0 and 1, PyTorch divides by a bound that it has rounded to float32.
 NO_TIES = ("binary_cross_entropy",)
 # Their results, and so their gradients, are float32 whatever they are given.

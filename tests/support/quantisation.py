@@ -1,5 +1,7 @@
 """Plain references for quantised formats, on PyTorch's tensors."""
 
+import math
+
 import torch
 
 
@@ -40,3 +42,35 @@ def of_rows(table, ends, x):
 def gelu(x, approximate):
     """In float32. PyTorch's own cancels in the lower tail."""
     return torch.nn.functional.gelu(x.double(), approximate=approximate).float()
+
+
+def small_floats(x, dtype):
+    """Rounded to nearest even, and saturated."""
+    top = torch.finfo(dtype).max
+    return x.clamp(-top, top).to(dtype)
+
+
+def mx(x, dtype, axis=-1, size=32, rounds_up=False):
+    """The codes of a float8, and their paired scales."""
+    axis, top = axis % x.ndim, torch.finfo(dtype).max
+    lines = x.double().movedim(axis, -1)
+    blocks = torch.nn.functional.pad(lines, (0, -lines.shape[-1] % (2 * size))).unflatten(
+        -1, (-1, size)
+    )
+    greatest = blocks.abs().amax(-1, True)
+    exponents = (
+        (greatest / top).log2().ceil()
+        if rounds_up
+        else greatest.log2().floor() - int(math.log2(top))
+    )
+    exponents = exponents.clamp(min=-127)
+    codes = small_floats((blocks / exponents.exp2()).flatten(-2)[..., : x.shape[axis]], dtype)
+    scales = (exponents[..., 0] + 127).byte().unflatten(-1, (-1, 2)).movedim(-2, axis)
+    return codes.movedim(-1, axis), scales.view(torch.float8_e8m0fnu)
+
+
+def from_mx(codes, scales, axis=-1):
+    """In float64."""
+    axis %= codes.ndim
+    factors = scales.float().movedim(axis, -2).flatten(-2).repeat_interleave(32, -1)
+    return codes.double() * factors[..., : codes.shape[axis]].movedim(-1, axis)

@@ -161,6 +161,7 @@ def each_row(
     for key, view in {**inputs, **(by_group or {})}.items():
         if view:
             is_grouped = key not in inputs and view.shape[0] != 1
+            view = view if is_grouped or key in inputs else view.select(0, 0)
             matrix = _as_matrix(plan, view, view.shape if is_grouped else shape)
             read[_Operand(key, matrix.shape[1] == 1, is_grouped)] = matrix
     with ExitStack() as staging:

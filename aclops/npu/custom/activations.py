@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from aclops.npu.custom.define import choice, composite, kernel, like, ops
+from aclops.npu.custom.define import composite, kernel, like, ops
 from aclops.npu.functions import F
 
 aten = torch.ops.aten
@@ -57,10 +57,19 @@ def _geglu_grad(
     return F.ge_glu_v3_backward(grad_output, self, gelu, dim, approximate, activate_left)
 
 
-@composite("npu_gelu_mul(Tensor input, *, str approximate='none') -> Tensor")
+def _gelu_mul_gradient(grad: Any, input: Any, approximate: str) -> Any:
+    settings = -1, int(approximate == "tanh"), True
+    gelu = ops.npu_geglu(input, *settings)[1]
+    return {"input": ops.npu_geglu_grad(grad, input, gelu, *settings)}
+
+
+@kernel(
+    "npu_gelu_mul(Tensor input, *, str approximate='none') -> Tensor",
+    lambda input: _half(input, -1),
+    _gelu_mul_gradient,
+)
 def _gelu_mul(input: Any, approximate: str) -> Any:
-    form = choice("approximate", approximate, {"none": 0, "tanh": 1})
-    return ops.npu_geglu(input, -1, form, True)[0]
+    return F.gelu_mul(input, approximate)
 
 
 @composite("npu_gelu(Tensor self, *, str approximate='none') -> Tensor")
@@ -75,23 +84,17 @@ def _gelu_backward(grad_output: Any, self: Any, approximate: str) -> Any:
     return aten.gelu_backward(grad_output, self, approximate=approximate)
 
 
-_FAST_GELU = 1.702  # x * sigmoid(1.702 * x)
+for _name in ("fast_gelu", "npu_fast_gelu"):
+    kernel(
+        f"{_name}(Tensor self) -> Tensor",
+        lambda self: like(self),
+        lambda grad, self: {"self": ops.npu_fast_gelu_backward(grad, self)},
+    )(lambda self: F.fast_gelu(self.contiguous()))
 
 
-def _wide(tensor: Any) -> Any:
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
-
-
-@composite("fast_gelu(Tensor self) -> Tensor")
-@composite("npu_fast_gelu(Tensor self) -> Tensor")
-def _fast_gelu(self: Any) -> Any:
-    wide = _wide(self)
-    return (wide * (wide * _FAST_GELU).sigmoid()).to(self.dtype)
-
-
-@composite("npu_fast_gelu_backward(Tensor grad, Tensor self) -> Tensor")
+@kernel("npu_fast_gelu_backward(Tensor grad, Tensor self) -> Tensor", lambda self: like(self))
 def _fast_gelu_backward(grad: Any, self: Any) -> Any:
-    return aten.silu_backward(_wide(grad), _wide(self) * _FAST_GELU).to(self.dtype)
+    return F.fast_gelu_backward(grad.contiguous(), self)
 
 
 composite("npu_silu(Tensor self) -> Tensor")(lambda self: aten.silu(self))
@@ -111,15 +114,24 @@ def _scaled_masked_softmax(x: Any, mask: Any, scale: float, fixed_triu_mask: boo
     return F.scaled_masked_softmax(x, mask, scale, fixed_triu_mask)
 
 
-@composite(
+@kernel(
     """npu_scaled_masked_softmax_backward(Tensor y_grad, Tensor y, Tensor mask, Scalar scale,
-    bool fixed_triu_mask) -> Tensor"""
+    bool fixed_triu_mask) -> Tensor""",
+    lambda y: like(y),
 )
 def _scaled_masked_softmax_backward(
     y_grad: Any, y: Any, mask: Any, scale: float, fixed_triu_mask: bool
 ) -> Any:
-    mask = mask.new_ones(y.shape[-2:]).triu(1) if fixed_triu_mask else mask
-    return (aten._softmax_backward_data(y_grad, y, -1, y.dtype) * scale).masked_fill(mask, 0)
+    return F.scaled_masked_softmax_backward(y_grad, y, mask, scale, fixed_triu_mask)
+
+
+@kernel(
+    """npu_masked_softmax_with_rel_pos_bias(Tensor x, Tensor? atten_mask, Tensor relative_pos_bias,
+    float scale_value=1.0, int inner_precision_mode=0) -> Tensor""",
+    lambda x: like(x),
+)
+def _biased_softmax(x: Any, atten_mask: Any, relative_pos_bias: Any) -> Any:
+    return F.masked_softmax_with_rel_pos_bias(x, atten_mask, relative_pos_bias)
 
 
 @composite("npu_attn_softmax_(Tensor(a!) self) -> Tensor(a!)")

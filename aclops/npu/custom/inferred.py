@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import aclops
 from aclops.calls.operands import Layout
 from aclops.core import dtypes
-from aclops.core.nested import mapped
+from aclops.core.nested import leaves, mapped
+from aclops.core.status import AclError
 from aclops.npu.arrays import TORCH_DTYPES
 from aclops.npu.custom.define import Function, dtype_of, kernel, require
 from aclops.npu.functions import F
@@ -58,18 +59,42 @@ def typed(codes: Any, code: int) -> Any:
     return codes.view(getattr(torch, dtype.name)) if dtype in dtypes.FLOAT8S else codes
 
 
-def _blank(tensor: Any) -> Any:
-    dtype = _ours(tensor.dtype).numpy
-    steps = [int(stride) * dtype.itemsize for stride in tensor.stride()]
-    memory = np.empty(1, dtype).view(f"V{dtype.itemsize}")
-    return np.lib.stride_tricks.as_strided(memory, tuple(map(int, tensor.shape)), steps).view(dtype)
+def _hint(size: Any) -> int:
+    """Without a guard on a symbolic size."""
+    return size if isinstance(size, int) else int(size.node.hint)
 
 
-def _fake_tensor(layout: Layout) -> Any:
-    strides = [stride // layout.dtype.itemsize for stride in layout.strides]
-    return torch.empty_strided(
-        layout.shape, strides, dtype=TORCH_DTYPES[layout.dtype], device="meta"
-    )
+def _layouts(name: str, given: Any, length: Callable[[Any], int]) -> Any:
+    """The operator's results, if the tensors have these lengths."""
+
+    def blank(tensor: Any) -> Any:
+        dtype = _ours(tensor.dtype).numpy
+        steps = [_hint(stride) * dtype.itemsize for stride in tensor.stride()]
+        memory, shape = np.empty(1, f"V{dtype.itemsize}"), tuple(map(length, tensor.shape))
+        return np.lib.stride_tricks.as_strided(memory, shape, steps).view(dtype)
+
+    args, kwargs = tree_map_only(torch.Tensor, blank, given)
+    found = aclops.infer(getattr(aclops, name), *args, **kwargs)
+    return tuple(found) if isinstance(found, tuple) else found
+
+
+def _symbolic_shapes(name: str, given: Any, found: Any) -> list[list[Any]] | None:
+    """Triples the symbolic sizes, to see which axes of the results are those, or their halves."""
+    tensors = [item for item in tree_leaves(given) if isinstance(item, torch.Tensor)]
+    symbols = {str(n): n for tensor in tensors for n in tensor.shape if not isinstance(n, int)}
+    known = {_hint(size): size for size in symbols.values()}
+    if not symbols or len(known) < len(symbols):
+        return None
+    known = {hint // 2: size // 2 for hint, size in known.items() if hint % 2 == 0} | known
+    try:
+        tripled = _layouts(name, given, lambda n: n if isinstance(n, int) else 3 * _hint(n))
+    except AclError:
+        return None
+    both = zip(leaves(found), leaves(tripled), strict=True)
+    pairs = [list(zip(a.shape, b.shape, strict=True)) for a, b in both]
+    if any(n != m and (m != 3 * n or n not in known) for axes in pairs for n, m in axes):
+        return None
+    return [[n if n == m else known[n] for n, m in axes] for axes in pairs]
 
 
 class _Inference:
@@ -77,9 +102,14 @@ class _Inference:
 
     def __getattr__(self, name: str) -> Function:
         def infer(*args: Any, **kwargs: Any) -> Any:
-            given, named = tree_map_only(torch.Tensor, _blank, (args, kwargs))
-            found = aclops.infer(getattr(aclops, name), *given, **named)
-            return mapped(_fake_tensor, tuple(found) if isinstance(found, tuple) else found, Layout)
+            found = _layouts(name, given := (args, kwargs), _hint)
+            shapes = _symbolic_shapes(name, given, found)
+            each = iter(shapes or [layout.shape for layout in leaves(_layouts(name, given, int))])
+
+            def fake(layout: Layout) -> Any:
+                return torch.empty(next(each), dtype=TORCH_DTYPES[layout.dtype], device="meta")
+
+            return mapped(fake, found, Layout)
 
         return infer
 
@@ -87,7 +117,8 @@ class _Inference:
 def inferred(schema: str, **settings: Any) -> Callable[[Function], Function]:
     """As `kernel`, for a function whose first parameter gets `F`. It is its own fake kernel.
 
-    Inference needs true sizes, so `torch.compile` specialises on those of the arguments.
+    Its results must be contiguous. Where one's size is neither that of an argument nor its half,
+    `torch.compile` specialises on the sizes.
     """
 
     def decorate(function: Function) -> Function:

@@ -123,17 +123,37 @@ def _layer_norm_eval(input: Any, normalized_shape: Any, weight: Any, bias: Any, 
     return torch.layer_norm(input, normalized_shape, weight, bias, eps)
 
 
-@composite(
+@kernel(
     """npu_deep_norm(Tensor x, Tensor gx, Tensor beta, Tensor gamma, float alpha=0.3,
-    float epsilon=1e-06) -> (Tensor, Tensor, Tensor)"""
+    float epsilon=1e-06) -> (Tensor, Tensor, Tensor)""",
+    lambda x, gamma: (_statistic(x, gamma), _statistic(x, gamma), like(x)),
+    lambda grad, x, gx, gamma, results, alpha: named(
+        "x gx beta gamma", ops.npu_deep_norm_backward(grad, x, gx, gamma, *results[:2], alpha)
+    ),
+    differentiable=(2,),
 )
 def _deep_norm(x: Any, gx: Any, beta: Any, gamma: Any, alpha: float, epsilon: float) -> Any:
-    wide = torch.promote_types(x.dtype, torch.float32)
-    summed = gx.to(wide).add(x, alpha=alpha)
-    out, mean, rstd = torch.native_layer_norm(
-        summed, gamma.shape, gamma.to(wide), beta.to(wide), epsilon
-    )
-    return mean, rstd, out.to(x.dtype)
+    return tuple(F.deep_norm(x, gx, beta, gamma, alpha, epsilon))
+
+
+@kernel(
+    """npu_deep_norm_backward(Tensor dy, Tensor x, Tensor gx, Tensor gamma, Tensor mean,
+    Tensor rstd, float alpha=0.3) -> (Tensor, Tensor, Tensor, Tensor)""",
+    lambda x, gamma, mean: like(x, x, *[gamma.to(mean.dtype)] * 2),
+)
+def _deep_norm_backward(
+    dy: Any, x: Any, gx: Any, gamma: Any, mean: Any, rstd: Any, alpha: float
+) -> Any:
+    return tuple(F.deep_norm_grad(dy, x, gx, gamma, mean, rstd, alpha))
+
+
+@kernel(
+    """npu_add_rms_norm_cast(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06)
+    -> (Tensor, Tensor, Tensor, Tensor)""",
+    lambda x1, gamma: (*like(x1.float(), x1), _statistic(x1, gamma), like(x1)),
+)
+def _add_rms_norm_cast(x1: Any, x2: Any, gamma: Any, epsilon: float) -> Any:
+    return tuple(F.add_rms_norm_cast(x1, x2, gamma, epsilon))
 
 
 def _sizes(input: Any, groups: int) -> tuple[int, ...]:
@@ -165,25 +185,50 @@ def _group_norm_silu(input: Any, weight: Any, bias: Any, group: int, eps: float)
     return out, *(each.to((input if weight is None else weight).dtype) for each in statistics)
 
 
-@composite(
+def _group_norm_swish_gradients(
+    grad: Any, input: Any, num_groups: int, weight: Any, bias: Any, results: Any, swish_scale: Any
+) -> Any:
+    saved = input, num_groups, weight, bias, *results[1:], [True] * 3, swish_scale
+    return named("input weight bias", ops.npu_group_norm_swish_grad(grad, *saved))
+
+
+@kernel(
     """npu_group_norm_swish(Tensor input, int num_groups, Tensor weight, Tensor bias,
-    float? eps=1e-5, float? swish_scale=1.0) -> (Tensor, Tensor, Tensor)"""
+    float? eps=1e-5, float? swish_scale=1.0) -> (Tensor, Tensor, Tensor)""",
+    lambda input, weight, num_groups: like(input, *[_by_group(input, weight, num_groups)] * 2),
+    _group_norm_swish_gradients,
 )
 def _group_norm_swish(
     input: Any, num_groups: int, weight: Any, bias: Any, eps: Any, swish_scale: Any
 ) -> Any:
-    out, mean, rstd = aten.native_group_norm(
-        input.contiguous(), weight, bias, *_sizes(input, num_groups), 1e-5 if eps is None else eps
-    )
-    return out * (out if swish_scale is None else out * swish_scale).sigmoid(), mean, rstd
+    settings = 1e-5 if eps is None else eps, 1.0 if swish_scale is None else swish_scale
+    out, *statistics = F.group_norm_swish(input, weight, bias, num_groups, *settings)
+    return out, *(each.to(weight.dtype) for each in statistics)
 
 
-@composite("batch_norm_reduce(Tensor input, float eps) -> (Tensor, Tensor)")
+@kernel(
+    """npu_group_norm_swish_grad(Tensor grad, Tensor input, int num_groups, Tensor weight,
+    Tensor bias, Tensor mean, Tensor rstd, bool[3] grad_input_mask, float? swish_scale=1.0)
+    -> (Tensor, Tensor, Tensor)""",
+    lambda input, weight, bias: like(input, weight, bias),
+)
+def _group_norm_swish_grad(
+    grad: Any, input: Any, num_groups: int, weight: Any, bias: Any, mean: Any, rstd: Any,
+    grad_input_mask: Any, swish_scale: Any,
+) -> Any:  # fmt: skip
+    """A gradient that the mask declines may hold anything, and so holds its value too."""
+    scale = 1.0 if swish_scale is None else swish_scale
+    return tuple(F.group_norm_swish_grad(grad, input, mean, rstd, weight, bias, num_groups, scale))
+
+
+@kernel(
+    "batch_norm_reduce(Tensor input, float eps) -> (Tensor, Tensor)",
+    lambda input: like(*[input.new_empty(input.shape[1], dtype=torch.float32)] * 2),
+)
 def _batch_norm_reduce(input: Any, eps: float) -> Any:
     """Each channel's sum and sum of squares, on which `eps` has no bearing."""
     require(input.ndim > 1, f"a {input.ndim}-dim input tensor has no axis of channels")
-    input, axes = input.float(), [0, *range(2, input.ndim)]
-    return input.sum(axes), (input * input).sum(axes)
+    return tuple(each.float() for each in F.batch_norm_reduce(input))
 
 
 @composite(

@@ -10,18 +10,6 @@ from aclops.npu.custom.define import composite, require
 
 
 @composite(
-    """_npu_quant_rms_norm(Tensor input, Tensor gamma, Tensor beta, Tensor scale, Tensor offset,
-    Tensor(a!) output, float eps=1e-5) -> ()"""
-)
-def _quantised_rms_norm(
-    input: Any, gamma: Any, beta: Any, scale: Any, offset: Any, output: Any, eps: float
-) -> None:
-    require(output.dtype is torch.int8, f"output has dtype {output.dtype}, but must have int8")
-    normal = torch.rms_norm(input.float(), input.shape[-1:], gamma.float().flatten(), eps) + beta
-    output.copy_((normal / scale + offset).round().clamp(-128, 127))
-
-
-@composite(
     """npu_ifmr(Tensor data, Tensor data_min, Tensor data_max, Tensor cumsum, float min_percentile,
     float max_percentile, float search_start, float search_end, float search_step,
     bool with_offset) -> (Tensor, Tensor)"""

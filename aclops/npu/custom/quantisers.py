@@ -8,7 +8,7 @@ import torch
 
 from aclops.core.dtypes import INT4, INT8, INT32
 from aclops.npu.custom.define import choice, require
-from aclops.npu.custom.inferred import code_of, inferred, typed
+from aclops.npu.custom.inferred import code_of, inferred, typed, viewed_as
 
 _MODES = {0: "static", 1: "dynamic"}
 _ROUNDINGS = dict(enumerate(("rint", "round", "floor", "ceil", "trunc")))
@@ -43,7 +43,7 @@ def _quantize(
     code = code_of(dtype)
     if div_mode:
         require(dtype not in (16, 285), "dtype has 4 bits, so div_mode must be False")
-        return f.quantize(self, scales, zero_points, code, axis)
+        return f.quantize(self.contiguous(), scales, zero_points, code, axis)
     # Here the scales lie along the last axis, unless `axis` counts from the end.
     return typed(f.ascend_quant(self, scales, zero_points, dst_type=code, axis=min(axis, -1)), code)
 
@@ -160,3 +160,84 @@ def _gelu_quant(
     found = f.gelu_quant(self, input_scale, input_offset, approximate, quant_mode, round_mode, code)
     y, scale = found if quant_mode == "dynamic" else (found, None)
     return typed(y, code), scale
+
+
+@inferred(
+    """npu_dynamic_block_quant(Tensor x, *, float min_scale=0.0, str round_mode="rint",
+    int dst_type=1, int row_block_size=1, int col_block_size=128, float dst_type_max=0.0)
+    -> (Tensor y, Tensor scale)""",
+    differentiable=(),
+)
+def _block_quant(
+    f: Any, x: Any, round_mode: str, dst_type: int, row_block_size: int, col_block_size: int
+) -> Any:
+    code = code_of(dst_type)
+    y, scale = f.dynamic_block_quant(x, 0.0, round_mode, code, row_block_size, col_block_size)
+    return typed(y, code), scale
+
+
+@inferred(
+    """npu_dynamic_mx_quant(Tensor input, *, int axis=-1, str round_mode="rint", int dst_type=296,
+    int block_size=32, int? scale_alg=0, float dst_type_max=0.0, float max_low_bound=0.0)
+    -> (Tensor, Tensor)""",
+    differentiable=(),
+)
+def _mx_quant(
+    f: Any, input: Any, axis: int, round_mode: str, dst_type: int, block_size: int, scale_alg: Any
+) -> Any:
+    code = code_of(dst_type)
+    y, scale = f.dynamic_mx_quant(input, axis, round_mode, code, block_size, scale_alg or 0)
+    return typed(y, code), scale
+
+
+@inferred(
+    """npu_dynamic_mx_quant_with_dual_axis(Tensor input, *, str round_mode="rint", int dst_type=296,
+    int scale_alg=0, float? dst_type_max=0.0) -> (Tensor, Tensor, Tensor, Tensor)""",
+    differentiable=(),
+)
+def _dual_mx_quant(f: Any, input: Any, round_mode: str, dst_type: int, scale_alg: int) -> Any:
+    code = code_of(dst_type)
+    y1, scale1, y2, scale2 = f.dynamic_mx_quant_with_dual_axis(input, round_mode, code, scale_alg)
+    return typed(y1, code), scale1, typed(y2, code), scale2
+
+
+@inferred(
+    """npu_anti_mx_quant(Tensor x, Tensor mxscale, *, int? axis=-1, int? dst_type=15,
+    int? src_type=292) -> Tensor"""
+)
+def _anti_mx_quant(f: Any, x: Any, mxscale: Any, axis: Any, dst_type: Any, src_type: Any) -> Any:
+    codes = viewed_as(x, src_type or torch.float4_e2m1fn_x2)
+    fits = x.dtype in (codes.dtype, torch.uint8)
+    require(fits, f"x has dtype {x.dtype}, but src_type stands for {codes.dtype}")
+    scales, dtype = viewed_as(mxscale, torch.float8_e8m0fnu), code_of(dst_type, torch.bfloat16)
+    return f.anti_mx_quant(codes, scales, -1 if axis is None else axis, dtype)
+
+
+@inferred(
+    """npu_swiglu_mx_quant(Tensor x, *, Tensor? group_index=None, int activate_dim=-1,
+    bool activate_left=False, int swiglu_mode=0, float clamp_limit=7.0, float glu_alpha=1.702,
+    float glu_bias=1.0, int group_mode=0, int axis=-1, int dst_type=296, str round_mode="rint",
+    int scale_alg=0, float max_dtype_value=0) -> (Tensor, Tensor)""",
+    differentiable=(),
+)
+def _swiglu_mx_quant(
+    f: Any, x: Any, activate_dim: int, activate_left: bool, swiglu_mode: int, clamp_limit: float,
+    glu_alpha: float, glu_bias: float, axis: int, dst_type: int, round_mode: str, scale_alg: int,
+) -> Any:  # fmt: skip
+    gate = activate_dim, activate_left, swiglu_mode, clamp_limit, glu_alpha, glu_bias
+    y, scale = f.swiglu_mx_quant(x, *gate, axis, code := code_of(dst_type), round_mode, scale_alg)
+    return typed(y, code), scale
+
+
+@inferred(
+    """npu_kronecker_quant(Tensor x, Tensor kronecker_p1, Tensor kronecker_p2,
+    float? clip_ratio=None, int? dst_dtype=None, float? dst_type_max=None)
+    -> (Tensor out, Tensor quant_scale)""",
+    differentiable=(),
+)
+def _kronecker_quant(
+    f: Any, x: Any, kronecker_p1: Any, kronecker_p2: Any, clip_ratio: Any, dst_dtype: Any,
+    dst_type_max: Any,
+) -> Any:  # fmt: skip
+    ratio, code = 1.0 if clip_ratio is None else clip_ratio, code_of(dst_dtype, torch.int32)
+    return tuple(f.flat_quant(x, kronecker_p1, kronecker_p2, ratio, dst_type_max or 0.0, code))

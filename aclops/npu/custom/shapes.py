@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from aclops.npu.custom.define import composite, dtype_of, kernel, like, out_form, require
+from aclops.npu.custom.define import composite, dtype_of, kernel, like, ops, out_form, require
+from aclops.npu.custom.inferred import inferred
 from aclops.npu.functions import F
 
 
@@ -47,9 +48,19 @@ def _slice(self: Any, offsets: Any, size: Any) -> Any:
     """npu_indexing(Tensor self, int[] begin, int[] end, int[] strides, int begin_mask=0,
     int end_mask=0, int ellipsis_mask=0, int new_axis_mask=0, int shrink_axis_mask=0) -> Tensor"""
 )
-def _indexing(self: Any, begin: Any, end: Any, strides: Any) -> Any:
+def _indexing(self: Any, begin: Any, end: Any, strides: Any, **masks: int) -> Any:
+    """Slices have a gradient. The masks and negative strides go to the operator."""
+    if any(masks.values()) or min(strides, default=1) < 0:
+        return ops._npu_strided_slice(self, begin, end, strides, list(masks.values()))
     require(len(begin) == len(end) == len(strides), "begin, end and strides differ in length")
     return _copy(self[tuple(map(slice, begin, end, strides))])
+
+
+@inferred(
+    "_npu_strided_slice(Tensor self, int[] begin, int[] end, int[] strides, int[] masks) -> Tensor"
+)
+def _strided_slice(f: Any, self: Any, begin: Any, end: Any, strides: Any, masks: Any) -> Any:
+    return f.strided_slice(self, begin, end, strides, *masks)
 
 
 @composite("npu_pad(Tensor input, int[] paddings) -> Tensor")
@@ -133,6 +144,16 @@ def _scatter_nd_update_in_place(self: Any, indices: Any, updates: Any) -> Any:
     return self
 
 
+@composite(
+    "npu_gather_sparse_index_backward(Tensor grad, SymInt[] self_sizes, Tensor index) -> Tensor"
+)
+def _gather_backward(grad: Any, self_sizes: Any, index: Any) -> Any:
+    return torch.ops.aten.embedding_dense_backward(grad, index, self_sizes[0], -1, False)
+
+
+composite("npu_gather_sparse_index(Tensor input, Tensor index) -> Tensor")(
+    lambda input, index: torch.embedding(input, index)
+)
 composite("npu_dtype_cast_(Tensor(a!) self, Tensor src) -> Tensor(a!)")(
     lambda self, src: self.copy_(src)
 )

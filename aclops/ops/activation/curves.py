@@ -16,6 +16,7 @@ from aclops.ops.gradients import F
 # In the tanh form of GELU, (1 + tanh u) / 2 is the sigmoid of x (_LINEAR + _CUBIC x^2).
 _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
+_FAST = 1.702
 # From here on, tanh(softplus(x)) is 1 even in float64.
 _MISH_IS_LINEAR = 21.0
 
@@ -75,6 +76,7 @@ def _mish_slope(x: Value) -> Value:
 
 SIGMOID = Curve(sigmoid, lambda x: _sigmoid_and_slope(x)[1])
 SILU = Curve(_silu, _silu_slope)
+FAST_GELU = Curve(lambda x: x * sigmoid(x * _FAST), lambda x: _silu_slope(x * _FAST))
 MISH = Curve(_mish, _mish_slope)
 _GELUS = {"none": Curve(_gelu, _gelu_slope), "tanh": Curve(_gelu_tanh, _gelu_tanh_slope)}
 

@@ -114,6 +114,16 @@ def ge_glu_v3_backward(
     return _backward(gelu_curve(approximate), grad_output, input, dim, activate_left, gelu)
 
 
+@operator("GeluMul(input, approximate, out)", dtypes=FLOATS)
+def gelu_mul(input: View, approximate: str = "none") -> Node:
+    """`gelu` of the first half of the last axis, times the second."""
+    return _forward(gelu_curve(approximate), input, -1, True)
+
+
+gradient(
+    gelu_mul,
+    through=lambda input, approximate: F.ge_glu_v3(input, -1, int(approximate == "tanh"), True)[0],
+)
 gradient(glu, input=lambda g, input, dim: F.glu_backward(g, input, dim))
 gradient(swi_glu, input=lambda g, input, dim: F.swi_glu_grad(g, input, dim))
 gradient(

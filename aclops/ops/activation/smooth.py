@@ -13,7 +13,7 @@ from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.map import map_elements
 from aclops.ops.activation import curves
-from aclops.ops.activation.curves import MISH, SILU, gelu_curve
+from aclops.ops.activation.curves import FAST_GELU, MISH, SILU, gelu_curve
 from aclops.ops.activation.nodes import chained, not_negative, parametric
 from aclops.ops.declare import Scalar, operator
 from aclops.ops.gradients import F, gradient, wide_gradient
@@ -48,6 +48,18 @@ def silu(input: View) -> Node:
 def silu_backward(grad_output: View, input: View) -> Node:
     """The gradient of `silu`."""
     return chained(SILU.slope, grad_output, input)
+
+
+@operator("FastGelu(self, out)", dtypes=FLOATS)
+def fast_gelu(input: View) -> Node:
+    """`input * sigmoid(1.702 * input)`, which is close to `gelu`."""
+    return floating(FAST_GELU.value, input)
+
+
+@operator("FastGeluBackward(grad_output, self=input, grad_input: Out)", dtypes=FLOATS)
+def fast_gelu_backward(grad_output: View, input: View) -> Node:
+    """The gradient of `fast_gelu`."""
+    return chained(FAST_GELU.slope, grad_output, input)
 
 
 @operator("Mish(self, out)", dtypes=FLOATS, inplace=True)
@@ -187,6 +199,7 @@ def log_sigmoid_backward(grad_output: View, input: View, buffer: View) -> Node:
 
 gradient(sigmoid, input=lambda g, out: F.sigmoid_backward(g, out), unrounded=True)
 gradient(silu, input=lambda g, input: F.silu_backward(g, input))
+gradient(fast_gelu, input=lambda g, input: F.fast_gelu_backward(g, input))
 gradient(mish, input=lambda g, input: F.mish_backward(g, input))
 gradient(gelu, input=lambda g, input, approximate: F.gelu_backward(g, input, approximate))
 gradient(

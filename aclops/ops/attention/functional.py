@@ -17,7 +17,8 @@ from aclops.core.view import View
 from aclops.kernels.attention import UNLIMITED, Attention, attend
 from aclops.kernels.elementwise.copy import number
 from aclops.kernels.elementwise.map import map_elements
-from aclops.kernels.rowwise.engine import Steps, rowwise
+from aclops.kernels.reduce.reducers import total
+from aclops.kernels.rowwise.engine import Statistic, Steps, rowwise
 from aclops.ops.activation.softmax import softmax_steps
 from aclops.ops.attention.arguments import check_work
 from aclops.ops.attention.masks import MASKS, triangle
@@ -27,6 +28,7 @@ from aclops.ops.checks import (
     check_rank,
     check_shape,
     product_type,
+    ranked,
     require,
     same_dtype,
 )
@@ -113,6 +115,61 @@ def scaled_masked_softmax(
         rowwise(plan, _masked_softmax, lines, sources, lines.ndim - 1, work=24, name="softmax")
 
     return Node([Result(input.shape, input.dtype)], lower, in_place=[input], converts=True)
+
+
+def _masked_softmax_backward(grad: Value, y: Value, mask: Value, scale: Value) -> Steps:
+    mean = yield Statistic(total(y.dtype), (grad * y,))
+    return where(mask.to(BOOL), 0, (grad - mean) * y * scale.to(y.dtype))
+
+
+@operator(
+    "ScaledMaskedSoftmaxBackward(grad_output, output, mask, scale, fixed_triu_mask, out)",
+    dtypes=FLOATS,
+    others={"mask": MASKS},
+)
+def scaled_masked_softmax_backward(
+    grad_output: View, output: View, mask: View, scale: Real = 1.0, fixed_triu_mask: bool = False
+) -> Node:
+    """The gradient of `scaled_masked_softmax`, from its result."""
+    results = scaled_masked_softmax(output, mask, scale, fixed_triu_mask).results
+    check_shape(grad_output, output.shape)
+    same_dtype(output, grad_output)
+
+    def lower(plan: Plan, out: View) -> None:
+        hidden = triangle(plan, *mask.shape[-2:]) if fixed_triu_mask else mask
+        lines, sources = ranked(out), [grad_output, output, hidden, scale]
+        rowwise(plan, _masked_softmax_backward, lines, sources, lines.ndim - 1, work=8)
+
+    return Node(results, lower, converts=True)
+
+
+def _biased_softmax(x: Value, *terms: Value) -> Steps:
+    return softmax_steps(sum(terms, x))
+
+
+@operator(
+    "MaskedSoftmaxWithRelPosBias(x, atten_mask?, relative_pos_bias, scale_value, "
+    "inner_precision_mode: UnusedInt, out)",
+    dtypes=FLOATS,
+)
+def masked_softmax_with_rel_pos_bias(
+    x: View, atten_mask: View | None, relative_pos_bias: View, scale_value: float = 1.0
+) -> Node:
+    """The softmax of `x + atten_mask + relative_pos_bias` along the last axis. The two broadcast.
+
+    `scale_value` must be 1: what it scales is not documented.
+    """
+    require(scale_value == 1, f"scale_value is {scale_value}, but must be 1")
+    terms = [view for view in (atten_mask, relative_pos_bias) if view]
+    same_dtype(x, *terms)
+    for view in terms:
+        check_expands(view, x.shape)
+
+    def lower(plan: Plan, out: View) -> None:
+        lines = ranked(out)
+        rowwise(plan, _biased_softmax, lines, [x, *terms], lines.ndim - 1, work=24, name="softmax")
+
+    return Node([Result(x.shape, x.dtype)], lower, converts=True)
 
 
 def _shift_and_scale(x: Value, bias: Value, factor: Value) -> Value:

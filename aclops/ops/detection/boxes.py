@@ -7,7 +7,7 @@ import math
 from aclops.codegen.math.exponential import exp
 from aclops.codegen.math.logarithm import log
 from aclops.codegen.value import Value
-from aclops.codegen.vector import maximum, minimum
+from aclops.codegen.vector import greater, lesser, maximum, minimum
 from aclops.core.dtypes import BOOL, FLOATS, INT64
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
@@ -17,7 +17,7 @@ from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.iter.expression import Expression
 from aclops.kernels.vision.nms import iou, nms, select_boxes
 from aclops.ops.checks import check_rank, check_shape, require, same_dtype
-from aclops.ops.declare import Floats, operator
+from aclops.ops.declare import Floats, Real, operator
 
 _MEANS, _STDS = (0.0,) * 4, (1.0,) * 4
 
@@ -56,6 +56,35 @@ def box_iou(
         )  # fmt: skip
 
     return Node([Result(shape, boxes1.dtype)], lower)
+
+
+@operator("Iou(bboxes, gtboxes, mode, float eps, aligned, out)", dtypes=FLOATS)
+def padded_iou(
+    bboxes: View, gtboxes: View, mode: str = "iou", eps: Real = 0.01, aligned: bool = False
+) -> Node:
+    """`box_iou` as an NPU has it: `eps` is added to the boxes' sides, but not to those they share.
+
+    The `mode` "iof" divides by the area of the box from `gtboxes`. `aligned` is refused: the shape
+    of its result is not documented.
+    """
+    require(mode in ("iou", "iof"), f"mode is {mode!r}, but must be 'iou' or 'iof'")
+    require(not aligned, "aligned is set, but must be false: its result is not documented")
+    is_union = mode == "iou"
+
+    def ratio(eps: Value, *edges: Value) -> Value:
+        a, b, eps = edges[:4], edges[4:], eps.to(edges[0].dtype)
+        width, height = (
+            greater(0, lesser(a[k + 2], b[k + 2]) - greater(a[k], b[k])) for k in (0, 1)
+        )
+        first, second = ((box[2] - box[0] + eps) * (box[3] - box[1] + eps) for box in (a, b))
+        return width * height / (first + second - width * height if is_union else second)
+
+    def lower(plan: Plan, out: View) -> None:
+        columns = _edges(dense(plan, gtboxes.permute((1, 0))).permute((1, 0)))
+        sources = [eps, *(edge.unsqueeze(1) for edge in _edges(bboxes)), *columns]
+        map_elements(plan, ratio, [out], sources, work=22, name="iou")
+
+    return Node(box_iou(bboxes, gtboxes).results, lower, converts=True)
 
 
 def _coded(

@@ -78,7 +78,11 @@ def _is_zero(divisor: Value) -> Value:
     return divisor == 0
 
 
-@operator("ScatterNdReduce(self, indices, updates, reduce, out)", others={"indices": INDEX})
+@operator(
+    "ScatterNdReduce(self, indices, updates, reduce, out)",
+    "ScatterNdUpdate(selfRef, indices, updates)",
+    others={"indices": INDEX},
+)
 def scatter_nd(input: View, indices: View, updates: View, reduce: str = "none") -> Node:
     """`input` with `updates` applied, in order, to the slices that `gather_nd` would read.
 

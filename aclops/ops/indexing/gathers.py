@@ -98,6 +98,13 @@ def _gather_v2(input: View, dim: int, index: View) -> Node:
     return select_slices(input, axis_of(dim, input.ndim), ranked(index))
 
 
+@operator("GatherV3(self, dim, index, batch_dims: UnusedInt, mode, out)", others={"index": INDEX})
+def _gather_v3(input: View, dim: int, index: View, mode: int) -> Node:
+    """As aclnnGatherV2. `mode` must be 1, which is all that clients pass."""
+    require(mode == 1, f"mode is {mode}, but must be 1: the others are not documented")
+    return _gather_v2(input, dim, index)
+
+
 @operator("Embedding(weight, indices, out)", others={"indices": INDEX})
 def embedding(weight: View, indices: View) -> Node:
     """The rows of `weight` that `indices` names. The arguments are ordered as in `torch`."""

@@ -142,7 +142,12 @@ def _scatter_slices(
     return updating(input, update, fitting(input.dtype, alpha) if alpha else ())
 
 
-@operator("IndexAdd(self, dim, index, source, alpha, out)", dtypes=STANDARD, others=_INDEXED)
+@operator(
+    "IndexAdd(self, dim, index, source, alpha, out)",
+    "IndexAddV2(self, dim, index, source, alpha, mode: UnusedInt, out)",
+    dtypes=STANDARD,
+    others=_INDEXED,
+)
 def index_add(input: View, dim: int, index: View, source: View, *, alpha: Scalar = 1) -> Node:
     """Adds `alpha * source` to the slices that `index` names along `dim`."""
     return _scatter_slices(input, dim, index, source, "sum", alpha)

@@ -162,3 +162,19 @@ def batch_norm_backward_elemt(
             passes.project(plan, *operands, [centre, *line])
 
     return Node([how.result()], lower, in_place=[grad_out, input])
+
+
+@operator(
+    "BatchNormReduce(input, sum: Out, square_sum: Out)", dtypes=FLOATS, returns="sum, square_sum"
+)
+def batch_norm_reduce(input: View) -> Node:
+    """Each channel's sum, and its sum of squares. For 16 bits those are float32."""
+    shape, wide = by_channels(input).parameter_shape, input.dtype.compute
+
+    def lower(plan: Plan, *sums: View) -> None:
+        reduce_axes(
+            plan, together(total(wide), total(wide)), sums, [input], [0, *range(2, input.ndim)],
+            terms=lambda x: (x, x * x), name="sums of channels",
+        )  # fmt: skip
+
+    return Node([Result(shape, wide)] * 2, lower, converts=True)

@@ -68,6 +68,19 @@ def gated(row: Row, gate: Value, other: Value) -> Value:
     return gate * sigmoid(row["alpha"] * gate) * (other + row["shift"])
 
 
+def _store_gated(row: Row) -> None:
+    def store() -> None:
+        row["y"] = gated(row, row["x"], row["x2"])
+
+    row.sweep(store)
+
+
+def swiglu_rows(plan: Plan, out: View, inputs: Named, groups: View | None = None) -> None:
+    """The inputs are the `halves` called "x", and the `settings` of a gate."""
+    outputs = {"y": out}
+    each_row(plan, _store_gated, out.shape, inputs, outputs, groups=groups, work=35, name="SwiGLU")
+
+
 def gate_of(activate_left: bool, swiglu_mode: int, *clipping: float) -> Gate:
     if not chosen("swiglu_mode", swiglu_mode, {0: False, 1: True}):
         return Gate(activate_left)
@@ -248,18 +261,11 @@ def clipped_swiglu(
         check_rank(group_index, 1)
     gate = Gate(True, interleaved, (limit, alpha, bias))
 
-    def program(row: Row) -> None:
-        def store() -> None:
-            row["y"] = gated(row, row["x"], row["x2"])
-
-        row.sweep(store)
-
     def lower(plan: Plan, out: View) -> None:
         half, along_rows = shape[axis], axis == x.ndim - 1
         halves = {"x": x.narrow(axis, 0, half), "x2": x.narrow(axis, half, half)}
         inputs = {**(gate.halves("x", x) if along_rows else halves), **gate.settings(plan)}
-        groups = _groups(plan, group_index, x, are_counts=True)
-        each_row(plan, program, shape, inputs, {"y": out}, groups=groups, work=35, name="SwiGLU")
+        swiglu_rows(plan, out, inputs, _groups(plan, group_index, x, are_counts=True))
 
     return Node([Result(shape, x.dtype)], lower, converts=True)
 

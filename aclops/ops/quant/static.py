@@ -72,7 +72,8 @@ def ascend_quant(
     factors = [_on_axis(view, x.shape, axis) for view in (scale, offset) if view]
 
     def code(x: Value, scale: Value, *offset: Value) -> Value:
-        return encode(x * scale + offset[0].to(FLOAT32) if offset else x * scale, dtype, whole)
+        level = x * scale
+        return encode(level + offset[0].to(FLOAT32) if offset else level, dtype, whole)
 
     def lower(plan: Plan, out: View) -> None:
         with coded_output(plan, out) as codes:

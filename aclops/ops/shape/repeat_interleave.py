@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from aclops.core.dtypes import INT32, INT64, Array
+from aclops.core.dtypes import FLOATS, INT32, INT64, Array
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
-from aclops.kernels.elementwise.copy import copy
+from aclops.kernels.elementwise.copy import copy, zero
 from aclops.kernels.indexing.gather_scatter import gather
 from aclops.kernels.indexing.lookup import reshaped, slices
 from aclops.kernels.indexing.repeat import fill_runs, repeat_elements
+from aclops.kernels.quant.rows import row_groups
 from aclops.ops.checks import axis_of, check_dtype, check_rank, require
 from aclops.ops.declare import IntOrView, operator
 from aclops.ops.gradients import F, gradient, zeros
+from aclops.ops.indexing.scatters import index_add
 
 _COUNTS = (INT32, INT64)
 _SHORT_RUN = 256  # longer ones are rows to the map engine
@@ -114,3 +116,26 @@ def _summed_runs(g: Any, input: Any, repeats: Any, dim: int | None) -> Any:
 
 
 gradient(repeat_interleave, input=_summed_runs)
+
+
+@operator(
+    "RepeatInterleaveGrad(grad_output, repeats, dim, out)",
+    dtypes=FLOATS,
+    others={"repeats": _COUNTS},
+)
+def repeat_interleave_grad(grad_output: View, repeats: View, dim: int) -> Node:
+    """The gradient of `repeat_interleave`, for a count for each index of `dim`."""
+    check_rank(repeats, 1)
+    require(grad_output.ndim, "grad_output has rank 0, but must have an axis")
+    axis, shape = axis_of(dim, grad_output.ndim), grad_output.shape
+
+    def lower(plan: Plan, out: View) -> None:
+        origins = row_groups(plan, repeats, shape[axis], are_counts=True)
+        zero(plan, out)
+        index_add(out, axis, origins.named("the row that repeats gives"), grad_output).lower(
+            plan, out
+        )
+
+    return Node(
+        [Result((*shape[:axis], repeats.size, *shape[axis + 1 :]), grad_output.dtype)], lower
+    )
