@@ -16,7 +16,7 @@ from aclops.lite.errors import ERROR, MAX_CALLS, MAX_DEPTH, MAX_NEW_PLANS, failu
 from aclops.lite.file.records import DTYPES, FLOAT32, Graph, Node, Subgraph
 from aclops.lite.int8.nodes import with_measured_levels
 from aclops.lite.operators import OPERATORS
-from aclops.lite.operators.control import Closure
+from aclops.lite.operators.control import Closure, constant_of
 from aclops.lite.segment import Compiler, Plan, Segment
 from aclops.lite.translation import in_python
 
@@ -74,6 +74,7 @@ class Job:
             )
         )
         self._whole = Segment(self._compiler, self.nodes * self.is_planned, outputs, self.inputs)
+        self._constants = [constant_of(tensor) for tensor in graph.tensors]
         self._programs: dict[tuple[int, bool], tuple[list[_Step], Node | None]] = {}
         self._bodies: dict[Node, Callable[..., Sequence[Any]]] = {}
 
@@ -145,9 +146,9 @@ class _Run:
         return found
 
     def _read(self, numbers: Sequence[int], values: Values) -> list[Any]:
-        tensors, found = self._graph.tensors, []
+        constants, found = self._job._constants, []
         for number in numbers:
-            found.append(value := values.get(number, tensors[number].value))
+            found.append(value := values.get(number, constants[number]))
             if value is None:
                 label = self._graph.label(number)
                 raise failure(ERROR, f"{label} is an output that no operator has")

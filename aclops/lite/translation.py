@@ -98,7 +98,10 @@ class Scope:
                 self.known(number) if position in operator.known else self._operand(number, is_half)
                 for position, number in enumerate(node.inputs)
             ]
-            site = Site(node, self._training, self.stored, self._constant, self._take_rounding)
+            site = Site(
+                node, self._training, self.stored, self._constant, self._take_rounding,
+                self._graph.tensors[node.inputs[0]].format,
+            )  # fmt: skip
             made = body(site, *operands)
             operator.check_unread(node, site)
             results = list(made if isinstance(made, tuple) else [made])[: len(node.outputs)]

@@ -44,6 +44,10 @@ case("InstanceNorm", IMAGE, SCALE, OFFSET, wanted=NORMED, epsilon=0.125)
 case("InstanceNorm", CUBE, SCALE, OFFSET, wanted=nn.instance_norm(T(CUBE), **AFFINE), epsilon=0.125)
 NORMED = nn.group_norm(T(CUBE), 2, **AFFINE)
 case("GroupNormFusion", CUBE, SCALE, OFFSET, wanted=NORMED, num_groups=2, epsilon=0.125)
+PLANES = IMAGE.transpose(0, 3, 1, 2).copy()
+NORMED = nn.instance_norm(T(PLANES), **AFFINE)
+case("InstanceNorm", PLANES, SCALE, OFFSET, wanted=NORMED, epsilon=0.125)
+case("PReLUFusion", CUBE, SCALE[:, None], wanted=nn.prelu(T(CUBE), T(SCALE)))
 FILTERS = normal(3, 2, 2, 4)
 WINDOWS = np.lib.stride_tricks.sliding_window_view(IMAGE, (2, 2, 4), (1, 2, 3))[:, ::2]
 case(
@@ -297,6 +301,9 @@ def recurrent(sides, zoneout):
         "LSTM", x, w.tolist(), r.tolist(), b.reshape(sides, -1).tolist(), h, c, results=3, **both,
         wanted=unrolled(lstm, sides, x, h, c), zoneout_hidden=zoneout, zoneout_cell=2 * zoneout,
     )  # fmt: skip
+    if sides == 1:
+        b *= 0
+        case("LSTM", x, w.tolist(), r.tolist(), h, c, wanted=unrolled(lstm, 1, x, h, c), results=3)
     weights = [m.tolist() for m in (w[:, :15], r[:, :15], b[..., :15].reshape(sides, -1))]
     y, last = unrolled(gru, sides, x[: 3 if zoneout else 4], h)
     y = np.pad(y, [(0, 4 - len(y))] + [(0, 0)] * 3)

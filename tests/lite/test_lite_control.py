@@ -175,6 +175,18 @@ def test_a_list_grows_and_reads_zeros_where_it_was_not_set():
     close(first, 0 * X[0], 0)
 
 
+def test_a_list_may_be_a_constant(tmp_path):
+    g = Graph()
+    x, empty = g.input("x", (6,)), g.add(Tensor("list", 17, (3,), ints(0, 0, -1)))
+    lists = g.node("TensorListSetItem", empty, [0], x), empty
+    g.outputs = [g.node("TensorListStack", each, [-1], num_elements=-1) for each in lists]
+    Model(write(g)).export(tmp_path / "list.ms")
+    one, none = Model(tmp_path / "list.ms").predict(X[0])
+    assert np.array_equal(one, X[:1]) and none.shape == (0,)
+    g.tensors[empty].value[1] = 5
+    refused(build(g)[1], ERROR, "list 'list' is corrupt")
+
+
 def test_an_assertion_stops_the_run():
     g = Graph()
     x = g.input("x", (1,))

@@ -31,6 +31,7 @@ def test_operator(operator, operands, attributes, wanted):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(("operator", "operands", "attributes", "wanted"), CASES)
 def test_odd_operands_run_or_are_refused(operator, operands, attributes, wanted):
+    @np.errstate(invalid="ignore")
     def odd(x):
         x = np.asarray(x)
         forms = x.ravel()[:1].sum(), x.ravel()[:0], x[None][..., :0], x[None], x.ravel()
@@ -74,6 +75,15 @@ def test_a_field_of_a_later_schema_is_refused(table, slot, monkeypatch):
         data = write(graph)
     with pytest.raises(aclops.AclError, match=f"unknown field {slot} is not supported"):
         Model(data)
+
+
+@pytest.mark.parametrize(("format", "axes"), [(0, (2, 3)), (1, (1, 2))])
+def test_an_instance_norm_follows_the_format_where_sizes_do_not_tell(format, axes):
+    x = normal(2, 3, 3, 3)
+    graph, _ = single("InstanceNorm", x, [1.0] * 3, [0.0] * 3)
+    graph.tensors[0].format = format
+    wanted = (x - x.mean(axes, keepdims=True)) / x.std(axes, keepdims=True)
+    close(Model(write(graph)).predict(x)[0], wanted)
 
 
 def test_a_mean_of_nothing_is_refused():

@@ -29,6 +29,7 @@ from aclops.lite.file.records import (
     DTYPES,
     QUANT_DYNAMIC,
     QUANT_WEIGHT,
+    TENSOR_LIST,
     TYPE_NUMBERS,
     Graph,
     Node,
@@ -103,6 +104,8 @@ def _is_constant(table: dict[str, Any]) -> bool:
     """For a tensor that nothing makes. An empty list of axes has no data, and may lack dims."""
     if len(table["externalData"]):
         raise unsupported(f"tensor {table['name']!r}: data in a side file")
+    if table["dataType"] == TENSOR_LIST:
+        return len(table["data"]) > 0
     if not len(table["data"]) and not table["dims"] and not table["nodeType"]:
         table["dims"] = (0,) if table["dataType"] == TYPE_NUMBERS[np.dtype(np.int32)] else ()
     return len(table["data"]) > 0 or 0 in table["dims"]
@@ -178,8 +181,12 @@ def _decode(graph: Graph, tables: Sequence[dict[str, Any]], budget: int) -> None
             axis = (
                 weights.channel_axis(graph, users[number], number) if number in quantised else None
             )
-            tensor = graph.tensors[number]
-            tensor.value = weights.decoded(tables[number], axis)
+            tensor, table = graph.tensors[number], tables[number]
+            if tensor.data_type == TENSOR_LIST:
+                words = np.frombuffer(table["data"], np.int32, len(table["data"]) // 4)
+                tensor.value, tensor.shape = words.copy(), words.shape
+                continue
+            tensor.value = weights.decoded(table, axis)
             tensor.data_type = TYPE_NUMBERS[tensor.value.dtype]
     except AclError as error:
         raise error._within(graph.label(number)) from None

@@ -15,7 +15,8 @@ _NUMBERS = 30, 32, 33, 34, 35, 37, 38, 39, 40, 42, 43, 44
 DTYPES: dict[int, np.dtype[Any]] = dict(zip(_NUMBERS, map(np.dtype, _CODES.split()), strict=True))
 TYPE_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 INT8, UINT8, FLOAT16, FLOAT32 = DTYPES[32], DTYPES[37], DTYPES[42], DTYPES[43]
-NHWC = 1
+TENSOR_LIST = 17  # the data type. A constant of it holds integers that describe the list
+NCHW, NHWC = 0, 1
 QUANT_WEIGHT, QUANT_ALL, QUANT_DYNAMIC = 4, 5, 6
 
 

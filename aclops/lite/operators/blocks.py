@@ -12,11 +12,10 @@ from aclops.core.dtypes import Array
 from aclops.core.tracing import F
 from aclops.core.view import Shape
 from aclops.lite.errors import need
+from aclops.lite.file.records import NCHW, NHWC
 from aclops.lite.operators.declare import Site, axis_in, integers, operator
 from aclops.lite.operators.elementwise import activated, biased
 from aclops.ops.conventions import TO_NCHW, TO_NHWC
-
-_NCHW, _NHWC = range(2)
 
 
 def _lengths(x: Any) -> Shape:
@@ -86,11 +85,11 @@ def _batch_to_space(at: Site, x: Any, block: Array | None = None, cuts: Array | 
     return y if x.ndim == 4 else y.squeeze(2)
 
 
-@operator("FormatTranspose", src_format=(_NHWC, _NCHW), dst_format=(_NHWC, _NCHW))
+@operator("FormatTranspose", src_format=(NHWC, NCHW), dst_format=(NHWC, NCHW))
 def _format_transpose(at: Site, x: Any) -> Any:
     if at.src_format == at.dst_format or x.ndim != 4:
         return x
-    return x.transpose(TO_NCHW if at.dst_format == _NCHW else TO_NHWC)
+    return x.transpose(TO_NCHW if at.dst_format == NCHW else TO_NHWC)
 
 
 @operator("Crop")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from aclops.core.dtypes import Array
-from aclops.core.view import Shape
+from aclops.core.view import MAX_RANK, Shape
 from aclops.lite.errors import (
     ERROR,
     MAX_BYTES,
@@ -19,7 +19,7 @@ from aclops.lite.errors import (
     failure,
     need,
 )
-from aclops.lite.file.records import DTYPES, FLOAT32
+from aclops.lite.file.records import DTYPES, FLOAT32, TENSOR_LIST, Tensor
 from aclops.lite.operators.declare import Site, integer, integers, operator
 
 _TYPES = "element_dtype shape_type"  # the operands have them
@@ -106,7 +106,7 @@ def _assert(_: Site, condition: Any, *_shown: Any) -> Any:
 def _item_shape(value: Any) -> Shape | None:
     """TensorFlow writes an unknown rank as the scalar -1."""
     given = _tensor(value, "the shape of an item")
-    need(given.size <= 8, f"the shape of an item has {given.size} entries")
+    need(given.size <= MAX_RANK, f"the shape of an item has {given.size} entries")
     lengths = integers(given, "the shape of an item")
     return None if lengths == (-1,) else lengths
 
@@ -124,11 +124,25 @@ def _check_length(count: int) -> None:
     need(0 <= count <= MAX_ITEMS, f"a list would have {count} items; the limit is {MAX_ITEMS}")
 
 
+def constant_of(tensor: Tensor) -> Any:
+    """A list is stored as its type, an item's rank and shape, and its length, but no items."""
+    if tensor.data_type != TENSOR_LIST or tensor.value is None:
+        return tensor.value
+    words = tensor.value[: MAX_RANK + 3].tolist()
+    fits = len(words) >= 3 and 0 <= words[1] <= len(words) - 3
+    need(fits, f"the tensor list {tensor.name[:200]!r} is corrupt")
+    data_type, rank, *rest = words
+    _check_length(count := max(rest[rank], 0))
+    return TensorList((None,) * count, tuple(rest[:rank]) or None, DTYPES.get(data_type, FLOAT32))
+
+
 def _zeros(items: TensorList, shape: Any, count: Shape = ()) -> Array:
     """In the shape on which the list, the operand and the items agree."""
     lengths = _merged(items.shape, None if shape is None else _item_shape(shape))
     for other in {item.shape for item in items.items if item is not None}:
         lengths = _merged(lengths, other)
+    if count == (0,):
+        lengths = tuple(max(n, 0) for n in lengths or ())
     need(lengths is not None and min(lengths, default=0) >= 0, "the shape of an item is unknown")
     check_size("the result", whole := (*count, *(lengths or ())), items.dtype.itemsize)
     return np.zeros(whole, items.dtype)

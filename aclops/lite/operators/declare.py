@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from aclops.core.dtypes import Array
 from aclops.lite.errors import MAX_OPERANDS, need, unsupported
-from aclops.lite.file.records import Node
+from aclops.lite.file.records import NHWC, Node
 from aclops.lite.file.schema import UNKNOWN, defaults
 
 Body = TypeVar("Body", bound=Callable[..., Any])
@@ -39,10 +39,12 @@ class Site:
     def __init__(
         self, node: Node, training: bool, stored: Callable[[int], Any],
         constant: Callable[[int], Array | None], may_round: Callable[[], bool],
+        format: int = NHWC,
     ) -> None:  # fmt: skip
         self.name, self.results, self.training = node.name, len(node.outputs), training
         self._inputs, self._stored, self._constant = node.inputs, stored, constant
         self._attributes, self.unread = node.attributes, dict(node.attributes)
+        self.input_format = format  # as the file has it, which may be wrong
         self.may_round = may_round  # asks for Winograd's method
 
     def __getattr__(self, name: str) -> Any:

@@ -176,7 +176,8 @@ def _scale(at: Site, x: Any, scale: Any, offset: Any = None) -> Any:
 
 @operator("PReLUFusion", ignores="channel_shared")
 def _prelu(_: Site, x: Any, slope: Any) -> Any:
-    slope = slope.reshape(()) if slope.size == 1 else per_channel(x, slope, "the slope")
+    if x.ndim != 3 or slope.shape != (x.shape[1], 1):  # a sequence keeps its channels second
+        slope = slope.reshape(()) if slope.size == 1 else per_channel(x, slope, "the slope")
     return F.where(x > 0, x, x * slope)
 
 

@@ -185,13 +185,14 @@ def _extreme_gradient(name: str, beats: Callable[[Any, Any], Any]) -> None:
 _extreme_gradient("MaximumGrad", F.gt)
 _extreme_gradient("MinimumGrad", F.lt)
 
-for _name, _body in {
+_UNARY: dict[str, Callable[..., Any]] = {
     "NegGrad": lambda _, dy: -dy,
     "LogGrad": lambda _, dy, x: dy / _like(dy, x),
     "SqrtGrad": lambda _, y, dy: 0.5 * _like(y, dy) / y,
     "RsqrtGrad": lambda _, y, dy: -0.5 * _like(y, dy) * y * y * y,
     "DropoutGrad": lambda at, dy, mask: dy * _like(dy, mask) / kept_share(at),
-}.items():
+}
+for _name, _body in _UNARY.items():
     operator(_name, role=Role.GRADIENT)(_body)
 
 

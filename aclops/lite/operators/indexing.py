@@ -73,7 +73,8 @@ operator("TensorScatterAdd")(lambda _, x, indices, updates: scattered(x, indices
 @operator("EmbeddingLookupFusion")
 def _embedding_lookup(at: Site, first: Any, second: Any, *others: Any) -> Any:
     """The tables follow each other. `max_norm` becomes the sum of each row that has one."""
-    *tables, ids = first, second, *others
+    tables = [first, second, *others]
+    ids = tables.pop()
     table = F.cat(tables) if others else first
     need(table.ndim, "the table is a scalar")
     rows = F.index_select(table, 0, as_indices(ids).reshape(-1))

@@ -11,6 +11,7 @@ import numpy as np
 from aclops.core.dtypes import Array
 from aclops.core.tracing import F
 from aclops.lite.errors import need
+from aclops.lite.file.records import NCHW
 from aclops.lite.operators.declare import Role, Site, axis_in, integer, integers, operator
 from aclops.lite.operators.elementwise import activated, biased, per_channel, with_addend
 
@@ -167,10 +168,12 @@ def _cumsum(at: Site, x: Any, axis: Array) -> Any:
 
 @operator("InstanceNorm")
 def _instance_norm(at: Site, x: Any, scale: Any, offset: Any) -> Any:
-    """An image has its channels last, but a sequence second."""
-    first = x if x.ndim == 3 else channels_second(x)
+    """The converter leaves the channels where they are, so this one layer needs the format."""
+    fits = [x.shape[1:2] == (scale.size,), x.shape[-1:] == (scale.size,)]
+    is_second = (x.ndim == 3 or at.input_format == NCHW) if all(fits) else fits[0]
+    first = x if is_second else channels_second(x)
     y = F.group_norm(first, first.shape[1], scale.reshape(-1), offset.reshape(-1), at.epsilon)
-    return y if x.ndim == 3 else channels_last(y)
+    return y if is_second else channels_last(y)
 
 
 @operator("GroupNormFusion", ignores="affine")

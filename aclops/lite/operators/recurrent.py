@@ -97,7 +97,10 @@ def _unrolled(at: Site, x: Any, hx: Any, cx: Any, weights: _Weights) -> list[Any
 @operator("LSTM", ignores=_DESCRIPTIVE)
 def _lstm(at: Site, x: Any, *operands: Any) -> Any:
     """MindIR gives h, c and the weights. Others give three weights, h, c and a projection."""
-    need(len(operands) in (3, 5, 6), f"it has {len(operands) + 1} inputs, but takes 4, 6 or 7")
+    need(3 <= len(operands) <= 6, f"it has {len(operands) + 1} inputs, but takes 4 to 7")
+    if len(operands) == 4:  # the converter drops a bias that ONNX leaves out
+        bias = current().zeros((*operands[0].shape[:2], 2), x.dtype)
+        operands = *operands[:2], bias, *operands[2:]
     sides, (times, batch, width), is_flat = _directions(at, x), x.shape, len(operands) == 3
     hx, cx = (_state(state, sides, batch) for state in operands[0 if is_flat else 3 :][:2])
     units, outputs = cx.shape[2], hx.shape[2]
