@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from aclops.bench import all_reduce, checking, decoder, from_c, networks, new_sh
 from aclops.bench.case import Case, empty, normal
 from aclops.bench.compare import race
 from aclops.mindspore import ops
+from aclops.mindspore.api.primitives import fresh
+from aclops.mindspore.api.tensor import lifted
 
 FIRST_RESULT = "import numpy, aclops; aclops.cos(numpy.ones(1 << 20, 'float32'))"
 REPLAYED = DESCRIBED = 200
@@ -147,10 +150,35 @@ def primitives_and_operators() -> dict[str, tuple[Callable[[], Any], Callable[[]
     }
 
 
+def on_tensors_and_arrays() -> dict[str, tuple[Callable[[], Any], Callable[[], Any]]]:
+    """Small calls of the primitives of `import mindspore`, each with the same call on arrays."""
+    x, y = normal((4, 8)), normal((4, 8), seed=1)
+    state = normal((4, 8)), np.zeros_like(x), np.zeros_like(x)
+    calls: dict[str, tuple[dict[str, Any], tuple[Any, ...]]] = {
+        "Cos": ({}, (x,)),
+        "Add": ({}, (x, y)),
+        "ReduceSum": ({}, (x, 1)),
+        "Reshape": ({}, (x, (8, 4))),
+        "Concat": ({}, ((x, y),)),
+        "MatMul": ({"transpose_b": True}, (x, y)),
+        "Adam": ({}, (*state, 0.5, 0.5, 0.1, 0.9, 0.9, 0.1, y)),
+    }
+    return {
+        name: (
+            partial(fresh(name, **attributes), *lifted(inputs)),
+            partial(getattr(ops, name)(**attributes), *inputs),
+        )
+        for name, (attributes, inputs) in calls.items()
+    }
+
+
 def _primitive_rows(rounds: int) -> Iterator[Row]:
     for name, (primitive, operator) in primitives_and_operators().items():
         ours, theirs = race({"aclops": primitive, "operator": operator}, rounds).values()
         yield f"mindspore.ops.{name}, 32 elements", ours, "its operator", theirs
+    for name, (tensors, arrays) in on_tensors_and_arrays().items():
+        ours, theirs = race({"aclops": tensors, "arrays": arrays}, rounds).values()
+        yield f"mindspore.ops.{name} on Tensors", ours, "on arrays", theirs
 
 
 def building_seconds(name: str, *, by_peer: bool = False) -> float:

@@ -142,14 +142,47 @@ class Tape:
 
     def gradients(self, start: int, sources: Sequence[Variable], result: Traced) -> list[Any]:
         """Those of a single number, with None for a source that it does not depend on."""
+        seed = self._tracer.full(result.shape, result.dtype, 1)
+        return self._pulled(self._links[start:], sources, [(result._variable, seed)])
+
+    def pullback(
+        self, function: Callable[[], Any], sources: Sequence[Traced]
+    ) -> tuple[Any, Callable[[Sequence[Any]], list[Any]]]:
+        """What the function returns, and a map from the gradients of its traced results to those
+        of the sources. None stands for zero."""
+        variables = [source._variable for source in sources]
+        with self.recording(variables) as start:
+            returned = function()
+        links = self._links[start:]
+        results = [leaf._variable for leaf in leaves(returned) if isinstance(leaf, Traced)]
+
+        def pull(gradients: Sequence[Any]) -> list[Any]:
+            seeds = [pair for pair in zip(results, gradients, strict=True) if pair[1] is not None]
+            return self._pulled(links, variables, seeds)
+
+        return returned, pull
+
+    def _pulled(
+        self, recorded: Sequence[Link], sources: Sequence[Variable],
+        seeds: Sequence[tuple[Variable, Any]],
+    ) -> list[Any]:  # fmt: skip
         reached, links = set(sources), []
-        for link in self._links[start:]:
+        for link in recorded:
             if not link.inputs or reached.intersection(link.inputs):
                 reached.update(link.outputs)
                 links.append(link)
-        if name := result._variable.storage.spoiled_by:
-            _lost(name)
-        found = {result._variable: self._tracer.full(result.shape, result.dtype, 1)}
+        found: dict[Variable, Any] = {}
+
+        def add(variable: Variable, part: Any) -> None:
+            part = _fitted(self._tracer.tensor(part, "a gradient"), variable)
+            if variable in found:  # 16-bit parts are added in float32
+                part = _rounded(found[variable], variable, wide=True) + part
+            found[variable] = part
+
+        for variable, seed in seeds:
+            if name := variable.storage.spoiled_by:
+                _lost(name)
+            add(variable, seed)
         recorder = self._tracer.recorder
         outer = recorder.pulling
         for inputs, outputs, pull, forward in reversed(links):
@@ -160,10 +193,7 @@ class Tape:
             wanted = [variable in reached for variable in inputs]
             for variable, flag, part in zip(inputs, wanted, pull(arrived, wanted), strict=True):
                 if flag and part is not None:
-                    part = _fitted(self._tracer.tensor(part, "a gradient"), variable)
-                    if variable in found:  # 16-bit parts are added in float32
-                        part = _rounded(found[variable], variable, wide=True) + part
-                    found[variable] = part
+                    add(variable, part)
         recorder.pulling = outer
         return [_rounded(found.get(source), source) for source in sources]
 

@@ -8,6 +8,7 @@ from aclops.bench.overheads import (
     building_seconds,
     cold_and_warm_seconds,
     descriptors_of_new_shapes,
+    on_tensors_and_arrays,
     planning_seconds,
     primitives_and_operators,
     process_seconds,
@@ -73,6 +74,14 @@ class Primitive:
         self.call()
 
     def time_small_call(self, name: str) -> None:
+        self.call()
+
+
+class PrimitiveOnTensors(Primitive):
+    params = (list(on_tensors_and_arrays()),)
+
+    def setup(self, name: str) -> None:
+        self.call, _ = on_tensors_and_arrays()[name]
         self.call()
 
 

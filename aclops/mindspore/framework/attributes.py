@@ -71,7 +71,8 @@ def function(value: Any, name: str) -> Any:
 
 
 def dtype(value: Any, name: str) -> np.dtype[Any]:
-    """A NumPy dtype, from one, or from a scalar type or a name."""
+    """A NumPy dtype, from one, or from a scalar type, a name or a dtype of `mindspore`."""
+    value = getattr(value, "_numpy", value)
     if not isinstance(value, int | np.integer):  # MindSpore has no codes for dtypes
         with suppress(AclError):
             return to_dtype(value, name).numpy

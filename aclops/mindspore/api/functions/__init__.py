@@ -1,0 +1,1 @@
+"""The functional forms in `mindspore.ops`."""

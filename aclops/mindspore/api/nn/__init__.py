@@ -1,0 +1,1 @@
+"""`mindspore.nn`: Cell, and thin layers over the primitives."""
