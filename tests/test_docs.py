@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 import zlib
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
@@ -45,6 +46,8 @@ def anchors(path):
 )
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if page == "docs/mindspore.md":
+        import_module("support.drop_in_mindspore")
     shutil.copy(next((ROOT / "tests/lite").rglob("train_cnn_bn_momentum.ms")), "cnn.ms")
     exec("\n".join(snippets(page)), {})
 

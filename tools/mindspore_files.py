@@ -18,7 +18,7 @@ HEAD = f"""\
 # The entries of `aclops.mindspore.ops`
 
 Each row gives the constructor's arguments, then the inputs, and says what is known to differ from
-MindSpore. [MindSpore's primitives](mindspore.md) has the rules that all of them share."""
+MindSpore. [The primitives on arrays](mindspore-primitives.md) has the rules that they share."""
 
 
 class Entry(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 
 from aclops.core import dtypes
 from aclops.core.formats import PLAIN, aclFormat
-from aclops.core.status import AclError, invalid, null
+from aclops.core.status import AclError, invalid, mistyped, null
 from aclops.executor import descriptors
 from aclops.executor.foreign import as_array
 from aclops.executor.leases import check_leases, leases
@@ -28,7 +28,7 @@ def _wrong(value: Any, name: str, wanted: str) -> AclError:
     return (
         null(name)
         if value is None
-        else invalid(f"{name} is a {type(value).__name__}, not {wanted}")
+        else mistyped(f"{name} is a {type(value).__name__}, not {wanted}")
     )
 
 
@@ -163,7 +163,7 @@ def to_dtype(value: Any, name: str, *, is_coded: bool = False) -> dtypes.DType:
         with suppress(TypeError, ValueError, SyntaxError):
             found = dtypes.from_numpy(np.dtype(value))
     if found is None or found.code not in known:
-        raise invalid(f"{name} is {value!r}, which is not a supported dtype")
+        raise mistyped(f"{name} is {value!r}, which is not a supported dtype")
     return found
 
 

@@ -15,7 +15,7 @@ from aclops.core.dtypes import Array
 from aclops.core.literals import SCALAR_TYPES
 from aclops.core.nested import leaves
 from aclops.core.node import Result
-from aclops.core.status import invalid, null, out_of_memory
+from aclops.core.status import invalid, mistyped, null, out_of_memory
 from aclops.core.view import MAX_RANK, Shape, View, dense_strides, squeezed
 from aclops.executor.memory import capacity
 from aclops.ops.checks import check_dtype, check_shape, require
@@ -60,7 +60,7 @@ def view_of(array: Array | Layout, name: str, slot: int = 0) -> View:
     blocked = array.dtype.metadata.get("blocked") if array.dtype.metadata else None
     dtype = blocked.dtype if blocked else dtypes.from_numpy(array.dtype)
     if dtype is None:
-        raise invalid(f"{name} has dtype {array.dtype}, which is not supported")
+        raise mistyped(f"{name} has dtype {array.dtype}, which is not supported")
     require(array.size <= MAX_ELEMENTS, f"{name} has {array.size} elements; the limit is 2^44")
     strides = dense_strides(array.shape)
     if array.size:

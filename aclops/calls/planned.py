@@ -22,7 +22,7 @@ from aclops.core.view import Shape, View
 from aclops.executor import descriptors
 from aclops.executor.foreign import public
 from aclops.kernels.elementwise.copy import duplicate
-from aclops.ops.checks import check_dtype, require
+from aclops.ops.checks import check_dtype, require, require_type
 from aclops.ops.declare import Form
 from aclops.ops.outputs import lower_converting
 
@@ -48,7 +48,7 @@ def _check_real(name: str, value: Any) -> None:
     for item in leaves(value):
         is_late = isinstance(item, View) and item.is_scalar
         is_complex = item.dtype.kind == "c" if is_late else isinstance(item, complex)
-        require(not is_complex, f"{name} is a complex number, but must be real")
+        require_type(not is_complex, f"{name} is a complex number, but must be real")
 
 
 class PlannedCall(BoundCall):

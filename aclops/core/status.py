@@ -38,6 +38,7 @@ class AclError(Exception):
     """A failure in the Python API. `status` is what the C call would have returned."""
 
     __module__ = "aclops"
+    _is_about_type = False  # a front end with Python's exceptions then raises TypeError
 
     def __init__(self, status: aclError, message: str) -> None:
         super().__init__(status, message)
@@ -49,12 +50,21 @@ class AclError(Exception):
 
     def _within(self, caller: str) -> AclError:
         """The same failure, with the name of the call in front."""
-        return AclError(self.status, f"{caller}: {self.message.removeprefix(f'{caller}: ')}")
+        error = AclError(self.status, f"{caller}: {self.message.removeprefix(f'{caller}: ')}")
+        error._is_about_type = self._is_about_type
+        return error
 
 
 def invalid(message: str) -> AclError:
     """A bad argument to an operator."""
     return AclError(aclError.ACLNN_ERR_PARAM_INVALID, message)
+
+
+def mistyped(message: str) -> AclError:
+    """An argument to an operator that has the wrong type or dtype."""
+    error = invalid(message)
+    error._is_about_type = True
+    return error
 
 
 def null(name: str) -> AclError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from aclops.core.dtypes import FLOAT32, HALVES, DType, DTypes
-from aclops.core.status import invalid
+from aclops.core.status import invalid, mistyped
 from aclops.core.view import View
 
 
@@ -14,19 +14,24 @@ def require(condition: object, message: str) -> None:
         raise invalid(message)
 
 
+def require_type(condition: object, message: str) -> None:
+    if not condition:
+        raise mistyped(message)
+
+
 def names(dtypes: DTypes) -> str:
     return ", ".join(dtype.acl_name for dtype in dtypes)
 
 
 def check_dtype(name: str, dtype: DType, allowed: DTypes) -> None:
     if dtype not in allowed:
-        raise invalid(f"{name} has dtype {dtype.acl_name}, but must be one of {names(allowed)}")
+        raise mistyped(f"{name} has dtype {dtype.acl_name}, but must be one of {names(allowed)}")
 
 
 def same_dtype(first: View, *others: View) -> None:
     for view in others:
         if view.dtype is not first.dtype:
-            raise invalid(
+            raise mistyped(
                 f"{view.name} has dtype {view.dtype.acl_name}, "
                 f"but must match {first.name}, which has {first.dtype.acl_name}"
             )

@@ -103,6 +103,15 @@ def test_jvp_and_vjp():
     assert_close(ops.vjp(lambda x, y: x * y, (x, y), v), (X * Y, (Y * (Y + 1), X * (Y + 1))))
 
 
+@pytest.mark.exhaustive
+def test_vmap():
+    each = ops.vmap(ops.grad(lambda x, y, k: (x * x * y).sum() * k), (0, 1, None), 1)
+    for found in in_both_modes(lambda: each(Tensor(X), Tensor(Y.T), 3)):
+        assert_close(found, 6 * (X * Y).T)
+    with pytest.raises(ValueError, match="lengths"):
+        each(Tensor(X), Tensor(Y), 3)
+
+
 def test_the_forms_of_the_results():
     w, x, unused = Parameter(Tensor(3.0)), Tensor(2.0), Parameter([1.0])
 

@@ -13,6 +13,7 @@ from support.drop_in_mindspore import assert_close, ms, normal
 
 from aclops.mindspore import ops as on_arrays
 from aclops.mindspore.api import modules
+from aclops.mindspore.api.functions import table
 
 Tensor, ops, init = ms.Tensor, ms.ops, ms.common.initializer
 A = normal(3, 4)
@@ -190,6 +191,7 @@ def test_every_path_has_all_its_names():
         module = importlib.import_module(f"mindspore.{path}".rstrip("."))
         assert all(getattr(module, name) is not None for name in dir(module))
     assert set(on_arrays.__all__) <= set(dir(ops.operations))
+    assert all(callable(getattr(ops, name)) for name in table.__all__)
     assert isinstance(ops.Add(), ops.Primitive) and callable(ops.op_info_register)
     assert pickle.loads(pickle.dumps(ops.Concat(1))).axis == 1
 

@@ -12,6 +12,7 @@ import aclops
 from aclops.core.status import AclError, aclError
 from aclops.mindspore.api import tape
 from aclops.mindspore.framework.layouts import copied
+from aclops.mindspore.framework.modes import is_tracing
 
 
 class Key(NamedTuple):
@@ -105,7 +106,8 @@ def written(x: Any, key: Key, value: Any) -> Any:
     """`x` after `x[key] = value`. While a tape may need the old values, it is a new array."""
     value = tape.cast(value, x.dtype)
     if not tape.active():
-        return _store(x, key, value)
+        is_constant = is_tracing() and type(x) is np.ndarray  # a graph cannot write to that
+        return _store(copied(x) if is_constant else x, key, value)
 
     def pull(gradients: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
         (whole,) = gradients

@@ -15,8 +15,8 @@ from aclops.mindspore.api import primitives
 
 VERSION = "1.10.0"
 _LAYERS = "nn.activations nn.basic nn.containers nn.convolutions nn.norms nn.recurrent"
-_FUNCTIONS = "functions.table functions.arrays functions.math functions.neural gradients"
-_OPS = f"defined {_FUNCTIONS} primitives"
+_FUNCTIONS = "functions.table functions.arrays functions.math functions.neural functions.mapping"
+_OPS = f"defined {_FUNCTIONS} gradients primitives"
 _COMMON = "dtype tensor parameter jit"
 _KINDS_OF_LAYER = "activation basic container conv embedding normalization pooling"
 _OPERATIONS = "array comm control debug image inner math nn other random sparse"

@@ -293,4 +293,4 @@ def computed(function: Any, *inputs: Any) -> Any:
     try:
         return lifted(watched(tape.apply(function, *arrays)))
     except FAILURES as error:
-        raise translated(ops.Primitive(function.__name__.strip("_")), error) from None
+        raise translated(ops.Primitive(function.__name__.strip("_")), error, arrays) from None

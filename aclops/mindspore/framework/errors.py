@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from aclops.core.nested import leaves
 from aclops.core.status import AclError, aclError
 
 FAILURES = (AclError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
-_ABOUT_TYPES = ("dtype", "not a tensor", "is null", "is a ", "not an integer", "not a number")
 
 
 def described(value: Any) -> str:
@@ -55,10 +55,13 @@ def translated(
         cause = error.message.removeprefix(f"{primitive.name}: ")
         if error.status is aclError.ACL_ERROR_RT_MEMORY_ALLOCATION:
             kind = MemoryError
-        elif any(words in cause for words in _ABOUT_TYPES):
+        elif error._is_about_type or error.status is aclError.ACLNN_ERR_PARAM_NULLPTR:
             kind = TypeError
         cause += _aliases(error, cause, {**primitive.attrs, **given})
     elif isinstance(error, AttributeError):
+        values = (*inputs, *named.values())
+        if not any(value is error.obj for value in (*values, *leaves(values))):
+            return error  # it is not about an input, and so is a fault in the code that ran
         names = [name for name, value in given.items() if value is error.obj]
         subject = names[0] if names else "an input"
         kind, cause = TypeError, f"{subject} must be a tensor, but {error}"

@@ -21,7 +21,7 @@ from aclops.core.node import Node
 from aclops.core.promotion import result_type
 from aclops.core.view import View
 from aclops.kernels.iter.expression import Expression
-from aclops.ops.checks import require, same_dtype
+from aclops.ops.checks import require, require_type, same_dtype
 from aclops.ops.declare import Operand, Real, Scalar, operator
 from aclops.ops.gradients import F, gradient, scaled, wide_gradient
 from aclops.ops.pointwise import common_type, fitting, pointwise
@@ -67,7 +67,7 @@ def add(input: Operand, other: Operand, *, alpha: Scalar = 1) -> Node:
 def sub(input: Operand, other: Operand, *, alpha: Scalar = 1) -> Node:
     """`input - alpha * other`."""
     for view in (input, other):
-        require(view.dtype is not BOOL, f"{view.name} is a bool, which cannot be subtracted")
+        require_type(view.dtype is not BOOL, f"{view.name} is a bool, which cannot be subtracted")
     return _weighted(_sub, input, other, alpha)
 
 

@@ -6,7 +6,8 @@ import ast
 import re
 from typing import Any
 
-from aclops.mindspore.api import dtype, primitives
+from aclops.mindspore.api import primitives
+from aclops.mindspore.api.dtype import int32
 
 # These are the primitive's name in snake case, and take its inputs.
 _PLAIN = """Abs Acosh Add Addcdiv Addcmul Asin Asinh Assign AssignAdd AssignSub Atan Atan2 Atanh
@@ -109,7 +110,7 @@ def _with_attributes(name: str, parameters: str, title: str, attributes: list[st
     tree: Any = ast.parse(f"{header} ...").body[0]
     inputs = [argument.arg for argument in tree.args.args if argument.arg not in attributes]
     body = f"return _primitive({', '.join([repr(title), *attributes])})({', '.join(inputs)})"
-    scope = {"__name__": __name__, "_primitive": primitives.primitive, "int32": dtype.int32}
+    scope = {"__name__": __name__, "_primitive": primitives.primitive, "int32": int32}
     exec(f"{header} {body}", scope)
     scope[name].__doc__ = f"`{title}({', '.join(attributes)})`, as a function."
     return scope[name]
