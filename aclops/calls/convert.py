@@ -78,7 +78,7 @@ def to_tensor(value: Any, name: str, formats: frozenset[aclFormat]) -> Any:
     try:
         return as_array(value)
     except ValueError as error:
-        raise invalid(f"{name} {error}") from None
+        raise mistyped(f"{name} {error}") from None
 
 
 def to_scalar(value: Any, name: str) -> Any:

@@ -120,6 +120,22 @@ def test_losses(ours, theirs, target):
 
 
 @pytest.mark.exhaustive
+def test_a_gradient_penalty():
+    layers = [nn.Conv2d(4, 2, 3), nn.Tanh(), nn.MaxPool2d(2), nn.Conv2d(2, 2, 1), nn.AvgPool2d(2)]
+    net = nn.SequentialCell(*layers, nn.Sigmoid())
+    net.construct = ops.grad(net[:])
+
+    class Twin(T.Sequential):
+        def forward(self, x):
+            return torch.autograd.grad(super().forward(x).sum(), x, create_graph=True)[0]
+
+    first = T.Conv2d(4, 2, 3, 1, 1, bias=False), T.Tanh(), T.MaxPool2d(2, 1)
+    compare(
+        net, Twin(*first, T.Conv2d(2, 2, 1, bias=False), T.AvgPool2d(2, 1), T.Sigmoid()), IMAGES
+    )
+
+
+@pytest.mark.exhaustive
 def test_lengths_of_sequences():
     layer, x = nn.LSTM(6, 3, batch_first=True, bidirectional=True), Tensor(LINES)
     out, (h, c) = layer(x, None, Tensor([4, 2]))

@@ -117,8 +117,9 @@ def transducers(make):
     yield call(make((3, 4, 10, 5), -2, 2), make.index((3, 9), 5, "int32"), *lengths, 2)
 
 
-def pooled(x, *window):
-    return layers.max_pool(x, *window)[0]
+def pooled(x, indices, *window):
+    shape = layers.max_pool(x, *window)[0].shape
+    return x.flatten(2).gather(2, indices.flatten(2).long()).reshape(shape)
 
 
 spec("asymmetric_convolution", convolutions, exact(layers.convolution))
@@ -137,7 +138,7 @@ spec("asymmetric_max_pool", maxima, exact(layers.max_pool))
 spec(
     "asymmetric_max_pool_backward",
     maxima_backward,
-    lambda grad, x, _, *window: backward(pooled)(grad, x, *window),
+    backward(pooled),
     slack=2,
 )
 spec("resize_image", resizes, exact(layers.resize))

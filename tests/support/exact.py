@@ -36,5 +36,8 @@ def exact(function, statistics=()):
 def gradients(function, inputs, grad, mask=None):
     """The gradient of `function(*inputs)` for each input, or None where the mask says so."""
     inputs = [tensor.clone().requires_grad_() for tensor in inputs]
-    found = torch.autograd.grad(function(*inputs), inputs, grad, materialize_grads=True)
+    again = getattr(grad, "requires_grad", False)  # the gradient is itself being differentiated
+    found = torch.autograd.grad(
+        function(*inputs), inputs, grad, create_graph=again, materialize_grads=True
+    )
     return tuple(g if mask is None or mask[k] else None for k, g in enumerate(found))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
 from typing import Any
 
 from aclops.core.dtypes import FLOATS
@@ -10,7 +11,7 @@ from aclops.core.view import View
 from aclops.ops.checks import require
 from aclops.ops.conv.general import convolved, geometry, gradients
 from aclops.ops.declare import Bools, Ints, operator
-from aclops.ops.gradients import F, gradient, those
+from aclops.ops.gradients import F, gradient, those, wide_gradient
 
 _SETTINGS = "stride, padding, padding_after, dilation, transposed, groups"
 
@@ -56,4 +57,25 @@ def _gradients(g: Any, input: Any, weight: Any, settings: Any, wanted: Any) -> A
     )
 
 
+def _second_gradients(
+    grads: Any, grad_output: Any, input: Any, weight: Any, settings: Any, wanted: Any
+) -> Any:
+    """A convolution is linear in each operand, and so are its gradients."""
+    shared = {name: value for name, value in settings.items() if name != "output_mask"}
+    forward = partial(F.asymmetric_convolution, **shared)
+    backward = partial(F.asymmetric_convolution_backward, grad_output, **shared)
+    (by_input, by_weight), found = grads, dict.fromkeys(wanted)
+    if "grad_output" in wanted:
+        pairs = (by_input, weight), (input, by_weight)
+        found["grad_output"] = reduce(
+            F.add, [forward(*p) for p in pairs if all(t is not None for t in p)]
+        )
+    if "input" in wanted and by_weight is not None:
+        found["input"] = backward(input, by_weight, output_mask=(True, False))
+    if "weight" in wanted and by_input is not None:
+        found["weight"] = backward(by_input, weight, output_mask=(False, True))
+    return found
+
+
 gradient(asymmetric_convolution, _gradients)
+wide_gradient(asymmetric_convolution_backward, _second_gradients)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
+from typing import Any
 
 from aclops.core.dtypes import FLOATS, INT32
 from aclops.core.node import Node, Result
@@ -99,8 +101,20 @@ def asymmetric_max_pool_backward(
     return maxima_gradient(grad_output, input, indices, axes)
 
 
+def _at_maxima(g: Any, indices: Any, kernel_size: Ints) -> Any:
+    planes = g.shape[: -len(kernel_size)]
+    rows = (t.reshape(*planes, math.prod(t.shape[len(planes) :])) for t in (g, indices))
+    return F.take_along_dim(*rows, -1).reshape(indices.shape)
+
+
 gradient(
     asymmetric_avg_pool,
     input=lambda g, input, settings: F.asymmetric_avg_pool_backward(g, input, **settings),
 )
+gradient(
+    asymmetric_avg_pool_backward,
+    grad_output=lambda g, settings: F.asymmetric_avg_pool(g, **settings),
+    input=lambda: None,
+)
+gradient(asymmetric_max_pool_backward, grad_output=_at_maxima, input=lambda: None)
 maxima_rule(asymmetric_max_pool, "asymmetric_max_pool_backward")
