@@ -168,7 +168,7 @@ def test_training_agrees_with_pytorch(ours, theirs, mode):
     twin[0].weight.data = torch.tensor(ROWS[:4])
     for parameter in net.get_parameters():  # these two names would have no weight decay
         parameter.name = parameter.name.replace("gamma", "scale").replace("beta", "shift")
-    optimizer = eval(ours, {"nn": nn, "p": net.trainable_params()})
+    optimizer = eval(f"nn.{ours}", {"nn": nn, "p": net.trainable_params()})
     other = eval(theirs, {**vars(torch.optim), "p": list(twin.parameters())})
     step = nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), optimizer).set_train()
     with in_mode(mode) as fallbacks:
@@ -237,6 +237,7 @@ def test_a_cell_lists_and_names_what_it_has():
         assert_close((net(Tensor(ROWS)), twin(Tensor(ROWS))), (expected, 2 * expected))
 
 
+@pytest.mark.exhaustive
 def test_to_float():
     net = Net()
     gradient = ops.value_and_grad(net, None, net.trainable_params())
