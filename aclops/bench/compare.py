@@ -49,7 +49,10 @@ def _agree(case: Case, ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
     for got, want in zip(ours, theirs, strict=False):
         tolerance = case.tolerance or _TOLERANCES.get(got.dtype.name, 1e-9)
         want = np.asarray(want.double() if hasattr(want, "double") else want, np.float64).ravel()
-        error = np.abs(got.astype(np.float64).ravel()[: want.size] - want)
+        found = got.astype(np.float64).ravel()[: want.size]
+        if np.array_equal(found, want):  # infinities too
+            continue
+        error = np.abs(found - want)
         if not error.max(initial=0) <= tolerance * np.abs(want).max(initial=0):
             return False
     return bool(theirs)

@@ -51,6 +51,9 @@ def truncations(make):
     for given in [(p, k), (p, None), (None, k)]:
         yield call(logits(make, (4, 301)), *given)
     yield call(logits(make, (0, 5)), p[:0], k[:0])
+    x = np.stack([*make((3, 5003)), logits(make, (5003,))])
+    x[1, ::2], x[2, 7:] = -np.inf, -np.inf
+    yield call(x, np.array([0, 1, 0.5, 0.9], make.dtype), k // 3 + 1)
 
 
 def top_k_top_p(x, p, k):

@@ -93,10 +93,10 @@ def _product(m: int, k: int, n: int, layout: str) -> Case:
     )  # fmt: skip
 
 
-def _truncation(rows: int, width: int) -> Case:
+def _truncation(rows: int, width: int, k: int) -> Case:
     def arguments() -> tuple[Any, ...]:
-        p, k = np.full(rows, 0.9, np.float32), np.full(rows, 50, np.int32)
-        return normal((rows, width)), p, k, empty((rows, width))
+        p = np.full(rows, 0.9, np.float32)
+        return 4 * normal((rows, width)), p, np.full(rows, k, np.int32), empty((rows, width))
 
     def peer(torch: Any, logits: Any, p: Any, k: Any, out: Any) -> None:
         """It looks no further than the greatest k."""
@@ -106,7 +106,7 @@ def _truncation(rows: int, width: int) -> Case:
         values.masked_fill_(chances.cumsum(1) - chances >= p[:, None], -torch.inf)
         out.fill_(-torch.inf).scatter_(1, tokens, values)
 
-    return Case(f"top_k_top_p {rows}x{width} k50", "aclnnApplyTopKTopP", arguments, peer)
+    return Case(f"top_k_top_p {rows}x{width} k{k}", "aclnnApplyTopKTopP", arguments, peer)
 
 
 CASES = [
@@ -121,5 +121,6 @@ CASES = [
         _product(m, 2048, 2048, layout)
         for m, layout in [(1, "NN"), (16, "NN"), (16, "NT"), (256, "NN")]
     ),
-    _truncation(8, 152064),
+    _truncation(8, 152064, 50),
+    _truncation(2, 32000, 32000),
 ]

@@ -15,10 +15,11 @@ from aclops.kernels.elementwise.copy import number, zero
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.indexing.gather_scatter import gather, scatter
 from aclops.kernels.indexing.lookup import Lookup
-from aclops.kernels.iter.expression import Expression, Position, fail_where, integer, positions
+from aclops.kernels.iter.expression import Expression, Position, integer, positions
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import total
 from aclops.kernels.sort.engine import sort_rows
+from aclops.kernels.sort.nucleus import truncate
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Real, operator
 from aclops.ops.outputs import computed
@@ -33,18 +34,18 @@ _MOST_K = 1024
 class _Rows:
     """Steps on matrices of the logits' shape, and on columns with one value for each row."""
 
-    def __init__(self, plan: Plan, logits: View, *, descending: bool) -> None:
+    def __init__(self, plan: Plan, logits: View) -> None:
         self.plan, self.shape = plan, logits.shape
         self.width, self.ranks = integer(logits.shape[1]), positions(logits.shape, (0, 1))
         self.sorted, self.tokens = (plan.scratch(self.shape, d) for d in (logits.dtype, INT32))
-        sort_rows(plan, self.sorted, self.tokens, logits, descending=descending)
+        sort_rows(plan, self.sorted, self.tokens, logits, descending=True)
 
     def map(
-        self, expression: Expression, dtype: DType, *sources: View | Position, fault: str = "",
+        self, expression: Expression, dtype: DType, *sources: View | Position,
         width: int = 0,
     ) -> View:  # fmt: skip
         out = self.plan.scratch((self.shape[0], width or self.shape[1]), dtype)
-        map_elements(self.plan, expression, [out], sources, work=15, fault=fault, name="truncate")
+        map_elements(self.plan, expression, [out], sources, work=15, name="truncate")
         return out
 
     def at(self, table: View, places: View) -> View:
@@ -54,9 +55,6 @@ class _Rows:
 
     def sums(self, terms: View) -> View:
         return computed(self.plan, cumsum(terms, 1, dtype=terms.dtype))[0]
-
-    def last(self, matrix: View) -> View:
-        return matrix.narrow(1, self.shape[1] - 1, 1)
 
 
 def _columns(logits: View, *vectors: View | None) -> list[View | None]:
@@ -71,32 +69,6 @@ def _weight(x: Value, top: Value) -> Value:
     return where(x == top, 1, exp(x - top))
 
 
-def _rank_of_kth(k: Value, width: Value) -> Value:
-    fail_where((k.to(INT64) < 1) | (k.to(INT64) > width), k, width)
-    return width - k.to(INT64)
-
-
-def _first_kept(rows: _Rows, p: View | None, k: View | None) -> tuple[View, View]:
-    """The value and the token of the least that stays. Among equals, later tokens stay first."""
-    x, top, fault = rows.sorted, rows.last(rows.sorted), "k has {0}, but must be from 1 to {1}"
-    least = x.narrow(1, 0, 1)
-    if k:
-        least = rows.at(x, rows.map(_rank_of_kth, INT64, k, rows.width, fault=fault, width=1))
-    if not p:
-        return least, rows.plan.constant(0, INT32)
-    sums = rows.sums(
-        rows.map(lambda x, low, top: where(x < low, 0, _weight(x, top)), FLOAT32, x, least, top)
-    )
-    cut = rows.plan.scratch(least.shape, INT32)
-    reduce_axes(
-        rows.plan, total(INT32), [cut], [x, least, sums, rows.last(sums), p], [1],
-        terms=lambda x, low, part, whole, p: (x < low) | (part <= (1 - p) * whole),
-        finish=lambda count, width: lesser(count.to(INT64), width - 1), extras=[rows.width],
-        name="count the dropped",
-    )  # fmt: skip
-    return rows.at(x, cut), rows.at(rows.tokens, cut)
-
-
 @operator("ApplyTopKTopP(logits, p?, k?, out)", dtypes=_VALUES, others={"k": _COUNTS})
 def apply_top_k_top_p(logits: View, p: View | None = None, k: View | None = None) -> Node:
     """Each row of logits, with -inf for all but its `k` greatest and their equals, and then for its
@@ -104,18 +76,10 @@ def apply_top_k_top_p(logits: View, p: View | None = None, k: View | None = None
 
     `p` and `k` have a value for each row. A `k` outside 1 to the width is a fault.
     """
-    chances, counts = _columns(logits, p, k)
+    _columns(logits, p, k)
     require(p or k, "p and k are both null, but one must be given")
-
-    def kept(x: Value, token: Value, least: Value, first: Value) -> Value:
-        return where((x < least) | (x == least) & (token < first.to(INT64)), -math.inf, x)
-
-    def lower(plan: Plan, out: View) -> None:
-        rows = _Rows(plan, logits, descending=False)
-        sources = [logits, rows.ranks, *_first_kept(rows, chances, counts)]
-        map_elements(plan, kept, [out], sources, work=6, name="truncate")
-
-    return Node([Result(logits.shape, logits.dtype)], lower, converts=True)
+    result = Result(logits.shape, logits.dtype)
+    return Node([result], lambda plan, out: truncate(plan, out, logits, k, p), selects=True)
 
 
 def _limit(k: Value, most: Value, width: Value) -> Value:
@@ -200,7 +164,7 @@ def top_k_top_p_sample(
         return where(p <= 0, 1, chance) if input_is_logits else chance
 
     def lower(plan: Plan, token: View, kept: View | None, *lists: View | None) -> None:
-        rows, floor = _Rows(plan, logits, descending=True), min_p or number(plan, 0, FLOAT32)
+        rows, floor = _Rows(plan, logits), min_p or number(plan, 0, FLOAT32)
         most = integer(min(round_up(ks_max, 8), _MOST_K))
         limit = rows.map(_limit, INT64, k, most, rows.width, width=1)
         chances, stays = _candidates(rows, limit, p, floor, are_logits=input_is_logits)
