@@ -1,17 +1,11 @@
 """Many launches of changing shapes, from eight threads on eight streams."""
 
-import gc
-import mmap
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-
 import numpy as np
 import pytest
+from support.soak import growth
 
 import aclops
 from aclops import aclnn
-from aclops.codegen import loader
 
 THREADS, BATCH = 8, 10
 PER_BATCH = 4 * BATCH  # launches
@@ -38,19 +32,7 @@ def work(seed, batches):
         assert (sums == 2 * BATCH * np.maximum(-x, 0).sum(1)).all()
 
 
-def after(launches, seed):
-    """Resident megabytes, Python's blocks and loaded kernels."""
-    batches = launches // (THREADS * PER_BATCH)
-    with ThreadPoolExecutor(THREADS) as threads:
-        list(threads.map(work, range(seed, seed + THREADS), [batches] * THREADS))
-    gc.collect()
-    pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return pages * mmap.PAGESIZE / 1e6, sys.getallocatedblocks(), len(loader._addresses)
-
-
 @pytest.mark.parametrize("launches", [9_600, pytest.param(10**6, marks=pytest.mark.exhaustive)])
 def test_memory_and_caches_stay_bounded(launches):
-    before, later = after(12_800, 0), after(launches, THREADS)
-    megabytes, blocks, kernels = np.subtract(later, before)
-    print(f"{launches} launches added {megabytes:.1f} MB, {blocks} blocks and {kernels} kernels")
+    megabytes, blocks, kernels = growth(work, THREADS, 12_800 // PER_BATCH, launches // PER_BATCH)
     assert megabytes < 50 and blocks < 5_000 and kernels <= 2

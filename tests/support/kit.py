@@ -10,13 +10,13 @@ STRICT = "-Wall", "-Wextra", "-Werror"
 LINKS = "-lascendcl", "-lnnopbase", "-lopapi"
 
 
-def run(*command, status=0, **settings):
+def run(*command, status=0, seconds=120, **settings):
     """In an almost empty environment, which has no path to the library or to Python."""
     kept = {k: v for k, v in os.environ.items() if k.startswith(("ACLOPS_CACHE", "XDG_", "NUMBA_"))}
     environment = kept | {"PATH": os.defpath, "HOME": str(Path.home())} | settings
     done = subprocess.run(
         command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-        errors="surrogateescape", timeout=120,
+        errors="surrogateescape", timeout=seconds,
     )  # fmt: skip
     assert done.returncode == status, done.stdout + done.stderr
     return done
