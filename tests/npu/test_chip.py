@@ -67,7 +67,16 @@ def test_ordinary_training_is_portable(dtype):
         layer = nn.TransformerEncoderLayer(12, 2, 8, batch_first=True)
         model = nn.Sequential(nn.Embedding(9, 12), layer, nn.Linear(12, 9)).to(dtype).npu()
         optimizer, tokens = torch.optim.AdamW(model.parameters()), torch.arange(6).npu()
-        F.cross_entropy(model(tokens[None])[0], tokens).backward()
+        loss, scaler = (
+            F.cross_entropy(model(tokens[None])[0], tokens),
+            torch.npu.amp.GradScaler(2.0),
+        )
+        assert "npu" in repr(loss)
+        if dtype is torch.float32:
+            scaler.scale(loss).backward()
+            scaler.unscale_(optimizer)
+        else:
+            loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
 
