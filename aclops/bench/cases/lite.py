@@ -13,7 +13,11 @@ from typing import Any
 import aclops
 from aclops.bench import runtimes
 from aclops.bench.case import Case, empty, normal
-from aclops.bench.networks import CLASSES, IMAGE, NETWORKS, as_lite, as_onnx, in_int8, in_pytorch
+from aclops.bench.networks import (
+    CLASSES, IMAGE, NETWORKS, OnnxGraph, as_lite, as_onnx, in_int8, in_pytorch,
+)  # fmt: skip
+from aclops.lite.file.records import Graph
+from aclops.lite.file.writer import write
 
 _PEERS = runtimes.onnxruntime, runtimes.openvino
 _PEER_NAMES = "onnxruntime, OpenVINO"
@@ -59,4 +63,34 @@ def _classifier(name: str, is_int8: bool) -> Case:
     )  # fmt: skip
 
 
-CASES: list[Case] = [_classifier(name, is_int8) for is_int8 in (False, True) for name in NETWORKS]
+def _lstm(times: int, batch: int, units: int) -> Case:
+    """One layer, from zero states, with its gates in ONNX's order."""
+    state, shape = empty((1, batch, units)), (times, batch, units)
+
+    def weights() -> list[Any]:
+        shapes = (1, 4 * units, units), (1, 4 * units, units), (1, 8 * units)
+        return [normal(s, seed=k) * (0.5 / units**0.5) for k, s in enumerate(shapes)]
+
+    def model(_: Any) -> bytes:
+        graph = Graph()
+        operands = graph.input("x", shape), *weights(), state, state
+        graph.outputs = graph.node("LSTM", *operands, results=3)[:1]
+        return write(graph)
+
+    def prepared(peer: Any, torch: Any, x: Any, _: Any) -> Any:
+        graph = OnnxGraph()
+        y = graph.node("LSTM", "x", *weights(), hidden_size=units)
+        return peer(graph.serialised(shape, y), torch.get_num_threads(), {"x": x.numpy()})
+
+    return _Prediction(
+        f"LSTM float32 T{times} B{batch} H{units}", "LSTM",
+        lambda: (normal(shape), empty((times, 1, batch, units))), model=model,
+        prepared=tuple(partial(prepared, peer) for peer in _PEERS), peer=_PEER_NAMES,
+    )  # fmt: skip
+
+
+CASES: list[Case] = [
+    *(_classifier(name, is_int8) for is_int8 in (False, True) for name in NETWORKS),
+    _lstm(100, 1, 256),
+    _lstm(50, 32, 256),
+]

@@ -59,6 +59,7 @@ def _convolution(at: Site, x: Any, weight: Any, bias: Any = None) -> Any:
     x, weight = planes(x), planes(weight, "the weight")
     settings = convolution_settings(at, x.shape, weight.shape)
     rounds = _WINOGRAD_TAPS in weight.shape[2:] and len(weight) >= _WINOGRAD_CHANNELS
+    rounds = rounds and weight.shape[1] > 1
     y = F.asymmetric_convolution(
         x, weight, *settings, cube_math_type=int(rounds and at.may_round())
     )
