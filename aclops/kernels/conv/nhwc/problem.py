@@ -15,6 +15,7 @@ _MANY_ROWS = 240  # whole tiles of any height
 _L1_BYTES, _L2_BYTES = 20 << 10, 256 << 10  # that one operand may take
 # Cycles for a byte that comes from L2 and from beyond, for a vector of results, and for an item.
 _NEAR_CYCLES, _FAR_CYCLES, _RESULT_CYCLES, _ITEM_CYCLES = 0.01, 0.05, 2, 300
+_FOREIGN_CYCLES, _MANY_BLOCKS = 0.15, 4
 _UNEVEN = 0.4  # threads neither start nor run evenly, which costs this part of an item
 
 
@@ -77,8 +78,12 @@ def best_cut(work: Work, tile: RegisterTile, workers: int) -> Cut:
         panel += rows * nr / lanes_of(tile.dtype) * _RESULT_CYCLES
         panel += 4 * work.depth * nr * (_NEAR_CYCLES if is_near else _FAR_CYCLES)
         blocks = work.batches * ceil_div(work.lines, lines)
+        # The layers before and after are cut by lines, so other cuts read another core's cache.
+        is_foreign = blocks % workers and blocks < _MANY_BLOCKS * workers
+        shared = work.lines * (work.line_bytes + 4 * work.width * work.columns) / workers
+        foreign = work.batches * shared * _FOREIGN_CYCLES if is_foreign else 0
         for count in {ceil_div(panels, n * m) for n in (1, workers) for m in (1, 2, 4, 8)}:
             cycles = count * panel + size * work.packing + _ITEM_CYCLES
             turns = ceil_div(blocks * ceil_div(panels, count), workers) + _UNEVEN * (workers > 1)
-            found.append((turns * cycles, Cut(lines, count * nr, cycles)))
+            found.append((turns * cycles + foreign, Cut(lines, count * nr, cycles)))
     return min(found)[1]
