@@ -192,7 +192,10 @@ def _prepare(plan: Plan, work: Recurrence, workers: int) -> Callable[[], None]:
     (rows, units), dtype, size = state.shape, state.dtype, state.dtype.size
     gates, lanes = width // units, lanes_of(dtype)
     is_packed = rows >= _PACKED_ROWS and rows * times >= _PACKED_USES
-    tile = best_tile(_split(work, workers, 1).rows, units, dtype)
+    even = _split(work, workers, 1)
+    # The kernel computes whole tiles, so one that does not divide a block unbalances the team.
+    tiles = (best_tile(even.rows, even.units, dtype, vectors) for vectors in range(1, 5))
+    tile = min(tiles, key=lambda t: t.cycles(even.rows, round_up(even.units, t.columns)))
     split = _split(work, workers, tile.columns if is_packed else 2 * lanes)
     if is_packed:
         w = packed_columns(plan, work.weight.split(0, gates, units), tile.columns)
