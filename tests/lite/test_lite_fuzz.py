@@ -8,7 +8,6 @@ from support.lite import (
     regression,
     single,
 )
-
 from test_lite_control import recurrence
 
 from aclops import AclError
@@ -44,7 +43,7 @@ def retyped(graph, node, rng):
 
 def rewired(graph, node, rng):
     ends = node.inputs if node.inputs and rng.integers(4) else node.outputs
-    place, how = rng.integers(len(ends)), rng.integers(4)
+    place, how = rng.integers(len(ends)), int(rng.integers(4))
     other = int(rng.integers(len(graph.tensors)))
     ends[place : place + (how < 3)] = [other] * (how != 2)
 

@@ -17,7 +17,7 @@ from aclops.lite.operators.windows import convolution_settings, planes
 _NO_ACTIVATION, _RELU, _RELU6 = 0, 1, 3
 
 
-def _in_fixed_point(sums: Any, multipliers: Any, zero: int, low: int, high: int) -> Any:
+def _in_fixed_point(sums: Any, multipliers: Any, zero: float, low: int, high: int) -> Any:
     """Lite rounds twice, at first to as many further bits as the multiplier has leading zeros.
 
     That moves each threshold towards 0, by half of the last of those bits.
@@ -42,7 +42,7 @@ def requantised(at: Site, sums: Any, a: Levels, b: Levels, out: Levels) -> Any:
 def image_mean(at: Site, x: Any, a: Levels, out: Levels) -> Any:
     """Lite cuts the shift between the two zero points to an integer."""
     ratio = a.scales.item() / out.scales.item()
-    shift = int(out.zero_points.item() - a.zero_points.item() * ratio)
+    shift = np.trunc(out.zero_points.item() - a.zero_points.item() * ratio)
     sums = F.sum(x, (1, 2), bool(at.keep_dims), dtype=np.int32)
     return _in_fixed_point(sums, ratio / max(x.shape[1] * x.shape[2], 1), shift, -128, 127)
 
