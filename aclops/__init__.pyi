@@ -430,6 +430,60 @@ def scatter_update(input: _t.Tensor, indices: _t.Tensor, updates: _t.Tensor, axi
     """Stores `updates[b]` in `input[b]`, from position `indices[b]` on along `axis`, in place.
 
     A run that does not fit fails at synchronise."""
+def all_gather_matmul(x1: _t.Tensor, x2: _t.Tensor, group: _b.str, bias: _t.Tensor | None = None, x1_scale: _t.Tensor | None = None, x2_scale: _t.Tensor | None = None, dtype: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """The rows of all the ranks' x1, times this rank's x2, plus `bias`; and those rows.
+
+    INT8 factors are multiplied as by `quant_matmul`, in FLOAT16 by default, and each rank's rows
+    keep their own `x1_scale`."""
+def all_to_all_grouped_matmul(gmm_x: _t.Tensor, gmm_weight: _t.Tensor, group: _b.str, ep_world_size: _b.int, send_counts: _t.Ints, recv_counts: _t.Ints, *, mm_x: _t.Tensor | None = None, mm_weight: _t.Tensor | None = None, trans_gmm_weight: _b.bool = False, trans_mm_weight: _b.bool = False, permute_out_flag: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Exchanges the rows of `gmm_x`, sorts what came by expert, and multiplies it by their weights.
+
+    Both lists count rows for each rank, and within that for each of the receiver's experts. A new
+    list replans. `mm_y` is `mm_x @ mm_weight`, and `permute_out_flag` returns the sorted rows."""
+def all_to_all_matmul(x1: _t.Tensor, x2: _t.Tensor, group: _b.str, bias: _t.Tensor | None = None, *, all2all_axes: _t.Ints | None = None, transpose_x1: _b.bool = False, transpose_x2: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """This rank's share of the rows of each x1, side by side, times x2, plus `bias`; and those.
+
+    `all2all_axes` can only be [-2, -1], and the transposes false."""
+def distribute_barrier(x_ref: _t.Tensor, group: _b.str, world_size: _b.int, *, stream: Stream | None = None) -> _t.Results:
+    """Ends when all the ranks have reached it. `x_ref` is left as it is."""
+def matmul_all_reduce(x1: _t.Tensor, x2: _t.Tensor, group: _b.str, bias: _t.Tensor | None = None, x3: _t.Tensor | None = None, reduce_op: _b.str = 'sum', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """The sum over the ranks of `x1 @ x2 + bias + x3`, rounded once. Each gets the same bits.
+
+    `group` is the name of a communicator: see [Collectives](collectives.md#fused-collectives)."""
+def matmul_all_to_all(x1: _t.Tensor, x2: _t.Tensor, group: _b.str, bias: _t.Tensor | None = None, *, all2all_axes: _t.Ints | None = None, transpose_x1: _b.bool = False, transpose_x2: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """This rank's share of the columns of each rank's `x1 @ x2 + bias`, one below the other.
+
+    `all2all_axes` can only be [-1, -2], and the transposes false."""
+def matmul_reduce_scatter(x1: _t.Tensor, x2: _t.Tensor, group: _b.str, bias: _t.Tensor | None = None, x1_scale: _t.Tensor | None = None, x2_scale: _t.Tensor | None = None, reduce_op: _b.str = 'sum', dtype: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """This rank's equal share of the rows of `matmul_all_reduce`, or of its quantised form."""
+def moe_distribute_combine(expand_x: _t.Tensor, expert_ids: _t.Tensor, expand_idx: _t.Tensor, ep_send_counts: _t.Tensor, expert_scales: _t.Tensor, group: _b.str, ep_world_size: _b.int, ep_rank_id: _b.int, moe_expert_num: _b.int, *, x_active_mask: _t.Tensor | None = None, shared_expert_x: _t.Tensor | None = None, tp_world_size: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """Returns the rows of `moe_distribute_dispatch`, and sums each token's by `expert_scales`.
+
+    It takes that call's `expand_idx` and `ep_recv_counts`, and adds `shared_expert_x` (tokens, H).
+    The C forms have no need of `tp_send_counts`, `expand_scales` and `global_bs`."""
+def moe_distribute_combine_add_rms_norm(expand_x: _t.Tensor, expert_ids: _t.Tensor, expand_idx: _t.Tensor, ep_send_counts: _t.Tensor, expert_scales: _t.Tensor, residual_x: _t.Tensor, gamma: _t.Tensor, group: _b.str, ep_world_size: _b.int, ep_rank_id: _b.int, moe_expert_num: _b.int, *, x_active_mask: _t.Tensor | None = None, shared_expert_x: _t.Tensor | None = None, tp_world_size: _b.int = 0, norm_eps: _b.float = 1e-06, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """`add_rms_norm` of `moe_distribute_combine` and of `residual_x` (tokens, 1, H)."""
+def moe_distribute_dispatch(x: _t.Tensor, expert_ids: _t.Tensor, group: _b.str, ep_world_size: _b.int, ep_rank_id: _b.int, moe_expert_num: _b.int, *, scales: _t.Tensor | None = None, x_active_mask: _t.Tensor | None = None, expert_scales: _t.Tensor | None = None, tp_world_size: _b.int = 0, quant_mode: _b.int = 0, global_bs: _b.int = 0, expert_token_nums_type: _b.int = 1, assists: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
+    """Sends a copy of each token to the rank of each of its experts (tokens, k).
+
+    Each rank has an equal run of the experts. `expand_x` has what came, sorted by expert and then
+    by rank, and zeros up to `global_bs * min(k, experts of a rank)` rows. By default `global_bs`
+    is the ranks times this one's tokens. `x_active_mask` leaves out tokens, or single choices.
+    `quant_mode` 2 applies `dynamic_quant` first, with any `scales` (experts, H) to smooth.
+
+    `expand_idx` numbers each choice among this rank's for its expert. `expert_token_nums` counts
+    the rows of each expert, or for type 0 has their running sums. `ep_recv_counts` has the running
+    sums by expert and rank, and `expand_scales` each row's entry of `expert_scales`. `assists` pads
+    `expand_idx` with zeros, as the later C forms need. `tp_world_size` is 0 or 1, and there are no
+    `tp_recv_counts`."""
+def quant_matmul_all_reduce(x1: _t.Tensor, x2: _t.Tensor, x2_scale: _t.Tensor, group: _b.str, x1_scale: _t.Tensor | None = None, bias: _t.Tensor | None = None, x3: _t.Tensor | None = None, reduce_op: _b.str = 'sum', dtype: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`matmul_all_reduce` of a `quant_matmul`, in FLOAT16 by default. It sends float32."""
+def quant_matmul_all_to_all(x1: _t.Tensor, x2: _t.Tensor, x1_scale: _t.Tensor, x2_scale: _t.Tensor, group: _b.str, dtype: _t.DType | None = None, *, all2all_axes: _t.Ints | None = None, x1_quant_mode: _b.int = 3, x2_quant_mode: _b.int = 2, transpose_x1: _b.bool = False, transpose_x2: _b.bool = False, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`matmul_all_to_all` of a `quant_matmul`, in FLOAT by default.
+
+    The modes can only be those for tokens and for channels."""
+def weight_quant_matmul_all_reduce(x1: _t.Tensor, x2: _t.Tensor, antiquant_scale: _t.Tensor, group: _b.str, antiquant_offset: _t.Tensor | None = None, bias: _t.Tensor | None = None, x3: _t.Tensor | None = None, antiquant_group_size: _b.int = 0, reduce_op: _b.str = 'sum', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
+    """`matmul_all_reduce` of a `weight_quant_batch_matmul_v2`."""
 def eq(input: _t.Tensor, other: _t.Tensor | _t.Scalar, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`input == other`."""
 def equal(input: _t.Tensor, other: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
@@ -611,7 +665,8 @@ def grouped_matmul_swiglu_quant(x: _t.Tensor, weight: _t.Tensors, weight_scale: 
 
     x is INT8. The weights are INT8, or have 4 bits and `weight_assist_matrix` as their bias. Their
     scales are for columns, or with `dequant_mode` 1 for parts of K too. Nothing is rounded to 16
-    bits, and rows of no group get zeros. `tuning_config` is a hint that changes nothing."""
+    bits, and rows of no group get zeros. A plain weight of rank 5 is the storage of FRACTAL_NZ.
+    `tuning_config` is a hint that changes nothing."""
 def moe_compute_expert_tokens(sorted_experts: _t.Tensor, num_experts: _b.int, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """For each expert, how many entries of a sorted vector are that one or less."""
 def moe_finalize_routing(expanded_x: _t.Tensor, expanded_row_idx: _t.Tensor, x1: _t.Tensor | None = None, x2: _t.Tensor | None = None, bias: _t.Tensor | None = None, scales: _t.Tensor | None = None, expert_idx: _t.Tensor | None = None, drop_pad_mode: _b.int = 0, k: _b.int = 1, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -121,6 +121,10 @@ def test_the_fused_forms_in_fractal_nz():
     )
 
     want = aclops.grouped_matmul_swiglu_quant(x, [weight], [scale], tokens, counts.cumsum())
+    by_hand = aclops.grouped_matmul_swiglu_quant(
+        x, [fractal(weight, 32, 0)], [scale], tokens, counts.cumsum()
+    )
+    assert_same_bits(by_hand, want)
     out, offset = each(np.ones_like, tuple(want)), np.ones((), np.float32)
     given = None, None, scale, tokens, counts.cumsum(), *out, offset
     run("aclnnGroupedMatmulSwigluQuantWeightNZ", x, blocked, *given)

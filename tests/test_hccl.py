@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 import pytest
-from ranks import groups, primitives, training, transfers  # noqa: F401
+from ranks import fused, groups, primitives, training, transfers  # noqa: F401
 from ranks.common import FP32, SCENARIOS, SUM, data, fails, ok, same, still_works
 from support.mpi import mpiexec
 

@@ -7,8 +7,17 @@ from collections.abc import Collection
 # Grouped products, expert routing and fused collectives.
 _EXPERTS = {
     "No public reference gives their results.": "MoeGatingTopKV2 MoeReRouting",
-    "Clients call it only with 8-bit floats, and no public reference gives its result.": (
-        "QuantGroupedMatmulInplaceAdd"
+    "Public tests call them only with 8-bit floats, which these products do not take.": (
+        "QuantGroupedMatmulInplaceAdd AlltoAllQuantMatmul AlltoAllQuantMatmulV2 "
+        "AlltoAllvQuantGroupedMatMul AlltoAllvQuantGroupedMatMulV2"
+    ),
+    "No public reference that runs shows the order of their `send_counts`.": (
+        "GroupedMatMulAlltoAllv GroupedMatMulAlltoAllvV2 QuantGroupedMatMulAlltoAllv "
+        "QuantGroupedMatMulAlltoAllvV2"
+    ),
+    "They pass commands for an NPU's links between two calls, in a form that is not documented.": (
+        "MoeDistributeDispatchSetup MoeDistributeDispatchTeardown MoeDistributeCombineSetup "
+        "MoeDistributeCombineTeardown"
     ),
 }
 

@@ -30,6 +30,8 @@ TARGETS = {
     "paged decoding attention": Target("paged_attention ", 2.0),
     "paged attention beside our own contiguous": Target("paging ", 1 / 1.15),
     "fused quantisation": Target("quantise", 2.0),
+    "grouped products": Target("grouped_matmul", 1.3),
+    "a layer of experts": Target("expert_layer", 1.5),
     # Hundreds of rows, depth and columns. With fewer, the peers are far from their best.
     "large float32 products": Target(r"matmul float32 \d{3,}x\d{3,}x\d{3,} ", 1.0, _LARGE_FLOPS),
     # In float16 PyTorch is so slow that it would decide the mean.

@@ -152,7 +152,7 @@ class PlannedCall(BoundCall):
         """Inputs that an output overlaps are copied to the workspace first."""
         plan, node = Plan(self._workers), self._node
         writes = any(self._tensors[number].size for number in self._operands.written)
-        if not (writes or self.is_counted):
+        if not (writes or self.is_counted or node.communicates):
             return plan
         outputs = {number_of(view) for view in leaves(self._outputs) if view}
         read = {number_of(v) for v in leaves(list(self._arguments.values())) if isinstance(v, View)}

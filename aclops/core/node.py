@@ -40,7 +40,7 @@ class Check:
 class Node:
     """`lower(plan, *outputs)` adds the steps.
 
-    It is not called if all that it writes is empty and no result is counted.
+    It is not called if all that it writes is empty, unless a result is counted or it communicates.
 
     An output has any strides, overlaps no input, and has the dtype of its result. Where a result
     is None the output is None too, and the caller's is neither checked nor written. A list of
@@ -62,3 +62,5 @@ class Node:
     only_read: Sequence[View] = ()
     # If the results are mere copies, the views of the inputs that they equal. A graph uses those.
     views: Sequence[View] = ()
+    # Whether other ranks wait for it, so that it runs even if it writes nothing.
+    communicates: bool = False

@@ -66,6 +66,7 @@ class Recorder:
     ) -> tuple[Node, dict[str, Any]]:
         """The node of a call, and what `infer` got. Checks of late numbers become the graph's."""
         node = infer(**(given := self._for_infer(arguments, late)))
+        require(not node.communicates, "a collective cannot be part of a compiled function")
         self.checks += [check for check in node.checks if not self._is_settled(check)]
         return node, given
 

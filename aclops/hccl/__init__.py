@@ -8,11 +8,11 @@ import atexit as _atexit
 
 from aclops.core import exports as _exports
 from aclops.core.names import absent as _absent
-from aclops.hccl import constants, groups, leaving, moves, pairs, reductions, wire
+from aclops.hccl import constants, fused, groups, leaving, moves, pairs, reductions, wire
 
 _atexit.register(leaving.at_exit)
 wire.on_finalise.append(leaving.before_finalise)
-_PUBLIC = _exports.c_names(("Hccl", "HCCL"), constants, groups, moves, pairs, reductions)
+_PUBLIC = _exports.c_names(("Hccl", "HCCL"), constants, fused, groups, moves, pairs, reductions)
 _PUBLIC["world"] = groups.world
 for _item in _PUBLIC.values():
     if hasattr(_item, "__wrapped__"):

@@ -4,6 +4,7 @@ from aclops.core.status import aclError
 from aclops.hccl.constants import HcclDataType as HcclDataType
 from aclops.hccl.constants import HcclReduceOp as HcclReduceOp
 from aclops.hccl.constants import HcclSendRecvType as HcclSendRecvType
+from aclops.hccl.fused import HcclGetCommName as HcclGetCommName
 from aclops.hccl.groups import HcclCommDestroy as HcclCommDestroy
 from aclops.hccl.groups import HcclCommInitAll as HcclCommInitAll
 from aclops.hccl.groups import HcclCommInitClusterInfoConfig as HcclCommInitClusterInfoConfig

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from aclops.core.dtypes import Array
+from aclops.core.ranks import RankGroup
 from aclops.core.status import AclError, aclError, bad_parameter, out_of_memory
 from aclops.core.tracing import tracers
 from aclops.executor.context import stream_or_default
@@ -23,8 +24,8 @@ from aclops.hccl.constants import HcclSendRecvType
 from aclops.hccl.wire import GRACE_SECONDS, Wire
 
 # The channels of a communicator.
-CHANNELS = 6
-HEADER, DATA, PAIR_HEADER, PAIR_ANSWER, PAIR_DATA, FAREWELL = range(CHANNELS)
+CHANNELS = 7
+HEADER, DATA, PAIR_HEADER, PAIR_ANSWER, PAIR_DATA, FAREWELL, FUSED = range(CHANNELS)
 # The first word of a header or an answer. A rank that will send no more of them sends LEFT.
 READY, REFUSED, LEFT = range(3)
 
@@ -57,6 +58,8 @@ class Communicator:
         self._inbox = wire.NOTHING
         self.letters: list[bytearray] = []  # where headers arrive
         self.planned: Callable[..., Any] | None = None  # a cache of its collectives
+        self.named: RankGroup | None = None
+        self.fusing = threading.Lock()  # held by a fused collective while it uses the wire
         open_communicators.append(self)
 
     def __reduce__(self) -> NoReturn:
@@ -200,7 +203,8 @@ class Communicator:
             while not message.done:
                 message.pause()
             message.stream._drain(last=message)  # observers learn of the wait
-        self.break_with(wire.failure("it was destroyed"))
+        with self.fusing:
+            self.break_with(wire.failure("it was destroyed"))
         self._last, self._inbox, self.planned = {}, wire.NOTHING, None
         with suppress(ValueError):
             open_communicators.remove(self)

@@ -52,7 +52,7 @@ def at_exit() -> None:
     finally:
         wire.closing.set()
         for comm in list(open_communicators):
-            while comm.running:
+            while comm.running or comm.fusing.locked():
                 os.sched_yield()
             comm.break_with(wire.failure("the process is ending"))
         rendezvous.discard_stale()

@@ -112,6 +112,28 @@ MODULES = {
         gather_pa_kv_cache aclnnGatherPaKvCache scatter_pa_cache aclnnScatterPaCache
         scatter_pa_kv_cache aclnnScatterPaKvCache
     """,
+    "collectives.experts": """
+        distribute_barrier aclnnDistributeBarrier aclnnDistributeBarrierV2 moe_distribute_combine
+        aclnnMoeDistributeCombine aclnnMoeDistributeCombineV2 aclnnMoeDistributeCombineV3
+        aclnnMoeDistributeCombineV4 moe_distribute_combine_add_rms_norm
+        aclnnMoeDistributeCombineAddRmsNorm aclnnMoeDistributeCombineAddRmsNormV2
+        moe_distribute_dispatch aclnnMoeDistributeDispatch aclnnMoeDistributeDispatchV2
+        aclnnMoeDistributeDispatchV3 aclnnMoeDistributeDispatchV4
+    """,
+    "collectives.grouped": """
+        all_to_all_grouped_matmul aclnnAlltoAllvGroupedMatMul aclnnAlltoAllvGroupedMatMulV2
+    """,
+    "collectives.products": """
+        all_gather_matmul aclnnAllGatherMatmul aclnnAllGatherMatmulV2 all_to_all_matmul
+        aclnnAlltoAllMatmul aclnnAlltoAllMatmulV2 matmul_all_reduce aclnnMatmulAllReduce
+        aclnnMatmulAllReduceV2 aclnnMatmulAllReduceV3 matmul_all_to_all aclnnMatmulAlltoAll
+        aclnnMatmulAlltoAllV2 matmul_reduce_scatter aclnnMatmulReduceScatter
+        aclnnMatmulReduceScatterV2 quant_matmul_all_reduce aclnnQuantMatmulAllReduce
+        aclnnQuantMatmulAllReduceV2 aclnnQuantMatmulAllReduceV3 aclnnQuantMatmulAllReduceV4
+        aclnnQuantMatmulAllReduceV5 quant_matmul_all_to_all aclnnQuantMatmulAlltoAll
+        aclnnQuantMatmulAlltoAllV2 weight_quant_matmul_all_reduce aclnnWeightQuantMatmulAllReduce
+        aclnnWeightQuantMatmulAllReduceV2
+    """,
     "compare": """
         eq aclnnEqTensor aclnnEqScalar aclnnInplaceEqTensor aclnnInplaceEqScalar equal aclnnEqual ge
         aclnnGeTensor aclnnGeScalar aclnnInplaceGeTensor aclnnInplaceGeScalar gt aclnnGtTensor

@@ -67,6 +67,14 @@ def HcclGetRootInfo(info: Any) -> Any:
     return status
 
 
+def HcclGetCommName(comm: Any, address: int) -> Any:
+    name, status = hccl.HcclGetCommName(comm)
+    if not status:
+        text = np.frombuffer(f"{name}\0".encode(), np.uint8)
+        array_at(address, np.uint8, text.size, "commName")[:] = text
+    return status
+
+
 def HcclCommInitRootInfo(ranks: int, info: Any, rank: int) -> Any:
     return hccl.HcclCommInitRootInfo(ranks, info and bytes(info), rank)
 

@@ -12,6 +12,7 @@ import checks
 import pytest
 import torch
 import torch.distributed as dist
+import torch_npu
 from torch import nn
 
 import aclops
@@ -361,6 +362,50 @@ def check_a_group_can_be_made_again_by_name_and_bound_to_a_device():
     dist.all_reduce(x, group=dist.init_device_mesh("npu", (1, 2)).get_group(1))
     same(x, 2 * (A + B))
     assert dist.get_backend() == dist.Backend.HCCL == "hccl"
+
+
+def name_of(group):
+    return group._get_backend(torch.device("npu")).get_hccl_comm_name(RANK)
+
+
+def check_products_fused_with_a_collective():
+    name, x, right = name_of(dist.group.WORLD), mine(), of_rank(2, (3, 4))
+    weight, total = right.npu(), (A + B) @ right
+    same(torch_npu.npu_mm_all_reduce_base(x, weight, name), total)
+    same(torch_npu.npu_mm_reduce_scatter_base(x, weight, name, 2), total[RANK, None])
+    same(torch_npu.npu_all_gather_base_mm(x, weight, name, 2)[0], torch.cat([A, B]) @ right)
+    shares = (torch.cat([A, B]) @ right).chunk(2, 1)[RANK]
+    same(torch_npu.npu_matmul_all_to_all(x, weight, name, 2), shares)
+    ones = x.new_ones(2), x.new_ones(4)
+    same(
+        torch_npu.npu_quant_matmul_all_to_all(x.char(), weight.char(), name, 2, None, *ones), shares
+    )
+    found = torch_npu.npu_all_to_all_matmul(x, weight.repeat(2, 1), name, 2)[0]
+    same(found, total[RANK, None])
+    found = torch_npu.npu_alltoallv_gmm(x, weight[None], name, 2, [1, 1], [1, 1])[0]
+    same(found, torch.stack([A[RANK], B[RANK]]) @ right)
+    found = torch_npu.npu_mm_all_reduce_base(x.char(), weight.char(), name, dequant_scale=ones[1])
+    same(found, total.half())
+    same(torch_npu.npu_mm_all_reduce_base(x, weight.char(), name, antiquant_scale=ones[1]), total)
+
+
+def check_experts_on_both_ranks():
+    group = dist.new_group()
+    x, ids, settings = (
+        mine(),
+        torch.tensor([[3, 0], [RANK, 2]]).int().npu(),
+        (name_of(group), 2, RANK, 4),
+    )
+    weights = torch.tensor([[1, 0.5], [2, 4]])
+    want = x.cpu() * (weights * (1 + ids.cpu() // 2)).sum(1, keepdim=True)
+    for version in ("", "_v2"):
+        found = getattr(torch_npu, f"npu_moe_distribute_dispatch{version}")(x, ids, *settings)
+        assert found[3].tolist() == [[3, 1], [2, 2]][RANK]
+        back = found[0] * (1 + RANK), ids, found[2], found[4], weights.npu()
+        same(getattr(torch_npu, f"npu_moe_distribute_combine{version}")(*back, *settings), want)
+    found = torch_npu.npu_moe_distribute_combine_add_rms_norm(*back, x[:, None], x[0], *settings)
+    same(found[2][:, 0], want + x.cpu())
+    same(torch_npu._npu_distribute_barrier(x, settings[0], 2), x.cpu())
 
 
 def check_a_rank_that_stays_away_is_an_error():

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from aclops import hccl
-from ranks import groups, primitives, training, transfers  # noqa: F401
+from ranks import fused, groups, primitives, training, transfers  # noqa: F401
 from ranks.common import FP32, SCENARIOS, SUM, fails, fails_later
 
 comm = hccl.world()

@@ -205,3 +205,10 @@ def gradients(function, grads, *inputs):
     sum((r * g).sum() for r, g in zip(results, grads, strict=False) if g is not None).backward()
     pairs = zip(leaves, inputs, strict=True)
     return tuple(v if v is None else leaf.grad.to(v.dtype) for leaf, v in pairs)
+
+
+def places_within_experts(ids):
+    """How many earlier slots have the same expert; 0 for none."""
+    listed = ids.flatten().tolist()
+    places = [listed[:n].count(expert) * (expert >= 0) for n, expert in enumerate(listed)]
+    return torch.tensor(places, dtype=torch.int32)

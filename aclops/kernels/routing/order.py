@@ -101,17 +101,13 @@ def bounds_of(plan: Plan, ranked: View, keys: int) -> View:
     return ends
 
 
-def scatter_terms(plan: Plan, out: View, terms: Terms, targets: View, *skips: View) -> None:
+def scatter_terms(plan: Plan, out: View, terms: Terms, targets: View) -> None:
     """Adds each term to the row that an index gives, in the terms' order. They have no bias."""
     ranked, order = sort_slots(plan, targets)
-    count, ends = targets.size, bounds_of(plan, ranked, out.shape[0])
-
-    def in_order(view: View) -> View:
-        take_rows(plan, found := plan.scratch((count,), view.dtype), flat(plan, view), order)
-        return found
-
-    picks, weights = in_order(terms.picks), terms.weights and in_order(terms.weights)
-    sum_terms(plan, out, terms._replace(picks=picks, weights=weights), skips, ends)
+    ends = bounds_of(plan, ranked, out.shape[0])
+    picks, weights = (v and taken(plan, flat(plan, v), order) for v in (terms.picks, terms.weights))
+    assert picks
+    sum_terms(plan, out, terms._replace(picks=picks, weights=weights), ends=ends)
 
 
 @traced_kernel
@@ -137,3 +133,41 @@ def tally(plan: Plan, out: View, counts: View, first: int) -> None:
             _tally, 1, 2 * counts.size, out=to, counts=counts, first=first, experts=counts.size,
             size=out.size, in_pairs=out.ndim == 2, name="count tokens",
         )  # fmt: skip
+
+
+@traced_kernel
+def _transposed(
+    begin: Value, end: Value, out: Out, counts: In, starts: Out, outer: Value, inner: Value,
+    rows: Value,
+) -> None:  # fmt: skip
+    done = Var(0)
+    fill_bytes(out, 255, 8 * rows)
+    for n in loop(0, outer * inner):
+        starts[n] = done.value
+        done.value += greater(lesser(counts[n], rows - done.value), 0)
+    starts[outer * inner], done.value = done.value, 0
+    for column in loop(0, inner):
+        for n in loop(column, outer * inner, inner):
+            for row in loop(starts[n], starts[n + 1]):
+                out[done.value] = row
+                done.value += 1
+
+
+def transposed_order(plan: Plan, counts: View, rows: int) -> View:
+    """For runs of rows that a matrix counts: the index that lists them column by column.
+
+    Counts that are negative, or that pass the rows, are cut short.
+    """
+    out, starts = plan.scratch((rows,), INT64), plan.scratch((counts.size + 1,), INT64)
+    plan.launch(
+        _transposed, 1, rows + 2 * counts.size, out=out, counts=dense(plan, counts), starts=starts,
+        outer=counts.shape[0], inner=counts.shape[1], rows=rows, name="regroup rows",
+    )  # fmt: skip
+    return out
+
+
+def taken(plan: Plan, values: View, index: View, share: int = 1) -> View:
+    """`take_rows` into the workspace."""
+    found = plan.scratch((index.size, *values.shape[1:]), values.dtype)
+    take_rows(plan, found, values, index, share)
+    return found

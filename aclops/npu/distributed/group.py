@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cache, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 import torch.distributed as dist
 
+from aclops.core.ranks import RankGroup
 from aclops.executor.device import Device
 from aclops.executor.stream import Stream
 from aclops.npu import state
@@ -57,6 +60,28 @@ def _parts(tensors: Tensors, counts: Sequence[int]) -> Tensors:
     return tensors or [torch.empty(0, dtype=torch.uint8, device="cpu")] * len(counts)
 
 
+class _Name:
+    """`get_hccl_comm_name`. The fused collectives run on the caller's stream, and so out of step
+    with the group's own: they get a second transport, which all the ranks connect together."""
+
+    def __init__(self, store: Any, rank: int, size: int, timeout: timedelta) -> None:
+        store = dist.PrefixStore("fused", store)
+        self._connect = connect = cache(partial(Transport, store, rank, size, timeout))
+        turn = threading.Lock()
+
+        def swap(tag: int, sends: Sequence[Any], receives: Sequence[Any]) -> None:
+            with turn:
+                connect().swap(tag, sends, receives)
+
+        self._group = RankGroup(rank, size, swap)
+
+    def __call__(self, rankid: int, init_comm: bool = True) -> str:
+        """Clients pass their rank in the group or in the world, which the name does not need."""
+        if init_comm:
+            self._connect()
+        return self._group.name
+
+
 class ProcessGroupHCCL(dist.ProcessGroup):  # type: ignore[misc]
     """PyTorch uses it for all of a group's devices, so for `cpu:gloo,npu:hccl` it serves both."""
 
@@ -79,6 +104,9 @@ class ProcessGroupHCCL(dist.ProcessGroup):  # type: ignore[misc]
                 torch.device(device), self.BackendType.GLOO, self._transport.gloo
             )
         self._set_default_backend(self.BackendType.GLOO)
+        self._transport.gloo.get_hccl_comm_name = self.get_hccl_comm_name = _Name(
+            store, rank, size, timeout
+        )
 
     def getBackendName(self) -> str:
         return "hccl"

@@ -7,7 +7,7 @@ compare sizes before any data moves.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -31,9 +31,15 @@ def _digest(*parts: object) -> int:
     return zlib.crc32(repr(parts).encode())
 
 
+class _Gloo(dist.ProcessGroupGloo):  # type: ignore[misc]
+    """Programs ask a group's backend for its name, which its group sets here."""
+
+    get_hccl_comm_name: Callable[..., str]
+
+
 class Transport:
     def __init__(self, store: Any, rank: int, size: int, timeout: timedelta) -> None:
-        self.gloo = dist.ProcessGroupGloo(store, rank, size, timeout)
+        self.gloo = _Gloo(store, rank, size, timeout)
         self._rank, self._size = rank, size
 
     def agree(
@@ -68,6 +74,11 @@ class Transport:
         self.gloo.alltoall_base(received, torch.cat(sources), expected, sent, options).wait()
         for target, part in zip(targets, received.split(expected), strict=True):
             target.copy_(part)
+
+    def swap(self, tag: int, sends: Sequence[Any], receives: Sequence[Any]) -> None:
+        """For the fused collectives, whose buffers are arrays of bytes."""
+        self.agree(tag, *([part.size for part in side] for side in (sends, receives)), None)
+        self.exchange(*([torch.from_numpy(part) for part in side] for side in (receives, sends)))
 
     def reduced(self, parts: Sequence[Any], op: Any, factor: float) -> Any:
         """The parts end to end, times `factor` and reduced over the ranks, in a new tensor."""

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from aclops.codegen.dsl import Value, where
 from aclops.codegen.math.exponential import sigmoid
 from aclops.core.dtypes import FLOAT32, INT4, INT8, INT32, INT64
+from aclops.core.formats import Blocked
+from aclops.core.fractal import ROWS, STRIP_WIDTHS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
@@ -32,6 +36,17 @@ _OTHERS = {
 
 def _listed(view: View | None) -> Views:
     return (view,) if view else ()
+
+
+def _labelled(weight: View) -> View:
+    """Clients lay out FRACTAL_NZ themselves, and pass that storage as a plain tensor of rank 5."""
+    if weight.blocked or weight.ndim != 5:
+        return weight
+    (count, strips, blocks, _, _), width = weight.shape, STRIP_WIDTHS[weight.dtype]
+    check_shape(weight, (count, strips, blocks, ROWS, width))
+    require(weight.is_contiguous, f"{weight.name} has rank 5, so it must be contiguous")
+    blocked = Blocked(blocks * ROWS, strips * width, False, weight.dtype)
+    return replace(weight.reshape((count, strips, blocks * ROWS, width)), blocked=blocked)
 
 
 def _sums(plan: Plan, product: Product) -> View:
@@ -67,13 +82,15 @@ def grouped_matmul_swiglu_quant(
 
     x is INT8. The weights are INT8, or have 4 bits and `weight_assist_matrix` as their bias. Their
     scales are for columns, or with `dequant_mode` 1 for parts of K too. Nothing is rounded to 16
-    bits, and rows of no group get zeros. `tuning_config` is a hint that changes nothing.
+    bits, and rows of no group get zeros. A plain weight of rank 5 is the storage of FRACTAL_NZ.
+    `tuning_config` is a hint that changes nothing.
     """
     check_rank(x, 2)
     check_choice("dequant_mode", dequant_mode, 0, 1)
     require(weight and weight_scale, "weight and weight_scale must each have a tensor")
     bias, groups = weight_assist_matrix or (), groups_of(group_list, group_list_type)
     refuse(" unless the weights have 4 bits", *(bias if weight[0].dtype is INT8 else ()))
+    weight = tuple(map(_labelled, weight))
     product = Product(x, weight, groups, Factors(bias, weight_scale, per_token_scale=[x_scale]))
     require(
         dequant_mode or not product.group, "dequant_mode is 0, but the scales are for parts of K"
@@ -102,7 +119,7 @@ def _grouped_matmul_swiglu_quant(
     x: View, weight: View, bias: View | None, weight_scale: View, x_scale: View, group_list: View
 ) -> Node:
     """`grouped_matmul_swiglu_quant`, for one weight in FRACTAL_NZ. The offset is the number 0."""
-    given = (check_blocked(weight),), (weight_scale,), x_scale, group_list, _listed(bias)
+    given = (check_blocked(_labelled(weight)),), (weight_scale,), x_scale, group_list, _listed(bias)
     node = grouped_matmul_swiglu_quant(x, *given, dequant_mode=1)
 
     def lower(plan: Plan, y: View, scale: View, offset: View | None) -> None:

@@ -10,7 +10,7 @@ from aclops.kernels.elementwise.copy import copy, dense_output
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.iter.expression import integer, positions
 from aclops.kernels.routing.maps import places_by_expert, places_by_token
-from aclops.kernels.routing.order import flat, invert, scatter_terms, sort_slots
+from aclops.kernels.routing.order import flat, invert, scatter_terms, sort_slots, taken
 from aclops.kernels.routing.rows import Terms, checked, dot_rows, sum_terms, take_rows
 from aclops.ops.checks import check_rank, check_shape, require
 from aclops.ops.declare import Ints, operator
@@ -32,8 +32,7 @@ def _divided(plan: Plan, index: View, divisor: int, *, remainder: bool = False) 
 
 
 def _taken(plan: Plan, values: View, index: View) -> View:
-    take_rows(plan, found := plan.scratch((index.size,), values.dtype), flat(plan, values), index)
-    return found
+    return taken(plan, flat(plan, values), index)
 
 
 def _share(rows: int, count: int, name: str) -> int:

@@ -21,6 +21,9 @@ int main(int argc, char **argv) {
     OK(HcclCreateSubCommConfig(&comm, 2, (uint32_t[]){1, 0}, 1, 1 - rank, NULL, &turned));
     OK(HcclGetRankId(turned, &found));
     EXPECT(found == 1 - rank);
+    char name[128] = "";
+    OK(HcclGetCommName(comm, name));
+    EXPECT(!strncmp(name, "group_", 6));
 
     float *own = uploaded((float[]){rank + 1, 10 * rank + 10}, 8),
           *got = uploaded((float[3]){0}, 12);

@@ -9,6 +9,7 @@ HcclResult HcclCommInitClusterInfoConfig(const char *rankTable, uint32_t rank, c
 HcclResult HcclCreateSubCommConfig(const HcclComm *comm, uint32_t nRanks, const uint32_t *rankIds, uint64_t subId, uint32_t subRank, const HcclCommConfig *config, OUT HcclComm *subComm);
 HcclResult HcclCommDestroy(HcclComm comm);
 HcclResult HcclGetCommAsyncError(HcclComm comm, OUT HcclResult *error);
+HcclResult HcclGetCommName(HcclComm comm, BYTES char *commName);
 HcclResult HcclGetRankId(HcclComm comm, OUT uint32_t *rank);
 HcclResult HcclGetRankSize(HcclComm comm, OUT uint32_t *size);
 

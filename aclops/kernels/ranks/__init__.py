@@ -1,0 +1,1 @@
+"""Steps that move rows between ranks, for the fused collectives."""
