@@ -206,6 +206,11 @@ MORE_CASES = {
     "310 routing-alignment": lambda bad: aclops.moe_init_routing_v2(
         ones(1, 16 - bad), np.zeros((1, 1), "i4"), expert_num=1
     ),
+    "from-the-950-on": lambda bad: (aclops.dynamic_mx_quant if bad else aclops.dynamic_quant)(
+        ones(2, 64)
+    ),
+    "tested-on-the-950-only": lambda bad: (aclops.gelu_quant if bad else aclops.gelu)(ones(2, 8)),
+    "small-floats": lambda bad: aclops.dynamic_quant(ones(2, 8), dst_type=36 if bad else 2),
     "decoding-precision-mode": lambda bad: fused(queries=2 - bad, inner_precise=2),
     "incremental-precision-mode": lambda bad: decoding(inner_precise=1 + bad),
     "310 no-fused-attention": lambda bad: (fused if bad else prompt)(),

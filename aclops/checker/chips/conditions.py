@@ -15,7 +15,7 @@ Facts = Mapping[str, Any]
 Term = Callable[[Facts], Any]
 MAX_LENGTH = 500
 ATTRIBUTES = "shape", "ndim", "size", "dtype", "is_contiguous"
-DTYPES = frozenset(dtype.name for dtype in (*dtypes.EVERY, dtypes.INT4))
+DTYPES = frozenset(dtype.name for dtype in (*dtypes.EVERY, *dtypes.CODED))
 _ARITHMETIC: dict[type, Any] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod,

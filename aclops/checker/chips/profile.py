@@ -37,7 +37,10 @@ Verdict = Mapping[str, Sequence[Refusal]]  # by caller, and empty if no caller i
 
 
 def _decided(matches: Sequence[_Match]) -> list[Refusal]:
-    """A likely rule for a dtype gives way to any other evidence on that dtype."""
+    """A likely rule for a dtype gives way to any other evidence on that dtype, and to a known rule
+    by which the chip lacks the operator."""
+    is_lacked = any(m.rule.certainty == "known" and not (m.dtypes or m.rule.when) for m in matches)
+    matches = [m for m in matches if not (is_lacked and m.dtypes and m.rule.certainty == "likely")]
     is_settled = (m for m in matches if m.rule.takes or m.rule.certainty == "known")
     settled, found = {dtype for match in is_settled for dtype in match.dtypes}, []
     reported: set[str] = set()

@@ -25,6 +25,7 @@ _RUNTIME = "aclrt", "aclmdl"
 _GROUPS = {
     "complex": ("complex64", "complex128"),
     "integers": ("uint8", "int8", "int16", "int32", "int64"),
+    "small-floats": tuple(sorted(name for name in DTYPES if name.startswith(("float4", "float8")))),
 }
 _TEXTS = "name", "when", "certainty", "evidence", "source", "cure"
 _LISTS = "chips", "operators", "callers", "arguments", "refuses", "only", "takes"
