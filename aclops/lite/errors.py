@@ -25,7 +25,7 @@ MAX_WORKSPACE = 8 << 30
 MAX_NODES, MAX_TENSORS = 20_000, 100_000
 MAX_OPERANDS, MAX_LINKS = 4096, 100_000  # inputs and outputs: of one node, and of all
 MAX_CALLS, MAX_DEPTH = 100_000, 100  # of subgraphs in one run, and of those that have not returned
-MAX_NEW_PLANS = 2048  # that the loops of one run ask for
+MAX_NEW_PLANS = 4096  # that the loops of one run ask for
 MAX_ITEMS = 1 << 16  # of a tensor list
 MAX_KNOWN = 4096  # elements of a tensor that holds a shape, or that one is computed from
 
