@@ -21,11 +21,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [str(p.relative_to(ROOT)) for p in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
 GUIDE = "docs/adding-an-operator.md"  # its snippets are files of the source tree
 
-ON_NPU = [
-    "docs/pytorch.md",
-    "docs/torch-npu.md",
-    "docs/serving.md",
-]  # tests/npu runs their snippets
+# tests/npu runs their snippets.
+ON_NPU = [f"docs/{name}.md" for name in ("pytorch", "torch-npu", "serving", "testing")]
 
 
 def snippets(page):

@@ -1,6 +1,8 @@
 """The snippets of the device's pages run, and their claims hold."""
 
 import gc
+import re
+import subprocess
 import sys
 
 import pytest
@@ -13,6 +15,18 @@ from test_docs import ON_NPU, snippets
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(snippets(page)), {})
+
+
+def test_the_example_for_ci_passes_and_fails_without_its_waits(tmp_path):
+    (source,) = snippets("docs/testing.md")
+    (tmp_path / "test_norm.py").write_text(source)
+    for k, line in enumerate(re.findall(r".*wait_stream.*\n", source)):
+        (tmp_path / f"test_race_{k}.py").write_text(source.replace(line, ""))
+    command = sys.executable, "-m", "aclops", "run", "-m", "pytest", "--aclops-chip", "Ascend910B"
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "2 failed, 7 passed" in done.stdout and "FAILED test_norm" not in done.stdout, (
+        done.stdout
+    )
 
 
 def test_a_fallback_is_named_once_and_counted(fallback_allowed):

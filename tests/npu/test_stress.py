@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-import torch_npu  # noqa: F401
+import torch_npu
 from support.arrays import each
 from support.images import fenced
 from support.random_calls import Draw
@@ -123,7 +123,41 @@ def soak(seed, rounds):
             assert y.mul(16).sum(0).max().item() == 2 * rows
 
 
+def serve(seed, rounds):
+    """Every expert is the identity and every cached value 1, so each step gives its input."""
+    rng = np.random.default_rng(seed)
+    with torch.npu.stream(torch.npu.Stream()):
+        experts, cache = (
+            torch.eye(16).expand(4, 16, 16).half().npu(),
+            torch.ones(8, 16, 16).half().npu(),
+        )
+        table, unit = torch.arange(8).int().expand(40, 8).npu(), torch.eye(16).char().npu()
+        ones = torch.ones(16).npu()
+        for rows, length in rng.integers(1, (41, 129), (rounds, 2)).tolist():
+            query = torch.randn(rows, 1, 16, dtype=torch.half, device="npu")
+            x = torch_npu.npu_incre_flash_attention(
+                query, cache, cache, block_table=table[:rows], actual_seq_lengths=[length] * rows,
+                num_heads=1, block_size=16, input_layout="BSH",
+            )[:, 0]  # fmt: skip
+            shares, chosen, _ = torch_npu.npu_moe_gating_top_k_softmax(query[:, 0, :4], k=4)
+            x, places, counts, _ = torch_npu.npu_moe_init_routing_v2(
+                x, chosen, expert_num=4, expert_tokens_num_type=1, expert_tokens_num_flag=True,
+                active_expert_range=[0, 4],
+            )  # fmt: skip
+            (x,) = torch_npu.npu_grouped_matmul(
+                [x], [experts], group_list=counts, split_item=2, group_type=0, group_list_type=1
+            )
+            x, scale = torch_npu.npu_dynamic_quant(
+                torch_npu.npu_moe_token_unpermute(x, places, shares)
+            )
+            x = torch_npu.npu_quant_matmul(
+                x, unit, ones, pertoken_scale=scale, output_dtype=torch.half
+            )
+            assert (x.cpu() - 1).abs().max() < 0.01
+
+
 @slow
-def test_a_million_calls_leave_memory_flat():
-    megabytes, blocks, kernels = growth(soak, 4, 8_000, 100_000)
+@pytest.mark.parametrize("work", [soak, serve])
+def test_a_million_calls_leave_memory_flat(work):
+    megabytes, blocks, kernels = growth(work, 4, 8_000, 100_000)
     assert megabytes < 50 and blocks < 20_000 and kernels <= 2
