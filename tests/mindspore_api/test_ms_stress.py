@@ -82,3 +82,8 @@ def soak(seed, rounds):
 def test_a_million_calls_leave_memory_flat():
     megabytes, blocks, kernels = growth(soak, 4, 8_000, 100_000)
     assert megabytes < 50 and blocks < 20_000 and kernels <= 2
+
+
+def test_an_integer_product_does_not_broadcast_its_sum():
+    with pytest.raises(ValueError, match="inner lengths"):
+        ms.Tensor([1, 2, 3]) @ ms.Tensor([1])

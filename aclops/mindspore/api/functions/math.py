@@ -21,6 +21,8 @@ def _matmul(x1: Any, x2: Any) -> Any:
     check.one_dtype(x1=check.tensor(x1, "x1"), x2=check.tensor(x2, "x2"))
     if x1.dtype.kind not in "iuc":
         return aclops.matmul(x1, x2)
+    if x1.shape[-1:] != x2.shape[-2:][:1]:  # einsum would broadcast a length of 1
+        raise ValueError(f"the inner lengths of the shapes {x1.shape} and {x2.shape} differ")
     left, right = "i" * (x1.ndim > 1), "j" * (x2.ndim > 1)
     return aclops.einsum(f"...{left}k,...k{right}->...{left}{right}", (x1, x2))
 
