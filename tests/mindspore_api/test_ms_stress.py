@@ -38,7 +38,8 @@ CALLS = [
         lambda d: [d.x, d.dim(), d.index([d.length()])],
     ),
     (
-        ops.grad(lambda x, y: (x * y).sum()), lambda x, y: (x * 0 + y).sum_to_size(x.shape),
+        ops.grad(lambda x, y: (x * y).sum()),  # integers get zeros
+        lambda x, y: (x * 0 + y).sum_to_size(x.shape) * x.is_floating_point(),
         lambda d: [d.x, d.other(d.dtype)],
     ),
 ]  # fmt: skip
