@@ -1020,8 +1020,8 @@ def ffn(x: _t.Tensor, weight1: _t.Tensor, weight2: _t.Tensor, activation: _b.str
 
     INT8 weights are dequantised as in `weight_quant_batch_matmul_v2`. If `x` is INT8 too, each
     product is a `quant_matmul` with its `deq_scale`, the hidden values go through `ascend_quant`
-    with `scale` and `offset`, and the result is FLOAT16 by default. An `inner_precise` of 1 allows
-    less accuracy, and gets the same."""
+    with `scale` and `offset`, and the result is FLOAT16 by default. As on an NPU, each step on
+    those values rounds to the result's dtype. An `inner_precise` of 1 changes nothing."""
 def fused_matmul(x1: _t.Tensor, x2: _t.Tensor, bias: _t.Tensor | None = None, x3: _t.Tensor | None = None, fused_op_type: _b.str = '', *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`x1 @ x2 + bias`, and then an "add" or a "mul" of `x3`, a "gelu_erf" or a "gelu_tanh".
 
@@ -1453,7 +1453,7 @@ def max_unpool2d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, str
 def max_unpool3d(input: _t.Tensor, indices: _t.Tensor, kernel_size: _t.Ints, stride: _t.Ints | None = None, padding: _t.Ints = (0,), output_size: _t.Ints | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`max_unpool2d` over the last three axes."""
 def add_rms_norm_cast(x1: _t.Tensor, x2: _t.Tensor, gamma: _t.Tensor, epsilon: _b.float = 1e-06, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
-    """`add_rms_norm` along the last axis, with its result as FLOAT and as the inputs are."""
+    """`add_rms_norm`, with its result as FLOAT and as the inputs are."""
 def add_rms_norm_dynamic_mx_quant(x1: _t.Tensor, x2: _t.Tensor, gamma: _t.Tensor, beta: _t.Tensor | None = None, epsilon: _b.float = 1e-06, scale_alg: _b.int = 0, round_mode: _b.str = 'rint', dst_type: _t.DType | None = None, output_rstd: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """`rms_norm_dynamic_mx_quant` of `x1 + x2`, and that sum."""
 def add_rms_norm_dynamic_quant(x1: _t.Tensor, x2: _t.Tensor, gamma: _t.Tensor, smooth_scale1: _t.Tensor | None = None, smooth_scale2: _t.Tensor | None = None, beta: _t.Tensor | None = None, epsilon: _b.float = 1e-06, output_mask: _t.Bools | None = None, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
@@ -1548,7 +1548,8 @@ def fused_quant_matmul(x1: _t.Tensor, x2: _t.Tensor, x2_scale: _t.Tensor, x1_sca
 def gelu_quant(input: _t.Tensor, input_scale: _t.Tensor | None = None, input_offset: _t.Tensor | None = None, approximate: _b.str = 'none', quant_mode: _b.str = 'dynamic', round_mode: _b.str = 'rint', dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """Quantises `gelu(input) * input_scale`, as `dynamic_quant` does for each token.
 
-    The mode "static" only adds `input_offset` and rounds, and has no `out_scale`."""
+    The mode "static" only adds `input_offset` and rounds, and has no `out_scale`. "dynamic" has no
+    use for the offset."""
 def group_quant(x: _t.Tensor, scale: _t.Tensor, group_index: _t.Tensor, offset: _t.Tensor | None = None, dst_type: _t.DType | None = None, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """`ascend_quant` of a matrix, with a row of `scale` for each group of rows, and one offset.
 

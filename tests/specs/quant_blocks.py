@@ -62,7 +62,8 @@ def flat_quant(x, left, right, ratio):
 
 
 def rms(x, gamma, beta=None):
-    rstd = (x.double().square().mean(-1, True) + 1e-6).rsqrt().float()
+    axes = tuple(range(-gamma.squeeze().ndim, 0))
+    rstd = (x.double().square().mean(axes, True) + 1e-6).rsqrt().float()
     return x.float() * rstd * gamma + (0 if beta is None else beta), rstd
 
 
@@ -70,6 +71,7 @@ def static_samples(make):
     x, scale, offset = make((2, 3, 40)), make((1,), 0.1, 1), make((1,), dtype="int8")
     yield call(x, make((1, 40)), scale, offset, make((40,)))
     yield call(x, make((40,)), make((40,), 0, 1), None, None, 1e-6, False, True, INT32)
+    yield call(x, make((3, 40)), make((3, 40), 0.1, 1), offset, None, 1e-6, True, True, INT8)
 
 
 def rms_norm_quant(x, gamma, scale, offset, beta, _=0, divides=True, has_rstd=False, dtype=None):

@@ -6,9 +6,10 @@ import itertools
 import math
 from typing import NamedTuple
 
+from aclops.codegen.halves import rounded
 from aclops.codegen.value import Value
 from aclops.codegen.vector import greater
-from aclops.core.dtypes import FLOAT16, FLOAT32, INT8, INT32, INT64, UINT64, DType
+from aclops.core.dtypes import FLOAT16, INT8, INT32, INT64, UINT64, DType
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
@@ -16,13 +17,13 @@ from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.elementwise.map import identity, map_elements
 from aclops.kernels.gemm.matmul import matmul
 from aclops.kernels.iter.expression import Expression
+from aclops.kernels.quant.codes import encode
 from aclops.kernels.quant.scaled import dequantising, plain_scale
 from aclops.ops.activation.curves import FAST_GELU, SILU, gelu_curve
 from aclops.ops.checks import check_dtype, check_rank, check_shape, require
 from aclops.ops.declare import Ints, operator
-from aclops.ops.outputs import computed, lower_converting
+from aclops.ops.outputs import lower_converting
 from aclops.ops.quant.arguments import VALUES, along, chosen, has_rows
-from aclops.ops.quant.static import ascend_quant
 from aclops.ops.quant.weights import weight_quant_batch_matmul_v2
 
 
@@ -86,6 +87,17 @@ class _Linear(NamedTuple):
             map_elements(plan, then, [out], [out], work=work, name="activation")
 
 
+def _requantised(plan: Plan, hidden: View, scale: View, offset: View | None) -> View:
+    dtype, codes = hidden.dtype, plan.scratch(hidden.shape, INT8)
+
+    def code(x: Value, scale: Value, *offset: Value) -> Value:
+        level = rounded(x * rounded(scale, dtype), dtype)
+        return encode(rounded(level + rounded(offset[0], dtype), dtype) if offset else level, INT8)
+
+    map_elements(plan, code, [codes], [hidden, scale, *filter(None, [offset])], work=15)
+    return codes
+
+
 def _ends(expert_tokens: Ints, are_ends: bool, weight: View, rows: int) -> list[int]:
     if weight.ndim == 2:
         require(not expert_tokens, f"expert_tokens is set, but {weight.name} is one matrix")
@@ -131,8 +143,8 @@ def ffn(
 
     INT8 weights are dequantised as in `weight_quant_batch_matmul_v2`. If `x` is INT8 too, each
     product is a `quant_matmul` with its `deq_scale`, the hidden values go through `ascend_quant`
-    with `scale` and `offset`, and the result is FLOAT16 by default. An `inner_precise` of 1 allows
-    less accuracy, and gets the same.
+    with `scale` and `offset`, and the result is FLOAT16 by default. As on an NPU, each step on
+    those values rounds to the result's dtype. An `inner_precise` of 1 changes nothing.
     """
     function, is_integer = chosen("activation", activation, _ACTIVATIONS), x.dtype is INT8
     chosen("inner_precise", inner_precise, {0: None, 1: None})
@@ -154,24 +166,25 @@ def ffn(
         [_of_expert(v, k, len(ends), width) for v in (scale, offset)] for k in range(len(ends))
     ]
 
+    def expert(plan: Plan, out: View, tokens: View, k: int) -> None:
+        (up, down), (factor, shift), narrow = layers[k], factors[k], out.dtype
+        hidden = plan.scratch((out.shape[0], width), narrow)
+        if factor:
+            up.apply(plan, hidden, tokens, lambda x: function(rounded(x, narrow)))
+            hidden = _requantised(plan, hidden, factor, shift)
+        else:
+            up.apply(plan, hidden, tokens, function)
+        down.apply(plan, out, hidden)
+
     def lower(plan: Plan, out: View) -> None:
-        tokens = (x if x.can_reshape((rows, x.shape[-1])) else dense(plan, x)).reshape(
-            (rows, x.shape[-1])
-        )
+        matrix = rows, x.shape[-1]
+        tokens = (x if x.can_reshape(matrix) else dense(plan, x)).reshape(matrix)
         with dense_output(plan, out) as target:
-            parts = zip(itertools.pairwise([0, *ends]), layers, factors, strict=True)
-            for (start, stop), (up, down), (factor, shift) in parts:
-                if stop == start:
-                    continue
-                with plan.scope():
-                    hidden = plan.scratch(
-                        (stop - start, width), x.dtype if out.dtype is x.dtype else FLOAT32
-                    )
-                    up.apply(plan, hidden, tokens.narrow(0, start, stop - start), function)
-                    if factor:
-                        (hidden,) = computed(plan, ascend_quant(hidden, factor, shift))
-                    down.apply(
-                        plan, target.reshape((rows, columns)).narrow(0, start, stop - start), hidden
-                    )
+            for k, (start, stop) in enumerate(itertools.pairwise([0, *ends])):
+                if stop > start:
+                    views = target.reshape((rows, columns)), tokens
+                    share, own = (view.narrow(0, start, stop - start) for view in views)
+                    with plan.scope():
+                        expert(plan, share, own, k)
 
     return Node([Result((*x.shape[:-1], columns), dtype, accepts=VALUES)], lower, converts=True)

@@ -121,11 +121,6 @@ def _finish(
     return constant(0, FLOAT32)
 
 
-def _static_only(offset: View | None, dynamic: bool) -> None:
-    if offset:
-        require(not dynamic, f"{offset.name} is set, but only the quant_mode 'static' has one")
-
-
 def _dequantised(row: Row, half: str) -> Value:
     x, bias = row[f"x{half}"], row[f"bias{half}"] if "bias" in row else None
     is_early = bias is not None and bias.dtype is INT32
@@ -169,7 +164,7 @@ def dequant_swiglu_quant(
     gate = gate_of(activate_left, swiglu_mode, clamp_limit, glu_alpha, glu_bias)
     is_last = axis_of(activate_dim, x.ndim, "activate_dim") == x.ndim - 1
     require(is_last, f"activate_dim is {activate_dim}, but must be the last axis")
-    _static_only(quant_offset, dynamic)
+    require(not (quant_offset and dynamic), "quant_offset is set, but only 'static' has one")
     require(weight_scale or x.dtype is not INT32, "weight_scale is null, but an INT32 x needs one")
     for view in filter(None, (weight_scale, activation_scale, bias)):
         require(x.dtype is INT32, f"{view.name} is set, but only an INT32 x has one")
@@ -282,11 +277,11 @@ def gelu_quant(
 ) -> Node:  # fmt: skip
     """Quantises `gelu(input) * input_scale`, as `dynamic_quant` does for each token.
 
-    The mode "static" only adds `input_offset` and rounds, and has no `out_scale`.
+    The mode "static" only adds `input_offset` and rounds, and has no `out_scale`. "dynamic" has no
+    use for the offset.
     """
     has_rows(input)
     curve, dynamic, dtype = gelu_curve(approximate), is_dynamic(quant_mode), dst_type or INT8
-    _static_only(input_offset, dynamic)
     smooth, offset = (v and along(v, input.shape[-1]) for v in (input_scale, input_offset))
     quantiser = Quantiser(dtype, rounding=rounding(round_mode, dtype))
 

@@ -1,20 +1,22 @@
-"""RMS norm along the last axis, fused with the quantisation of its result.
+"""RMS norm over the axes that `gamma` covers, fused with the quantisation of its result.
 
 Nothing is rounded on the way, not even a sum that is also stored.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
 from aclops.codegen.value import Value
 from aclops.codegen.vector import sqrt
-from aclops.core.dtypes import FLOAT32, INT8
+from aclops.core.dtypes import FLOAT32, FLOAT64, INT8
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
-from aclops.core.view import View
+from aclops.core.view import Shape, View
+from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.quant.codes import coded_output, encode
 from aclops.kernels.quant.dynamic import Quantiser, smoothed
 from aclops.kernels.quant.rows import Named, Row, each_row
@@ -37,7 +39,8 @@ def _normalised(row: Row) -> Callable[[], Value]:
         return (x * x,)
 
     (squares,) = row.sweep(square, _SUM)
-    rstd = 1 / sqrt(squares / row.columns.to(FLOAT32) + row.real("epsilon"))
+    mean = squares.to(FLOAT64) / row.columns.to(FLOAT64)
+    rstd = (1 / sqrt(mean + row["epsilon"].to(FLOAT64))).to(FLOAT32)
     if "rstd" in row:
         row["rstd"] = rstd
 
@@ -59,25 +62,38 @@ class _Norm:
         if x2:
             check_shape(x2, x.shape)
             same_dtype(x, x2)
-        vectors |= {"gamma": gamma, "beta": beta}
         self.x, self.sum = x, Result(x.shape, x.dtype)
-        self.inputs = {name: view and along(view, x.shape[-1]) for name, view in vectors.items()}
-        self.inputs |= {"x": x, "x2": x2, "epsilon": epsilon}
+        self.axes = 1 if gamma.size in (1, x.shape[-1]) else gamma.ndim
+        self.inputs = {"x": x, "x2": x2, "epsilon": epsilon}
+        for name, view in (vectors | {"gamma": gamma, "beta": beta}).items():
+            if view and self.axes > 1 and view.size > 1:
+                check_shape(view, x.shape[-self.axes :])
+            self.inputs[name] = view if self.axes > 1 else view and along(view, x.shape[-1])
 
     def rstd(self, is_wanted: bool) -> Result | None:
-        return factor((*self.x.shape[:-1], 1)) if is_wanted else None
+        return factor((*self.x.shape[: -self.axes], *[1] * self.axes)) if is_wanted else None
+
+    def _merged(self, shape: Shape) -> Shape:
+        return (*shape[: -self.axes], math.prod(shape[-self.axes :]))
 
     def run(
         self, plan: Plan, program: Callable[[Row], None], codes: Named, rstd: View | None = None,
         **outputs: View | None,
     ) -> None:  # fmt: skip
-        outputs["rstd"] = rstd and rstd.select(rstd.ndim - 1, 0)
-        with ExitStack() as packing:
+        inputs = dict(self.inputs)
+        with ExitStack() as staging:
             for name, view in codes.items():
-                outputs[name] = view and packing.enter_context(coded_output(plan, view))
+                outputs[name] = view and staging.enter_context(coded_output(plan, view))
+            if self.axes > 1:
+                for name, view in inputs.items():
+                    inputs[name] = view and dense(plan, view).reshape(self._merged(view.shape))
+                for name, view in outputs.items():
+                    view = view and staging.enter_context(dense_output(plan, view))
+                    outputs[name] = view and view.reshape(self._merged(view.shape))
+            outputs["rstd"] = rstd and rstd.reshape(self.x.shape[: -self.axes])
             each_row(
-                plan, program, self.x.shape, self.inputs, outputs, work=15 + 15 * len(codes),
-                name="RMS norm, quantise",
+                plan, program, self._merged(self.x.shape), inputs, outputs,
+                work=15 + 15 * len(codes), name="RMS norm, quantise",
             )  # fmt: skip
 
 
@@ -181,6 +197,7 @@ def add_rms_norm_dynamic_quant(
     if both smoothings are given.
     """
     norm = _Norm(x1, x2, gamma, beta, epsilon, smooth1=smooth_scale1, smooth2=smooth_scale2)
+    require(norm.axes == 1, f"gamma has shape {gamma.shape}, but must be a vector")
     mask = output_mask or (True, bool(smooth_scale1 and smooth_scale2))
     require(len(mask) == 2 and any(mask), f"output_mask is {mask}, but must ask for one of two")
     quantiser = Quantiser(dst_type or INT8)
@@ -207,7 +224,7 @@ def add_rms_norm_dynamic_quant(
     dtypes=VALUES, returns="y1, y2, rstd, x_out",
 )  # fmt: skip
 def add_rms_norm_cast(x1: View, x2: View, gamma: View, epsilon: Real = 1e-6) -> Node:
-    """`add_rms_norm` along the last axis, with its result as FLOAT and as the inputs are."""
+    """`add_rms_norm`, with its result as FLOAT and as the inputs are."""
     norm = _Norm(x1, x2, gamma, None, epsilon)
 
     def lower(plan: Plan, y1: View, y2: View, rstd: View, x_out: View) -> None:
