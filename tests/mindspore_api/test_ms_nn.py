@@ -51,7 +51,7 @@ def compare(ours, theirs, *inputs):
         ("Conv2d(4, 6, 3, has_bias=True, group=2)", "Conv2d(4, 6, 3, 1, 1, groups=2)", IMAGES),
         ("BatchNorm2d(4).set_train()", "BatchNorm2d(4)", IMAGES),
         ("Embedding(4, 3)", "Embedding(4, 3)", CLASSES),
-        ("MaxPool2d(2, 2)", "MaxPool2d(2)", IMAGES),
+        slow("MaxPool2d(2, 2)", "MaxPool2d(2)", IMAGES),
         slow("Conv1d(4, 2, 3, 2, 'pad', 1)", "Conv1d(4, 2, 3, 2, 1, bias=False)", LINES),
         slow("Conv3d(2, 3, 2, 1, 'valid')", "Conv3d(2, 3, 2, bias=False)", IMAGES[None]),
         slow("Conv2dTranspose(4, 2, 4, 2)", "ConvTranspose2d(4, 2, 4, 2, 1, bias=False)", IMAGES),
@@ -150,7 +150,7 @@ def test_lengths_of_sequences():
     [
         ("Momentum(p, 0.1, 0.9, 0.01)", "SGD(p, 0.1, 0.9, weight_decay=0.01)"),
         ("Adam(p, 0.1, weight_decay=0.01)", "Adam(p, 0.1, weight_decay=0.01)"),
-        ("SGD(p, 0.1, 0.9, 0.1, 0.01)", "SGD(p, 0.1, 0.9, 0.1, 0.01)"),
+        slow("SGD(p, 0.1, 0.9, 0.1, 0.01)", "SGD(p, 0.1, 0.9, 0.1, 0.01)"),
         slow("SGD(p)", "SGD(p, 0.1)"),
         slow("SGD(p, 0.1, 0.5, nesterov=True)", "SGD(p, 0.1, 0.5, nesterov=True)"),
         slow("Adagrad(p, 0.1, 0.1)", "Adagrad(p, 0.1, initial_accumulator_value=0.1)"),

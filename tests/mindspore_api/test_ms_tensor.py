@@ -73,6 +73,7 @@ def test_operators(name):
     function, a, b = getattr(operator, name), abs(A) + 1, abs(normal(4)) + 1
     assert_close(function(Tensor(a), Tensor(b)), function(a, b))
     assert_close(function(2, Tensor(a)), function(2, a))
+    assert_close(function(b[0], Tensor(a)), function(b[0], a))
     assert_close(function(b, Tensor(a)), function(b, a))
 
 

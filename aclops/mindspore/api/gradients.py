@@ -64,13 +64,13 @@ def differentiated(
 
     `sens` has the outputs' gradients, or is a function that gives them for the outputs.
     """
-    given, originals = list(inputs), [t._data for k in positions for t in _tensors(inputs[k])]
+    given, originals = list(inputs), [t._data for k in positions for t in tensors_in(inputs[k])]
     # Objects of their own, so that other uses of the same Tensors add nothing to their gradients.
     aliases = list(map(tape.alias, originals))
     each = iter(aliases)
     for k in positions:
         given[k] = _each_tensor(lambda _: wrap(next(each)), given[k])
-    own = tape.Tape([*aliases, *(weight._data for weight in _tensors(weights))])
+    own = tape.Tape([*aliases, *(weight._data for weight in tensors_in(weights))])
     outer = tape.active()
     with tape.recording(*outer, own):
         for original, alias in zip(originals, aliases, strict=True):
@@ -93,10 +93,6 @@ def differentiated(
     each = iter(found)
     wanted = tuple(inputs[k] for k in positions), weights
     return outputs, *tree_map(lambda t: wrap(next(each)) if isinstance(t, Tensor) else None, wanted)
-
-
-def _tensors(item: Any) -> list[Any]:
-    return tensors_in(leaves_of(item))
 
 
 def _checked_weights(weights: Any) -> Any:
@@ -133,7 +129,7 @@ class _ByFlags(_Gradient):
             if not given and "sens" not in named:
                 raise TypeError("For 'GradOperation': sens_param is True, but there is no sens")
             sens = named.pop("sens") if "sens" in named else given.pop()
-        positions = [k for k, value in enumerate(given) if _tensors(value)]
+        positions = [k for k, value in enumerate(given) if tensors_in(value)]
         if not get_all:
             positions = [] if get_by_list else positions[:1]
         weights = self.weights if get_by_list and self.weights is not None else ()
@@ -175,7 +171,7 @@ class _ByPosition(_Gradient):
     def _computed(self, *inputs: Any, **named: Any) -> Any:
         positions, has_aux, name = self.options
         for k in positions:
-            if k >= len(inputs) or not _tensors(inputs[k]):
+            if k >= len(inputs) or not tensors_in(inputs[k]):
                 raise ValueError(f"For {name!r}: grad_position has {k}, which is no Tensor input")
         outputs, by_inputs, by_weights = differentiated(
             self.fn, inputs, named, positions, self.weights, has_aux=has_aux

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from aclops.core.nested import leaves
-from aclops.graph.trees import tree_map
+from aclops.graph.trees import leaves_of, tree_map
 from aclops.mindspore.api import tape
 from aclops.mindspore.api.context import eagerly
 from aclops.mindspore.api.tensor import Tensor, as_tensor, duplicate, wrap
@@ -14,7 +14,7 @@ from aclops.mindspore.framework.errors import described
 
 
 def tensors_in(item: Any) -> list[Any]:
-    return [leaf for leaf in leaves(item) if isinstance(leaf, Tensor)]
+    return [leaf for leaf in leaves_of(item) if isinstance(leaf, Tensor)]
 
 
 def with_arrays(item: Any, arrays: Sequence[Any]) -> Any:
@@ -66,7 +66,7 @@ def with_bprop(name: str, function: Callable[..., Any], bprop: Any, *inputs: Any
         found = list(
             leaves(bprop(*with_arrays(inputs, arrays), with_arrays(result, outputs), dout))
         )
-        if len(found) == len(given := list(leaves(inputs))):
+        if len(found) == len(given := leaves_of(inputs)):
             found = [g for g, leaf in zip(found, given, strict=True) if isinstance(leaf, Tensor)]
         return _fitted(f"bprop of {name}", found, arrays, wanted)
 
