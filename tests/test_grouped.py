@@ -47,7 +47,7 @@ def stored(weight, kind, by_columns):
 
 def setting(kind, seed, counts):
     make = Maker("float32" if "W" in kind else kind, seed)
-    depth, columns = make.rng.choice([1, 7, 70, 300, 1100]), make.rng.choice([1, 31, 200, 450])
+    depth, columns = make.rng.choice([1, 7, 70, 300, 1100]), make.rng.choice([1, 31, 200, 850])
     if "W4" in kind or "groups" in kind:
         depth, columns = depth + -depth % 32, columns + -columns % 8
     return operands(kind, make, sum(counts) + 3, len(counts), int(depth), int(columns))
@@ -69,7 +69,7 @@ def variants(quick):
 
 @pytest.mark.parametrize(("kind", "by_columns"), variants([("bfloat16", True), ("W4", False)]))
 def test_any_group_sizes(kind, by_columns, request):
-    counts = np.array([0, 1, 2, 3, 4, 5, 0, 7, 11, 13, 150])
+    counts = np.array([0, 1, 2, 3, 4, 5, 0, 7, 11, 13, 17, 150])
     for seed in range(6 if request.config.getoption("exhaustive") else 1):
         x, weight, lists = setting(kind, seed, counts)
         weight = fenced(stored(weight, kind, by_columns))

@@ -26,8 +26,8 @@ def _agreed(
     own = np.array([(tag, a.size, b.size) for a, b in zip(sends, receives, strict=True)], np.int64)
     incoming = [(link.receive(theirs[k], k, FUSED), k) for k in comm.peers]
     outgoing = [(link.send(own[k], k, FUSED), k) for k in comm.peers]
-    requests = ([request for request, _ in side] for side in (outgoing, incoming))
-    link.wait(*requests, "the other ranks", check=comm.watch([*outgoing, *incoming]))
+    given, taken = ([request for request, _ in side] for side in (outgoing, incoming))
+    link.wait(given, taken, "the other ranks", check=comm.watch([*outgoing, *incoming]))
     theirs[comm.rank] = own[comm.rank]
     return [k for k in range(comm.size) if theirs[k, [0, 2, 1]].tolist() == own[k].tolist()]
 

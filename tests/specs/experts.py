@@ -4,7 +4,7 @@ from support import experts
 from support.arrays import to_numpy, to_torch
 from support.spec import call, spec
 
-COUNTS = np.array([2, 0, 15, 1])  # streamed, empty and packed groups
+COUNTS = np.array([1, 0, 17, 1])  # streamed, empty and packed groups
 ROWS = 20
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import aclops
 from aclops.bench.case import Case, CompiledCase, empty, has_bfloat16, integers, normal
 
-_GROUPED = {"split_item": 3, "group_type": 0, "group_list_type": 1}
+_GROUPED: dict[str, Any] = {"split_item": 3, "group_type": 0, "group_list_type": 1}
 _FORMS = [(by_columns, widens) for by_columns in (False, True) for widens in (False, True)]
 
 
@@ -29,8 +29,9 @@ def _weights(shape: tuple[int, int, int], dtype: str, how: str, seed: int = 0) -
 
 
 def _in_form(torch: Any, weight: Any, by_columns: bool, widens: bool) -> Any:
-    widens = widens or (weight.dtype is torch.bfloat16 and not has_bfloat16(torch))
-    weight = weight.float() if widens else weight
+    """Without the CPU's instructions for a dtype, PyTorch would take seconds."""
+    is_fast = {torch.bfloat16: has_bfloat16(torch), torch.int8: torch.cpu._is_vnni_supported()}
+    weight = weight.float() if widens or not is_fast.get(weight.dtype) else weight
     return (weight.mT.contiguous().mT if by_columns else weight.contiguous()).unbind()
 
 
@@ -89,7 +90,7 @@ def _layer(k: int, x: Any, logits: Any, up: Any, down: Any, *scales: Any) -> Any
     if scales:
         given = rows, [up], [scales[0]], tokens[0], counts
         rows, own = aclops.grouped_matmul_swiglu_quant(*given, group_list_type=1)
-        factors = {"scale": [scales[1]], "per_token_scale": [own]}
+        factors: dict[str, Any] = {"scale": [scales[1]], "per_token_scale": [own]}
     else:
         (rows,) = aclops.grouped_matmul([rows], [up], group_list=counts, **_GROUPED)
         rows, factors = aclops.swi_glu(rows), {}
@@ -109,7 +110,9 @@ def _torch_layer(
             return rows @ weight
         steps = rows.abs().amax(1, keepdim=True).div_(127)
         levels = (rows / steps).round_()
-        sums = levels @ weight if form[1] else torch._int_mm(levels.char(), weight)
+        sums = (
+            levels @ weight if weight.is_floating_point() else torch._int_mm(levels.char(), weight)
+        )
         return (sums * scales[n][expert]).mul_(steps)
 
     def run() -> Any:

@@ -28,7 +28,7 @@ from aclops.kernels.iter.adapters import Grid
 from aclops.kernels.iter.tiling import Cursor
 from aclops.kernels.quant.panels import coded_weights
 
-MC, _NC, _SPAN = 144, 384, 128
+MC, _NC, _SPAN = 144, 768, 64
 _WORDS = 256  # of a chunk of the depth
 
 

@@ -26,7 +26,9 @@ from aclops.kernels.grouped.stacks import (
 from aclops.kernels.grouped.streamed import Streaming, multiply_few, plan_streaming
 from aclops.kernels.iter.expression import Expression
 
-_AXPY_ROWS, _DOT_ROWS = 8, 12  # up to so many are streamed
+# Up to so many rows are streamed, by whether the weights have contiguous columns and x is int8.
+_FEW_ROWS = {(False, False): 16, (False, True): 6, (True, False): 16, (True, True): 12}
+_DECODED_ROWS = 8  # each pass decodes quantised weights again
 _UNITS = 4  # for each thread, at least
 _BYTE_COST, _VECTOR_COST = 0.05, 0.2
 
@@ -80,10 +82,12 @@ def alike(plan: Plan, stack: Stack, axis: int = 2) -> Stack:
         return [copied(view) for view in stack]
 
 
-def _few_rows(groups: Groups, weights: StackedWeights, depth: int) -> int:
-    if groups.cuts_depth or weights.group % GRANULE or not depth:
+def _few_rows(groups: Groups, weights: StackedWeights, x: View) -> int:
+    if groups.cuts_depth or weights.group % GRANULE or not x.shape[1]:
         return 0
-    return _DOT_ROWS if weights.by_columns else _AXPY_ROWS
+    return (
+        _DECODED_ROWS if weights.scales else _FEW_ROWS[bool(weights.by_columns), x.dtype.is_integer]
+    )
 
 
 def _results(
@@ -117,7 +121,7 @@ def grouped_product(
     with plan.scope():
         scales, offsets = (s and alike(plan, s) for s in (weights.scales, weights.offsets))
         weights = weights._replace(scales=scales, offsets=offsets)
-        few, tiles = _few_rows(groups, weights, depth), choose_tiles(x, weights, columns, sums)
+        few, tiles = _few_rows(groups, weights, x), choose_tiles(x, weights, columns, sums)
         is_packed = rows > few and not (few and scales and weights.strips)
         nc = round_up(apply(min, columns, streamed.NC), tiles.unit)
         cuts = Cuts(
@@ -126,7 +130,7 @@ def grouped_product(
         )  # fmt: skip
         x = alike(plan, [x.unsqueeze(0)])[0].select(0, 0) if few else x
         table = schedule(plan, groups, cuts, tiles.tile.rows if is_packed else 1)
-        active = groups.count if groups.cuts_depth else apply(min, groups.count, rows)
+        active = groups.number if groups.cuts_depth else apply(min, groups.number, rows)
         items = (active + rows // MC) * ceil_div(columns, tiles.nc) + cuts.least_units
         job = _Job(
             x=matrices([x.unsqueeze(0)]), b=weight_matrices(weights), columns=columns, items=items,

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    INT64, Fault, In, Out, Plan, Struct, Table, Value, Var, View, assign, greater, lesser, loop,
-    stop_if, struct_at, subroutine, traced_kernel, when, where,
+    INT64, Fault, In, Out, Plan, Struct, Table, Value, Var, View, assign, greater, index, lesser,
+    loop, stop_if, struct_at, subroutine, traced_kernel, when, where,
 )  # fmt: skip
 from aclops.codegen.structs import kind_of
 from aclops.core.sizes import apply
 from aclops.kernels.elementwise.copy import dense
 
 NO_GROUP = -1
+_STREAMED_SUMS = 1 << 14  # of a unit. More would leave the L2 cache.
 
 
 class Groups(NamedTuple):
@@ -23,7 +24,7 @@ class Groups(NamedTuple):
     cuts_depth: bool = False  # each group has all the rows, and its own part of the depth
 
     @property
-    def count(self) -> int:
+    def number(self) -> int:
         return self.listed.size if self.listed else 1
 
 
@@ -40,15 +41,15 @@ class RowBlock(Struct):
 
 
 class Cuts(Struct):
-    rows: int
-    columns: int
-    depth: int
-    mc: int
-    few_rows: int  # so many are streamed
-    nc: int
-    streamed_nc: int
-    nr: int  # divides each width
-    least_units: int
+    rows: Any
+    columns: Any
+    depth: Any
+    mc: Any
+    few_rows: Any  # so many are streamed
+    nc: Any
+    streamed_nc: Any
+    nr: Any  # divides each width
+    least_units: Any
 
 
 def _shares(total: Value, most: Value, unit: Value | int) -> Value:
@@ -89,7 +90,8 @@ def _schedule(
     done.value, share = 0, (cuts.columns + parts - 1) // parts
     for number in loop(0, used.value):
         block = blocks[number]
-        widest = where(block.height <= cuts.few_rows, cuts.streamed_nc, cuts.nc)
+        streamed = lesser(cuts.streamed_nc, index(_STREAMED_SUMS) // block.height)
+        widest = where(block.height <= cuts.few_rows, streamed, cuts.nc)
         block.unit, block.width = done.value, _shares(cuts.columns, lesser(widest, share), cuts.nr)
         done.value += (cuts.columns + block.width - 1) // block.width
     table[0], table[1] = used.value, done.value
@@ -97,7 +99,7 @@ def _schedule(
 
 def schedule(plan: Plan, groups: Groups, cuts: Cuts, mr: int) -> View:
     """The table of blocks. The widths of `cuts` are multiples of its `nr`."""
-    rows, count, listed = cuts.rows, groups.count, groups.listed
+    rows, count, listed = cuts.rows, groups.number, groups.listed
     most = (count if groups.cuts_depth else 1) * (rows // cuts.mc + 1)
     most += 0 if groups.cuts_depth else apply(min, count, rows)
     table = plan.scratch((2 + most * kind_of(RowBlock).words,), INT64)

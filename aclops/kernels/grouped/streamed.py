@@ -21,7 +21,7 @@ from aclops.kernels.grouped.stacks import (
 from aclops.kernels.iter.tiling import Cursor
 
 NC = 4096
-_HEIGHTS = (1, 2, 3, 4, 6, 8, 12)  # that have a microkernel each
+_HEIGHTS = (1, 2, 3, 4, 6, 8, 12, 16)  # that have a microkernel each
 _SLACK = 256  # columns, for the whole tiles at an edge
 _DEPTH, _AXPY_DEPTH = 8192, 1024  # of a chunk
 

@@ -64,9 +64,8 @@ class _Cause(str):
 
 
 def _memory(address: int, size: int) -> Array:
-    return np.frombuffer(
-        (ctypes.c_char * size).from_address(address) if size else bytearray(), np.uint8
-    )
+    memory: Any = (ctypes.c_char * size).from_address(address) if size else bytearray()
+    return np.frombuffer(memory, np.uint8)
 
 
 def _pieces(address: int, side: Any, row_bytes: int, ranks: int, verb: str) -> list[Array]:
@@ -92,7 +91,6 @@ def _move(call: Any) -> None:
     group.swap(call.tag, sends * group.size if call.repeats else sends, receives)
 
 
-@ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 def _run(address: int) -> int:
     try:
         _move(kind_of(_Exchange).ctype.from_address(address))
@@ -103,8 +101,9 @@ def _run(address: int) -> int:
     return 0
 
 
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(_run)
 _TRANSPORT = Routine(
-    "exchange", ctypes.cast(_run, ctypes.c_void_p).value or 0, prototype_of(_Transport)
+    "exchange", ctypes.cast(_CALLBACK, ctypes.c_void_p).value or 0, prototype_of(_Transport)
 )
 
 

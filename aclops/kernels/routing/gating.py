@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
-    FLOAT32, INT32, In, Out, Plan, Ptr, Struct, Value, Var, View, at, constant, fold, greater,
+    FLOAT32, INT32, In, Out, Plan, Ptr, Struct, Value, Var, at, constant, fold, greater,
     iota, isnan, lanes_of, lesser, loop, traced_kernel, vectors, when, where,
 )  # fmt: skip
 from aclops.codegen.math.exponential import exp, sigmoid
@@ -26,12 +26,17 @@ class Gate(NamedTuple):
 
 
 class Settings(Struct):
-    experts: int
-    k: int
-    groups: int
-    kept_groups: int
+    experts: Any
+    k: Any
+    groups: Any
+    kept_groups: Any
     scale: float
     eps: float
+
+
+def _single(number: Any) -> Value:
+    rounded: Value = number.to(FLOAT32)
+    return rounded
 
 
 def _key(x: Value) -> Value:
@@ -40,7 +45,8 @@ def _key(x: Value) -> Value:
 
 
 def _score(key: Value) -> Value:
-    return (key ^ (key >> 31 & _TOP)).bits(FLOAT32)
+    bits: Value = key ^ (key >> 31 & _TOP)
+    return bits.bits(FLOAT32)
 
 
 def _each(count: Value) -> Iterator[tuple[Value, int, Value | None]]:
@@ -127,11 +133,11 @@ def _gate_rows(
         for j in loop(0, k):
             share = picked[j]
             if gate.scores == "sigmoid":
-                share /= total.value + settings.eps.to(FLOAT32)
-            weights[row * k + j] = share * settings.scale.to(FLOAT32)
+                share /= total.value + _single(settings.eps)
+            weights[row * k + j] = share * _single(settings.scale)
 
 
-def gate_rows(plan: Plan, gate: Gate, settings: Settings, rows: int, **views: View | None) -> None:
+def gate_rows(plan: Plan, gate: Gate, settings: Settings, rows: int, **views: Any) -> None:
     """The views are the kernel's, and contiguous."""
     scratch = plan.scratch((3, settings.experts), FLOAT32, per_worker=True)
     cost = settings.experts * (0.8 + 0.06 * settings.k) + 10 * (settings.k + 2 * settings.groups)
@@ -153,7 +159,7 @@ def gating_gradient(
         for j in loop(row * k, (row + 1) * k):
             total.value += own[chosen[j]]
             dot.value += grad[j] * own[chosen[j]]
-        divisor = total.value + settings.eps.to(FLOAT32)
+        divisor = total.value + _single(settings.eps)
         for i, lanes, mask in _each(experts):
             first = constant(0, FLOAT32) if is_sigmoid else -dot.value
             (scratch + i).store(first.spread(lanes), mask)
@@ -164,5 +170,5 @@ def gating_gradient(
         for i, lanes, mask in _each(experts):
             score = (own + i).load(lanes, mask)
             slope = score * (1 - score) if is_sigmoid else score
-            found = (scratch + i).load(lanes, mask) * slope * settings.scale.to(FLOAT32)
+            found = (scratch + i).load(lanes, mask) * slope * _single(settings.scale)
             (out + (row * experts + i)).store(found, mask)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from aclops.codegen.dsl import (
-    INT64, In, Out, Plan, Struct, Value, Var, View, fill_bytes, greater, lesser, loop,
+    INT64, In, Out, Plan, Struct, Value, Var, View, fill_bytes, greater, index, lesser, loop,
     traced_kernel, when, where, zero_bytes,
 )  # fmt: skip
 from aclops.kernels.elementwise.copy import dense, dense_output
@@ -55,7 +55,7 @@ def _place(
     begin: Value, end: Value, ranked: In, order: In, rows: Out, slots: Out, counts: Out,
     limits: Limits,
 ) -> None:  # fmt: skip
-    capacity, done = limits.capacity, Var(0)
+    capacity, done = index(limits.capacity), Var(0)
     zero_bytes(counts, 8 * limits.experts)
     fill_bytes(slots, 255, 8 * where(capacity > 0, capacity * limits.experts, limits.slots))
     for n in loop(0, limits.slots):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclops.codegen.dsl import (
     INT64, UINT8, In, InAddress, Out, OutAddress, Plan, Struct, Value, Var, View, at,
@@ -118,7 +118,8 @@ def sum_terms(
         return
     (tokens, width), count = out.shape, terms.picks.size
     with plan.together():
-        given = {k: v and dense(plan, v) for k, v in terms._asdict().items() if k != "share"}
+        views = {name: view for name, view in terms._asdict().items() if name != "share"}
+        given: dict[str, Any] = {name: view and dense(plan, view) for name, view in views.items()}
         skips = [dense(plan, skip) for skip in skips]
     cost = _ROW_COST + (1 + count / tokens) * width * terms.rows.dtype.compute.size * _BYTE_COST
     with dense_output(plan, out) as to:

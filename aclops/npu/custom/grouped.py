@@ -38,7 +38,7 @@ def _product(
     return list(F.grouped_matmul(x, weight, *factors, group_list, *settings))
 
 
-class _Differentiable(torch.autograd.Function):
+class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     """For one x of floats, and stacked weights or a list that cuts K."""
 
     @staticmethod
@@ -57,7 +57,7 @@ class _Differentiable(torch.autograd.Function):
 
         def product(left: Any, right: Any, group_type: int) -> Any:
             own = settings | {"group_type": group_type, "output_dtype": None}
-            return _Differentiable.apply(left, right, None, groups, own)  # type: ignore[no-untyped-call]
+            return _Differentiable.apply(left, right, None, groups, own)
 
         if settings["group_type"] == 2:
             found = (
@@ -86,7 +86,7 @@ def _recorded(x: Any, weight: Any, factors: dict[str, Any], groups: Any, setting
         require(len(x) == 1, f"group_list is set, so x must have one tensor, but has {len(x)}")
         right = weight[0] if settings["group_type"] == 2 else _stacked(weight, 2)
         added = _stacked(bias, 1) if bias else None
-        return [_Differentiable.apply(x[0], right, added, groups, settings)]  # type: ignore[no-untyped-call]
+        return [_Differentiable.apply(x[0], right, added, groups, settings)]
     rights = weight[0] if weight[0].ndim == 3 else weight
     biases = (bias[0] if weight[0].ndim == 3 else bias) if bias else [None] * len(x)
     found = [

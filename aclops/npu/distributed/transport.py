@@ -77,7 +77,7 @@ class Transport:
 
     def swap(self, tag: int, sends: Sequence[Any], receives: Sequence[Any]) -> None:
         """For the fused collectives, whose buffers are arrays of bytes."""
-        self.agree(tag, *([part.size for part in side] for side in (sends, receives)), None)
+        self.agree(tag, [part.size for part in sends], [part.size for part in receives], None)
         self.exchange(*([torch.from_numpy(part) for part in side] for side in (receives, sends)))
 
     def reduced(self, parts: Sequence[Any], op: Any, factor: float) -> Any:

@@ -220,7 +220,7 @@ def moe_distribute_dispatch(
         Result((rows,), FLOAT32) if quant_mode else None,
         Result((max(slots, 128 * rows) if assists else slots,), INT32),
         Result((experts.local,), INT64), Result((moe_expert_num + spare,), INT32), None,
-        expert_scales and Result((rows,), FLOAT32),
+        Result((rows,), FLOAT32) if expert_scales else None,
     ]  # fmt: skip
     return Node(results, lower, selects=True, communicates=True)
 

@@ -76,7 +76,7 @@ def all_to_all_grouped_matmul(
 
     columns = product(blank(gmm_x, *shape), View(0, INT64, (experts,), (1,))).columns
     results = [
-        Result((shape[0], columns), gmm_x.dtype), shared and result_of(shared),
+        Result((shape[0], columns), gmm_x.dtype), result_of(shared) if shared else None,
         Result(shape, gmm_x.dtype) if permute_out_flag else None,
     ]  # fmt: skip
     return Node(results, lower, widens=True, communicates=True)

@@ -82,7 +82,7 @@ def _together(
     if groups.cuts_depth:
         refuse(" for group_type 2", *(view for views in factors for view in views))
     product = Product(x[0], weight, groups, factors)
-    shape = (*[groups.count] * groups.cuts_depth, product.rows, product.columns)
+    shape = (*[groups.number] * groups.cuts_depth, product.rows, product.columns)
     return Node(
         [[product.result(shape, dtype)]], lambda plan, outs: product.lower(plan, *outs),
         converts=True,
@@ -223,12 +223,12 @@ def grouped_matmul_add(
     same_dtype(x, weight)
     (depth, rows), columns = x.shape, weight.shape[1]
     check_shape(weight, (depth, columns))
-    shape = groups.count, rows, columns
-    check_shape(y, (groups.count * rows, columns) if y.ndim == 2 else shape)
+    shape = groups.number, rows, columns
+    check_shape(y, (groups.number * rows, columns) if y.ndim == 2 else shape)
 
     def lower(plan: Plan) -> None:
         weights = StackedWeights(alike(plan, [weight.unsqueeze(0)]), False)
-        old = y if y.ndim == 3 else y.split(0, groups.count, rows)
+        old = y if y.ndim == 3 else y.split(0, groups.number, rows)
         with dense_output(plan, old) as new:
             grouped_product(plan, new, x.move(0, 1), weights, groups, lambda a, b: a + b, [[old]])
 

@@ -95,7 +95,7 @@ def moe_token_permute_with_routing_map(
             take_rows(plan, weights, flat(plan, probs), places)
 
     first = Result((rows, tokens.shape[1]), tokens.dtype)
-    results = first, probs and Result((rows,), probs.dtype), Result((rows,), INT32)
+    results = first, Result((rows,), probs.dtype) if probs else None, Result((rows,), INT32)
     return Node(results, lower, selects=True)
 
 
@@ -135,7 +135,7 @@ def moe_token_permute_with_routing_map_grad(
 
     results = (
         Result((tokens_num, width), grad.dtype),
-        probs_grad and Result(shape, probs_grad.dtype),
+        Result(shape, probs_grad.dtype) if probs_grad else None,
     )
     return Node(results, lower, widens=True)
 
@@ -198,7 +198,9 @@ def moe_token_unpermute_with_routing_map(
                 copy(plan, target, source)
 
     first, index = Result((tokens, width), permuted_tokens.dtype), Result((rows,), INT32)
-    return Node([first, index, index, probs and Result((rows,), probs.dtype)], lower, widens=True)
+    return Node(
+        [first, index, index, Result((rows,), probs.dtype) if probs else None], lower, widens=True
+    )
 
 
 @operator(
@@ -246,5 +248,5 @@ def moe_token_unpermute_with_routing_map_grad(
             dot_rows(plan, dots, permuted_tokens, listed, grad, owners)
             _spread(plan, to_probs, dots, numbers, places)
 
-    results = Result((rows, width), grad.dtype), probs and Result(probs.shape, probs.dtype)
+    results = Result((rows, width), grad.dtype), Result(probs.shape, probs.dtype) if probs else None
     return Node(results, lower, widens=True)

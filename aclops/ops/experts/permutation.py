@@ -140,7 +140,7 @@ def moe_token_unpermute_grad(
         if to_probs and permuted_tokens:
             dot_rows(plan, to_probs, permuted_tokens, picks, grad, k)
 
-    results = Result((rows, width), grad.dtype), probs and Result(probs.shape, probs.dtype)
+    results = Result((rows, width), grad.dtype), Result(probs.shape, probs.dtype) if probs else None
     return Node(results, lower, widens=True)
 
 

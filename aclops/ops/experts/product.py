@@ -87,7 +87,7 @@ class Product:
         self.group = self._group_size()
 
     def _read_weights(self, weight: Sequence[View], transposed: bool) -> None:
-        x, count = self.x, self.groups.count
+        x, count = self.x, self.groups.number
         pairs = [as_matrix(view, transposed=transposed) for view in weight]
         (first, self._strips), self._is_stacked = pairs[0], pairs[0][0].ndim == 3
         check_rank(first, *([2] if self.groups.cuts_depth or len(pairs) > 1 else [2, 3]))
@@ -110,10 +110,11 @@ class Product:
         self.columns = columns * (1 if self._is_down else self._values)
         if first.dtype.is_float or self.groups.cuts_depth:
             same_dtype(x, first)
+        require(not (self._strips and self.groups.cuts_depth), "group_type 2 takes no FRACTAL_NZ")
 
     def _stack(self, views: Sequence[View]) -> Stack:
         """Each as (groups, rows, N)."""
-        count = self.groups.count
+        count = self.groups.number
         is_stacked = len(views) == 1 and (self._is_stacked or count > 1)
         stack = []
         for view in views:
@@ -169,6 +170,7 @@ class Product:
 
     def result(self, shape: Shape, dtype: DType | None = None) -> Result:
         """For the dtype that the caller asks for."""
+        allowed: tuple[DType, ...]
         if self.x.dtype.is_float:
             allowed = (self.x.dtype, FLOAT32) if self.x.dtype in HALVES else (self.x.dtype,)
         elif not self._factors.scale:
@@ -230,7 +232,7 @@ class Product:
                     value += next(given).to(FLOAT32) * next(given).to(FLOAT32)
             return encode(value, INT8) if rounds else value
 
-        count = self.groups.count if self.groups.cuts_depth else 1
+        count = self.groups.number if self.groups.cuts_depth else 1
         with dense_output(plan, out) as target:
             grouped_product(
                 plan, target.reshape((count, self.rows, self.columns)), x,

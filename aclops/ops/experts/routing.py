@@ -159,7 +159,7 @@ def moe_init_routing_v3(
             return
         if quant_mode >= 0:
             tokens, own = plan.scratch(x.shape, INT8), plan.scratch(x.shape[:1], FLOAT32)
-        if quant_mode == 1:
+        if quant_mode == 1 and own:
             quantise_rows(plan, tokens, own, x, scale)
         elif quant_mode == 0 and scale:
             factors = map(one_number, (scale, offset or plan.constant(0, FLOAT32)))
@@ -174,7 +174,7 @@ def moe_init_routing_v3(
         keys = expert_idx
         if row_idx_type:  # the entries that are dropped come last
             keys, last = plan.scratch(keys.shape, keys.dtype), keys.dtype.limits[1]
-            sources = [expert_idx, integer(first)]
+            sources = expert_idx, integer(first)
             map_elements(plan, lambda e, low: where(e.to(INT64) < low, last, e), [keys], sources)
         ranked, order = sort_slots(plan, keys)
         placed = place_slots(plan, ranked, order, limits)
