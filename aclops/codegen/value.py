@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -25,12 +26,19 @@ def vector_type(element: str, lanes: int) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
+@cache
+def _type_of(dtype: DType, lanes: int) -> str:
+    return vector_type(element_type(dtype), lanes)
+
+
 def _binary(
     floats: str, signed: str, unsigned: str, bools: str = "", *, swap: bool = False
 ) -> Callable[[Value, Operand], Value]:
+    opcodes = {"f": floats, "i": signed, "u": unsigned, "b": bools}
+
     def method(self: Value, other: Operand) -> Value:
         a, b = unify(other, self) if swap else unify(self, other)
-        opcode = {"f": floats, "i": signed, "u": unsigned, "b": bools}.get(a.dtype.kind)
+        opcode = opcodes.get(a.dtype.kind)
         if not opcode:
             raise TypeError(f"{floats or signed} is not defined for {a.dtype}")
         dtype = BOOL if "cmp" in opcode else a.dtype
@@ -59,14 +67,14 @@ class Value:
 
     @property
     def type(self) -> str:
-        return vector_type(element_type(self.dtype), self.lanes)
+        return _type_of(self.dtype, self.lanes)
 
     @property
     def typed(self) -> tuple[str, str]:
         return self.type, self.ref
 
     def __str__(self) -> str:
-        return f"{self.type} {self.ref}"
+        return f"{_type_of(self.dtype, self.lanes)} {self.ref}"
 
     def __bool__(self) -> bool:
         raise TypeError("a traced value has no truth value: use where() or when()")
@@ -287,16 +295,20 @@ def constant(number: complex, dtype: DType, lanes: int = 1) -> Value:
 
 def index(number: Value | int) -> Value:
     """An integer as int64."""
+    if type(number) is int and abs(number) < 1 << 63:  # tracing is part of every warm start
+        return Value(INT64, 1, str(number))
     return number.to(INT64) if isinstance(number, Value) else constant(number, INT64)
 
 
 def unify(*operands: Operand) -> list[Value]:
     """The operands as values of one dtype and length. Python integers alone are int64."""
-    values = [operand for operand in operands if isinstance(operand, Value)]
-    dtype = values[0].dtype if values else INT64
-    if any(value.dtype is not dtype for value in values):
-        raise TypeError(f"mixed dtypes {[value.dtype for value in values]}: convert with to()")
-    lanes = max((value.lanes for value in values), default=1)
+    dtype, lanes = None, 1
+    for value in operands:
+        if isinstance(value, Value):
+            if dtype is not None and value.dtype is not dtype:
+                raise TypeError(f"mixed dtypes {[dtype, value.dtype]}: convert with to()")
+            dtype, lanes = value.dtype, max(lanes, value.lanes)
+    dtype = dtype or INT64
     return [
         operand.spread(lanes) if isinstance(operand, Value) else constant(operand, dtype, lanes)
         for operand in operands

@@ -24,19 +24,19 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return 8 * self.size
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.kind == "f"
 
-    @property
+    @cached_property
     def is_complex(self) -> bool:
         return self.kind == "c"
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind in "iu"
 
@@ -45,12 +45,12 @@ class DType:
         """Its place on the ladder bool, integer, float, complex."""
         return {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}[self.kind]
 
-    @property
+    @cached_property
     def compute(self) -> DType:
         """The type that arithmetic is done in."""
         return FLOAT32 if self in HALVES else self
 
-    @property
+    @cached_property
     def real(self) -> DType:
         """The type of the real part."""
         return sized("f", self.size // 2) if self.is_complex else self

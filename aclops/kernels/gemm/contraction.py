@@ -15,7 +15,7 @@ from aclops.kernels.gemm.patches import Reach
 from aclops.kernels.gemm.winograd import OUTPUTS, TAPS
 
 # With fewer channels or rows, Winograd's transforms cost more than they save.
-_WINOGRAD_CHANNELS, _WINOGRAD_ROWS = 64, 96
+_WINOGRAD_CHANNELS, WINOGRAD_ROWS = 64, 96
 _WIDE = 64
 
 
@@ -79,7 +79,7 @@ def _permuted(view: View, order: Sequence[int]) -> View:
 def winograd_axis(work: Contraction) -> int | None:
     shape = work.shape
     depth, rows = math.prod(shape[DEPTH:COLUMNS]), math.prod(shape[:DEPTH])
-    is_large = min(depth // TAPS, shape[COLUMNS]) >= _WINOGRAD_CHANNELS and rows >= _WINOGRAD_ROWS
+    is_large = min(depth // TAPS, shape[COLUMNS]) >= _WINOGRAD_CHANNELS and rows >= WINOGRAD_ROWS
     for axis, reach in enumerate(work.reaches if is_large and work.out.dtype.size <= 4 else ()):
         is_plain = (shape[reach.minor], reach.step, abs(reach.dilation)) == (TAPS, 1, 1)
         if is_plain and reach.major < DEPTH and shape[reach.major] >= OUTPUTS:

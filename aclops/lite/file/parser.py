@@ -17,6 +17,7 @@ from aclops.lite.file.schema import OPERATORS, TABLES, UNKNOWN, Field, defaults,
 _MAX_ENTRIES = {"Tensor": MAX_TENSORS, "CNode": MAX_NODES, "SubGraph": MAX_NODES}
 _MAX_TABLES, _MAX_TEXT = 64, 1 << 16  # in any other vector, and in a string
 _LAYOUTS = {"?": "?", "i1": "b", "u1": "B", "i4": "i", "u4": "I", "i8": "q", "f4": "f", "f8": "d"}
+_PARAM_SIZES = np.array([np.dtype(field.scalar).itemsize for field in TABLES["QuantParam"]])
 _TABLE_COST = 8  # its offset, and that of its vtable
 
 
@@ -93,20 +94,30 @@ class Parser:
         places = (place + 4 + 4 * k + offset for k, offset in enumerate(offsets.tolist()))
         return [self._table(entry, field.kind) for entry in places]
 
-    def _gather(self, places: Any, dtype: Any) -> Any:
+    def _everywhere(self, dtype: Any) -> Any:
+        """The number that starts at each byte."""
         count = max(self._size - np.dtype(dtype).itemsize + 1, 0)
-        if places.size and not 0 <= places.min() <= places.max() < count:
+        return np.ndarray(count, dtype, self._data, strides=(1,))
+
+    def _gather(self, places: Any, dtype: Any) -> Any:
+        numbers = self._everywhere(dtype)
+        if places.size and not 0 <= places.min() <= places.max() < numbers.size:
             raise _outside()
-        return np.ndarray(count, dtype, self._data, strides=(1,))[places]
+        return numbers[places]
 
     def _quant_params(self, places: Any) -> Any:
         """A field at a time, for all the tables."""
         self._spend(_TABLE_COST * places.size)
         found, vtables = quant_params(places.size), places - self._gather(places, "<i4")
-        sizes = self._gather(vtables, "<u2")
-        for slot, field in enumerate(TABLES["QuantParam"]):
-            rows = np.flatnonzero(sizes >= 6 + 2 * slot)
-            offsets = self._gather(vtables[rows] + (4 + 2 * slot), "<u2")
-            rows, offsets = rows[offsets > 0], offsets[offsets > 0]
-            found[field.name][rows] = self._gather(places[rows] + offsets, field.scalar)
+        entries = 4 + 2 * np.arange(len(_PARAM_SIZES))
+        is_listed = self._gather(vtables, "<u2")[:, None] >= entries + 2
+        offsets = self._gather(vtables[:, None] + entries * is_listed, "<u2") * is_listed
+        is_given = offsets > 0
+        starts = (places[:, None] + offsets) * is_given
+        if (starts + _PARAM_SIZES).max(initial=0) > self._size:
+            raise _outside()
+        for slot in np.flatnonzero(is_given.any(0)).tolist():
+            field = TABLES["QuantParam"][slot]
+            values = self._everywhere(field.scalar)[starts[:, slot]]
+            np.copyto(found[field.name], values, where=is_given[:, slot])
         return found

@@ -250,5 +250,8 @@ def defaults(table: str) -> dict[str, Any]:
     return {field.name: field.default for field in TABLES[table]}
 
 
+_DEFAULT_PARAM = np.array([tuple(defaults("QuantParam").values())], QUANT_PARAM)
+
+
 def quant_params(count: int) -> Any:
-    return np.full(count, np.array(tuple(defaults("QuantParam").values()), QUANT_PARAM))
+    return _DEFAULT_PARAM.repeat(count)

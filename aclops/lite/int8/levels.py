@@ -50,7 +50,10 @@ def levels_of(graph: Graph, number: int) -> Levels:
 
 def table(*rows: Any) -> list[Any]:
     """Traced float32 tensors of one shape, which are one operand of the launch."""
-    stacked = current().tensor(np.array(np.broadcast_arrays(*rows), FLOAT32), "the scales")
+    values = np.empty((len(rows), *np.broadcast(*rows).shape), FLOAT32)
+    for k, row in enumerate(rows):
+        values[k] = row
+    stacked = current().tensor(values, "the scales")
     return [stacked[k, ...] for k in range(len(rows))]
 
 

@@ -14,12 +14,14 @@ from aclops.kernels.conv.nhwc.filters import packing
 from aclops.kernels.conv.nhwc.problem import Problem
 from aclops.kernels.elementwise.copy import dense
 from aclops.kernels.elementwise.map import map_elements
+from aclops.kernels.gemm.contraction import WINOGRAD_ROWS
 from aclops.kernels.gemm.epilogue import PLAIN, Epilogue
 from aclops.kernels.gemm.microkernels import TABLE, Microkernel, widening
 
 _TO_NHWC = 0, 2, 3, 1
 _MAX_WORK = 32  # of an epilogue, of which a microkernel has a copy for each row
-_MAX_FLOAT_DEPTH = 1536  # longer sums are more accurate in the blocked GEMM's chunks
+# Longer sums are more accurate in the blocked GEMM's chunks. The second is for one that may round.
+_MAX_FLOAT_DEPTH = 1536, 4608
 _MAX_EXACT_TAPS = 256
 _MAX_BAND = 1 << 20  # the elements that one line of the output reads
 
@@ -65,10 +67,19 @@ def add_for_inference(plan: Plan, problem: Problem, may_round: bool) -> bool:
         return True
     is_wide = weight.shape[0] // problem.groups >= lanes_of(FLOAT32) and weight.shape[3] > 1
     band = band_size(problem.out.shape[2], weight.move(3, 1).shape[1:], problem.windows)
-    is_small = weight.size // weight.shape[0] <= _MAX_FLOAT_DEPTH and band <= _MAX_BAND
-    is_strided = any(window.stride > 1 for window in problem.windows)
-    may_transform = may_round and not is_strided and 3 in weight.shape[1:3]
-    if found := is_wide and is_small and not may_transform and direct.suits(problem):
+    is_short = weight.size // weight.shape[0] <= _MAX_FLOAT_DEPTH[may_round]
+    # The blocked GEMM has Winograd's method on one axis.
+    has_axis = any(
+        n == 3 and w.stride == 1 for n, w in zip(weight.shape[1:], problem.windows, strict=False)
+    )
+    is_left = may_round and has_axis and math.prod(problem.out.shape[:3]) >= WINOGRAD_ROWS
+    if (
+        found := is_wide
+        and is_short
+        and band <= _MAX_BAND
+        and not is_left
+        and direct.suits(problem)
+    ):
         direct.add_direct(plan, problem, "convolution")
     return found
 
