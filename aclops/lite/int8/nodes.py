@@ -95,7 +95,7 @@ def _dynamic(graph: Graph, node: Node, at: Site, operands: list[Any]) -> Any:
 
 def _summed(graph: Graph, node: Node, at: Site, operands: list[Any]) -> Any:
     """None unless it has the form that the integer kernels take."""
-    x, weight, bias = [*operands, None][:3]
+    x, weight, bias = *operands[:2], operands[2] if len(operands) > 2 else None
     numbers = *node.inputs[:2], node.outputs[0]
     if not all(_has_levels(graph.tensors[number]) for number in numbers):
         return None

@@ -36,8 +36,8 @@ def _pack_filter(
                     terms = (weight + ((row * runs + run) * length + k)).load(lanes * kr, mask)
                     at(square + n * lanes, kernel.right).store(terms)
                 turned = transpose([(square + n * lanes).load(lanes) for n in range(lanes)])
-                for n, word in enumerate(turned):
-                    (square + n * lanes).store(word)
+                for place, word in enumerate(turned):
+                    (square + place * lanes).store(word)
                 for n in loop(0, lesser(words - k // kr, lanes)):
                     (panels + to.value).store(word := (square + n * lanes).load(lanes))
                     to.value += nr
