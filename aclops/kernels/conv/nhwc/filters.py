@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 
 from aclops.codegen.dsl import (
-    INT32, In, Out, Plan, Value, Var, View, at, ceil_div, constant, first_lanes, lanes_of, lesser,
-    local, loop, round_up, traced_kernel, transpose, vectors,
+    INT32, In, Out, Plan, Value, Var, View, at, ceil_div, constant, first_lanes, greater, lanes_of,
+    lesser, local, loop, round_up, traced_kernel, transpose, vectors,
 )  # fmt: skip
 from aclops.kernels.conv.nhwc.problem import Problem
 from aclops.kernels.elementwise.copy import dense
@@ -46,7 +46,7 @@ def _pack_filter(
                         total.value = kernel.add(total.value, ones, word)
         start = total.value * (-padding).to(sums)
         if bias is not None:
-            inside = first_lanes(lesser(columns - left, lanes), lanes)
+            inside = first_lanes(greater(lesser(columns - left, lanes), 0), lanes)
             start += (bias + (group * columns + left)).load(lanes, inside).to(sums)
         (starts + column).store(start)
 
