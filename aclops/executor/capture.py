@@ -7,7 +7,8 @@ of a task group.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,19 +117,19 @@ def _inputs(task: Any) -> list[Any]:
 
 
 class _Span(NamedTuple):
-    recording: Recording
+    recording: Callable[[], Any]  # a graph's own spans must not keep its memory alive
     program: Program
     parts: list[Task]
 
     def again(self) -> Replay:
-        return Replay(*self)
+        return Replay(self.recording(), self.program, self.parts)
 
 
 class TaskGroup(Handle):
     """A span of a graph that an update can replace. It is also the C handle."""
 
     def __init__(self, graph: Recording) -> None:
-        self._live, self._graph = True, graph
+        self._live, self._graph = True, weakref.ref(graph)
         self._start = self._stop = len(graph._parts)
         self._span: _Span | None = None  # known once the capture ends
 
@@ -144,13 +145,14 @@ class _GroupReplay(Replay):
     """It runs what the group has when the stream gets here, so an update may follow its launch."""
 
     def __init__(self, group: TaskGroup, span: _Span) -> None:
-        super().__init__(*span)
+        super().__init__(span.recording(), span.program, span.parts)
         self._group, self._is_settled, self.is_brief = group, False, False
 
     def _settle(self) -> None:
         if not self._is_settled and self.memory and (span := self._group._span):
-            self.call, self.program, self.memory = span.recording, span.program, (span.parts, None)
-            for lease in leases_of(span.recording._lent):
+            self.call, self.program = span.recording(), span.program
+            self.memory = span.parts, None
+            for lease in leases_of(self.call._lent):
                 lease.check()
         self._is_settled = True
 
@@ -261,7 +263,7 @@ class Recording(Handle):
         plan.launch(
             replay, 1, sum(self._nanoseconds[start:stop]), entries=self._entries[start:stop]
         )
-        return _Span(self, _Replay(plan, parts), parts)
+        return _Span(weakref.ref(self), _Replay(plan, parts), parts)
 
     def _finish(self) -> None:
         """A group that is still open is plain work, since nobody has its handle."""
@@ -280,10 +282,11 @@ class Recording(Handle):
 
     def _finish_update(self) -> None:
         """The group changes when the stream gets there."""
-        stream = self._origin
+        stream, group, self._replaces = self._origin, self._replaces, None
         self._finish()
-        assert self._replaces and self._sections
-        stream._submit(_Update(self._replaces, self._sections[0]), is_small=True)
+        assert group and self._sections
+        span = self._sections[0]._replace(recording=lambda: self)
+        stream._submit(_Update(group, span), is_small=True)
 
     def _replay(self, stream: Any) -> None:
         if self._sections is None:
@@ -291,7 +294,7 @@ class Recording(Handle):
         self._check_memory()
         for group in self._groups:
             if group._span:
-                group._span.recording._check_memory()
+                group._span.recording()._check_memory()
         for section in self._sections:
             is_small = (
                 section.program.is_small if type(section) is _Span else type(section) is Signal

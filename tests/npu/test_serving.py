@@ -1,6 +1,7 @@
 """The functions of `torch_npu` for serving, called as model servers call them."""
 
 import runpy
+import weakref
 from pathlib import Path
 
 import pytest
@@ -211,6 +212,10 @@ def test_a_graph_takes_new_lengths_and_no_more_memory():
         assert_close(total.cpu(), QUERY * 2 + decoded(lengths))
         reserved.add(torch.npu.memory_reserved())
     assert len(reserved) == 1
+    recording = weakref.ref(graph._recording)
+    torch.npu.synchronize()
+    del graph
+    assert recording() is None
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,8 @@ def graph_task_update_begin(stream: Any, handle: TaskGroup) -> None:
     queue = streams.queue_of(stream)
     state.succeed(acl.aclmdlRICaptureTaskUpdateBegin(queue, handle))
     # The graph's own idle blocks may hold its intermediates. Updates run in turn, so they share.
-    memory.pools[queue._capture] = memory.pools.get(handle._graph), "updates"
+    graph = handle._graph()
+    memory.pools[queue._capture] = graph and memory.pools.get(graph), "updates"
 
 
 def graph_task_update_end(stream: Any) -> None:
