@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from aclops.codegen.halves import rounded
@@ -16,7 +17,6 @@ from aclops.core.view import View
 from aclops.kernels.elementwise.copy import dense, dense_output
 from aclops.kernels.elementwise.map import identity, map_elements
 from aclops.kernels.gemm.matmul import matmul
-from aclops.kernels.iter.expression import Expression
 from aclops.kernels.quant.codes import encode
 from aclops.kernels.quant.scaled import dequantising, plain_scale
 from aclops.ops.activation.curves import FAST_GELU, SILU, gelu_curve
@@ -31,7 +31,7 @@ def _relu(x: Value) -> Value:
     return greater(0, x)
 
 
-_ACTIVATIONS: dict[object, Expression] = {
+_ACTIVATIONS: dict[object, Callable[[Value], Value]] = {
     "relu": _relu,
     "gelu": gelu_curve("none").value,
     "silu": SILU.value,
@@ -74,7 +74,9 @@ class _Linear(NamedTuple):
         if self.bias and x.dtype is not INT8:
             check_dtype(self.bias.name, self.bias.dtype, VALUES)
 
-    def apply(self, plan: Plan, out: View, x: View, then: Expression = identity) -> None:
+    def apply(
+        self, plan: Plan, out: View, x: View, then: Callable[[Value], Value] = identity
+    ) -> None:
         work = 0 if then is identity else 25
         if not self.antiquant_scale:
             scale = self.deq_scale and plain_scale(plan, self.deq_scale)

@@ -144,7 +144,7 @@ def mhc_post_backward(grad_y: View, x: View, h_res: View | None, h_out: View, h_
         _contract(plan, others[0], grad_y, h_post.unsqueeze(axis + 1), [axis])
         _contract(plan, others[1], grad_y, h_out.unsqueeze(axis), [axis + 1])
 
-    results = [view and Result(view.shape, view.dtype) for view in (x, h_res, h_out, h_post)]
+    results = [Result(v.shape, v.dtype) if v else None for v in (x, h_res, h_out, h_post)]
     return Node(results, lower, converts=True)
 
 
