@@ -18,7 +18,7 @@ def sweep(*options):
 
 
 def test_phase_one_of_a_few_mutations():
-    sweep("--few", "20")
+    sweep("--few", "4")
 
 
 @pytest.mark.exhaustive

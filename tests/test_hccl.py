@@ -25,7 +25,7 @@ def test_a_world_of_one(name):
     SCENARIOS[name](hccl.world(), 0, 1)
 
 
-@pytest.mark.parametrize("size", [2, 4])
+@pytest.mark.parametrize("size", [2, pytest.param(4, marks=pytest.mark.exhaustive)])
 def test_several_ranks(size, tmp_path):
     launch = mpiexec(size, "-m", "ranks", tmp_path)
     assert launch.returncode == 0, launch.stdout + launch.stderr

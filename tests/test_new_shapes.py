@@ -11,7 +11,7 @@ import torch
 from support.arrays import Maker, assert_close
 from support.phases import run
 from support.spec import SPECS
-from test_operators import OPERATORS, usual_dtype
+from test_operators import LEADERS, OPERATORS, usual_dtype
 
 import aclops
 from aclops.calls import python_api, replay
@@ -78,8 +78,15 @@ def compare_replays(form, numbers, values, old):
     return count
 
 
-@pytest.mark.parametrize("most", [2, pytest.param(99, marks=pytest.mark.exhaustive)])
-@pytest.mark.parametrize("name", sorted(n for n in SPECS if OPERATORS[n].python_form))
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [(name, 2) for name in sorted(LEADERS)]
+    + [
+        pytest.param(n, 99, marks=pytest.mark.exhaustive)
+        for n in sorted(SPECS)
+        if OPERATORS[n].python_form
+    ],
+)
 def test_replayed_plans_are_the_plain_ones(name, most, monkeypatch):
     form = OPERATORS[name].python_form
     function = python_api.function(form)

@@ -56,12 +56,17 @@ def usual_dtype(name):
     return next((dtype for dtype in ("float32", "int64") if dtype in names), names[0])
 
 
+# The declarations of a module share their kernels, so in a costly test one stands for them all.
+LEADERS = {*{o.infer.__module__: n for n, o in OPERATORS.items() if o.python_form}.values()}
+
+
 def cases():
-    """Each declaration in its usual dtype and one other, chosen by its name; all are opt-in."""
+    """Each declaration in its usual dtype, and one of each module in another; all are opt-in."""
     for name in sorted(SPECS):
         dtypes = [d for d in OPERATORS[name].dtypes if d.name in (SPECS[name].only or [d.name])]
         others = [d.name for d in dtypes if d.name != usual_dtype(name)]
-        quick = {usual_dtype(name), *random.Random(name).sample(others, min(1, len(others)))}
+        count = min(len(others), name in LEADERS)
+        quick = {usual_dtype(name), *random.Random(name).sample(others, count)}
         for dtype in dtypes:
             marks = () if dtype.name in quick else pytest.mark.exhaustive
             yield pytest.param(name, dtype.name, marks=marks, id=f"{name}-{dtype}")
