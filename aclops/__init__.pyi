@@ -552,7 +552,7 @@ def convolution(input: _t.Tensor, weight: _t.Tensor, bias: _t.Tensor | None, str
     dilation are below 2^31, and may cut the filter of a transpose into 1024 phases at most, which
     only a dilated one can reach.
 
-    cubeMathType 0 keeps full accuracy. 1 to 4 allow Winograd's method along an axis with 3 taps:
+    cubeMathType 0 keeps full accuracy. 1 to 4 allow Winograd's method along axes with 3 taps:
     its error is below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbours."""
 def convolution_backward(grad_output: _t.Tensor, input: _t.Tensor, weight: _t.Tensor, bias_sizes: _t.Ints | None, stride: _t.Ints, padding: _t.Ints, dilation: _t.Ints, transposed: _b.bool, output_padding: _t.Ints, groups: _b.int, output_mask: _t.Bools = (True, True, True), *, cube_math_type: _b.int = 0, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The gradients of `convolution` that `output_mask` asks for. The others are not written."""

@@ -116,6 +116,14 @@ def test_a_max_pool_of_bytes():
     assert np.array_equal(run(g, levels(g, y, 0.1, 3), x), wanted.permute(0, 2, 3, 1))
 
 
+def test_an_average_pool_rounds_ties_away_from_zero():
+    x, g = bytes_(1, 6, 8, 16), Graph()
+    window = {"kernel_size": (3, 2), "strides": (3, 2)}
+    y = g.node("AvgPoolFusion", levels(g, g.input("x", x.shape), 0.1, 3), **window)
+    sums = x.reshape(1, 2, 3, 4, 2, 16).sum((2, 4))
+    assert np.array_equal(run(g, levels(g, y, 0.1, 3), x), np.sign(sums) * ((abs(sums) + 3) // 6))
+
+
 def test_casts_between_floats_and_both_kinds_of_bytes():
     x, g = normal(50) * 9, Graph()
     y = levels(g, g.node("QuantDTypeCast", g.input("x", x.shape), dst_t=37), 0.1, 100, "uint8")

@@ -11,10 +11,10 @@ import numpy as np
 
 from aclops.core.tracing import F
 from aclops.lite.errors import check_size, need, unsupported
-from aclops.lite.file.records import DTYPES, INT8, TYPE_NUMBERS, UINT8, Graph, Node, Tensor
+from aclops.lite.file.records import DTYPES, FLOAT32, INT8, TYPE_NUMBERS, UINT8, Graph, Node, Tensor
 from aclops.lite.file.weights import channel_axis
 from aclops.lite.int8 import products
-from aclops.lite.int8.levels import dequantised, levels_of, quantised, with_sign_changed
+from aclops.lite.int8.levels import dequantised, levels_of, quantised, table, with_sign_changed
 from aclops.lite.operators import OPERATORS, Counted, Site
 from aclops.lite.operators.windows import planes, pool_window
 
@@ -30,6 +30,7 @@ _MOVES = """
     Transpose Unsqueeze Unstack
 """.split()  # noqa: SIM905
 _MAX_POOL_TAPS = 25
+_TIE = 2.0**-15  # more than the error of a mean in float32
 
 
 def _converted(graph: Graph, node: Node, at: Site, x: Any) -> Any:
@@ -132,6 +133,15 @@ def _max_pool(at: Site, x: Any) -> Any:
     return reduce(F.maximum, (x[:, row, column] for row in rows for column in columns))
 
 
+def _average_pool(graph: Graph, node: Node, at: Site, x: Any) -> Any:
+    """The mean of the bytes is rounded first. Its ties are common, and go away from 0."""
+    if x.dtype != INT8 or at.activation_type:
+        return None
+    means = OPERATORS[node.type].body(at, x.astype(FLOAT32))
+    rounded = F.requantize(means, *table(1, 0, _TIE))
+    return _stored(graph, node.outputs[0], _real(graph, node, 0, rounded))
+
+
 def _keeps_levels(graph: Graph, node: Node) -> bool:
     numbers = [k for k in (*node.inputs, *node.outputs) if _has_levels(graph.tensors[k])]
     first, *others = (levels_of(graph, number) for number in numbers)
@@ -169,6 +179,8 @@ def results(graph: Graph, node: Node, at: Site, *operands: Any) -> Any:
             return body(at, *given)
         if node.type == "MaxPoolFusion" and _keeps_levels(graph, node):
             found = _max_pool(at, *given)
+        elif node.type == "AvgPoolFusion":
+            found = _average_pool(graph, node, at, *given)
         elif node.type == "ReduceFusion":
             found = _mean(graph, node, at, *given)
         else:

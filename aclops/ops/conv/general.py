@@ -146,7 +146,7 @@ def convolution(
     dilation are below 2^31, and may cut the filter of a transpose into 1024 phases at most, which
     only a dilated one can reach.
 
-    cubeMathType 0 keeps full accuracy. 1 to 4 allow Winograd's method along an axis with 3 taps:
+    cubeMathType 0 keeps full accuracy. 1 to 4 allow Winograd's method along axes with 3 taps:
     its error is below 1e-3 of the outputs' size, and a NaN or an infinity can reach neighbours.
     """
     g = geometry(input, weight, stride, padding, dilation, transposed, output_padding, groups)
