@@ -45,6 +45,8 @@ def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if page == "docs/mindspore.md":
         import_module("support.drop_in_mindspore")
+    if page == "docs/lite.md":
+        monkeypatch.syspath_prepend(ROOT / "aclops/dropin/site")
     shutil.copy(next((ROOT / "tests/lite").rglob("train_cnn_bn_momentum.ms")), "cnn.ms")
     exec("\n".join(snippets(page)), {})
 
