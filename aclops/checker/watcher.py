@@ -31,6 +31,8 @@ from aclops.executor.virtual import Mapping
 
 LOCK = threading.RLock()
 CALLBACKS = ("aclrtLaunchHostFunc", "aclrtLaunchCallback")
+# A chip's rules see these as tasks, or have none for them.
+_NOT_BY_NAME = ("aclrtMemcpy", "aclrtMemset", "aclnn", "aclCreate", "aclDestroy")
 _SPOILED_BYTES = 1 << 16
 
 
@@ -251,7 +253,7 @@ class Watcher(Observer):
     def blocks(self, name: str) -> None:
         if (findings := self.checks[-1]).profile:
             with LOCK:
-                self._portability.called(findings, name, ())
+                self._portability.called(findings, name)
 
     def substituted(self, name: str, arguments: dict[str, Any]) -> None:
         if (findings := self.checks[-1]).profile:
@@ -287,7 +289,7 @@ class Watcher(Observer):
 
     def called(self, name: str) -> None:
         with LOCK:
-            if self.checks[-1].profile and name.startswith(("aclrt", "aclmdl")):
+            if self.checks[-1].profile and not name.startswith(_NOT_BY_NAME):
                 self._portability.called(self.checks[-1], name)
             if name == "aclFinalize":
                 self._handles.report(self.checks[-1], here(name))

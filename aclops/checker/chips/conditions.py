@@ -54,7 +54,7 @@ def _check_dtypes(node: ast.Compare) -> None:
     if any(isinstance(side, ast.Attribute) and side.attr == "dtype" for side in sides):
         for part in ast.walk(node):
             is_text = isinstance(part, ast.Constant) and isinstance(part.value, str)
-            if is_text and ast.literal_eval(part) not in DTYPES:  # type: ignore[arg-type]
+            if is_text and ast.literal_eval(part) not in DTYPES:
                 raise ValueError(f"has {ast.unparse(part)}, which is not a dtype")
 
 

@@ -25,8 +25,6 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _DEVICE = f"{_PACKAGE}npu{os.sep}"
 _FUNCTIONS, _CUSTOM = f"{_DEVICE}functions.py", f"{_DEVICE}custom{os.sep}"
 _SERVING = f"{_CUSTOM}serving.py"  # on a chip these have kernels of their own
-# Their rules are applied when more is known than the name.
-_LATER = ("aclrtMemcpy", "aclrtMemset")
 
 
 def _caller(name: str) -> str:
@@ -110,17 +108,15 @@ class Portability:
         self._report(findings, verdict, name)
 
     def called(
-        self, findings: Findings, name: str, known: tuple[Any, ...] | None = None,
+        self, findings: Findings, name: str, known: tuple[Any, ...] = (),
         operation: Operation | None = None,
     ) -> None:  # fmt: skip
         """For a call of the runtime. `known` is what `facts.ends_of` gives."""
-        if known is None and name.startswith(_LATER):
-            return
         capture = None
         if self._recordings:
             unfinished = (r for r in self._recordings if r._origin and r._origin._live)
             capture = facts.capture_in_force(unfinished)
-        if verdict := findings.profile.of_runtime(name, capture, *known or ()):
+        if verdict := findings.profile.of_runtime(name, capture, *known):
             self._report(findings, verdict, name, operation)
 
     def began(self, recording: Recording) -> None:

@@ -79,7 +79,7 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def unknown(what: str, word: str, known: Collection[str]) -> AclError:
-    if len(known) <= 20:
+    if len(known) <= 30:
         return invalid(f"{what} {word!r} is not one of {', '.join(known)}")
     close = difflib.get_close_matches(word, known, 3)
     return invalid(
@@ -95,6 +95,8 @@ def _check_among(what: str, words: Iterable[str], known: Collection[str]) -> Non
 
 def words_of(value: Any, name: str) -> tuple[str, ...]:
     """A list of strings, or one with spaces or commas between its words."""
+    if value in ((), ""):
+        return ()
     entries = value if isinstance(value, list | tuple | set | frozenset) else [value]
     if not all(isinstance(entry, str) for entry in entries):
         raise invalid(f"{name} is {value!r}, but must be a string or a list of strings")
