@@ -181,16 +181,23 @@ def _primitive_rows(rounds: int) -> Iterator[Row]:
         yield f"mindspore.ops.{name} on Tensors", ours, "on arrays", theirs
 
 
-def building_seconds(name: str, *, by_peer: bool = False) -> float:
-    """A new process that builds a network from its file, with a warm kernel cache."""
-    layers = networks.NETWORKS[name]()
+def building_seconds(name: str, *, by_peer: bool = False, imports: bool = True) -> float:
+    """A new process that builds a network from its file, with a warm kernel cache.
+
+    Without `imports`, only the call that builds it.
+    """
+    layers, start = networks.NETWORKS[name](), "from aclops.lite import Model as build"
+    if by_peer:
+        start = "import os; os.environ['ORT_DISABLE_TELEMETRY'] = '1'; "
+        start += "from onnxruntime import InferenceSession as build"
     with tempfile.NamedTemporaryFile() as file:
         file.write((networks.as_onnx if by_peer else networks.as_lite)(layers))
         file.flush()
-        code = f"import aclops; aclops.lite.Model({file.name!r}).outputs"
-        peer = "import os; os.environ['ORT_DISABLE_TELEMETRY'] = '1'; import onnxruntime; "
-        peer += f"onnxruntime.InferenceSession({file.name!r})"
-        return min(process_seconds(peer if by_peer else code) for _ in range(3))
+        build = f"model = build({file.name!r})"
+        if imports:
+            return min(process_seconds(f"{start}; {build}") for _ in range(3))
+        code = f"{start}; from time import time; t = time(); {build}; print(time() - t)"
+        return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3))
 
 
 def _profiler_row(rounds: int) -> Row:
@@ -242,6 +249,8 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
     for name in networks.NETWORKS:
         ours, by_peer = building_seconds(name), building_seconds(name, by_peer=True)
         yield f"new process builds {name}, warm cache", ours, "onnxruntime", by_peer
+        ours, by_peer = (building_seconds(name, by_peer=p, imports=False) for p in (False, True))
+        yield f"of that, building {name} after the imports", ours, "onnxruntime", by_peer
     yield _profiler_row(rounds)
     starts = [(*cold_and_warm_seconds(), process_seconds("import torch")) for _ in range(rounds)]
     cold, warm, peer_start = map(min, zip(*starts, strict=True))
