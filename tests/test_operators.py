@@ -51,6 +51,10 @@ KEEP_THEIR_DTYPE = (
 )  # fmt: skip
 
 
+# Each dtype compiles these anew, for other loads and stores alone. The rest are opt-in.
+FUSED = ("specs.quantisers", "specs.quant_products", "specs.quant_blocks", "specs.fused_layers")
+
+
 def usual_dtype(name):
     names = [dtype.name for dtype in OPERATORS[name].dtypes]
     return next((dtype for dtype in ("float32", "int64") if dtype in names), names[0])
@@ -67,6 +71,8 @@ def cases():
         others = [d.name for d in dtypes if d.name != usual_dtype(name)]
         count = min(len(others), name in LEADERS)
         quick = {usual_dtype(name), *random.Random(name).sample(others, count)}
+        if SPECS[name].samples.__module__ in FUSED:
+            quick = {usual_dtype(name)}
         for dtype in dtypes:
             marks = () if dtype.name in quick else pytest.mark.exhaustive
             yield pytest.param(name, dtype.name, marks=marks, id=f"{name}-{dtype}")
