@@ -48,7 +48,11 @@ _OTHERS = {
     ),
     "They read or write data whose layout is an NPU's own, and is not documented.": (
         "HansEncode HansDecode MatmulCompressDequant WeightQuantPreprocess ObfuscationSetupV2 "
-        "ObfuscationCalculateV2 FfnWorkerBatching InplaceFfnWorkerScheduler"
+        "ObfuscationCalculateV2"
+    ),
+    "Running attention and experts on separate workers, with their schedulers, is not written.": (
+        "AttentionToFFN FFNToAttention AttentionWorkerCombine FfnWorkerBatching "
+        "InplaceAttentionWorkerScheduler InplaceFfnWorkerScheduler"
     ),
     "They watch for faults of an NPU's hardware, by rules that are not documented.": (
         "SilentCheck SilentCheckV2"
