@@ -163,7 +163,8 @@ class OnnxGraph:
         return bytes(model.SerializeToString())
 
 
-def _int8_weights(graph: OnnxGraph, weight: Array, bias: Array, step: Any) -> list[str]:
+def _int8_weights(graph: OnnxGraph, weights: Sequence[Array], step: Any) -> list[str]:
+    weight, bias = weights
     scales = np.abs(weight).reshape(len(weight), -1).max(1) / np.float32(127)
     integers = np.rint(weight.T / scales).T.astype(np.int8), np.rint(bias / scales / step)
     return [
@@ -191,7 +192,7 @@ def as_onnx(layers: list[Layer], samples: Sequence[Any] = ()) -> bytes:
     for number, layer in enumerate(layers, 1):
         inputs, taps, first = [values[k] for k in layer.inputs], layer.taps, layer.inputs[0]
         weights: Any = layer.weights
-        weights = _int8_weights(graph, *weights, steps[first]) if samples and weights else weights
+        weights = _int8_weights(graph, weights, steps[first]) if samples and weights else weights
         window = {"kernel_shape": [taps] * 2, "pads": [taps // 2] * 4}
         window["strides"] = [layer.stride] * 2
         kind, attributes = {

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from aclops.codegen.dsl import (
@@ -9,7 +11,7 @@ from aclops.codegen.dsl import (
     ceil_div, either, fill_bytes, lanes_of, lesser, loop, new_table, round_up, routine,
     traced_kernel, vectors, when, where,
 )  # fmt: skip
-from aclops.codegen.structs import loaded
+from aclops.codegen.structs import as_word, loaded
 from aclops.kernels.conv.layout import Window
 from aclops.kernels.conv.nhwc.filters import packed_filter, packing
 from aclops.kernels.conv.nhwc.problem import Problem, Work, best_cut
@@ -24,7 +26,7 @@ _PACKING_CYCLES = 0.06  # for a byte
 
 class _Convert(Fn):
     def __call__(
-        self, to: int, source: int, stride: int, pixels: int, channels: int, shift: int
+        self, to: Any, source: Any, stride: Any, pixels: Any, channels: Any, shift: Any
     ) -> None: ...
 
 
@@ -54,7 +56,7 @@ class _Band(Struct):
     channels: int  # of a group
     pixel: int  # its bytes in the patch
     height: int  # of the input
-    width: int
+    width: Value
     top: int  # where the first line's window starts
     stride: int
     halo: int  # the rows of a window
@@ -109,16 +111,17 @@ def _direct(
     """The operands are (N, pixels, C): the epilogue's sources, and the output."""
     job, band, packed = loaded(job), loaded(band), Var(-1)
     cursors = new_table(Cursor, MAX_OPERANDS)
+    packs = as_word(band.convert) != 0
     for item in loop(begin, end):
         number, part = item // job.parts, item % job.parts
         group, block = number % job.groups, number // job.groups
         image, first = block // job.blocks, block % job.blocks * job.block
         lines = lesser(job.lines - first, job.block)
         source = x.address + image * x.strides[0] + group * job.group_bytes
-        with when((band.convert != 0) & (packed.value != number)):
+        with when(packs & (packed.value != number)):
             _fill(band, x, source, first, lines)
             packed.value = number
-        a = where(band.convert != 0, band.patch, source + first * x.strides[1])
+        a = where(packs, band.patch, source + first * x.strides[1])
         wide = (job.columns + job.nr - 1) // job.nr * job.nr
         for left in loop(part * job.span, lesser((part + 1) * job.span, job.columns), job.nr):
             for k in loop(0, count):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from aclops.codegen.dots import broadcast_word
 from aclops.codegen.dsl import (
@@ -34,8 +35,8 @@ class Multiply(Fn):
     """`c` has the epilogue's sources and last its output."""
 
     def __call__(
-        self, c: Table[Cursor], a: int, offsets: Offsets, panel: int, starts: int,
-        height: int, width: int,
+        self, c: Table[Cursor], a: Any, offsets: Offsets, panel: Any, starts: Any,
+        height: Any, width: Any,
     ) -> None: ...  # fmt: skip
 
 

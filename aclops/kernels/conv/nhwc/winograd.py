@@ -6,7 +6,7 @@ The second is exact. It serves int8 on CPUs that multiply it as int16 in any cas
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from aclops.codegen.dsl import (
     at, ceil_div, either, lanes_of, lesser, local, loop, muladd, new, new_table, round_up, routine,
     traced_kernel, when, where,
 )  # fmt: skip
-from aclops.codegen.structs import loaded
+from aclops.codegen.structs import as_word, loaded
 from aclops.kernels.conv.layout import are_repeated, operand
 from aclops.kernels.conv.nhwc.filters import packed_filter, packing
 from aclops.kernels.conv.nhwc.problem import Problem, Work, best_cut
@@ -105,12 +105,12 @@ class _Tiles(Struct):
     down: int
     height: int  # of the output
     width: int
-    x_height: int
-    x_width: int
+    x_height: Value
+    x_width: Value
     top: int
     left: int
     channels: int
-    zero_point: int
+    zero_point: Value
     outside: InAddress  # a pixel of padding
     v: OutAddress
     v_plane: int
@@ -125,8 +125,8 @@ class _Tiles(Struct):
 
 class _FromM(Fn):
     def __call__(
-        self, tiles: _Tiles, operands: Table[Region], first: int, count: int, column: int,
-        width: int, starts: int,
+        self, tiles: _Tiles, operands: Table[Region], first: Any, count: Any, column: Any,
+        width: Any, starts: Any,
     ) -> None: ...  # fmt: skip
 
 
@@ -176,8 +176,8 @@ def _transform_output(
             for j in range(side):
                 planes = (source + (i * side + j) * tiles.m_plane for i in range(side))
                 column = [at(plane, sums).load(lanes) for plane in planes]
-                for i, value in enumerate(_times(method.outputs, column)):
-                    (halfway + (i * side + j) * lanes).store(value)
+                for n, value in enumerate(_times(method.outputs, column)):
+                    (halfway + (n * side + j) * lanes).store(value)
             bias = (at(starts, sums) + c).load(lanes)
             for i in loop(0, lesser(tiles.height - top, step)):
                 row, cursors = (
@@ -185,7 +185,7 @@ def _transform_output(
                     [],
                 )
                 for k, pair in enumerate(zip(finish.accesses, repeated, strict=True), 1):
-                    base, strides = operands[k].address, operands[k].strides
+                    base, strides = as_word(operands[k].address), operands[k].strides
                     base += 0 if pair[1] else image * strides[0] + (top + i) * strides[1]
                     cursors.append(operand(aim(cursor, base, strides[2], 0), *pair))
                 results = (
@@ -200,7 +200,7 @@ def _transform_output(
 
 
 class _ToV(Fn):
-    def __call__(self, tiles: _Tiles, operands: Table[Region], first: int, count: int) -> None: ...
+    def __call__(self, tiles: _Tiles, operands: Table[Region], first: Any, count: Any) -> None: ...
 
 
 class _Job(Struct):
