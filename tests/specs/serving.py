@@ -254,7 +254,8 @@ def integer_projections(make):
         yield call(
             make((*lead, 64), -99, 99, dtype="int32"), exact(*angles), exact(*angles), *caches,
             np.array([6, 0]), exact(16), exact(16), [32, 16, 16], offset_k=exact(16),
-            weight_scale=powers_of_two(make, 64), activation_scale=exact(*lead), kv_output=True,
+            weight_scale=powers_of_two(make, 64), kv_output=True,
+            activation_scale=exact(*lead).astype(np.float32),
         )  # fmt: skip
 
 

@@ -39,6 +39,7 @@ def _pairs(view: View, mode: int) -> list[View]:
 def _turn(
     a: Value, b: Value, cos_a: Value, cos_b: Value, sin_a: Value, sin_b: Value
 ) -> tuple[Value, Value]:
+    cos_a, cos_b, sin_a, sin_b = (angle.to(a.dtype) for angle in (cos_a, cos_b, sin_a, sin_b))
     return muladd(a, cos_a, -(b * sin_a)), muladd(b, cos_b, a * sin_b)
 
 

@@ -33,21 +33,22 @@ def _shares(tops: Sequence[Value], totals: Sequence[Value | int]) -> tuple[Value
     return top, total, *(part * reciprocal(total) for part in parts)
 
 
-def _shares_of_lse(*lse: Value) -> tuple[Value, ...]:
-    top, total, *shares = _shares(lse, [1] * len(lse))
-    return top + log(total), *shares
-
-
 def _blend(*values: Value) -> Value:
     """The parts, and then their shares. One without a share may hold anything."""
     count = len(values) // 2
     pairs = zip(values[:count], values[count:], strict=True)
-    return reduce(add, (where(share == 0, 0, part * share.to(part.dtype)) for part, share in pairs))
+    return reduce(add, (where(share == 0, 0, part * share) for part, share in pairs))
 
 
 def _merge(plan: Plan, out: View, to_lse: View, parts: Sequence[View], lse: Sequence[View]) -> None:
-    shares = [plan.scratch(to_lse.shape, FLOAT32) for _ in parts]
-    map_elements(plan, _shares_of_lse, [to_lse, *shares], lse, work=20 * len(lse), name="shares")
+    compute = parts[0].dtype.compute
+
+    def weigh(*logs: Value) -> tuple[Value, ...]:
+        top, total, *shares = _shares([x.to(compute) for x in logs], [1] * len(logs))
+        return top + log(total), *shares
+
+    shares = [plan.scratch(to_lse.shape, compute) for _ in parts]
+    map_elements(plan, weigh, [to_lse, *shares], lse, work=20 * len(lse), name="shares")
     sources = [*parts, *(share.unsqueeze(share.ndim) for share in shares)]
     map_elements(plan, _blend, [out], sources, work=3 * len(parts), name="blend")
 
@@ -80,17 +81,13 @@ def attention_update(lse: Views, local_out: Views, update_type: int = 0) -> Node
         parts, logs = list(local_out), list(lse)
         while len(parts) > _AT_ONCE:
             parts.append(plan.scratch(first.shape, first.dtype.compute))
-            logs.append(plan.scratch(lse[0].shape, FLOAT32))
+            logs.append(plan.scratch(lse[0].shape, first.dtype.compute))
             _merge(plan, parts[-1], logs[-1], parts[:_AT_ONCE], logs[:_AT_ONCE])
             del parts[:_AT_ONCE], logs[:_AT_ONCE]
         _merge(plan, out, lse_out or plan.scratch(lse[0].shape, FLOAT32), parts, logs)
 
     whole = Result(lse[0].shape, FLOAT32) if update_type else None
     return Node([Result(first.shape, first.dtype), whole], lower, widens=True)
-
-
-def _shares_of_two(top: Value, total: Value, other: Value, its_total: Value) -> tuple[Value, ...]:
-    return _shares((top, other), (total, its_total))
 
 
 _STATISTICS = "prev_softmax_max", "prev_softmax_sum", "cur_softmax_max", "cur_softmax_sum"
@@ -132,9 +129,15 @@ def ring_attention_update(
     for view in given:
         check_shape(view, shape)
 
+    compute = prev_attn_out.dtype.compute
+
+    def weigh(*statistics: Value) -> tuple[Value, ...]:
+        wide = [x.to(compute) for x in statistics]
+        return _shares(wide[::2], wide[1::2])
+
     def lower(plan: Plan, out: View, top: View, total: View) -> None:
-        shares = [plan.scratch(shape, FLOAT32) for _ in parts]
-        map_elements(plan, _shares_of_two, [top, total, *shares], given, work=40, name="shares")
+        shares = [plan.scratch(shape, compute) for _ in parts]
+        map_elements(plan, weigh, [top, total, *shares], given, work=40, name="shares")
         shares = [layout.of_statistics.heads_first(view, 0).narrow(3, 0, 1) for view in shares]
         out = layout.heads_first(out, heads)
         map_elements(plan, _blend, [out], [*parts, *shares], work=6, name="blend")

@@ -216,7 +216,8 @@ def qkv_rms_norm_rope_cache(
 
 
 def _dequantise(x: Value, *scales: Value) -> Value:
-    return math.prod(scales, start=x.to(scales[0].dtype))
+    dtype = scales[0].dtype
+    return math.prod((scale.to(dtype) for scale in scales), start=x.to(dtype))
 
 
 @operator(
