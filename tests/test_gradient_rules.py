@@ -117,6 +117,9 @@ def compare_compiled(name, given, *, as_arguments):
     if isinstance(want, aclops.AclError):
         assert isinstance(got, aclops.AclError), f"{label}: {want}"
         return False
+    if OPERATORS[name].family == "collectives":
+        assert "cannot be part of a compiled function" in str(got), label
+        return True
     if isinstance(got, aclops.AclError):
         assert OPERATORS[name].measure and "not known" in str(got), f"{label}: {got}"
         return False
