@@ -395,6 +395,15 @@ def test_a_cast_keeps_the_base_format():
         torch_npu.npu_format_cast(cast, 1000)
 
 
+def test_a_cast_labels_its_storage_where_internal_formats_are_allowed(monkeypatch):
+    monkeypatch.setattr(torch.npu.config, "allow_internal_format", True)
+    cast = torch_npu.npu_format_cast(plain := IMAGE.npu(), 29)
+    formats = map(
+        torch_npu.get_npu_format, (plain, cast, cast[0], torch_npu.npu_format_cast(cast, 0))
+    )
+    assert list(formats) == [0, 29, 29, 0] and torch.equal(cast.cpu(), IMAGE)
+
+
 def test_refusals_name_their_cause():
     q = Q.npu()
     with pytest.raises(AttributeError, match=r"does not provide torch_npu\.npu_mla_prolog"):

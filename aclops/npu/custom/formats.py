@@ -1,7 +1,7 @@
 """An NPU's storage formats.
 
-Tensors here are always strided, as they are there when internal formats are not allowed. So a cast
-keeps the values, which is all that PyTorch's operators show, and the format stays the base one.
+Tensors here are always strided. A cast keeps the values, which are all that operators show.
+Where internal formats are allowed it also labels the storage, since programs assert on the format.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import torch
 
 from aclops.npu.custom.define import composite, require
 from aclops.npu.module.absent import without_effect
+from aclops.npu.module.settings import config
 
 
 class Format(IntEnum):
@@ -35,14 +36,18 @@ class Format(IntEnum):
 
 @composite("get_npu_format(Tensor self) -> int")
 def _format(self: Any) -> Format:
-    return {4: Format.NCHW, 5: Format.NCDHW}.get(self.ndim, Format.ND)
+    base = {4: Format.NCHW, 5: Format.NCDHW}.get(self.ndim, Format.ND)
+    return getattr(self.untyped_storage(), "_npu_format", None) or base
 
 
 @composite("npu_format_cast_.acl_format(Tensor(a!) self, int acl_format) -> Tensor(a!)")
 def _cast_in_place(self: Any, acl_format: int) -> Any:
     require(acl_format in list(Format), f"acl_format is {acl_format}, which is not a format")
-    if acl_format not in (Format.UNDEFINED, Format.NCHW, Format.ND, Format.NCDHW):
-        without_effect("a cast to an internal format", "tensors stay strided, with their values")
+    is_internal = acl_format not in (Format.UNDEFINED, Format.NCHW, Format.ND, Format.NCDHW)
+    if is_internal and not config.allow_internal_format:
+        without_effect("a cast to an internal format", "allow_internal_format is False")
+    is_labelled = is_internal and config.allow_internal_format
+    self.untyped_storage()._npu_format = Format(acl_format) if is_labelled else None
     return self
 
 
@@ -51,7 +56,7 @@ def _cast_in_place(self: Any, acl_format: int) -> Any:
     int? input_dtype=None) -> Tensor"""
 )
 def _cast(self: Any, acl_format: int) -> Any:
-    return self if acl_format == _format(self) else _cast_in_place(self, acl_format).clone()
+    return self if acl_format == _format(self) else _cast_in_place(self.clone(), acl_format)
 
 
 @composite("npu_format_cast.Tensor(Tensor self, Tensor dst) -> Tensor")
