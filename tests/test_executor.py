@@ -173,7 +173,7 @@ def test_pytorch_tensors_are_used_in_place(dtype):
     assert aclops.cos(x).dtype.name == str(dtype).removeprefix("torch.")
     run("aclnnInplaceCos", x[:, 1::2])
     torch.testing.assert_close(x, want)
-    assert_refused(status_of("aclnnInplaceCos", x.requires_grad_()), 161002, "DLPack")
+    assert_refused(status_of("aclnnInplaceCos", x.requires_grad_()), 161002, "read-only")
 
 
 def test_unaligned_arrays_work_and_fractional_strides_are_refused():

@@ -86,14 +86,15 @@ def as_array(item: Any) -> Array:
         is_torch = hasattr(item, "untyped_storage")
         if is_torch and item.is_neg():  # PyTorch would export it without the sign
             raise ValueError("it is a negated view; call resolve_neg()")
-        export = _Export(item.detach() if is_torch and item.requires_grad else item)
+        is_tracked = is_torch and item.requires_grad
+        export = _Export(item.detach() if is_tracked else item)
         array: Array = np.from_dlpack(export)
         if export.is_null and array.size:
             raise ValueError("it has no memory; pass a copy, as from clone()")
         if is_torch:
             _check_storage(array, item)
-        if export.is_copy:
-            array.flags.writeable = False  # a result would be lost
+        if export.is_copy or is_tracked:
+            array.flags.writeable = False  # a result would be lost, or autograd would miss it
         elif not export.has_flags:
             array = np.asarray(_Writable(array))
         if is_torch or export.is_copy:
