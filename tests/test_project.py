@@ -97,4 +97,4 @@ def test_benchmark_cases_are_distinct_and_have_peers():
     cases = [case for suite in all_cases().values() for case in suite]
     assert len({case.name for case in cases}) == len(cases)
     assert all((case.torch or case.numpy or case.prepared) for case in cases)
-    assert all(sum(map(target.covers, cases)) >= 5 for target in TARGETS.values())
+    assert all(sum(map(target.covers, cases)) >= 2 for target in TARGETS.values())

@@ -32,6 +32,9 @@ TARGETS = {
     "fused quantisation": Target("quantise", 2.0),
     "grouped products": Target("grouped_matmul", 1.3),
     "a layer of experts": Target("expert_layer", 1.5),
+    "Lite networks in float32": Target(r"(ResNet-18|MobileNetV2) float32 at", 1.25),
+    "Lite networks in int8": Target(r"(ResNet-18|MobileNetV2) int8 at", 1.0),
+    "Lite LSTMs": Target("LSTM float32", 1.0),
     # Hundreds of rows, depth and columns. With fewer, the peers are far from their best.
     "large float32 products": Target(r"matmul float32 \d{3,}x\d{3,}x\d{3,} ", 1.0, _LARGE_FLOPS),
     # In float16 PyTorch is so slow that it would decide the mean.
