@@ -28,7 +28,7 @@ TARGETS = {
     "int8 times int8": Target("int_mm", 1.0),
     "int8 and int4 weights": Target("weight_quant", 1.15),
     "paged decoding attention": Target("paged_attention ", 2.0),
-    "paged attention beside our own contiguous": Target("paging ", 1 / 1.15),
+    "paged attention beside our own contiguous": Target("paging ", 0.87),
     "fused quantisation": Target("quantise", 2.0),
     "grouped products": Target("grouped_matmul", 1.3),
     "a layer of experts": Target("expert_layer", 1.5),
