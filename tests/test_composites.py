@@ -222,6 +222,13 @@ def test_methods(function):
     assert_close(aclops.compile(function)(given), to_numpy(function(to_torch(given))), 4)
 
 
+def test_a_method_in_place_does_not_truncate():
+    with pytest.raises(aclops.AclError, match="out"):
+        aclops.compile(lambda x: x.clone().div_(2))(whole)
+    widened = aclops.compile(lambda x, y: x.clone().add_(y))(x, y.astype(np.float64))
+    assert_close(widened, x + y)
+
+
 def test_numpy_keeps_the_spellings_that_both_have():
     def shared(x):
         return [x.transpose(0, 1), x.var(1), x.max(1), x.flatten(), x * x.size]

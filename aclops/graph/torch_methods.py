@@ -147,7 +147,10 @@ def names() -> list[str]:
 
 
 def _in_place(function: Method, x: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    return _assigned(x, function(x, *arguments, **keywords))
+    result = function(x, *arguments, **keywords)
+    if result.dtype.kind != "b" and result.dtype != x.dtype:  # `out=` refuses a lower kind
+        return F.mul(result, 1, out=x)
+    return _assigned(x, result)
 
 
 def method(name: str) -> Method | None:
