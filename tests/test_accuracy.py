@@ -39,9 +39,9 @@ def test_every_float32(name):
 
 
 def test_cosh_of_every_bfloat16():
-    """Only the list form takes this type."""
     (x,) = math_errors.sample("cosh", "bfloat16", 0)
-    assert ulps(aclops.foreach_cosh([x])[0], exact("cosh", x)).max() <= 1
+    for got in (aclops.cosh(x), *aclops.foreach_cosh([x])):
+        assert ulps(got, exact("cosh", x)).max() <= 1
 
 
 @pytest.mark.parametrize(("name", "dtype"), FULL)

@@ -97,14 +97,14 @@ class PlannedCall(BoundCall):
         return PlannedCall(self._form, values, self._workers)
 
     def _read(self, form: Form, values: Sequence[Any]) -> None:
-        operator, known = self._operator, kinds(self._operator.formats)
+        known = kinds(self._operator.formats)
         for position, (parameter, value) in enumerate(zip(form.parameters, values, strict=True)):
             binds = known[parameter.kind].binds
             is_absent_list = value is None and binds == "*{0}"
             is_int = parameter.kind == "IntOrView" and isinstance(value, int)
             if binds and not is_absent_list and not is_int:
                 value = self._operands.add(value, parameter.name)
-            allowed = operator.others.get(parameter.target, operator.dtypes)
+            allowed = form.dtypes_of(parameter.target)
             if all(dtype.kind != "c" for dtype in allowed):
                 _check_real(parameter.name, value)
             if parameter.kind.startswith(_TENSOR_KINDS):

@@ -60,8 +60,10 @@ def _flat(outputs: Any) -> Iterable[Any]:
     return outputs if type(outputs) is tuple and all_arrays(outputs) else leaves(outputs)
 
 
-def _named(error: AclError | MemoryError, name: str) -> AclError:
-    return (error if isinstance(error, AclError) else out_of_memory(str(error)))._within(name)
+def _named(error: AclError | MemoryError, name: str, arguments: dict[str, Any]) -> AclError:
+    named = (error if isinstance(error, AclError) else out_of_memory(str(error)))._within(name)
+    named._arguments = arguments
+    return named
 
 
 def visible_parameters(form: Form) -> list[Parameter]:
@@ -118,7 +120,7 @@ def function(form: Form, invoker: Callable[..., Any] = invoker) -> Callable[...,
         f" _key = ({key}layout(out),); _operands = ({operands}*_leaves(out),)",
         f"return ({source.found('out')})(_operands, stream)",
     ]
-    handler = f"raise _named(_error, {form.name!r}) from None"
+    handler = f"raise _named(_error, {form.name!r}, {{{named}}}) from None"
     made = source.define(form.name, signature(form, with_default), body, handler)
     names = ", ".join(form.operator.c_forms)
     made.__doc__ = inspect.cleandoc(form.operator.infer.__doc__ or "")

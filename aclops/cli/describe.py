@@ -35,6 +35,8 @@ def dtype_names(accepted: dtypes.DTypes, *, grouped: bool) -> str:
 
 def dtype_line(operator: Operator, *, grouped: bool = False) -> str:
     others = [f"{name}: {dtype_names(d, grouped=grouped)}" for name, d in operator.others.items()]
+    if operator.python_dtypes:
+        others.append(f"in Python also {dtype_names(operator.python_dtypes, grouped=False)}")
     return "; ".join([dtype_names(operator.dtypes, grouped=grouped), *others])
 
 

@@ -33,7 +33,7 @@ def _through_floats(a: Value, b: Value, rounding: str) -> Value:
 
 
 def _in_two_steps(a: Value, b: Value, rounding: str) -> Value:
-    """The quotient of any int64: two estimates from below, which leave it at most 1 short."""
+    """For all 64 bits: two estimates from below, which leave it at most 1 short."""
     rest, divisor = abs(a).to(UINT64), abs(b).to(UINT64)
     reciprocal, estimates = (1 - 2.0**-50) / divisor.to(FLOAT64), []
     for _ in range(2):
@@ -50,7 +50,8 @@ def _integer_quotient(a: Value, b: Value, rounding: str) -> Value:
     if a.dtype.size < 8:
         return _through_floats(a, b, rounding)
     result = Var(a)
-    for is_large in either(any_lane((a + _SMALL).to(UINT64) > 2 * _SMALL)):
+    centred = a if a.dtype is UINT64 else (a + _SMALL).to(UINT64)
+    for is_large in either(any_lane(centred > 2 * _SMALL)):
         result.value = (_in_two_steps if is_large else _through_floats)(a, b, rounding)
     return result.value
 

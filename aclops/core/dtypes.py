@@ -134,7 +134,8 @@ NUMBERS: DTypes = (*REALS, *COMPLEXES)
 ORDERED: DTypes = (BOOL, *REALS)
 STANDARD: DTypes = (BOOL, *NUMBERS)
 # PyTorch moves and converts the wide unsigned types, but does little arithmetic on them.
-EVERY: DTypes = (*STANDARD, UINT16, UINT32, UINT64)
+WIDE_UNSIGNED: DTypes = (UINT16, UINT32, UINT64)
+EVERY: DTypes = (*STANDARD, *WIDE_UNSIGNED)
 # Only the quantising operators take these.
 PAIRS: DTypes = (INT4, FLOAT4_E2M1)
 FLOAT8S: DTypes = (FLOAT8_E5M2, FLOAT8_E4M3)

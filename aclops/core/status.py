@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from enum import IntEnum
 
 
@@ -39,6 +40,7 @@ class AclError(Exception):
 
     __module__ = "aclops"
     _is_about_type = False  # a front end with Python's exceptions then raises TypeError
+    _arguments: Mapping[str, object] = {}  # of the operator that failed, by the message's names
 
     def __init__(self, status: aclError, message: str) -> None:
         super().__init__(status, message)
@@ -51,7 +53,7 @@ class AclError(Exception):
     def _within(self, caller: str) -> AclError:
         """The same failure, with the name of the call in front."""
         error = AclError(self.status, f"{caller}: {self.message.removeprefix(f'{caller}: ')}")
-        error._is_about_type = self._is_about_type
+        error._is_about_type, error._arguments = self._is_about_type, self._arguments
         return error
 
 

@@ -394,7 +394,7 @@ class Tracer:
                 and (kind, type(value)) != ("IntOrView", int)
             ):
                 late.add(name)
-                allowed = operator.others.get(name, operator.dtypes)
+                allowed = operator.others.get(name, operator.dtypes + operator.python_dtypes)
                 for variable in variables_in(value) if kind != "LateInts" else ():
                     check_dtype(name, variable.view.dtype, allowed)
             arguments[name] = value

@@ -11,7 +11,18 @@ from aclops.codegen.halves import rounded
 from aclops.codegen.pointer import gather
 from aclops.codegen.value import Complex, Value, constant
 from aclops.codegen.vector import isnan, lesser
-from aclops.core.dtypes import BOOL, EVERY, INT64, ORDERED, REALS, STANDARD, DType, DTypes, sized
+from aclops.core.dtypes import (
+    BOOL,
+    EVERY,
+    INT64,
+    ORDERED,
+    REALS,
+    STANDARD,
+    WIDE_UNSIGNED,
+    DType,
+    DTypes,
+    sized,
+)
 from aclops.core.node import Check, Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import inexact, result_type
@@ -56,38 +67,41 @@ def ne(input: View, other: Operand) -> Node:
     *_forms("Lt"),
     "LessScalar(self, other: Scalar, out)",
     dtypes=ORDERED,
+    python_dtypes=WIDE_UNSIGNED,
     inplace=("LtTensor", "LtScalar"),
 )
 def lt(input: View, other: Operand) -> Node:
     """`input < other`."""
-    return _test(lambda a, b: a < b, input, other, allowed=ORDERED)
+    return _test(lambda a, b: a < b, input, other, allowed=ORDERED + WIDE_UNSIGNED)
 
 
-@operator(*_forms("Le"), dtypes=ORDERED, inplace=True)
+@operator(*_forms("Le"), dtypes=ORDERED, python_dtypes=WIDE_UNSIGNED, inplace=True)
 def le(input: View, other: Operand) -> Node:
     """`input <= other`."""
-    return _test(lambda a, b: a <= b, input, other, allowed=ORDERED)
+    return _test(lambda a, b: a <= b, input, other, allowed=ORDERED + WIDE_UNSIGNED)
 
 
-@operator(*_forms("Gt"), dtypes=ORDERED, inplace=True)
+@operator(*_forms("Gt"), dtypes=ORDERED, python_dtypes=WIDE_UNSIGNED, inplace=True)
 def gt(input: View, other: Operand) -> Node:
     """`input > other`."""
     return lt(other, input)
 
 
-@operator(*_forms("Ge"), dtypes=ORDERED, inplace=True)
+@operator(*_forms("Ge"), dtypes=ORDERED, python_dtypes=WIDE_UNSIGNED, inplace=True)
 def ge(input: View, other: Operand) -> Node:
     """`input >= other`."""
     return le(other, input)
 
 
-@operator("LogicalAnd(self, other, out)", dtypes=STANDARD, inplace=True)
+@operator(
+    "LogicalAnd(self, other, out)", dtypes=STANDARD, python_dtypes=WIDE_UNSIGNED, inplace=True
+)
 def logical_and(input: View, other: View) -> Node:
     """Whether both are not zero."""
     return _test(lambda a, b: a.to(BOOL) & b.to(BOOL), input, other)
 
 
-@operator("LogicalOr(self, other, out)", dtypes=STANDARD, inplace=True)
+@operator("LogicalOr(self, other, out)", dtypes=STANDARD, python_dtypes=WIDE_UNSIGNED, inplace=True)
 def logical_or(input: View, other: View) -> Node:
     """Whether either is not zero."""
     return _test(lambda a, b: a.to(BOOL) | b.to(BOOL), input, other)
@@ -99,7 +113,7 @@ def logical_xor(input: View, other: View) -> Node:
     return _test(lambda a, b: a.to(BOOL) ^ b.to(BOOL), input, other)
 
 
-@operator("LogicalNot(self, out)", dtypes=STANDARD, inplace=True)
+@operator("LogicalNot(self, out)", dtypes=STANDARD, python_dtypes=WIDE_UNSIGNED, inplace=True)
 def logical_not(input: View) -> Node:
     """Whether it is zero."""
     return _test(lambda x: ~x.to(BOOL), input)

@@ -78,6 +78,11 @@ class Form:
     def is_c(self) -> bool:
         return self.name.startswith("aclnn")
 
+    def dtypes_of(self, name: str) -> DTypes:
+        """What the tensors may have that feed a parameter of `infer`."""
+        usual = self.operator.dtypes + (() if self.is_c else self.operator.python_dtypes)
+        return self.operator.others.get(name, usual)
+
     def by_result(self, outputs: Sequence[Any]) -> list[Any]:
         """From one item for each output, to one for each result. A form may leave some out."""
         names = [parameter.result for parameter in self.parameters if parameter.is_output]
@@ -100,6 +105,7 @@ class Operator:
     measure: Measure | None
     in_c: Mapping[str, Any]
     blocked: str
+    python_dtypes: DTypes
 
     @property
     def name(self) -> str:
@@ -189,6 +195,7 @@ Infer = TypeVar("Infer", bound=Callable[..., Node])
 def operator(
     *prototypes: str,
     dtypes: DTypes = EVERY,
+    python_dtypes: DTypes = (),
     others: Mapping[str, DTypes] | None = None,
     returns: str = "out",
     inplace: bool | Sequence[str] = False,
@@ -213,6 +220,7 @@ def operator(
     kind and no target may have any value: it only qualifies one of those.
 
     dtypes: what every input tensor may have, except those that `others` lists by parameter.
+    python_dtypes: more of those, which the C forms refuse.
     returns: the names of the results, with `*` before a list, or "" for none.
     inplace: adds `InplaceName(selfRef, ...)` for all the prototypes, or for those named.
     any_contiguous_rank: lifts the limit on rank if all tensors are contiguous, except in place.
@@ -225,7 +233,8 @@ def operator(
 
     def declare(infer: Infer) -> Infer:
         settings = dtypes, others or {}, returns, inplace, formats, any_contiguous_rank, measure
-        declared.append(Operator(widening(infer), prototypes, *settings, in_c or {}, blocked))
+        rest = in_c or {}, blocked, python_dtypes
+        declared.append(Operator(widening(infer), prototypes, *settings, *rest))
         _wrap_defaults(infer, declared[-1].parameters.values())
         return cast(Infer, declared[-1].infer)
 

@@ -26,7 +26,7 @@ class Mul(arithmetic.Mul):  # type: ignore[misc]
 class Div(arithmetic.Div):  # type: ignore[misc]
     """A 0-d tensor counts in full for the dtype."""
 
-    _compute = staticmethod(binary(lambda x, y: aclops.div(x, y), uint64=None))
+    _compute = staticmethod(binary(lambda x, y: aclops.div(x, y)))
 
 
 def _narrowed(indices: Any, values: Any) -> Any:

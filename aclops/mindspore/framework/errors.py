@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import re
 import reprlib
-import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 from aclops.core.nested import leaves
 from aclops.core.status import AclError, aclError
 
-FAILURES = (AclError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
+FAILURES = (AclError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 def described(value: Any) -> str:
@@ -31,16 +30,14 @@ def _inputs(primitive: Any, inputs: Sequence[Any], named: Mapping[str, Any]) -> 
         return {}
 
 
-def _aliases(error: Exception, cause: str, arguments: Mapping[str, Any]) -> str:
+def _aliases(error: AclError, cause: str, arguments: Mapping[str, Any]) -> str:
     """Says which arguments an operator means by the names in its message."""
     words, found = set(re.findall(r"\w+", cause)) - set(arguments), {}
     if "dim" in words and "axis" in arguments:
         found["dim"] = "axis"
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_code.co_filename.startswith("<aclops "):
-            for word in sorted(words & set(frame.f_locals)):
-                names = [n for n, value in arguments.items() if value is frame.f_locals[word]]
-                found |= {word: names[0]} if len(names) == 1 else {}
+    for word in sorted(words & set(error._arguments)):
+        names = [name for name, value in arguments.items() if value is error._arguments[word]]
+        found |= {word: names[0]} if len(names) == 1 else {}
     return "".join(f"; {word} is {name} here" for word, name in found.items())
 
 

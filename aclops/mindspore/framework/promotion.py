@@ -10,7 +10,6 @@ import numpy as np
 import aclops
 from aclops.core.tracing import current
 from aclops.mindspore.framework import attributes as check
-from aclops.mindspore.framework.unsigned import by_bits, is_wide, signed
 
 Binary = Callable[[Any, Any], Any]
 
@@ -60,30 +59,20 @@ def promoted(x: Any, y: Any, numbers: str = "xy", weak_0d: bool = False) -> tupl
     return (x, y.reshape(1)) if x.ndim else (x.reshape(1), y)
 
 
-def _widened(function: Binary, x: Any, y: Any, uint64: Callable[..., Any] | None) -> Any:
-    tensors = [value for value in (x, y) if hasattr(value, "dtype")]
-    if any(tensor.dtype.kind != "u" for tensor in tensors):
-        return function(x, y)
-    dtype = max((tensor.dtype for tensor in tensors), key=lambda dtype: dtype.itemsize)
-    if dtype.itemsize < 8:
-        result = function(signed(x), signed(y))
-        return aclops.cast(result, dtype) if result.dtype.kind == "i" else result
-    if not (uint64 and is_integral(x) and is_integral(y)):
-        return function(*(aclops.cast(v, np.float32) if hasattr(v, "dtype") else v for v in (x, y)))
-    return uint64(function, *(aclops.cast(v, dtype) for v in promoted(x, y, "")))
+def _is_unsigned(value: Any) -> bool:
+    return hasattr(value, "dtype") and value.dtype.kind == "u"
 
 
-def binary(
-    function: Binary, numbers: str = "xy", *, uint64: Callable[..., Any] | None = by_bits,
-    weak_0d: bool = False,
-) -> Binary:  # fmt: skip
-    """A primitive's function. `uint64(function, x, y)` serves that dtype; None means float32."""
+def binary(function: Binary, numbers: str = "xy", *, weak_0d: bool = False) -> Binary:
+    """A primitive's function. Of two unsigned dtypes the wider wins, where PyTorch has no rule."""
 
     def run(x: Any, y: Any) -> Any:
-        if not (type(x) is type(y) is np.ndarray and x.dtype is y.dtype):
-            x, y = promoted(x, y, numbers, weak_0d)
-        if is_wide(x) or is_wide(y):
-            return _widened(function, x, y, uint64)
+        if type(x) is type(y) is np.ndarray and x.dtype is y.dtype:
+            return function(x, y)
+        x, y = promoted(x, y, numbers, weak_0d)
+        if _is_unsigned(x) and _is_unsigned(y):
+            dtype = np.promote_types(x.dtype, y.dtype)
+            x, y = (v if v.dtype == dtype else aclops.cast(v, dtype) for v in (x, y))
         return function(x, y)
 
     return run

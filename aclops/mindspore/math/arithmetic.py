@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 import aclops
 from aclops.core.dtypes import FLOATS, NUMBERS
 from aclops.mindspore.framework import attributes as check
-from aclops.mindspore.framework import unsigned
 from aclops.mindspore.framework.primitive import Composite, define
 from aclops.mindspore.framework.promotion import (
     binary,
@@ -97,8 +96,7 @@ def _addcdiv(input_data: Any, x1: Any, x2: Any, value: Any) -> Any:
 
 
 _plus = binary(lambda x, y: aclops.add(x, y))
-_fmod = binary(lambda x, y: aclops.fmod(x, y), "y", uint64=unsigned.remainder)
-_whole = partial(binary, uint64=unsigned.quotient)
+_fmod = binary(lambda x, y: aclops.fmod(x, y), "y")
 
 # fmt: off
 AccumulateNV2 = define("AccumulateNV2", _add_n, "The same as `AddN`.", Composite)
@@ -109,22 +107,22 @@ Addcdiv = define(
 Addcmul = define("Addcmul", _addcmul, "`input_data + value * x1 * x2`. All broadcast.", Composite)
 AddN = define("AddN", _add_n, "The sum of a list of tensors of one shape and dtype.", Composite)
 Atan2 = define(
-    "Atan2", binary(lambda x, y: aclops.atan2(x, y), "", uint64=None),
+    "Atan2", binary(lambda x, y: aclops.atan2(x, y), ""),
     "The angle of the point with ordinate `x` and abscissa `y`.",
 )
 BitwiseAnd = define("BitwiseAnd", binary(lambda x, y: aclops.bitwise_and(x, y)), "`x & y`.")
 BitwiseOr = define("BitwiseOr", binary(lambda x, y: aclops.bitwise_or(x, y)), "The bits of either.")
 BitwiseXor = define("BitwiseXor", binary(lambda x, y: aclops.bitwise_xor(x, y)), "`x ^ y`.")
 Div = define(
-    "Div", binary(lambda x, y: aclops.div(x, y), uint64=None, weak_0d=True),
+    "Div", binary(lambda x, y: aclops.div(x, y), weak_0d=True),
     "`x / y`; float32 for integers.",
 )
 DivNoNan = define("DivNoNan", _div_no_nan, "`x1 / x2`, or 0 where `x2` is 0.", Composite)
 FloorDiv = define(
-    "FloorDiv", _whole(lambda x, y: aclops.floor_divide(x, y)), f"`x / y`, rounded down. {_ZERO}"
+    "FloorDiv", binary(lambda x, y: aclops.floor_divide(x, y)), f"`x / y`, rounded down. {_ZERO}"
 )
 FloorMod = define(
-    "FloorMod", binary(lambda x, y: aclops.remainder(x, y), uint64=unsigned.remainder),
+    "FloorMod", binary(lambda x, y: aclops.remainder(x, y)),
     f"The remainder with the sign of `y`. {_ZERO}",
 )
 Lerp = define(
@@ -143,21 +141,21 @@ MulNoNan = define(
     "MulNoNan", binary(lambda x, y: aclops.where(y == 0, False, x * y), ""),
     "`x * y`, or 0 where `y` is 0.", Composite,
 )
-Pow = define("Pow", binary(_pow, uint64=unsigned.power), "`x ** y`, truncated for integers.")
-RealDiv = define("RealDiv", _whole(_real_div), f"`x / y`, truncated for integers. {_ZERO}")
+Pow = define("Pow", binary(_pow), "`x ** y`, truncated for integers.")
+RealDiv = define("RealDiv", binary(_real_div), f"`x / y`, truncated for integers. {_ZERO}")
 SquaredDifference = define(
     "SquaredDifference", binary(_squared_difference), "`abs(x - y) ** 2`.", Composite
 )
 SquareSumAll = define("SquareSumAll", _square_sum_all, "The sum of squares of each.", Composite)
 Sub = define("Sub", binary(_minus), "`x - y`.")
-TruncateDiv = define("TruncateDiv", _whole(_truncate_div), f"`x / y`, rounded towards 0. {_ZERO}")
+TruncateDiv = define("TruncateDiv", binary(_truncate_div), f"`x / y`, rounded towards 0. {_ZERO}")
 TruncateMod = define("TruncateMod", _fmod, "The same as `Mod`.")
 Xdivy = define(
-    "Xdivy", binary(lambda x, y: _quotient_unless(x == 0, x, y), "", uint64=None),
+    "Xdivy", binary(lambda x, y: _quotient_unless(x == 0, x, y), ""),
     "`x / y`, or 0 where `x` is 0.", Composite,
 )
 Xlogy = define(
-    "Xlogy", binary(_xlogy, "", uint64=None),
+    "Xlogy", binary(_xlogy, ""),
     "`x * log(y)`, or 0 where `x` is 0 and `y` is not NaN. MindSpore's CPU gives NaN at (0, 0).",
     Composite,
 )

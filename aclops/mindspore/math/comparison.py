@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,10 @@ from aclops.core.dtypes import FLOATS, INT32, INT64, REALS
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.primitive import Builtin, Composite, attribute, define
 from aclops.mindspore.framework.promotion import binary, check_alike, promoted
-from aclops.mindspore.framework.unsigned import by_order
 
 SECTION = "Comparison"
 
 _NAN = "A NaN in either gives NaN; MindSpore's CPU passes on only that of `y`."
-_ordered = partial(binary, uint64=by_order)
 
 
 def _equal_count(x: Any, y: Any) -> Any:
@@ -41,15 +38,15 @@ EqualCount = define(
     "EqualCount", _equal_count,
     "The number of equal elements, with shape (1,) and the inputs' dtype.", Composite,
 )
-Greater = define("Greater", _ordered(lambda x, y: aclops.gt(x, y), "y"), "`x > y`.")
-GreaterEqual = define("GreaterEqual", _ordered(lambda x, y: aclops.ge(x, y), "y"), "`x >= y`.")
+Greater = define("Greater", binary(lambda x, y: aclops.gt(x, y), "y"), "`x > y`.")
+GreaterEqual = define("GreaterEqual", binary(lambda x, y: aclops.ge(x, y), "y"), "`x >= y`.")
 IsFinite = define("IsFinite", lambda x: aclops.isfinite(x), "Whether it is not infinite or NaN.")
 IsInf = define("IsInf", _is_inf, "Whether it is infinite.", Composite)
 IsNan = define("IsNan", lambda x: aclops.ne(check.tensor(x, "x"), x), "Whether it is NaN.")
-Less = define("Less", _ordered(lambda x, y: aclops.lt(x, y), "y"), "`x < y`.")
-LessEqual = define("LessEqual", _ordered(lambda x, y: aclops.le(x, y), "y"), "`x <= y`.")
-Maximum = define("Maximum", _ordered(lambda x, y: aclops.maximum(x, y), ""), f"The greater. {_NAN}")
-Minimum = define("Minimum", _ordered(lambda x, y: aclops.minimum(x, y), ""), f"The lesser. {_NAN}")
+Less = define("Less", binary(lambda x, y: aclops.lt(x, y), "y"), "`x < y`.")
+LessEqual = define("LessEqual", binary(lambda x, y: aclops.le(x, y), "y"), "`x <= y`.")
+Maximum = define("Maximum", binary(lambda x, y: aclops.maximum(x, y), ""), f"The greater. {_NAN}")
+Minimum = define("Minimum", binary(lambda x, y: aclops.minimum(x, y), ""), f"The lesser. {_NAN}")
 NotEqual = define("NotEqual", binary(lambda x, y: aclops.ne(x, y), "y"), "`x != y`.")
 SameTypeShape = define(
     "SameTypeShape", _same_type_shape, "`x` itself, if `y` has its dtype and shape; else it raises."
@@ -120,7 +117,7 @@ class TopK(Composite):
 
     def _compute(self, input_x: Any, k: int) -> Any:
         check.tensor(input_x, "input_x")
-        values, indices = by_order(aclops.topk, input_x, check.natural(k, "k"))
+        values, indices = aclops.topk(input_x, check.natural(k, "k"))
         return values, aclops.cast(indices, np.int32)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import aclops
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.primitive import Builtin, attribute
-from aclops.mindspore.framework.unsigned import by_bits
 
 SECTION = "Linear algebra"
 
@@ -25,7 +24,7 @@ class BatchMatMul(Builtin):
             raise ValueError(f"the inner lengths are {a.shape[-1]} and {b.shape[-2]}, not the same")
         check.one_dtype(a=a, b=b)
         if a.dtype.kind in "iuc":
-            return by_bits(lambda a, b: aclops.einsum("...ik,...kj->...ij", (a, b)), a, b)
+            return aclops.einsum("...ik,...kj->...ij", (a, b))
         return aclops.matmul(a, b)
 
     def _compute(self, x: Any, y: Any) -> Any:
@@ -51,7 +50,7 @@ class BiasAdd(Builtin):
         if check.tensor(bias, "bias").shape != (channels := input_x.shape[-1 - later],):
             raise ValueError(f"bias has shape {bias.shape}, but input_x has {channels} channels")
         column = bias.reshape((channels,) + (1,) * later) if later else bias
-        return by_bits(aclops.add, input_x, column)
+        return aclops.add(input_x, column)
 
 
 class Einsum(Builtin):

@@ -10,7 +10,6 @@ import aclops
 from aclops.executor.observers import stands_in
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.primitive import Builtin, Composite, attribute
-from aclops.mindspore.framework.unsigned import by_bits, by_order, is_wide, keys
 
 SECTION = "Reduction"
 
@@ -41,14 +40,14 @@ class Argmax(_Arg):
     """The index of the first maximum along `axis`, or of the first NaN."""
 
     def _compute(self, input_x: Any) -> Any:
-        return aclops.cast(aclops.argmax(keys(input_x), self.axis), self.output_type)
+        return aclops.cast(aclops.argmax(input_x, self.axis), self.output_type)
 
 
 class Argmin(_Arg):
     """The index of the first minimum along `axis`, or of the first NaN."""
 
     def _compute(self, input_x: Any) -> Any:
-        return aclops.cast(aclops.argmin(keys(input_x), self.axis), self.output_type)
+        return aclops.cast(aclops.argmin(input_x, self.axis), self.output_type)
 
 
 class _WithValue(Builtin):
@@ -61,14 +60,14 @@ class ArgMaxWithValue(_WithValue):
     MindSpore 2.10; earlier versions have int32."""
 
     def _compute(self, x: Any) -> Any:
-        return by_order(aclops.max, x, self.axis, self.keep_dims)[::-1]
+        return aclops.max(x, self.axis, self.keep_dims)[::-1]
 
 
 class ArgMinWithValue(_WithValue):
     """As `ArgMaxWithValue`, for the minimum."""
 
     def _compute(self, x: Any) -> Any:
-        return by_order(aclops.min, x, self.axis, self.keep_dims)[::-1]
+        return aclops.min(x, self.axis, self.keep_dims)[::-1]
 
 
 class _Reduce(Builtin):
@@ -84,28 +83,28 @@ class ReduceAll(_Reduce):
     """Whether all are true. In every `Reduce` primitive, `axis=()` or None means all axes."""
 
     def _compute(self, x: Any, axis: Any = ()) -> Any:
-        return _truth(by_bits(aclops.all, x, _axes(axis), self.keep_dims))
+        return _truth(aclops.all(x, _axes(axis), self.keep_dims))
 
 
 class ReduceAny(_Reduce):
     """Whether any is true."""
 
     def _compute(self, x: Any, axis: Any = ()) -> Any:
-        return _truth(by_bits(aclops.any, x, _axes(axis), self.keep_dims))
+        return _truth(aclops.any(x, _axes(axis), self.keep_dims))
 
 
 class ReduceMax(_Reduce):
     """The maximum, or NaN if there is one."""
 
     def _compute(self, x: Any, axis: Any = ()) -> Any:
-        return by_order(aclops.amax, x, _axes(axis) or (), self.keep_dims)
+        return aclops.amax(x, _axes(axis) or (), self.keep_dims)
 
 
 class ReduceMin(_Reduce):
     """The minimum, or NaN if there is one."""
 
     def _compute(self, x: Any, axis: Any = ()) -> Any:
-        return by_order(aclops.amin, x, _axes(axis) or (), self.keep_dims)
+        return aclops.amin(x, _axes(axis) or (), self.keep_dims)
 
 
 class ReduceMean(_Reduce):
@@ -119,25 +118,14 @@ class ReduceMean(_Reduce):
 
     @stands_in
     def _of_integers(self, x: Any, axis: Any) -> Any:
-        wide = aclops.cast(x, np.float64) if is_wide(x) else x
-        return aclops.cast(
-            aclops.mean(wide, _axes(axis), self.keep_dims, dtype=np.float64), x.dtype
-        )
-
-
-def _prod(x: Any, axes: Any, keep_dims: bool) -> Any:
-    return aclops.prod(x, axes, keep_dims, dtype=x.dtype)
-
-
-def _sum(x: Any, axes: Any, keep_dims: bool) -> Any:
-    return aclops.sum(x, axes, keep_dims, dtype=x.dtype)
+        return aclops.cast(aclops.mean(x, _axes(axis), self.keep_dims, dtype=np.float64), x.dtype)
 
 
 class ReduceProd(_Reduce):
     """The product, in the dtype of `x`."""
 
     def _compute(self, x: Any, axis: Any = ()) -> Any:
-        return by_bits(_prod, check.tensor(x, "x"), _axes(axis), self.keep_dims)
+        return aclops.prod(x, _axes(axis), self.keep_dims, dtype=check.tensor(x, "x").dtype)
 
 
 class ReduceSum(_Reduce):
@@ -150,4 +138,4 @@ class ReduceSum(_Reduce):
         x, axes = check.tensor(x, "x"), _axes(axis)
         if self.skip_mode and not axes:
             return aclops.cast(x, x.dtype)
-        return by_bits(_sum, x, axes, self.keep_dims)
+        return aclops.sum(x, axes, self.keep_dims, dtype=x.dtype)

@@ -9,7 +9,6 @@ from aclops.core.dtypes import NUMBERS
 from aclops.mindspore.framework import attributes as check
 from aclops.mindspore.framework.primitive import define
 from aclops.mindspore.framework.promotion import binary, is_integral, unless_natural
-from aclops.mindspore.framework.unsigned import by_bits, is_wide
 
 SECTION = "Element-wise"
 
@@ -27,22 +26,6 @@ def _abs(x: Any) -> Any:
     return aclops.cast(size, x.dtype) if x.dtype.kind == "c" else size
 
 
-def _cosh(x: Any) -> Any:
-    """Only the operator for lists takes bfloat16."""
-    is_bfloat = check.tensor(x, "x").dtype.kind == "V"
-    return aclops.foreach_cosh([x])[0] if is_bfloat else aclops.cosh(x)
-
-
-def _narrow(x: Any) -> Any:
-    return aclops.cast(x, "float32") if is_wide(x) else x
-
-
-def _invert(x: Any) -> Any:
-    if check.tensor(x, "x").dtype.kind == "u" and x.dtype.itemsize > 1:
-        return aclops.bitwise_xor(x, -1)
-    return aclops.bitwise_not(x)
-
-
 Abs = define("Abs", _abs, "The absolute value, in the dtype of `x` even if that is complex.")
 ACos = define("ACos", lambda x: aclops.acos(x), "The inverse cosine.")
 Acosh = define("Acosh", lambda x: aclops.acosh(x), "The inverse hyperbolic cosine.")
@@ -55,7 +38,7 @@ BesselI1e = define("BesselI1e", lambda x: aclops.i1e(x), "`exp(-abs(x))` times B
 Ceil = define("Ceil", lambda x: aclops.ceil(x), "Rounds up.")
 Conj = define("Conj", lambda input: aclops.conj(input), "The complex conjugate.")
 Cos = define("Cos", lambda x: aclops.cos(x), "The cosine.")
-Cosh = define("Cosh", _cosh, "The hyperbolic cosine.")
+Cosh = define("Cosh", lambda x: aclops.cosh(x), "The hyperbolic cosine.")
 Erf = define("Erf", lambda x: aclops.erf(x), "The error function.")
 Erfc = define("Erfc", lambda x: aclops.erfc(x), "The complementary error function.")
 Erfinv = define("Erfinv", lambda input_x: aclops.erfinv(input_x), "The inverse error function.")
@@ -64,20 +47,20 @@ Expm1 = define("Expm1", lambda x: aclops.expm1(x), "`exp(x) - 1`.")
 Floor = define("Floor", lambda x: aclops.floor(x), "Rounds down.")
 Imag = define("Imag", lambda input: aclops.imag(input), "The imaginary part; zeros for reals.")
 Inv = define("Inv", _inv, "`1 / x`. Integers stay integers, truncated, and a zero is an error.")
-Invert = define("Invert", _invert, "Every bit inverted.")
+Invert = define("Invert", lambda x: aclops.bitwise_not(x), "Every bit inverted.")
 Log = define("Log", lambda x: aclops.log(x), "The natural logarithm.")
 Log1p = define("Log1p", lambda x: aclops.log1p(x), "`log(1 + x)`.")
-LogicalNot = define("LogicalNot", lambda x: by_bits(aclops.logical_not, x), "`not x`.")
-Neg = define("Neg", lambda x: by_bits(aclops.neg, x), "The negative.")
+LogicalNot = define("LogicalNot", lambda x: aclops.logical_not(x), "`not x`.")
+Neg = define("Neg", lambda x: aclops.neg(x), "The negative.")
 Real = define("Real", lambda input: aclops.real(input), "The real part.")
-Reciprocal = define("Reciprocal", lambda x: aclops.reciprocal(_narrow(x)), "`1 / x`, a float.")
+Reciprocal = define("Reciprocal", lambda x: aclops.reciprocal(x), "`1 / x`, a float.")
 Rint = define("Rint", lambda input_x: aclops.round(input_x), "Rounds, with halves to even.")
 Round = define("Round", lambda x: aclops.round(x), "Rounds, with halves to even.")
 Rsqrt = define("Rsqrt", lambda x: aclops.rsqrt(x), "`1 / sqrt(x)`.")
 Sign = define("Sign", lambda x: aclops.sign(x), "-1, 0 or 1, and 0 for NaN.")
 Sin = define("Sin", lambda x: aclops.sin(x), "The sine.")
 Sinh = define("Sinh", lambda x: aclops.sinh(x), "The hyperbolic sine.")
-Sqrt = define("Sqrt", lambda x: aclops.sqrt(_narrow(x)), "The square root.")
+Sqrt = define("Sqrt", lambda x: aclops.sqrt(x), "The square root.")
 Square = define("Square", lambda x: _times(check.tensor(x, "x"), x), "`x * x`.")
 Tan = define("Tan", lambda x: aclops.tan(x), "The tangent.")
 Trunc = define("Trunc", lambda input_x: unless_natural(aclops.trunc, input_x), "Rounds towards 0.")

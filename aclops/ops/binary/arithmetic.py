@@ -16,6 +16,7 @@ from aclops.core.dtypes import (
     ORDERED,
     REALS,
     STANDARD,
+    WIDE_UNSIGNED,
 )
 from aclops.core.node import Node
 from aclops.core.promotion import result_type
@@ -51,6 +52,7 @@ def _weighted(expression: Expression, input: View, other: View, alpha: View) -> 
     "Adds(self, other: Scalar, alpha, out)",
     "AddV3(self: Scalar, other, alpha, out)",
     dtypes=STANDARD,
+    python_dtypes=WIDE_UNSIGNED,
     inplace=("Add", "Adds"),
 )
 def add(input: Operand, other: Operand, *, alpha: Scalar = 1) -> Node:
@@ -62,6 +64,7 @@ def add(input: Operand, other: Operand, *, alpha: Scalar = 1) -> Node:
     "Sub(self, other, alpha, out)",
     "Subs(self, other: Scalar, alpha, out)",
     dtypes=NUMBERS,
+    python_dtypes=WIDE_UNSIGNED,
     inplace=True,
 )
 def sub(input: Operand, other: Operand, *, alpha: Scalar = 1) -> Node:

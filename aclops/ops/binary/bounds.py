@@ -7,7 +7,7 @@ from typing import Any
 
 from aclops.codegen import vector
 from aclops.codegen.value import Value
-from aclops.core.dtypes import ORDERED, REALS
+from aclops.core.dtypes import ORDERED, REALS, WIDE_UNSIGNED
 from aclops.core.node import Node
 from aclops.core.status import invalid
 from aclops.core.view import View
@@ -20,7 +20,7 @@ from aclops.ops.pointwise import common_type, fitting, pointwise
 def _bounded(expression: Expression, input: View, *bounds: View) -> Node:
     # PyTorch takes bools only against one tensor.
     is_pair = len(bounds) == 1 and not bounds[0].is_scalar
-    dtype = common_type(ORDERED if is_pair else REALS, input, *bounds)
+    dtype = common_type(ORDERED + WIDE_UNSIGNED if is_pair else REALS, input, *bounds)
     return pointwise(expression, input, *bounds, work=3, checks=fitting(dtype, *bounds))
 
 
@@ -28,13 +28,13 @@ def _clamp(x: Value, low: Value, high: Value) -> Value:
     return vector.minimum(vector.maximum(x, low), high)
 
 
-@operator("Maximum(self, other, out)", dtypes=ORDERED)
+@operator("Maximum(self, other, out)", dtypes=ORDERED, python_dtypes=WIDE_UNSIGNED)
 def maximum(input: View, other: View) -> Node:
     """The greater of the two, or NaN if either is."""
     return _bounded(vector.maximum, input, other)
 
 
-@operator("Minimum(self, other, out)", dtypes=ORDERED)
+@operator("Minimum(self, other, out)", dtypes=ORDERED, python_dtypes=WIDE_UNSIGNED)
 def minimum(input: View, other: View) -> Node:
     """The lesser of the two, or NaN if either is."""
     return _bounded(vector.minimum, input, other)

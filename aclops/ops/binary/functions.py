@@ -15,6 +15,7 @@ from aclops.codegen.value import Complex, Value, constant
 from aclops.codegen.vector import any_lane, greater, isnan, muladd, sqrt, where
 from aclops.core.dtypes import (
     BOOL,
+    EVERY,
     FLOAT16,
     FLOAT32,
     FLOAT64,
@@ -24,6 +25,7 @@ from aclops.core.dtypes import (
     NUMBERS,
     ORDERED,
     STANDARD,
+    WIDE_UNSIGNED,
     sized,
 )
 from aclops.core.node import Check, Node
@@ -71,11 +73,12 @@ def _is_natural(number: int) -> bool:
     "PowTensorScalar(self, exponent: Scalar, out)",
     "PowScalarTensor(self: Scalar, exponent, out)",
     dtypes=STANDARD,
+    python_dtypes=WIDE_UNSIGNED,
     inplace=("PowTensorTensor", "PowTensorScalar"),
 )
 def pow(input: Operand, exponent: Operand) -> Node:
     """`input` to the power `exponent`. Integers refuse a negative scalar exponent."""
-    dtype = common_type(STANDARD if exponent.is_scalar else NUMBERS, input, exponent)
+    dtype = common_type(EVERY if exponent.is_scalar else NUMBERS + WIDE_UNSIGNED, input, exponent)
     if exponent.shape or dtype is BOOL:
         return pointwise(_pow, input, exponent, precise=(), work=80)
     cases = [*_PRODUCTS, *(_RECIPROCALS if dtype in INEXACT else ())]
@@ -93,7 +96,7 @@ def pow(input: Operand, exponent: Operand) -> Node:
     return pointwise(pow, input, exponent, precise=(), work=15, checks=checks)
 
 
-@operator("Atan2(self, other, out)", dtypes=ORDERED, inplace=True)
+@operator("Atan2(self, other, out)", dtypes=ORDERED, python_dtypes=WIDE_UNSIGNED, inplace=True)
 def atan2(input: View, other: View) -> Node:
     """The angle of the point with abscissa `other` and ordinate `input`."""
     return floating(inverse_trigonometric.atan2, input, other, work=50)
@@ -137,6 +140,7 @@ def _xlogy(x: Value, y: Value) -> Value:
     "XLogYScalarOther(self, other: Scalar, out)",
     "XLogYScalarSelf(self: Scalar, other, out)",
     dtypes=ORDERED,
+    python_dtypes=WIDE_UNSIGNED,
     inplace=("XLogYScalarOther",),
 )
 def xlogy(input: Operand, other: Operand) -> Node:

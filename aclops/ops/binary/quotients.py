@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from aclops.codegen import division
 from aclops.codegen.value import Value
-from aclops.core.dtypes import EVERY, INTEGERS, INTEGRAL, ORDERED, REALS
+from aclops.core.dtypes import EVERY, INTEGERS, INTEGRAL, ORDERED, REALS, WIDE_UNSIGNED
 from aclops.core.node import Node
 from aclops.core.promotion import inexact, result_type
 from aclops.core.view import View
@@ -24,7 +24,7 @@ def _whole(
     function: Callable[[Value, Value], Value], input: View, other: View, precise: Sequence[View]
 ) -> Node:
     """A division with a whole quotient. For integers, a zero divisor is a fault."""
-    dtype = common_type(REALS, input, other)
+    dtype = common_type(REALS + WIDE_UNSIGNED, input, other)
 
     def divide(a: Value, b: Value) -> Value:
         if dtype.is_integer:
@@ -73,6 +73,7 @@ def _div_mode(input: View, other: Operand, rounding_mode: int) -> Node:
     "FloorDivide(self, other, out)",
     "FloorDivides(self, other: Scalar, out)",
     dtypes=ORDERED,
+    python_dtypes=WIDE_UNSIGNED,
     inplace=True,
 )
 def floor_divide(input: Operand, other: Operand) -> Node:
@@ -84,6 +85,7 @@ def floor_divide(input: Operand, other: Operand) -> Node:
     "FmodTensor(self, other, out)",
     "FmodScalar(self, other: Scalar, out)",
     dtypes=ORDERED,
+    python_dtypes=WIDE_UNSIGNED,
     inplace=True,
 )
 def fmod(input: View, other: Operand) -> Node:
@@ -96,6 +98,7 @@ def fmod(input: View, other: Operand) -> Node:
     "RemainderTensorScalar(self, other: Scalar, out)",
     "RemainderScalarTensor(self: Scalar, other, out)",
     dtypes=ORDERED,
+    python_dtypes=WIDE_UNSIGNED,
     inplace=("RemainderTensorTensor", "RemainderTensorScalar"),
 )
 def remainder(input: Operand, other: Operand) -> Node:

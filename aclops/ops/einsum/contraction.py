@@ -9,7 +9,7 @@ from string import ascii_letters
 from typing import Any, NamedTuple
 
 from aclops.codegen.value import Value
-from aclops.core.dtypes import BOOL, NUMBERS
+from aclops.core.dtypes import BOOL, NUMBERS, WIDE_UNSIGNED
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import MAX_RANK, View
@@ -107,7 +107,7 @@ def _multiply(plan: Plan, out: _Term, a: _Term, b: _Term) -> None:
             )
 
 
-@operator("Einsum(operands, equation, out)", dtypes=NUMBERS)
+@operator("Einsum(operands, equation, out)", dtypes=NUMBERS, python_dtypes=WIDE_UNSIGNED)
 def einsum(equation: str, operands: Views) -> Node:
     """Sums products of the operands, in Einstein's notation. They come as one list.
 

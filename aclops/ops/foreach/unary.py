@@ -37,7 +37,7 @@ def _declare(
 
 
 def _cosh(input: View) -> Node:
-    """Unlike `cosh`, it takes and gives bfloat16."""
+    """Unlike that of `cosh`, its output may be bfloat16 for any input."""
     return floating(hyperbolic.cosh, input)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from aclops.core.dtypes import BOOL, INT32, INT64, ORDERED, REALS, UINT8
+from aclops.core.dtypes import BOOL, INT32, INT64, ORDERED, REALS, UINT8, WIDE_UNSIGNED
 from aclops.core.node import Node, Result
 from aclops.core.view import Shape, View
 from aclops.kernels.iter.cursors import Numbering, numbering
@@ -22,14 +22,18 @@ def _filled(input: View, dim: Ints | int | None, keepdim: bool) -> Reduction:
     return reduction
 
 
-@operator("Amax(self, dim, keepdim, out)", "Max(self, out)", dtypes=ORDERED)
+@operator(
+    "Amax(self, dim, keepdim, out)", "Max(self, out)", dtypes=ORDERED, python_dtypes=WIDE_UNSIGNED
+)
 def amax(input: View, dim: Ints = (), keepdim: bool = False) -> Node:
     """The maximum, or NaN if there is one."""
     reduction = _filled(input, dim, keepdim)
     return reduction.node(greatest(reduction.input.dtype), input.dtype)
 
 
-@operator("Amin(self, dim, keepdim, out)", "Min(self, out)", dtypes=ORDERED)
+@operator(
+    "Amin(self, dim, keepdim, out)", "Min(self, out)", dtypes=ORDERED, python_dtypes=WIDE_UNSIGNED
+)
 def amin(input: View, dim: Ints = (), keepdim: bool = False) -> Node:
     """The minimum, or NaN if there is one."""
     reduction = _filled(input, dim, keepdim)
@@ -69,13 +73,13 @@ def _located(input: View, dim: int | None, keepdim: bool, *, largest: bool, valu
     )
 
 
-@operator("ArgMax(self, dim, keepdim, out)", dtypes=REALS)
+@operator("ArgMax(self, dim, keepdim, out)", dtypes=REALS, python_dtypes=WIDE_UNSIGNED)
 def argmax(input: View, dim: int | None = None, keepdim: bool = False) -> Node:
     """The index of the first maximum, or of the first NaN. The output may be int32."""
     return _located(input, dim, keepdim, largest=True, values=False)
 
 
-@operator("ArgMin(self, dim, keepdim, out)", dtypes=REALS)
+@operator("ArgMin(self, dim, keepdim, out)", dtypes=REALS, python_dtypes=WIDE_UNSIGNED)
 def argmin(input: View, dim: int | None = None, keepdim: bool = False) -> Node:
     """The index of the first minimum, or of the first NaN. The output may be int32."""
     return _located(input, dim, keepdim, largest=False, values=False)
@@ -88,6 +92,7 @@ def _without_indices(node: Node) -> Node:
 @operator(
     "MaxDim(self, dim, keepdim, values: Out, indices: Out)",
     dtypes=ORDERED,
+    python_dtypes=WIDE_UNSIGNED,
     returns="values, indices",
 )
 def max(input: View, dim: int | None = None, keepdim: bool = False) -> Node:
@@ -100,6 +105,7 @@ def max(input: View, dim: int | None = None, keepdim: bool = False) -> Node:
 @operator(
     "MinDim(self, dim, keepdim, values: Out, indices: Out)",
     dtypes=ORDERED,
+    python_dtypes=WIDE_UNSIGNED,
     returns="values, indices",
 )
 def min(input: View, dim: int | None = None, keepdim: bool = False) -> Node:

@@ -8,7 +8,17 @@ from typing import Any
 from aclops.codegen.halves import rounded
 from aclops.codegen.value import Value
 from aclops.codegen.vector import isnan, where
-from aclops.core.dtypes import BOOL, INEXACT, INT64, ORDERED, STANDARD, UINT8, DType
+from aclops.core.dtypes import (
+    BOOL,
+    INEXACT,
+    INT64,
+    ORDERED,
+    STANDARD,
+    UINT8,
+    UINT64,
+    WIDE_UNSIGNED,
+    DType,
+)
 from aclops.core.node import Node
 from aclops.core.view import View
 from aclops.kernels.iter.expression import integer
@@ -21,12 +31,13 @@ from aclops.ops.reduce.axes import Reduction, kept, over
 
 def accumulated(input: View, dtype: DType | None) -> tuple[DType, Callable[[Value], Value]]:
     """The dtype of a sum or product, by default int64 for integers, and the conversion to it."""
-    chosen = dtype or (input.dtype if input.dtype in INEXACT else INT64)
-    check_dtype("the result", chosen, STANDARD)
+    chosen = dtype or (input.dtype if input.dtype in (*INEXACT, UINT64) else INT64)
+    if chosen is not input.dtype:
+        check_dtype("the result", chosen, STANDARD)
     return chosen, (lambda x: x) if chosen is input.dtype else lambda x: rounded(x, chosen)
 
 
-@operator("ReduceSum(self, dim, keepdim, dtype, out)", dtypes=STANDARD)
+@operator("ReduceSum(self, dim, keepdim, dtype, out)", dtypes=STANDARD, python_dtypes=WIDE_UNSIGNED)
 def sum(
     input: View, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Node:
@@ -49,7 +60,7 @@ def nansum(
     )
 
 
-@operator("Mean(self, dim, keepdim, dtype, out)", dtypes=STANDARD)
+@operator("Mean(self, dim, keepdim, dtype, out)", dtypes=STANDARD, python_dtypes=WIDE_UNSIGNED)
 def mean(
     input: View, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Node:
@@ -64,7 +75,12 @@ def mean(
     )
 
 
-@operator("Prod(self, dtype, out)", "ProdDim(self, dim: int, keepdim, dtype, out)", dtypes=STANDARD)
+@operator(
+    "Prod(self, dtype, out)",
+    "ProdDim(self, dim: int, keepdim, dtype, out)",
+    dtypes=STANDARD,
+    python_dtypes=WIDE_UNSIGNED,
+)
 def prod(
     input: View, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Node:
@@ -88,13 +104,13 @@ def _truth(reducer: Reducer, input: View, dim: Ints | None, keepdim: bool) -> No
     )
 
 
-@operator("All(self, dim, keepdim, out)", dtypes=STANDARD)
+@operator("All(self, dim, keepdim, out)", dtypes=STANDARD, python_dtypes=WIDE_UNSIGNED)
 def all(input: View, dim: Ints | None = None, keepdim: bool = False) -> Node:
     """Whether no element is zero. As in PyTorch, an empty `dim` reduces no axis."""
     return _truth(ALL, input, dim, keepdim)
 
 
-@operator("Any(self, dim, keepdim, out)", dtypes=STANDARD)
+@operator("Any(self, dim, keepdim, out)", dtypes=STANDARD, python_dtypes=WIDE_UNSIGNED)
 def any(input: View, dim: Ints | None = None, keepdim: bool = False) -> Node:
     """Whether some element is not zero. As in PyTorch, an empty `dim` reduces no axis."""
     return _truth(ANY, input, dim, keepdim)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from aclops.core.dtypes import COMPLEXES, EVERY, FLOAT32, INT64, REALS, without
+from aclops.core.dtypes import COMPLEXES, EVERY, FLOAT32, INT64, REALS, WIDE_UNSIGNED, without
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.view import View
@@ -64,7 +64,10 @@ def argsort(input: View, dim: int = -1, descending: bool = False, *, stable: boo
 
 
 @operator(
-    "Topk(self, k, dim, largest, sorted, values: Out, indices: Out)", dtypes=REALS, returns=_BOTH
+    "Topk(self, k, dim, largest, sorted, values: Out, indices: Out)",
+    dtypes=REALS,
+    python_dtypes=WIDE_UNSIGNED,
+    returns=_BOTH,
 )
 def topk(input: View, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Node:
     """The `k` largest or smallest elements along an axis.

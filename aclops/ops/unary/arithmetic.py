@@ -17,6 +17,7 @@ from aclops.core.dtypes import (
     ORDERED,
     REALS,
     STANDARD,
+    WIDE_UNSIGNED,
     DType,
 )
 from aclops.core.literals import literal
@@ -49,19 +50,19 @@ def abs(input: View) -> Node:
     return _signed(builtins.abs, lambda bits: bits & 0x7FFF, input, input.dtype.real)
 
 
-@operator("Neg(self, out)", dtypes=NUMBERS, inplace=True)
+@operator("Neg(self, out)", dtypes=NUMBERS, python_dtypes=WIDE_UNSIGNED, inplace=True)
 def neg(input: View) -> Node:
     """The negative."""
     return _signed(lambda x: -x, lambda bits: bits ^ 0x8000, input, input.dtype)
 
 
-@operator("BitwiseNot(self, out)", dtypes=INTEGRAL)
+@operator("BitwiseNot(self, out)", dtypes=INTEGRAL, python_dtypes=WIDE_UNSIGNED)
 def bitwise_not(input: View) -> Node:
     """Every bit inverted."""
     return pointwise(lambda x: ~x, input)
 
 
-@operator("Reciprocal(self, out)", dtypes=STANDARD, inplace=True)
+@operator("Reciprocal(self, out)", dtypes=STANDARD, python_dtypes=WIDE_UNSIGNED, inplace=True)
 def reciprocal(input: View) -> Node:
     """`1 / input`."""
     return floating(lambda x: 1 / x, input, work=10)

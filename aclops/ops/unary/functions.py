@@ -14,7 +14,7 @@ from aclops.codegen.math import (
     power,
     trigonometric,
 )
-from aclops.core.dtypes import BFLOAT16, ORDERED, STANDARD, without
+from aclops.core.dtypes import BFLOAT16, ORDERED, STANDARD, WIDE_UNSIGNED, without
 from aclops.core.node import Node
 from aclops.core.promotion import inexact
 from aclops.core.view import View
@@ -26,7 +26,7 @@ from aclops.ops.pointwise import floating, with_half_form
 _COSH_TYPES = without(STANDARD, BFLOAT16)
 
 
-@operator("Sqrt(self, out)", dtypes=STANDARD, inplace=True)
+@operator("Sqrt(self, out)", dtypes=STANDARD, python_dtypes=WIDE_UNSIGNED, inplace=True)
 def sqrt(input: View) -> Node:
     """The square root."""
     return floating(power.root, input, work=10)
@@ -132,11 +132,11 @@ def sinh(input: View) -> Node:
     return floating(hyperbolic.sinh, input)
 
 
-@operator("Cosh(self, out)", dtypes=_COSH_TYPES, inplace=True)
+@operator("Cosh(self, out)", dtypes=_COSH_TYPES, python_dtypes=(BFLOAT16,), inplace=True)
 def cosh(input: View) -> Node:
     """The hyperbolic cosine."""
     accepts = tuple(dtype for dtype in _COSH_TYPES if dtype.rung >= inexact(input.dtype).rung)
-    return floating(hyperbolic.cosh, input, accepts=accepts)
+    return floating(hyperbolic.cosh, input, accepts=None if input.dtype is BFLOAT16 else accepts)
 
 
 @operator("Tanh(self, out)", dtypes=STANDARD, inplace=True)
