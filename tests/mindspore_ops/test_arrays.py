@@ -204,6 +204,7 @@ REFUSED = [
     (ops.ParallelConcat(), [(V, V)], ValueError, "values"),
     (ops.Slice(), [V, (2,), (3,)], ValueError, "begin and size"),
     (ops.StridedSlice(), [V, (0,), (1,), (0,)], ValueError, "stride"),
+    (ops.StridedSlice(), [V, (0, 0), (1, 1), (1, 1)], ValueError, "too many indices"),
     (ops.SpaceToBatchND(2, [[0, 1]]), [X], ValueError, "padded axis"),
     (ops.BatchToSpaceND(2, [[5, 4]]), [X], ValueError, "crops"),
     (ops.Gather(), [V, ints(4), 0], ValueError, ".* value 4"),

@@ -165,6 +165,9 @@ def test_nearest_resizing_keeps_the_bits_of_integers():
     assert_same_bits(ops.ResizeNearestNeighbor((6, 8))(x), x.repeat(2, 2).repeat(2, 3))
 
 
+UNLIKE_STATES = (3, 2, 5), (2, 2, 7), (2, 7), (9, 1, 1)
+
+
 def flat_lstm(layers):
     """A PyTorch network in both directions, and its parameters as MindSpore lays them out."""
     network = torch.nn.LSTM(5, 7, layers, bidirectional=True).requires_grad_(False)
@@ -220,6 +223,7 @@ def test_dynamic_gru():
         ("LayerNorm.*gamma must", lambda: ops.LayerNorm()(IMAGES, IMAGES, IMAGES)),
         ("MirrorPad.*from 0 to 1", lambda: ops.MirrorPad()(make((2,)), np.array([[2, 0]]))),
         ("Pad.*paddings is", lambda: ops.Pad(((1, 1),))(IMAGES)),
+        ("LSTM.*h and c", lambda: ops.LSTM(5, 7, 1, True, True, 0.0)(*map(np.ones, UNLIKE_STATES))),
         ("LSTM.*w must", lambda: ops.LSTM(5, 7, 1, False, True, 0.0)(*flat_lstm(1)[1:])),
         ("DynamicRNN.*use_peephole is", lambda: ops.DynamicRNN(use_peephole=True)),
         ("half_pixel_centers is", lambda: ops.ResizeBilinear((2, 2), True, True)),

@@ -196,5 +196,9 @@ class StridedSlice(Builtin):
 
     def _compute(self, input_x: Any, begin: Any, end: Any, strides: Any) -> Any:
         begin, end = integers(begin, "begin"), integers(end, "end")
-        part = input_x[strided_key(self._masks, begin, end, integers(strides, "strides"))]
+        key = strided_key(self._masks, begin, end, integers(strides, "strides"))
+        try:
+            part = input_x[key]
+        except IndexError as error:
+            raise ValueError(error) from None
         return aclops.expand(part, part.shape)

@@ -70,7 +70,8 @@ class LSTM(Composite):
         input, w = tensor(input, "input", (), 3), tensor(w, "w")
         if input.shape[2] != self.input_size:
             raise wrong_value("input_size", self.input_size, f"input's, {input.shape[2]}")
-        if not h.shape == c.shape == (wanted := (layers * sides, input.shape[1], self.hidden_size)):
+        wanted = layers * sides, input.shape[1], self.hidden_size
+        if not h.shape == c.shape == wanted:
             raise ValueError(f"h and c must have shape {wanted}")
         each, depth, states = list(self._parameters(w)), 1 if self.dropout else layers, []
         for first in range(0, layers * sides, depth * sides):
