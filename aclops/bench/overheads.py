@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import compileall
+import functools
 import os
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,8 +31,15 @@ MEMORIES = "an address", "an array"
 Row = tuple[str, float, str, float]
 
 
+@functools.cache
+def _compile_bytecode() -> None:
+    """As pip has for the peers. A checkout has none if Python is told not to write it."""
+    compileall.compile_dir(Path(aclops.__file__).parent, quiet=2)
+
+
 def process_seconds(code: str, cache: str | None = None) -> float:
     """The time of a new Python process, with the kernel cache in a given folder."""
+    _compile_bytecode()
     environment = os.environ | ({"ACLOPS_CACHE_DIR": cache} if cache else {})
     # Leaving at once keeps the time of a large library's shutdown out of it.
     command = [sys.executable, "-c", f"{code}; import os; os._exit(0)"]

@@ -302,6 +302,12 @@ def index(number: Value | int) -> Value:
 
 def unify(*operands: Operand) -> list[Value]:
     """The operands as values of one dtype and length. Python integers alone are int64."""
+    if len(operands) == 2 and type(a := operands[0]) is Value:  # tracing is part of a warm start
+        b = operands[1]
+        if type(b) is int and a.dtype is INT64 and a.lanes == 1:
+            return [a, index(b)]
+        if type(b) is Value and b.dtype is a.dtype and b.lanes == a.lanes:
+            return [a, b]
     dtype, lanes = None, 1
     for value in operands:
         if isinstance(value, Value):
