@@ -173,7 +173,7 @@ def test_warm_says_what_it_cannot_do(capsys, monkeypatch):
     assert main(["warm", "bitwise_not"]) == 1
     assert "will compile on first use: bitwise_not" in capsys.readouterr().out
     for words_, message in [
-        ("sinj", "did you mean"),
+        ("sinj", "Did you mean"),
         ("--dtype f3", "f3"),
         ("sin --all", "either"),
     ]:

@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 import zlib
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -51,11 +52,13 @@ def test_snippets_run(page, tmp_path, monkeypatch):
     exec("\n".join(snippets(page)), {})
 
 
-@pytest.fixture
-def guide(monkeypatch):
+@contextmanager
+def guide(monkeypatch, on_npu=False):
     """Loads the guide's files as modules, and then forgets what they declared."""
     count = len(declare.declared)
     for source in snippets(GUIDE):
+        if source.startswith("# aclops/npu") and not on_npu:
+            continue
         name = re.match(r"# (.*)\.py\n", source)[1].replace("/", ".")
         # A kernel's key has its module's name and the tree's source, but not this text.
         module = ModuleType(f"{name}_{zlib.crc32(source.encode())}")
@@ -70,11 +73,12 @@ def guide(monkeypatch):
         vars(aclops).pop(operator.name, None)
 
 
-def test_the_operators_of_the_guide_work(guide):
+def test_the_operators_of_the_guide_work(monkeypatch):
     x = np.arange(-50, 55, dtype=np.float32).reshape(35, 3).T
-    assert np.array_equal(aclops.cube(x), SPECS["cube"].reference(torch.from_numpy(x)).numpy())
-    assert np.array_equal(aclops.grad(lambda x: aclops.cube(x).sum())(x), 3 * x * x)
-    assert np.array_equal(aclops.row_sums(x), x.sum(1))
+    with guide(monkeypatch):
+        assert np.array_equal(aclops.cube(x), SPECS["cube"].reference(torch.from_numpy(x)).numpy())
+        assert np.array_equal(aclops.grad(lambda x: aclops.cube(x).sum())(x), 3 * x * x)
+        assert np.array_equal(aclops.row_sums(x), x.sum(1))
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -63,7 +63,7 @@ def test_ops(capsys):
         shown = capsys.readouterr().out
         assert "int64_t pad, aclTensor output" in shown and "dtypes: FLOAT, FLOAT16" in shown
     assert main(["ops", "conv_tcb"]) == 2
-    assert "did you mean conv_tbc" in capsys.readouterr().err
+    assert "Did you mean conv_tbc" in capsys.readouterr().err
 
 
 def test_the_benchmark_checks_results(capsys, monkeypatch):

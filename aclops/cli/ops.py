@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import difflib
 import itertools
 import textwrap
 
 from aclops.cli.describe import call_line, documentation, dtype_line, gradient_line
+from aclops.core.names import suggestion
 from aclops.core.status import bad_parameter
 from aclops.ops import catalogue
 from aclops.ops.declare import Operator
@@ -36,8 +36,7 @@ def named(given: str, operators: list[Operator]) -> tuple[Operator | None, list[
     found = known.get(name) or known.get(f"aclnn{name}")
     if not (found or family):
         names = [form.name for operator in operators for form in catalogue.forms(operator)]
-        near = difflib.get_close_matches(given, names)
-        hint = f"; did you mean {' or '.join(near)}?" if near else ""
+        hint = suggestion(given, names)
         raise bad_parameter(f"there is no operator or family called {given!r}{hint}")
     return found, family
 

@@ -6,12 +6,8 @@ import math
 
 from aclops.composite import create
 from aclops.composite.declare import Operand, Tensor, computes, floating, is_inexact, moves
-from aclops.core.tracing import F
+from aclops.core.tracing import F, is_traced
 from aclops.ops.checks import require
-
-
-def _is_tensor(item: Operand) -> bool:
-    return hasattr(type(item), "_variable")
 
 
 @moves
@@ -79,7 +75,7 @@ def i0(input: Tensor) -> Tensor:
 @moves
 def copysign(input: Tensor, other: Operand) -> Tensor:
     """The size of one with the sign of the other."""
-    other = other if _is_tensor(other) else create.full((), other)
+    other = other if is_traced(other) else create.full((), other)
     size = F.abs(floating(input + F.zeros_like(other) if other.ndim else input))
     return F.where(F.signbit(other), -size, size)
 

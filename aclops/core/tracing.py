@@ -32,6 +32,11 @@ def outside_traces() -> Iterator[None]:
             tracers[get_ident()] = outer
 
 
+def is_traced(item: Any) -> bool:
+    """Whether it is a traced tensor, for the modules that cannot import their class."""
+    return hasattr(type(item), "_variable")
+
+
 def is_library(module: Any) -> bool:
     """Whether that module's code is ours. The benchmarks stand for users' code."""
     return f"{module}.".startswith("aclops.") and not str(module).startswith("aclops.bench")

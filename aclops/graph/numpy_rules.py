@@ -13,7 +13,7 @@ import numpy as np
 
 from aclops.core.dtypes import HALVES, from_numpy
 from aclops.core.status import invalid
-from aclops.core.tracing import F, current, is_library
+from aclops.core.tracing import F, current, is_library, is_traced
 from aclops.graph.trees import tree_map
 
 _COMPARISONS = np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal
@@ -30,13 +30,9 @@ def by_user(*, even_in_expression: bool = False) -> bool:
     return even_in_expression or not current().is_in_expression
 
 
-def _is_tensor(item: Any) -> bool:
-    return hasattr(type(item), "_variable")
-
-
 def _miniature(item: Any) -> Any:
     """An array with the dtype and the order of axes of a tensor, and at most 2 along each."""
-    if not _is_tensor(item):
+    if not is_traced(item):
         return item.kind(item.value) if hasattr(type(item), "pinned") else item
     view = item._view
     shape = [1 if n == 1 else 2 for n in view.shape]
@@ -55,7 +51,7 @@ def model(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict
 
 
 def cast(item: Any, dtype: Any) -> Any:
-    return F.cast(item, dtype) if _is_tensor(item) and item.dtype != dtype else item
+    return F.cast(item, dtype) if is_traced(item) and item.dtype != dtype else item
 
 
 def laid_out_as(result: Any, wanted: Any) -> Any:
@@ -82,7 +78,7 @@ def promoted(ufunc: np.ufunc, inputs: Sequence[Any], out: Any) -> list[Any]:
     """The operands of a ufunc in the dtypes of its loop, where NumPy and the operators agree."""
 
     def kind_of(item: Any) -> Any:
-        kind = item.dtype if _is_tensor(item) else getattr(item, "kind", type(item))
+        kind = item.dtype if is_traced(item) else getattr(item, "kind", type(item))
         return kind if any(kind is weak for weak in (int, float, complex)) else np.dtype(kind)
 
     kinds = list(map(kind_of, inputs))
@@ -96,6 +92,6 @@ def promoted(ufunc: np.ufunc, inputs: Sequence[Any], out: Any) -> list[Any]:
     found = []
     for item, dtype in zip(inputs, loop, strict=False):
         is_narrow = dtype.itemsize < 8 if dtype.kind in "iu" else from_numpy(dtype) in HALVES
-        is_rounded = is_narrow and not _is_tensor(item)
+        is_rounded = is_narrow and not is_traced(item)
         found.append(current().derive(_fitted, item, dtype) if is_rounded else cast(item, dtype))
     return found

@@ -15,7 +15,7 @@ from aclops.composite import create, views
 from aclops.composite.catalogue import ALIASES, COMPOSITES
 from aclops.composite.conversions import converting
 from aclops.composite.declare import axis, integers
-from aclops.core.tracing import F
+from aclops.core.tracing import F, is_traced
 from aclops.ops._registry import MODULES
 from aclops.ops.checks import require
 
@@ -56,7 +56,7 @@ def is_torch_call(name: str, arguments: Sequence[Any], keywords: Mapping[str, An
 
 
 def _to(x: Any, dtype: Any, *, copy: bool = False) -> Any:
-    dtype = dtype.dtype if hasattr(type(dtype), "_variable") else dtype
+    dtype = dtype.dtype if is_traced(dtype) else dtype
     result = F.cast(x, dtype)
     return x if result.dtype == x.dtype and not copy else result
 

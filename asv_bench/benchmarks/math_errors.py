@@ -89,7 +89,7 @@ def errors(name: str, *arguments: Array) -> Any:
 
 def dtypes_of(name: str) -> list[str]:
     """The dtypes that a function can be measured in."""
-    halves = {"hypot": [], "cosh": ["float16"]}.get(name, ["float16", "bfloat16"])
+    halves = [] if name == "hypot" else ["float16", "bfloat16"]
     has_reference = np.finfo(np.longdouble).nmant > 60
     return [*halves, "float32", *["float64"] * has_reference]
 

@@ -8,13 +8,25 @@ import sys
 import pytest
 import torch
 import torch_npu
-from test_docs import ON_NPU, snippets
+from test_docs import ON_NPU, guide, snippets
+
+from aclops.npu.custom import define
 
 
 @pytest.mark.parametrize("page", ON_NPU)
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(snippets(page)), {})
+
+
+def test_the_operator_of_the_guide_reaches_the_device(monkeypatch):
+    monkeypatch.setattr(define, "names", set(define.names))
+    x = torch.arange(-3.0, 4).npu().requires_grad_()
+    with guide(monkeypatch, on_npu=True):
+        y = torch_npu.npu_cube(x)
+        del torch_npu.npu_cube
+    y.sum().backward()
+    assert torch.equal(y, x * x * x) and torch.equal(x.grad, 3 * x * x)
 
 
 def test_the_example_for_ci_passes_and_fails_without_its_waits(tmp_path):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 
 from aclops.checker.chips import facts
 from aclops.checker.chips.conditions import DTYPES, Condition
+from aclops.core.names import suggestion
 from aclops.core.status import AclError, invalid
 from aclops.executor.device import Chip
 from aclops.ops import catalogue
@@ -81,10 +81,7 @@ def _matches(name: str, pattern: str) -> bool:
 def unknown(what: str, word: str, known: Collection[str]) -> AclError:
     if len(known) <= 30:
         return invalid(f"{what} {word!r} is not one of {', '.join(known)}")
-    close = difflib.get_close_matches(word, known, 3)
-    return invalid(
-        f"{what} {word!r} is unknown" + f"; did you mean {' or '.join(close)}?" * bool(close)
-    )
+    return invalid(f"{what} {word!r} is unknown{suggestion(word, known)}")
 
 
 def _check_among(what: str, words: Iterable[str], known: Collection[str]) -> None:

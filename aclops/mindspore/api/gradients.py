@@ -13,6 +13,7 @@ from aclops.mindspore.api.context import GRAPH_MODE, settings
 from aclops.mindspore.api.hooks import tensors_in
 from aclops.mindspore.api.tensor import Tensor, as_tensor, duplicate, wrap
 from aclops.mindspore.framework import attributes as check
+from aclops.mindspore.framework import gradients as on_arrays
 from aclops.mindspore.framework.errors import described, naming
 from aclops.mindspore.framework.layouts import copied
 from aclops.mindspore.framework.modes import is_tracing, watched
@@ -141,18 +142,10 @@ class _ByFlags(_Gradient):
         return value, by_inputs[0] if by_inputs and not get_all else by_inputs
 
 
-class GradOperation:
+class GradOperation(on_arrays.GradOperation):
     """Gives a function for the gradient of the sum of `fn`'s results: by its first Tensor input, by
     all of them, by `weights`, or the pair of the last two. With `sens_param`, a last argument has
     the results' gradients."""
-
-    def __init__(
-        self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False
-    ) -> None:
-        with naming("GradOperation"):
-            self.get_all = check.boolean(get_all, "get_all")
-            self.get_by_list = check.boolean(get_by_list, "get_by_list")
-            self.sens_param = check.boolean(sens_param, "sens_param")
 
     def __call__(self, fn: Any, weights: Any = None) -> Any:
         with naming("GradOperation"):

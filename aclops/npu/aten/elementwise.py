@@ -37,19 +37,6 @@ def isnan(self: Any) -> Any:
     return F.ne(self, self)
 
 
-@binds("cosh")
-def _cosh(self: Any) -> Any:
-    """Only the form for lists takes bfloat16."""
-    is_whole = not (self.is_floating_point() or self.is_complex())
-    return F.foreach_cosh([self.to(torch.get_default_dtype()) if is_whole else self])[0]
-
-
-@binds("cosh_")
-def _cosh_(self: Any) -> Any:
-    F.foreach_cosh([self], out=[self])
-    return self
-
-
 @binds("sgn")
 def _sgn(self: Any) -> Any:
     if not self.is_complex():
