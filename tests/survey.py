@@ -1,15 +1,17 @@
 """Times every operator at about a million elements beside PyTorch, to find the slow ones.
 
-    python tests/survey.py [--dtype NAME] [--compile] [operator or family ...]
+    python tests/survey.py [--dtype NAME] [--compile | --tenfold] [operator or family ...]
 
 The operands are a sample of the generic tests, repeated along one axis. Both sides allocate their
 results. A row has PyTorch's time over ours, if it has such a function, and our time for an element.
+With --tenfold it has how the time and the memory grow from a tenth of that size.
 """
 
 import argparse
 import inspect
 import itertools
 import time
+import tracemalloc
 import warnings
 from functools import partial
 
@@ -42,7 +44,7 @@ def repeated(given, length, times, *, numbers):
 
 
 def large_calls(name, dtype):
-    """Arguments that may or may not be valid, from the largest samples."""
+    """Makers of arguments that may or may not be valid, from the largest samples."""
     function, samples = getattr(aclops, name), []
     shown = inspect.signature(function).parameters  # a random function takes no seed
     for given in SPECS[name].samples(Maker(dtype)):
@@ -59,7 +61,8 @@ def large_calls(name, dtype):
         largest = max(arrays, key=np.size, default=np.zeros(()))
         for length, numbers in itertools.product(largest.shape, (False, True)):
             if length > 1:
-                yield repeated(given, length, -(-ELEMENTS // largest.size), numbers=numbers)
+                times = -(-ELEMENTS // (10 * largest.size))
+                yield partial(repeated, given, length, numbers=numbers), times
 
 
 def seconds(function):
@@ -88,8 +91,23 @@ def peer_of(name, args, kwargs, ours):
     return None
 
 
-def row(name, dtype, *, is_timed):
-    for args, kwargs in large_calls(name, dtype):
+def peak_bytes(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def growth(large, args, kwargs):
+    small = partial(large.func, *args, **kwargs)
+    slower, larger = (measure(large) / measure(small) for measure in (seconds, peak_bytes))
+    return f"time x{slower:<5.1f} memory x{larger:<5.1f}"
+
+
+def row(name, dtype, options):
+    for grown, times in large_calls(name, dtype):
+        args, kwargs = grown(10 * times)
         ours = partial(getattr(aclops, name), *args, **kwargs)
         try:
             if not OPERATORS[name].measure:
@@ -101,13 +119,15 @@ def row(name, dtype, *, is_timed):
             continue
         if not ELEMENTS // 2 <= size <= 8 * ELEMENTS:
             continue
-        if not is_timed:
+        if options.compile:
             return "compiled"
+        shown = str(each(lambda array: f"{array.shape}", [args, kwargs])).replace("'", "")
+        if options.tenfold:
+            return f"{growth(ours, *grown(times))}  {shown[:110]}"
         mine = seconds(ours)
         peer = peer_of(name, args, kwargs, results)
         ratio = f"{seconds(peer) / mine:.2f}" if peer else "-"
         time.sleep(0.01)  # PyTorch's threads go on spinning
-        shown = str(each(lambda array: f"{array.shape}", [args, kwargs])).replace("'", "")
         return f"{ratio:>7} {mine / size * 1e9:7.2f} ns  {shown[:110]}"
     return "has no large form"
 
@@ -117,6 +137,7 @@ def main():
     parser.add_argument("names", nargs="*")
     parser.add_argument("--dtype", help="float32 or int64 by default")
     parser.add_argument("--compile", action="store_true", help="only fill the kernel cache")
+    parser.add_argument("--tenfold", action="store_true", help="compare two sizes, with no peer")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(aclops.get_num_threads())
@@ -125,7 +146,7 @@ def main():
         dtype = options.dtype or usual_dtype(name)
         is_wanted = not words or words & {name, operator.family}
         if is_wanted and operator.python_form and dtype in (d.name for d in operator.dtypes):
-            print(f"{name:40} {row(name, dtype, is_timed=not options.compile)}", flush=True)
+            print(f"{name:40} {row(name, dtype, options)}", flush=True)
 
 
 if __name__ == "__main__":

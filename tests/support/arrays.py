@@ -45,7 +45,7 @@ ROUNDED_STEPS = Ulps(2, typical=2)  # either side may round what lies between it
 
 def np_dtype(name):
     return np.dtype(
-        getattr(ml_dtypes, name) if str(name).startswith(("bfloat", "float8")) else name
+        getattr(ml_dtypes, str(name)) if str(name).startswith(("bfloat", "float8")) else name
     )
 
 
