@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.arrays import Guarded, Maker, assert_same_bits
 from support.axes import random_shape, seeds
+from support.images import fenced
 from support.phases import assert_refused, run, status_of
 
 import aclops
@@ -183,6 +184,14 @@ def test_any_shape_axis_and_strides(seed):
         np.add.at(sums, (*[slice(None)] * dim, index), source)
         assert_same_bits(aclops.index_add(x, dim, index, source, out=x), sums)
         guard.check()
+
+
+@pytest.mark.parametrize("columns", [3, 16, 17, 100])
+def test_short_rows_stay_inside_their_tensors(columns):
+    table, index = Maker("float16")((BOUND, columns)), np.array([BOUND - 1, 0, 3, BOUND - 1, 0])
+    for at_end in (False, True):
+        out = fenced(np.zeros((5, columns), np.float16), at_end)
+        assert_same_bits(aclops.embedding(fenced(table, at_end), index, out=out), table[index])
 
 
 def test_an_output_may_be_the_table_the_source_or_the_index():

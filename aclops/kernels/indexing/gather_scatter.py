@@ -155,7 +155,8 @@ def _transfer(
             # Short rows seldom start on a cache line, but narrow streaming stores join up again.
             stream = row_bytes % 16 == 0
             lanes = 16 // move.target.real.size if stream else lanes
-        short = None if is_long else unroll(index.shape[0], lanes, _UNROLL)
+        may_repeat = not combine and tile[1] == index.shape[0]
+        short = None if is_long else unroll(index.shape[0], lanes, _UNROLL, may_repeat=may_repeat)
         body = move_rows(move=move, short=short, stream=stream)
         cost = (6 if is_far else 2) / tile[1] + 3 * size * BYTE_COST
     else:

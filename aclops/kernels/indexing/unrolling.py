@@ -18,6 +18,7 @@ class Unrolling(NamedTuple):
     width: int  # the vectors in each block before the last, or 0 if there are none
     rest: int  # the vectors in the last block
     is_partial: bool  # whether the last vector needs a mask
+    overlaps: bool = False  # or instead goes back, to end with the row
 
     def cover(self, columns: Value) -> Iterator[Block]:
         lanes, span = self.lanes, self.width * self.lanes
@@ -27,14 +28,19 @@ class Unrolling(NamedTuple):
                 yield [(start + k, None) for k in range(0, span, lanes)]
         starts = [last + k * lanes for k in range(self.rest)]
         mask = first_lanes(columns - starts[-1], lanes) if self.is_partial else None
-        yield [*((start, None) for start in starts[:-1]), (starts[-1], mask)]
+        end = columns - lanes if self.overlaps else starts[-1]
+        yield [*((start, None) for start in starts[:-1]), (end, mask)]
 
 
-def unroll(columns: int, lanes: int, width: int = 1) -> Unrolling:
-    """For at least one column, and powers of two as the most lanes and vectors in a block."""
+def unroll(columns: int, lanes: int, width: int = 1, *, may_repeat: bool = False) -> Unrolling:
+    """For at least one column, and powers of two as the most lanes and vectors in a block.
+
+    `may_repeat` lets columns be covered twice, which is cheaper than a mask, above all on AVX2.
+    """
     # Only comparisons, so that a plan for one length holds for the others of its class.
-    while lanes > 1 and columns <= lanes // 2:
+    while lanes > 1 and (columns < lanes if may_repeat else columns <= lanes // 2):
         lanes //= 2
     count = ceil_div(columns, lanes)
     rest = next((k for k in range(1, width) if count % width == k), width)
-    return Unrolling(lanes, width if count > width else 0, rest, columns % lanes > 0)
+    is_partial = not may_repeat and columns % lanes > 0
+    return Unrolling(lanes, width if count > width else 0, rest, is_partial, may_repeat)

@@ -19,6 +19,7 @@ from aclops.codegen.dsl import (
 )  # fmt: skip
 from aclops.codegen.pool import changes_soon
 from aclops.codegen.system import atomic_add, atomic_load, atomic_replace
+from aclops.core.sizes import apply
 from aclops.kernels.elementwise.copy import copy, dense, zero
 from aclops.kernels.elementwise.map import map_tile
 from aclops.kernels.gemm.blocking import even_share
@@ -71,7 +72,8 @@ class _CellOperand(Struct):
 class _Hidden(Struct):
     """The product `h @ weight.T + bias`. The strides count bytes."""
 
-    ukernel: GemmUkernel
+    ukernels: Table[GemmUkernel]  # for the first rows of a chain, and in lower tiles for the rest
+    first_rows: int
     gates: int
     rows: int
     units: int
@@ -103,7 +105,7 @@ def recur(
 ) -> None:  # fmt: skip
     gates, rows, units, size = hidden.gates, hidden.rows, hidden.units, hidden.size
     block_rows, block_units, team = split.rows, split.units, split.team
-    pitch, nr = hidden.pitch, hidden.nr
+    pitch, nr, first_rows = hidden.pitch, hidden.nr, hidden.first_rows
     cursors, blocks = new_table(Cursor, MAX_OPERANDS), -(-units // block_units)
     sums, bias, h, weight = new(Cursor), new(Cursor), new(Cursor), new(Cursor)
     for item in range(begin, end):
@@ -114,7 +116,7 @@ def recur(
             place, height = time, min(block_rows, rows - top)
             if starts is not None:
                 place, height = starts[time], min(height, starts[time + 1] - starts[time] - top)
-            aim(h, hidden.h + ((step & 1) * rows + top) * hidden.h_pitch, hidden.h_pitch, size)
+            state = hidden.h + ((step & 1) * rows + top) * hidden.h_pitch
             finished = 0
             for turn in range(own, own + blocks):
                 block = turn if turn < blocks else turn - blocks
@@ -127,11 +129,16 @@ def recur(
                 for number in range(gates):
                     gate = gates - 1 - number if step & 1 else number  # the last is still cached
                     for j in range(0, width, nr):
-                        aim(sums, hidden.sums + gate * block_rows * pitch + j * size, pitch, size)
                         aim(bias, hidden.bias + (gate * units + left + j) * size, 0, size)
                         w = gate * hidden.gate_stride + (left + j) * hidden.unit_stride
                         aim(weight, hidden.weight + w, hidden.weight_pitch, hidden.weight_pitch)
-                        hidden.ukernel(sums, bias, h, weight, height, min(nr, width - j), units, 0)
+                        for part in range(1 + (height > first_rows)):
+                            row, count = part * first_rows, min(height, first_rows)
+                            count, line = height - row if part else count, gate * block_rows + row
+                            aim(h, state + row * hidden.h_pitch, hidden.h_pitch, size)
+                            aim(sums, hidden.sums + line * pitch + j * size, pitch, size)
+                            multiply = hidden.ukernels[part]
+                            multiply(sums, bias, h, weight, count, min(nr, width - j), units, 0)
                 for k in range(count_of(operands)):
                     x = operands[k]
                     address = x.address + place * x.time + (step & 1) * x.parity
@@ -186,6 +193,15 @@ def _split(work: Recurrence, workers: int, unit: int) -> _Split:
     return _Split(rows=height, units=width, team=team, nanoseconds=cost)
 
 
+def _last_rows(rows: int, mr: int) -> int:
+    """Those that two lower tiles take, where the last whole one would be mostly empty."""
+    return mr + rows % mr if rows > 2 * mr and 0 < rows % mr <= mr - 2 else 0
+
+
+def _lower_tile(last_rows: int, mr: int) -> int:
+    return ceil_div(last_rows, 2) or mr
+
+
 def _prepare(plan: Plan, work: Recurrence, workers: int) -> Callable[[], None]:
     """Adds steps that do not depend on each other, and gives what adds the main step."""
     state, (times, _, width) = work.states[0], work.inputs.shape
@@ -200,11 +216,14 @@ def _prepare(plan: Plan, work: Recurrence, workers: int) -> Callable[[], None]:
     if is_packed:
         w = packed_columns(plan, work.weight.split(0, gates, units), tile.columns)
         layout = w.strides[0] * size, units * size, tile.columns * size
-        multiply = tile.ukernels(tile.columns)[0]
+        last_rows = apply(_last_rows, split.rows, tile.rows)
+        lower = tile._replace(rows=int(apply(_lower_tile, last_rows, tile.rows)))
+        ukernels = [each.ukernels(tile.columns)[0] for each in (tile, lower)]
     else:
         w = work.weight if work.weight.strides[1] == 1 else dense(plan, work.weight)
         line = w.strides[0] * w.dtype.size
-        layout, multiply = (units * line, line, line), best_gemv(split.rows, w.dtype)
+        layout, last_rows = (units * line, line, line), 0
+        ukernels = [best_gemv(split.rows, w.dtype)] * 2
 
     # Whole tiles read past the last bias.
     bias, nothing = plan.scratch((width + tile.columns,), dtype), plan.constant(0, dtype)
@@ -239,7 +258,8 @@ def _prepare(plan: Plan, work: Recurrence, workers: int) -> Callable[[], None]:
         outputs=[view.dtype for view in (h, *targets)], lanes=lanes, stream=False, span=2 * lanes,
     )  # fmt: skip
     hidden = _Hidden(
-        ukernel=multiply, nr=tile.columns if is_packed else split.units, size=size, h=h,
+        ukernels=ukernels, first_rows=split.rows - last_rows,
+        nr=tile.columns if is_packed else split.units, size=size, h=h,
         h_pitch=h_pitch, weight=w, gate_stride=layout[0], unit_stride=layout[1],
         weight_pitch=layout[2], bias=bias, pitch=pitch, gates=gates, rows=rows, units=units,
         sums=plan.scratch((gates * split.rows * pitch,), UINT8, per_worker=True),
