@@ -20,7 +20,7 @@ import numpy as np
 import torch
 
 import aclops
-from aclops.bench import footprint, llama, overheads, pytorch
+from aclops.bench import decoder, footprint, llama, overheads, pytorch
 from aclops.bench.case import all_cases
 from aclops.bench.compare import measure, race
 from aclops.bench.targets import TARGETS
@@ -168,6 +168,7 @@ def publish(sections):
 def publish_llama():
     rows = [(name, f"{a:.0f}", f"{b:.0f}", f"{a / b:.2f}") for name, a, b in llama.rates(ROUNDS)]
     publish({"llama": table(["Tokens a second", "On aclops", "Its CPU back end", "Ratio"], rows)})
+    publish({"decoder": cost_table(decoder.against_llama_cpp(ROUNDS))})
 
 
 def main():

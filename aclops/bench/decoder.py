@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +37,6 @@ def against_reading(rounds: int) -> Row:
 
 def against_llama_cpp(rounds: int) -> Iterator[Row]:
     """Its model has the same shapes and other values, in float16, which every CPU converts."""
-    if not (find_spec("llama_cpp") and find_spec("gguf")):
-        return
     run, _ = _runner()
     with tempfile.TemporaryDirectory() as folder:
         gguf_model.write(path := Path(folder, "model.gguf"), gguf_model.SMOLLM2_135M, "F16")

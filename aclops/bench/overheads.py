@@ -253,7 +253,6 @@ def measure(torch: Any, rounds: int) -> Iterator[Row]:
     yield from _primitive_rows(rounds)
     yield from _graph_rows(torch, rounds)
     yield decoder.against_reading(rounds)
-    yield from decoder.against_llama_cpp(rounds)
     yield from all_reduce.rows()
     yield from checking.rows(rounds)
     for name in networks.NETWORKS:
