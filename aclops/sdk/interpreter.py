@@ -35,7 +35,8 @@ def lacks_libpython(cause: str) -> Exception:
     version = sysconfig.get_python_version()
     return bad_parameter(
         f"a C program cannot start this Python, since {cause}. Install its shared library "
-        f"(apt install libpython{version}), or use a Python that was built with --enable-shared"
+        f"(apt install libpython{version}, or conda's libpython), or use a Python that was built "
+        "with --enable-shared"
     )
 
 

@@ -86,7 +86,7 @@ def outcome(function, arguments, device, seed):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "seeds", [range(60), *(pytest.param(range(k, 12_000, 4), marks=slow) for k in range(4))]
+    "seeds", [[*range(60), 626], *(pytest.param(range(k, 12_000, 4), marks=slow) for k in range(4))]
 )
 def test_random_calls(seeds, guard_pages, fallback_allowed):
     faults, answered = [], 0

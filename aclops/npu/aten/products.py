@@ -108,6 +108,8 @@ def _addmm_activation(
 @binds("convolution")
 def _convolution(input: Any, weight: Any, bias: Any, *settings: Any) -> Any:
     check_one_dtype(input, weight, bias)
+    if not input.numel() and all(input.shape[:2]):
+        raise invalid(f"input has shape {tuple(input.shape)}, but only N and C may be 0")
     result = as_images(F.convolution(input, weight, bias, *settings), input, weight)
     return result if input.shape[1] else result.new_empty((len(result), 0, *result.shape[2:]))
 
