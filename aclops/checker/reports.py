@@ -23,6 +23,11 @@ _STANDARD = sysconfig.get_path("stdlib") + os.sep
 Line = tuple[str, int]
 
 
+def place(file: str, line: int) -> str:
+    """An offset into a binary has no line."""
+    return f"{file}:{line}" if line else file
+
+
 @dataclass(frozen=True)
 class Operation:
     """A call of aclops, at the user's file and line."""
@@ -40,12 +45,12 @@ class Operation:
         return Operation(self.name, file, line, tuple(callers), captured)
 
     def __str__(self) -> str:
-        lines = [f"{self.name} at {self.file}:{self.line}"]
+        lines = [f"{self.name} at {place(self.file, self.line)}"]
         if source := linecache.getline(self.file, self.line).strip():
             lines.append(f"    {source[:200]}")
-        lines += [f"  called from {file}:{line}" for file, line in self.callers]
+        lines += [f"  called from {place(*caller)}" for caller in self.callers]
         if self.captured:
-            lines.append("  captured at {}:{}".format(*self.captured))
+            lines.append(f"  captured at {place(*self.captured)}")
         return "\n".join(lines)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from aclops.checker.chips.profile import Profile, select
-from aclops.checker.reports import Findings, Hazard, HazardError
+from aclops.checker.reports import Findings, Hazard, HazardError, place
 from aclops.checker.watcher import CALLBACKS, LOCK, Watcher
 from aclops.core.status import AclError, invalid
 from aclops.executor.device import Chip, Device
@@ -125,7 +125,7 @@ def _at_exit(findings: Findings) -> None:
         # The reports may have scrolled away, or a test runner may have captured them.
         print(f"aclops.check: {count} hazard{'s' * (count != 1)}", file=sys.stderr)
         for hazard in findings.hazards:
-            calls = (f"{call.name} at {call.file}:{call.line}" for call in hazard.operations)
+            calls = (f"{call.name} at {place(call.file, call.line)}" for call in hazard.operations)
             kind = f"{hazard.kind} {hazard.rule}".strip()
             print(f"  {kind} ({hazard.count}): {', '.join(calls)}", file=sys.stderr)
 

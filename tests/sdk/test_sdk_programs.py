@@ -113,7 +113,7 @@ def test_the_checker_names_the_lines_of_a_c_program(process):
 
 def test_without_addr2line_the_checker_gives_offsets(process, tmp_path):
     report = run(process, "race", status=1, ACLOPS_CHECK="1", PATH=str(tmp_path)).stderr
-    assert re.search(rf"aclrtMemcpy at {re.escape(os.path.realpath(process))}\+0x\w+", report)
+    assert re.search(rf"aclrtMemcpy at {re.escape(os.path.realpath(process))}\+0x\w+\n", report)
 
 
 def test_the_profiler_follows_the_environment(process, tmp_path):
