@@ -127,7 +127,8 @@ class Findings:
 
 @lru_cache(1024)
 def origin_of(file: str) -> str:
-    if file.startswith((_PACKAGE, "<aclops ")) or f"-packages{os.sep}torch{os.sep}" in file:
+    torch = (os.path.join(path, "") for path in getattr(sys.modules.get("torch"), "__path__", ()))
+    if file.startswith((_PACKAGE, "<aclops ", *torch)):
         return "adapter"
     if f"-packages{os.sep}" in file:
         return "library"

@@ -104,7 +104,9 @@ aclops.acl.aclFinalize()
 
 
 def test_a_whole_program_reports_its_race_and_no_leak(tmp_path):
+    """Also with a PyTorch that lies outside site-packages."""
     (script := tmp_path / "racy.py").write_text(RACY)
+    (tmp_path / "torch").symlink_to(torch.__path__[0])
     command, settings = [sys.executable, "-m", "aclops", "run", script], {"ACLOPS_CHECK": "1"}
     run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert run.returncode == 1
