@@ -1068,16 +1068,14 @@ def inverse(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream |
     """The inverse of each matrix. A singular one is an error at the synchronise.
 
     All the factorisations take 16-bit floats, which they compute in float32, but no complex
-    numbers. Their errors count a batch's matrices in row-major order. Beyond 16 rows or columns
-    they may need LAPACK, from the extra `linalg`. A matrix must then have fewer than 2^31
-    elements, and the last bits may depend on the thread count. While LAPACK runs, the thread
-    count of SciPy's OpenBLAS is lowered to ours, or to 1 for a batch."""
+    numbers. Their errors count a batch's matrices in row-major order. A matrix must have fewer
+    than 2^31 elements."""
 def pdist(input: _t.Tensor, p: _b.float = 2.0, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The p-norm of the difference of each row of a matrix and each later row."""
 def qr(input: _t.Tensor, some: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """Orthonormal columns Q and an upper triangle R with `Q @ R = input`.
 
-    Q is square unless `some` is set. It needs no LAPACK, and takes no complex numbers."""
+    Q is square unless `some` is set. It takes no complex numbers."""
 def slogdet(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """The sign of each determinant and the logarithm of its size: 0 and -inf if it is singular."""
 def svd(input: _t.Tensor, some: _b.bool = True, compute_uv: _b.bool = True, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
@@ -1085,14 +1083,17 @@ def svd(input: _t.Tensor, some: _b.bool = True, compute_uv: _b.bool = True, *, o
 
     U and V are square unless `some` is set. Without `compute_uv` they are square, and zero. The
     signs of their columns may differ from PyTorch's. A NaN or an infinity is an error at the
-    synchronise. It needs the extra `linalg` at any size; see `inverse` for the limits."""
+    synchronise. See `inverse` for the limits.
+
+    It calls LAPACK, from the extra `linalg`, so the last bits may depend on the thread count. While
+    that runs, the thread count of SciPy's OpenBLAS is lowered to ours, or to 1 for a batch."""
 def trace(input: _t.Tensor, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The sum of a matrix's diagonal. Integers give int64."""
 def triangular_solve(input: _t.Tensor, A: _t.Tensor, upper: _b.bool = True, transpose: _b.bool = False, unitriangular: _b.bool = False, *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Results:
     """X with `A @ X = input` for a triangle of A, and a copy of A. The batches broadcast.
 
-    A zero on the diagonal is an error at the synchronise, where PyTorch gives infinities. Up to
-    128 rows need no LAPACK. See `inverse` for the limits."""
+    A zero on the diagonal is an error at the synchronise, where PyTorch gives infinities. See
+    `inverse` for the limits."""
 def binary_cross_entropy(input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, *, reduction: str | int = 'mean', out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:
     """The cross-entropy of probabilities. One that is not from 0 to 1 fails at synchronise."""
 def binary_cross_entropy_backward(grad_output: _t.Tensor, input: _t.Tensor, target: _t.Tensor, weight: _t.Tensor | None = None, reduction: str | int = 'mean', *, out: _t.Outputs | None = None, stream: Stream | None = None) -> _t.Array:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from specs.linalg import OBLONGS
+from specs.linalg import OBLONGS, regular
 from support.arrays import Maker
 from support.phases import assert_refused, phase_one, run
 
@@ -83,7 +83,7 @@ def test_numbers_that_are_not_finite_stay_in_their_matrix(value, n):
             assert value == np.inf or np.isnan(got[1]).any()
 
 
-def test_lapack_gets_no_misaligned_memory():
+def test_outputs_may_be_misaligned():
     a = Maker("f")((50, 50), -1, 1) + 9 * np.eye(50, dtype="f")
     odd = np.ndarray(a.shape, a.dtype, np.empty(a.nbytes + 1, np.uint8), 1)
     for function in (aclops.inverse, aclops.cholesky):
@@ -100,22 +100,52 @@ def test_distances_keep_nan():
 def test_sizes_past_int32_are_refused():
     huge = np.broadcast_to(np.float32(1), (50_000, 50_000))
     status = phase_one("aclnnSlogdet", huge, np.empty((), "f"), np.empty((), "f"))[2]
-    assert_refused(status, 161002, "limit of LAPACK")
-    with pytest.raises(aclops.AclError, match="limit of LAPACK"):
+    assert_refused(status, 161002, "the limit is 2147483647")
+    with pytest.raises(aclops.AclError, match="the limit is 2147483647"):
         aclops.svd(huge[:, :1], some=False)
 
 
 def test_without_scipy_the_message_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy.linalg.cython_lapack", None)
-    np.testing.assert_array_equal(aclops.inverse(identities(1, 16)), identities(1, 16))
+    np.testing.assert_array_equal(aclops.inverse(identities(1, 50)), identities(1, 50))
     with pytest.raises(aclops.AclError, match=r"aclops\[linalg\]"):
-        aclops.inverse(identities(1, 17))
+        aclops.svd(identities(1, 3))
 
 
-@pytest.mark.parametrize(("n", "columns"), [(17, 1), (63, 130), (128, 67), (129, 1), (129, 5)])
-def test_only_large_triangular_systems_need_scipy(monkeypatch, n, columns):
-    if n <= 128:
-        monkeypatch.setitem(sys.modules, "scipy.linalg.cython_lapack", None)
+@pytest.mark.parametrize("dtype", ["f", "d"])
+@pytest.mark.parametrize(
+    "shape", [(1, 2, 1, 1, 1, 2, 17, 17), (3, 48, 48), (2, 129, 129), (240, 240), (811, 811)]
+)
+def test_factors_in_panels(shape, dtype):
+    """At the last size, a panel on one thread has work in only some of the stages."""
+    make, n, eps = Maker(dtype), shape[-1], np.finfo(dtype).eps
+    a = regular(make, shape)
+    definite = (a.astype("d") @ a.mT).astype(dtype)
+    spoilt = np.where(np.tri(n, dtype=bool), definite, np.nan)
+
+    def factors():
+        lower, upper = aclops.cholesky(spoilt), aclops.cholesky(spoilt.mT, upper=True)
+        return aclops.inverse(a), *aclops.slogdet(a), lower, upper
+
+    lower = np.linalg.cholesky(definite.astype("d"))
+    wanted = np.linalg.inv(a.astype("d")), *np.linalg.slogdet(a.astype("d")), lower, lower.mT
+    shared = factors()
+    aclops.set_num_threads(1)
+    for got, same, want in zip(factors(), shared, wanted, strict=True):
+        np.testing.assert_array_equal(got, same)
+        np.testing.assert_allclose(got, want, rtol=0, atol=50 * eps * np.abs(want).max())
+
+
+def test_pivots_are_the_largest_of_their_columns():
+    a = Maker("d")((4, 150, 150), -1, 1)
+    a[:, np.arange(150), np.arange(150)] = 1e-14
+    np.testing.assert_allclose(a @ aclops.inverse(a), identities(4, 150), atol=1e-10)
+    for got, want in zip(aclops.slogdet(a), np.linalg.slogdet(a), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("n", "columns"), [(17, 1), (63, 130), (128, 67), (129, 1), (203, 50)])
+def test_triangular_systems_in_strips(n, columns):
     a = Maker("f")((3, n, n), -1, 1) / n + 2 * identities(3, n)
     b = Maker("f")((3, n, columns), -1, 1)
     for upper, transpose in itertools.product([False, True], repeat=2):
@@ -130,7 +160,7 @@ def test_the_thread_count_of_the_blas_is_restored():
     if get is None:
         pytest.skip("this SciPy has another BLAS")
     before = get()
-    aclops.inverse(identities(30, 50))
+    aclops.svd(identities(30, 50))
     assert get() == before
 
 
@@ -139,7 +169,7 @@ def test_lapack_works_on_both_sides_of_a_fork():
         import os, aclops, numpy as np
         aclops.set_num_threads(3)
         def check():
-            assert (aclops.inverse(2 * np.eye(400, dtype="f")) == np.eye(400) / 2).all()
+            assert (aclops.svd(2 * np.eye(400, dtype="f"))[1] == 2).all()
         check()
         child = os.fork()
         check()

@@ -7,7 +7,7 @@ from support.spec import call, spec
 
 from specs.matmul import precisely
 
-# Empty, in lanes with a partial group, and by LAPACK alone and in a batch.
+# Empty, in lanes with a partial group, and in panels alone and in a batch.
 SQUARES = [(0, 0), (0, 3, 3), (1, 1), (2, 11, 3, 3), (9, 19, 19), (45, 45), (3, 21, 21)]
 OBLONGS = [(0, 3), (2, 3, 0), (1, 1), (11, 5, 3), (2, 2, 4, 7), (3, 40, 21), (19, 33)]
 ORDERS = [2.0, 1.0, 0.0, math.inf, 0.5, 3.0]

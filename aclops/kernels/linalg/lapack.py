@@ -1,4 +1,4 @@
-"""Batched calls of SciPy's LAPACK and BLAS: for `svd`, and large matrices in the solvers."""
+"""Batched calls of SciPy's LAPACK, for `svd`."""
 
 from __future__ import annotations
 
@@ -41,17 +41,17 @@ _USERS = (ctypes.c_int64 * kind_of(_Users).words)()
 os.register_at_fork(after_in_child=lambda: ctypes.memset(_USERS, 0, ctypes.sizeof(_USERS)))
 
 
-def library(name: str = "lapack") -> Any:
+def library() -> Any:
     """SciPy's table of functions. It refuses the call if SciPy is missing."""
     try:
-        return import_module(f"scipy.linalg.cython_{name}")
+        return import_module("scipy.linalg.cython_lapack")
     except ImportError:
         raise invalid("this needs LAPACK: install the extra, as in aclops[linalg]") from None
 
 
 @cache
 def _function(name: str) -> Routine:
-    capsule = (library().__pyx_capi__ | library("blas").__pyx_capi__)[name]
+    capsule = library().__pyx_capi__[name]
     text, pointer_ = ctypes.c_char_p, ctypes.c_void_p
     name_of = ctypes.PYFUNCTYPE(text, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     content = ctypes.PYFUNCTYPE(pointer_, ctypes.py_object, text)
@@ -119,7 +119,7 @@ class Batch:
         shared = self.plan.scratch((length,), dtype or self.dtype, per_worker=True)
         return shared.expand((self.count, length))
 
-    def run(self, name: str, flops: float, *arguments: View | str | float) -> None:
+    def run(self, name: str, flops: float, *arguments: View | str | int) -> None:
         """The first axis of a view is the batch's. `name` lacks the letter of the dtype."""
         plan, cost = self.plan, 300 + flops * self.dtype.size / 100
         views = [a if isinstance(a, View) else self._constant(a) for a in arguments]
@@ -134,8 +134,7 @@ class Batch:
             getter=_openblas("get_num_threads"), setter=_openblas("set_num_threads"),
         )  # fmt: skip
 
-    def _constant(self, value: str | float) -> View:
+    def _constant(self, value: str | int) -> View:
         if isinstance(value, str):
             return self.plan.constant(ord(value), UINT8).unsqueeze(0)
-        dtype = self.dtype if isinstance(value, float) else INT32
-        return self.plan.constant(value, dtype).unsqueeze(0)
+        return self.plan.constant(value, INT32).unsqueeze(0)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from aclops.codegen.value import Value
-from aclops.codegen.vector import where
 from aclops.core.plan import Plan
 from aclops.core.view import View
 from aclops.kernels.elementwise.copy import copy, dense, dense_output
@@ -27,23 +26,22 @@ def check_matrices(view: View, *, square: bool = False) -> None:
     require(fits, f"{view.name} has shape {view.shape}, but must hold {kind} on its last two axes")
 
 
-def check_lapack(view: View, *sizes: int) -> None:
-    """Refuses if LAPACK is missing, or if it cannot index the matrices or arrays of these sizes."""
+def check_sizes(view: View, *sizes: int) -> None:
+    """Refuses matrices, or arrays of these sizes, that 32 bits cannot index."""
     largest = max([math.prod(view.shape[-2:]), *sizes])
     require(
         largest <= lapack.LIMIT,
         f"{view.name} has shape {view.shape}, which needs an array of {largest} elements, "
-        f"but the limit of LAPACK is {lapack.LIMIT}",
+        f"but the limit is {lapack.LIMIT}",
     )
-    lapack.library()
 
 
 def is_small(view: View, columns: int = 0) -> bool:
-    """Whether our own kernels take the batch. If not, it checks that LAPACK can."""
+    """Whether the matrices go side by side in lanes. If not, it checks their size."""
     rows, columns = view.shape[-2], max(view.shape[-1], columns)
     if not view.size or small.suits(count_of(view), rows, columns):
         return True
-    check_lapack(view, rows * columns)
+    check_sizes(view, rows * columns)
     return False
 
 
@@ -53,13 +51,6 @@ def _flat(view: View) -> View:
 
 def read(plan: Plan, view: View) -> View:
     return _flat(dense(plan, view))
-
-
-def copied(plan: Plan, view: View) -> View:
-    """A copy in the compute type, for LAPACK."""
-    staged = plan.scratch(view.shape, view.dtype.compute)
-    copy(plan, staged, view, f"pack {view.name}")
-    return _flat(staged)
 
 
 @contextmanager
@@ -72,15 +63,6 @@ def written(plan: Plan, view: View, *, by_lapack: bool = False) -> Iterator[View
         return
     with dense_output(plan, view) as target:
         yield _flat(target)
-
-
-def _kept(x: Value, depth: Value) -> Value:
-    return where(depth >= 0, x, 0)
-
-
-def copy_triangle(plan: Plan, target: View, source: View, upper: bool) -> None:
-    depth = positions(target.shape[-2:], (-1, 1) if upper else (1, -1))
-    map_elements(plan, _kept, [target], [source, depth], work=6, name="triangle")
 
 
 def _unless_set(code: Value, number: Value) -> Value:

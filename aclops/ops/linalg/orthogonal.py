@@ -16,7 +16,7 @@ from aclops.kernels.gemm.matmul import matmul, transposed
 from aclops.kernels.iter.expression import fail_where, positions
 from aclops.kernels.linalg import methods, small
 from aclops.kernels.linalg.householder import decompose
-from aclops.kernels.linalg.lapack import Batch
+from aclops.kernels.linalg.lapack import Batch, library
 from aclops.kernels.linalg.small import Group
 from aclops.ops.checks import require
 from aclops.ops.declare import operator
@@ -72,7 +72,7 @@ def _linalg_qr(input: View, mode: int) -> Node:
 def qr(input: View, some: bool = True) -> Node:
     """Orthonormal columns Q and an upper triangle R with `Q @ R = input`.
 
-    Q is square unless `some` is set. It needs no LAPACK, and takes no complex numbers.
+    Q is square unless `some` is set. It takes no complex numbers.
     """
     return _linalg_qr(input, _REDUCED if some else _COMPLETE)
 
@@ -112,7 +112,8 @@ def _linalg_svd(input: View, full_matrices: bool, compute_uv: bool) -> Node:
     k, work = min(m, n), _svd_work(m, n, compute_uv, full_matrices)
     widths = (m, n) if full_matrices and compute_uv else (k, k)
     if input.size:
-        batches.check_lapack(input, work, m * widths[0], n * widths[1])
+        batches.check_sizes(input, work, m * widths[0], n * widths[1])
+        library()
 
     def lower(plan: Plan, s: View, u: View | None, v: View | None) -> None:
         if not input.size:
@@ -152,7 +153,10 @@ def svd(input: View, some: bool = True, compute_uv: bool = True) -> Node:
 
     U and V are square unless `some` is set. Without `compute_uv` they are square, and zero. The
     signs of their columns may differ from PyTorch's. A NaN or an infinity is an error at the
-    synchronise. It needs the extra `linalg` at any size; see `inverse` for the limits.
+    synchronise. See `inverse` for the limits.
+
+    It calls LAPACK, from the extra `linalg`, so the last bits may depend on the thread count. While
+    that runs, the thread count of SciPy's OpenBLAS is lowered to ours, or to 1 for a batch.
     """
     node = _linalg_svd(input, not some, compute_uv)
     s, u, v = node.results

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from aclops.codegen.math.logarithm import log
+from aclops.codegen.target import lanes_of
 from aclops.codegen.value import Value
-from aclops.codegen.vector import isnan, where
-from aclops.core.dtypes import FLOATS, INT32
+from aclops.codegen.vector import where
+from aclops.core.dtypes import FLOATS
 from aclops.core.node import Node, Result
 from aclops.core.plan import Plan
 from aclops.core.promotion import broadcast
@@ -15,9 +16,10 @@ from aclops.core.view import View
 from aclops.kernels.elementwise.copy import copy, dense_output, number, zero
 from aclops.kernels.elementwise.map import map_elements
 from aclops.kernels.gemm.matmul import transposed
-from aclops.kernels.iter.expression import fail_where, positions
-from aclops.kernels.linalg import methods, small, trsm
-from aclops.kernels.linalg.lapack import Batch
+from aclops.kernels.gemm.panels import packed_columns, unpack_columns
+from aclops.kernels.iter.expression import positions
+from aclops.kernels.linalg import getrf, methods, potrf, small, trsm
+from aclops.kernels.linalg.rows import panel_vectors
 from aclops.kernels.reduce import reduce_axes
 from aclops.kernels.reduce.reducers import product, together, total
 from aclops.ops.checks import require, same_dtype
@@ -26,11 +28,23 @@ from aclops.ops.gradients import F, wide_gradient
 from aclops.ops.linalg import batches
 from aclops.ops.linalg.batches import count_of, read, written
 
-_BLOCK = 64  # LAPACK's work arrays have this many columns
+
+def _panels(plan: Plan, input: View) -> View:
+    width = panel_vectors(input.shape[-1]) * lanes_of(input.dtype)
+    return packed_columns(plan, transposed(input), width)
 
 
-def _diagonals(a: View) -> View:
-    return a.strided(a.shape[:2], (a.strides[0], a.strides[1] + a.strides[2]))
+def _invert_large(plan: Plan, out: View, input: View, fault: str) -> None:
+    a = _panels(plan, input)
+    b, places = plan.scratch(a.shape, a.dtype), positions(a.shape[-3:], (-a.shape[-1], 1, -1))
+    map_elements(plan, lambda place: place == 0, [b], [places], name="identity")
+    getrf.eliminate(plan, a, b)
+    u, y = (plan.scratch(input.shape, a.dtype) for _ in range(2))
+    with plan.together():
+        unpack_columns(plan, transposed(u), a)
+        unpack_columns(plan, transposed(y), b)
+    with written(plan, out) as x:
+        trsm.solve(plan, x, read(plan, u), read(plan, y), upper=True, unit=False, fault=fault)
 
 
 @operator("Inverse(self, out)", dtypes=FLOATS)
@@ -38,36 +52,28 @@ def inverse(input: View) -> Node:
     """The inverse of each matrix. A singular one is an error at the synchronise.
 
     All the factorisations take 16-bit floats, which they compute in float32, but no complex
-    numbers. Their errors count a batch's matrices in row-major order. Beyond 16 rows or columns
-    they may need LAPACK, from the extra `linalg`. A matrix must then have fewer than 2^31
-    elements, and the last bits may depend on the thread count. While LAPACK runs, the thread
-    count of SciPy's OpenBLAS is lowered to ours, or to 1 for a batch.
+    numbers. Their errors count a batch's matrices in row-major order. A matrix must have fewer
+    than 2^31 elements.
     """
     batches.check_matrices(input, square=True)
     n, is_small = input.shape[-1], batches.is_small(input)
     fault = batches.failure(input, "is singular")
 
     def lower(plan: Plan, out: View) -> None:
-        with written(plan, out, by_lapack=not is_small) as a:
-            if is_small:
-                group = small.Group(plan, input.dtype)
-                panels = group.panel(n, n, read(plan, input)), group.panel(n, n, target=a)
-                group.run(methods.invert, *panels, fault=fault)
-                return
-            # LAPACK sees each matrix transposed, and so the inverse too.
-            batch = Batch(plan, count_of(input), a.dtype)
-            pivots, codes = batch.each(n, INT32), batch.each(1, INT32)
-            copy(plan, a.reshape(input.shape), input)
-            batch.run("getrf", n**3, n, n, a, n, pivots, codes)
-            batches.fail_if_set(plan, codes, fault)
-            batch.run("getri", 2 * n**3, n, a, n, pivots, batch.work(_BLOCK * n), _BLOCK * n, codes)
+        if not is_small:
+            _invert_large(plan, out, input, fault)
+            return
+        with written(plan, out) as a:
+            group = small.Group(plan, input.dtype)
+            panels = group.panel(n, n, read(plan, input)), group.panel(n, n, target=a)
+            group.run(methods.invert, *panels, fault=fault)
 
     return Node([Result(input.shape, input.dtype)], lower)
 
 
 def _sign_and_log(diagonal: Value, pivot: Value, row: Value) -> tuple[Value, Value]:
     sign = methods.sign_of(diagonal)
-    return where(pivot == row.to(INT32), sign, -sign), log(abs(diagonal))
+    return where(pivot == row, sign, -sign), log(abs(diagonal))
 
 
 @operator("Slogdet(self, sign: Out, logabsdet: Out)", dtypes=FLOATS, returns="sign, logabsdet")
@@ -91,12 +97,10 @@ def slogdet(input: View) -> Node:
                     methods.log_determinant, a, *(group.panel(1, 1, None, v) for v in outputs)
                 )
                 return
-            batch, a = Batch(plan, count, dtype), batches.copied(plan, input)
-            pivots = batch.each(n, INT32)
-            batch.run("getrf", n**3, n, n, a, n, pivots, batch.work(1, INT32))
+            found = getrf.eliminate(plan, _panels(plan, input))
             reduce_axes(
                 plan, together(product(dtype), total(dtype)), outputs,
-                [_diagonals(a), pivots, positions((n,), start=1)], (1,),
+                [*(view.reshape((count, n)) for view in found), positions((n,))], (1,),
                 terms=_sign_and_log, finish=lambda sign, size: (sign + 0, size), work=30,
                 name="determinant",
             )  # fmt: skip
@@ -115,26 +119,16 @@ def cholesky(input: View, upper: bool = False) -> Node:
     fault = batches.failure(input, "is not positive-definite")
 
     def lower(plan: Plan, out: View) -> None:
-        with written(plan, out, by_lapack=not is_small) as a:
-            if is_small:
-                group = small.Group(plan, input.dtype)
-                panel = group.panel(n, n, read(plan, input), a)
-                group.run(methods.cholesky, transposed(panel) if upper else panel, fault=fault)
-                return
-            batch = Batch(plan, count_of(input), a.dtype)
-            codes, last = batch.each(1, INT32), _diagonals(a).narrow(1, n - 1, 1)
-            batches.copy_triangle(plan, a.reshape(input.shape), input, upper)
-            batch.run("potrf", n**3 / 2, "L" if upper else "U", n, a, n, codes)
-            # OpenBLAS lets a NaN through, but any NaN reaches the last element.
-            map_elements(plan, lambda code, x: where(isnan(x), 1, code), [codes], [codes, last])
-            batches.fail_if_set(plan, codes, fault)
+        if not is_small:
+            factor, source = (view if upper else transposed(view) for view in (out, input))
+            potrf.factorise(plan, factor, source, fault)
+            return
+        with written(plan, out) as a:
+            group = small.Group(plan, input.dtype)
+            panel = group.panel(n, n, read(plan, input), a)
+            group.run(methods.cholesky, transposed(panel) if upper else panel, fault=fault)
 
     return Node([Result(input.shape, input.dtype)], lower)
-
-
-def _nonzero(diagonal: Value, number: Value) -> Value:
-    fail_where(diagonal == 0, number)
-    return diagonal
 
 
 @operator(
@@ -147,8 +141,8 @@ def triangular_solve(
 ) -> Node:
     """X with `A @ X = input` for a triangle of A, and a copy of A. The batches broadcast.
 
-    A zero on the diagonal is an error at the synchronise, where PyTorch gives infinities. Up to
-    128 rows need no LAPACK. See `inverse` for the limits.
+    A zero on the diagonal is an error at the synchronise, where PyTorch gives infinities. See
+    `inverse` for the limits.
     """
     batches.check_matrices(input)
     batches.check_matrices(A, square=True)
@@ -157,7 +151,7 @@ def triangular_solve(
     require(A.shape[-1] == n, f"{A.name} {A.shape} and {input.name} {input.shape} differ in rows")
     shape = broadcast(*(view.strided(view.shape[:-2], view.strides[:-2]) for view in (input, A)))
     left, right = A.expand((*shape, n, n)), input.expand((*shape, n, k))
-    by_lapack = n > trsm.MAX_ORDER and bool(k) and not batches.is_small(left, k)
+    is_small = batches.is_small(left, k)
     fault = batches.failure(A, "is singular")
 
     def solve_small(plan: Plan, a: View, x: View) -> None:
@@ -172,28 +166,12 @@ def triangular_solve(
         a, b = transposed(a) if transpose else a, read(plan, right)
         trsm.solve(plan, x, a, b, upper=upper != transpose, unit=unitriangular, fault=fault)
 
-    def solve_large(plan: Plan, a: View, x: View) -> None:
-        batch = Batch(plan, count_of(a), a.dtype)
-        if not unitriangular:
-            sources = _diagonals(a), positions((batch.count, 1))
-            map_elements(plan, _nonzero, [batch.each(n)], sources, fault=fault, name="check")
-        copy(plan, x.reshape(right.shape), right)
-        # The BLAS sees both transposed, so A is on the right.
-        part, diagonal = "L" if upper else "U", "U" if unitriangular else "N"
-        if k == 1:
-            batch.run("trsv", n * n, part, "N" if transpose else "T", diagonal, n, a, n, x, 1)
-        else:
-            turn = "T" if transpose else "N"
-            batch.run("trsm", n * n * k, "R", part, turn, diagonal, k, n, 1.0, a, n, x, k)
-
     def lower(plan: Plan, solution: View, clone: View) -> None:
         copy(plan, clone, left)
         if solution.size:
-            source = clone if clone.is_contiguous else left
-            a = (batches.copied if by_lapack else read)(plan, source)
-            own = solve_small if small.suits(count_of(left), n, max(n, k)) else solve_in_strips
-            with written(plan, solution, by_lapack=by_lapack) as x:
-                (solve_large if by_lapack else own)(plan, a, x)
+            a = read(plan, clone if clone.is_contiguous else left)
+            with written(plan, solution) as x:
+                (solve_small if is_small else solve_in_strips)(plan, a, x)
 
     return Node([Result(right.shape, input.dtype), Result(left.shape, input.dtype)], lower)
 
