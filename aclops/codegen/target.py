@@ -74,8 +74,13 @@ class Target:
 
     @property
     def prefetches_near(self) -> bool:
-        """Whether prefetching streams into the L1 cache beats even that, as on Zen 5."""
-        return self.is_zen and self.has_masks
+        """Whether prefetching streams into the L1 cache is fastest, as on Zen 5 and Ice Lake."""
+        return self.has_masks
+
+    @property
+    def prefers_near(self) -> bool:
+        """Whether prefetching into the L2 cache slows what is there already, as on Ice Lake."""
+        return self.has_masks and not self.is_zen
 
     @property
     def vector_bytes(self) -> int:

@@ -112,11 +112,13 @@ def _decode_block(args: _Decode, number: Value, leader: Value, block: Value) -> 
     share = share // args.splits + (_KEY_BLOCK - 1) & -_KEY_BLOCK
     first += number // args.sequences * share
     stop, has_bias = lesser(stop, first + share), is_set(args.combine)
-    # While it reads keys, a lone crew fetches their values, and several fetch their next turn.
+    # While it reads keys, a lone crew fetches their values, and several fetch their next turn,
+    # unless that is in another block of the cache.
     key_head, value_head = leader // args.key_group, leader // args.value_group
     key, value = args.by_key(args.key, key_head, 0), args.by_key(args.value, value_head, 0)
     ahead = value.grid.address - key.grid.address
-    ahead = where(args.crew < heads, args.key.row_stride * args.turn, ahead)
+    goes_on = ~is_set(args.table.address) | (args.turn < args.table.block_size)
+    ahead = where((args.crew < heads) & goes_on, args.key.row_stride * args.turn, ahead)
     for start in loop(first, stop, _KEY_BLOCK):
         count = lesser(stop - start, _KEY_BLOCK)
         with when((args.key_size == 0) | (valid < stored)):
@@ -204,7 +206,8 @@ def add_steps(plan: Plan, problem: Attention, out: View, statistics: Statistics 
     launch.set(
         team=team, crew=crew, block=block, turn=_turn(problem) if crew < team else _KEY_BLOCK
     )
-    launch.set(dots=best_gemv(height, key_type), value_product=ragged_product(tile, value_size))
+    launch.set(dots=best_gemv(height, key_type, looks_ahead=True))
+    launch.set(value_product=ragged_product(tile, value_size))
     launch.set(rope_dots=problem.key_rope and best_gemv(height, rope_type))
     with in_splits(plan, problem, out, statistics, splits) as targets:
         add_rows(launch, *targets, rows)

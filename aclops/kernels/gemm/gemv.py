@@ -212,11 +212,11 @@ def dots_ukernel(
 @routine
 def gemv_ukernel(
     c: Cursor, start: Cursor, a: Cursor, b: Cursor, height: Value, width: Value, depth: Value,
-    ahead: Value, *, rows: int, dtype: DType,
+    ahead: Value, *, rows: int, dtype: DType, prefetches: bool,
 ) -> None:  # fmt: skip
     """A `GemmUkernel` for contiguous rows of A and columns of B. `width` is any number.
 
-    It may prefetch what lies `ahead` bytes past each load of B.
+    It prefetches what lies `ahead` bytes past each load of B.
     """
     form, right = Format(dtype, widening(dtype.compute)), grid(b, dtype)
     out, old, factors = (grid(cursor, dtype.compute) for cursor in (c, start, a))
@@ -227,7 +227,7 @@ def gemv_ukernel(
             numbers = [lesser(top + r, height - 1) for r in range(rows)]
             dots = _Dots(form, [factors.at(n, 0) for n in numbers], columns)
             for k in dots.runs(0, depth):
-                for column in () if target().follows_streams else columns:
+                for column in columns if prefetches else ():
                     prefetch(column + k * dtype.size + ahead)
             results = [Var(sums) for sums in dots.totals()]
             with when(old.address != 0):
@@ -237,6 +237,7 @@ def gemv_ukernel(
                 (out.at(number, 0) + left).store(result.value, inside)
 
 
-def best_gemv(rows: int, dtype: DType) -> Routine:
+def best_gemv(rows: int, dtype: DType, *, looks_ahead: bool = False) -> Routine:
     most = (target().registers - 1) // (COLUMNS + 1)
-    return gemv_ukernel(rows=int(ceil_div(rows, ceil_div(rows, most))), dtype=dtype)
+    rows, prefetches = ceil_div(rows, ceil_div(rows, most)), not target().follows_streams
+    return gemv_ukernel(rows=int(rows), dtype=dtype, prefetches=prefetches and looks_ahead)

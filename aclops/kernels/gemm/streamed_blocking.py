@@ -49,7 +49,12 @@ def choose_format(weights: Weights, left: DType, sums: DType, rows: int) -> Form
     return Format(stored, kernel, by_columns, strip, int(weights.group), has_offsets, is_paired)
 
 
-def _prefetch_level(form: Format, passes: int) -> int:
+def _prefetch_level(form: Format, rows: int, passes: int) -> int:
+    if target().prefers_near:
+        if rows > 1 and not (form.by_columns or form.strip or form.group):
+            return 0
+        # Quantised weights for many rows leave A too little of the L1 cache.
+        return 2 if rows >= _BUSY_ROWS and form.stored.is_float != form.sums.is_float else 1
     if form.strip and form.by_columns and target().follows_streams:
         return 1 if target().prefetches_near else 0
     if form.strip:
@@ -65,7 +70,8 @@ def _prefetch_level(form: Format, passes: int) -> int:
 def choose_tile(form: Format, rows: int) -> Tile:
     registers, planes = target().registers, len(form.units)
     passes = int(ceil_div(rows, 4 if registers < 32 else 8))
-    mr, level = int(ceil_div(rows, passes)), _prefetch_level(form, passes)
+    mr = int(ceil_div(rows, passes))
+    level = _prefetch_level(form, mr, passes)
     if form.by_columns:  # a column takes registers for its sums, its planes and its scale
         spare = registers - 1 - form.kernel.temporaries
         spare -= mr * target().is_arm  # where A is loaded two vectors at a time
@@ -73,6 +79,7 @@ def choose_tile(form: Format, rows: int) -> Tile:
         each += 5 * bool(form.group and target().is_arm)  # which widens in several steps
         # Then fewer streams are faster.
         only_waits = level == mr == 1 and form.stored.is_float and not form.strip
+        only_waits &= target().follows_streams
         return Tile(mr, 2 if only_waits else max(min(spare // each, COLUMNS), 2), passes, 0, level)
     vectors = min(registers // 2 // mr, 8)
     if target().is_arm:  # which takes no operand from memory, so A's factors need registers too
@@ -83,7 +90,8 @@ def choose_tile(form: Format, rows: int) -> Tile:
     if form.group:
         return Tile(mr, count, passes, 2 * _STREAMS, level)
     if mr == 1 and form.stored.is_float:
-        return Tile(mr, max(LINE // form.size(form.step), 2), passes, _STREAMS // 2, level)
+        lines = _STREAMS // 2 if target().follows_streams else _STREAMS
+        return Tile(mr, max(LINE // form.size(form.step), 2), passes, lines, level)
     return Tile(mr, count, passes, _STREAMS, level)
 
 

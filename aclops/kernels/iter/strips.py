@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aclops.codegen.dsl import (
     INT32, UINT8, DType, Ptr, Value, Var, View, at, constant, either, first_lanes, fold, index,
-    iota, lanes_of, lesser, loop, muladd, shuffle, when, where,
+    iota, lanes_of, lesser, loop, muladd, shuffle, target, when, where,
 )  # fmt: skip
 from aclops.kernels.iter.tiling import STREAM_BYTES
 
@@ -35,9 +35,10 @@ class Piece(NamedTuple):
 
     def prefetch(self, *runs: Ptr, distance: int = _AHEAD) -> None:
         """Fetches what lies `distance` bytes on, as hardware prefetching stops at each page."""
+        level = 1 if target().prefers_near else 2
         for run in runs:
             for offset in range(0, self.lanes * run.dtype.size, _LINE):
-                (at(run + self.position, UINT8) + (distance + offset)).prefetch(2)
+                (at(run + self.position, UINT8) + (distance + offset)).prefetch(level)
 
 
 def pieces(start: Value, length: Value, lanes: int) -> Iterator[Piece]:
