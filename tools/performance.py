@@ -1,6 +1,6 @@
 """Runs the whole benchmark, and writes the chart and the figures of docs/performance.md.
 
-It needs the extra `bench`, a quiet machine and about ten minutes. The figures of llama.cpp are
+It needs the extra `bench`, a quiet machine and about twenty minutes. The figures of llama.cpp are
 kept unless that is installed. With the argument `llama.cpp`, only those are measured.
 """
 
@@ -32,7 +32,7 @@ from aclops.executor.executor import run_now
 from aclops.executor.program import Program
 
 DOCS = Path(__file__).parents[1] / "docs"
-ROUNDS = 3
+ROUNDS, CASE_ROUNDS = 3, 5
 ENGINES = {
     "map": "add float32 2^24",
     "map, with math": "cos float32 2^24",
@@ -181,7 +181,7 @@ def main():
     suites = {name: [] for name in all_cases()}
     for name, cases in all_cases().items():
         for case in cases:
-            suites[name].append(timing := measure(torch, case, ROUNDS))
+            suites[name].append(timing := measure(torch, case, CASE_ROUNDS))
             assert timing.is_correct, case.name
             print(f"{case.name:70} {timing.ratio:.2f}", flush=True)
     everything = [timing for timings in suites.values() for timing in timings]
