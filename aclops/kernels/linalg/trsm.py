@@ -47,7 +47,7 @@ def _substitute(
 
 
 def solve(plan: Plan, x: View, a: View, b: View, *, upper: bool, unit: bool, fault: str) -> None:
-    """All are dense batches of matrices, though those of A may be transposed. X may be B."""
+    """All are dense batches of matrices, though those of A may be transposed."""
     (systems, n, columns), dtype = x.shape, x.dtype.compute
     a, lanes = dense(plan, a, dtype) if n > _CACHED_ORDER else a, lanes_of(dtype)
     if upper:
