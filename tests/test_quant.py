@@ -60,8 +60,11 @@ def check_product(
 @pytest.mark.parametrize("by_columns", [False, True])
 @pytest.mark.parametrize(
     ("rows", "depth", "columns", "group", "bits", "has_offset"),
-    [(1, 4352, 128, 32, 4, False), (5, 2501, 131, 96, 8, True), (19, 602, 206, 6, 4, True)],
-)
+    [
+        (1, 4352, 128, 32, 4, False), (5, 2501, 131, 96, 8, True), (11, 608, 78, 32, 4, True),
+        (19, 602, 206, 6, 4, True),
+    ],
+)  # fmt: skip
 def test_paths(rows, depth, columns, group, bits, by_columns, has_offset):
     check_product(rows, depth, columns, group, bits, by_columns, has_offset)
 

@@ -5,13 +5,14 @@ Few rows meet the weights in registers, as they stream by. More take the blocked
 
 from __future__ import annotations
 
-from aclops.codegen.dsl import Plan, View
+from aclops.codegen.dsl import Plan, View, target
 from aclops.kernels.gemm import streamed
 from aclops.kernels.gemm.epilogue import PLAIN
 from aclops.kernels.gemm.formats import GRANULE, Weights
 from aclops.kernels.quant.panels import dequantising_product
 
 _FEW_ROWS = 8
+_DOT_ROWS = 12  # with AVX-512, for groups along columns, whose panels cost most to decode
 
 
 def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: View | None) -> None:
@@ -19,7 +20,8 @@ def quantised_product(plan: Plan, out: View, x: View, weights: Weights, bias: Vi
 
     Weights in FRACTAL_NZ stream for any number of rows, so their groups must be whole granules.
     """
-    if not weights.strips and (x.shape[0] > _FEW_ROWS or weights.group % GRANULE):
+    most = _DOT_ROWS if weights.by_columns and weights.group and target().has_masks else _FEW_ROWS
+    if not weights.strips and (x.shape[0] > most or weights.group % GRANULE):
         dequantising_product(plan, out, x, weights, bias)
         return
     epilogue = PLAIN.after_bias(bias)
