@@ -37,6 +37,12 @@ def test_pairs(name, reference, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+def test_a_truncated_quotient(dtype):
+    x, y = sample(dtype, 0), sample(dtype, 1)
+    assert_close(aclops.div(x, y, rounding_mode="trunc"), x // y)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_orders(dtype):
     x = sample(dtype, 2)
     assert_close(aclops.amin(x, 0), x.min(0))

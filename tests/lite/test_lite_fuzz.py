@@ -67,7 +67,9 @@ def with_operand(graph, node, rng):
     if how == 0:
         tensor.data_type = int(rng.choice(list(DTYPES)))
     if value is None:
-        shape = tuple(int(rng.choice([n, n, n + 1, number])) for n in tensor.shape)
+        shape = tuple(
+            int(rng.choice([n, n, min(n + 1, max(EXTREMES)), number])) for n in tensor.shape
+        )
         tensor.shape = [tensor.shape, shape, shape[1:], (1, *shape)][how]
         return
     with np.errstate(all="ignore"):

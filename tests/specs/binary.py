@@ -100,7 +100,15 @@ def remainders(scalars):
     return lambda make: two_operands(scalars=scalars, divides=True, special=make.is_inexact)(make)
 
 
-spec("div", joined(*map(divisions, MODES)), in_float32(torch.div))
+def quotient(a, b, **options):
+    """PyTorch rounds no quotient of its wider unsigned types. The samples fit in int64."""
+    dtype = torch.result_type(a, b)
+    if not options or dtype not in (torch.uint16, torch.uint32, torch.uint64):
+        return torch.div(a, b, **options)
+    return torch.div(*(torch.as_tensor(x).to(dtype).long() for x in (a, b)), **options).to(dtype)
+
+
+spec("div", joined(*map(divisions, MODES)), in_float32(quotient))
 spec(
     "_div_mode",
     numbered_modes,

@@ -280,7 +280,7 @@ spec("fast_gelu", one_tensor(), wide(fast_gelu))
 spec(
     "fast_gelu_backward",
     lambda make: [call(make((5, 67)), make((5, 67)))],
-    lambda grad, x: gradients(fast_gelu, grad, x)[0],
+    wide(lambda grad, x: torch.func.vjp(fast_gelu, x)[1](grad)[0]),
 )
 spec(
     "gelu_mul",

@@ -102,6 +102,10 @@ def silu_bend(x: Any) -> Any:
     return _gated_bend(x, x, 1, 0)
 
 
+def fast_gelu_bend(x: Any) -> Any:
+    return _gated_bend(x, x * _FAST, _FAST, 0)
+
+
 def gelu_bend(x: Any, approximate: str) -> Any:
     if approximate == "none":
         return F.exp(x * x * -0.5) * (2 - x * x) * (1 / math.sqrt(2 * math.pi))

@@ -232,6 +232,11 @@ wide_gradient(
     input=lambda g, grad_output, input: g * grad_output * curves.silu_bend(input),
 )
 wide_gradient(
+    fast_gelu_backward,
+    grad_output=lambda g, input: F.fast_gelu_backward(g, input),
+    input=lambda g, grad_output, input: g * grad_output * curves.fast_gelu_bend(input),
+)
+wide_gradient(
     mish_backward,
     grad_output=lambda g, input: F.mish_backward(g, input),
     input=lambda g, grad_output, input: g * grad_output * curves.mish_bend(input),
