@@ -423,6 +423,13 @@ def test_refusals_name_their_cause():
         torch_npu.npu_apply_rotary_pos_emb(q, q, q, q)
 
 
+def test_every_result_refuses_a_missing_gradient():
+    x = X.half().npu().requires_grad_()
+    for result in torch_npu.npu_add_rms_norm_cast(x, x, x.new_ones(x.shape[-1])):
+        with pytest.raises(NotImplementedError, match="npu_add_rms_norm_cast"):
+            (result.sum() + x.sum()).backward(retain_graph=True)
+
+
 def test_giou_gives_a_column_and_diou_a_row():
     boxes = torch.rand(4, 3).npu()
     assert torch_npu.npu_giou(boxes, boxes, True).shape == (3, 1)

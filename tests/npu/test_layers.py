@@ -238,7 +238,7 @@ def test_convolutions_named_after_the_cpu_s_kernels():
 @slow
 def test_dilated_and_depthwise_convolutions_by_their_own_names():
     aten, x, weight = torch.ops.aten, torch.randn(1, 2, 5, 5), torch.randn(2, 2, 2, 2)
-    assert_agrees(lambda x, w: aten.slow_conv_dilated2d(x, w, (2, 2), dilation=2), x, weight)
+    assert_agrees(lambda x, w: aten.slow_conv_dilated2d(x, w, (2, 2), dilation=(2, 2)), x, weight)
     assert_agrees(lambda x, w: aten.thnn_conv2d(x, w, (2, 2)), x, weight)
     weight = weight.view(4, 1, 2, 2)
     found = aten._conv_depthwise2d(x.npu(), weight.npu(), (2, 2), None, (1, 1), (1, 0), (1, 1))

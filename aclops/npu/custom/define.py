@@ -119,6 +119,8 @@ def _recorder(definition: _Definition, gradient: Function | None, outputs: Any) 
     def forward(context: Any, *values: Any) -> Any:
         arguments = dict(zip(definition.defaults, values, strict=True))
         returned = below(**arguments)
+        if outputs is None:
+            return returned
         results = returned if isinstance(returned, tuple) else (returned,)
         kept = {name: arguments[name] for name in wanted if name in arguments}
         saved = {name: kept.pop(name) for name in list(kept) if torch.is_tensor(kept[name])}
@@ -172,19 +174,21 @@ def kernel(
     schema: str,
     fake: Function | None = None,
     gradient: Function | None = None,
-    differentiable: tuple[int, ...] = (0,),
+    differentiable: tuple[int, ...] | None = None,
     tags: Any = (),
 ) -> Callable[[Function], Function]:
     """For a function that works below autograd.
 
-    `differentiable` numbers the results that have gradients. `gradient` may name those as `grads`,
+    `differentiable` numbers the results that have gradients: by default the first, or all if
+    there is no `gradient`, so that each leads to the refusal. `gradient` may name those as `grads`,
     the first as `grad`, and all the `results`. It returns the arguments' gradients, by name.
     """
+    outputs = (0,) if gradient and differentiable is None else differentiable
 
     def decorate(function: Function) -> Function:
         definition = _Definition(schema, function, tags)
         binding.register(definition.op, definition.by_name(function))
-        _library.impl(definition.op, _recorder(definition, gradient, differentiable), "Autograd")
+        _library.impl(definition.op, _recorder(definition, gradient, outputs), "Autograd")
         if fake:
             _library.impl(definition.op, definition.by_name(fake), "Meta")
         return function

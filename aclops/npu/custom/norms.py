@@ -224,6 +224,8 @@ def _group_norm_swish_grad(
 @kernel(
     "batch_norm_reduce(Tensor input, float eps) -> (Tensor, Tensor)",
     lambda input: like(*[input.new_empty(input.shape[1], dtype=torch.float32)] * 2),
+    lambda grads, input: {"input": (grads[0] + 2 * grads[1] * input.movedim(1, -1)).movedim(-1, 1)},
+    differentiable=(0, 1),
 )
 def _batch_norm_reduce(input: Any, eps: float) -> Any:
     """Each channel's sum and sum of squares, on which `eps` has no bearing."""
